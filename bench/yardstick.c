@@ -1,0 +1,78 @@
+/* Times the floor under each workload, on one thread: read(2) alone, or ISA-L's inflate alone.
+ *
+ * Usage: yardstick read|inflate BUFFER_BYTES FILE...    Prints seconds. */
+#include <fcntl.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#ifdef HAVE_ISAL
+#include <isa-l/igzip_lib.h>
+
+static bool inflate_file(int fd, uint8_t *out, size_t size) {
+    static struct inflate_state state;
+    static uint8_t in[128 << 10];
+    isal_inflate_init(&state);
+    state.crc_flag = ISAL_GZIP;
+    while (state.block_state != ISAL_BLOCK_FINISH) {
+        ssize_t got = read(fd, in, sizeof in);
+        if (got <= 0)
+            return false;
+        state.next_in = in;
+        state.avail_in = (uint32_t)got;
+        do {
+            state.next_out = out;
+            state.avail_out = (uint32_t)size;
+            if (isal_inflate(&state) < 0)
+                return false;
+        } while (state.block_state != ISAL_BLOCK_FINISH && (state.avail_in || !state.avail_out));
+    }
+    return true;
+}
+#endif
+
+static bool read_file(int fd, uint8_t *out, size_t size) {
+    ssize_t got;
+    while ((got = read(fd, out, size)) > 0)
+        continue;
+    return got == 0;
+}
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+int main(int argc, char **argv) {
+    bool (*consume)(int, uint8_t *, size_t) = NULL;
+    if (argc > 3 && strcmp(argv[1], "read") == 0)
+        consume = read_file;
+#ifdef HAVE_ISAL
+    if (argc > 3 && strcmp(argv[1], "inflate") == 0)
+        consume = inflate_file;
+#endif
+    if (!consume) {
+        fputs("usage: yardstick read|inflate BUFFER_BYTES FILE... (inflate needs ISA-L)\n", stderr);
+        return 2;
+    }
+    size_t size = strtoul(argv[2], NULL, 10);
+    uint8_t *buffer = aligned_alloc(4096, size);
+    bool ok = buffer != NULL;
+    double start = now();
+    for (int i = 3; ok && i < argc; i++) {
+        int fd = open(argv[i], O_RDONLY);
+        ok = fd >= 0 && consume(fd, buffer, size);
+        if (!ok)
+            fprintf(stderr, "yardstick: cannot read %s\n", argv[i]);
+        if (fd >= 0)
+            close(fd);
+    }
+    printf("%.6f\n", now() - start);
+    free(buffer);
+    return !ok;
+}

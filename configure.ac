@@ -1,0 +1,48 @@
+AC_PREREQ([2.69])
+AC_INIT([shardfeed], [0.1.0])
+AC_CONFIG_SRCDIR([include/shardfeed/shardfeed.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([build-aux/m4])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+LT_INIT([pic-only])
+AC_DEFINE([_GNU_SOURCE], [1], [POSIX and Linux interfaces])
+AC_DEFINE([_FILE_OFFSET_BITS], [64], [Large files])
+
+dnl The packages that the library links to, for shardfeed.pc.
+SHF_REQUIRES="libarchive >= 3.4 libpcre2-8 >= 10.34 zlib"
+AC_ARG_WITH([isal],
+  [AS_HELP_STRING([--without-isal], [inflate gzip with zlib, even if the faster ISA-L is present])],
+  [], [with_isal=check])
+PKG_PROG_PKG_CONFIG
+AS_IF([test "x$with_isal" != xno],
+  [PKG_CHECK_EXISTS([libisal],
+    [with_isal=yes
+     SHF_REQUIRES="$SHF_REQUIRES libisal"
+     AC_DEFINE([HAVE_ISAL], [1], [ISA-L is present])],
+    [AS_IF([test "x$with_isal" = xyes], [AC_MSG_ERROR([ISA-L (libisal) was not found])])
+     with_isal=no])])
+AM_CONDITIONAL([HAVE_ISAL], [test "x$with_isal" = xyes])
+PKG_CHECK_MODULES([DEPS], [$SHF_REQUIRES])
+AC_SUBST([SHF_REQUIRES])
+
+dnl Only the tests need these, and `make check` fails without them.
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([make check needs cmocka])])
+AC_ARG_VAR([PYTHON], [a Python 3 with pytest, for the tests and the benchmark])
+AC_MSG_CHECKING([for a Python with pytest])
+for candidate in /usr/bin/python3 python3; do
+  AS_IF([test -z "$PYTHON" && "$candidate" -c 'import pytest' 2>/dev/null], [PYTHON=$candidate])
+done
+AC_MSG_RESULT([${PYTHON:-none}])
+PYTHON=${PYTHON:-python3}
+
+WARN_CFLAGS="-Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2 -Wno-format-truncation"
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AS_IF([test "x$enable_werror" = xyes], [WARN_CFLAGS="$WARN_CFLAGS -Werror"])
+AC_SUBST([WARN_CFLAGS])
+
+AC_CONFIG_FILES([Makefile shardfeed.pc])
+AC_OUTPUT

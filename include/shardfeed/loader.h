@@ -1,0 +1,52 @@
+/* The usual chain, assembled from options:
+ *
+ *     source -> deal -> read -> filter -> shuffle -> map -> epoch-size -> limit -> batch
+ *
+ * A loader is used by one thread at a time, except for shf_loader_cancel() and the counters. */
+#ifndef SHARDFEED_LOADER_H
+#define SHARDFEED_LOADER_H
+
+#include <shardfeed/source.h>
+#include <shardfeed/stages.h>
+
+typedef struct shf_loader shf_loader;
+
+/* `source` is as for shf_source_open(). `options` may be NULL. Reading starts with the first call
+ * for an item. */
+SHF_API shf_status shf_loader_open(shf_loader **out, const char *source, const shf_options *options,
+                                   shf_error *err);
+
+/* Uses the options of the source's context. The caller still frees `source`. */
+SHF_API shf_status shf_loader_new(shf_loader **out, shf_source *source, shf_error *err);
+
+SHF_API void shf_loader_free(shf_loader *loader);
+
+/* Set these before the first item. NULL removes the callback. */
+SHF_API shf_status shf_loader_set_filter(shf_loader *loader, shf_filter_fn keep, void *user,
+                                         shf_error *err);
+SHF_API shf_status shf_loader_set_map(shf_loader *loader, shf_map_fn map, void *user,
+                                      shf_error *err);
+
+/* The next batch, which the caller frees; SHF_END at the epoch's end. Without `batch-size`, each
+ * batch has one sample. */
+SHF_API shf_status shf_loader_next(shf_batch **out, shf_loader *loader, shf_error *err);
+
+/* The next sample, from a loader without `batch-size`. */
+SHF_API shf_status shf_loader_next_sample(shf_sample **out, shf_loader *loader, shf_error *err);
+
+/* Begins the next epoch. An endless stream (`epoch-size`, `repeat`, a watched directory) carries on
+ * where it stopped; any other starts again in that epoch's order. */
+SHF_API shf_status shf_loader_next_epoch(shf_loader *loader, shf_error *err);
+
+/* Starts this epoch's own stream, which depends on nothing that was read before. */
+SHF_API shf_status shf_loader_set_epoch(shf_loader *loader, uint64_t epoch, shf_error *err);
+
+SHF_API uint64_t shf_loader_epoch(const shf_loader *loader);
+
+/* Lent: for counters and the topology. */
+SHF_API shf_context *shf_loader_context(const shf_loader *loader);
+
+/* shf_context_cancel() on that context. */
+SHF_API void shf_loader_cancel(shf_loader *loader);
+
+#endif

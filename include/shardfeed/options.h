@@ -1,0 +1,45 @@
+/* Options, by name. One table serves C, the command line and the reference in docs/options.md. */
+#ifndef SHARDFEED_OPTIONS_H
+#define SHARDFEED_OPTIONS_H
+
+#include <shardfeed/error.h>
+
+/* Not thread-safe while it is being changed. Whatever takes options copies them. */
+typedef struct shf_options shf_options;
+
+/* `settings` is NULL, or a NULL-terminated list such as {"batch-size=64", "repeat", NULL}. */
+SHF_API shf_status shf_options_new(shf_options **out, const char *const *settings, shf_error *err);
+SHF_API void shf_options_free(shf_options *options);
+
+/* Checks `value` and sets it. "batch_size" is the same name as "batch-size". A list option gains
+ * an item with each call; a NULL value restores the default. On failure nothing changes. */
+SHF_API shf_status shf_options_set(shf_options *options, const char *name, const char *value,
+                                   shf_error *err);
+SHF_API shf_status shf_options_set_number(shf_options *options, const char *name, uint64_t value,
+                                          shf_error *err);
+
+/* The text that was last set for `name` (lent), or NULL if none was. */
+SHF_API const char *shf_options_get(const shf_options *options, const char *name);
+
+/* The value in force for an option that is not text: a number, nanoseconds, the position of a
+ * choice, or 0 or 1. A word such as "auto" or "none" in place of a number is UINT64_MAX. */
+SHF_API uint64_t shf_options_number(const shf_options *options, const char *name);
+
+/* Without a callback, warnings are only counted. */
+SHF_API void shf_options_on_warning(shf_options *options, shf_warning_fn callback, void *user);
+
+typedef struct shf_option_info {
+    const char *name;
+    const char *group;
+    const char *value;    /* "N", "BYTES", "none|window", ...; NULL for a switch */
+    const char *fallback; /* the default, or "" */
+    const char *help;
+} shf_option_info;
+
+/* Row `index` of the table, or NULL past its end. The rows are static. */
+SHF_API const shf_option_info *shf_option_at(size_t index);
+
+/* The row for `name`. If there is none, the error suggests the nearest name. */
+SHF_API shf_status shf_option_find(const shf_option_info **out, const char *name, shf_error *err);
+
+#endif

@@ -1,0 +1,16 @@
+/* shardfeed: feeds training loops from WebDataset tar shards. Start with loader.h. */
+#ifndef SHARDFEED_H
+#define SHARDFEED_H
+
+#include <shardfeed/context.h>
+#include <shardfeed/error.h>
+#include <shardfeed/iter.h>
+#include <shardfeed/loader.h>
+#include <shardfeed/options.h>
+#include <shardfeed/sample.h>
+#include <shardfeed/shard.h>
+#include <shardfeed/source.h>
+#include <shardfeed/stages.h>
+#include <shardfeed/text.h>
+
+#endif

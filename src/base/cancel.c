@@ -1,0 +1,43 @@
+/* Pairs a flag with a descriptor, so that poll() wakes when the flag is set. */
+#include "base/cancel.h"
+
+#include "base/error.h"
+#include "base/util.h"
+
+#include <errno.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+shf_status shf_cancel_init(shf_cancel *cancel, const shf_cancel *parent, shf_error *err) {
+    atomic_init(&cancel->fired, false);
+    cancel->parent = parent;
+    cancel->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    return cancel->fd < 0 ? shf_error_os(err, errno, "cannot make an event descriptor") : SHF_OK;
+}
+
+void shf_cancel_destroy(shf_cancel *cancel) {
+    if (cancel->fd >= 0)
+        close(cancel->fd);
+}
+
+void shf_cancel_fire(shf_cancel *cancel) {
+    int saved = errno;
+    atomic_store(&cancel->fired, true);
+    eventfd_write(cancel->fd, 1);
+    errno = saved;
+}
+
+shf_status shf_cancel_poll(const shf_cancel *cancel, struct pollfd *fds, size_t count,
+                           uint64_t nanoseconds, shf_error *err) {
+    struct pollfd all[4] = {{cancel->fd, POLLIN, 0},
+                            {cancel->parent ? cancel->parent->fd : -1, POLLIN, 0}};
+    for (size_t i = 0; i < count; i++)
+        all[2 + i] = (struct pollfd){fds[i].fd, fds[i].events, 0};
+    struct timespec limit = {(time_t)(nanoseconds / SHF_SECOND), (long)(nanoseconds % SHF_SECOND)};
+    if (ppoll(all, 2 + count, nanoseconds == SHF_FOREVER ? NULL : &limit, NULL) < 0 &&
+        errno != EINTR)
+        return shf_error_os(err, errno, "cannot wait");
+    for (size_t i = 0; i < count; i++)
+        fds[i].revents = all[2 + i].revents;
+    return shf_cancel_check(cancel, err);
+}

@@ -1,0 +1,65 @@
+/* The inside of a context. */
+#ifndef SHF_BASE_CONTEXT_H
+#define SHF_BASE_CONTEXT_H
+
+#include "base/cancel.h"
+#include "base/config.h"
+#include "base/pool.h"
+#include "base/random.h"
+#include "base/topology.h"
+#include "base/workers.h"
+
+enum { SHF_COUNTERS = SHF_TIME_MAP + 1 };
+
+struct shf_context {
+    /* Fixed once made, and read by every thread. */
+    shf_options *options;
+    const shf_config *config;
+    shf_topology topology;
+    uint64_t seed;
+    uint32_t threads;
+    unsigned birth; /* tells a forked child that the threads are not its own */
+    shf_pool *pool;
+    shf_cancel cancel;
+    char own_cache_line[64];
+
+    shf_workers workers;
+    atomic_uint holds;
+
+    /* Written only by the caller's thread. */
+    _Atomic uint64_t counters[SHF_COUNTERS];
+    uint64_t errors, errors_unreported;
+    shf_error first_unreported;
+    unsigned depth; /* of nested public calls for an item */
+    bool stdin_taken;
+};
+
+shf_context *shf_context_hold(shf_context *context);
+
+/* True in a child that inherited this context through fork(). It has none of the threads, and their
+ * locks may be held, so it must neither use nor free anything. */
+bool shf_context_inherited(const shf_context *context);
+
+/* Cancellation, or use after fork(). */
+shf_status shf_context_check(const shf_context *context, shf_error *err);
+
+static inline void shf_count(shf_context *context, shf_counter counter, uint64_t amount) {
+    _Atomic uint64_t *at = &context->counters[counter];
+    atomic_store_explicit(at, atomic_load_explicit(at, memory_order_relaxed) + amount,
+                          memory_order_relaxed);
+}
+
+/* A key that differs between readers. */
+uint64_t shf_reader_key(const shf_context *context, shf_purpose purpose, uint64_t epoch);
+
+void shf_warn(shf_context *context, shf_status status, const char *format, ...) SHF_PRINTF(3, 4);
+void shf_warn_about(shf_context *context, const shf_error *warning);
+
+/* Applies `on-error` to the error in `err`, which cost a sample or a shard as `loss` says. Returns
+ * SHF_OK to go on, or the error's status. */
+shf_status shf_tolerate(shf_context *context, shf_counter loss, shf_error *err);
+
+/* Sums up, in one warning, the errors that `on-error=skip` has passed over since the last. */
+void shf_report_skips(shf_context *context);
+
+#endif

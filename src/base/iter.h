@@ -1,0 +1,76 @@
+/* The inside of an iterator. Each of the library's stages is a struct that starts with one. */
+#ifndef SHF_BASE_ITER_H
+#define SHF_BASE_ITER_H
+
+#include "base/context.h"
+#include "base/error.h"
+
+#include <shardfeed/iter.h>
+
+/* How long a stage may take over an item. Rather than wait longer, it returns SHF_AGAIN and keeps
+ * its state. That lets a stage look ahead without sitting on results. */
+typedef enum shf_wait {
+    SHF_WAIT_NEVER,
+    SHF_WAIT_FOR_READS, /* but not for shards to arrive in a watched directory */
+    SHF_WAIT_ALWAYS
+} shf_wait;
+
+typedef struct shf_iter_ops {
+    /* `err` is never NULL. */
+    shf_status (*next)(shf_iter *self, void **item, shf_wait wait, shf_error *err);
+
+    /* Frees what the stage holds, but not the stage or its upstream. May be NULL. */
+    void (*clear)(shf_iter *self);
+
+    /* For the stages that measure out an epoch: start counting again. May be NULL. */
+    void (*rearm)(shf_iter *self);
+} shf_iter_ops;
+
+/* What an iterator yields, and how to dispose of and count one. */
+typedef struct shf_item_type {
+    shf_kind kind;
+    void (*free)(void *item);
+    void (*count)(shf_context *context, const void *item); /* may be NULL */
+} shf_item_type;
+
+struct shf_iter {
+    const shf_iter_ops *ops;
+    const shf_item_type *type;
+    shf_context *context;
+    shf_iter *upstream; /* owned; may be NULL */
+    bool arrivals;      /* a watched directory feeds it */
+    shf_status last;    /* SHF_OK, or the end or error that every later call repeats */
+    shf_error failure;
+};
+
+/* Allocates a zeroed first stage of `size` bytes. NULL when out of memory. */
+void *shf_iter_create(size_t size, const shf_iter_ops *ops, const shf_item_type *type,
+                      shf_context *context);
+
+/* The same for a stage that takes over `*iter` and replaces it. `type` NULL keeps the upstream's. */
+void *shf_iter_wrap(shf_iter **iter, size_t size, const shf_iter_ops *ops,
+                    const shf_item_type *type);
+
+/* A usage error unless `iter` yields `kind`. */
+shf_status shf_iter_expect(const shf_iter *iter, shf_kind kind, const char *user, shf_error *err);
+
+shf_status shf_iter_settle(shf_iter *iter, shf_status status, shf_error *err);
+
+/* How a stage asks its upstream for an item. */
+static inline shf_status shf_iter_pull(shf_iter *iter, void **item, shf_wait wait, shf_error *err) {
+    shf_status status = iter->last ? iter->last : iter->ops->next(iter, item, wait, err);
+    return status == SHF_OK || status == SHF_AGAIN ? status : shf_iter_settle(iter, status, err);
+}
+
+/* Whether a stage should hand over what it holds before it passes on this status. */
+static inline bool shf_should_flush(shf_status status) {
+    return status != SHF_AGAIN && status != SHF_ERR_CANCELLED;
+}
+
+/* Lets the stages at the end of a chain begin another epoch of the stream below them. */
+void shf_iter_rearm(shf_iter *iter);
+
+/* True while this thread is inside shf_iter_free(). */
+bool shf_iter_tearing_down(void);
+
+#endif

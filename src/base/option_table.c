@@ -1,0 +1,113 @@
+/* The one table of options. docs/options.md is generated from it. */
+#include "base/config.h"
+#include "base/util.h"
+
+#define ANY (SHF_WORD - 1)
+#define MANY ((uint64_t)INT32_MAX)
+#define HUGE ((uint64_t)1 << 62)
+
+#define ROW(type, field, least, most, ...)                                                         \
+    { {__VA_ARGS__}, SHF_OPTION_##type, offsetof(shf_config, field), least, most }
+#define PLAIN(type, field, ...) ROW(type, field, 0, 0, __VA_ARGS__)
+
+/* Each row ends with the name, the group, the form of the value, the default and the help. */
+const shf_option_row shf_option_rows[] = {
+    ROW(COUNT, rank, 0, MANY, "rank", "topology", "N|auto", "auto",
+        "This process's rank, from 0. With `auto` it comes from the launcher. The command reads "
+        "everything unless this is given."),
+    ROW(COUNT, world_size, 1, MANY, "world-size", "topology", "N|auto", "auto",
+        "The number of ranks."),
+    ROW(COUNT, worker, 0, MANY, "worker", "topology", "N|auto", "auto",
+        "This reader's number within its rank, from 0. With `auto`, `WORKER`."),
+    ROW(COUNT, workers, 1, MANY, "workers", "topology", "N|auto", "auto",
+        "The number of readers in each rank. With `auto`, `NUM_WORKERS`."),
+    PLAIN(CHOICE, launcher, "launcher", "topology", "auto|none", "auto",
+          "With `none`, the topology never comes from environment variables."),
+    PLAIN(SWITCH, single_node_only, "single-node-only", "topology", NULL, "false",
+          "Fail if there are several ranks."),
+    PLAIN(SWITCH, empty_check, "empty-check", "topology", NULL, "true",
+          "Fail if this reader is left with no shard. When off, that is a warning."),
+    ROW(COUNT, threads, 1, 1024, "threads", "topology", "N|auto", "auto",
+        "Threads that read ahead. With 1, the caller's thread does all the work and none is "
+        "started. With `auto`, one for each core, from 2 to 4."),
+    ROW(BYTES, prefetch, 0, HUGE, "prefetch", "topology", "BYTES", "32M",
+        "How much the threads may read ahead."),
+
+    ROW(COUNT, seed, 0, ANY, "seed", "order", "N|random", "0",
+        "The seed of every order; `WDS_SEED` if not given. `random` draws one and reports it."),
+    ROW(COUNT, worker_seed, 0, ANY, "worker-seed", "order", "N|auto", "auto",
+        "Stands in for the rank and worker in this reader's resampling and shuffling."),
+    ROW(COUNT, epoch, 0, ANY, "epoch", "order", "N", "0", "The first epoch."),
+    PLAIN(CHOICE, shuffle, "shuffle", "order", "none|window|global", "none",
+          "`window` permutes the shards, interleaves several and shuffles samples in a buffer. "
+          "`global` needs an index."),
+    ROW(BYTES, shuffle_buffer, 0, HUGE, "shuffle-buffer", "order", "BYTES", "128M",
+        "The memory for shuffling samples."),
+    ROW(COUNT, interleave, 1, 4096, "interleave", "order", "N|auto", "auto",
+        "How many shards take turns to give a sample. With `auto`, 8 when shuffling, else 1."),
+    ROW(COUNT, resample, 0, ANY, "resample", "order", "N|endless", "0",
+        "Each reader draws this many shards with replacement, instead of taking a share. `repeat` "
+        "is usually better."),
+    PLAIN(SWITCH, repeat, "repeat", "order", NULL, "false",
+          "Never end: read pass after pass, each later one in a new order of shards."),
+    ROW(COUNT, max_urls, 1, ANY, "max-urls", "order", "N|none", "none",
+        "Use only the first N shards of a list, with a warning if there are more."),
+
+    ROW(COUNT, batch_size, 0, MANY, "batch-size", "length", "N", "0",
+        "Samples in each of a rank's batches. 0 gives single samples."),
+    ROW(COUNT, epoch_size, 1, HUGE, "epoch-size", "length", "N|none", "none",
+        "Samples in an epoch, over all ranks and workers. Every rank then gets the same number of "
+        "batches."),
+    PLAIN(CHOICE, uneven, "uneven", "length", "auto|exact|drop|pad", "auto",
+          "What to do when the samples do not divide evenly. `auto` is `pad` for several ranks "
+          "with `epoch-size`, else `exact`."),
+    ROW(COUNT, limit, 0, ANY, "limit", "length", "N|none", "none",
+        "End each epoch after this many samples from this reader."),
+
+    PLAIN(TEXT, fields, "fields", "fields", "LIST", "",
+          "Keep only these fields, in this order, as in `jpg;png,cls`: commas separate fields and "
+          "semicolons alternatives. An absent one is an error."),
+    PLAIN(LIST, include, "include", "fields", "REGEX", "",
+          "Keep only members whose path matches (PCRE2). May be given several times."),
+    PLAIN(LIST, exclude, "exclude", "fields", "REGEX", "",
+          "Pass over members whose path matches. May be given several times."),
+    PLAIN(LIST, rename, "rename", "fields", "REGEX=TEXT", "",
+          "Rewrite members' paths first, as in `\\.jpeg$=.jpg`; `$1` is a group. May be given "
+          "several times."),
+
+    PLAIN(CHOICE, on_error, "on-error", "faults", "fail|warn|skip", "fail",
+          "After a bad sample or shard: stop; warn and go on; or go on, with one summary."),
+    ROW(COUNT, max_errors, 0, ANY, "max-errors", "faults", "N|none", "none",
+        "Stop anyway after more than this many errors."),
+    PLAIN(SWITCH, allow_missing_end, "allow-missing-end", "faults", NULL, "false",
+          "Accept a tar that stops between two members with no end marker."),
+
+    PLAIN(TEXT, pattern, "pattern", "directory", "GLOB", "*.{tar,tgz,tar.tgz}",
+          "Which of a directory's files are shards."),
+    PLAIN(CHOICE, mode, "mode", "directory", "none|unlink|keep|resample", "none",
+          "Watch the directory and claim its shards. A finished one is deleted, marked done, or "
+          "put back."),
+    PLAIN(CHOICE, select, "select", "directory", "random|oldest", "random",
+          "Which waiting shard to claim."),
+    ROW(SECONDS, poll, SHF_MILLISECOND, HUGE, "poll", "directory", "SECONDS|none", "1",
+        "How often to look for new shards. With `none`, an empty directory ends the stream."),
+    ROW(SECONDS, timeout, 0, HUGE, "timeout", "directory", "SECONDS|none", "none",
+        "End the stream after waiting this long for the next shard."),
+    ROW(SECONDS, settle, 0, HUGE, "settle", "directory", "SECONDS", "5",
+        "How long an incomplete file must stay unchanged to count as damaged, not unfinished."),
+
+    ROW(BYTES, max_name_length, 1, 16 * SHF_MIB, "max-name-length", "limits", "BYTES", "64K",
+        "The longest path of a member."),
+    ROW(BYTES, max_member_size, 0, HUGE, "max-member-size", "limits", "BYTES", "4G",
+        "The largest member that is loaded."),
+    ROW(BYTES, max_sample_size, 0, HUGE, "max-sample-size", "limits", "BYTES", "16G",
+        "The most that one sample's fields may hold together."),
+    ROW(COUNT, max_fields, 1, MANY, "max-fields", "limits", "N", "65536",
+        "The most fields in a sample."),
+    ROW(COUNT, max_brace_depth, 1, 1000, "max-brace-depth", "limits", "N", "32",
+        "The deepest nesting of braces in a pattern."),
+    ROW(COUNT, max_shards, 1, HUGE, "max-shards", "limits", "N", "4e9",
+        "The most shards in a source."),
+};
+
+const size_t shf_option_count = SHF_COUNT_OF(shf_option_rows);

@@ -1,0 +1,123 @@
+/* shardfeed bench: reads as a training loop would, and reports the rates and where time went. */
+#include "cli/cli.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+typedef struct outcome {
+    const shf_context *context;
+    double seconds, first_batch_seconds;
+    uint64_t probe; /* the sum of the bytes that were looked at */
+} outcome;
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+/* Takes each field as a caller would, and reads both of its ends. */
+static uint64_t receive(const shf_batch *batch) {
+    uint64_t sum = 0;
+    for (size_t i = 0, count = shf_batch_count(batch); i < count; i++) {
+        const shf_sample *sample = shf_batch_sample(batch, i);
+        const shf_field *field;
+        for (size_t j = 0; (field = shf_sample_field(sample, j)); j++) {
+            const uint8_t *bytes = field->data;
+            sum += field->size ? (uint64_t)bytes[0] + bytes[field->size - 1] : 0;
+        }
+    }
+    return sum;
+}
+
+/* getrusage() would include what the process held before exec. */
+static uint64_t peak_memory(void) {
+    FILE *file = fopen("/proc/self/status", "re");
+    char line[256];
+    uint64_t kibibytes = 0;
+    while (file && fgets(line, sizeof line, file))
+        if (strncmp(line, "VmHWM:", 6) == 0)
+            kibibytes = strtoull(line + 6, NULL, 10);
+    if (file)
+        fclose(file);
+    return kibibytes * 1024;
+}
+
+static double count_of(const outcome *result, shf_counter counter) {
+    return (double)shf_context_counter(result->context, counter);
+}
+
+static void put_json(const outcome *result) {
+    printf("{\"samples_per_s\": %.1f, \"bytes_per_s\": %.1f, \"seconds\": %.6f, "
+           "\"first_batch_seconds\": %.6f, \"threads\": %" PRIu32
+           ", \"peak_memory_bytes\": %" PRIu64 ", \"probe\": %" PRIu64,
+           count_of(result, SHF_COUNT_SAMPLES) / result->seconds,
+           count_of(result, SHF_COUNT_BYTES) / result->seconds, result->seconds,
+           result->first_batch_seconds, shf_context_threads(result->context), peak_memory(),
+           result->probe);
+    for (shf_counter each = 0; shf_counter_name(each); each++)
+        printf(", \"%s\": %" PRIu64, shf_counter_name(each),
+               shf_context_counter(result->context, each));
+    puts("}");
+}
+
+static void put_report(const outcome *result) {
+    double seconds = result->seconds;
+    uint32_t threads = shf_context_threads(result->context);
+    printf("%.0f samples from %.0f shards in %.3f s, on %" PRIu32 " thread%s\n",
+           count_of(result, SHF_COUNT_SAMPLES), count_of(result, SHF_COUNT_SHARDS), seconds,
+           threads, threads == 1 ? "" : "s");
+    printf("  rate         %.0f samples/s\n", count_of(result, SHF_COUNT_SAMPLES) / seconds);
+    printf("  delivered    %.1f MB/s\n", count_of(result, SHF_COUNT_BYTES) / seconds / 1e6);
+    printf("  read         %.1f MB/s\n", count_of(result, SHF_COUNT_BYTES_READ) / seconds / 1e6);
+    printf("  first batch  %.1f ms\n", result->first_batch_seconds * 1e3);
+    printf("  peak memory  %.1f MiB\n", (double)peak_memory() / (1 << 20));
+    printf("  skipped      %.0f samples, %.0f shards\n",
+           count_of(result, SHF_COUNT_SKIPPED_SAMPLES), count_of(result, SHF_COUNT_SKIPPED_SHARDS));
+    printf("Time, summed over threads\n");
+    printf("  storage      %.3f s\n", count_of(result, SHF_TIME_READ) / 1e9);
+    printf("  inflating    %.3f s\n", count_of(result, SHF_TIME_INFLATE) / 1e9);
+    printf("  walking tar  %.3f s\n", count_of(result, SHF_TIME_WALK) / 1e9);
+    printf("The caller waited for %.0f%% of the run.\n",
+           count_of(result, SHF_TIME_WAITED) / 1e7 / seconds);
+}
+
+static shf_status run(cli_args *args, shf_error *err) {
+    shf_status status = SHF_OK;
+    if (!shf_options_get(args->options, "batch-size"))
+        status = shf_options_set(args->options, "batch-size", "64", err);
+    outcome result = {0};
+    shf_loader *loader = NULL;
+    shf_batch *batch;
+    double start = now();
+    if (!status)
+        status = cli_open_loader(&loader, args, err);
+    while (!status && !(status = shf_loader_next(&batch, loader, err))) {
+        if (result.first_batch_seconds == 0)
+            result.first_batch_seconds = now() - start;
+        result.probe += receive(batch);
+        shf_batch_free(batch);
+    }
+    result.seconds = now() - start;
+    /* An endless run is stopped with Ctrl-C, and has figures too. */
+    if (loader && (status == SHF_END || status == SHF_ERR_CANCELLED)) {
+        result.context = shf_loader_context(loader);
+        (cli_flag_value(args, "json") ? put_json : put_report)(&result);
+        fflush(stdout);
+    }
+    shf_loader_free(loader);
+    return status;
+}
+
+const cli_command cli_bench = {
+    .name = "bench",
+    .summary = "measure how fast a source is read",
+    .details = "Reads the source through the public API, in batches of 64 unless told otherwise,\n"
+               "and prints the rates and where the time went.\n",
+    .examples = "  shardfeed bench 'train-{000..099}.tar' --threads 2\n"
+                "  shardfeed bench data/ --shuffle window --repeat --limit 1e6 --json\n",
+    .flags = {{"json", NULL, "Print one object, with the rates and all the counters."}},
+    .run = run,
+};

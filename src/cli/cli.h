@@ -1,0 +1,72 @@
+/* What the commands share. They use the library's public API only. */
+#ifndef SHF_CLI_H
+#define SHF_CLI_H
+
+#include <shardfeed/shardfeed.h>
+
+#include <stdio.h>
+
+enum { CLI_DONE = 0, CLI_BAD_DATA = 1, CLI_BAD_USAGE = 2 };
+
+/* A flag that belongs to a command, not to the library. */
+typedef struct cli_flag {
+    const char *name;
+    const char *value; /* its form, or NULL for a switch */
+    const char *help;
+} cli_flag;
+
+enum { CLI_FLAGS_MOST = 8 };
+
+typedef struct cli_args {
+    const struct cli_command *command;
+    shf_options *options;
+    const char **sources;
+    size_t source_count;
+    const char *flags[CLI_FLAGS_MOST]; /* the value of each of the command's flags, or NULL */
+    bool help;
+} cli_args;
+
+typedef struct cli_command {
+    const char *name, *summary, *details, *examples;
+    cli_flag flags[CLI_FLAGS_MOST];
+    shf_status (*run)(cli_args *args, shf_error *err);
+} cli_command;
+
+extern const cli_command cli_shards, cli_ls, cli_bench;
+extern const cli_command *const cli_commands[];
+extern const size_t cli_command_count;
+
+/* args.c */
+shf_status cli_parse(cli_args *args, int count, char **words, shf_error *err);
+void cli_args_free(cli_args *args);
+
+/* The value of one of the command's own flags ("" for a switch), or NULL if it was not given. */
+const char *cli_flag_value(const cli_args *args, const char *name);
+
+/* help.c */
+void cli_help(FILE *to);
+void cli_help_command(const cli_command *command);
+void cli_help_options(void);
+
+/* session.c */
+
+/* Opens the command's source. Until cli_close(), a signal cancels its context. */
+shf_status cli_open_source(shf_source **out, const cli_args *args, shf_error *err);
+shf_status cli_open_loader(shf_loader **out, const cli_args *args, shf_error *err);
+void cli_close(void);
+void cli_catch_signals(void);
+
+/* The signal that asked us to stop, or 0. */
+int cli_signal(void);
+
+/* output.c */
+void cli_warn(const shf_error *warning, void *user);
+
+/* Writes a name to standard output, in the style that suits it: a terminal, a line or JSON. */
+void cli_put_name(const char *name);
+void cli_put_json_string(const char *text);
+
+/* An error if standard output has failed. */
+shf_status cli_check_output(bool flush, shf_error *err);
+
+#endif

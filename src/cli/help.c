@@ -1,0 +1,74 @@
+/* Prints the help, from the table of commands and the library's table of options. */
+#include "cli/cli.h"
+
+#include <string.h>
+
+enum { WIDTH = 96, HELP_COLUMN = 30 };
+
+static const char source_help[] =
+    "SOURCE is one or more URL patterns, or a directory of shards:\n"
+    "  'train-{000..099}.tar'   'data/*.tgz'   'a.tar::b.tar'   '${DATA}/x.tar'\n"
+    "  'pipe:curl -sfL https://example.org/{0..9}.tar'   - (standard input)\n";
+
+/* Continues a line that is at `column`, wrapping to HELP_COLUMN. Returns the column it ends at. */
+static int put_words(const char *text, int column) {
+    while (*text) {
+        int length = (int)strcspn(text, " ");
+        if (column + 1 + length > WIDTH) {
+            putchar('\n');
+            column = 0;
+        }
+        column += printf("%*s%.*s", column < HELP_COLUMN ? HELP_COLUMN - column : 1, "", length,
+                         text);
+        text += length + (text[length] == ' ');
+    }
+    return column;
+}
+
+static void put_flag(const char *name, const char *value, const char *help, const char *fallback) {
+    int column = printf("  --%s%s%s", name, value ? " " : "", value ? value : "");
+    column = put_words(help, column < HELP_COLUMN - 1 ? column : WIDTH);
+    if (fallback[0] && strcmp(fallback, "false") != 0) {
+        char note[96];
+        snprintf(note, sizeof note, "[%s]", fallback);
+        put_words(note, column);
+    }
+    putchar('\n');
+}
+
+void cli_help_options(void) {
+    const char *group = "";
+    const shf_option_info *info;
+    puts("Options, with their defaults. A switch is turned off with --no-NAME.");
+    for (size_t i = 0; (info = shf_option_at(i)); i++) {
+        if (strcmp(group, info->group) != 0)
+            printf("\n%s:\n", info->group);
+        group = info->group;
+        put_flag(info->name, info->value, info->help, info->fallback);
+    }
+}
+
+void cli_help(FILE *to) {
+    fputs("shardfeed feeds training loops from WebDataset tar shards.\n\n"
+          "Usage: shardfeed COMMAND SOURCE... [OPTIONS]\n\nCommands:\n",
+          to);
+    for (size_t i = 0; i < cli_command_count; i++)
+        fprintf(to, "  %-8s %s\n", cli_commands[i]->name, cli_commands[i]->summary);
+    fprintf(to, "\n%s\nExamples:\n", source_help);
+    for (size_t i = 0; i < cli_command_count; i++)
+        fprintf(to, "%.*s\n", (int)strcspn(cli_commands[i]->examples, "\n"),
+                cli_commands[i]->examples);
+    fputs("\nMore: shardfeed COMMAND --help, shardfeed help options, shardfeed --version\n"
+          "Exit status: 0 done, 1 bad data or I/O, 2 bad usage.\n",
+          to);
+}
+
+void cli_help_command(const cli_command *command) {
+    printf("Usage: shardfeed %s SOURCE... [OPTIONS]\n\n%s\n%s\nExamples:\n%s\n", command->name,
+           command->details, source_help, command->examples);
+    for (const cli_flag *flag = command->flags; flag->name; flag++)
+        put_flag(flag->name, flag->value, flag->help, "");
+    if (command->flags[0].name)
+        putchar('\n');
+    cli_help_options();
+}

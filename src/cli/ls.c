@@ -1,0 +1,80 @@
+/* shardfeed ls: prints a line for each sample. */
+#include "cli/cli.h"
+
+#include <inttypes.h>
+#include <zlib.h>
+
+static void put_plain(const shf_sample *sample) {
+    cli_put_name(shf_sample_key(sample));
+    putchar_unlocked('\t');
+    for (size_t i = 0; i < shf_sample_count(sample); i++) {
+        if (i)
+            putchar_unlocked(',');
+        cli_put_name(shf_sample_field(sample, i)->name);
+    }
+    putchar_unlocked('\n');
+}
+
+/* `batch` is -1 when not batching. */
+static void put_json(const shf_sample *sample, int64_t batch) {
+    fputs("{\"key\": ", stdout);
+    cli_put_json_string(shf_sample_key(sample));
+    fputs(", \"url\": ", stdout);
+    cli_put_json_string(shf_sample_url(sample));
+    if (shf_sample_dataset(sample)[0]) {
+        fputs(", \"dataset\": ", stdout);
+        cli_put_json_string(shf_sample_dataset(sample));
+    }
+    if (batch >= 0)
+        printf(", \"batch\": %" PRId64, batch);
+    if (shf_sample_is_padding(sample))
+        fputs(", \"padding\": true", stdout);
+    fputs(", \"fields\": {", stdout);
+    for (size_t i = 0; i < shf_sample_count(sample); i++) {
+        const shf_field *field = shf_sample_field(sample, i);
+        fputs(i ? ", " : "", stdout);
+        cli_put_json_string(field->name);
+        printf(": {\"size\": %zu, \"crc32\": %lu}", field->size,
+               crc32_z(0, field->data, field->size));
+    }
+    fputs("}}\n", stdout);
+}
+
+static shf_status run(cli_args *args, shf_error *err) {
+    bool json = cli_flag_value(args, "json");
+    bool batching = shf_options_number(args->options, "batch-size") > 0;
+    /* Freeing a sample may delete its shard, so its line must be out first. */
+    bool watching = shf_options_number(args->options, "mode") > 0;
+    shf_loader *loader;
+    shf_batch *batch;
+    shf_status status = cli_open_loader(&loader, args, err);
+    for (int64_t index = 0; !status && !(status = shf_loader_next(&batch, loader, err)); index++) {
+        for (size_t i = 0; i < shf_batch_count(batch); i++) {
+            if (json)
+                put_json(shf_batch_sample(batch, i), batching ? index : -1);
+            else
+                put_plain(shf_batch_sample(batch, i));
+        }
+        status = cli_check_output(watching, err);
+        if (status)
+            shf_batch_abandon(batch);
+        else
+            shf_batch_free(batch);
+    }
+    shf_loader_free(loader);
+    return status;
+}
+
+const cli_command cli_ls = {
+    .name = "ls",
+    .summary = "print each sample's key and fields",
+    .details = "Prints a line for each sample, in the order that a training loop would get them:\n"
+               "the key, a tab, and the field names joined by commas.\n",
+    .examples = "  shardfeed ls 'train-{000..099}.tar' --limit 10\n"
+                "  shardfeed ls data/ --fields 'jpg;png,cls' --shuffle window --on-error warn\n"
+                "  curl -sfL https://example.org/a.tgz | shardfeed ls - --json\n",
+    .flags = {{"json", NULL,
+               "Print an object a line: key, url, dataset, batch, padding, and each field's size "
+               "and crc32."}},
+    .run = run,
+};

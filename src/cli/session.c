@@ -1,0 +1,57 @@
+/* Opens a command's source, and turns signals into cancellation so that it is cleaned up. */
+#include "cli/cli.h"
+
+#include <signal.h>
+#include <stdatomic.h>
+
+static _Atomic(shf_context *) current;
+static volatile sig_atomic_t received;
+
+/* A second signal, or one with nothing to clean up, ends the program at once. */
+static void on_signal(int number) {
+    shf_context *context = atomic_load(&current);
+    if (received || !context) {
+        signal(number, SIG_DFL);
+        raise(number);
+    }
+    received = number;
+    shf_context_cancel(context);
+}
+
+void cli_catch_signals(void) {
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    /* Without SA_RESTART, a write to a pipe that nobody reads is interrupted too. */
+    struct sigaction action = {.sa_handler = on_signal}, before;
+    for (size_t i = 0; i < sizeof numbers / sizeof numbers[0]; i++)
+        if (sigaction(numbers[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
+            sigaction(numbers[i], &action, NULL);
+    signal(SIGPIPE, SIG_IGN);
+}
+
+int cli_signal(void) {
+    return received;
+}
+
+shf_status cli_open_source(shf_source **out, const cli_args *args, shf_error *err) {
+    shf_context *context;
+    *out = NULL;
+    shf_status status = shf_context_new(&context, args->options, err);
+    if (status)
+        return status;
+    atomic_store(&current, context);
+    return shf_source_open_list(out, context, args->sources, args->source_count, err);
+}
+
+shf_status cli_open_loader(shf_loader **out, const cli_args *args, shf_error *err) {
+    shf_source *source;
+    *out = NULL;
+    shf_status status = cli_open_source(&source, args, err);
+    if (!status)
+        status = shf_loader_new(out, source, err);
+    shf_source_free(source);
+    return status;
+}
+
+void cli_close(void) {
+    shf_context_free(atomic_exchange(&current, NULL));
+}

@@ -1,0 +1,26 @@
+/* Feeds an input to one of libarchive's readers. */
+#ifndef SHF_IO_BRIDGE_H
+#define SHF_IO_BRIDGE_H
+
+#include "io/input.h"
+
+#include <archive.h>
+
+typedef struct shf_bridge {
+    struct archive *archive;
+    shf_input source;
+    shf_error fault; /* the input's own error, which libarchive cannot carry */
+} shf_bridge;
+
+/* Takes over `*source`, which it zeroes. Call shf_bridge_close() even if this fails. */
+shf_status shf_bridge_init(shf_bridge *bridge, shf_input *source, shf_error *err);
+
+/* Opens the archive, once the caller has chosen its filters and formats. Returns its result. */
+int shf_bridge_open(shf_bridge *bridge, bool allow_seeking);
+
+/* After libarchive has failed: the input's error, or one about the data, which is in `format`. */
+shf_status shf_bridge_error(shf_bridge *bridge, const char *format, shf_error *err);
+
+void shf_bridge_close(shf_bridge *bridge);
+
+#endif

@@ -1,0 +1,134 @@
+/* Sizes reads to suit the data: large for small members, and around the buffer for large ones. */
+#include "io/input.h"
+
+#include "base/error.h"
+#include "base/util.h"
+
+#include <stdlib.h>
+
+enum {
+    ALIGNMENT = 64,
+
+    /* The buffer stays in the processor's second-level cache between the read and the parse. */
+    WINDOW_MOST = 128 << 10,
+
+    /* Enough for the headers and small members between two large ones. */
+    WINDOW_LEAST = 4608,
+
+    /* From here, one more system call costs less than copying or reading needless bytes. */
+    BYPASS_FROM = 12 << 10
+};
+
+void shf_input_init(shf_input *input, shf_stream *stream) {
+    *input = (shf_input){.stream = stream, .window = WINDOW_LEAST};
+}
+
+void shf_input_close(shf_input *input) {
+    shf_stream_close(input->stream);
+    free(input->buffer);
+    *input = (shf_input){0};
+}
+
+/* Moves the unconsumed bytes to the front of a buffer that has room for `size` and a window. They
+ * keep their alignment in the stream, which makes the system's copies faster. */
+static shf_status rebase(shf_input *input, size_t size, shf_error *err) {
+    size_t kept = shf_input_available(input), at = shf_input_position(input) % ALIGNMENT;
+    size_t needed = shf_round_up(shf_max(size, 4096) + WINDOW_MOST + ALIGNMENT, ALIGNMENT);
+    char *buffer = needed > input->capacity ? aligned_alloc(ALIGNMENT, needed) : input->buffer;
+    if (!buffer)
+        return shf_error_nomem(err);
+    if (kept)
+        memmove(buffer + at, shf_input_data(input), kept);
+    if (buffer != input->buffer) {
+        free(input->buffer);
+        input->buffer = buffer;
+        input->capacity = needed;
+    }
+    input->at = at;
+    input->end = at + kept;
+    return SHF_OK;
+}
+
+shf_status shf_input_fill(shf_input *input, size_t size, shf_error *err) {
+    shf_status status = rebase(input, size, err);
+    if (!input->stream->seekable)
+        input->window = WINDOW_MOST;
+    while (!status && !input->ended && shf_input_available(input) < size) {
+        size_t got, wanted = shf_max(size - shf_input_available(input), input->window);
+        status = shf_stream_read(input->stream, &(struct iovec){input->buffer + input->end, wanted},
+                                 1, &got, err);
+        input->end += got;
+        input->ended = !status && !got;
+        input->window = shf_min(2 * input->window, WINDOW_MOST);
+    }
+    return status;
+}
+
+/* One read takes the rest of a large member into `out`, and the headers after it into the buffer. */
+static shf_status read_around(shf_input *input, char *out, size_t size, shf_error *err) {
+    size_t at = (input->stream->position + size) % ALIGNMENT;
+    shf_status status = rebase(input, 0, err);
+    input->at = input->end = at;
+    input->window = WINDOW_LEAST;
+    while (!status && size) {
+        struct iovec parts[] = {{out, size}, {input->buffer + at, WINDOW_LEAST}};
+        size_t got = 0;
+        if (!input->ended)
+            status = shf_stream_read(input->stream, parts, 2, &got, err);
+        if (!status && !got) {
+            input->ended = true;
+            return SHF_END;
+        }
+        size_t ours = shf_min(got, size);
+        input->end += got - ours;
+        out += ours;
+        size -= ours;
+    }
+    return status;
+}
+
+shf_status shf_input_read(shf_input *input, void *out, size_t size, shf_error *err) {
+    char *to = out;
+    /* A decompressor is fastest with a long run, so only the largest members go around. */
+    size_t bypass_from = input->stream->ops->is_filter ? WINDOW_MOST : BYPASS_FROM;
+    for (;;) {
+        size_t part = shf_min(size, shf_input_available(input));
+        if (part)
+            memcpy(to, shf_input_data(input), part);
+        shf_input_consume(input, part);
+        to += part;
+        size -= part;
+        if (!size)
+            return SHF_OK;
+        if (size >= bypass_from)
+            return read_around(input, to, size, err);
+        shf_status status = shf_input_fill(input, 1, err);
+        if (status || !shf_input_available(input))
+            return status ? status : SHF_END;
+    }
+}
+
+shf_status shf_input_skip(shf_input *input, uint64_t size, shf_error *err) {
+    shf_stream *stream = input->stream;
+    if (stream->seekable && size >= shf_input_available(input) + BYPASS_FROM) {
+        uint64_t target = shf_add_capped(shf_input_position(input), size);
+        shf_input_seek(input, shf_min(target, stream->size));
+        return target > stream->size ? SHF_END : SHF_OK;
+    }
+    while (size > shf_input_available(input)) {
+        size -= shf_input_available(input);
+        input->at = input->end;
+        shf_status status = shf_input_fill(input, 1, err);
+        if (status || !shf_input_available(input))
+            return status ? status : SHF_END;
+    }
+    shf_input_consume(input, size);
+    return SHF_OK;
+}
+
+void shf_input_seek(shf_input *input, uint64_t position) {
+    input->stream->position = position;
+    input->at = input->end;
+    input->window = WINDOW_LEAST;
+    input->ended = false;
+}

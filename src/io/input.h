@@ -1,0 +1,54 @@
+/* Buffers a stream, so that parsers can peek and then consume. */
+#ifndef SHF_IO_INPUT_H
+#define SHF_IO_INPUT_H
+
+#include "io/stream.h"
+
+typedef struct shf_input {
+    shf_stream *stream; /* owned */
+    char *buffer;
+    size_t capacity;
+    size_t at, end; /* the unconsumed bytes */
+    size_t window;  /* how much the next refill asks for */
+    bool ended;
+} shf_input;
+
+/* Takes over `stream`. It allocates nothing yet. */
+void shf_input_init(shf_input *input, shf_stream *stream);
+
+/* Closes the stream too. Accepts a zeroed input. */
+void shf_input_close(shf_input *input);
+
+static inline size_t shf_input_available(const shf_input *input) {
+    return input->end - input->at;
+}
+
+/* Valid until the next call that may read. */
+static inline const char *shf_input_data(const shf_input *input) {
+    return input->buffer + input->at;
+}
+
+static inline uint64_t shf_input_position(const shf_input *input) {
+    return input->stream->position - shf_input_available(input);
+}
+
+static inline void shf_input_consume(shf_input *input, size_t size) {
+    input->at += size;
+}
+
+shf_status shf_input_fill(shf_input *input, size_t size, shf_error *err);
+
+/* Makes `size` bytes available, or all that are left. */
+static inline shf_status shf_input_peek(shf_input *input, size_t size, shf_error *err) {
+    return shf_input_available(input) >= size ? SHF_OK : shf_input_fill(input, size, err);
+}
+
+/* These two return SHF_END, with no error, if the stream ends first. A long read goes straight to
+ * `out`, and a long skip seeks if it can. */
+shf_status shf_input_read(shf_input *input, void *out, size_t size, shf_error *err);
+shf_status shf_input_skip(shf_input *input, uint64_t size, shf_error *err);
+
+/* For a seekable stream. */
+void shf_input_seek(shf_input *input, uint64_t position);
+
+#endif

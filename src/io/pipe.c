@@ -1,0 +1,48 @@
+/* Streams the standard output of a pipe: command. */
+#include "base/error.h"
+#include "io/child.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+typedef struct pipe_stream {
+    shf_stream base;
+    shf_child child;
+} pipe_stream;
+
+static shf_status pipe_read(shf_stream *self, const struct iovec *parts, int count, size_t *got,
+                            shf_error *err) {
+    shf_child *child = &((pipe_stream *)self)->child;
+    shf_status status = SHF_OK;
+    while (!status && child->data >= 0) {
+        ssize_t size = readv(child->data, parts, count);
+        if (size > 0) {
+            *got = (size_t)size;
+            break;
+        }
+        if (size == 0)
+            status = shf_child_finish(child, self->io, err);
+        else if (errno == EAGAIN || errno == EINTR)
+            status = shf_child_wait(child, self->io, POLLIN, err);
+        else
+            status = shf_error_os(err, errno, "cannot read from the command");
+    }
+    return status;
+}
+
+static void pipe_close(shf_stream *self) {
+    shf_child_stop(&((pipe_stream *)self)->child);
+}
+
+shf_status shf_pipe_open(shf_stream **out, shf_io *io, const char *url, shf_error *err) {
+    static const shf_stream_ops ops = {pipe_read, pipe_close, false};
+    pipe_stream *stream = shf_stream_create(sizeof *stream, &ops, io);
+    if (!stream)
+        return shf_error_nomem(err);
+    shf_status status = shf_child_start(&stream->child, url, STDOUT_FILENO, err);
+    if (status)
+        shf_stream_close(&stream->base);
+    else
+        *out = &stream->base;
+    return status;
+}

@@ -1,0 +1,98 @@
+/* Chooses a stream by URL scheme, and accounts for every read. */
+#include "io/stream.h"
+
+#include "base/error.h"
+#include "base/util.h"
+#include "io/url.h"
+
+#include <stdlib.h>
+
+static const struct {
+    const char *scheme;
+    shf_status (*open)(shf_stream **out, shf_io *io, const char *url, shf_error *err);
+} schemes[] = {
+    {"", shf_file_open},
+    {"file", shf_file_open},
+    {"pipe", shf_pipe_open},
+};
+
+shf_status shf_stream_open(shf_stream **out, shf_io *io, const char *url, shf_error *err) {
+    *out = NULL;
+    for (size_t i = 0; i < SHF_COUNT_OF(schemes); i++)
+        if (shf_url_has_scheme(url, schemes[i].scheme))
+            return schemes[i].open(out, io, url, err);
+    return shf_fail(err, SHF_ERR_UNSUPPORTED,
+                    "the scheme '%.*s' is not supported; fetch it with a command, as in "
+                    "'pipe:curl -sfL URL'",
+                    (int)shf_min(shf_url_scheme_length(url), 32), url);
+}
+
+void *shf_stream_create(size_t size, const shf_stream_ops *ops, shf_io *io) {
+    shf_stream *stream = calloc(1, size);
+    if (stream)
+        *stream = (shf_stream){.ops = ops, .io = io, .size = SHF_SIZE_UNKNOWN};
+    return stream;
+}
+
+shf_status shf_stream_read(shf_stream *stream, const struct iovec *parts, int count, size_t *got,
+                           shf_error *err) {
+    shf_io *io = stream->io;
+    *got = 0;
+    shf_status status = shf_cancel_check(io->cancel, err);
+    if (status)
+        return status;
+    uint64_t start = shf_now(), counted = io->read_time + io->inflate_time;
+    status = stream->ops->read(stream, parts, count, got, err);
+    uint64_t own_time = shf_now() - start - (io->read_time + io->inflate_time - counted);
+    stream->position += *got;
+    if (stream->ops->is_filter) {
+        io->inflate_time += own_time;
+    } else {
+        io->read_time += own_time;
+        io->bytes_read += *got;
+    }
+    return status;
+}
+
+void shf_stream_close(shf_stream *stream) {
+    if (stream)
+        stream->ops->close(stream);
+    free(stream);
+}
+
+shf_status shf_stream_slurp(shf_buf *out, shf_io *io, const char *url, size_t limit,
+                            shf_error *err) {
+    shf_stream *stream;
+    shf_status status = shf_stream_open(&stream, io, url, err);
+    for (size_t got = 1; !status && got;) {
+        char piece[16384];
+        status = shf_stream_read(stream, &(struct iovec){piece, sizeof piece}, 1, &got, err);
+        shf_buf_add(out, piece, got);
+        if (!status && out->size > limit)
+            status = shf_fail(err, SHF_ERR_LIMIT,
+                              "it is above the limit of %zu bytes; is it the right file?", limit);
+        if (!status)
+            status = shf_buf_check(out, err);
+    }
+    shf_stream_close(stream);
+    if (status)
+        shf_error_place(err, url, -1, NULL);
+    return status;
+}
+
+static bool any_ready(const struct pollfd *fds, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (fds[i].revents)
+            return true;
+    return false;
+}
+
+shf_status shf_io_wait(shf_io *io, struct pollfd *fds, size_t count, shf_error *err) {
+    /* A fast writer is back within the first, short wait, and costs no hand-over. */
+    shf_status status = shf_cancel_poll(io->cancel, fds, count, SHF_MILLISECOND, err);
+    if (!status && !any_ready(fds, count) && io->before_wait)
+        io->before_wait(io);
+    while (!status && !any_ready(fds, count))
+        status = shf_cancel_poll(io->cancel, fds, count, SHF_FOREVER, err);
+    return status;
+}

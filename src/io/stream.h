@@ -1,0 +1,62 @@
+/* Byte streams: one interface for every URL scheme and every decompressor. */
+#ifndef SHF_IO_STREAM_H
+#define SHF_IO_STREAM_H
+
+#include "base/cancel.h"
+#include "base/config.h"
+
+#include <sys/uio.h>
+
+#define SHF_SIZE_UNKNOWN UINT64_MAX
+
+/* The surroundings of one thread's streams. It outlives them. */
+typedef struct shf_io {
+    const shf_config *config;
+    const shf_cancel *cancel;
+
+    /* Called before a wait that may be long, so that finished work need not wait. May be NULL. */
+    void (*before_wait)(struct shf_io *io);
+
+    uint64_t bytes_read, read_time, inflate_time;
+} shf_io;
+
+typedef struct shf_stream shf_stream;
+
+typedef struct shf_stream_ops {
+    /* Reads some bytes into one or two parts, the first not empty; 0 bytes means the end. A stream
+     * may leave the second part alone. Bytes that came before a fault are given before it. */
+    shf_status (*read)(shf_stream *self, const struct iovec *parts, int count, size_t *got,
+                       shf_error *err);
+    void (*close)(shf_stream *self);
+    bool is_filter; /* its time counts as inflating, not as reading */
+} shf_stream_ops;
+
+struct shf_stream {
+    const shf_stream_ops *ops;
+    shf_io *io;
+    uint64_t position; /* of the next read */
+    uint64_t size;     /* or SHF_SIZE_UNKNOWN */
+    bool seekable;     /* `position` may be changed freely, and `size` is known */
+    bool rereadable;   /* opening it again gives the same bytes */
+};
+
+/* Opens a path or a URL. Its errors say what went wrong; the caller adds where. */
+shf_status shf_stream_open(shf_stream **out, shf_io *io, const char *url, shf_error *err);
+shf_status shf_stream_read(shf_stream *stream, const struct iovec *parts, int count, size_t *got,
+                           shf_error *err);
+void shf_stream_close(shf_stream *stream);
+
+/* Reads a whole small file, of at most `limit` bytes. The error has its place. */
+shf_status shf_stream_slurp(shf_buf *out, shf_io *io, const char *url, size_t limit,
+                            shf_error *err);
+
+/* For schemes and filters: allocates a zeroed stream of `size` bytes that starts with one. */
+void *shf_stream_create(size_t size, const shf_stream_ops *ops, shf_io *io);
+
+/* Waits until one of up to two descriptors is ready. */
+shf_status shf_io_wait(shf_io *io, struct pollfd *fds, size_t count, shf_error *err);
+
+shf_status shf_file_open(shf_stream **out, shf_io *io, const char *url, shf_error *err);
+shf_status shf_pipe_open(shf_stream **out, shf_io *io, const char *url, shf_error *err);
+
+#endif

@@ -1,0 +1,69 @@
+/* Takes URLs apart. */
+#include "io/url.h"
+
+#include "base/error.h"
+#include "base/util.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <strings.h>
+
+size_t shf_url_scheme_length(const char *url) {
+    if (shf_starts_with(url, "pipe:") || shf_starts_with(url, "file:"))
+        return 4;
+    if (!shf_is_letter(url[0]))
+        return 0;
+    size_t length = 1;
+    while (shf_is_letter(url[length]) || shf_is_digit(url[length]) ||
+           (url[length] && strchr("+-.", url[length])))
+        length++;
+    return shf_starts_with(url + length, "://") ? length : 0;
+}
+
+bool shf_url_has_scheme(const char *url, const char *scheme) {
+    size_t length = shf_url_scheme_length(url);
+    return length == strlen(scheme) && strncasecmp(url, scheme, length) == 0;
+}
+
+bool shf_url_is_local(const char *url) {
+    return (shf_url_has_scheme(url, "") && strcmp(url, "-") != 0) ||
+           shf_url_has_scheme(url, "file");
+}
+
+shf_status shf_url_to_path(shf_buf *out, const char *url, shf_error *err) {
+    if (!shf_url_has_scheme(url, "file")) {
+        shf_buf_add_text(out, url);
+        return shf_buf_check(out, err);
+    }
+    const char *at = url + strlen("file:");
+    if (shf_starts_with(at, "//localhost/"))
+        at += strlen("//localhost");
+    else if (shf_starts_with(at, "///"))
+        at += 2;
+    else if (shf_starts_with(at, "//"))
+        return shf_fail(err, SHF_ERR_UNSUPPORTED,
+                        "a file: URL cannot name a host; write file:///path, with three slashes");
+    for (; *at; at++) {
+        char c = *at;
+        if (c == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2])) {
+            c = (char)strtol((char[]){at[1], at[2], '\0'}, NULL, 16);
+            at += 2;
+        }
+        if (!c)
+            return shf_fail(err, SHF_ERR_FORMAT, "a path cannot hold %%00; remove it");
+        shf_buf_add_char(out, c);
+    }
+    return shf_buf_check(out, err);
+}
+
+void shf_url_from_path(shf_buf *out, const char *path) {
+    if (shf_url_scheme_length(path) || strcmp(path, "-") == 0)
+        shf_buf_add_text(out, "./");
+    shf_buf_add_text(out, path);
+}
+
+bool shf_url_has_suffix(const char *url, const char *suffix) {
+    bool has_query = !shf_url_is_local(url) && !shf_url_has_scheme(url, "pipe");
+    size_t length = has_query ? strcspn(url, "?") : strlen(url), tail = strlen(suffix);
+    return length >= tail && strncasecmp(url + length - tail, suffix, tail) == 0;
+}

@@ -1,0 +1,26 @@
+/* Tells URLs from plain paths. */
+#ifndef SHF_IO_URL_H
+#define SHF_IO_URL_H
+
+#include "base/buf.h"
+
+/* The length of the scheme in "name://...", "pipe:..." or "file:...". 0 for a plain path, which
+ * may hold any character, a colon too. */
+size_t shf_url_scheme_length(const char *url);
+
+/* `scheme` is in lower case; "" stands for a plain path. */
+bool shf_url_has_scheme(const char *url, const char *scheme);
+
+/* A plain path or a file: URL, other than "-". */
+bool shf_url_is_local(const char *url);
+
+/* Adds the path of a local URL. Only a file: URL is decoded. */
+shf_status shf_url_to_path(shf_buf *out, const char *url, shf_error *err);
+
+/* Adds a path in a form that cannot be taken for a URL, a command or standard input. */
+void shf_url_from_path(shf_buf *out, const char *path);
+
+/* Whether the URL, without its query, ends with `suffix` in any case. */
+bool shf_url_has_suffix(const char *url, const char *suffix);
+
+#endif

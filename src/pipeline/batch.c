@@ -1,0 +1,126 @@
+/* Batches, and the stage that makes them. */
+#include "pipeline/batch.h"
+
+#include "base/util.h"
+
+#include <shardfeed/stages.h>
+
+#include <stdlib.h>
+
+enum { RESERVED_MOST = 65536 };
+
+size_t shf_batch_count(const shf_batch *batch) {
+    return batch->count;
+}
+
+const shf_sample *shf_batch_sample(const shf_batch *batch, size_t index) {
+    return index < batch->count ? batch->samples[index] : NULL;
+}
+
+static void dispose(shf_batch *batch, void (*each)(shf_sample *)) {
+    if (!batch)
+        return;
+    for (size_t i = 0; i < batch->count; i++)
+        each(batch->samples[i]);
+    free(batch->samples);
+    free(batch);
+}
+
+void shf_batch_free(shf_batch *batch) {
+    dispose(batch, shf_sample_free);
+}
+
+void shf_batch_abandon(shf_batch *batch) {
+    dispose(batch, shf_sample_abandon);
+}
+
+shf_status shf_batch_of_one(shf_batch **out, shf_sample *sample, shf_error *err) {
+    shf_batch *batch = calloc(1, sizeof *batch);
+    if (!batch || !shf_array_reserve(&batch->samples, &batch->capacity, 1, sizeof(shf_sample *))) {
+        free(batch);
+        shf_sample_abandon(sample);
+        return shf_error_nomem(err);
+    }
+    batch->samples[batch->count++] = sample;
+    *out = batch;
+    return SHF_OK;
+}
+
+static void free_item(void *item) {
+    shf_batch_free(item);
+}
+
+static void count_item(shf_context *context, const void *item) {
+    const shf_batch *batch = item;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < batch->count; i++)
+        bytes += batch->samples[i]->bytes;
+    shf_count(context, SHF_COUNT_BATCHES, 1);
+    shf_count(context, SHF_COUNT_SAMPLES, batch->count);
+    shf_count(context, SHF_COUNT_BYTES, bytes);
+}
+
+const shf_item_type shf_batch_type = {SHF_BATCHES, free_item, count_item};
+
+typedef struct batcher {
+    shf_iter base;
+    size_t size;
+    bool drop_last;
+    shf_batch *filling;
+} batcher;
+
+static shf_status fill(batcher *self, shf_batch *batch, shf_wait wait, shf_error *err) {
+    while (batch->count < self->size) {
+        if (batch->count == batch->capacity &&
+            !shf_array_reserve(&batch->samples, &batch->capacity,
+                               shf_min(self->size, batch->count + RESERVED_MOST),
+                               sizeof(shf_sample *)))
+            return shf_iter_settle(self->base.upstream, shf_error_nomem(err), err);
+        void *sample;
+        shf_status status = shf_iter_pull(self->base.upstream, &sample, wait, err);
+        if (status)
+            return status;
+        batch->samples[batch->count++] = sample;
+    }
+    return SHF_OK;
+}
+
+static void batcher_clear(shf_iter *base) {
+    batcher *self = (batcher *)base;
+    shf_batch_abandon(self->filling);
+    self->filling = NULL;
+}
+
+/* The samples before an error go out as a short batch; the next call repeats the error. */
+static shf_status batcher_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
+    batcher *self = (batcher *)base;
+    if (!self->filling && !(self->filling = calloc(1, sizeof(shf_batch))))
+        return shf_error_nomem(err);
+    shf_batch *batch = self->filling;
+    shf_status status = fill(self, batch, wait, err);
+    if (status == SHF_END && self->drop_last) {
+        shf_count(base->context, SHF_COUNT_DROPPED, batch->count);
+        batcher_clear(base);
+        return SHF_END;
+    }
+    if (status && (!batch->count || self->drop_last || !shf_should_flush(status)))
+        return status;
+    *item = batch;
+    self->filling = NULL;
+    return SHF_OK;
+}
+
+shf_status shf_iter_batch(shf_iter **iter, size_t size, bool drop_last, shf_error *err) {
+    static const shf_iter_ops ops = {batcher_next, batcher_clear, batcher_clear};
+    shf_status status = shf_iter_expect(*iter, SHF_SAMPLES, "shf_iter_batch", err);
+    if (status)
+        return status;
+    if (!size)
+        return shf_fail(err, SHF_ERR_USAGE, "a batch must hold at least one sample");
+    batcher *self = shf_iter_wrap(iter, sizeof *self, &ops, &shf_batch_type);
+    if (!self)
+        return shf_error_nomem(err);
+    self->size = size;
+    self->drop_last = drop_last;
+    return SHF_OK;
+}

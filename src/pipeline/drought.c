@@ -1,0 +1,43 @@
+/* Decides when an endless stream has shown that it holds no sample. */
+#include "pipeline/drought.h"
+
+#include <stdlib.h>
+
+shf_status shf_barren_error(shf_error *err) {
+    return shf_fail(err, SHF_ERR_EMPTY,
+                    "a whole pass over the shards gave no sample, so going on would loop for ever; "
+                    "run with `on-error=fail` to see why, and check `include` and `exclude`");
+}
+
+shf_status shf_barren_add(shf_barren *barren, const shf_shard *shard, bool empty, shf_error *err) {
+    if (!shard->universe)
+        return SHF_OK;
+    if (!barren->seen && !(barren->seen = calloc(shard->universe / 8 + 1, 1)))
+        return shf_error_nomem(err);
+    uint64_t index = shard->ordinal % shard->universe;
+    uint8_t *byte = &barren->seen[index / 8], bit = (uint8_t)(1U << index % 8);
+    if (empty && !(*byte & bit)) {
+        *byte |= bit;
+        barren->distinct++;
+    }
+    barren->in_a_row++;
+    bool hopeless = barren->distinct == shard->universe ||
+                    (shard->patience && barren->in_a_row > shard->patience);
+    return hopeless ? shf_barren_error(err) : SHF_OK;
+}
+
+void shf_barren_reset(shf_barren *barren) {
+    free(barren->seen);
+    *barren = (shf_barren){0};
+}
+
+shf_status shf_drought_drop(shf_drought *drought, shf_sample *sample, shf_error *err) {
+    uint64_t patience = sample->shard ? sample->shard->patience : 0;
+    drought->shards += sample->opens_shard;
+    shf_sample_free(sample);
+    if (!patience || drought->shards <= patience)
+        return SHF_OK;
+    return shf_fail(err, SHF_ERR_EMPTY,
+                    "a filter or a map has left out every sample of several passes, so going on "
+                    "would loop for ever; check what it keeps");
+}

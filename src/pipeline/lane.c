@@ -1,0 +1,294 @@
+/* Reads a shard in chunks of samples, and hands them from a thread to the caller. */
+#include "pipeline/lane.h"
+
+#include "base/util.h"
+
+#include <stdlib.h>
+
+enum {
+    CHUNK_SAMPLES = 512,
+
+    /* Large enough that waking another thread for each chunk costs little. */
+    CHUNK_BYTES = 2 << 20,
+
+    /* The caller's own chunks are small, so that they are still in its cache when it uses them. */
+    OWN_CHUNK_BYTES = 32 << 10,
+
+    PREFETCH_DISTANCE = 4
+};
+
+typedef struct chunk {
+    struct chunk *next;
+    size_t count, taken;
+    uint64_t cost;
+    shf_error *note; /* a warning or a lost sample, which comes after the samples */
+    shf_loss loss;
+    shf_sample *samples[CHUNK_SAMPLES];
+} chunk;
+
+typedef struct tally {
+    uint64_t bytes_read, hidden, other, read_time, inflate_time, walk_time;
+} tally;
+
+struct shf_lane {
+    shf_job job;
+    const shf_lane_setup *setup;
+    shf_shard *shard;
+
+    /* Guarded by the workers' lock. Once `finished`, so is the outcome. */
+    chunk *first, *last, *spare;
+    uint64_t queued;
+    tally tally;
+    bool finished, saw_samples;
+    shf_status outcome;
+
+    /* The caller's. */
+    char own_cache_line[64];
+    chunk *current;
+    bool fruitful;
+
+    /* The running job's. */
+    char another_cache_line[64];
+    chunk *filling;
+    shf_io io;
+    shf_pool_cache cache;
+    shf_grouper grouper;
+    shf_error error;
+};
+
+static shf_workers *workers_of(const shf_lane *lane) {
+    return &lane->setup->context->workers;
+}
+
+static void free_chunk(chunk *self) {
+    if (!self)
+        return;
+    while (self->taken < self->count)
+        shf_sample_abandon(self->samples[self->taken++]);
+    free(self->note);
+    free(self);
+}
+
+/* Needs the lock. */
+static chunk *take_spare(shf_lane *lane) {
+    chunk *self = lane->spare ? lane->spare : malloc(sizeof *self);
+    lane->spare = NULL;
+    if (self) {
+        self->next = NULL;
+        self->count = self->taken = self->cost = 0;
+        self->note = NULL;
+    }
+    return self;
+}
+
+/* Needs the lock. */
+static void publish(shf_lane *lane, chunk *full) {
+    full->cost += sizeof *full + (full->note ? sizeof *full->note : 0);
+    *(lane->first ? &lane->last->next : &lane->first) = full;
+    lane->last = full;
+    lane->queued += full->cost;
+}
+
+/* A slow pipe must not keep finished samples from the caller. */
+static void publish_early(shf_io *io) {
+    shf_lane *lane = (shf_lane *)(void *)((char *)io - offsetof(shf_lane, io));
+    if (!lane->filling || !lane->filling->count)
+        return;
+    shf_workers_lock(workers_of(lane));
+    chunk *fresh = take_spare(lane);
+    if (fresh) {
+        publish(lane, lane->filling);
+        lane->filling = fresh;
+        shf_workers_notify(workers_of(lane), &lane->job);
+    }
+    shf_workers_unlock(workers_of(lane));
+}
+
+/* Fills a chunk. Returns SHF_OK if the shard has more to give, or else its outcome. */
+static shf_status fill(shf_lane *lane, bool on_caller) {
+    shf_grouper *grouper = &lane->grouper;
+    uint64_t most = on_caller ? OWN_CHUNK_BYTES : shf_min(CHUNK_BYTES, lane->setup->budget / 2);
+    for (uint64_t cost = 0, count = 0; count < CHUNK_SAMPLES && cost <= most; count++) {
+        shf_sample *sample;
+        shf_status status = shf_grouper_next(grouper, &sample, &lane->error);
+        chunk *filling = lane->filling;
+        if (status == SHF_END || (status && grouper->loss == SHF_LOSS_SHARD))
+            return status;
+        if (status) {
+            filling->note = malloc(sizeof *filling->note);
+            if (!filling->note)
+                return shf_error_nomem(&lane->error);
+            *filling->note = lane->error;
+            filling->loss = grouper->loss;
+            break;
+        }
+        filling->samples[filling->count++] = sample;
+        filling->cost += sample->cost;
+        cost += sample->cost;
+        if (on_caller && !grouper->archive->rereadable)
+            break; /* the next may be long in coming, and the caller has what it came for */
+    }
+    return SHF_OK;
+}
+
+static void move(uint64_t *to, uint64_t *from) {
+    *to += *from;
+    *from = 0;
+}
+
+static bool run(shf_job *job, bool on_caller) {
+    shf_lane *lane = (shf_lane *)job;
+    shf_io *io = &lane->io;
+    lane->filling = take_spare(lane);
+    shf_workers_unlock(workers_of(lane));
+
+    uint64_t start = shf_now();
+    shf_status status = lane->filling ? fill(lane, on_caller) : shf_error_nomem(&lane->error);
+    uint64_t hidden = lane->grouper.hidden_members, other = lane->grouper.other_members;
+    bool saw_samples = lane->grouper.ordinal > 0;
+    lane->grouper.hidden_members = lane->grouper.other_members = 0;
+    if (status) {
+        shf_grouper_close(&lane->grouper);
+        shf_pool_cache_flush(&lane->cache);
+    }
+    uint64_t elapsed = shf_now() - start;
+
+    shf_workers_lock(workers_of(lane));
+    if (lane->filling)
+        publish(lane, lane->filling);
+    lane->filling = NULL;
+    lane->tally.hidden += hidden;
+    lane->tally.other += other;
+    lane->tally.walk_time += elapsed - io->read_time - io->inflate_time;
+    move(&lane->tally.read_time, &io->read_time);
+    move(&lane->tally.inflate_time, &io->inflate_time);
+    move(&lane->tally.bytes_read, &io->bytes_read);
+    lane->saw_samples = saw_samples;
+    lane->outcome = status;
+    lane->finished = status != SHF_OK;
+    return !lane->finished && lane->queued < lane->setup->budget;
+}
+
+shf_lane *shf_lane_new(const shf_lane_setup *setup, shf_shard *shard) {
+    shf_lane *lane = calloc(1, sizeof *lane);
+    if (!lane) {
+        shf_shard_free(shard);
+        return NULL;
+    }
+    lane->job.run = run;
+    lane->setup = setup;
+    lane->shard = shard;
+    lane->io = (shf_io){setup->context->config, &setup->stop, publish_early, 0, 0, 0};
+    lane->cache.pool = setup->context->pool;
+    shf_grouper_init(&lane->grouper, shard, &lane->io, &setup->selector, &lane->cache);
+    if (setup->budget) {
+        shf_workers_lock(workers_of(lane));
+        shf_workers_submit(workers_of(lane), &lane->job);
+        shf_workers_unlock(workers_of(lane));
+    }
+    return lane;
+}
+
+void shf_lane_free(shf_lane *lane) {
+    if (!lane)
+        return;
+    shf_workers_lock(workers_of(lane));
+    shf_workers_withdraw(workers_of(lane), &lane->job);
+    shf_workers_unlock(workers_of(lane));
+    shf_grouper_close(&lane->grouper);
+    shf_pool_cache_flush(&lane->cache);
+    free_chunk(lane->current);
+    free(lane->spare);
+    while (lane->first) {
+        chunk *next = lane->first->next;
+        free_chunk(lane->first);
+        lane->first = next;
+    }
+    shf_shard_closed(lane->shard);
+    shf_shard_free(lane->shard);
+    free(lane);
+}
+
+/* Needs the lock. */
+static void report_tally(shf_lane *lane) {
+    shf_context *context = lane->setup->context;
+    shf_count(context, SHF_COUNT_BYTES_READ, lane->tally.bytes_read);
+    shf_count(context, SHF_COUNT_HIDDEN_MEMBERS, lane->tally.hidden);
+    shf_count(context, SHF_COUNT_OTHER_MEMBERS, lane->tally.other);
+    shf_count(context, SHF_TIME_READ, lane->tally.read_time);
+    shf_count(context, SHF_TIME_INFLATE, lane->tally.inflate_time);
+    shf_count(context, SHF_TIME_WALK, lane->tally.walk_time);
+    lane->tally = (tally){0};
+}
+
+/* Replaces the caller's spent chunk with the next. SHF_END if there will be none. */
+static shf_status next_chunk(shf_lane *lane, shf_wait wait) {
+    shf_workers *workers = workers_of(lane);
+    shf_workers_lock(workers);
+    if (lane->current) {
+        free(lane->spare);
+        lane->spare = lane->current;
+    }
+    if (!lane->first && !lane->finished && wait != SHF_WAIT_NEVER) {
+        uint64_t start = shf_now();
+        do {
+            shf_workers_submit(workers, &lane->job);
+            shf_workers_await(workers, &lane->job);
+        } while (!lane->first && !lane->finished);
+        shf_count(lane->setup->context, SHF_TIME_WAITED, shf_now() - start);
+    }
+    lane->current = lane->first;
+    if (lane->current) {
+        lane->first = lane->current->next;
+        lane->queued -= lane->current->cost;
+    }
+    if (!lane->finished && lane->queued < lane->setup->budget)
+        shf_workers_submit(workers, &lane->job);
+    report_tally(lane);
+    shf_status status = lane->current ? SHF_OK : lane->finished ? SHF_END : SHF_AGAIN;
+    shf_workers_unlock(workers);
+    return status;
+}
+
+shf_status shf_lane_next(shf_lane *lane, shf_sample **out, shf_wait wait, shf_loss *loss,
+                         shf_error *err) {
+    for (;;) {
+        chunk *current = lane->current;
+        if (current && current->taken < current->count) {
+            if (current->taken + PREFETCH_DISTANCE < current->count) {
+                const char *ahead = (char *)current->samples[current->taken + PREFETCH_DISTANCE];
+                __builtin_prefetch(ahead);
+                __builtin_prefetch(ahead + 64);
+            }
+            *out = current->samples[current->taken++];
+            if (!lane->fruitful)
+                lane->fruitful = (*out)->opens_shard = true;
+            return SHF_OK;
+        }
+        if (current && current->note) {
+            *err = *current->note;
+            *loss = current->loss;
+            free(current->note);
+            current->note = NULL;
+            return err->status;
+        }
+        shf_status status = next_chunk(lane, wait);
+        *loss = SHF_LOSS_SHARD;
+        if (status == SHF_END && shf_failed(lane->outcome))
+            return shf_error_copy(err, &lane->error);
+        if (status)
+            return status;
+    }
+}
+
+shf_shard *shf_lane_shard(const shf_lane *lane) {
+    return lane->shard;
+}
+
+bool shf_lane_fruitful(const shf_lane *lane) {
+    return lane->fruitful;
+}
+
+bool shf_lane_saw_samples(const shf_lane *lane) {
+    return lane->saw_samples;
+}

@@ -1,0 +1,217 @@
+/* Runs a callback on samples, on the context's threads, and gives the results in order. */
+#include "base/util.h"
+#include "pipeline/drought.h"
+
+#include <shardfeed/stages.h>
+
+#include <stdlib.h>
+
+enum {
+    /* Small samples share a job, so that each does not cost a wake-up. */
+    GROUP_SAMPLES = 32,
+    GROUP_BYTES = 64 << 10,
+    GROUPS_PER_THREAD = 4
+};
+
+typedef struct group {
+    shf_job job;
+    struct mapper *mapper;
+    struct group *next;
+    size_t count, taken;
+    uint64_t cost, time;
+    bool done; /* guarded by the workers' lock */
+    struct {
+        shf_sample *sample;
+        shf_status status;
+        shf_error *error; /* NULL after a failure if there was no memory for it */
+    } items[GROUP_SAMPLES];
+} group;
+
+typedef struct mapper {
+    shf_iter base;
+    shf_map_fn map;
+    void *user;
+    group *first, *last;
+    bool first_is_done;
+    uint64_t groups, samples, cost; /* under way */
+    shf_drought drought;
+} mapper;
+
+static shf_status apply(const mapper *self, shf_sample *sample, shf_error *err) {
+    shf_error_before_callback(err);
+    shf_status status = self->map(sample, self->user, err);
+    if (status == SHF_OK || status == SHF_SKIP)
+        return status;
+    shf_error_after_callback(err, status, "the map callback");
+    shf_error_place_sample(err, sample);
+    return err->status;
+}
+
+static bool run_group(shf_job *job, bool on_caller) {
+    group *self = (group *)job;
+    shf_context *context = self->mapper->base.context;
+    (void)on_caller;
+    shf_workers_unlock(&context->workers);
+    uint64_t start = shf_now();
+    for (size_t i = 0; i < self->count; i++) {
+        shf_error error;
+        shf_status status = shf_cancel_check(&context->cancel, &error);
+        status = status ? status : apply(self->mapper, self->items[i].sample, &error);
+        self->items[i].status = status;
+        if (shf_failed(status) && (self->items[i].error = malloc(sizeof error)))
+            *self->items[i].error = error;
+    }
+    self->time = shf_now() - start;
+    shf_workers_lock(&context->workers);
+    self->done = true;
+    return false;
+}
+
+/* Enough for two batches, so that one can be made while the caller trains on the other. */
+static bool wants_more(const mapper *self) {
+    const shf_context *context = self->base.context;
+    if (!self->groups)
+        return true;
+    return context->threads > 1 && self->cost < context->config->prefetch &&
+           (self->groups < (uint64_t)GROUPS_PER_THREAD * context->threads ||
+            self->samples < 2 * context->config->batch_size);
+}
+
+/* Starts a group. It waits only for the first sample, and only if nothing is under way. */
+static shf_status start_group(mapper *self, shf_wait wait, shf_error *err) {
+    shf_context *context = self->base.context;
+    size_t most = context->threads > 1 ? GROUP_SAMPLES : 1;
+    void *sample;
+    shf_status status =
+        shf_iter_pull(self->base.upstream, &sample, self->groups ? SHF_WAIT_NEVER : wait, err);
+    if (status)
+        return status;
+    group *fresh = calloc(1, sizeof *fresh);
+    if (!fresh) {
+        shf_sample_abandon(sample);
+        return shf_iter_settle(self->base.upstream, shf_error_nomem(err), err);
+    }
+    fresh->job.run = run_group;
+    fresh->mapper = self;
+    do {
+        fresh->items[fresh->count++].sample = sample;
+        fresh->cost += ((shf_sample *)sample)->cost;
+    } while (fresh->count < most && fresh->cost < GROUP_BYTES &&
+             !shf_iter_pull(self->base.upstream, &sample, SHF_WAIT_NEVER, err));
+    *(self->first ? &self->last->next : &self->first) = fresh;
+    self->last = fresh;
+    self->groups++;
+    self->samples += fresh->count;
+    self->cost += fresh->cost;
+    shf_workers_lock(&context->workers);
+    shf_workers_submit(&context->workers, &fresh->job);
+    shf_workers_unlock(&context->workers);
+    return SHF_OK;
+}
+
+static void free_first_group(mapper *self) {
+    group *spent = self->first;
+    shf_workers *workers = &self->base.context->workers;
+    shf_workers_lock(workers);
+    shf_workers_withdraw(workers, &spent->job);
+    shf_workers_unlock(workers);
+    for (size_t i = spent->taken; i < spent->count; i++) {
+        shf_sample_abandon(spent->items[i].sample);
+        free(spent->items[i].error);
+    }
+    self->first = spent->next;
+    self->first_is_done = false;
+    self->groups--;
+    self->samples -= spent->count;
+    self->cost -= spent->cost;
+    free(spent);
+}
+
+/* Makes the first group one that is done and has samples left. */
+static shf_status prepare(mapper *self, shf_wait wait, shf_error *err) {
+    shf_context *context = self->base.context;
+    if (self->first && self->first->taken == self->first->count)
+        free_first_group(self);
+    if (self->first && self->first_is_done)
+        return SHF_OK;
+    shf_status status = SHF_OK;
+    while (!status && wants_more(self))
+        status = start_group(self, wait, err);
+    if (!self->first)
+        return status;
+    uint64_t start = shf_now();
+    shf_workers_lock(&context->workers);
+    while (!self->first->done && wait != SHF_WAIT_NEVER)
+        shf_workers_await(&context->workers, &self->first->job);
+    self->first_is_done = self->first->done;
+    shf_workers_unlock(&context->workers);
+    if (!self->first_is_done)
+        return SHF_AGAIN;
+    shf_count(context, SHF_TIME_WAITED, shf_now() - start);
+    shf_count(context, SHF_TIME_MAP, self->first->time);
+    return SHF_OK;
+}
+
+/* Disposes of a sample that the callback left out or failed on. SHF_OK to go on. */
+static shf_status leave_out(mapper *self, shf_sample *sample, shf_status status, shf_error *error,
+                            shf_error *err) {
+    shf_context *context = self->base.context;
+    if (status == SHF_SKIP) {
+        shf_count(context, SHF_COUNT_FILTERED, 1);
+        return shf_drought_drop(&self->drought, sample, err);
+    }
+    if (error)
+        *err = *error;
+    status = error ? shf_tolerate(context, SHF_COUNT_SKIPPED_SAMPLES, err) : shf_error_nomem(err);
+    free(error);
+    if (status) {
+        shf_sample_abandon(sample);
+        return status;
+    }
+    if (sample->shard)
+        shf_shard_note(sample->shard, SHF_SHARD_DAMAGED);
+    return shf_drought_drop(&self->drought, sample, err);
+}
+
+static shf_status mapper_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
+    mapper *self = (mapper *)base;
+    shf_status status = SHF_OK;
+    while (!status && !(status = prepare(self, wait, err))) {
+        group *first = self->first;
+        size_t at = first->taken++;
+        if (!first->items[at].status) {
+            *item = first->items[at].sample;
+            shf_drought_keep(&self->drought, *item);
+            break;
+        }
+        status = leave_out(self, first->items[at].sample, first->items[at].status,
+                           first->items[at].error, err);
+    }
+    return status;
+}
+
+static void mapper_clear(shf_iter *base) {
+    mapper *self = (mapper *)base;
+    shf_workers *workers = &base->context->workers;
+    /* Take back all that have not started, before waiting for any that have. */
+    shf_workers_lock(workers);
+    for (group *each = self->first; each; each = each->next)
+        if (each->job.state == SHF_JOB_QUEUED)
+            shf_workers_withdraw(workers, &each->job);
+    shf_workers_unlock(workers);
+    while (self->first)
+        free_first_group(self);
+}
+
+shf_status shf_iter_map(shf_iter **iter, shf_map_fn map, void *user, shf_error *err) {
+    static const shf_iter_ops ops = {mapper_next, mapper_clear, NULL};
+    shf_status status = shf_iter_expect(*iter, SHF_SAMPLES, "shf_iter_map", err);
+    if (status)
+        return status;
+    mapper *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
+    if (!self)
+        return shf_error_nomem(err);
+    self->map = map;
+    self->user = user;
+    return SHF_OK;
+}

@@ -1,0 +1,88 @@
+/* Divides an epoch among ranks and workers by arithmetic alone, so that they agree without talking.
+ *
+ * Ranks get equal numbers of samples. A rank's batches then go to its workers in turn, whole, so
+ * the number of workers does not change the number of batches. */
+#include "pipeline/quota.h"
+
+#include "base/util.h"
+#include "tar/sample.h"
+
+#include <inttypes.h>
+
+typedef struct quota {
+    shf_iter base;
+    uint64_t total, real; /* samples in this reader's epoch, with padding and without */
+    uint64_t given;
+    shf_sample *held; /* the original of a padding sample; it opens the next epoch */
+} quota;
+
+static void divide(quota *self) {
+    const shf_config *config = self->base.context->config;
+    shf_topology at = self->base.context->topology;
+    uint64_t size = config->epoch_size, batch = shf_max(config->batch_size, 1);
+    uint64_t real = size / at.world_size + (at.rank < size % at.world_size);
+    uint64_t total = (size + at.world_size - 1) / at.world_size;
+    if (config->uneven == SHF_UNEVEN_EXACT)
+        total = real;
+    else if (config->uneven == SHF_UNEVEN_DROP)
+        total = real = size / at.world_size / batch * batch;
+
+    uint64_t batches = (total + batch - 1) / batch;
+    bool has_last = batches && (batches - 1) % at.workers == at.worker;
+    self->total = (batches / at.workers + (at.worker < batches % at.workers)) * batch -
+                  (has_last ? batches * batch - total : 0);
+    self->real = self->total - (has_last ? total - real : 0);
+}
+
+static shf_status quota_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
+    quota *self = (quota *)base;
+    if (self->given == self->total)
+        return SHF_END;
+    void *pulled = self->held;
+    shf_status status = pulled ? SHF_OK : shf_iter_pull(base->upstream, &pulled, wait, err);
+    if (status == SHF_END)
+        shf_warn(base->context, SHF_ERR_EMPTY,
+                 "the stream ended after %" PRIu64 " of this reader's %" PRIu64
+                 " samples in `epoch-size`, so ranks may get different numbers of batches",
+                 self->given, self->total);
+    if (status)
+        return status;
+    shf_sample *sample = pulled;
+    self->held = NULL;
+    if (self->given >= self->real) {
+        self->held = sample;
+        status = shf_sample_copy(&sample, self->held, err);
+        if (status)
+            return status;
+        sample->padding = true;
+        shf_count(base->context, SHF_COUNT_PADDING, 1);
+    }
+    self->given++;
+    *item = sample;
+    return SHF_OK;
+}
+
+static void quota_clear(shf_iter *base) {
+    shf_sample_abandon(((quota *)base)->held);
+}
+
+static void quota_rearm(shf_iter *base) {
+    ((quota *)base)->given = 0;
+}
+
+shf_status shf_quota_stage(shf_iter **iter, shf_error *err) {
+    static const shf_iter_ops ops = {quota_next, quota_clear, quota_rearm};
+    const shf_context *context = (*iter)->context;
+    const shf_config *config = context->config;
+    uint64_t global_batch = shf_max(config->batch_size, 1) * context->topology.world_size;
+    if (config->uneven == SHF_UNEVEN_DROP && config->epoch_size < global_batch)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "`epoch-size` is below one global batch of %" PRIu64
+                        ", so `uneven=drop` leaves nothing; raise it, or use `uneven=pad`",
+                        global_batch);
+    quota *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
+    if (!self)
+        return shf_error_nomem(err);
+    divide(self);
+    return SHF_OK;
+}

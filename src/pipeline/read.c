@@ -1,0 +1,194 @@
+/* Interleaves shards, and applies `on-error` to what their lanes report.
+ *
+ * The lanes form a queue. The first `active` of them take turns: the front one gives a sample and
+ * goes to the back of the active ones. Those behind are only reading ahead. */
+#include "pipeline/read.h"
+
+#include "base/util.h"
+#include "pipeline/drought.h"
+#include "pipeline/lane.h"
+
+#include <shardfeed/stages.h>
+
+#include <stdlib.h>
+
+enum { SHUFFLED_INTERLEAVE = 8 };
+
+typedef struct reader {
+    shf_iter base;
+    shf_lane_setup setup;
+    shf_lane **lanes;
+    size_t interleave, capacity; /* the most active lanes, and the most of all */
+    size_t active, count;
+    size_t turn; /* the front of the active lanes, which form a ring */
+    bool needs_shards, any_sample, any_barren;
+    shf_barren barren;
+} reader;
+
+/* Two lanes must never read standard input together, and a second reading would find nothing. */
+static shf_status check_stdin(shf_context *context, const shf_shard *shard, shf_error *err) {
+    if (strcmp(shf_shard_url(shard), "-") != 0)
+        return SHF_OK;
+    if (context->stdin_taken)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "standard input can be read only once; save it to a file to repeat it");
+    context->stdin_taken = true;
+    return SHF_OK;
+}
+
+/* An end or an error upstream is repeated by every later pull, so it can wait for its turn: until
+ * there is no lane left. */
+static shf_status open_lanes(reader *self, shf_wait wait, shf_error *err) {
+    shf_iter *upstream = self->base.upstream;
+    shf_status status = SHF_OK;
+    while (!status && self->count < self->capacity) {
+        void *shard;
+        status = shf_iter_pull(upstream, &shard,
+                               self->count ? SHF_WAIT_FOR_READS : shf_max(wait, SHF_WAIT_FOR_READS),
+                               err);
+        if (!status && check_stdin(self->base.context, shard, err)) {
+            shf_shard_free(shard);
+            status = shf_iter_settle(upstream, err->status, err);
+        }
+        if (!status && !(self->lanes[self->count] = shf_lane_new(&self->setup, shard)))
+            return shf_error_nomem(err);
+        self->count += !status;
+    }
+    return self->count ? SHF_OK : status;
+}
+
+/* A new lane joins at the back of the ring. A pass starts only once the last one has ended. */
+static void activate_lanes(reader *self) {
+    shf_lane **lanes = self->lanes;
+    while (self->active < shf_min(self->interleave, self->count) &&
+           shf_lane_shard(lanes[self->active])->pass == shf_lane_shard(lanes[0])->pass) {
+        shf_lane *fresh = lanes[self->active];
+        memmove(&lanes[self->turn + 1], &lanes[self->turn],
+                (self->active - self->turn) * sizeof(shf_lane *));
+        lanes[self->turn] = fresh;
+        self->active++;
+        self->turn = (self->turn + 1) % self->active;
+    }
+}
+
+static shf_status retire_lane(reader *self, shf_error *err) {
+    shf_lane *lane = self->lanes[self->turn];
+    shf_shard *shard = shf_lane_shard(lane);
+    shf_status status = SHF_OK;
+    if (shf_lane_fruitful(lane)) {
+        self->any_sample = true;
+        shf_barren_reset(&self->barren);
+    } else {
+        bool empty = shard->stride == 1 || !shf_lane_saw_samples(lane);
+        self->any_barren |= shard->universe > 0;
+        status = shf_barren_add(&self->barren, shard, empty, err);
+    }
+    shf_shard_note(shard, SHF_SHARD_READ);
+    shf_lane_free(lane);
+    self->count--;
+    memmove(&self->lanes[self->turn], &self->lanes[self->turn + 1],
+            (self->count - self->turn) * sizeof(shf_lane *));
+    if (self->turn >= --self->active)
+        self->turn = 0;
+    self->needs_shards = true;
+    return status;
+}
+
+/* Returns SHF_OK to go on reading. */
+static shf_status take_fault(reader *self, shf_loss loss, shf_error *err) {
+    shf_context *context = self->base.context;
+    if (loss == SHF_LOSS_NONE) {
+        shf_warn_about(context, err);
+        return SHF_OK;
+    }
+    bool damage = err->status == SHF_ERR_FORMAT || err->status == SHF_ERR_TRUNCATED;
+    shf_status status = shf_tolerate(
+        context, loss == SHF_LOSS_SAMPLE ? SHF_COUNT_SKIPPED_SAMPLES : SHF_COUNT_SKIPPED_SHARDS,
+        err);
+    if (damage || !status)
+        shf_shard_note(shf_lane_shard(self->lanes[self->turn]), SHF_SHARD_DAMAGED);
+    return !status && loss == SHF_LOSS_SHARD ? retire_lane(self, err) : status;
+}
+
+static shf_status reader_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
+    reader *self = (reader *)base;
+    shf_status status = SHF_OK;
+    while (!status && !(status = shf_cancel_check(&base->context->cancel, err))) {
+        if (SHF_UNLIKELY(self->needs_shards)) {
+            status = open_lanes(self, wait, err);
+            if (status)
+                break;
+            activate_lanes(self);
+            self->needs_shards = false;
+        }
+        shf_loss loss;
+        shf_sample *sample;
+        status = shf_lane_next(self->lanes[self->turn], &sample, wait, &loss, err);
+        if (!status) {
+            self->turn = self->turn + 1 < self->active ? self->turn + 1 : 0;
+            *item = sample;
+            return SHF_OK;
+        }
+        if (status == SHF_END) {
+            shf_count(base->context, SHF_COUNT_SHARDS, 1);
+            status = retire_lane(self, err);
+        } else if (shf_failed(status)) {
+            status = take_fault(self, loss, err);
+        }
+    }
+    if (status == SHF_END && self->any_barren && !self->any_sample && base->context->errors)
+        return shf_barren_error(err);
+    return status;
+}
+
+static void reader_clear(shf_iter *base) {
+    reader *self = (reader *)base;
+    if (self->count)
+        shf_cancel_fire(&self->setup.stop);
+    for (size_t i = 0; i < self->count; i++)
+        shf_lane_free(self->lanes[i]);
+    free(self->lanes);
+    shf_barren_reset(&self->barren);
+    shf_selector_destroy(&self->setup.selector);
+    shf_cancel_destroy(&self->setup.stop);
+}
+
+static shf_status set_up(reader *self, uint64_t prefetch, shf_error *err) {
+    shf_context *context = self->base.context;
+    const shf_config *config = context->config;
+    self->interleave = config->interleave != SHF_WORD        ? config->interleave
+                       : config->shuffle == SHF_SHUFFLE_NONE ? 1
+                                                             : SHUFFLED_INTERLEAVE;
+    bool ahead = context->threads > 1 && prefetch;
+    self->capacity = ahead ? shf_max(self->interleave + 1, context->threads) : self->interleave;
+    self->needs_shards = true;
+    self->setup.context = context;
+    self->setup.budget = ahead ? shf_max(prefetch / self->capacity, 1) : 0;
+    shf_status status = shf_cancel_init(&self->setup.stop, &context->cancel, err);
+    if (!status)
+        status = shf_selector_init(&self->setup.selector, config, err);
+    if (!status && !(self->lanes = calloc(self->capacity, sizeof(shf_lane *))))
+        status = shf_error_nomem(err);
+    return status;
+}
+
+shf_status shf_read_stage(shf_iter **iter, uint64_t prefetch, shf_error *err) {
+    static const shf_iter_ops ops = {reader_next, reader_clear, NULL};
+    shf_status status = shf_iter_expect(*iter, SHF_SHARDS, "shf_iter_read", err);
+    if (status)
+        return status;
+    reader *self = shf_iter_wrap(iter, sizeof *self, &ops, &shf_sample_type);
+    if (!self)
+        return shf_error_nomem(err);
+    status = set_up(self, prefetch, err);
+    if (status) {
+        *iter = self->base.upstream;
+        self->base.upstream = NULL;
+        shf_iter_free(&self->base);
+    }
+    return status;
+}
+
+shf_status shf_iter_read(shf_iter **iter, shf_error *err) {
+    return shf_read_stage(iter, *iter ? (*iter)->context->config->prefetch : 0, err);
+}

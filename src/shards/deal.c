@@ -1,0 +1,174 @@
+/* Works out a reader's shards by arithmetic, so that it costs nothing to pass over the others'. */
+#include "shards/deal.h"
+
+#include "base/util.h"
+
+#include <inttypes.h>
+
+/* A reader that draws at random meets a given shard within 20 times as many draws as there are
+ * shards, but for two chances in a billion. */
+enum { RANDOM_PATIENCE = 20 };
+
+typedef struct dealer {
+    shf_iter base;
+    shf_source *source;
+    shf_deal_rules rules;
+    shf_round round;
+    uint64_t reader, readers;
+    uint64_t draws;  /* for each pass, if resampling; else 0 */
+    uint64_t taken;  /* in this pass */
+} dealer;
+
+/* The reader's place moves on each pass, so that the longer shares go round. */
+static uint64_t seat(const dealer *self) {
+    return (self->reader + self->round.pass % self->readers) % self->readers;
+}
+
+static bool shares(const dealer *self) {
+    return !self->draws && self->rules.share && self->source->picks < self->readers;
+}
+
+static uint64_t shards_in_pass(const dealer *self) {
+    uint64_t picks = self->source->picks;
+    if (!picks || self->draws)
+        return picks ? self->draws : 0;
+    if (shares(self))
+        return 1;
+    return picks / self->readers + (seat(self) < picks % self->readers);
+}
+
+static uint64_t next_position(const dealer *self) {
+    uint64_t picks = self->source->picks;
+    if (!self->draws)
+        return (seat(self) + self->taken * self->readers) % picks;
+    uint64_t key = shf_reader_key(self->base.context, SHF_FOR_RESAMPLING, self->round.epoch);
+    return shf_draw_below(shf_draw(key, self->round.pass), self->taken, picks);
+}
+
+static void label(const dealer *self, shf_shard *shard) {
+    const shf_source *source = self->source;
+    shard->pass = self->round.pass;
+    if (shares(self)) {
+        uint64_t position = seat(self) % source->picks;
+        shard->phase = seat(self) / source->picks;
+        shard->stride = self->readers / source->picks + (position < self->readers % source->picks);
+    }
+    if (self->rules.endless || self->draws)
+        shard->universe = source->count;
+    if (self->rules.endless) {
+        bool sees_all = self->readers == 1 && !self->draws && source->picks == source->count;
+        uint64_t shares_of_shards = shf_max(source->count, self->draws ? 0 : self->readers);
+        shard->patience = shf_mul_capped(shares_of_shards, sees_all ? 3 : RANDOM_PATIENCE);
+    }
+}
+
+static shf_status dealer_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
+    dealer *self = (dealer *)base;
+    shf_source *source = self->source;
+    (void)wait;
+    if (self->taken == shards_in_pass(self)) {
+        if (!self->rules.endless || !source->picks)
+            return SHF_END;
+        self->round.pass++;
+        self->taken = 0;
+    }
+    shf_shard *shard;
+    uint64_t ordinal = source->ops->pick(source, self->round, next_position(self));
+    shf_status status = shf_source_shard(&shard, source, ordinal, err);
+    if (status)
+        return status;
+    label(self, shard);
+    self->taken++;
+    *item = shard;
+    return SHF_OK;
+}
+
+static void dealer_clear(shf_iter *base) {
+    shf_source_free(((dealer *)base)->source);
+}
+
+static dealer *dealer_new(shf_source *source, uint64_t epoch) {
+    static const shf_iter_ops ops = {dealer_next, dealer_clear, NULL};
+    dealer *self = shf_iter_create(sizeof *self, &ops, &shf_shard_type, source->context);
+    if (self) {
+        self->source = shf_source_hold(source);
+        self->round.epoch = epoch;
+        self->readers = 1;
+    }
+    return self;
+}
+
+shf_status shf_source_epoch(shf_iter **out, shf_source *source, uint64_t epoch, shf_error *err) {
+    *out = NULL;
+    if (source->ops->watch)
+        return source->ops->watch(out, source, epoch, err);
+    *out = (shf_iter *)dealer_new(source, epoch);
+    return *out ? SHF_OK : shf_error_nomem(err);
+}
+
+shf_status shf_check_single_node(const shf_context *context, shf_error *err) {
+    if (context->topology.world_size == 1)
+        return SHF_OK;
+    return shf_fail(err, SHF_ERR_USAGE,
+                    "this pipeline is for a single node, but there are %" PRIu32
+                    " ranks; split it by rank and drop `single-node-only`, or run one rank",
+                    context->topology.world_size);
+}
+
+shf_status shf_check_empty(shf_context *context, const shf_error *note, shf_error *err) {
+    if (context->config->empty_check)
+        return shf_error_copy(err, note);
+    shf_warn_about(context, note);
+    return SHF_OK;
+}
+
+static shf_status check_share(const dealer *self, shf_error *err) {
+    shf_context *context = self->base.context;
+    shf_topology at = context->topology;
+    shf_error note;
+    if (context->config->seed == SHF_WORD && self->readers > 1 && !self->draws)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "with `seed=random`, the readers would not agree on how to split the "
+                        "shards; give them all one seed, or use `resample`");
+    if (shards_in_pass(self))
+        return SHF_OK;
+    if (self->source->picks)
+        shf_error_set(&note, SHF_ERR_EMPTY,
+                      "rank %" PRIu32 ", worker %" PRIu32 " has no shard: there are only %" PRIu64
+                      " for %" PRIu64 " readers; use more shards or fewer ranks and workers, or "
+                      "set `epoch-size` so that readers share shards (`empty-check=false` accepts "
+                      "an empty reader)",
+                      at.rank, at.worker, self->source->picks, self->readers);
+    else
+        shf_error_set(&note, SHF_ERR_EMPTY, "the source has no shard; name at least one");
+    return shf_check_empty(context, &note, err);
+}
+
+shf_status shf_deal(shf_iter **out, shf_source *source, uint64_t epoch, shf_deal_rules rules,
+                    shf_error *err) {
+    const shf_context *context = source->context;
+    *out = NULL;
+    shf_status status = context->config->single_node_only ? shf_check_single_node(context, err) : 0;
+    if (status)
+        return status;
+    if (source->ops->watch)
+        return source->ops->watch(out, source, epoch, err);
+    dealer *self = dealer_new(source, epoch);
+    if (!self)
+        return shf_error_nomem(err);
+    self->rules = rules;
+    self->reader = shf_reader_index(context->topology);
+    self->readers = shf_reader_count(context->topology);
+    self->draws = context->config->resample;
+    status = check_share(self, err);
+    if (status)
+        shf_iter_free(&self->base);
+    else
+        *out = &self->base;
+    return status;
+}
+
+shf_status shf_source_deal(shf_iter **out, shf_source *source, uint64_t epoch, shf_error *err) {
+    bool endless = shf_config_endless(source->context->config);
+    return shf_deal(out, source, epoch, (shf_deal_rules){endless, endless}, err);
+}

@@ -1,0 +1,22 @@
+/* Deals a source's shards to one reader. */
+#ifndef SHF_SHARDS_DEAL_H
+#define SHF_SHARDS_DEAL_H
+
+#include "shards/source.h"
+
+typedef struct shf_deal_rules {
+    bool endless; /* pass after pass */
+    bool share;   /* with fewer shards than readers, readers stride over a shard's samples */
+} shf_deal_rules;
+
+/* shf_source_deal(), with rules that the options do not decide. */
+shf_status shf_deal(shf_iter **out, shf_source *source, uint64_t epoch, shf_deal_rules rules,
+                    shf_error *err);
+
+/* An error if there are several ranks. */
+shf_status shf_check_single_node(const shf_context *context, shf_error *err);
+
+/* Follows `empty-check` for the error in `note`: returns it, or warns and returns SHF_OK. */
+shf_status shf_check_empty(shf_context *context, const shf_error *note, shf_error *err);
+
+#endif

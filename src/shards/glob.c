@@ -1,0 +1,206 @@
+/* Matches wildcards against the local file system. */
+#include "shards/glob.h"
+
+#include "base/error.h"
+#include "base/util.h"
+#include "io/url.h"
+#include "shards/braces.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fnmatch.h>
+#include <glob.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#define WILDCARDS "*?["
+enum { NAME_PATTERNS_MOST = 100000 };
+
+bool shf_glob_applies(const char *url) {
+    return !shf_url_scheme_length(url) && strpbrk(url, WILDCARDS);
+}
+
+/* How much of `pattern`, in whole components, exists just as it is written. */
+static size_t existing_prefix(shf_buf *scratch, const char *pattern) {
+    size_t known = 0;
+    struct stat info;
+    while (pattern[known]) {
+        size_t end = known + 1 + strcspn(pattern + known + 1, "/");
+        shf_buf_cut(scratch, 0);
+        shf_buf_add(scratch, pattern, end);
+        if (lstat(shf_buf_text(scratch), &info) != 0)
+            break;
+        known = end;
+    }
+    shf_buf_cut(scratch, 0);
+    return known;
+}
+
+static shf_status add_path(shf_strings *out, const char *path, shf_error *err) {
+    shf_buf url = {0};
+    shf_url_from_path(&url, path);
+    shf_status status = shf_buf_check(&url, err);
+    if (!status)
+        status = shf_strings_add(out, shf_buf_text(&url), url.size, err);
+    shf_buf_free(&url);
+    return status;
+}
+
+/* A folder that cannot be read could hide shards, so only one that is not there is passed over. */
+static int is_fatal(const char *path, int code) {
+    (void)path;
+    return code != ENOENT && code != ENOTDIR;
+}
+
+static shf_status add_matches(shf_strings *out, const char *pattern, shf_error *err) {
+    glob_t found = {0};
+    shf_status status = SHF_OK;
+    int result = glob(pattern, GLOB_NOSORT, is_fatal, &found);
+    if (result == GLOB_NOMATCH)
+        status = shf_fail(err, SHF_ERR_NOT_FOUND,
+                          "no file matches; check the pattern and the working directory");
+    else if (result == GLOB_NOSPACE)
+        status = shf_error_nomem(err);
+    else if (result)
+        status = shf_fail(err, SHF_ERR_PERMISSION,
+                          "a folder on the way cannot be read; check its permissions");
+    size_t before = out->count;
+    for (size_t i = 0; !status && i < found.gl_pathc; i++)
+        status = add_path(out, found.gl_pathv[i], err);
+    if (!status)
+        shf_strings_sort(&(shf_strings){out->items + before, out->count - before, 0});
+    globfree(&found);
+    return status;
+}
+
+shf_status shf_glob(shf_strings *out, const char *pattern, shf_error *err) {
+    shf_buf quoted = {0};
+    size_t known = existing_prefix(&quoted, pattern);
+    for (size_t i = 0; pattern[i]; i++) {
+        if (pattern[i] == '\\' || (i < known && strchr(WILDCARDS, pattern[i])))
+            shf_buf_add_char(&quoted, '\\');
+        shf_buf_add_char(&quoted, pattern[i]);
+    }
+    shf_status status = shf_buf_check(&quoted, err);
+    if (!status && strpbrk(pattern + known, WILDCARDS))
+        status = add_matches(out, shf_buf_text(&quoted), err);
+    else if (!status)
+        status = add_path(out, pattern, err);
+    if (status)
+        shf_error_place(err, pattern, -1, NULL);
+    shf_buf_free(&quoted);
+    return status;
+}
+
+shf_status shf_name_patterns(shf_strings *out, const shf_config *config, shf_error *err) {
+    shf_braces *braces;
+    shf_buf one = {0};
+    shf_status status = shf_braces_parse(&braces, config->pattern, config->max_brace_depth, err);
+    if (!status && shf_braces_count(braces) > NAME_PATTERNS_MOST)
+        status = shf_fail(err, SHF_ERR_USAGE, "it has over %d expansions; use a wildcard",
+                          NAME_PATTERNS_MOST);
+    if (!status && strchr(config->pattern, '/'))
+        status = shf_fail(err, SHF_ERR_USAGE, "it matches file names, so it cannot hold a slash");
+    for (uint64_t i = 0; !status && i < shf_braces_count(braces); i++) {
+        shf_buf_cut(&one, 0);
+        shf_braces_expand(&one, braces, i);
+        status = shf_buf_check(&one, err);
+        if (!status)
+            status = shf_strings_add(out, shf_buf_text(&one), one.size, err);
+    }
+    if (status)
+        shf_error_prepend(err, "`pattern`: ");
+    shf_buf_free(&one);
+    shf_braces_free(braces);
+    return status;
+}
+
+bool shf_name_matches(const shf_strings *patterns, const char *name) {
+    for (size_t i = 0; i < patterns->count; i++)
+        if (fnmatch(patterns->items[i], name, FNM_PERIOD) == 0)
+            return true;
+    return false;
+}
+
+shf_status shf_directory_visit(const char *path, shf_visit_fn visit, void *user, shf_error *err) {
+    DIR *directory = opendir(path);
+    shf_status status = directory ? SHF_OK : shf_error_os(err, errno, "cannot list");
+    while (directory && !status) {
+        errno = 0;
+        const struct dirent *entry = readdir(directory);
+        if (!entry) {
+            status = errno ? shf_error_os(err, errno, "cannot list") : SHF_OK;
+            break;
+        }
+        if (entry->d_type != DT_DIR)
+            status = visit(entry->d_name, user, err);
+    }
+    if (directory)
+        closedir(directory);
+    if (status)
+        shf_error_place(err, path, -1, NULL);
+    return status;
+}
+
+typedef struct listing {
+    shf_strings *out, patterns;
+    shf_buf path;
+    size_t left_out;
+    char example[256];
+} listing;
+
+static shf_status list_one(const char *name, void *user, shf_error *err) {
+    static const char *const archives[] = {".tar",    ".tgz",     ".tar.gz",  ".tar.zst",
+                                           ".tar.xz", ".tar.bz2", ".tar.lz4", ".zip"};
+    listing *self = user;
+    if (!shf_name_matches(&self->patterns, name)) {
+        for (size_t i = 0; i < SHF_COUNT_OF(archives); i++)
+            if (name[0] != '.' && shf_url_has_suffix(name, archives[i]) &&
+                (!self->left_out++ || strcmp(name, self->example) < 0))
+                snprintf(self->example, sizeof self->example, "%s", name);
+        return SHF_OK;
+    }
+    size_t base = self->path.size;
+    shf_buf_add_path(&self->path, name);
+    shf_status status = shf_buf_check(&self->path, err);
+    if (!status)
+        status = add_path(self->out, self->path.data, err);
+    shf_buf_cut(&self->path, base);
+    return status;
+}
+
+shf_status shf_directory_list(shf_strings *out, shf_context *context, const char *path,
+                              shf_error *err) {
+    listing self = {.out = out};
+    size_t before = out->count;
+    shf_buf_add_text(&self.path, path);
+    shf_status status = shf_name_patterns(&self.patterns, context->config, err);
+    if (!status)
+        status = shf_directory_visit(path, list_one, &self, err);
+    if (!status && out->count > before)
+        shf_strings_sort(&(shf_strings){out->items + before, out->count - before, 0});
+
+    bool surprising = self.left_out && !shf_options_get(context->options, "pattern");
+    if (!status && (out->count == before || surprising)) {
+        shf_error note;
+        shf_quote pattern, example;
+        shf_quoted(&pattern, context->config->pattern);
+        if (self.left_out)
+            shf_error_set(&note, SHF_ERR_EMPTY,
+                          "'%s' leaves out %zu archive%s here, such as '%s'; set `pattern` to choose",
+                          pattern.text, self.left_out, self.left_out == 1 ? "" : "s",
+                          shf_quoted(&example, self.example));
+        else
+            shf_error_set(&note, SHF_ERR_EMPTY,
+                          "no file here matches '%s'; set `pattern`, or `mode` to wait for shards",
+                          pattern.text);
+        shf_error_place(&note, path, -1, NULL);
+        if (out->count == before && context->config->empty_check)
+            status = shf_error_copy(err, &note);
+        else
+            shf_warn_about(context, &note);
+    }
+    shf_strings_free(&self.patterns);
+    shf_buf_free(&self.path);
+    return status;
+}

@@ -1,0 +1,52 @@
+/* The simple source: a fixed list of URLs. */
+#include "shards/source.h"
+#include "shards/urls.h"
+
+#include <inttypes.h>
+
+typedef struct list_source {
+    shf_source base;
+    shf_urls urls;
+} list_source;
+
+static shf_status list_shard(const shf_source *self, shf_shard *shard, shf_error *err) {
+    shf_buf url = {0};
+    shf_urls_get(&url, &((const list_source *)self)->urls, shard->ordinal);
+    shf_status status = shf_buf_check(&url, err);
+    if (!status)
+        status = shf_strings_add(&shard->urls, shf_buf_text(&url), url.size, err);
+    shf_buf_free(&url);
+    return status;
+}
+
+static uint64_t list_pick(const shf_source *self, shf_round round, uint64_t position) {
+    if (self->context->config->shuffle == SHF_SHUFFLE_NONE && round.pass == 0)
+        return position;
+    return shf_round_permute(self->context, round, position, self->count);
+}
+
+static void list_clear(shf_source *self) {
+    shf_urls_free(&((list_source *)self)->urls);
+}
+
+shf_status shf_list_open(shf_source **out, shf_context *context, const shf_strings *patterns,
+                         shf_error *err) {
+    static const shf_source_ops ops = {list_shard, list_pick, NULL, list_clear};
+    list_source *list = shf_source_create(sizeof *list, &ops, context);
+    if (!list)
+        return shf_error_nomem(err);
+    shf_status status = SHF_OK;
+    for (size_t i = 0; i < patterns->count && !status; i++)
+        status = shf_urls_add(&list->urls, context, patterns->items[i], err);
+    if (status) {
+        shf_source_free(&list->base);
+        return status;
+    }
+    uint64_t count = list->urls.count, most = context->config->max_urls;
+    if (count > most)
+        shf_warn(context, SHF_ERR_LIMIT,
+                 "`max-urls` keeps only the first %" PRIu64 " of %" PRIu64 " shards", most, count);
+    list->base.count = list->base.picks = count > most ? most : count;
+    *out = &list->base;
+    return SHF_OK;
+}

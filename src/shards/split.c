@@ -1,0 +1,62 @@
+/* The stages that split any iterator among readers, and the two guards. */
+#include "shards/deal.h"
+
+typedef struct splitter {
+    shf_iter base;
+    uint64_t index, count, seen;
+} splitter;
+
+static shf_status split_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
+    splitter *self = (splitter *)base;
+    for (;;) {
+        shf_status status = shf_iter_pull(base->upstream, item, wait, err);
+        if (status || self->seen++ % self->count == self->index)
+            return status;
+        base->type->free(*item);
+    }
+}
+
+static shf_status split(shf_iter **iter, uint64_t index, uint64_t count, shf_error *err) {
+    static const shf_iter_ops ops = {split_next, NULL, NULL};
+    splitter *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
+    if (!self)
+        return shf_error_nomem(err);
+    self->index = index;
+    self->count = count;
+    return SHF_OK;
+}
+
+shf_status shf_iter_split_by_rank(shf_iter **iter, shf_error *err) {
+    shf_topology topology = (*iter)->context->topology;
+    return split(iter, topology.rank, topology.world_size, err);
+}
+
+shf_status shf_iter_split_by_worker(shf_iter **iter, shf_error *err) {
+    shf_topology topology = (*iter)->context->topology;
+    return split(iter, topology.worker, topology.workers, err);
+}
+
+shf_status shf_iter_single_node_only(shf_iter **iter, shf_error *err) {
+    return shf_check_single_node((*iter)->context, err);
+}
+
+typedef struct guard {
+    shf_iter base;
+    bool any;
+} guard;
+
+static shf_status guard_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
+    guard *self = (guard *)base;
+    shf_status status = shf_iter_pull(base->upstream, item, wait, err);
+    self->any |= status == SHF_OK;
+    if (status == SHF_END && !self->any)
+        return shf_fail(err, SHF_ERR_EMPTY,
+                        "this reader was left with nothing; use more shards, or fewer ranks and "
+                        "workers");
+    return status;
+}
+
+shf_status shf_iter_non_empty(shf_iter **iter, shf_error *err) {
+    static const shf_iter_ops ops = {guard_next, NULL, NULL};
+    return shf_iter_wrap(iter, sizeof(guard), &ops, NULL) ? SHF_OK : shf_error_nomem(err);
+}

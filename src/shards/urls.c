@@ -1,0 +1,164 @@
+/* Takes a source's text through splitting, variables, braces and wildcards to indexable URLs. */
+#include "shards/urls.h"
+
+#include "base/error.h"
+#include "base/util.h"
+#include "io/url.h"
+#include "shards/braces.h"
+#include "shards/glob.h"
+#include "shards/variables.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+/* Wildcards must be looked up one expansion at a time. */
+enum { GLOBS_MOST = 1000000 };
+
+/* Either a pattern, or names that came from the file system. */
+typedef struct shf_url_run {
+    uint64_t first;
+    shf_braces *braces;
+    shf_strings names;
+} run;
+
+/* The next "::" that is not part of an IPv6 address, or the end. */
+static const char *find_separator(const char *at) {
+    for (const char *start = at; *at && !shf_starts_with(at, "::"); at++)
+        if (*at == '[' && at > start && strchr("/@", at[-1]) && at[strcspn(at, "]/")] == ']')
+            at += strcspn(at, "]");
+    return at;
+}
+
+shf_status shf_split_source(shf_strings *out, const char *source, shf_error *err) {
+    shf_buf piece = {0}, replaced = {0};
+    shf_status status = SHF_OK;
+    while (*source && !status) {
+        const char *end = find_separator(source);
+        shf_buf_cut(&piece, 0);
+        shf_buf_cut(&replaced, 0);
+        shf_buf_add(&piece, source, (size_t)(end - source));
+        status = shf_buf_check(&piece, err);
+        if (!status)
+            status = shf_variables_in_pattern(&replaced, shf_buf_text(&piece), err);
+        if (!status && piece.size)
+            status = shf_strings_add(out, shf_buf_text(&replaced), replaced.size, err);
+        if (status)
+            shf_error_place(err, shf_buf_text(&piece), -1, NULL);
+        source = *end ? end + 2 : end;
+    }
+    shf_buf_free(&piece);
+    shf_buf_free(&replaced);
+    return status;
+}
+
+static shf_status parse_pattern(shf_braces **out, const char *pattern, const shf_config *config,
+                                shf_error *err) {
+    shf_buf full = {0};
+    *out = NULL;
+    shf_expand_home(&full, pattern);
+    shf_status status = shf_buf_check(&full, err);
+    if (!status)
+        status = shf_braces_parse(out, shf_buf_text(&full), config->max_brace_depth, err);
+    if (status)
+        shf_error_place(err, shf_buf_text(&full), -1, NULL);
+    shf_buf_free(&full);
+    return status;
+}
+
+bool shf_pattern_is_single(shf_buf *out, const char *pattern, const shf_config *config) {
+    shf_braces *braces;
+    bool single = !parse_pattern(&braces, pattern, config, NULL) && shf_braces_count(braces) == 1;
+    if (single)
+        shf_braces_expand(out, braces, 0);
+    shf_braces_free(braces);
+    return single;
+}
+
+bool shf_url_is_directory(shf_buf *path, const char *url) {
+    struct stat info;
+    return shf_url_is_local(url) && !shf_url_to_path(path, url, NULL) &&
+           stat(shf_buf_text(path), &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+/* Replaces the run's pattern with names, if it needs the file system to say what it means. */
+static shf_status look_up(run *self, shf_context *context, const char *pattern, shf_error *err) {
+    uint64_t count = shf_braces_count(self->braces);
+    bool wild = shf_glob_applies(pattern);
+    if (wild && count > GLOBS_MOST)
+        return shf_fail(err, SHF_ERR_LIMIT,
+                        "braces with over %d expansions cannot be combined with wildcards; use one "
+                        "or the other",
+                        GLOBS_MOST);
+    shf_buf url = {0}, path = {0};
+    shf_status status = SHF_OK;
+    for (uint64_t i = 0; (wild || count == 1) && i < count && !status; i++) {
+        shf_buf_cut(&url, 0);
+        shf_buf_cut(&path, 0);
+        shf_braces_expand(&url, self->braces, i);
+        const char *text = shf_buf_text(&url);
+        if (count == 1 && shf_url_is_directory(&path, text))
+            status = shf_directory_list(&self->names, context, path.data, err);
+        else if (url.failed || path.failed)
+            status = shf_error_nomem(err);
+        else if (shf_glob_applies(text))
+            status = shf_glob(&self->names, text, err);
+        else
+            status = shf_strings_add(&self->names, text, url.size, err);
+    }
+    if (wild || count == 1) {
+        shf_braces_free(self->braces);
+        self->braces = NULL;
+    }
+    shf_buf_free(&url);
+    shf_buf_free(&path);
+    return status;
+}
+
+static void free_run(run *self) {
+    shf_braces_free(self->braces);
+    shf_strings_free(&self->names);
+}
+
+shf_status shf_urls_add(shf_urls *urls, shf_context *context, const char *pattern, shf_error *err) {
+    if (!shf_array_reserve(&urls->runs, &urls->capacity, urls->run_count + 1, sizeof(run)))
+        return shf_error_nomem(err);
+    run fresh = {.first = urls->count};
+    shf_status status = parse_pattern(&fresh.braces, pattern, context->config, err);
+    if (!status)
+        status = look_up(&fresh, context, pattern, err);
+    uint64_t count = fresh.braces ? shf_braces_count(fresh.braces) : fresh.names.count;
+    if (!status && shf_add_capped(urls->count, count) > context->config->max_shards)
+        status = shf_fail(err, SHF_ERR_LIMIT,
+                          "this makes more than the limit of %" PRIu64
+                          " shards; check the range, or raise `max-shards`",
+                          context->config->max_shards);
+    if (status) {
+        shf_error_place(err, pattern, -1, NULL);
+        free_run(&fresh);
+        return status;
+    }
+    urls->runs[urls->run_count++] = fresh;
+    urls->count += count;
+    return SHF_OK;
+}
+
+void shf_urls_get(shf_buf *out, const shf_urls *urls, uint64_t index) {
+    size_t low = 0, high = urls->run_count;
+    while (high - low > 1) {
+        size_t middle = low + (high - low) / 2;
+        *(urls->runs[middle].first <= index ? &low : &high) = middle;
+    }
+    const run *found = &urls->runs[low];
+    if (found->braces)
+        shf_braces_expand(out, found->braces, index - found->first);
+    else
+        shf_buf_add_text(out, found->names.items[index - found->first]);
+}
+
+void shf_urls_free(shf_urls *urls) {
+    for (size_t i = 0; i < urls->run_count; i++)
+        free_run(&urls->runs[i]);
+    free(urls->runs);
+    *urls = (shf_urls){0};
+}

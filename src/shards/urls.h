@@ -1,0 +1,31 @@
+/* A list of URLs that holds patterns, not their expansions. Zeroed, it is empty and ready. */
+#ifndef SHF_SHARDS_URLS_H
+#define SHF_SHARDS_URLS_H
+
+#include "base/context.h"
+
+typedef struct shf_urls {
+    struct shf_url_run *runs;
+    size_t run_count, capacity;
+    uint64_t count;
+} shf_urls;
+
+/* Splits a source on "::" and replaces the variables in each piece. */
+shf_status shf_split_source(shf_strings *out, const char *source, shf_error *err);
+
+/* Adds a pattern whose variables have been replaced: ~, then braces, then wildcards. A pattern
+ * that is just a directory stands for the shards in it. */
+shf_status shf_urls_add(shf_urls *urls, shf_context *context, const char *pattern, shf_error *err);
+
+/* Adds URL number `index` to `out`. */
+void shf_urls_get(shf_buf *out, const shf_urls *urls, uint64_t index);
+
+void shf_urls_free(shf_urls *urls);
+
+/* Adds what `pattern` expands to, if that is one URL. Returns whether it is. */
+bool shf_pattern_is_single(shf_buf *out, const char *pattern, const shf_config *config);
+
+/* Adds the path of `url` if it is a local directory. Returns whether it is. */
+bool shf_url_is_directory(shf_buf *path, const char *url);
+
+#endif

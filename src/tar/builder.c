@@ -1,0 +1,190 @@
+/* Lays a sample out in scratch space, checks its field names, and copies it into a block. */
+#include "tar/builder.h"
+
+#include "base/text.h"
+#include "base/util.h"
+
+#include <stdlib.h>
+
+enum {
+    OWN_BLOCK_FROM = 4096,
+    PAYLOAD_ALIGNMENT = 16,
+    FEW_FIELDS = 16, /* up to here, names are compared one by one */
+    LISTED_FIELDS = 12
+};
+
+static void drop_drafts(shf_builder *builder) {
+    for (size_t i = 0; i < builder->count; i++)
+        if (builder->drafts[i].block)
+            shf_block_free(builder->drafts[i].block);
+    builder->count = builder->bytes = builder->table_size = 0;
+}
+
+void shf_builder_free(shf_builder *builder) {
+    drop_drafts(builder);
+    shf_buf_free(&builder->text);
+    free(builder->drafts);
+    free(builder->table);
+}
+
+shf_status shf_builder_begin(shf_builder *builder, const char *key, size_t length, shf_error *err) {
+    drop_drafts(builder);
+    builder->text.size = 0;
+    char *room = shf_buf_extend(&builder->text, length + 1);
+    if (!room)
+        return shf_error_nomem(err);
+    memcpy(room, key, length);
+    room[length] = '\0';
+    builder->key_length = length;
+    return SHF_OK;
+}
+
+static const char *name_of(const shf_builder *builder, const shf_draft *draft) {
+    return builder->text.data + draft->name_at;
+}
+
+static bool same_name(const shf_builder *builder, const shf_draft *a, const shf_draft *b) {
+    return a->name_hash == b->name_hash && strcmp(name_of(builder, a), name_of(builder, b)) == 0;
+}
+
+/* Enters a draft in the table, unless one of its name is there. */
+static bool enter(shf_builder *builder, size_t index) {
+    const shf_draft *draft = &builder->drafts[index];
+    size_t mask = builder->table_size - 1, at = shf_scramble(draft->name_hash) & mask;
+    for (; builder->table[at]; at = (at + 1) & mask)
+        if (same_name(builder, draft, &builder->drafts[builder->table[at] - 1]))
+            return false;
+    builder->table[at] = (uint32_t)index + 1;
+    return true;
+}
+
+/* Whether the draft at `count` has a new name. SHF_ERR_FORMAT, with no message, if not. */
+static shf_status check_name(shf_builder *builder, shf_error *err) {
+    size_t count = builder->count;
+    if (count < FEW_FIELDS) {
+        for (size_t i = 0; i < count; i++)
+            if (same_name(builder, &builder->drafts[i], &builder->drafts[count]))
+                return SHF_ERR_FORMAT;
+        return SHF_OK;
+    }
+    if (2 * count >= builder->table_size) {
+        size_t size = shf_max(4 * builder->table_size, 8 * (size_t)FEW_FIELDS);
+        free(builder->table);
+        builder->table = calloc(size, sizeof *builder->table);
+        builder->table_size = builder->table ? size : 0;
+        if (!builder->table)
+            return shf_error_nomem(err);
+        for (size_t i = 0; i < count; i++)
+            enter(builder, i);
+    }
+    return enter(builder, count) ? SHF_OK : SHF_ERR_FORMAT;
+}
+
+shf_status shf_builder_add(shf_builder *builder, const char **out, const char *name, size_t length,
+                           shf_error *err) {
+    shf_buf *text = &builder->text;
+    size_t name_at = text->size;
+    shf_buf_add_lower(text, name, length);
+    shf_buf_add_char(text, '\0');
+    if (text->failed ||
+        (builder->count == builder->capacity &&
+         !shf_array_reserve(&builder->drafts, &builder->capacity, builder->count + 1,
+                            sizeof(shf_draft))))
+        return shf_error_nomem(err);
+    shf_draft *draft = &builder->drafts[builder->count];
+    *draft = (shf_draft){.name_at = name_at, .name_length = text->size - name_at - 1};
+    *out = name_of(builder, draft);
+    for (const char *at = *out; *at; at++)
+        draft->name_hash = (draft->name_hash ^ (uint8_t)*at) * 0x100000001B3U;
+    shf_status status = check_name(builder, err);
+    shf_quote quote;
+    if (status == SHF_ERR_FORMAT)
+        shf_error_set(err, status,
+                      "duplicate field '%s': this sample has one already; give the members "
+                      "different keys or extensions",
+                      shf_quoted(&quote, *out));
+    builder->count += !status;
+    return status;
+}
+
+void *shf_builder_payload(shf_builder *builder, size_t size) {
+    shf_draft *draft = &builder->drafts[builder->count - 1];
+    char *room;
+    if (size >= OWN_BLOCK_FROM) {
+        room = draft->block = shf_block_new(builder->cache, size + 1);
+    } else {
+        shf_buf *text = &builder->text;
+        draft->data_at = shf_round_up(text->size, PAYLOAD_ALIGNMENT);
+        room = shf_buf_extend(text, draft->data_at - text->size + size + 1);
+        room = room ? text->data + draft->data_at : NULL;
+    }
+    if (room)
+        room[size] = '\0';
+    draft->size = size;
+    builder->bytes += size;
+    return room;
+}
+
+static shf_draft *find_draft(const shf_builder *builder, const char *name) {
+    for (size_t i = 0; i < builder->count; i++)
+        if (strcmp(name_of(builder, &builder->drafts[i]), name) == 0)
+            return &builder->drafts[i];
+    return NULL;
+}
+
+static shf_status missing_field(const shf_builder *builder, size_t position, shf_error *err) {
+    const shf_selector *selector = builder->selector;
+    shf_buf wanted = {0}, present = {0};
+    for (size_t i = 0; i < selector->names.count; i++)
+        if (selector->positions[i] == position)
+            shf_buf_printf(&wanted, "%s%s", wanted.size ? ";" : "", selector->names.items[i]);
+    for (size_t i = 0; i < builder->count && i <= LISTED_FIELDS; i++)
+        shf_buf_printf(&present, "%s%s", i ? ", " : "",
+                       i < LISTED_FIELDS ? name_of(builder, &builder->drafts[i]) : "...");
+    shf_quote a, b;
+    shf_error_set(err, SHF_ERR_FIELD,
+                  "this sample has no field '%s', only: %s; change `fields`, or set `on-error` to "
+                  "pass over such samples",
+                  shf_quoted(&a, shf_buf_text(&wanted)), shf_quoted(&b, shf_buf_text(&present)));
+    shf_buf_free(&wanted);
+    shf_buf_free(&present);
+    return SHF_ERR_FIELD;
+}
+
+static void move_field(shf_sample *sample, const char *tail, shf_draft *draft) {
+    const void *data = draft->block ? draft->block : tail + draft->data_at;
+    sample->slots[sample->count++] =
+        (shf_slot){{tail + draft->name_at, data, draft->size}, draft->block};
+    sample->has_blocks |= draft->block != NULL;
+    sample->bytes += draft->size;
+    sample->cost += shf_field_cost(draft->name_length, draft->size);
+    draft->block = NULL;
+}
+
+shf_status shf_builder_finish(shf_builder *builder, shf_sample **out, shf_error *err) {
+    const shf_selector *selector = builder->selector;
+    size_t count = selector->field_count ? selector->field_count : builder->count;
+    char *tail;
+    shf_sample *sample = shf_sample_create(builder->cache, count, builder->text.size, &tail);
+    if (!sample)
+        return shf_error_nomem(err);
+    sample->key = memcpy(tail, builder->text.data, builder->text.size);
+    sample->cost = SHF_SAMPLE_COST + builder->key_length;
+    for (size_t i = 0; !selector->field_count && i < count; i++)
+        move_field(sample, tail, &builder->drafts[i]);
+    /* Of a field's alternatives, the first that is present wins. */
+    for (size_t i = 0; i < selector->names.count; i++) {
+        shf_draft *draft = selector->positions[i] == sample->count
+                               ? find_draft(builder, selector->names.items[i])
+                               : NULL;
+        if (draft)
+            move_field(sample, tail, draft);
+    }
+    if (sample->count < count) {
+        size_t position = sample->count;
+        shf_sample_free(sample);
+        return missing_field(builder, position, err);
+    }
+    *out = sample;
+    return SHF_OK;
+}

@@ -1,0 +1,44 @@
+/* Collects one sample's fields, and then makes the sample in one piece. */
+#ifndef SHF_TAR_BUILDER_H
+#define SHF_TAR_BUILDER_H
+
+#include "tar/sample.h"
+#include "tar/select.h"
+
+/* A field that has been seen, whether or not its payload is wanted. */
+typedef struct shf_draft {
+    size_t name_at, name_length, data_at; /* in the builder's text */
+    uint64_t size, name_hash;
+    void *block; /* the payload, if it is large */
+} shf_draft;
+
+/* Zeroed and given a selector and a cache, it is ready. */
+typedef struct shf_builder {
+    const shf_selector *selector;
+    shf_pool_cache *cache;
+    shf_buf text; /* the key, then names and small payloads, laid out as in the sample */
+    size_t key_length;
+    shf_draft *drafts;
+    size_t count, capacity;
+    uint64_t bytes;
+    uint32_t *table; /* finds duplicates among many fields: indexes of drafts, plus one */
+    size_t table_size;
+} shf_builder;
+
+void shf_builder_free(shf_builder *builder);
+
+/* Drops whatever it held, and starts a sample. */
+shf_status shf_builder_begin(shf_builder *builder, const char *key, size_t length, shf_error *err);
+
+/* Adds a field, named `name` in lower case, and points `*out` at that name until the next call. A
+ * name that the sample already has is SHF_ERR_FORMAT. */
+shf_status shf_builder_add(shf_builder *builder, const char **out, const char *name, size_t length,
+                           shf_error *err);
+
+/* Room for the payload of the field that was just added, or NULL. */
+void *shf_builder_payload(shf_builder *builder, size_t size);
+
+/* Applies `fields`, whose absence is SHF_ERR_FIELD. The caller fills in where it came from. */
+shf_status shf_builder_finish(shf_builder *builder, shf_sample **out, shf_error *err);
+
+#endif

@@ -1,0 +1,252 @@
+/* Groups neighbouring members with one key into a sample. A sample is handed over only once a
+ * different key or an end marker proves that it is whole. */
+#include "tar/group.h"
+
+#include "tar/names.h"
+
+#include <inttypes.h>
+
+enum { HOLDS_AT_ONCE = 1 << 20 };
+
+void shf_grouper_init(shf_grouper *grouper, shf_shard *shard, shf_io *io,
+                      const shf_selector *selector, shf_pool_cache *cache) {
+    *grouper = (shf_grouper){.shard = shard, .io = io};
+    grouper->builder.selector = selector;
+    grouper->builder.cache = cache;
+}
+
+void shf_grouper_close(shf_grouper *grouper) {
+    shf_archive_close(grouper->archive);
+    shf_links_free(grouper->links);
+    shf_builder_free(&grouper->builder);
+    shf_keyset_free(&grouper->keys);
+    shf_select_scratch_free(&grouper->scratch);
+    if (grouper->spare_holds)
+        shf_shard_drop(grouper->shard, grouper->spare_holds);
+    *grouper = (shf_grouper){0};
+}
+
+/* Gives an error the place of the archive's member, and notes its cost. */
+static shf_status fail_member(shf_grouper *self, shf_loss loss, shf_error *err) {
+    const shf_archive *archive = self->archive;
+    self->loss = loss;
+    if (loss == SHF_LOSS_SAMPLE)
+        self->state = SHF_PASSING;
+    shf_error_place(err, shf_shard_url(self->shard), (int64_t)archive->fault_offset,
+                    archive->member.name);
+    return err->status;
+}
+
+static shf_status open_any_mirror(shf_grouper *self, shf_error *err) {
+    shf_shard *shard = self->shard;
+    shf_status status = SHF_OK;
+    shf_error later;
+    for (shard->mirror = 0; shard->mirror < shard->urls.count; shard->mirror++) {
+        shf_error *own = shard->mirror ? &later : err;
+        status = shf_archive_open(&self->archive, self->io, shf_shard_location(shard), own);
+        if (!status)
+            return SHF_OK;
+        bool opened = status == SHF_ERR_FORMAT || status == SHF_ERR_TRUNCATED;
+        shf_error_place(own, shf_shard_url(shard), opened ? 0 : -1, NULL);
+        if (status == SHF_ERR_CANCELLED || status == SHF_ERR_NOMEM) {
+            shf_error_copy(err, own);
+            break;
+        }
+        if (shard->mirror)
+            shf_error_append(err, ". Its mirror failed too: %s", later.message);
+    }
+    shard->mirror = 0;
+    self->loss = SHF_LOSS_SHARD;
+    return err->status;
+}
+
+/* Decides whether the archive's member belongs to a sample. SHF_SKIP if it does not. */
+static shf_status classify(shf_grouper *self, shf_error *err) {
+    const shf_member *member = &self->archive->member;
+    const shf_selector *selector = self->builder.selector;
+    self->name = member->name;
+    self->name_length = member->name_length;
+    shf_name_kind kind = shf_name_split(&self->key_length, self->name, self->name_length);
+    if (SHF_UNLIKELY(selector->rule_count) && kind != SHF_NAME_HIDDEN &&
+        !shf_name_is_meta(self->name)) {
+        shf_status status =
+            shf_selector_apply(selector, &self->scratch, &self->name, &self->name_length, err);
+        if (shf_failed(status))
+            return status;
+        kind = status ? SHF_NAME_OTHER
+                      : shf_name_split(&self->key_length, self->name, self->name_length);
+    }
+    if (kind == SHF_NAME_FIELD)
+        return SHF_OK;
+    self->any_files = true;
+    self->hidden_members += kind == SHF_NAME_HIDDEN;
+    self->other_members += kind == SHF_NAME_OTHER;
+    return SHF_SKIP;
+}
+
+/* Moves to the next member that belongs to a sample, or to a boundary. */
+static shf_status advance(shf_grouper *self, shf_error *err) {
+    shf_archive *archive = self->archive;
+    shf_status status;
+    do {
+        status = archive->ops->next(archive, err);
+        if (!status && archive->member.kind != SHF_MEMBER_BOUNDARY)
+            status = archive->member.kind == SHF_MEMBER_OTHER ? SHF_SKIP : classify(self, err);
+    } while (status == SHF_SKIP);
+    self->pending = !status;
+    return shf_failed(status) ? fail_member(self, SHF_LOSS_SHARD, err) : status;
+}
+
+static shf_status finish_sample(shf_grouper *self, shf_sample **out, shf_error *err) {
+    shf_status status = shf_builder_finish(&self->builder, out, err);
+    self->state = SHF_PASSING;
+    if (status) {
+        self->loss = SHF_LOSS_SAMPLE;
+        shf_error_place(err, shf_shard_url(self->shard), (int64_t)self->offset,
+                        self->builder.text.data);
+        return status;
+    }
+    if (!self->spare_holds)
+        shf_shard_hold(self->shard, self->spare_holds = HOLDS_AT_ONCE);
+    self->spare_holds--;
+    shf_sample *sample = *out;
+    sample->shard = self->shard;
+    sample->ordinal = self->ordinal - 1;
+    sample->offset = self->offset;
+    sample->pass = self->shard->pass;
+    return SHF_OK;
+}
+
+/* `order` compares the new key with the last, shorter keys first so that 9 comes before 10. */
+static shf_status begin_sample(shf_grouper *self, int order, shf_error *err) {
+    const shf_shard *shard = self->shard;
+    bool ours = shard->stride == 1 || self->ordinal % shard->stride == shard->phase;
+    self->state = ours ? SHF_BUILDING : SHF_PASSING;
+    self->offset = self->archive->member.offset;
+    self->ordinal++;
+    shf_key_news news = self->warned
+                            ? SHF_KEY_NEW
+                            : shf_keyset_add(&self->keys, self->name, self->key_length, order > 0);
+    shf_status status = news == SHF_KEY_NOMEM
+                            ? shf_error_nomem(err)
+                            : shf_builder_begin(&self->builder, self->name, self->key_length, err);
+    if (status)
+        return fail_member(self, SHF_LOSS_SHARD, err);
+    if (news == SHF_KEY_NEW)
+        return SHF_OK;
+    shf_quote key;
+    self->warned = true;
+    shf_error_set(err, SHF_ERR_FORMAT,
+                  "the key '%s' came back after other keys, so its members are separate samples; "
+                  "repack the shard sorted (tar --sort=name)",
+                  shf_quoted(&key, self->builder.text.data));
+    return fail_member(self, SHF_LOSS_NONE, err);
+}
+
+static shf_status find_link(shf_grouper *self, uint64_t *size, shf_error *err) {
+    const shf_member *member = &self->archive->member;
+    shf_quote target;
+    if (!self->archive->rereadable)
+        return shf_fail(err, SHF_ERR_UNSUPPORTED,
+                        "this is a link to '%s', and a pipe cannot be read again to find it; read "
+                        "the shard as a file, or pack it with tar --dereference --hard-dereference",
+                        shf_quoted(&target, member->target));
+    if (!self->links && !(self->links = shf_links_new(self->io, shf_shard_location(self->shard))))
+        return shf_error_nomem(err);
+    return shf_links_find(self->links, member, size, err);
+}
+
+static shf_status check_size(const shf_grouper *self, uint64_t size, shf_error *err) {
+    const shf_config *config = self->io->config;
+    if (size > config->max_member_size)
+        return shf_fail(err, SHF_ERR_LIMIT,
+                        "its size, %" PRIu64 " bytes, is above the limit of %" PRIu64
+                        "; if that size is right, raise `max-member-size`",
+                        size, config->max_member_size);
+    if (self->builder.bytes + size > config->max_sample_size)
+        return shf_fail(err, SHF_ERR_LIMIT,
+                        "it takes the sample above the limit of %" PRIu64
+                        " bytes; raise `max-sample-size`",
+                        config->max_sample_size);
+    return SHF_OK;
+}
+
+static shf_status take_payload(shf_grouper *self, shf_error *err) {
+    shf_archive *archive = self->archive;
+    bool is_link = archive->member.kind != SHF_MEMBER_FILE;
+    uint64_t size = archive->member.size;
+    if ((is_link && find_link(self, &size, err)) || check_size(self, size, err))
+        return fail_member(self, SHF_LOSS_SAMPLE, err);
+    if (SHF_UNLIKELY(archive->cut_short))
+        return SHF_OK; /* allocate nothing: the move to the next member will report it */
+    void *room = shf_builder_payload(&self->builder, size);
+    shf_status status = !room     ? shf_error_nomem(err)
+                        : is_link ? shf_links_read(self->links, room, err)
+                                  : archive->ops->read(archive, room, err);
+    return status ? fail_member(self, is_link ? SHF_LOSS_SAMPLE : SHF_LOSS_SHARD, err) : SHF_OK;
+}
+
+static shf_status take_member(shf_grouper *self, shf_error *err) {
+    shf_builder *builder = &self->builder;
+    const char *field;
+    self->pending = false;
+    if (self->state == SHF_PASSING)
+        return SHF_OK;
+    if (SHF_UNLIKELY(builder->count == self->io->config->max_fields)) {
+        shf_error_set(err, SHF_ERR_LIMIT,
+                      "this sample has over %zu fields; if its members should not share a key, "
+                      "take the dots out of their names, or else raise `max-fields`",
+                      builder->count);
+        return fail_member(self, SHF_LOSS_SAMPLE, err);
+    }
+    if (shf_builder_add(builder, &field, self->name + self->key_length + 1,
+                        self->name_length - self->key_length - 1, err))
+        return fail_member(self, SHF_LOSS_SAMPLE, err);
+    if (builder->selector->field_count && !shf_selector_wants(builder->selector, field))
+        return SHF_OK;
+    return take_payload(self, err);
+}
+
+static int compare_key(const shf_grouper *self) {
+    const shf_builder *builder = &self->builder;
+    if (self->state == SHF_NO_SAMPLE || self->archive->member.kind == SHF_MEMBER_BOUNDARY)
+        return 1;
+    if (self->key_length != builder->key_length)
+        return self->key_length > builder->key_length ? 1 : -1;
+    return memcmp(self->name, builder->text.data, self->key_length);
+}
+
+/* A shard that has files but gives nothing is most likely not what the user meant. */
+static shf_status warn_of_no_samples(shf_grouper *self, shf_error *err) {
+    self->warned = true;
+    self->loss = SHF_LOSS_NONE;
+    shf_error_set(err, SHF_ERR_EMPTY,
+                  "it has files, but none is part of a sample; names must be like KEY.EXTENSION");
+    shf_error_place(err, shf_shard_url(self->shard), -1, NULL);
+    return SHF_ERR_EMPTY;
+}
+
+shf_status shf_grouper_next(shf_grouper *self, shf_sample **out, shf_error *err) {
+    shf_status status = self->archive ? SHF_OK : open_any_mirror(self, err);
+    while (!status) {
+        status = self->pending ? SHF_OK : advance(self, err);
+        if (status)
+            break;
+        int order = compare_key(self);
+        if (order && self->state == SHF_BUILDING)
+            return finish_sample(self, out, err);
+        if (self->archive->member.kind == SHF_MEMBER_BOUNDARY) {
+            self->state = SHF_NO_SAMPLE;
+            self->pending = false;
+            shf_keyset_free(&self->keys);
+            continue;
+        }
+        status = order ? begin_sample(self, order, err) : SHF_OK;
+        if (!status)
+            status = take_member(self, err);
+    }
+    if (status == SHF_END && self->any_files && !self->ordinal && !self->warned &&
+        !self->builder.selector->rule_count)
+        return warn_of_no_samples(self, err);
+    return status;
+}

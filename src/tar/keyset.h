@@ -1,0 +1,28 @@
+/* Notices when a key comes back in a shard. Zeroed, it is empty and ready.
+ *
+ * It remembers hashes of the first SHF_KEYS_REMEMBERED keys, which bounds its memory and still
+ * catches a shard of any size that is sorted by extension. */
+#ifndef SHF_TAR_KEYSET_H
+#define SHF_TAR_KEYSET_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { SHF_KEYS_REMEMBERED = 1 << 17 };
+
+typedef struct shf_keyset {
+    uint64_t *hashes;
+    size_t count, capacity;
+    bool is_table; /* until then, `hashes` is a plain list */
+} shf_keyset;
+
+typedef enum shf_key_news { SHF_KEY_NEW, SHF_KEY_SEEN, SHF_KEY_NOMEM } shf_key_news;
+
+/* `ascending` says that the key sorts after the one before it. While all do, none can have come
+ * back, and no look-up is needed. */
+shf_key_news shf_keyset_add(shf_keyset *set, const char *key, size_t length, bool ascending);
+
+void shf_keyset_free(shf_keyset *set);
+
+#endif

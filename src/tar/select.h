@@ -1,0 +1,36 @@
+/* The options that choose and rename members: `fields`, `include`, `exclude` and `rename`. */
+#ifndef SHF_TAR_SELECT_H
+#define SHF_TAR_SELECT_H
+
+#include "base/config.h"
+
+/* Never changed once made, so threads can share it. */
+typedef struct shf_selector {
+    struct shf_path_rule *rules;
+    size_t rule_count;
+    shf_strings names;  /* every alternative of every field, in order */
+    size_t *positions;  /* for each of those, which field it is for */
+    size_t field_count; /* 0 keeps all fields */
+} shf_selector;
+
+/* Call shf_selector_destroy() even if this fails. */
+shf_status shf_selector_init(shf_selector *selector, const shf_config *config, shf_error *err);
+void shf_selector_destroy(shf_selector *selector);
+
+/* One thread's working space. Zeroed, it is ready. */
+typedef struct shf_select_scratch {
+    void *match;
+    shf_buf names[2];
+} shf_select_scratch;
+
+void shf_select_scratch_free(shf_select_scratch *scratch);
+
+/* Applies `rename`, which may point `*name` into the scratch, then `include` and `exclude`. Returns
+ * SHF_SKIP for a member that they leave out. */
+shf_status shf_selector_apply(const shf_selector *selector, shf_select_scratch *scratch,
+                              const char **name, size_t *length, shf_error *err);
+
+/* Whether `fields` is absent, or names this field. */
+bool shf_selector_wants(const shf_selector *selector, const char *field);
+
+#endif
