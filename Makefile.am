@@ -6,33 +6,39 @@ pkginclude_HEADERS = \
     include/shardfeed/common.h include/shardfeed/context.h include/shardfeed/error.h \
     include/shardfeed/iter.h include/shardfeed/loader.h include/shardfeed/options.h \
     include/shardfeed/sample.h include/shardfeed/shard.h include/shardfeed/shardfeed.h \
-    include/shardfeed/source.h include/shardfeed/stages.h include/shardfeed/text.h
+    include/shardfeed/source.h include/shardfeed/stages.h include/shardfeed/text.h \
+    include/shardfeed/writer.h
 
 lib_LTLIBRARIES = libshardfeed.la
 libshardfeed_la_SOURCES = \
     src/base/buf.c src/base/buf.h src/base/cancel.c src/base/cancel.h src/base/config.h \
-    src/base/context.c src/base/context.h src/base/error.c src/base/error.h src/base/iter.c \
-    src/base/iter.h src/base/option_table.c src/base/option_value.c src/base/options.c \
-    src/base/pool.c src/base/pool.h src/base/random.c src/base/random.h src/base/redact.c \
-    src/base/redact.h src/base/text.c src/base/text.h src/base/topology.c src/base/topology.h \
-    src/base/util.h src/base/version.c src/base/workers.c src/base/workers.h \
-    src/io/bridge.c src/io/bridge.h src/io/child.c src/io/child.h src/io/file.c src/io/filter.c \
-    src/io/filter.h src/io/gzip.c src/io/input.c src/io/input.h src/io/pipe.c src/io/stream.c \
+    src/base/context.c src/base/context.h src/base/error.c src/base/error.h src/base/fork.c \
+    src/base/fork.h src/base/iter.c src/base/iter.h src/base/option_table.c \
+    src/base/option_value.c src/base/options.c src/base/pool.c src/base/pool.h src/base/random.c \
+    src/base/random.h src/base/redact.c src/base/redact.h src/base/text.c src/base/text.h \
+    src/base/topology.c src/base/topology.h src/base/util.h src/base/version.c \
+    src/base/workers.c src/base/workers.h src/base/yaml.c src/base/yaml.h \
+    src/io/bridge.c src/io/bridge.h src/io/child.c src/io/child.h src/io/file.c \
+    src/io/file_sink.c src/io/filter.c src/io/filter.h src/io/gzip.c src/io/input.c \
+    src/io/input.h src/io/local.c src/io/local.h src/io/pipe.c src/io/sink.h src/io/stream.c \
     src/io/stream.h src/io/unpack.c src/io/url.c src/io/url.h \
-    src/shards/braces.c src/shards/braces.h src/shards/deal.c src/shards/deal.h \
-    src/shards/glob.c src/shards/glob.h src/shards/list.c src/shards/shard.c src/shards/shard.h \
-    src/shards/source.c src/shards/source.h src/shards/split.c src/shards/urls.c \
-    src/shards/urls.h src/shards/variables.c src/shards/variables.h \
+    src/shards/braces.c src/shards/braces.h src/shards/claim.c src/shards/claim.h \
+    src/shards/deal.c src/shards/deal.h src/shards/glob.c src/shards/glob.h src/shards/list.c \
+    src/shards/resample.c src/shards/shard.c src/shards/shard.h src/shards/source.c \
+    src/shards/source.h src/shards/spec.c src/shards/spec.h src/shards/spec_parse.c \
+    src/shards/split.c src/shards/urls.c src/shards/urls.h src/shards/variables.c \
+    src/shards/variables.h src/shards/waiting.c src/shards/waiting.h src/shards/watch.c \
+    src/shards/watch.h \
     src/tar/builder.c src/tar/builder.h src/tar/container.c src/tar/group.c src/tar/group.h \
     src/tar/header.c src/tar/header.h src/tar/keyset.c src/tar/keyset.h src/tar/links.c \
-    src/tar/links.h src/tar/member.h src/tar/names.h src/tar/pax.c src/tar/pax.h \
-    src/tar/sample.c src/tar/sample.h src/tar/select.c src/tar/select.h src/tar/sparse.c \
-    src/tar/sparse.h src/tar/walk.c src/tar/zip.c \
+    src/tar/links.h src/tar/member.h src/tar/names.h src/tar/pack.c src/tar/pack.h src/tar/pax.c \
+    src/tar/pax.h src/tar/sample.c src/tar/sample.h src/tar/select.c src/tar/select.h \
+    src/tar/sparse.c src/tar/sparse.h src/tar/walk.c src/tar/writer.c src/tar/zip.c \
     src/pipeline/batch.c src/pipeline/batch.h src/pipeline/drought.c src/pipeline/drought.h \
     src/pipeline/filter.c src/pipeline/lane.c src/pipeline/lane.h src/pipeline/limit.c \
-    src/pipeline/loader.c src/pipeline/map.c src/pipeline/open.c src/pipeline/quota.c \
-    src/pipeline/quota.h src/pipeline/read.c src/pipeline/read.h src/pipeline/repeat.c \
-    src/pipeline/shuffle.c src/pipeline/stage.c
+    src/pipeline/loader.c src/pipeline/map.c src/pipeline/mix.c src/pipeline/open.c \
+    src/pipeline/quota.c src/pipeline/quota.h src/pipeline/read.c src/pipeline/read.h \
+    src/pipeline/repeat.c src/pipeline/shuffle.c src/pipeline/stage.c
 libshardfeed_la_CFLAGS = $(AM_CFLAGS) -fno-semantic-interposition
 libshardfeed_la_LIBADD = $(DEPS_LIBS)
 libshardfeed_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -no-undefined

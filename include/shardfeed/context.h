@@ -45,6 +45,7 @@ typedef enum shf_counter {
     SHF_COUNT_FILTERED,        /* samples that a filter or a map left out */
     SHF_COUNT_DROPPED,         /* samples of a last, short batch under `uneven=drop` */
     SHF_COUNT_PADDING,         /* samples added under `uneven=pad` */
+    SHF_COUNT_REPEATED,        /* samples given again to keep the shares of a mix */
     SHF_COUNT_HIDDEN_MEMBERS,  /* such as .DS_Store and ._a.jpg */
     SHF_COUNT_OTHER_MEMBERS,   /* files with no field name, and those excluded */
     SHF_COUNT_WARNINGS,

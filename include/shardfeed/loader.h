@@ -2,6 +2,8 @@
  *
  *     source -> deal -> read -> filter -> shuffle -> map -> epoch-size -> limit -> batch
  *
+ * A spec with weights has a chain up to the map for each dataset, and then a mix.
+ *
  * A loader is used by one thread at a time, except for shf_loader_cancel() and the counters. */
 #ifndef SHARDFEED_LOADER_H
 #define SHARDFEED_LOADER_H

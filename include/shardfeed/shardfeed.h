@@ -3,6 +3,7 @@
 #define SHARDFEED_H
 
 #include <shardfeed/context.h>
+#include <shardfeed/writer.h>
 #include <shardfeed/error.h>
 #include <shardfeed/iter.h>
 #include <shardfeed/loader.h>

@@ -41,4 +41,24 @@ typedef shf_status (*shf_pass_fn)(shf_iter **out, uint64_t pass, void *user, shf
 SHF_API shf_status shf_iter_repeat(shf_iter **out, shf_pass_fn make, void *user, uint64_t passes,
                                    shf_error *err);
 
+/* What a mix does when one of its inputs runs out. */
+typedef enum shf_exhausted {
+    SHF_EXHAUSTED_STOP,     /* end */
+    SHF_EXHAUSTED_CONTINUE, /* go on with the rest */
+
+    /* For inputs of samples that repeat, through shf_iter_repeat() or the `repeat` option: end once
+     * each has been through a whole pass. */
+    SHF_EXHAUSTED_REPEAT
+} shf_exhausted;
+
+/* Mixes inputs of one kind and one context, in a seeded order. At every point, each input's count
+ * is close to its share of the weights: within 1 + `count` times that share. On success the mix
+ * owns the inputs. */
+SHF_API shf_status shf_iter_mix(shf_iter **out, shf_iter *const *inputs, const double *weights,
+                                size_t count, shf_exhausted rule, uint64_t epoch, shf_error *err);
+
+/* Takes one item from each input in turn. */
+SHF_API shf_status shf_iter_round_robin(shf_iter **out, shf_iter *const *inputs, size_t count,
+                                        shf_exhausted rule, shf_error *err);
+
 #endif

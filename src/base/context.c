@@ -10,16 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static unsigned forks;
-
-static void note_fork(void) {
-    forks++;
-}
-
-static void watch_forks(void) {
-    pthread_atfork(NULL, NULL, note_fork);
-}
-
 static uint32_t choose_threads(const shf_config *config) {
     if (config->threads != SHF_WORD)
         return (uint32_t)config->threads;
@@ -47,14 +37,12 @@ static shf_status choose_seed(shf_context *context, shf_error *err) {
 }
 
 shf_status shf_context_new(shf_context **out, const shf_options *options, shf_error *err) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
     shf_context *context = calloc(1, sizeof *context);
     *out = NULL;
     if (!context)
         return shf_error_nomem(err);
     atomic_init(&context->holds, 1);
-    context->birth = forks;
+    context->birth = shf_birth();
     shf_status status = shf_cancel_init(&context->cancel, NULL, err);
     if (!status)
         status = shf_options_copy(&context->options, options, err);
@@ -88,10 +76,6 @@ void shf_context_free(shf_context *context) {
     shf_cancel_destroy(&context->cancel);
     shf_options_free(context->options);
     free(context);
-}
-
-bool shf_context_inherited(const shf_context *context) {
-    return context->birth != forks;
 }
 
 shf_status shf_context_check(const shf_context *context, shf_error *err) {
@@ -128,7 +112,7 @@ uint64_t shf_context_counter(const shf_context *context, shf_counter counter) {
 const char *shf_counter_name(shf_counter counter) {
     static const char *const names[SHF_COUNTERS] = {
         "samples",         "bytes",          "batches",  "shards",    "bytes_read",
-        "skipped_samples", "skipped_shards", "filtered", "dropped",   "padding",
+        "skipped_samples", "skipped_shards", "filtered", "dropped",   "padding", "repeated",
         "hidden_members",  "other_members",  "warnings", "waited_ns", "read_ns",
         "inflate_ns",      "walk_ns",        "map_ns",
     };

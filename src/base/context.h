@@ -4,6 +4,7 @@
 
 #include "base/cancel.h"
 #include "base/config.h"
+#include "base/fork.h"
 #include "base/pool.h"
 #include "base/random.h"
 #include "base/topology.h"
@@ -18,7 +19,7 @@ struct shf_context {
     shf_topology topology;
     uint64_t seed;
     uint32_t threads;
-    unsigned birth; /* tells a forked child that the threads are not its own */
+    unsigned birth;
     shf_pool *pool;
     shf_cancel cancel;
     char own_cache_line[64];
@@ -32,13 +33,16 @@ struct shf_context {
     shf_error first_unreported;
     unsigned depth; /* of nested public calls for an item */
     bool stdin_taken;
+
+    /* Some stage may hold a sample long after its neighbours, so they must not share memory. */
+    bool scatters;
 };
 
 shf_context *shf_context_hold(shf_context *context);
 
-/* True in a child that inherited this context through fork(). It has none of the threads, and their
- * locks may be held, so it must neither use nor free anything. */
-bool shf_context_inherited(const shf_context *context);
+static inline bool shf_context_inherited(const shf_context *context) {
+    return shf_inherited(context->birth);
+}
 
 /* Cancellation, or use after fork(). */
 shf_status shf_context_check(const shf_context *context, shf_error *err);

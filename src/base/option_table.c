@@ -96,6 +96,17 @@ const shf_option_row shf_option_rows[] = {
     ROW(SECONDS, settle, 0, HUGE, "settle", "directory", "SECONDS", "5",
         "How long an incomplete file must stay unchanged to count as damaged, not unfinished."),
 
+    ROW(COUNT, max_count, 1, ANY, "max-count", "writing", "N|none", "100000",
+        "The most samples in a shard."),
+    ROW(BYTES, max_size, 1, HUGE, "max-size", "writing", "BYTES|none", "1G",
+        "The largest shard, before compression. A larger sample gets a shard to itself."),
+    ROW(COUNT, max_waiting, 1, ANY, "max-waiting", "writing", "N|none", "none",
+        "Wait to publish a shard while this many are unclaimed in its directory."),
+    ROW(COUNT, first_shard, 0, HUGE, "first-shard", "writing", "N", "0",
+        "The number of the first shard."),
+    PLAIN(SWITCH, overwrite, "overwrite", "writing", NULL, "false",
+          "Replace a shard that exists."),
+
     ROW(BYTES, max_name_length, 1, 16 * SHF_MIB, "max-name-length", "limits", "BYTES", "64K",
         "The longest path of a member."),
     ROW(BYTES, max_member_size, 0, HUGE, "max-member-size", "limits", "BYTES", "4G",

@@ -12,8 +12,7 @@ typedef enum shf_purpose {
     SHF_FOR_RESAMPLING = 2,
     SHF_FOR_SHUFFLE = 3,
     SHF_FOR_PICKS = 4,
-    SHF_FOR_MIXING = 5,
-    SHF_FOR_CLAIMS = 6
+    SHF_FOR_MIXING = 5
 } shf_purpose;
 
 /* SplitMix64's output function. */

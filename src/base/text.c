@@ -55,15 +55,8 @@ static void add_code(shf_buf *buf, uint32_t code) {
 }
 
 void shf_buf_add_lower(shf_buf *buf, const char *text, size_t length) {
-    char *room = shf_buf_extend(buf, length);
-    size_t at = 0;
-    for (; room && at < length && (uint8_t)text[at] < 0x80; at++)
-        room[at] = (char)(text[at] >= 'A' && text[at] <= 'Z' ? text[at] + 32 : text[at]);
-    if (!room || at == length)
-        return;
-    shf_buf_cut(buf, buf->size - (length - at));
     locale_t locale = shf_utf8_locale();
-    while (at < length) {
+    for (size_t at = 0; at < length;) {
         uint32_t code;
         size_t step = decode(&code, text + at, length - at);
         if (!step)

@@ -6,7 +6,7 @@
 enum { WIDTH = 96, HELP_COLUMN = 30 };
 
 static const char source_help[] =
-    "SOURCE is one or more URL patterns, or a directory of shards:\n"
+    "SOURCE is one or more URL patterns, a spec (.yaml, .yml), or a directory of shards:\n"
     "  'train-{000..099}.tar'   'data/*.tgz'   'a.tar::b.tar'   '${DATA}/x.tar'\n"
     "  'pipe:curl -sfL https://example.org/{0..9}.tar'   - (standard input)\n";
 
@@ -41,6 +41,8 @@ void cli_help_options(void) {
     const shf_option_info *info;
     puts("Options, with their defaults. A switch is turned off with --no-NAME.");
     for (size_t i = 0; (info = shf_option_at(i)); i++) {
+        if (strcmp(info->group, "writing") == 0) /* no command writes shards */
+            continue;
         if (strcmp(group, info->group) != 0)
             printf("\n%s:\n", info->group);
         group = info->group;

@@ -10,64 +10,104 @@ enum {
     ALIGNMENT = 64,
 
     /* The buffer stays in the processor's second-level cache between the read and the parse. */
-    WINDOW_MOST = 128 << 10,
+    WINDOW_MOST = 248 << 10,
 
     /* Enough for the headers and small members between two large ones. */
     WINDOW_LEAST = 4608,
+    PLAIN_BLOCK = WINDOW_MOST + WINDOW_LEAST,
 
     /* From here, one more system call costs less than copying or reading needless bytes. */
-    BYPASS_FROM = 12 << 10
+    BYPASS_FROM = 12 << 10,
+
+    /* A system call for each member costs a third as much again as copying a typical photograph. A
+     * block that is lent takes many in one call. */
+    LENT_BLOCK = SHF_HUGE_PAGE,
+    LENT_MOST = LENT_BLOCK / 4,
+
+    /* Each byte that could be lent earns a third of a byte of credit, and any other costs one. */
+    CREDIT_NEEDED = 96 << 10,
+    CREDIT_MOST = 1 << 20
 };
 
 void shf_input_init(shf_input *input, shf_stream *stream) {
-    *input = (shf_input){.stream = stream, .window = WINDOW_LEAST};
+    *input = (shf_input){.stream = stream, .window = WINDOW_LEAST, .credit = CREDIT_NEEDED - 1};
 }
 
 void shf_input_close(shf_input *input) {
     shf_stream_close(input->stream);
-    free(input->buffer);
+    shf_block_free(input->buffer);
     *input = (shf_input){0};
 }
 
-/* Moves the unconsumed bytes to the front of a buffer that has room for `size` and a window. They
- * keep their alignment in the stream, which makes the system's copies faster. */
-static shf_status rebase(shf_input *input, size_t size, shf_error *err) {
+/* Moves the unconsumed bytes to the front of a buffer of at least `capacity` bytes. They keep their
+ * alignment in the stream, which makes the system's copies faster. */
+static shf_status rebase(shf_input *input, size_t capacity, shf_error *err) {
     size_t kept = shf_input_available(input), at = shf_input_position(input) % ALIGNMENT;
-    size_t needed = shf_round_up(shf_max(size, 4096) + WINDOW_MOST + ALIGNMENT, ALIGNMENT);
-    char *buffer = needed > input->capacity ? aligned_alloc(ALIGNMENT, needed) : input->buffer;
+    bool replace = input->lent || capacity > input->capacity;
+    char *buffer = replace ? shf_block_new(input->stream->io->cache, capacity) : input->buffer;
     if (!buffer)
         return shf_error_nomem(err);
     if (kept)
         memmove(buffer + at, shf_input_data(input), kept);
-    if (buffer != input->buffer) {
-        free(input->buffer);
+    if (replace) {
+        shf_block_free(input->buffer);
         input->buffer = buffer;
-        input->capacity = needed;
+        input->capacity = capacity;
+        input->lent = false;
     }
     input->at = at;
     input->end = at + kept;
     return SHF_OK;
 }
 
+static bool is_lending(const shf_input *input) {
+    return input->credit >= CREDIT_NEEDED &&
+           shf_input_position(input) < input->credited_to + input->credit;
+}
+
 shf_status shf_input_fill(shf_input *input, size_t size, shf_error *err) {
-    shf_status status = rebase(input, size, err);
-    if (!input->stream->seekable)
-        input->window = WINDOW_MOST;
+    const shf_stream *stream = input->stream;
+    bool lending = is_lending(input), large = lending && stream->size >= 2 * (uint64_t)LENT_BLOCK;
+    size_t window = lending ? LENT_BLOCK : stream->seekable ? input->window : WINDOW_MOST;
+    shf_status status =
+        rebase(input, shf_max(large ? LENT_BLOCK : PLAIN_BLOCK, size + ALIGNMENT), err);
     while (!status && !input->ended && shf_input_available(input) < size) {
-        size_t got, wanted = shf_max(size - shf_input_available(input), input->window);
-        status = shf_stream_read(input->stream, &(struct iovec){input->buffer + input->end, wanted},
-                                 1, &got, err);
+        size_t got, wanted = shf_max(size - shf_input_available(input), window);
+        struct iovec room = {input->buffer + input->end,
+                             shf_min(wanted, input->capacity - input->end)};
+        status = shf_stream_read(input->stream, &room, 1, &got, err);
         input->end += got;
         input->ended = !status && !got;
-        input->window = shf_min(2 * input->window, WINDOW_MOST);
     }
+    input->window = shf_min(2 * window, WINDOW_MOST);
     return status;
+}
+
+shf_status shf_input_lend(shf_input *input, size_t size, void **block, const char **data,
+                          shf_error *err) {
+    if (size > LENT_MOST || !input->stream->seekable)
+        return SHF_SKIP;
+    uint64_t position = shf_input_position(input), gap = position - input->credited_to;
+    uint64_t earned = input->credit + size / 3;
+    input->credit = earned > gap ? shf_min(earned - gap, CREDIT_MOST) : 0;
+    input->credited_to = position + size;
+    shf_status status = is_lending(input) ? shf_input_peek(input, size + 1, err) : SHF_SKIP;
+    /* A block that is mostly empty, as at the end of a shard, is not worth keeping alive. */
+    if (status || shf_input_available(input) <= size || input->end < input->capacity / 2)
+        return status ? status : SHF_SKIP;
+    input->buffer[input->at + size] = '\0';
+    input->lent = true;
+    shf_block_share(input->buffer);
+    *block = input->buffer;
+    *data = shf_input_data(input);
+    shf_input_consume(input, size);
+    return SHF_OK;
 }
 
 /* One read takes the rest of a large member into `out`, and the headers after it into the buffer. */
 static shf_status read_around(shf_input *input, char *out, size_t size, shf_error *err) {
     size_t at = (input->stream->position + size) % ALIGNMENT;
-    shf_status status = rebase(input, 0, err);
+    shf_status status = rebase(input, PLAIN_BLOCK, err);
     input->at = input->end = at;
     input->window = WINDOW_LEAST;
     while (!status && size) {

@@ -6,11 +6,15 @@
 
 typedef struct shf_input {
     shf_stream *stream; /* owned */
-    char *buffer;
+    char *buffer;       /* a block */
     size_t capacity;
     size_t at, end; /* the unconsumed bytes */
     size_t window;  /* how much the next refill asks for */
     bool ended;
+
+    bool lent;            /* others have views of the buffer, so it cannot be used again */
+    uint64_t credit;      /* high while most of the stream is worth lending */
+    uint64_t credited_to; /* the position up to which that has been worked out */
 } shf_input;
 
 /* Takes over `stream`. It allocates nothing yet. */
@@ -47,6 +51,12 @@ static inline shf_status shf_input_peek(shf_input *input, size_t size, shf_error
  * `out`, and a long skip seeks if it can. */
 shf_status shf_input_read(shf_input *input, void *out, size_t size, shf_error *err);
 shf_status shf_input_skip(shf_input *input, uint64_t size, shf_error *err);
+
+/* Like shf_input_read(), without the copy: `*data` is in `*block`, which the caller then frees. The
+ * byte after the data must be padding; it becomes a zero. SHF_SKIP, with nothing consumed, unless
+ * such data makes up most of the stream, since a view keeps its whole block alive. */
+shf_status shf_input_lend(shf_input *input, size_t size, void **block, const char **data,
+                          shf_error *err);
 
 /* For a seekable stream. */
 void shf_input_seek(shf_input *input, uint64_t position);

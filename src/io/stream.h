@@ -4,6 +4,7 @@
 
 #include "base/cancel.h"
 #include "base/config.h"
+#include "base/pool.h"
 
 #include <sys/uio.h>
 
@@ -13,6 +14,7 @@
 typedef struct shf_io {
     const shf_config *config;
     const shf_cancel *cancel;
+    shf_pool_cache *cache; /* for buffers; may be NULL */
 
     /* Called before a wait that may be long, so that finished work need not wait. May be NULL. */
     void (*before_wait)(struct shf_io *io);

@@ -10,18 +10,15 @@ shf_status shf_barren_error(shf_error *err) {
 }
 
 shf_status shf_barren_add(shf_barren *barren, const shf_shard *shard, bool empty, shf_error *err) {
-    if (!shard->universe)
-        return SHF_OK;
-    if (!barren->seen && !(barren->seen = calloc(shard->universe / 8 + 1, 1)))
-        return shf_error_nomem(err);
-    uint64_t index = shard->ordinal % shard->universe;
-    uint8_t *byte = &barren->seen[index / 8], bit = (uint8_t)(1U << index % 8);
-    if (empty && !(*byte & bit)) {
+    if (shard->universe && empty) {
+        if (!barren->seen && !(barren->seen = calloc(shard->universe / 8 + 1, 1)))
+            return shf_error_nomem(err);
+        uint8_t *byte = &barren->seen[shard->place / 8], bit = (uint8_t)(1U << shard->place % 8);
+        barren->distinct += !(*byte & bit);
         *byte |= bit;
-        barren->distinct++;
     }
     barren->in_a_row++;
-    bool hopeless = barren->distinct == shard->universe ||
+    bool hopeless = (shard->universe && barren->distinct == shard->universe) ||
                     (shard->patience && barren->in_a_row > shard->patience);
     return hopeless ? shf_barren_error(err) : SHF_OK;
 }

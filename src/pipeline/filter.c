@@ -32,6 +32,7 @@ shf_status shf_iter_filter(shf_iter **iter, shf_filter_fn keep, void *user, shf_
     filter *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
     if (!self)
         return shf_error_nomem(err);
+    self->base.context->scatters = true;
     self->keep = keep;
     self->user = user;
     return SHF_OK;

@@ -211,6 +211,7 @@ shf_status shf_iter_map(shf_iter **iter, shf_map_fn map, void *user, shf_error *
     mapper *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
     if (!self)
         return shf_error_nomem(err);
+    self->base.context->scatters = true;
     self->map = map;
     self->user = user;
     return SHF_OK;

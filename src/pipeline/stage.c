@@ -10,7 +10,7 @@ typedef struct adapter {
 static shf_status adapter_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
     adapter *self = (adapter *)base;
     /* A user's stage always waits, so looking ahead through it could wait for a new shard. */
-    if (base->arrivals && wait != SHF_WAIT_ALWAYS)
+    if (base->arrivals && wait < (base->type->kind == SHF_SHARDS ? SHF_WAIT_ALWAYS : SHF_WAIT_FOR_READS))
         return SHF_AGAIN;
     shf_status status = shf_cancel_check(&base->context->cancel, err);
     if (status)
@@ -45,6 +45,7 @@ static shf_status adapt(shf_iter **iter, shf_context *context, const shf_stage *
                             : shf_iter_wrap(iter, sizeof *self, &ops, types[stage->kind]);
     if (!self)
         return shf_error_nomem(err);
+    self->base.context->scatters |= stage->kind != SHF_SHARDS;
     self->stage = *stage;
     self->user = user;
     *iter = &self->base;

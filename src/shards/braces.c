@@ -262,8 +262,9 @@ void shf_braces_expand(shf_buf *out, const shf_braces *braces, uint64_t index) {
 }
 
 void shf_braces_quote(shf_buf *out, const char *text) {
+    bool is_command = shf_starts_with(out->size ? out->data : text, "pipe:");
     for (; *text; text++) {
-        if (strchr("{},\\", *text))
+        if (strchr(is_command ? "{}," : "{},\\", *text))
             shf_buf_add_char(out, '\\');
         shf_buf_add_char(out, *text);
     }

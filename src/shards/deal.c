@@ -5,10 +5,6 @@
 
 #include <inttypes.h>
 
-/* A reader that draws at random meets a given shard within 20 times as many draws as there are
- * shards, but for two chances in a billion. */
-enum { RANDOM_PATIENCE = 20 };
-
 typedef struct dealer {
     shf_iter base;
     shf_source *source;
@@ -53,12 +49,13 @@ static void label(const dealer *self, shf_shard *shard) {
         shard->phase = seat(self) / source->picks;
         shard->stride = self->readers / source->picks + (position < self->readers % source->picks);
     }
+    shard->place = shard->ordinal - source->first_ordinal;
     if (self->rules.endless || self->draws)
         shard->universe = source->count;
     if (self->rules.endless) {
         bool sees_all = self->readers == 1 && !self->draws && source->picks == source->count;
         uint64_t shares_of_shards = shf_max(source->count, self->draws ? 0 : self->readers);
-        shard->patience = shf_mul_capped(shares_of_shards, sees_all ? 3 : RANDOM_PATIENCE);
+        shard->patience = shf_mul_capped(shares_of_shards, sees_all ? 3 : SHF_RANDOM_PATIENCE);
     }
 }
 

@@ -31,7 +31,7 @@ static void list_clear(shf_source *self) {
 
 shf_status shf_list_open(shf_source **out, shf_context *context, const shf_strings *patterns,
                          shf_error *err) {
-    static const shf_source_ops ops = {list_shard, list_pick, NULL, list_clear};
+    static const shf_source_ops ops = {list_shard, list_pick, NULL, NULL, list_clear};
     list_source *list = shf_source_create(sizeof *list, &ops, context);
     if (!list)
         return shf_error_nomem(err);

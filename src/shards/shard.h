@@ -13,6 +13,10 @@ enum {
     SHF_SHARD_DAMAGED = 4
 };
 
+/* A reader that draws at random meets a given shard within 20 times as many draws as there are
+ * shards, but for two chances in a billion. */
+enum { SHF_RANDOM_PATIENCE = 20 };
+
 struct shf_shard {
     /* Each sample has a hold. The reader takes them in bulk, to keep off this cache line. */
     _Atomic uint64_t holds;
@@ -29,6 +33,7 @@ struct shf_shard {
     uint64_t pass;          /* shards of different passes are never mixed */
     uint64_t stride, phase; /* this reader takes the samples whose ordinal % stride is phase */
     uint64_t universe;      /* if the stream repeats or resamples: how many different shards */
+    uint64_t place;         /* and which of them this is */
     uint64_t patience;      /* if it is endless: so many shards with no sample mean there is none */
 
     /* Called once: when the last hold goes or, with `release_early`, when reading is over. */

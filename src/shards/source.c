@@ -35,6 +35,19 @@ uint64_t shf_source_count(const shf_source *source) {
     return source->count;
 }
 
+const shf_dataset_info *shf_source_dataset(const shf_source *source, size_t index) {
+    return index < source->dataset_count ? &source->datasets[index] : NULL;
+}
+
+shf_status shf_source_open_dataset(shf_source **out, shf_source *source, size_t index,
+                                   shf_error *err) {
+    *out = NULL;
+    if (index >= source->dataset_count)
+        return shf_fail(err, SHF_ERR_USAGE, "there is no dataset %zu: the source has %zu", index,
+                        source->dataset_count);
+    return source->ops->part(out, source, index, err);
+}
+
 shf_status shf_source_shard(shf_shard **out, const shf_source *source, uint64_t ordinal,
                             shf_error *err) {
     *out = NULL;

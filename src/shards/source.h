@@ -21,6 +21,9 @@ typedef struct shf_source_ops {
 
     shf_status (*watch)(shf_iter **out, shf_source *self, uint64_t epoch, shf_error *err);
 
+    /* For a spec: makes a source of one of its datasets. */
+    shf_status (*part)(shf_source **out, shf_source *self, size_t index, shf_error *err);
+
     /* Frees what the source holds, but not the source. */
     void (*clear)(shf_source *self);
 } shf_source_ops;
@@ -31,6 +34,10 @@ struct shf_source {
     atomic_uint holds;
     uint64_t first_ordinal, count; /* the ordinals that it can yield */
     uint64_t picks;                /* shards in a round */
+    const shf_dataset_info *datasets;
+    size_t dataset_count;
+    bool weighted;
+    shf_exhausted exhausted;
 };
 
 /* Allocates a zeroed source of `size` bytes. NULL when out of memory. */

@@ -66,13 +66,15 @@ static shf_status parse_pattern(shf_braces **out, const char *pattern, const shf
     return status;
 }
 
-bool shf_pattern_is_single(shf_buf *out, const char *pattern, const shf_config *config) {
+shf_status shf_pattern_single(bool *single, shf_buf *out, const char *pattern,
+                              const shf_config *config, shf_error *err) {
     shf_braces *braces;
-    bool single = !parse_pattern(&braces, pattern, config, NULL) && shf_braces_count(braces) == 1;
-    if (single)
+    shf_status status = parse_pattern(&braces, pattern, config, err);
+    *single = !status && shf_braces_count(braces) == 1;
+    if (*single)
         shf_braces_expand(out, braces, 0);
     shf_braces_free(braces);
-    return single;
+    return status ? status : shf_buf_check(out, err);
 }
 
 bool shf_url_is_directory(shf_buf *path, const char *url) {

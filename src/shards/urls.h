@@ -22,8 +22,9 @@ void shf_urls_get(shf_buf *out, const shf_urls *urls, uint64_t index);
 
 void shf_urls_free(shf_urls *urls);
 
-/* Adds what `pattern` expands to, if that is one URL. Returns whether it is. */
-bool shf_pattern_is_single(shf_buf *out, const char *pattern, const shf_config *config);
+/* Finds whether `pattern` expands to one URL, and if so adds it to `out`. */
+shf_status shf_pattern_single(bool *single, shf_buf *out, const char *pattern,
+                              const shf_config *config, shf_error *err);
 
 /* Adds the path of `url` if it is a local directory. Returns whether it is. */
 bool shf_url_is_directory(shf_buf *path, const char *url);

@@ -4,10 +4,10 @@
 #include "base/text.h"
 #include "base/util.h"
 
+#include <endian.h>
 #include <stdlib.h>
 
 enum {
-    OWN_BLOCK_FROM = 4096,
     PAYLOAD_ALIGNMENT = 16,
     FEW_FIELDS = 16, /* up to here, names are compared one by one */
     LISTED_FIELDS = 12
@@ -80,22 +80,47 @@ static shf_status check_name(shf_builder *builder, shf_error *err) {
     return enter(builder, count) ? SHF_OK : SHF_ERR_FORMAT;
 }
 
+/* A name of up to 7 bytes as a number, the first byte lowest. */
+static inline uint64_t pack(const char *name, size_t length) {
+    uint64_t word = 0;
+    while (length--)
+        word = word << 8 | (uint8_t)name[length];
+    return word;
+}
+
+/* Adds the name in lower case, and its zero byte. Returns its hash; a short name is its own. */
+static inline uint64_t add_name(shf_buf *text, const char *name, size_t length) {
+    const uint64_t ones = 0x0101010101010101U;
+    size_t start = text->size;
+    uint64_t word = length < 8 ? pack(name, length) : UINT64_MAX;
+    /* An upper-case letter has bit 6 and not bit 5; anything but ASCII has bit 7. */
+    bool plain = !((word | (word << 1 & ~(word << 2))) & 0x80 * ones);
+    if (plain && shf_buf_extend(text, 8)) {
+        uint64_t bytes = htole64(word);
+        memcpy(text->data + start, &bytes, 8);
+        text->size = start + length + 1;
+        return word;
+    }
+    shf_buf_add_lower(text, name, length);
+    length = text->size - start;
+    shf_buf_add_char(text, '\0');
+    name = shf_buf_text(text) + start;
+    return length < 8 ? pack(name, length) : shf_hash(name, length);
+}
+
 shf_status shf_builder_add(shf_builder *builder, const char **out, const char *name, size_t length,
                            shf_error *err) {
     shf_buf *text = &builder->text;
     size_t name_at = text->size;
-    shf_buf_add_lower(text, name, length);
-    shf_buf_add_char(text, '\0');
+    uint64_t hash = add_name(text, name, length);
     if (text->failed ||
         (builder->count == builder->capacity &&
          !shf_array_reserve(&builder->drafts, &builder->capacity, builder->count + 1,
                             sizeof(shf_draft))))
         return shf_error_nomem(err);
     shf_draft *draft = &builder->drafts[builder->count];
-    *draft = (shf_draft){.name_at = name_at, .name_length = text->size - name_at - 1};
+    *draft = (shf_draft){name_at, text->size - name_at - 1, .name_hash = hash};
     *out = name_of(builder, draft);
-    for (const char *at = *out; *at; at++)
-        draft->name_hash = (draft->name_hash ^ (uint8_t)*at) * 0x100000001B3U;
     shf_status status = check_name(builder, err);
     shf_quote quote;
     if (status == SHF_ERR_FORMAT)
@@ -107,21 +132,27 @@ shf_status shf_builder_add(shf_builder *builder, const char **out, const char *n
     return status;
 }
 
-void *shf_builder_payload(shf_builder *builder, size_t size) {
+void shf_builder_adopt(shf_builder *builder, void *block, const char *data, size_t size) {
     shf_draft *draft = &builder->drafts[builder->count - 1];
-    char *room;
-    if (size >= OWN_BLOCK_FROM) {
-        room = draft->block = shf_block_new(builder->cache, size + 1);
+    draft->block = block;
+    draft->data = data;
+    draft->size = size;
+    builder->bytes += size;
+}
+
+void *shf_builder_payload(shf_builder *builder, size_t size) {
+    shf_buf *text = &builder->text;
+    char *block = NULL, *room;
+    if (size >= SHF_LARGE_PAYLOAD) {
+        room = block = shf_block_new(builder->cache, size + 1);
     } else {
-        shf_buf *text = &builder->text;
-        draft->data_at = shf_round_up(text->size, PAYLOAD_ALIGNMENT);
-        room = shf_buf_extend(text, draft->data_at - text->size + size + 1);
-        room = room ? text->data + draft->data_at : NULL;
+        size_t at = shf_round_up(text->size, PAYLOAD_ALIGNMENT);
+        room = shf_buf_extend(text, at - text->size + size + 1) ? text->data + at : NULL;
+        builder->drafts[builder->count - 1].data_at = at;
     }
     if (room)
         room[size] = '\0';
-    draft->size = size;
-    builder->bytes += size;
+    shf_builder_adopt(builder, block, block, size);
     return room;
 }
 
@@ -151,8 +182,8 @@ static shf_status missing_field(const shf_builder *builder, size_t position, shf
     return SHF_ERR_FIELD;
 }
 
-static void move_field(shf_sample *sample, const char *tail, shf_draft *draft) {
-    const void *data = draft->block ? draft->block : tail + draft->data_at;
+static inline void move_field(shf_sample *sample, const char *tail, shf_draft *draft) {
+    const void *data = draft->block ? draft->data : tail + draft->data_at;
     sample->slots[sample->count++] =
         (shf_slot){{tail + draft->name_at, data, draft->size}, draft->block};
     sample->has_blocks |= draft->block != NULL;

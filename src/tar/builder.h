@@ -5,11 +5,15 @@
 #include "tar/sample.h"
 #include "tar/select.h"
 
+/* A smaller payload is copied into the sample itself. */
+enum { SHF_LARGE_PAYLOAD = 4096 };
+
 /* A field that has been seen, whether or not its payload is wanted. */
 typedef struct shf_draft {
     size_t name_at, name_length, data_at; /* in the builder's text */
     uint64_t size, name_hash;
-    void *block; /* the payload, if it is large */
+    void *block;      /* holds the payload, if it is large */
+    const char *data; /* in that block */
 } shf_draft;
 
 /* Zeroed and given a selector and a cache, it is ready. */
@@ -37,6 +41,9 @@ shf_status shf_builder_add(shf_builder *builder, const char **out, const char *n
 
 /* Room for the payload of the field that was just added, or NULL. */
 void *shf_builder_payload(shf_builder *builder, size_t size);
+
+/* Instead, takes over a block that holds the payload. */
+void shf_builder_adopt(shf_builder *builder, void *block, const char *data, size_t size);
 
 /* Applies `fields`, whose absence is SHF_ERR_FIELD. The caller fills in where it came from. */
 shf_status shf_builder_finish(shf_builder *builder, shf_sample **out, shf_error *err);

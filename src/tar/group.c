@@ -9,10 +9,10 @@
 enum { HOLDS_AT_ONCE = 1 << 20 };
 
 void shf_grouper_init(shf_grouper *grouper, shf_shard *shard, shf_io *io,
-                      const shf_selector *selector, shf_pool_cache *cache) {
-    *grouper = (shf_grouper){.shard = shard, .io = io};
+                      const shf_selector *selector, bool may_borrow) {
+    *grouper = (shf_grouper){.shard = shard, .io = io, .may_borrow = may_borrow};
     grouper->builder.selector = selector;
-    grouper->builder.cache = cache;
+    grouper->builder.cache = io->cache;
 }
 
 void shf_grouper_close(shf_grouper *grouper) {
@@ -171,6 +171,20 @@ static shf_status check_size(const shf_grouper *self, uint64_t size, shf_error *
     return SHF_OK;
 }
 
+/* SHF_SKIP if the payload has to be copied. */
+static shf_status borrow_payload(shf_grouper *self, shf_error *err) {
+    shf_archive *archive = self->archive;
+    void *block;
+    const char *data;
+    if (!self->may_borrow || !archive->ops->lend)
+        return SHF_SKIP;
+    shf_status status = archive->ops->lend(archive, &block, &data, err);
+    self->has_borrowed |= !status;
+    if (!status)
+        shf_builder_adopt(&self->builder, block, data, archive->member.size);
+    return status;
+}
+
 static shf_status take_payload(shf_grouper *self, shf_error *err) {
     shf_archive *archive = self->archive;
     bool is_link = archive->member.kind != SHF_MEMBER_FILE;
@@ -179,8 +193,11 @@ static shf_status take_payload(shf_grouper *self, shf_error *err) {
         return fail_member(self, SHF_LOSS_SAMPLE, err);
     if (SHF_UNLIKELY(archive->cut_short))
         return SHF_OK; /* allocate nothing: the move to the next member will report it */
+    shf_status status = size >= SHF_LARGE_PAYLOAD && !is_link ? borrow_payload(self, err) : SHF_SKIP;
+    if (status != SHF_SKIP)
+        return status ? fail_member(self, SHF_LOSS_SHARD, err) : SHF_OK;
     void *room = shf_builder_payload(&self->builder, size);
-    shf_status status = !room     ? shf_error_nomem(err)
+    status = !room     ? shf_error_nomem(err)
                         : is_link ? shf_links_read(self->links, room, err)
                                   : archive->ops->read(archive, room, err);
     return status ? fail_member(self, is_link ? SHF_LOSS_SAMPLE : SHF_LOSS_SHARD, err) : SHF_OK;

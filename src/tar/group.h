@@ -16,11 +16,13 @@ typedef enum shf_loss {
 typedef struct shf_grouper {
     shf_loss loss;
     uint64_t hidden_members, other_members; /* for the caller to take and reset */
+    bool has_borrowed;
     uint64_t ordinal;                       /* samples begun, this reader's or not */
 
     shf_shard *shard;
     uint64_t spare_holds;
     shf_io *io;
+    bool may_borrow; /* neighbouring samples may share the block that they were read into */
     shf_archive *archive;
     shf_links *links;
     shf_builder builder;
@@ -39,7 +41,7 @@ typedef struct shf_grouper {
 
 /* Borrows its arguments. It opens nothing until the first shf_grouper_next(). */
 void shf_grouper_init(shf_grouper *grouper, shf_shard *shard, shf_io *io,
-                      const shf_selector *selector, shf_pool_cache *cache);
+                      const shf_selector *selector, bool may_borrow);
 
 /* May be called again. */
 void shf_grouper_close(shf_grouper *grouper);

@@ -28,13 +28,18 @@ shf_block_sum_fn shf_block_sum_best(void);
 bool shf_tar_number(uint64_t *out, const char *field, size_t width);
 bool shf_tar_checksum_any(const shf_tar_header *header, uint32_t sum);
 
-/* Converts eight octal digits at once, if that is what `text` holds. */
-static inline bool shf_octal8(uint64_t *out, const char *text) {
+/* The first byte is the lowest. */
+static inline uint64_t shf_load8(const char *text) {
     uint64_t word;
     memcpy(&word, text, 8);
 #if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
     word = __builtin_bswap64(word);
 #endif
+    return word;
+}
+
+/* Converts eight octal digits at once, if that is what `word` holds. */
+static inline bool shf_octal8(uint64_t *out, uint64_t word) {
     word ^= 0x3030303030303030U;
     if (word & 0xF8F8F8F8F8F8F8F8U)
         return false;
@@ -47,7 +52,7 @@ static inline bool shf_octal8(uint64_t *out, const char *text) {
 /* The size field; quick for a member below 16 MiB as any common writer spells it. */
 static inline bool shf_tar_size(uint64_t *out, const shf_tar_header *header) {
     const char *field = header->size;
-    if (memcmp(field, "000", 3) == 0 && !(field[11] & ~' ') && shf_octal8(out, field + 3))
+    if (memcmp(field, "000", 3) == 0 && !(field[11] & ~' ') && shf_octal8(out, shf_load8(field + 3)))
         return true;
     return shf_tar_number(out, field, sizeof header->size);
 }
@@ -55,13 +60,11 @@ static inline bool shf_tar_size(uint64_t *out, const shf_tar_header *header) {
 /* Whether the header's checksum fits `sum`, the total of its bytes. The field itself counts as
  * spaces. The quick case is six digits, a zero byte and a space. */
 static inline bool shf_tar_checksum_ok(const shf_tar_header *header, uint32_t sum) {
-    const uint8_t *field = (const uint8_t *)header->checksum;
-    char digits[8] = {'0', '0'};
-    uint64_t stored;
-    memcpy(digits + 2, field, 6);
-    uint32_t own = (uint32_t)field[0] + field[1] + field[2] + field[3] + field[4] + field[5];
-    if (field[6] == 0 && field[7] == ' ' && shf_octal8(&stored, digits) &&
-        stored == sum - own + 7 * ' ')
+    uint64_t field = shf_load8(header->checksum), stored;
+    /* Multiplying adds the six digits' values up into the top byte. */
+    uint64_t own = 6 * (uint64_t)'0' + ((field & 0x070707070707U) * 0x0101010101010101U >> 56);
+    if (field >> 48 == 0x2000 && shf_octal8(&stored, field << 16 | 0x3030) &&
+        stored == sum - own + 7 * (uint64_t)' ')
         return true;
     return shf_tar_checksum_any(header, sum);
 }

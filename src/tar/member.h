@@ -34,6 +34,9 @@ typedef struct shf_archive_ops {
     /* Reads the whole of a file member, once. */
     shf_status (*read)(shf_archive *self, void *out, shf_error *err);
 
+    /* Instead of `read`: as shf_input_lend(). May be NULL. */
+    shf_status (*lend)(shf_archive *self, void **block, const char **data, shf_error *err);
+
     /* Moves so that `next` gives the member at `offset`. Without a seekable stream, only forward. */
     shf_status (*jump)(shf_archive *self, uint64_t offset, shf_error *err);
 

@@ -17,14 +17,14 @@ static inline bool shf_name_is_meta(const char *name) {
 
 /* The key is the path up to the first dot of its last component. */
 static inline shf_name_kind shf_name_split(size_t *key_length, const char *name, size_t length) {
-    size_t at = length, dot = length;
-    for (; at && name[at - 1] != '/'; at--)
-        dot = name[at - 1] == '.' ? at - 1 : dot;
-    *key_length = dot;
+    const char *slash = memrchr(name, '/', length);
+    size_t at = slash ? (size_t)(slash + 1 - name) : 0;
+    const char *dot = memchr(name + at, '.', length - at);
+    *key_length = dot ? (size_t)(dot - name) : length;
     if (name[at] == '.' ||
         (at >= 9 && (shf_starts_with(name, "__MACOSX/") || strstr(name, "/__MACOSX/"))))
         return SHF_NAME_HIDDEN;
-    return dot == length || shf_name_is_meta(name) ? SHF_NAME_OTHER : SHF_NAME_FIELD;
+    return !dot || shf_name_is_meta(name) ? SHF_NAME_OTHER : SHF_NAME_FIELD;
 }
 
 #endif

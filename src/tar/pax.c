@@ -33,8 +33,6 @@ static shf_status set_text(shf_buf *out, const char *at, const char *end, shf_er
 }
 
 static shf_status apply(shf_overrides *out, const char *at, const char *end, shf_error *err) {
-    if (take(&at, end, "mtime=")) /* what nearly every PAX header in a shard is for */
-        return SHF_OK;
     if (take(&at, end, "path="))
         return out->name_is_final ? SHF_OK : set_text(&out->name, at, end, err);
     if (take(&at, end, "linkpath="))

@@ -21,6 +21,14 @@ static inline void shf_overrides_reset(shf_overrides *overrides) {
 
 void shf_overrides_free(shf_overrides *overrides);
 
+/* Whether a PAX header holds one record, the time. Python's tarfile, and so webdataset, writes such
+ * a header before every member. */
+static inline bool shf_pax_is_only_time(const char *data, size_t size) {
+    return size >= 10 && size < 100 && data[0] == (char)('0' + size / 10) &&
+           data[1] == (char)('0' + size % 10) && memcmp(data + 2, " mtime=", 7) == 0 &&
+           data[size - 1] == '\n';
+}
+
 /* Takes the records of a PAX header. */
 shf_status shf_pax_parse(shf_overrides *out, const char *data, size_t size, shf_error *err);
 

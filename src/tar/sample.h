@@ -1,7 +1,8 @@
 /* The inside of a sample.
  *
  * One block holds this struct, the slots, and then the key, the field names and the small payloads.
- * A large payload has a block of its own, which the system reads straight into. */
+ * A large payload stays in the block that the system read it into, which is its own or is shared
+ * with its neighbours. */
 #ifndef SHF_TAR_SAMPLE_H
 #define SHF_TAR_SAMPLE_H
 

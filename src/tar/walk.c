@@ -17,6 +17,7 @@ typedef struct walker {
     uint64_t stored;  /* the member's bytes in the archive, without padding */
     uint64_t unread;  /* of those and the padding */
     bool between;     /* after an end marker, where the stream may end or another tar begin */
+    bool announced;   /* an extended header has promised a member */
     bool extended;    /* `local` holds something */
     bool has_globals; /* `global` does */
     shf_overrides local, global;
@@ -62,7 +63,7 @@ static shf_status take_end_marker(walker *self, shf_error *err) {
     size_t size = shf_min(shf_input_available(input), 2 * (size_t)SHF_BLOCK);
     if (status)
         return status;
-    if (self->extended || !all_zero(shf_input_data(input), size))
+    if (self->announced || !all_zero(shf_input_data(input), size))
         return shf_fail(err, SHF_ERR_FORMAT,
                         "there are zeros where a header should be; copy or download the shard "
                         "again");
@@ -90,7 +91,7 @@ static shf_status take_other_block(walker *self, shf_error *err) {
     const shf_input *input = &self->input;
     size_t size = shf_min(shf_input_available(input), SHF_BLOCK);
     bool zero = all_zero(shf_input_data(input), size);
-    if (zero && !(self->extended && size < SHF_BLOCK))
+    if (zero && !(self->announced && size < SHF_BLOCK))
         return take_end_marker(self, err);
     if (size < SHF_BLOCK)
         return truncated(self, "inside a header", err);
@@ -123,7 +124,7 @@ static shf_status take_extension(walker *self, char type, uint64_t size, shf_err
         self->has_globals = true;
         return shf_pax_parse(&self->global, data, size, err);
     }
-    self->extended = true;
+    self->announced = self->extended = true;
     if (!is_name)
         return shf_pax_parse(&self->local, data, size, err);
     shf_buf *text = type == 'L' ? &self->local.name : &self->local.target;
@@ -219,7 +220,7 @@ static shf_status leave_member(walker *self, shf_error *err) {
     self->base.member.name = NULL;
     if (self->extended)
         shf_overrides_reset(&self->local);
-    self->extended = false;
+    self->announced = self->extended = false;
     return self->between ? find_next_part(self, err) : SHF_OK;
 }
 
@@ -243,6 +244,12 @@ static shf_status walker_next(shf_archive *base, shf_error *err) {
             return shf_fail(err, SHF_ERR_FORMAT,
                             "a header's size is not a number; pack the shard again");
         char type = header->type;
+        if (type == 'x' && shf_input_available(input) >= 2 * (size_t)SHF_BLOCK &&
+            shf_pax_is_only_time((const char *)(header + 1), size)) {
+            shf_input_consume(input, 2 * (size_t)SHF_BLOCK);
+            self->announced = true;
+            continue;
+        }
         if (type != 'x' && type != 'X' && type != 'g' && type != 'L' && type != 'K')
             return take_member(self, header, size, err);
         status = take_extension(self, type, size, err);
@@ -252,6 +259,10 @@ static shf_status walker_next(shf_archive *base, shf_error *err) {
 
 static shf_status walker_read(shf_archive *base, void *out, shf_error *err) {
     walker *self = (walker *)base;
+    if (self->unread <= shf_input_available(&self->input) && !self->local.sparse.active) {
+        memcpy(out, shf_input_data(&self->input), self->stored);
+        return SHF_OK;
+    }
     shf_status status = SHF_END;
     if (self->local.sparse.active && !base->cut_short)
         status = shf_sparse_read(&self->local.sparse, &self->input, self->stored, out, err);
@@ -259,6 +270,15 @@ static shf_status walker_read(shf_archive *base, void *out, shf_error *err) {
         status = shf_input_read(&self->input, out, self->stored, err);
     self->unread -= self->stored;
     return status == SHF_END ? truncated(self, "inside this member", err) : status;
+}
+
+static shf_status walker_lend(shf_archive *base, void **block, const char **data, shf_error *err) {
+    walker *self = (walker *)base;
+    if (self->local.sparse.active || self->unread == self->stored)
+        return SHF_SKIP;
+    shf_status status = shf_input_lend(&self->input, self->stored, block, data, err);
+    self->unread -= status ? 0 : self->stored;
+    return status;
 }
 
 static shf_status walker_jump(shf_archive *base, uint64_t offset, shf_error *err) {
@@ -282,7 +302,7 @@ static void walker_close(shf_archive *base) {
 }
 
 shf_status shf_tar_open(shf_archive **out, shf_input *source, shf_error *err) {
-    static const shf_archive_ops ops = {walker_next, walker_read, walker_jump, walker_close};
+    static const shf_archive_ops ops = {walker_next, walker_read, walker_lend, walker_jump, walker_close};
     walker *self = calloc(1, sizeof *self);
     if (!self) {
         shf_input_close(source);

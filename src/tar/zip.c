@@ -104,7 +104,7 @@ static void zip_close(shf_archive *base) {
 }
 
 shf_status shf_zip_open(shf_archive **out, shf_input *source, shf_error *err) {
-    static const shf_archive_ops ops = {zip_next, zip_read, zip_jump, zip_close};
+    static const shf_archive_ops ops = {zip_next, zip_read, NULL, zip_jump, zip_close};
     zip_reader *self = calloc(1, sizeof *self);
     if (!self) {
         shf_input_close(source);

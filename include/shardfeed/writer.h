@@ -1,0 +1,36 @@
+/* Writes samples into shards. A shard appears whole, under its final name, or not at all, so
+ * readers can watch the directory meanwhile. The same samples always give the same bytes.
+ *
+ * It follows the "writing" options and the limits. A writer is used by one thread at a time, except
+ * for shf_writer_cancel(). */
+#ifndef SHARDFEED_WRITER_H
+#define SHARDFEED_WRITER_H
+
+#include <shardfeed/options.h>
+#include <shardfeed/sample.h>
+
+typedef struct shf_writer shf_writer;
+
+/* `pattern` is a path with one number in it, as in "out/train-%06d.tar"; with none, everything goes
+ * into one shard. Its suffix chooses the compression: .gz, .tgz, .zst, .xz, .bz2 or .lz4. `options`
+ * may be NULL. */
+SHF_API shf_status shf_writer_open(shf_writer **out, const char *pattern,
+                                   const shf_options *options, shf_error *err);
+
+/* Borrows the sample. One that would not read back as written is SHF_ERR_USAGE, and changes
+ * nothing. After any other error the unpublished shard is gone, and so every later call fails. */
+SHF_API shf_status shf_writer_write(shf_writer *writer, const shf_sample *sample, shf_error *err);
+
+/* Publishes the present shard, if it has any sample. Call it at the end; writing may also go on. */
+SHF_API shf_status shf_writer_flush(shf_writer *writer, shf_error *err);
+
+/* Discards what has not been published, with a warning. */
+SHF_API void shf_writer_free(shf_writer *writer);
+
+/* How many shards it has published. */
+SHF_API uint64_t shf_writer_shards(const shf_writer *writer);
+
+/* Ends a wait for `max-waiting`, and fails later calls. Safe from any thread or a signal handler. */
+SHF_API void shf_writer_cancel(shf_writer *writer);
+
+#endif

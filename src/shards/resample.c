@@ -1,0 +1,101 @@
+/* The stage that draws with replacement from any iterator of shards. */
+#include "base/util.h"
+#include "shards/deal.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* Without `max-urls`, an endless upstream must still come to an error. */
+enum { COLLECTED_MOST = 1000000 };
+
+typedef struct resampler {
+    shf_iter base;
+    uint64_t draws, drawn, key;
+    shf_shard **shards;
+    size_t count, capacity;
+    bool collected;
+} resampler;
+
+static shf_status collect(resampler *self, shf_error *err) {
+    shf_context *context = self->base.context;
+    uint64_t most = context->config->max_urls;
+    void *shard;
+    shf_status status;
+    while (!(status = shf_iter_pull(self->base.upstream, &shard, SHF_WAIT_ALWAYS, err))) {
+        if (self->count == (most == SHF_WORD ? COLLECTED_MOST : most) ||
+            !shf_array_reserve(&self->shards, &self->capacity, self->count + 1, sizeof shard))
+            break;
+        self->shards[self->count++] = shard;
+    }
+    if (!status) {
+        shf_shard_free(shard);
+        if (most == SHF_WORD && self->count == COLLECTED_MOST)
+            return shf_fail(err, SHF_ERR_LIMIT,
+                            "there are over %d shards to resample; set `max-urls`, or use the "
+                            "`resample` option, which needs no memory",
+                            COLLECTED_MOST);
+        if (self->count != most)
+            return shf_error_nomem(err);
+        shf_warn(context, SHF_ERR_LIMIT, "`max-urls` keeps only the first %" PRIu64 " shards",
+                 most);
+    }
+    if (shf_failed(status) || self->count)
+        return shf_failed(status) ? status : SHF_OK;
+    shf_error note;
+    shf_error_set(&note, SHF_ERR_EMPTY, "there is no shard to resample; name at least one");
+    return shf_check_empty(context, &note, err);
+}
+
+static shf_status copy_shard(shf_shard **out, const shf_shard *from, shf_error *err) {
+    shf_status status = shf_shard_new(out, from->urls.items[0], from->ordinal, err);
+    for (size_t i = 1; i < from->urls.count && !status; i++)
+        status =
+            shf_strings_add(&(*out)->urls, from->urls.items[i], strlen(from->urls.items[i]), err);
+    if (!status && from->dataset && !((*out)->dataset = strdup(from->dataset)))
+        status = shf_error_nomem(err);
+    if (status)
+        shf_shard_free(*out);
+    return status;
+}
+
+static shf_status resampler_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
+    resampler *self = (resampler *)base;
+    (void)wait;
+    shf_status status = self->collected ? SHF_OK : collect(self, err);
+    self->collected = true;
+    if (status || !self->count || self->drawn == self->draws)
+        return status ? status : SHF_END;
+    shf_shard *shard;
+    uint64_t place = shf_draw_below(self->key, self->drawn++, self->count);
+    status = copy_shard(&shard, self->shards[place], err);
+    if (status)
+        return status;
+    shard->universe = self->count;
+    shard->place = place;
+    shard->patience = self->draws == SHF_ENDLESS ? self->count * SHF_RANDOM_PATIENCE : 0;
+    *item = shard;
+    return SHF_OK;
+}
+
+static void resampler_clear(shf_iter *base) {
+    resampler *self = (resampler *)base;
+    for (size_t i = 0; i < self->count; i++)
+        shf_shard_free(self->shards[i]);
+    free(self->shards);
+}
+
+shf_status shf_iter_resample(shf_iter **iter, uint64_t count, uint64_t epoch, shf_error *err) {
+    static const shf_iter_ops ops = {resampler_next, resampler_clear, NULL};
+    shf_status status = shf_iter_expect(*iter, SHF_SHARDS, "shf_iter_resample", err);
+    if (status)
+        return status;
+    if ((*iter)->arrivals)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "a watched directory cannot be resampled; use `mode=resample`");
+    resampler *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
+    if (!self)
+        return shf_error_nomem(err);
+    self->draws = count;
+    self->key = shf_draw(shf_reader_key(self->base.context, SHF_FOR_RESAMPLING, epoch), 0);
+    return SHF_OK;
+}

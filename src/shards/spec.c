@@ -1,0 +1,194 @@
+/* The source that a spec describes, and the sources of its single datasets. */
+#include "shards/spec.h"
+
+#include "base/util.h"
+#include "io/local.h"
+#include "io/stream.h"
+#include "io/url.h"
+
+#include <stdlib.h>
+
+#define SPEC_SIZE_MOST (64 * SHF_MIB)
+
+/* Where a dataset starts among the spec's shards, and among an epoch's picks. */
+typedef struct start {
+    uint64_t ordinal, position;
+} start;
+
+typedef struct spec_source {
+    shf_source base;
+    shf_spec spec;
+    shf_dataset_info *infos;
+    start *starts;
+} spec_source;
+
+typedef struct part_source {
+    shf_source base;
+    spec_source *whole;
+    size_t index;
+} part_source;
+
+/* The last dataset that starts at or before `value`, which is an ordinal or a position. */
+static size_t find_dataset(const spec_source *self, uint64_t value, bool is_ordinal) {
+    size_t low = 0, high = self->spec.count;
+    while (high - low > 1) {
+        size_t middle = low + (high - low) / 2;
+        start at = self->starts[middle];
+        *((is_ordinal ? at.ordinal : at.position) <= value ? &low : &high) = middle;
+    }
+    return low;
+}
+
+static shf_status spec_shard(const shf_source *base, shf_shard *shard, shf_error *err) {
+    const spec_source *self = (const spec_source *)base;
+    size_t index = find_dataset(self, shard->ordinal, true);
+    const shf_dataset *dataset = &self->spec.datasets[index];
+    shf_buf listed = {0}, url = {0};
+    shf_urls_get(&listed, &dataset->urls, shard->ordinal - self->starts[index].ordinal);
+    const char *listed_base = dataset->bases.items[dataset->listed_in];
+    bool mirrored = shf_starts_with(shf_buf_text(&listed), listed_base);
+
+    shard->dataset = strdup(dataset->name);
+    shf_status status = shard->dataset ? shf_buf_check(&listed, err) : shf_error_nomem(err);
+    for (size_t i = 0; i < (mirrored ? dataset->bases.count : 1) && !status; i++) {
+        shf_buf_cut(&url, 0);
+        shf_buf_add_text(&url, mirrored ? dataset->bases.items[i] : "");
+        shf_buf_add_text(&url, shf_buf_text(&listed) + (mirrored ? strlen(listed_base) : 0));
+        status = shf_buf_check(&url, err);
+        if (!status)
+            status = shf_strings_add(&shard->urls, shf_buf_text(&url), url.size, err);
+    }
+    shf_buf_free(&listed);
+    shf_buf_free(&url);
+    return status;
+}
+
+/* Choosing is taking the first picks of a permutation. */
+static uint64_t pick_in_dataset(const spec_source *self, size_t index, shf_round round,
+                                uint64_t position) {
+    const shf_dataset *dataset = &self->spec.datasets[index];
+    uint64_t key = shf_key(self->base.context->seed, SHF_FOR_PICKS, round.epoch);
+    key = shf_draw(shf_draw(key, round.pass), index);
+    return self->starts[index].ordinal + (dataset->with_replacement
+                                              ? shf_draw_below(key, position, dataset->urls.count)
+                                              : shf_permute(key, position, dataset->urls.count));
+}
+
+static uint64_t spec_pick(const shf_source *base, shf_round round, uint64_t position) {
+    const spec_source *self = (const spec_source *)base;
+    position = shf_round_permute(base->context, round, position, base->picks);
+    size_t index = find_dataset(self, position, false);
+    return pick_in_dataset(self, index, round, position - self->starts[index].position);
+}
+
+static void spec_clear(shf_source *base) {
+    spec_source *self = (spec_source *)base;
+    shf_spec_free(&self->spec);
+    free(self->infos);
+    free(self->starts);
+}
+
+static shf_status part_shard(const shf_source *base, shf_shard *shard, shf_error *err) {
+    return spec_shard(&((const part_source *)base)->whole->base, shard, err);
+}
+
+static uint64_t part_pick(const shf_source *base, shf_round round, uint64_t position) {
+    const part_source *self = (const part_source *)base;
+    return pick_in_dataset(self->whole, self->index, round, position);
+}
+
+static void part_clear(shf_source *base) {
+    shf_source_free(&((part_source *)base)->whole->base);
+}
+
+static shf_status spec_part(shf_source **out, shf_source *base, size_t index, shf_error *err) {
+    static const shf_source_ops ops = {part_shard, part_pick, NULL, NULL, part_clear};
+    part_source *part = shf_source_create(sizeof *part, &ops, base->context);
+    if (!part)
+        return shf_error_nomem(err);
+    part->whole = (spec_source *)shf_source_hold(base);
+    part->index = index;
+    part->base.first_ordinal = part->whole->starts[index].ordinal;
+    part->base.count = base->datasets[index].shards;
+    part->base.picks = base->datasets[index].per_epoch;
+    *out = &part->base;
+    return SHF_OK;
+}
+
+static shf_status lay_out(spec_source *self, shf_error *err) {
+    shf_source *base = &self->base;
+    self->infos = calloc(self->spec.count, sizeof *self->infos);
+    self->starts = calloc(self->spec.count, sizeof *self->starts);
+    if (!self->infos || !self->starts)
+        return shf_error_nomem(err);
+    for (size_t i = 0; i < self->spec.count; i++) {
+        const shf_dataset *dataset = &self->spec.datasets[i];
+        self->infos[i] =
+            (shf_dataset_info){dataset->name, dataset->urls.count, dataset->picks, dataset->weight};
+        self->starts[i] = (start){base->count, base->picks};
+        base->count += dataset->urls.count;
+        base->picks += dataset->picks;
+    }
+    base->datasets = self->infos;
+    base->dataset_count = self->spec.count;
+    base->weighted = self->spec.weighted;
+    base->exhausted = self->spec.exhausted;
+    return SHF_OK;
+}
+
+static shf_status open_text(shf_source **out, shf_context *context, const shf_spec_text *text,
+                            shf_error *err) {
+    static const shf_source_ops ops = {spec_shard, spec_pick, NULL, spec_part, spec_clear};
+    shf_error own;
+    *out = NULL;
+    if (context->config->max_urls != SHF_WORD)
+        return shf_fail(err, SHF_ERR_USAGE, "`max-urls` is for lists; in a spec, use `choose`");
+    spec_source *self = shf_source_create(sizeof *self, &ops, context);
+    if (!self)
+        return shf_error_nomem(err);
+    shf_status status = shf_spec_parse(&self->spec, context, text, err ? err : &own);
+    if (!status)
+        status = lay_out(self, err);
+    if (status)
+        shf_source_free(&self->base);
+    else
+        *out = &self->base;
+    return status;
+}
+
+shf_status shf_source_open_spec(shf_source **out, shf_context *context, const char *text,
+                                size_t size, const char *folder, shf_error *err) {
+    return open_text(out, context, &(shf_spec_text){"spec", text, size, folder}, err);
+}
+
+/* A local folder is made absolute, so that it is not joined to a bucket and survives chdir(). */
+static shf_status find_folder(shf_buf *out, const char *url, shf_error *err) {
+    shf_buf path = {0};
+    shf_status status = SHF_OK;
+    if (shf_url_is_local(url))
+        status = shf_url_to_path(&path, url, err);
+    else if (!shf_url_has_scheme(url, "pipe"))
+        shf_buf_add(out, url, strcspn(url, "?"));
+    if (!status && path.size)
+        status = shf_path_absolute(out, path.data, err);
+    const char *slash = strrchr(shf_buf_text(out), '/');
+    if (slash)
+        shf_buf_cut(out, shf_max((size_t)(slash - out->data), 1));
+    shf_buf_free(&path);
+    return status ? status : shf_buf_check(out, err);
+}
+
+shf_status shf_spec_open_url(shf_source **out, shf_context *context, const char *url,
+                             shf_error *err) {
+    shf_io io = {.config = context->config, .cancel = &context->cancel};
+    shf_buf data = {0}, folder = {0};
+    shf_status status = shf_stream_slurp(&data, &io, url, SPEC_SIZE_MOST, err);
+    if (!status)
+        status = find_folder(&folder, url, err);
+    if (!status)
+        status = open_text(out, context,
+                           &(shf_spec_text){url, shf_buf_text(&data), data.size, folder.data}, err);
+    shf_buf_free(&data);
+    shf_buf_free(&folder);
+    return status;
+}

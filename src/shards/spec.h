@@ -1,0 +1,40 @@
+/* Spec files: several datasets in one source. */
+#ifndef SHF_SHARDS_SPEC_H
+#define SHF_SHARDS_SPEC_H
+
+#include "shards/source.h"
+#include "shards/urls.h"
+
+typedef struct shf_dataset {
+    char *name;
+    shf_strings bases; /* for each mirror: the prefix and the bucket */
+    size_t listed_in;  /* the mirror whose base `urls` start with */
+    shf_urls urls;
+    bool with_replacement;
+    uint64_t picks;
+    double weight;
+} shf_dataset;
+
+typedef struct shf_spec {
+    shf_dataset *datasets;
+    size_t count;
+    bool weighted;
+    shf_exhausted exhausted;
+} shf_spec;
+
+typedef struct shf_spec_text {
+    const char *url; /* for messages */
+    const char *data;
+    size_t size;
+    const char *folder; /* or NULL */
+} shf_spec_text;
+
+/* Call shf_spec_free() even if this fails. `err` is not NULL. */
+shf_status shf_spec_parse(shf_spec *out, shf_context *context, const shf_spec_text *text,
+                          shf_error *err);
+void shf_spec_free(shf_spec *spec);
+
+shf_status shf_spec_open_url(shf_source **out, shf_context *context, const char *url,
+                             shf_error *err);
+
+#endif

@@ -1,0 +1,277 @@
+/* Reads a spec's YAML into datasets. specs/spec.schema.json describes the same format. */
+#include "base/text.h"
+#include "base/util.h"
+#include "base/yaml.h"
+#include "io/url.h"
+#include "shards/braces.h"
+#include "shards/spec.h"
+#include "shards/variables.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { DATASETS, PREFIX, DEFAULT_BUCKETS, EXHAUSTED, TOP_KEYS };
+static const char *const top_keys[] = {"datasets", "prefix", "buckets", "exhausted"};
+
+enum { SHARDS, NAME, BUCKETS, CHOOSE, RESAMPLE, WEIGHT, DATASET_KEYS };
+static const char *const dataset_keys[] = {"shards", "name",     "buckets",
+                                           "choose", "resample", "weight"};
+
+typedef struct parser {
+    shf_yaml yaml;
+    shf_context *context;
+    const char *folder;
+    yaml_node_t *top[TOP_KEYS];
+    shf_buf prefix;
+    uint64_t shards; /* in the datasets so far */
+    shf_error *err;
+} parser;
+
+#define FAIL(p, node, ...) shf_yaml_fail(&(p)->yaml, node, (p)->err, __VA_ARGS__)
+
+static shf_status placed(parser *p, const yaml_node_t *node, shf_status status) {
+    return status ? shf_yaml_place(&p->yaml, node, p->err) : SHF_OK;
+}
+
+/* Adds a string with its variables and ~ replaced, as a pattern. A block scalar's last line end is
+ * not part of it. */
+static shf_status add_pattern(parser *p, shf_buf *out, const yaml_node_t *node, const char *key) {
+    const char *text;
+    shf_buf replaced = {0};
+    shf_status status = shf_yaml_text(&text, &p->yaml, node, key, p->err);
+    if (!status)
+        status = placed(p, node, shf_variables_in_spec(&replaced, text, p->folder, p->err));
+    while (replaced.size && replaced.data[replaced.size - 1] == '\n')
+        shf_buf_cut(&replaced, replaced.size - 1);
+    shf_expand_home(out, shf_buf_text(&replaced));
+    shf_buf_free(&replaced);
+    return status ? status : shf_buf_check(out, p->err);
+}
+
+/* The same for a string that must not expand to several. */
+static shf_status add_plain(parser *p, shf_buf *out, const yaml_node_t *node, const char *key) {
+    shf_buf pattern = {0};
+    shf_braces *braces = NULL;
+    shf_status status = add_pattern(p, &pattern, node, key);
+    if (!status)
+        status = placed(p, node,
+                        shf_braces_parse(&braces, shf_buf_text(&pattern),
+                                         p->context->config->max_brace_depth, p->err));
+    if (!status && shf_braces_count(braces) > 1)
+        status = FAIL(p, node, "`%s` cannot be a pattern; move the braces into `shards`", key);
+    if (!status)
+        shf_braces_expand(out, braces, 0);
+    shf_braces_free(braces);
+    shf_buf_free(&pattern);
+    return status ? status : shf_buf_check(out, p->err);
+}
+
+static shf_status parse_bases(parser *p, shf_dataset *dataset, yaml_node_t *buckets) {
+    shf_buf base = {0};
+    shf_status status = SHF_OK;
+    for (size_t i = 0; i < shf_max(shf_yaml_count(buckets), 1) && !status; i++) {
+        shf_buf_cut(&base, 0);
+        shf_buf_add_text(&base, shf_buf_text(&p->prefix));
+        if (i < shf_yaml_count(buckets))
+            status = add_plain(p, &base, shf_yaml_item(&p->yaml, buckets, i), "buckets");
+        if (base.size > p->prefix.size)
+            shf_buf_add_path(&base, "");
+        if (!status)
+            status = shf_buf_check(&base, p->err);
+        if (!status)
+            status = shf_strings_add(&dataset->bases, shf_buf_text(&base), base.size, p->err);
+    }
+    shf_buf_free(&base);
+    return status;
+}
+
+/* As when joining paths, a shard that is absolute stands without its bucket. */
+static shf_status add_shards(parser *p, shf_dataset *dataset, const yaml_node_t *node) {
+    shf_buf shard = {0}, full = {0};
+    shf_status status = add_pattern(p, &shard, node, "shards");
+    const char *text = shf_buf_text(&shard);
+    if (!status && !shard.size)
+        status = FAIL(p, node, "this shard's name is empty; remove it");
+    if (!shf_url_scheme_length(text) || p->prefix.size)
+        shf_braces_quote(&full, text[0] == '/' ? shf_buf_text(&p->prefix)
+                                               : dataset->bases.items[dataset->listed_in]);
+    shf_buf_add_text(&full, text);
+    if (!status)
+        status = shf_buf_check(&full, p->err);
+    if (!status)
+        status = placed(p, node, shf_urls_add(&dataset->urls, p->context, full.data, p->err));
+    shf_buf_free(&shard);
+    shf_buf_free(&full);
+    return status;
+}
+
+/* Wildcards are matched in the first mirror that has matches for them. */
+static shf_status parse_shards(parser *p, shf_dataset *dataset, yaml_node_t *shards) {
+    shf_status status = SHF_ERR_NOT_FOUND;
+    for (size_t mirror = 0; mirror < dataset->bases.count && status == SHF_ERR_NOT_FOUND;
+         mirror++) {
+        shf_urls_free(&dataset->urls);
+        dataset->listed_in = mirror;
+        status = SHF_OK;
+        for (size_t i = 0; i < shf_yaml_count(shards) && !status; i++)
+            status = add_shards(p, dataset, shf_yaml_item(&p->yaml, shards, i));
+    }
+    if (status)
+        return status;
+    p->shards += dataset->urls.count;
+    if (!dataset->urls.count)
+        return FAIL(p, shards, "this dataset has no shard; name one, or remove the dataset");
+    if (p->shards > p->context->config->max_shards)
+        return FAIL(p, shards, "the spec has over %" PRIu64 " shards; raise `max-shards`",
+                    p->context->config->max_shards);
+    return SHF_OK;
+}
+
+/* A scalar with its variables replaced. */
+static shf_status add_value(parser *p, shf_buf *out, const yaml_node_t *node, const char *key) {
+    const char *text;
+    shf_status status = shf_yaml_text(&text, &p->yaml, node, key, p->err);
+    return status ? status : placed(p, node, shf_variables_in_spec(out, text, p->folder, p->err));
+}
+
+/* Leaves `*out` alone if there is no node. webdataset's -1, for "not set", is the same. */
+static shf_status parse_as_option(parser *p, uint64_t *out, const yaml_node_t *node,
+                                  const shf_option_row *row) {
+    shf_buf text = {0};
+    shf_status status = node ? add_value(p, &text, node, row->info.name) : SHF_OK;
+    if (node && !status && strcmp(shf_buf_text(&text), "-1") != 0)
+        status = placed(p, node, shf_option_parse(out, row, shf_buf_text(&text), p->err));
+    shf_buf_free(&text);
+    return status;
+}
+
+static shf_status parse_picks(parser *p, shf_dataset *dataset, yaml_node_t **values) {
+    uint64_t choose = 0, resample = 0, count = dataset->urls.count;
+    shf_option_row row = {{.name = "choose", .value = "N"}, SHF_OPTION_COUNT, 0, 1, UINT32_MAX};
+    shf_status status = parse_as_option(p, &choose, values[CHOOSE], &row);
+    row.info.name = "resample";
+    if (!status)
+        status = parse_as_option(p, &resample, values[RESAMPLE], &row);
+    if (!status && choose && resample)
+        return FAIL(p, values[RESAMPLE],
+                    "this dataset has both `choose` and `resample`; keep one of them");
+    if (!status && choose > count)
+        return FAIL(p, values[CHOOSE],
+                    "`choose` is %" PRIu64 ", but the dataset has only %" PRIu64
+                    " shards; lower it, or use `resample`",
+                    choose, count);
+    dataset->with_replacement = resample > 0;
+    dataset->picks = resample ? resample : choose ? choose : count;
+    return status;
+}
+
+static shf_status parse_weight(parser *p, shf_dataset *dataset, const yaml_node_t *node) {
+    shf_buf text = {0};
+    shf_quote quote;
+    char *end;
+    shf_status status = add_value(p, &text, node, "weight");
+    double weight = shf_parse_double(shf_buf_text(&text), &end);
+    if (!status && (!text.size || *end || !(weight == 0 || (weight >= 1e-15 && weight <= 1e15))))
+        status = FAIL(p, node,
+                      "`weight` cannot be '%s': it takes a number such as 3 or 0.25, or 0 to leave "
+                      "the dataset out",
+                      shf_quoted(&quote, shf_buf_text(&text)));
+    dataset->weight = weight;
+    shf_buf_free(&text);
+    return status;
+}
+
+static shf_status parse_name(parser *p, shf_dataset *dataset, const yaml_node_t *node,
+                             size_t index) {
+    shf_buf name = {0};
+    shf_status status = node ? add_value(p, &name, node, "name") : SHF_OK;
+    if (!name.size)
+        shf_buf_printf(&name, "dataset-%zu", index + 1);
+    dataset->name = name.data;
+    return status ? status : shf_buf_check(&name, p->err);
+}
+
+static shf_status parse_dataset(parser *p, shf_spec *spec, yaml_node_t *node) {
+    yaml_node_t *values[DATASET_KEYS];
+    size_t index = spec->count++;
+    shf_dataset *dataset = &spec->datasets[index];
+    shf_status status =
+        shf_yaml_mapping(&p->yaml, node, "a dataset", dataset_keys, values, DATASET_KEYS, p->err);
+    if (status)
+        return status;
+    if (!values[SHARDS])
+        return FAIL(p, node, "this dataset has no `shards`; add them");
+    if (index && spec->weighted != (values[WEIGHT] != NULL))
+        return FAIL(p, node, "only some datasets have a `weight`; give one to all, or to none");
+    spec->weighted = values[WEIGHT] != NULL;
+    status = parse_name(p, dataset, values[NAME], index);
+    if (!status)
+        status = parse_bases(p, dataset, values[BUCKETS] ? values[BUCKETS] : p->top[DEFAULT_BUCKETS]);
+    if (!status)
+        status = parse_shards(p, dataset, values[SHARDS]);
+    if (!status)
+        status = parse_picks(p, dataset, values);
+    if (!status && spec->weighted)
+        status = parse_weight(p, dataset, values[WEIGHT]);
+    if (spec->weighted && dataset->weight == 0)
+        dataset->picks = 0;
+    return status;
+}
+
+static shf_status parse_mix(parser *p, shf_spec *spec) {
+    static const shf_option_row row = {
+        .info = {.name = "exhausted", .value = "stop|continue|repeat"}, .type = SHF_OPTION_CHOICE};
+    uint64_t rule = SHF_EXHAUSTED_REPEAT, picks = 0;
+    for (size_t i = 0; i < spec->count; i++)
+        picks += spec->datasets[i].picks;
+    if (!picks)
+        return FAIL(p, p->top[DATASETS], "every `weight` is 0; raise at least one");
+    if (p->top[EXHAUSTED] && !spec->weighted)
+        return FAIL(p, p->top[EXHAUSTED],
+                    "`exhausted` is for datasets with a `weight`; add weights, or remove it");
+    shf_status status = parse_as_option(p, &rule, p->top[EXHAUSTED], &row);
+    spec->exhausted = (shf_exhausted)rule;
+    return status;
+}
+
+static shf_status parse_top(parser *p, shf_spec *spec) {
+    yaml_node_t *root = shf_yaml_root(&p->yaml);
+    shf_status status =
+        root ? shf_yaml_mapping(&p->yaml, root, "a spec", top_keys, p->top, TOP_KEYS, p->err) : 0;
+    yaml_node_t *datasets = p->top[DATASETS];
+    if (status)
+        return status;
+    if (!shf_yaml_count(datasets) || datasets->type != YAML_SEQUENCE_NODE)
+        return FAIL(p, datasets ? datasets : root,
+                    "a spec needs `datasets`, a list of items such as "
+                    "'- shards: \"a-{00..09}.tar\"'");
+    if (p->top[PREFIX])
+        status = add_plain(p, &p->prefix, p->top[PREFIX], "prefix");
+    spec->datasets = calloc(shf_yaml_count(datasets), sizeof *spec->datasets);
+    if (!spec->datasets)
+        return shf_error_nomem(p->err);
+    for (size_t i = 0; i < shf_yaml_count(datasets) && !status; i++)
+        status = parse_dataset(p, spec, shf_yaml_item(&p->yaml, datasets, i));
+    return status ? status : parse_mix(p, spec);
+}
+
+shf_status shf_spec_parse(shf_spec *out, shf_context *context, const shf_spec_text *text,
+                          shf_error *err) {
+    parser p = {.context = context, .folder = text->folder, .err = err};
+    *out = (shf_spec){0};
+    shf_status status = shf_yaml_load(&p.yaml, text->url, text->data, text->size, err);
+    if (!status)
+        status = parse_top(&p, out);
+    shf_yaml_free(&p.yaml);
+    shf_buf_free(&p.prefix);
+    return status;
+}
+
+void shf_spec_free(shf_spec *spec) {
+    for (size_t i = 0; i < spec->count; i++) {
+        free(spec->datasets[i].name);
+        shf_strings_free(&spec->datasets[i].bases);
+        shf_urls_free(&spec->datasets[i].urls);
+    }
+    free(spec->datasets);
+}
