@@ -1,6 +1,6 @@
 AM_CPPFLAGS = -I$(srcdir)/include -I$(srcdir)/src $(DEPS_CFLAGS)
-AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden $(WARN_CFLAGS)
-AM_LDFLAGS = -pthread
+AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -fno-semantic-interposition $(WARN_CFLAGS)
+AM_LDFLAGS = -pthread -static
 
 pkginclude_HEADERS = \
     include/shardfeed/common.h include/shardfeed/context.h include/shardfeed/error.h \
@@ -39,22 +39,46 @@ libshardfeed_la_SOURCES = \
     src/pipeline/loader.c src/pipeline/map.c src/pipeline/mix.c src/pipeline/open.c \
     src/pipeline/quota.c src/pipeline/quota.h src/pipeline/read.c src/pipeline/read.h \
     src/pipeline/repeat.c src/pipeline/shuffle.c src/pipeline/stage.c
-libshardfeed_la_CFLAGS = $(AM_CFLAGS) -fno-semantic-interposition
 libshardfeed_la_LIBADD = $(DEPS_LIBS)
-libshardfeed_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -no-undefined
+libshardfeed_la_LDFLAGS = -pthread -version-info 0:0:0 -no-undefined
 
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = shardfeed.pc
 
 # Programs take the static library, so each is one file that runs from anywhere.
-LDADD = libshardfeed.la $(DEPS_LIBS)
-STATIC_LINK = $(AM_LDFLAGS) -static
+LDADD = libshardfeed.la $(DEPS_LIBS) -lm
 
 bin_PROGRAMS = shardfeed
 shardfeed_SOURCES = \
     src/cli/args.c src/cli/bench.c src/cli/cli.h src/cli/help.c src/cli/ls.c src/cli/main.c \
     src/cli/output.c src/cli/session.c src/cli/shards.c
-shardfeed_LDFLAGS = $(STATIC_LINK)
 
-noinst_PROGRAMS = bench/yardstick
+noinst_PROGRAMS = \
+    examples/consumer examples/loop examples/make_dataset examples/own_stage examples/producer \
+    examples/train bench/yardstick
 bench_yardstick_LDADD = $(DEPS_LIBS)
+
+check_PROGRAMS = tests/unit
+tests_unit_SOURCES = \
+    tests/support.c tests/support.h tests/test_base.c tests/test_epochs.c tests/test_memory.c \
+    tests/test_sources.c tests/test_stages.c tests/test_walker.c tests/test_watch.c \
+    tests/test_writer.c
+tests_unit_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
+tests_unit_LDADD = $(LDADD) $(CMOCKA_LIBS)
+
+PYTHON_ENV = PYTHONDONTWRITEBYTECODE=1 SHARDFEED_BUILD='$(abs_builddir)'
+
+check-local: $(check_PROGRAMS)
+	tests/unit
+	$(PYTHON_ENV) $(PYTHON) -m pytest -q -p no:cacheprovider $(srcdir)/tests \
+	    --ignore $(srcdir)/tests/interop $(PYTEST_FLAGS)
+
+.PHONY: bench
+bench: all
+	$(PYTHON_ENV) $(PYTHON) $(srcdir)/bench/run.py $(BENCH_FLAGS)
+
+EXTRA_DIST = README.md bootstrap pyproject.toml docs specs examples/daemons.sh examples/points.h
+
+dist-hook:
+	cd $(srcdir) && tar -cf - bench/*.py tests/*.py tests/interop/*.py | \
+	    tar -xf - -C '$(abs_builddir)/$(distdir)'

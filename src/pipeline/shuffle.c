@@ -60,7 +60,7 @@ static shf_status fill(shuffler *self, shf_wait wait, shf_error *err) {
         } else if (holding && (shf_should_flush(status) ||
                                (status == SHF_AGAIN && wait != SHF_WAIT_NEVER))) {
             /* The end, an error, or a watched directory that has nothing more for now. */
-            self->full = status != SHF_AGAIN || !self->giving.cost;
+            self->full = self->filling.count && (status != SHF_AGAIN || !self->giving.cost);
             return SHF_OK;
         }
     }

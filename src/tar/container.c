@@ -40,7 +40,7 @@ static const char *resemblance(const char *data, size_t size) {
     return has_magic(data, size, "<") ? web : NULL;
 }
 
-static shf_status explain(const char *data, size_t size, shf_error *err) {
+static shf_status explain(const char *data, size_t size, const shf_filter *undone, shf_error *err) {
     if (!size)
         return shf_fail(err, SHF_ERR_TRUNCATED,
                         "it is empty (0 bytes), not a tar archive; copy or download it again");
@@ -57,6 +57,8 @@ static shf_status explain(const char *data, size_t size, shf_error *err) {
         shf_error_set(err, status,
                       "this is not a tar archive, or its first header's checksum is wrong; check "
                       "the name, or copy it again");
+    if (undone && !meaning)
+        shf_error_prepend(err, "either the %s data is damaged, or else ", undone->name);
     shf_error_append(err, ". It starts: \"");
     for (size_t i = 0; i < shf_min(strnlen(data, size) + 1, shf_min(size, SHOWN_BYTES)); i++)
         shf_error_append(err, data[i] >= ' ' && data[i] <= '~' ? "%c" : "\\x%02x",
@@ -78,6 +80,7 @@ static bool looks_like_tar(const char *data, size_t size, bool strictly) {
 shf_status shf_archive_open(shf_archive **out, shf_io *io, const char *url, shf_error *err) {
     shf_stream *stream;
     shf_input input = {0};
+    const shf_filter *undone = NULL;
     *out = NULL;
     shf_status status = shf_stream_open(&stream, io, url, err);
     for (int layers = 0; !status && !*out; layers++) {
@@ -91,13 +94,13 @@ shf_status shf_archive_open(shf_archive **out, shf_io *io, const char *url, shf_
         bool is_tar = looks_like_tar(data, size, true);
         const shf_filter *filter = is_tar ? NULL : shf_filter_detect(data, size);
         if (filter && layers < LAYERS_MOST)
-            status = filter->open(&stream, filter, &input, err);
+            status = filter->open(&stream, undone = filter, &input, err);
         else if (!is_tar && (has_magic(data, size, "PK\3\4") || has_magic(data, size, "PK\5\6")))
             status = shf_zip_open(out, &input, err);
         else if (looks_like_tar(data, size, false))
             status = shf_tar_open(out, &input, err);
         else
-            status = explain(data, size, err);
+            status = explain(data, size, undone, err);
     }
     shf_input_close(&input);
     return status;

@@ -1,0 +1,178 @@
+"""Measure shardfeed beside the yardsticks and the installed peers. docs/performance.md has the
+method. Contenders take turns, and each ratio is the median of ratios within a turn."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+import corpus
+
+HERE = Path(__file__).resolve().parent
+BUILD = Path(os.environ.get("SHARDFEED_BUILD", HERE.parent / "build"))
+MIB = 2**20
+BUFFERS = [size << 10 for size in (64, 128, 256, 512, 1024, 2048)]
+TURNS_PER_PEER_RUN = 7
+
+
+@dataclass
+class Workload:
+    name: str
+    files: str
+    fields: str
+    yardstick: str
+    share: float  # of the yardstick, on one thread
+    peer: str
+    lead: float  # over that peer, on two threads
+
+
+WORKLOADS = [
+    Workload("text", "text/*.tar", "txt,json,cls", "read", 0.5, "dali", 8),
+    Workload("photo", "photo/*.tar", "jpg,cls", "read", 0.8, "dali", 2),
+    Workload("textgz", "text/*.tar.gz", "txt,json,cls", "inflate", 0.7, "webdataset", 40),
+]
+
+
+def output(*command: object) -> str:
+    done = subprocess.run([str(word) for word in command], capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(f"{command[0]} failed: {done.stderr[-2000:]}")
+    return done.stdout
+
+
+def ours(shards: list[Path], *options: object) -> dict[str, float]:
+    result: dict[str, float] = json.loads(
+        output(BUILD / "shardfeed", "bench", "--json", *shards, *options)
+    )
+    return result
+
+
+def yardstick_seconds(kind: str, buffer: int, shards: list[Path]) -> float:
+    return float(output(BUILD / "bench/yardstick", kind, buffer, *shards))
+
+
+def best_buffer(kind: str, shards: list[Path]) -> int | None:
+    """The yardstick gets the buffer size that suits it. None if this build lacks it."""
+    probe = subprocess.run([BUILD / "bench/yardstick", kind, "4096", shards[0]], capture_output=True)
+    if probe.returncode:
+        return None
+    times = [{size: yardstick_seconds(kind, size, shards) for size in BUFFERS} for _ in range(4)]
+    return min(BUFFERS, key=lambda size: min(turn[size] for turn in times))
+
+
+def find_peers() -> dict[str, str]:
+    """The Python of each peer that is installed."""
+    found = {}
+    for peer, modules in {"webdataset": "webdataset, torch", "dali": "nvidia.dali"}.items():
+        python = os.environ.get(f"{peer.upper()}_PYTHON", sys.executable)
+        if subprocess.run([python, "-c", f"import {modules}"], capture_output=True).returncode:
+            print(f"No {peer}: set {peer.upper()}_PYTHON to a Python that has it.")
+        else:
+            found[peer] = python
+    return found
+
+
+def row(label: str, figure: str, target: str = "", met: bool = True) -> None:
+    verdict = f"target {target}: {'met' if met else 'MISSED'}" if target else ""
+    print(f"  {label:<44}{figure:>22}   {verdict}".rstrip(), flush=True)
+
+
+def ratio_row(label: str, ratios: list[float], target: float | None) -> None:
+    figure = f"{median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})"
+    row(label, figure, f"{target}" if target else "", median(ratios) >= (target or 0))
+
+
+def measure_speed(work: Workload, shards: list[Path], peers: dict[str, str], rounds: int) -> None:
+    buffer = best_buffer(work.yardstick, shards)
+    peers = {name: python for name, python in peers.items() if name != "dali" or name == work.peer}
+    variants = {
+        "1 thread": ["--threads", "1"],
+        "2 threads": ["--threads", "2"],
+        "2 threads, shuffled": ["--threads", "2", "--shuffle", "window"],
+    }
+    rates: dict[str, list[float]] = {}
+    for _ in range(rounds):
+        for _ in range(TURNS_PER_PEER_RUN):
+            for label, options in variants.items():
+                result = ours(shards, *options)
+                rates.setdefault(label, []).append(result["samples_per_s"])
+                if buffer and label == "1 thread":
+                    seconds = yardstick_seconds(work.yardstick, buffer, shards)
+                    rates.setdefault(work.yardstick, []).append(result["samples"] / seconds)
+        for name, python in peers.items():
+            # webdataset is slow enough on text that a quarter of the shards settles its rate.
+            some = shards[:4] if name == "webdataset" and work.name != "photo" else shards
+            rate = output(python, HERE / "peer.py", name, work.fields, *some).split()[-1]
+            rates.setdefault(name, []).extend([float(rate)] * TURNS_PER_PEER_RUN)
+
+    for label, values in rates.items():
+        row(f"{label}, samples/s", f"{median(values):,.0f}")
+    comparisons = [("1 thread", work.yardstick, work.share)] if buffer else []
+    comparisons += [("2 threads", name, work.lead * (name == work.peer)) for name in peers]
+    for label, other, target in comparisons:
+        ratio_row(f"{label} / {other}", [a / b for a, b in zip(rates[label], rates[other])], target)
+
+
+def measure_memory(shards: list[Path]) -> None:
+    def peak(times: int, *options: object) -> float:
+        runs = [ours(shards * times, "--threads", 2, *options) for _ in range(3)]
+        return max(run["peak_memory_bytes"] for run in runs) / MIB
+
+    once, tenfold = peak(1), peak(10)
+    row("peak MiB", f"{once:.1f}", "under 64", once < 64)
+    row("peak MiB, ten times the data", f"{tenfold:.1f}", "under 64", tenfold < 64)
+    # The same shards at once, with and without the buffer, so that the difference is the buffer.
+    without = peak(3, "--shuffle", "window", "--shuffle-buffer", 0)
+    row("peak MiB, 8 shards at once", f"{without:.1f}", "under 64", without < 64)
+    for size in (16, 64, 256):
+        shuffled = peak(3, "--shuffle", "window", "--shuffle-buffer", size * MIB)
+        cost = (shuffled - min(without, tenfold)) / size
+        row(f"extra memory / {size} MiB shuffle buffer", f"{cost:.2f}", "1.25", cost <= 1.25)
+
+
+def measure_claims(root: Path) -> None:
+    """Claiming must cost the same however many files wait."""
+    print("watched directory")
+    for select in ("random", "oldest"):
+        for count in (10_000, 100_000):
+            with tempfile.TemporaryDirectory(dir=root) as folder:
+                for number in range(count):
+                    path = Path(folder, f"{number}.tar")
+                    path.write_bytes(bytes(1024))
+                    os.utime(path, (number, number))
+                began = time.perf_counter()
+                options = ["--mode", "unlink", "--poll", "none", "--select", select]
+                claimed = ours([Path(folder)], *options)["shards"]
+                each = (time.perf_counter() - began) / claimed
+            row(f"microseconds a claim, {select} of {claimed:,}", f"{each * 1e6:.0f}")
+
+
+def main() -> None:
+    names = [work.name for work in WORKLOADS] + ["watch"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=names, action="append", help="run just this part")
+    parser.add_argument("--rounds", type=int, default=5, help="runs of each peer (default 5)")
+    parser.add_argument("--corpus", type=Path, default=BUILD / "corpus", help="about 1.8 GB")
+    args = parser.parse_args()
+    corpus.ensure(args.corpus)
+    peers = find_peers()
+    for work in WORKLOADS:
+        if work.name in (args.only or names):
+            shards = sorted(args.corpus.glob(work.files))
+            print(work.name)
+            measure_speed(work, shards, peers, args.rounds)
+            measure_memory(shards)
+    if "watch" in (args.only or names):
+        measure_claims(args.corpus)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,24 @@
+/* A complete training loop. Under torchrun, mpirun or srun, each rank gets its own shards. */
+#include <shardfeed/shardfeed.h>
+#include <stdio.h>
+
+int main(int argc, char **argv) {
+    const char *settings[] = {"batch-size=64", "shuffle=window", "fields=cls", NULL};
+    shf_options *options;
+    shf_loader *loader = NULL;
+    shf_batch *batch;
+    shf_error err;
+    shf_status status = shf_options_new(&options, settings, &err);
+    if (!status)
+        status = shf_loader_open(&loader, argc > 1 ? argv[1] : "-", options, &err);
+    while (!status && !(status = shf_loader_next(&batch, loader, &err))) {
+        for (size_t i = 0; i < shf_batch_count(batch); i++) /* your training step goes here */
+            puts(shf_sample_find(shf_batch_sample(batch, i), "cls")->data);
+        shf_batch_free(batch);
+    }
+    if (status != SHF_END)
+        fprintf(stderr, "%s\n", err.message);
+    shf_loader_free(loader);
+    shf_options_free(options);
+    return status != SHF_END;
+}

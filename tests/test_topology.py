@@ -1,0 +1,89 @@
+"""Ranks, workers and launchers."""
+
+import pytest
+from kit import keys, make_shards, rows, run, shards
+
+LAUNCHERS = [
+    ("RANK", "WORLD_SIZE"),
+    ("HOROVOD_RANK", "HOROVOD_SIZE"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    ("PMI_RANK", "PMI_SIZE"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+]
+TEN = [str(i) for i in range(10)]
+
+
+def test_ranks_stride_and_workers_stride_over_their_rank():
+    split = ["--rank", 1, "--world-size", 2, "--worker", 1, "--workers", 3]
+    assert shards("{0..19}", *split) == [str(i) for i in range(20)][1::2][1::3]
+
+
+@pytest.mark.parametrize("first", range(len(LAUNCHERS)))
+def test_the_first_launcher_with_both_variables_wins(first):
+    env = {rank: "0" for rank, _ in LAUNCHERS[:first]}
+    for rank, size in LAUNCHERS[first + 1 :]:
+        env.update({rank: "0", size: "2"})
+    env.update(zip(LAUNCHERS[first], "13"))
+    assert shards("{0..9}", "--rank", "auto", env=env) == TEN[1::3]
+
+
+def test_a_slurm_batch_script_reads_everything():
+    env = {"SLURM_PROCID": "0", "SLURM_NTASKS": "4", "NUM_WORKERS": "8"}
+    assert shards("{0..9}", "--rank", "auto", env=env) == TEN
+
+
+def test_the_command_reads_everything_unless_given_a_rank():
+    env = {"RANK": "1", "WORLD_SIZE": "2", "WORKER": "1", "NUM_WORKERS": "2"}
+    assert shards("{0..9}", env=env) == TEN
+    assert shards("{0..9}", "--rank", "auto", env=env) == TEN[1::2][1::2]
+    assert shards("{0..9}", "--rank", 2, "--world-size", 5, env=env) == TEN[2::5]
+    assert "without --rank" in run("shards", "{0..9}", "--world-size", 4).err
+
+
+@pytest.mark.parametrize(
+    "options, env, words",
+    [
+        ("--rank 2 --world-size 2", {}, "must be below"),
+        ("--rank auto", {"PMI_RANK": "4", "PMI_SIZE": "4"}, "`PMI_RANK` is 4"),
+        ("--rank auto", {"RANK": "-1", "WORLD_SIZE": "4"}, "RANK is '-1'"),
+        ("--rank 1", {}, "without `world-size`"),
+        ("--workers 2", {}, "without `worker`"),
+        ("--rank 0 --world-size 2 --single-node-only", {}, "single node"),
+        ("--rank 0 --world-size 2 --seed random", {}, "would not agree"),
+    ],
+)
+def test_a_topology_that_makes_no_sense_is_refused(options, env, words):
+    assert words in run("shards", "{0..9}", *options.split(), env=env, status=2).err
+
+
+def test_a_reader_with_no_shard_says_so_with_the_remedy():
+    split = ["--rank", 2, "--world-size", 3]
+    assert "`epoch-size`" in run("ls", "{0..1}", *split, status=1).err
+    assert "rank 2, worker 0 has no shard" in run("ls", "{0..1}", *split, "--no-empty-check").err
+
+
+def test_unequal_batches_are_warned_of_once():
+    make_shards("s", [3, 9])
+    options = ["ls", "s-*.tar", "--rank", 0, "--world-size", 2, "--batch-size", 2]
+    assert run(*options).err.count("`epoch-size`") == 1
+    assert not run(*options, "--epoch-size", 12).err
+
+
+@pytest.mark.parametrize("ranks", [3, 4, 6])
+def test_with_fewer_shards_than_ranks_the_ranks_stride_over_samples(ranks):
+    everything = make_shards("s", [12, 12])
+    got = []
+    for rank in range(ranks):
+        sharing = len(range(rank % 2, ranks, 2))
+        split = ["--rank", rank, "--world-size", ranks]
+        got += keys("s-*.tar", "--repeat", *split, "--limit", 12 // sharing)
+    assert sorted(got) == sorted(everything)
+
+
+def test_one_sample_can_feed_many_ranks():
+    make_shards("s", [1])
+    for rank in range(4):
+        options = ["--rank", rank, "--world-size", 4, "--epoch-size", 10, "--batch-size", 2]
+        got = rows("s-0.tar", *options)
+        assert [row["batch"] for row in got] == [0, 0, 1]
+        assert [row.get("padding", False) for row in got] == [False, False, rank >= 2]
