@@ -13,11 +13,11 @@ lib_LTLIBRARIES = libshardfeed.la
 libshardfeed_la_SOURCES = \
     src/base/buf.c src/base/buf.h src/base/cancel.c src/base/cancel.h src/base/config.h \
     src/base/context.c src/base/context.h src/base/error.c src/base/error.h src/base/fork.c \
-    src/base/fork.h src/base/iter.c src/base/iter.h src/base/option_table.c \
-    src/base/option_value.c src/base/options.c src/base/pool.c src/base/pool.h src/base/random.c \
-    src/base/random.h src/base/redact.c src/base/redact.h src/base/text.c src/base/text.h \
-    src/base/topology.c src/base/topology.h src/base/util.h src/base/version.c \
-    src/base/workers.c src/base/workers.h src/base/yaml.c src/base/yaml.h \
+    src/base/fork.h src/base/heap.c src/base/heap.h src/base/iter.c src/base/iter.h \
+    src/base/option_table.c src/base/option_value.c src/base/options.c src/base/pool.c \
+    src/base/pool.h src/base/random.c src/base/random.h src/base/redact.c src/base/redact.h \
+    src/base/text.c src/base/text.h src/base/topology.c src/base/topology.h src/base/util.h \
+    src/base/version.c src/base/workers.c src/base/workers.h src/base/yaml.c src/base/yaml.h \
     src/io/bridge.c src/io/bridge.h src/io/child.c src/io/child.h src/io/file.c \
     src/io/file_sink.c src/io/filter.c src/io/filter.h src/io/gzip.c src/io/input.c \
     src/io/input.h src/io/local.c src/io/local.h src/io/pipe.c src/io/sink.h src/io/stream.c \
@@ -58,7 +58,7 @@ noinst_PROGRAMS = \
     examples/train bench/yardstick
 bench_yardstick_LDADD = $(DEPS_LIBS)
 
-check_PROGRAMS = tests/unit
+check_PROGRAMS = tests/unit docs/options_page
 tests_unit_SOURCES = \
     tests/support.c tests/support.h tests/test_base.c tests/test_epochs.c tests/test_memory.c \
     tests/test_sources.c tests/test_stages.c tests/test_walker.c tests/test_watch.c \
@@ -73,12 +73,15 @@ check-local: $(check_PROGRAMS)
 	$(PYTHON_ENV) $(PYTHON) -m pytest -q -p no:cacheprovider $(srcdir)/tests \
 	    --ignore $(srcdir)/tests/interop $(PYTEST_FLAGS)
 
-.PHONY: bench
+.PHONY: bench options-page
+options-page: docs/options_page
+	docs/options_page >$(srcdir)/docs/options.md
+
 bench: all
 	$(PYTHON_ENV) $(PYTHON) $(srcdir)/bench/run.py $(BENCH_FLAGS)
 
-EXTRA_DIST = README.md bootstrap pyproject.toml docs specs examples/daemons.sh examples/points.h
+EXTRA_DIST = README.md bootstrap pyproject.toml specs examples/daemons.sh examples/points.h
 
 dist-hook:
-	cd $(srcdir) && tar -cf - bench/*.py tests/*.py tests/interop/*.py | \
+	cd $(srcdir) && tar -cf - docs/*.md bench/*.py tests/*.py tests/interop/*.py | \
 	    tar -xf - -C '$(abs_builddir)/$(distdir)'

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import io
 import json
 import random
@@ -48,6 +49,13 @@ def photos(rng: random.Random) -> Iterator[Fields]:
         yield {"cls": b"%d" % (number % 1000), "jpg": jpeg.getvalue()}
 
 
+def stand_ins(rng: random.Random) -> Iterator[Fields]:
+    """Random bytes of the photographs' sizes. No workload decodes them."""
+    for number in range(SHARDS * PHOTOS_PER_SHARD):
+        size = int(rng.lognormvariate(10.6, 0.5))
+        yield {"cls": b"%d" % (number % 1000), "jpg": rng.randbytes(size)}
+
+
 def write_shards(folder: Path, name: str, samples: Iterator[Fields], per_shard: int) -> None:
     clock = random.Random(1)
     for shard in range(SHARDS):
@@ -67,14 +75,16 @@ def write_text(folder: Path) -> None:
 
 
 def write_photo(folder: Path) -> None:
-    write_shards(folder, "photo", photos(random.Random(0)), PHOTOS_PER_SHARD)
+    real = BACKGROUNDS.exists() and importlib.util.find_spec("PIL")
+    if not real:
+        print("Using random bytes for photographs. ./bootstrap bench installs what real ones need.")
+    samples = (photos if real else stand_ins)(random.Random(0))
+    write_shards(folder, "photo", samples, PHOTOS_PER_SHARD)
 
 
 def ensure(root: Path) -> None:
     """Write whatever part of the corpus is not there yet."""
     parts: dict[str, Callable[[Path], None]] = {"photo": write_photo, "text": write_text}
-    if not (root / "photo").exists() and not BACKGROUNDS.exists():
-        raise SystemExit("The photographs need mate-backgrounds and Pillow: run ./bootstrap bench")
     for name, write in parts.items():
         if not (root / name).exists():
             print(f"Writing {root / name}", flush=True)

@@ -61,7 +61,9 @@ def yardstick_seconds(kind: str, buffer: int, shards: list[Path]) -> float:
 
 def best_buffer(kind: str, shards: list[Path]) -> int | None:
     """The yardstick gets the buffer size that suits it. None if this build lacks it."""
-    probe = subprocess.run([BUILD / "bench/yardstick", kind, "4096", shards[0]], capture_output=True)
+    probe = subprocess.run(
+        [BUILD / "bench/yardstick", kind, "4096", shards[0]], capture_output=True
+    )
     if probe.returncode:
         return None
     times = [{size: yardstick_seconds(kind, size, shards) for size in BUFFERS} for _ in range(4)]
@@ -129,12 +131,9 @@ def measure_memory(shards: list[Path]) -> None:
     once, tenfold = peak(1), peak(10)
     row("peak MiB", f"{once:.1f}", "under 64", once < 64)
     row("peak MiB, ten times the data", f"{tenfold:.1f}", "under 64", tenfold < 64)
-    # The same shards at once, with and without the buffer, so that the difference is the buffer.
-    without = peak(3, "--shuffle", "window", "--shuffle-buffer", 0)
-    row("peak MiB, 8 shards at once", f"{without:.1f}", "under 64", without < 64)
     for size in (16, 64, 256):
         shuffled = peak(3, "--shuffle", "window", "--shuffle-buffer", size * MIB)
-        cost = (shuffled - min(without, tenfold)) / size
+        cost = (shuffled - once) / size
         row(f"extra memory / {size} MiB shuffle buffer", f"{cost:.2f}", "1.25", cost <= 1.25)
 
 

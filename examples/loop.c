@@ -13,7 +13,7 @@ int main(int argc, char **argv) {
         status = shf_loader_open(&loader, argc > 1 ? argv[1] : "-", options, &err);
     while (!status && !(status = shf_loader_next(&batch, loader, &err))) {
         for (size_t i = 0; i < shf_batch_count(batch); i++) /* your training step goes here */
-            puts(shf_sample_find(shf_batch_sample(batch, i), "cls")->data);
+            puts((const char *)shf_sample_find(shf_batch_sample(batch, i), "cls")->data);
         shf_batch_free(batch);
     }
     if (status != SHF_END)

@@ -64,7 +64,8 @@ int main(int argc, char **argv) {
         status = build(&iter, source, &state, &err);
     while (!status && !(status = shf_iter_next_batch(&batch, iter, &err))) {
         for (size_t i = 0; i < shf_batch_count(batch); i++)
-            printf("%lu ", strtoul(shf_sample_field(shf_batch_sample(batch, i), 0)->data, NULL, 10));
+            printf("%lu ",
+                   strtoul(shf_sample_field(shf_batch_sample(batch, i), 0)->data, NULL, 10));
         putchar('\n');
         shf_batch_free(batch);
     }

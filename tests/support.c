@@ -10,7 +10,8 @@ static char folder[4096];
 
 void expect_status(shf_status got, shf_status wanted, const char *words, const char *file,
                    int line) {
-    if (got == wanted && (!shf_failed(got) || (fault.status == got && strstr(fault.message, words))))
+    if (got == wanted &&
+        (!shf_failed(got) || (fault.status == got && strstr(fault.message, words))))
         return;
     print_error("wanted %s '%s', got %s '%s'\n", shf_status_name(wanted), words,
                 shf_status_name(got), shf_failed(got) ? fault.message : "");
@@ -155,7 +156,8 @@ const char *drain(shf_iter *iter) {
 const char *drain_epoch(shf_loader *loader) {
     shf_buf text = {0};
     shf_status status;
-    for (shf_batch *batch; !(status = shf_loader_next(&batch, loader, &fault)); shf_batch_free(batch))
+    for (shf_batch *batch; !(status = shf_loader_next(&batch, loader, &fault));
+         shf_batch_free(batch))
         for (size_t i = 0; i < shf_batch_count(batch); i++) {
             const shf_sample *sample = shf_batch_sample(batch, i);
             shf_buf_printf(&text, "%s%s ", shf_sample_is_padding(sample) ? "+" : "",

@@ -37,7 +37,8 @@ TEST(a_bad_value_is_refused_and_changes_nothing) {
     static const char *const bad[] = {"", "-1", "1.5", "12x", "0x10", "nan", "1e99", "5 5", "1KiB"};
     shf_options *options = options_of("batch-size=7");
     for (size_t i = 0; i < SHF_COUNT_OF(bad); i++) {
-        FAILS(shf_options_set(options, "batch-size", bad[i], &fault), SHF_ERR_USAGE, "`batch-size`");
+        FAILS(shf_options_set(options, "batch-size", bad[i], &fault), SHF_ERR_USAGE,
+              "`batch-size`");
         assert_int_equal(shf_options_number(options, "batch-size"), 7);
     }
     FAILS(shf_options_set(options, "threads", "0", &fault), SHF_ERR_USAGE, "at least 1");
@@ -91,7 +92,8 @@ TEST(secrets_are_left_out_of_urls_and_commands) {
         {"pipe:curl -sfL 'https://h/a?x=SECRET' | cat", "pipe:curl -sfL 'https://h/a?***' | cat"},
         {"pipe:curl -H \"Authorization: Bearer SECRET\" h", "pipe:curl -H *** h"},
         {"pipe:curl -sH 'X: SECRET' -ume:SECRET h", "pipe:curl -sH *** -u*** h"},
-        {"pipe:HF_TOKEN='A SECRET' get --password SECRET x", "pipe:HF_TOKEN=*** get --password *** x"},
+        {"pipe:HF_TOKEN='A SECRET' get --password SECRET x",
+         "pipe:HF_TOKEN=*** get --password *** x"},
         {"pipe:ssh h 'wget --header=X:SECRET u'", "pipe:ssh h 'wget --header=*** u'"},
         {"pipe:cat keys/token.tar", "pipe:cat keys/token.tar"},
     };

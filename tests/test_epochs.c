@@ -103,7 +103,8 @@ TEST(ranks_get_equal_batches_despite_filters_bad_shards_and_few_shards) {
             real += got.samples;
             assert_true(got.padding <= (plan.uneven == 0));
             if (plan.uneven < 2)
-                assert_int_equal(got.batches, (plan.size + (plan.uneven ? 0 : global - 1)) / global);
+                assert_int_equal(got.batches,
+                                 (plan.size + (plan.uneven ? 0 : global - 1)) / global);
         }
         assert_int_equal(real, plan.uneven == 1 ? plan.size / global * global : plan.size);
     }

@@ -83,7 +83,7 @@ def test_a_failed_command_is_an_error_with_its_last_words(command, words):
 
 
 def test_a_commands_secrets_stay_out_of_the_error():
-    write("get", "echo \"cannot get $3\" >&2; exit 22")
+    write("get", 'echo "cannot get $3" >&2; exit 22')
     source = "pipe:sh get -H 'Authorization: Bearer hunter2' 'https://h/a?sig=hunter2'"
     message = run("ls", source, status=1).err
     assert "cannot get https://h/a" in message and "hunter2" not in message

@@ -44,7 +44,13 @@ def test_the_key_ends_at_the_first_dot_of_the_last_component(name, key, field):
 
 def test_other_members_are_passed_over_and_never_split_a_sample():
     others = [entry("d.x", tarfile.DIRTYPE), entry("tty.0", tarfile.CHRTYPE)]
-    others += [entry("f.o", tarfile.FIFOTYPE), "README", "p.1/README", "__info__", "__meta__/x.json"]
+    others += [
+        entry("f.o", tarfile.FIFOTYPE),
+        "README",
+        "p.1/README",
+        "__info__",
+        "__meta__/x.json",
+    ]
     hidden = ["d/._a.jpg", "d/.DS_Store", "__MACOSX/d/a.jpg", "./__MACOSX/b.c", ".x.y"]
     assert listing(["d/a.jpg", *others, *hidden, "d/a.cls"]) == "d/a\tjpg,cls\n"
     counted = counters("a.tar")
@@ -70,7 +76,9 @@ def test_an_absent_field_is_an_error_that_lists_those_present():
     make_tar("a.tar", ["a.jpg", "b.txt", "b.json", "c.png"])
     done = run("ls", "a.tar", "--fields", "jpg;png", status=1)
     assert done.out == "a\tjpg\n"
-    assert "a.tar: offset 2048: 'b': this sample has no field 'jpg;png', only: txt, json" in done.err
+    assert (
+        "a.tar: offset 2048: 'b': this sample has no field 'jpg;png', only: txt, json" in done.err
+    )
     assert keys("a.tar", "--fields", "jpg;png", "--on-error", "skip") == ["a", "c"]
 
 

@@ -87,7 +87,9 @@ def test_resampling_and_specs_follow_the_specification():
     write("a.yml", "datasets: [{shards: 'a{0..9}', choose: 4}, {shards: 'b{0..2}', resample: 5}]")
     picks = [f"a{permute(draw(0, 7, 4, 3, 0, 0), i, 10)}" for i in range(4)]
     picks += [f"b{draw(0, 7, 4, 3, 0, 1, i) % 3}" for i in range(5)]
-    assert shards("a.yml", *options) == [picks[permute(draw(0, 7, 1, 3, 0), i, 9)] for i in range(9)]
+    assert shards("a.yml", *options) == [
+        picks[permute(draw(0, 7, 1, 3, 0), i, 9)] for i in range(9)
+    ]
 
 
 @pytest.mark.parametrize("threads", [1, 2, 8])

@@ -27,7 +27,10 @@ from kit import keys, make_tar, run, shards, write
         ("{0000...0002}", "{0000...0002}"),
         ("a::b{1,2}::", "a b1 b2"),
         ("http://[::1]:80/a.tar::b", "http://[::1]:80/a.tar b"),
-        ("https://h/{1,2}.tar?x=1&s=a%2F*", "https://h/1.tar?x=1&s=a%2F* https://h/2.tar?x=1&s=a%2F*"),
+        (
+            "https://h/{1,2}.tar?x=1&s=a%2F*",
+            "https://h/1.tar?x=1&s=a%2F* https://h/2.tar?x=1&s=a%2F*",
+        ),
         (r"pipe:a\b{1,2}\,$X", r"pipe:a\b1,$X pipe:a\b2,$X"),
     ],
 )
@@ -97,7 +100,9 @@ def test_the_home_folder_is_taken_as_it_is(tmp_path):
     assert shards("~/x.tar", "~/*.tar", env={"HOME": str(home)}) == [f"{home}/x.tar"] * 2
 
 
-@pytest.mark.parametrize("path", ["c#/s.tar", "a b.tar", "a:b.tar", "50%.tar", "a%20b", "x[1]?.tar"])
+@pytest.mark.parametrize(
+    "path", ["c#/s.tar", "a b.tar", "a:b.tar", "50%.tar", "a%20b", "x[1]?.tar"]
+)
 def test_a_plain_path_is_never_parsed_as_a_url(path):
     assert keys(make_tar(path, ["k.x"])) == ["k"]
 

@@ -53,8 +53,9 @@ TEST(a_spec_in_memory_lists_its_datasets_and_epochs) {
     }
     assert_string_not_equal(epochs[0], epochs[1]);
     shf_source *other;
-    FAILS(shf_source_open_spec(&other, shf_source_context(source), spec, strlen(spec), NULL, &fault),
-          SHF_ERR_FORMAT, "$SPEC_DIR");
+    FAILS(
+        shf_source_open_spec(&other, shf_source_context(source), spec, strlen(spec), NULL, &fault),
+        SHF_ERR_FORMAT, "$SPEC_DIR");
     assert_true(fault.line == 1 && fault.column == 10);
     shf_source_free(source);
 }
@@ -138,7 +139,8 @@ TEST(any_iterator_of_shards_can_be_resampled) {
     assert_string_equal(urls, resampled("", 0));
     assert_string_not_equal(urls, resampled("", 1));
     assert_string_not_equal(urls, resampled("rank=1 world-size=2", 0));
-    assert_string_equal(resampled("worker-seed=5", 0), resampled("worker-seed=5 rank=1 world-size=2", 0));
+    assert_string_equal(resampled("worker-seed=5", 0),
+                        resampled("worker-seed=5 rank=1 world-size=2", 0));
 }
 
 TEST(resampling_an_endless_iterator_stops_at_the_cap) {
@@ -170,8 +172,9 @@ TEST(a_mix_never_drifts_from_its_shares) {
     const double weights[] = {0.7, 0.25, 0.05, 0};
     double counts[4] = {0};
     shf_context *context = context_of("seed=3");
-    shf_iter *mix, *inputs[] = {shards_in(context, "a{0..99999}"), shards_in(context, "b{0..99999}"),
-                                shards_in(context, "c{0..99999}"), shards_in(context, "d")};
+    shf_iter *mix,
+        *inputs[] = {shards_in(context, "a{0..99999}"), shards_in(context, "b{0..99999}"),
+                     shards_in(context, "c{0..99999}"), shards_in(context, "d")};
     FAILS(shf_iter_mix(&mix, inputs, (double[]){1, NAN, 1, 1}, 4, 0, 0, &fault), SHF_ERR_USAGE,
           "weight 1");
     OK(shf_iter_mix(&mix, inputs, weights, 4, SHF_EXHAUSTED_STOP, 0, &fault));

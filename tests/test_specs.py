@@ -137,7 +137,9 @@ def test_a_hostile_or_empty_file_is_a_quick_error(text, words):
 
 
 def test_variables_home_and_the_specs_folder(tmp_path):
-    text = "datasets:\n- shards: ['$A/1', '${B}/2', '~/3', '$SPEC_DIR/4', 'rel/$$5']\n  buckets: b\n"
+    text = (
+        "datasets:\n- shards: ['$A/1', '${B}/2', '~/3', '$SPEC_DIR/4', 'rel/$$5']\n  buckets: b\n"
+    )
     write("d{1,2}/a.yaml", text)
     env = {"A": "plain", "WDS_A": "wrong", "WDS_B": "/prefixed", "HOME": "/home"}
     expected = {"b/plain/1", "/prefixed/2", "/home/3", f"{tmp_path}/d{{1,2}}/4", "b/rel/$5"}
@@ -174,7 +176,9 @@ def tally(got):
     return collections.Counter(key[0] for key in got)
 
 
-@pytest.mark.parametrize("options", ["--repeat", "--repeat --shuffle window --rank 4 --world-size 5"])
+@pytest.mark.parametrize(
+    "options", ["--repeat", "--repeat --shuffle window --rank 4 --world-size 5"]
+)
 def test_weights_hold_within_a_percent_of_each_share(options):
     got = keys(weighted(), "--limit", 100_000, *options.split())
     assert tally(got) == pytest.approx({"a": 60_000, "b": 39_000, "c": 1000}, rel=0.01)

@@ -88,7 +88,8 @@ TEST(a_failing_map_names_its_sample_after_the_earlier_ones) {
 }
 
 TEST(an_endless_stream_that_keeps_nothing_is_an_error) {
-    static const char *const settings[] = {"repeat", "resample=endless shuffle=window shuffle-buffer=9K",
+    static const char *const settings[] = {"repeat",
+                                           "resample=endless shuffle=window shuffle-buffer=9K",
                                            "epoch-size=9 rank=4 world-size=5"};
     write_shards("s", 3, 6);
     for (size_t i = 0; i < 2 * SHF_COUNT_OF(settings); i++) {
@@ -162,7 +163,8 @@ TEST(users_stages_can_start_and_extend_a_chain) {
     OK(shf_iter_new(&iter, context, &first, left, &fault));
     FAILS(shf_iter_batch(&iter, 2, false, &fault), SHF_ERR_USAGE, "yields shards");
     OK(shf_iter_read(&iter, &fault));
-    OK(shf_iter_add(&iter, &(shf_stage){sizeof first, SHF_SAMPLES, every_other, NULL}, NULL, &fault));
+    OK(shf_iter_add(&iter, &(shf_stage){sizeof first, SHF_SAMPLES, every_other, NULL}, NULL,
+                    &fault));
     assert_string_equal(drain(iter), "s9 s11 s5 s7 s1 s3 ");
     assert_int_equal(shf_context_counter(context, SHF_COUNT_SAMPLES), 6);
     shf_context_free(context);

@@ -44,12 +44,13 @@ static const char *keys_in(const char *source) {
 }
 
 TEST(names_read_back_byte_for_byte_in_every_compression) {
-    static const char *const files[][2] = {
-        {"a.tar", "./d"},     {"a.tgz", "\x1F\x8B"},  {"a.tar.zst", "\x28\xB5"},
-        {"a.tar.xz", "\xFD"}, {"a.tar.bz2", "BZh"},   {"a.tar.lz4", "\x04\x22"}};
+    static const char *const files[][2] = {{"a.tar", "./d"},          {"a.tgz", "\x1F\x8B"},
+                                           {"a.tar.zst", "\x28\xB5"}, {"a.tar.xz", "\xFD"},
+                                           {"a.tar.bz2", "BZh"},      {"a.tar.lz4", "\x04\x22"}};
     char long_key[301] = {0};
     memset(long_key, 'k', 300);
-    const char *keys[] = {"./d.1/x", "\xE6\x97\xA5", "e\xCC\x81", "bad\xFF", "/a//b", "\\\n", long_key};
+    const char *keys[] = {"./d.1/x", "\xE6\x97\xA5", "e\xCC\x81", "bad\xFF",
+                          "/a//b",   "\\\n",         long_key};
     for (size_t i = 0; i < SHF_COUNT_OF(files); i++) {
         shf_buf expected = {0}, bytes[2] = {{0}};
         for (int round = 0; round < 2; round++) {
@@ -76,9 +77,9 @@ TEST(names_read_back_byte_for_byte_in_every_compression) {
 
 TEST(what_would_not_read_back_is_refused_and_writing_goes_on) {
     static const char *const bad[][2] = {
-        {"a.b", "jpg"}, {"", "jpg"},     {"d/", "jpg"},  {".a", "jpg"},         {"__meta__/a", "x"},
-        {"a", "JPG"},   {"a", "b/c"},    {"a", ""},      {"__MACOSX/a", "jpg"}, {"a", "__key__"},
-        {"a", NULL},    {"first", "png"}};
+        {"a.b", "jpg"},        {"", "jpg"},      {"d/", "jpg"}, {".a", "jpg"},
+        {"__meta__/a", "x"},   {"a", "JPG"},     {"a", "b/c"},  {"a", ""},
+        {"__MACOSX/a", "jpg"}, {"a", "__key__"}, {"a", NULL},   {"first", "png"}};
     shf_writer *writer = writer_of("s.tar", "max-member-size=100");
     OK(put(writer, "first", "jpg", 1));
     for (size_t i = 0; i < SHF_COUNT_OF(bad); i++)

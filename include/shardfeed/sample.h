@@ -3,8 +3,8 @@
  * Both belong to whoever received them, stay valid after their loader is freed, and may be moved to
  * and freed on any thread. Getters lend, until the sample is changed or freed.
  *
- * In a chain that neither shuffles, filters nor maps, neighbouring samples' large fields may share a
- * block of 2 MiB. To keep a few samples out of many, keep copies from shf_sample_copy(). */
+ * In a chain that neither shuffles, filters nor maps, neighbouring samples' large fields may share
+ * a block of 2 MiB. To keep a few samples out of many, keep copies from shf_sample_copy(). */
 #ifndef SHARDFEED_SAMPLE_H
 #define SHARDFEED_SAMPLE_H
 

@@ -3,7 +3,6 @@
 #define SHARDFEED_H
 
 #include <shardfeed/context.h>
-#include <shardfeed/writer.h>
 #include <shardfeed/error.h>
 #include <shardfeed/iter.h>
 #include <shardfeed/loader.h>
@@ -13,5 +12,6 @@
 #include <shardfeed/source.h>
 #include <shardfeed/stages.h>
 #include <shardfeed/text.h>
+#include <shardfeed/writer.h>
 
 #endif

@@ -30,7 +30,8 @@ SHF_API void shf_writer_free(shf_writer *writer);
 /* How many shards it has published. */
 SHF_API uint64_t shf_writer_shards(const shf_writer *writer);
 
-/* Ends a wait for `max-waiting`, and fails later calls. Safe from any thread or a signal handler. */
+/* Ends a wait for `max-waiting`, and fails later calls. Safe from any thread or a signal handler.
+ */
 SHF_API void shf_writer_cancel(shf_writer *writer);
 
 #endif

@@ -18,6 +18,15 @@ static uint32_t choose_threads(const shf_config *config) {
     return (uint32_t)shf_max(2, shf_min((uint64_t)count, 4));
 }
 
+/* A shuffle's next window is read ahead too, and all that shuffling adds must stay near its buffer.
+ */
+static uint64_t choose_prefetch(const shf_config *config) {
+    if (config->prefetch != SHF_WORD)
+        return config->prefetch;
+    uint64_t share = shf_max(config->shuffle_buffer / 8, 4 * SHF_MIB);
+    return shf_min(config->shuffle == SHF_SHUFFLE_NONE ? UINT64_MAX : share, 32 * SHF_MIB);
+}
+
 static shf_status choose_seed(shf_context *context, shf_error *err) {
     const char *variable = getenv("WDS_SEED");
     if (variable && *variable && !shf_options_get(context->options, "seed")) {
@@ -49,6 +58,7 @@ shf_status shf_context_new(shf_context **out, const shf_options *options, shf_er
     if (!status) {
         context->config = shf_options_config(context->options);
         context->threads = choose_threads(context->config);
+        context->prefetch = choose_prefetch(context->config);
         context->pool = shf_pool_new();
         status = context->pool ? shf_topology_detect(&context->topology, context->config, err)
                                : shf_error_nomem(err);
@@ -111,10 +121,10 @@ uint64_t shf_context_counter(const shf_context *context, shf_counter counter) {
 
 const char *shf_counter_name(shf_counter counter) {
     static const char *const names[SHF_COUNTERS] = {
-        "samples",         "bytes",          "batches",  "shards",    "bytes_read",
-        "skipped_samples", "skipped_shards", "filtered", "dropped",   "padding", "repeated",
-        "hidden_members",  "other_members",  "warnings", "waited_ns", "read_ns",
-        "inflate_ns",      "walk_ns",        "map_ns",
+        "samples",         "bytes",          "batches",       "shards",   "bytes_read",
+        "skipped_samples", "skipped_shards", "filtered",      "dropped",  "padding",
+        "repeated",        "hidden_members", "other_members", "warnings", "waited_ns",
+        "read_ns",         "inflate_ns",     "walk_ns",       "map_ns",
     };
     return (size_t)counter < SHF_COUNTERS ? names[counter] : NULL;
 }

@@ -18,6 +18,7 @@ struct shf_context {
     const shf_config *config;
     shf_topology topology;
     uint64_t seed;
+    uint64_t prefetch;
     uint32_t threads;
     unsigned birth;
     shf_pool *pool;

@@ -126,9 +126,8 @@ static void shorten(char *out, size_t capacity, const char *text) {
     used += 3;
     size_t length = strlen(text);
     const char *tail = text + length - shf_min(length, capacity - used - 1);
-    while ((*tail & 0xC0) == 0x80 ||
-           shf_text_escape(out + used, capacity - used, tail, SHF_ESCAPE_TERMINAL) >=
-               capacity - used)
+    while ((*tail & 0xC0) == 0x80 || shf_text_escape(out + used, capacity - used, tail,
+                                                     SHF_ESCAPE_TERMINAL) >= capacity - used)
         tail++;
 }
 

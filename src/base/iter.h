@@ -47,7 +47,8 @@ struct shf_iter {
 void *shf_iter_create(size_t size, const shf_iter_ops *ops, const shf_item_type *type,
                       shf_context *context);
 
-/* The same for a stage that takes over `*iter` and replaces it. `type` NULL keeps the upstream's. */
+/* The same for a stage that takes over `*iter` and replaces it. `type` NULL keeps the upstream's.
+ */
 void *shf_iter_wrap(shf_iter **iter, size_t size, const shf_iter_ops *ops,
                     const shf_item_type *type);
 

@@ -30,8 +30,9 @@ const shf_option_row shf_option_rows[] = {
     ROW(COUNT, threads, 1, 1024, "threads", "topology", "N|auto", "auto",
         "Threads that read ahead. With 1, the caller's thread does all the work and none is "
         "started. With `auto`, one for each core, from 2 to 4."),
-    ROW(BYTES, prefetch, 0, HUGE, "prefetch", "topology", "BYTES", "32M",
-        "How much the threads may read ahead."),
+    ROW(BYTES, prefetch, 0, HUGE, "prefetch", "topology", "BYTES|auto", "auto",
+        "How much the threads may read ahead. With `auto`, 32M; or when shuffling, an eighth of "
+        "`shuffle-buffer`, from 4M to 32M."),
 
     ROW(COUNT, seed, 0, ANY, "seed", "order", "N|random", "0",
         "The seed of every order; `WDS_SEED` if not given. `random` draws one and reports it."),
@@ -104,8 +105,7 @@ const shf_option_row shf_option_rows[] = {
         "Wait to publish a shard while this many are unclaimed in its directory."),
     ROW(COUNT, first_shard, 0, HUGE, "first-shard", "writing", "N", "0",
         "The number of the first shard."),
-    PLAIN(SWITCH, overwrite, "overwrite", "writing", NULL, "false",
-          "Replace a shard that exists."),
+    PLAIN(SWITCH, overwrite, "overwrite", "writing", NULL, "false", "Replace a shard that exists."),
 
     ROW(BYTES, max_name_length, 1, 16 * SHF_MIB, "max-name-length", "limits", "BYTES", "64K",
         "The longest path of a member."),

@@ -164,7 +164,8 @@ uint64_t shf_options_number(const shf_options *options, const char *name) {
     size_t index;
     uint64_t value = 0;
     if (!find_row(&index, name, NULL) && shf_option_rows[index].type < SHF_OPTION_TEXT)
-        memcpy(&value, (const char *)&options->config + shf_option_rows[index].offset, sizeof value);
+        memcpy(&value, (const char *)&options->config + shf_option_rows[index].offset,
+               sizeof value);
     return value;
 }
 

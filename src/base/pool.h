@@ -1,7 +1,5 @@
-/* Recycles the memory of samples.
- *
- * Samples are made on one thread and freed on another, a batch at a time. malloc() answers that by
- * returning pages to the system and faulting them in again; docs/performance.md has the cost. */
+/* The memory of samples, which are made on one thread and freed on another, a batch at a time.
+ * docs/architecture.md has the measured reasons not to leave that to malloc(). */
 #ifndef SHF_BASE_POOL_H
 #define SHF_BASE_POOL_H
 
@@ -10,10 +8,7 @@
 
 typedef struct shf_pool shf_pool;
 
-/* A block of this size is put in one huge page, where the system allows. */
-enum { SHF_HUGE_PAGE = 2 << 20 };
-
-enum { SHF_POOL_SMALL_CLASSES = 40, SHF_POOL_SPARES = 32 };
+enum { SHF_POOL_SMALL_CLASSES = 33, SHF_POOL_SPARES = 16 };
 
 /* One thread's supply of small blocks, which spares it the pool's lock. */
 typedef struct shf_pool_cache {
@@ -30,7 +25,7 @@ void shf_pool_close(shf_pool *pool);
 /* Returns the cache's spare blocks to its pool. */
 void shf_pool_cache_flush(shf_pool_cache *cache);
 
-/* At least `size` bytes, aligned to 16, and to 64 from 4 KiB up. `cache` may be NULL. */
+/* At least `size` bytes, aligned to 64. With no cache, they come from malloc(). */
 void *shf_block_new(shf_pool_cache *cache, size_t size);
 
 /* Adds an owner, who will free it too. */

@@ -188,9 +188,9 @@ yaml_node_t *shf_yaml_item(shf_yaml *yaml, yaml_node_t *node, size_t index) {
 shf_status shf_yaml_text(const char **out, const shf_yaml *yaml, const yaml_node_t *node,
                          const char *key, shf_error *err) {
     if (node->type == YAML_MAPPING_NODE)
-        return shf_yaml_fail(yaml, node, err,
-                             "`%s` must be a single value, but YAML took this for a mapping; "
-                             QUOTE_ADVICE, key);
+        return shf_yaml_fail(
+            yaml, node, err,
+            "`%s` must be a single value, but YAML took this for a mapping; " QUOTE_ADVICE, key);
     if (node->type != YAML_SCALAR_NODE || is_null(node))
         return shf_yaml_fail(yaml, node, err, "`%s` must be a single value here, not %s", key,
                              is_null(node) ? "an empty one" : "a list");

@@ -1,4 +1,5 @@
-/* Loads a YAML or JSON document safely, and reads its nodes with errors that give line and column. */
+/* Loads a YAML or JSON document safely, and reads its nodes with errors that give line and column.
+ */
 #ifndef SHF_BASE_YAML_H
 #define SHF_BASE_YAML_H
 

@@ -18,8 +18,8 @@ static int put_words(const char *text, int column) {
             putchar('\n');
             column = 0;
         }
-        column += printf("%*s%.*s", column < HELP_COLUMN ? HELP_COLUMN - column : 1, "", length,
-                         text);
+        column +=
+            printf("%*s%.*s", column < HELP_COLUMN ? HELP_COLUMN - column : 1, "", length, text);
         text += length + (text[length] == ' ');
     }
     return column;

@@ -7,9 +7,9 @@
 #include <sys/types.h>
 
 typedef struct shf_child {
-    pid_t pid;     /* 0 once reaped */
-    int data;      /* our end of its standard output or input; never blocks */
-    int messages;  /* our end of its standard error, or -1 at its end */
+    pid_t pid;      /* 0 once reaped */
+    int data;       /* our end of its standard output or input; never blocks */
+    int messages;   /* our end of its standard error, or -1 at its end */
     char tail[600]; /* the last that it wrote there */
 } shf_child;
 

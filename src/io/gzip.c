@@ -61,8 +61,8 @@ static void inflater_step(gzip_stream *stream) {
     int result = inflate(&stream->state, Z_NO_FLUSH);
     const char *reason = stream->state.msg;
     if (result != Z_OK && result != Z_STREAM_END && result != Z_BUF_ERROR)
-        stream->damage = reason && strstr(reason, "check") ? "its CRC checksum is wrong"
-                                                           : "it does not inflate";
+        stream->damage =
+            reason && strstr(reason, "check") ? "its CRC checksum is wrong" : "it does not inflate";
     stream->between_frames = result == Z_STREAM_END;
 }
 

@@ -11,17 +11,17 @@ enum {
 
     /* The buffer stays in the processor's second-level cache between the read and the parse. */
     WINDOW_MOST = 248 << 10,
+    WINDOW_CROWDED = 96 << 10,
 
     /* Enough for the headers and small members between two large ones. */
     WINDOW_LEAST = 4608,
-    PLAIN_BLOCK = WINDOW_MOST + WINDOW_LEAST,
 
     /* From here, one more system call costs less than copying or reading needless bytes. */
     BYPASS_FROM = 12 << 10,
 
     /* A system call for each member costs a third as much again as copying a typical photograph. A
      * block that is lent takes many in one call. */
-    LENT_BLOCK = SHF_HUGE_PAGE,
+    LENT_BLOCK = 2 << 20,
     LENT_MOST = LENT_BLOCK / 4,
 
     /* Each byte that could be lent earns a third of a byte of credit, and any other costs one. */
@@ -37,6 +37,14 @@ void shf_input_close(shf_input *input) {
     shf_stream_close(input->stream);
     shf_block_free(input->buffer);
     *input = (shf_input){0};
+}
+
+static size_t widest_window(const shf_input *input) {
+    return input->stream->io->crowded ? WINDOW_CROWDED : WINDOW_MOST;
+}
+
+static size_t plain_block(const shf_input *input) {
+    return widest_window(input) + WINDOW_LEAST;
 }
 
 /* Moves the unconsumed bytes to the front of a buffer of at least `capacity` bytes. They keep their
@@ -68,9 +76,9 @@ static bool is_lending(const shf_input *input) {
 shf_status shf_input_fill(shf_input *input, size_t size, shf_error *err) {
     const shf_stream *stream = input->stream;
     bool lending = is_lending(input), large = lending && stream->size >= 2 * (uint64_t)LENT_BLOCK;
-    size_t window = lending ? LENT_BLOCK : stream->seekable ? input->window : WINDOW_MOST;
+    size_t window = lending ? LENT_BLOCK : stream->seekable ? input->window : widest_window(input);
     shf_status status =
-        rebase(input, shf_max(large ? LENT_BLOCK : PLAIN_BLOCK, size + ALIGNMENT), err);
+        rebase(input, shf_max(large ? LENT_BLOCK : plain_block(input), size + ALIGNMENT), err);
     while (!status && !input->ended && shf_input_available(input) < size) {
         size_t got, wanted = shf_max(size - shf_input_available(input), window);
         struct iovec room = {input->buffer + input->end,
@@ -79,7 +87,7 @@ shf_status shf_input_fill(shf_input *input, size_t size, shf_error *err) {
         input->end += got;
         input->ended = !status && !got;
     }
-    input->window = shf_min(2 * window, WINDOW_MOST);
+    input->window = shf_min(2 * window, widest_window(input));
     return status;
 }
 
@@ -104,10 +112,11 @@ shf_status shf_input_lend(shf_input *input, size_t size, void **block, const cha
     return SHF_OK;
 }
 
-/* One read takes the rest of a large member into `out`, and the headers after it into the buffer. */
+/* One read takes the rest of a large member into `out`, and the headers after it into the buffer.
+ */
 static shf_status read_around(shf_input *input, char *out, size_t size, shf_error *err) {
     size_t at = (input->stream->position + size) % ALIGNMENT;
-    shf_status status = rebase(input, PLAIN_BLOCK, err);
+    shf_status status = rebase(input, plain_block(input), err);
     input->at = input->end = at;
     input->window = WINDOW_LEAST;
     while (!status && size) {
@@ -130,7 +139,7 @@ static shf_status read_around(shf_input *input, char *out, size_t size, shf_erro
 shf_status shf_input_read(shf_input *input, void *out, size_t size, shf_error *err) {
     char *to = out;
     /* A decompressor is fastest with a long run, so only the largest members go around. */
-    size_t bypass_from = input->stream->ops->is_filter ? WINDOW_MOST : BYPASS_FROM;
+    size_t bypass_from = input->stream->ops->is_filter ? widest_window(input) : BYPASS_FROM;
     for (;;) {
         size_t part = shf_min(size, shf_input_available(input));
         if (part)

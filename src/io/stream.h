@@ -15,6 +15,7 @@ typedef struct shf_io {
     const shf_config *config;
     const shf_cancel *cancel;
     shf_pool_cache *cache; /* for buffers; may be NULL */
+    bool crowded;          /* many streams take turns, so their buffers should be small */
 
     /* Called before a wait that may be long, so that finished work need not wait. May be NULL. */
     void (*before_wait)(struct shf_io *io);

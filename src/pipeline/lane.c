@@ -40,7 +40,6 @@ struct shf_lane {
     chunk *first, *last, *spare;
     uint64_t queued;
     tally tally;
-    bool asked; /* the caller has come to this shard */
     bool finished, saw_samples;
     shf_status outcome;
 
@@ -109,7 +108,7 @@ static void publish_early(shf_io *io) {
 /* Fills a chunk. Returns SHF_OK if the shard has more to give, or else its outcome. */
 static shf_status fill(shf_lane *lane, bool on_caller) {
     shf_grouper *grouper = &lane->grouper;
-    uint64_t most = !on_caller              ? shf_min(CHUNK_BYTES, lane->setup->budget / 2)
+    uint64_t most = !on_caller              ? shf_min(CHUNK_BYTES, lane->setup->budget / 4)
                     : grouper->has_borrowed ? OWN_BORROWED_BYTES
                                             : OWN_CHUNK_BYTES;
     for (uint64_t cost = 0, count = 0; count < CHUNK_SAMPLES && cost <= most; count++) {
@@ -170,10 +169,7 @@ static bool run(shf_job *job, bool on_caller) {
     lane->saw_samples = saw_samples;
     lane->outcome = status;
     lane->finished = status != SHF_OK;
-    /* Borrowed payloads cost no more than their copy from the page cache. Queuing many for a shard
-     * whose turn has not come would only push the present one's out of the processor's cache. */
-    return !lane->finished && lane->queued < lane->setup->budget &&
-           (lane->asked || !lane->grouper.has_borrowed);
+    return !lane->finished && lane->queued < lane->setup->budget;
 }
 
 shf_lane *shf_lane_new(const shf_lane_setup *setup, shf_shard *shard) {
@@ -185,9 +181,11 @@ shf_lane *shf_lane_new(const shf_lane_setup *setup, shf_shard *shard) {
     lane->job.run = run;
     lane->setup = setup;
     lane->shard = shard;
-    lane->io = (shf_io){setup->context->config, &setup->stop, &lane->cache, publish_early, 0, 0, 0};
+    lane->io = (shf_io){setup->context->config, &setup->stop, &lane->cache, setup->crowded,
+                        .before_wait = publish_early};
     lane->cache.pool = setup->context->pool;
-    shf_grouper_init(&lane->grouper, shard, &lane->io, &setup->selector, !setup->context->scatters);
+    shf_grouper_init(&lane->grouper, shard, &lane->io, &setup->selector,
+                     !setup->context->scatters && !setup->crowded);
     if (setup->budget) {
         shf_workers_lock(workers_of(lane));
         shf_workers_submit(workers_of(lane), &lane->job);
@@ -232,7 +230,6 @@ static void report_tally(shf_lane *lane) {
 static shf_status next_chunk(shf_lane *lane, shf_wait wait) {
     shf_workers *workers = workers_of(lane);
     shf_workers_lock(workers);
-    lane->asked = true;
     if (lane->current) {
         free(lane->spare);
         lane->spare = lane->current;

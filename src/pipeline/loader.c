@@ -84,8 +84,8 @@ static shf_status build_stream(shf_iter **out, const shf_loader *loader, uint64_
                                shf_error *err) {
     const shf_config *config = loader->context->config;
     bool endless = shf_config_endless(config);
-    branch whole = {loader->source, {endless, endless}, epoch, epoch, config->prefetch,
-                    config->shuffle_buffer};
+    branch whole = {loader->source, {endless, endless},        epoch,
+                    epoch,          loader->context->prefetch, config->shuffle_buffer};
     return loader->source->weighted ? build_mix(out, loader, whole, err)
                                     : build_branch(out, loader, whole, err);
 }

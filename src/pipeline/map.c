@@ -72,7 +72,7 @@ static bool wants_more(const mapper *self) {
     const shf_context *context = self->base.context;
     if (!self->groups)
         return true;
-    return context->threads > 1 && self->cost < context->config->prefetch &&
+    return context->threads > 1 && self->cost < context->prefetch &&
            (self->groups < (uint64_t)GROUPS_PER_THREAD * context->threads ||
             self->samples < 2 * context->config->batch_size);
 }

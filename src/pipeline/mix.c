@@ -56,9 +56,10 @@ static shf_status admit(mixer *self, input *from, shf_sample *sample) {
         }
         shf_quote name;
         if (news)
-            shf_warn(context, SHF_OK,
-                     "the dataset '%s' has run out, and repeats to keep its share (see `exhausted`)",
-                     shf_quoted(&name, shf_sample_dataset(sample)));
+            shf_warn(
+                context, SHF_OK,
+                "the dataset '%s' has run out, and repeats to keep its share (see `exhausted`)",
+                shf_quoted(&name, shf_sample_dataset(sample)));
         shf_count(context, SHF_COUNT_REPEATED, 1);
     }
     /* The inputs' passes and shards mean nothing once they are mixed. */

@@ -163,6 +163,7 @@ static shf_status set_up(reader *self, uint64_t prefetch, shf_error *err) {
     self->capacity = ahead ? shf_max(self->interleave + 1, context->threads) : self->interleave;
     self->needs_shards = true;
     self->setup.context = context;
+    self->setup.crowded = self->interleave > 2 || self->capacity > 4;
     self->setup.budget = ahead ? shf_max(prefetch / self->capacity, 1) : 0;
     shf_status status = shf_cancel_init(&self->setup.stop, &context->cancel, err);
     if (!status)
@@ -190,5 +191,5 @@ shf_status shf_read_stage(shf_iter **iter, uint64_t prefetch, shf_error *err) {
 }
 
 shf_status shf_iter_read(shf_iter **iter, shf_error *err) {
-    return shf_read_stage(iter, *iter ? (*iter)->context->config->prefetch : 0, err);
+    return shf_read_stage(iter, *iter ? (*iter)->context->prefetch : 0, err);
 }

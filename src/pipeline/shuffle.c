@@ -53,12 +53,12 @@ static shf_status fill(shuffler *self, shf_wait wait, shf_error *err) {
            (!self->giving.cost || self->giving.cost + self->filling.cost < self->bytes)) {
         bool holding = self->giving.cost || self->filling.cost;
         void *sample;
-        status = shf_iter_pull(upstream, &sample, holding ? shf_min(wait, SHF_WAIT_FOR_READS) : wait,
-                               err);
+        status = shf_iter_pull(upstream, &sample,
+                               holding ? shf_min(wait, SHF_WAIT_FOR_READS) : wait, err);
         if (!status) {
             status = add(self, sample, err);
-        } else if (holding && (shf_should_flush(status) ||
-                               (status == SHF_AGAIN && wait != SHF_WAIT_NEVER))) {
+        } else if (holding &&
+                   (shf_should_flush(status) || (status == SHF_AGAIN && wait != SHF_WAIT_NEVER))) {
             /* The end, an error, or a watched directory that has nothing more for now. */
             self->full = self->filling.count && (status != SHF_AGAIN || !self->giving.cost);
             return SHF_OK;

@@ -10,7 +10,8 @@ typedef struct adapter {
 static shf_status adapter_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
     adapter *self = (adapter *)base;
     /* A user's stage always waits, so looking ahead through it could wait for a new shard. */
-    if (base->arrivals && wait < (base->type->kind == SHF_SHARDS ? SHF_WAIT_ALWAYS : SHF_WAIT_FOR_READS))
+    if (base->arrivals &&
+        wait < (base->type->kind == SHF_SHARDS ? SHF_WAIT_ALWAYS : SHF_WAIT_FOR_READS))
         return SHF_AGAIN;
     shf_status status = shf_cancel_check(&base->context->cancel, err);
     if (status)

@@ -182,8 +182,9 @@ static shf_status match_braces(parser *p, uint64_t max_depth, shf_error *err) {
             open = at;
         } else if (p->pattern[at] == '}') {
             if (!depth--)
-                return refuse(err, SHF_ERR_USAGE, at,
-                              "unbalanced braces: nothing opens this '}'; write \\} for a plain one");
+                return refuse(
+                    err, SHF_ERR_USAGE, at,
+                    "unbalanced braces: nothing opens this '}'; write \\} for a plain one");
             size_t outer = p->closer[open];
             p->closer[open] = at;
             open = outer;

@@ -11,8 +11,8 @@ typedef struct dealer {
     shf_deal_rules rules;
     shf_round round;
     uint64_t reader, readers;
-    uint64_t draws;  /* for each pass, if resampling; else 0 */
-    uint64_t taken;  /* in this pass */
+    uint64_t draws; /* for each pass, if resampling; else 0 */
+    uint64_t taken; /* in this pass */
 } dealer;
 
 /* The reader's place moves on each pass, so that the longer shares go round. */

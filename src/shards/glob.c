@@ -186,10 +186,11 @@ shf_status shf_directory_list(shf_strings *out, shf_context *context, const char
         shf_quote pattern, example;
         shf_quoted(&pattern, context->config->pattern);
         if (self.left_out)
-            shf_error_set(&note, SHF_ERR_EMPTY,
-                          "'%s' leaves out %zu archive%s here, such as '%s'; set `pattern` to choose",
-                          pattern.text, self.left_out, self.left_out == 1 ? "" : "s",
-                          shf_quoted(&example, self.example));
+            shf_error_set(
+                &note, SHF_ERR_EMPTY,
+                "'%s' leaves out %zu archive%s here, such as '%s'; set `pattern` to choose",
+                pattern.text, self.left_out, self.left_out == 1 ? "" : "s",
+                shf_quoted(&example, self.example));
         else
             shf_error_set(&note, SHF_ERR_EMPTY,
                           "no file here matches '%s'; set `pattern`, or `mode` to wait for shards",

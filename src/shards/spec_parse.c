@@ -206,7 +206,8 @@ static shf_status parse_dataset(parser *p, shf_spec *spec, yaml_node_t *node) {
     spec->weighted = values[WEIGHT] != NULL;
     status = parse_name(p, dataset, values[NAME], index);
     if (!status)
-        status = parse_bases(p, dataset, values[BUCKETS] ? values[BUCKETS] : p->top[DEFAULT_BUCKETS]);
+        status =
+            parse_bases(p, dataset, values[BUCKETS] ? values[BUCKETS] : p->top[DEFAULT_BUCKETS]);
     if (!status)
         status = parse_shards(p, dataset, values[SHARDS]);
     if (!status)

@@ -16,7 +16,8 @@ bool shf_waiting_add(shf_waiting *waiting, const char *name, int64_t modified, b
         !(fresh.name = strdup(name)))
         return false;
     size_t at = waiting->count++;
-    for (; !waiting->random && at && older(&fresh, &waiting->items[(at - 1) / 2]); at = (at - 1) / 2)
+    for (; !waiting->random && at && older(&fresh, &waiting->items[(at - 1) / 2]);
+         at = (at - 1) / 2)
         waiting->items[at] = waiting->items[(at - 1) / 2];
     waiting->items[at] = fresh;
     return true;

@@ -40,10 +40,12 @@ typedef struct watcher {
     shf_waiting waiting;
     shf_buf path;
     int events; /* inotify's descriptor, or -1 */
-    uint64_t scanned_at, scan_cost, scanned_count, claimed, claims_most;
-    bool stale;     /* a scan may find something that is not in `waiting` */
-    bool unsettled; /* some file will be ready without any further event */
-    bool listing;   /* the scan under way fills `waiting`, besides recovering claims */
+    uint64_t scanned_at, scan_cost, claimed, claims_most;
+    uint64_t known;            /* shards at the last listing, ours included */
+    uint64_t pass, pass_began; /* in resample mode, a pass is that many claims */
+    bool stale;                /* a scan may find something that is not in `waiting` */
+    bool unsettled;            /* some file will be ready without any further event */
+    bool listing;              /* the scan under way fills `waiting`, besides recovering claims */
     bool warned;
 } watcher;
 
@@ -102,7 +104,7 @@ static shf_status scan(watcher *self, shf_error *err) {
     }
     shf_status status = shf_directory_visit(self->source->path.data, visit, self, err);
     if (self->listing)
-        self->scanned_count = self->waiting.count;
+        self->known = self->waiting.count + self->ledger->holds - 1;
     self->scanned_at = shf_now();
     self->scan_cost = self->scanned_at - start;
     return status;
@@ -155,9 +157,8 @@ static shf_shard *make_shard(const watcher *self, const char *name) {
     shf_buf_add_path(&url, name);
     uint64_t ordinal =
         self->claimed * shf_reader_count(context->topology) + shf_reader_index(context->topology);
-    if (!url.failed && !shf_shard_new(&shard, url.data, ordinal, NULL) &&
-        self->ledger->mode == SHF_MODE_RESAMPLE)
-        shard->patience = SHF_RANDOM_PATIENCE * (self->scanned_count + self->ledger->holds);
+    if (!url.failed)
+        shf_shard_new(&shard, url.data, ordinal, NULL);
     shf_buf_free(&url);
     return shard;
 }
@@ -194,6 +195,27 @@ static shf_status try_candidate(watcher *self, const shf_candidate *candidate, v
     return status;
 }
 
+static void note_claim(watcher *self, shf_shard *shard) {
+    bool resampling = self->ledger->mode == SHF_MODE_RESAMPLE;
+    if (resampling) {
+        /* Passes keep a shuffle buffer from filling up with copies of a small directory. */
+        if (self->claimed - self->pass_began >= self->known) {
+            self->pass++;
+            self->pass_began = self->claimed;
+        }
+        shard->pass = self->pass;
+        shard->patience = SHF_RANDOM_PATIENCE * self->known;
+    }
+    self->claimed++;
+    self->stale |= self->events < 0 || resampling;
+    if (self->ledger->unlocked && !self->warned)
+        shf_warn(
+            self->base.context, SHF_ERR_UNSUPPORTED,
+            "this file system has no locks, so the shards of a reader that is killed will stay "
+            "claimed; mount it with flock, or rename them back by hand");
+    self->warned = self->ledger->unlocked;
+}
+
 /* Claims a shard without waiting, or returns SHF_AGAIN. */
 static shf_status claim_next(watcher *self, void **item, shf_error *err) {
     shf_status status = take_events(self, err);
@@ -211,16 +233,9 @@ static shf_status claim_next(watcher *self, void **item, shf_error *err) {
         self->unsettled |= status == SHF_AGAIN;
         status = shf_failed(status) ? status : SHF_OK;
     }
-    if (status)
-        return status;
-    self->claimed++;
-    self->stale |= self->events < 0 || self->ledger->mode == SHF_MODE_RESAMPLE;
-    if (self->ledger->unlocked && !self->warned)
-        shf_warn(self->base.context, SHF_ERR_UNSUPPORTED,
-                 "this file system has no locks, so the shards of a reader that is killed will stay "
-                 "claimed; mount it with flock, or rename them back by hand");
-    self->warned = self->ledger->unlocked;
-    return SHF_OK;
+    if (!status)
+        note_claim(self, *item);
+    return status;
 }
 
 /* The stream ends only after a fresh scan has found nothing. */

@@ -113,10 +113,9 @@ shf_status shf_builder_add(shf_builder *builder, const char **out, const char *n
     shf_buf *text = &builder->text;
     size_t name_at = text->size;
     uint64_t hash = add_name(text, name, length);
-    if (text->failed ||
-        (builder->count == builder->capacity &&
-         !shf_array_reserve(&builder->drafts, &builder->capacity, builder->count + 1,
-                            sizeof(shf_draft))))
+    if (text->failed || (builder->count == builder->capacity &&
+                         !shf_array_reserve(&builder->drafts, &builder->capacity,
+                                            builder->count + 1, sizeof(shf_draft))))
         return shf_error_nomem(err);
     shf_draft *draft = &builder->drafts[builder->count];
     *draft = (shf_draft){name_at, text->size - name_at - 1, .name_hash = hash};

@@ -193,13 +193,14 @@ static shf_status take_payload(shf_grouper *self, shf_error *err) {
         return fail_member(self, SHF_LOSS_SAMPLE, err);
     if (SHF_UNLIKELY(archive->cut_short))
         return SHF_OK; /* allocate nothing: the move to the next member will report it */
-    shf_status status = size >= SHF_LARGE_PAYLOAD && !is_link ? borrow_payload(self, err) : SHF_SKIP;
+    shf_status status =
+        size >= SHF_LARGE_PAYLOAD && !is_link ? borrow_payload(self, err) : SHF_SKIP;
     if (status != SHF_SKIP)
         return status ? fail_member(self, SHF_LOSS_SHARD, err) : SHF_OK;
     void *room = shf_builder_payload(&self->builder, size);
     status = !room     ? shf_error_nomem(err)
-                        : is_link ? shf_links_read(self->links, room, err)
-                                  : archive->ops->read(archive, room, err);
+             : is_link ? shf_links_read(self->links, room, err)
+                       : archive->ops->read(archive, room, err);
     return status ? fail_member(self, is_link ? SHF_LOSS_SAMPLE : SHF_LOSS_SHARD, err) : SHF_OK;
 }
 

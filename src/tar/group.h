@@ -17,7 +17,7 @@ typedef struct shf_grouper {
     shf_loss loss;
     uint64_t hidden_members, other_members; /* for the caller to take and reset */
     bool has_borrowed;
-    uint64_t ordinal;                       /* samples begun, this reader's or not */
+    uint64_t ordinal; /* samples begun, this reader's or not */
 
     shf_shard *shard;
     uint64_t spare_holds;

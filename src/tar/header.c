@@ -1,4 +1,5 @@
-/* Sums header blocks, with vector code where there is any, and parses numbers in all their forms. */
+/* Sums header blocks, with vector code where there is any, and parses numbers in all their forms.
+ */
 #include "tar/header.h"
 
 uint32_t shf_block_sum_portable(const char *block) {

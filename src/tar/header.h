@@ -52,7 +52,8 @@ static inline bool shf_octal8(uint64_t *out, uint64_t word) {
 /* The size field; quick for a member below 16 MiB as any common writer spells it. */
 static inline bool shf_tar_size(uint64_t *out, const shf_tar_header *header) {
     const char *field = header->size;
-    if (memcmp(field, "000", 3) == 0 && !(field[11] & ~' ') && shf_octal8(out, shf_load8(field + 3)))
+    if (memcmp(field, "000", 3) == 0 && !(field[11] & ~' ') &&
+        shf_octal8(out, shf_load8(field + 3)))
         return true;
     return shf_tar_number(out, field, sizeof header->size);
 }

@@ -37,7 +37,8 @@ typedef struct shf_archive_ops {
     /* Instead of `read`: as shf_input_lend(). May be NULL. */
     shf_status (*lend)(shf_archive *self, void **block, const char **data, shf_error *err);
 
-    /* Moves so that `next` gives the member at `offset`. Without a seekable stream, only forward. */
+    /* Moves so that `next` gives the member at `offset`. Without a seekable stream, only forward.
+     */
     shf_status (*jump)(shf_archive *self, uint64_t offset, shf_error *err);
 
     void (*close)(shf_archive *self);

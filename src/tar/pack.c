@@ -118,9 +118,9 @@ static bool add_compression(struct archive *archive, const char *url) {
         const char *suffix;
         int code;
     } filters[] = {
-        {".gz", ARCHIVE_FILTER_GZIP},   {".tgz", ARCHIVE_FILTER_GZIP},
-        {".zst", ARCHIVE_FILTER_ZSTD},  {".tzst", ARCHIVE_FILTER_ZSTD},
-        {".xz", ARCHIVE_FILTER_XZ},     {".bz2", ARCHIVE_FILTER_BZIP2},
+        {".gz", ARCHIVE_FILTER_GZIP},  {".tgz", ARCHIVE_FILTER_GZIP},
+        {".zst", ARCHIVE_FILTER_ZSTD}, {".tzst", ARCHIVE_FILTER_ZSTD},
+        {".xz", ARCHIVE_FILTER_XZ},    {".bz2", ARCHIVE_FILTER_BZIP2},
         {".lz4", ARCHIVE_FILTER_LZ4},
     };
     for (size_t i = 0; i < SHF_COUNT_OF(filters); i++)

@@ -26,7 +26,7 @@ struct shf_sample {
     uint64_t cost;  /* see shf_field_cost() */
     bool padding;
     bool opens_shard; /* set on one sample of each shard, so that later stages can count shards */
-    bool has_blocks; /* any slot may have one */
+    bool has_blocks;  /* any slot may have one */
 };
 
 extern const shf_item_type shf_sample_type;

@@ -193,7 +193,7 @@ static shf_status take_member(walker *self, const shf_tar_header *header, uint64
     take_name(self, header);
     if (SHF_UNLIKELY(member->name_length > self->config->max_name_length))
         return shf_name_too_long(self->config, err);
-    self->stored = self->local.has_size ? self->local.size
+    self->stored = self->local.has_size                         ? self->local.size
                    : self->has_globals && self->global.has_size ? self->global.size
                                                                 : size;
     shf_input_consume(&self->input, SHF_BLOCK);
@@ -302,7 +302,8 @@ static void walker_close(shf_archive *base) {
 }
 
 shf_status shf_tar_open(shf_archive **out, shf_input *source, shf_error *err) {
-    static const shf_archive_ops ops = {walker_next, walker_read, walker_lend, walker_jump, walker_close};
+    static const shf_archive_ops ops = {walker_next, walker_read, walker_lend, walker_jump,
+                                        walker_close};
     walker *self = calloc(1, sizeof *self);
     if (!self) {
         shf_input_close(source);

@@ -144,8 +144,9 @@ static shf_status add(shf_writer *writer, const shf_sample *sample, shf_error *e
     shf_buf_cut(&writer->last_key, 0);
     shf_buf_add_text(&writer->last_key, sample->key);
     status = shf_buf_check(&writer->last_key, err);
-    return !status && writer->numbered && writer->samples == config->max_count ? publish(writer, err)
-                                                                               : status;
+    return !status && writer->numbered && writer->samples == config->max_count
+               ? publish(writer, err)
+               : status;
 }
 
 /* Ends a call that did its work into `failure`. An error there has cost the unpublished shard. */

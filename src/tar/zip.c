@@ -117,9 +117,10 @@ shf_status shf_zip_open(shf_archive **out, shf_input *source, shf_error *err) {
     shf_status status = shf_bridge_init(&self->bridge, source, err);
     struct archive *archive = self->bridge.archive;
     /* In a file, the directory at the end is required: it is the zip's end marker. */
-    if (!status && ((seekable ? archive_read_support_format_zip_seekable(archive)
-                              : archive_read_support_format_zip_streamable(archive)) != ARCHIVE_OK ||
-                    shf_bridge_open(&self->bridge, true) != ARCHIVE_OK)) {
+    if (!status &&
+        ((seekable ? archive_read_support_format_zip_seekable(archive)
+                   : archive_read_support_format_zip_streamable(archive)) != ARCHIVE_OK ||
+         shf_bridge_open(&self->bridge, true) != ARCHIVE_OK)) {
         self->bridge.source.ended = true;
         status = shf_bridge_error(&self->bridge, "zip", err);
     }
