@@ -97,7 +97,8 @@ def test_readers_get_the_same_shards(monkeypatch):
         assert shards("{0..19}", "--rank", "auto") == [each["url"] for each in split]
 
 
-def test_a_spec_lists_the_same_shards():
+def test_a_spec_lists_the_same_shards(monkeypatch):
+    monkeypatch.setenv("ALLOW_OBSOLETE", "1")
     write(
         "a.yaml",
         "prefix: 'pipe:cat '\nbuckets: top/\ndatasets:\n"
