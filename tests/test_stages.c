@@ -202,7 +202,8 @@ TEST(any_wait_can_be_cancelled_from_a_thread_or_a_signal) {
     assert_int_equal(mkfifo("fifo", 0600) | mkdir("queue", 0700), 0);
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = cancel_on_signal}, NULL);
     for (size_t i = 0; i < 2 * SHF_COUNT_OF(waits); i++) {
-        shf_loader *loader = to_cancel = loader_of(waits[i / 2][0], waits[i / 2][1]);
+        shf_loader *loader = loader_of(waits[i / 2][0], waits[i / 2][1]);
+        to_cancel = loader;
         shf_batch *batch;
         pthread_t thread;
         pthread_create(&thread, NULL, i % 2 ? cancel_soon : signal_soon, loader);

@@ -39,13 +39,12 @@ shf_status shf_iter_expect(const shf_iter *iter, shf_kind kind, const char *user
     return SHF_OK;
 }
 
-shf_status shf_iter_settle(shf_iter *iter, shf_status status, shf_error *err) {
-    if (shf_failed(status) && iter->last)
+void shf_iter_settle(shf_iter *iter, shf_status status, shf_error *err) {
+    if (shf_failed(iter->last))
         *err = iter->failure;
     else if (shf_failed(status))
         iter->failure = *err;
-    iter->last = status;
-    return status;
+    iter->last = shf_failed(iter->last) ? iter->last : status;
 }
 
 /* A user's stage calls this too, so only the outermost call hands an item to the caller. */

@@ -55,12 +55,22 @@ void *shf_iter_wrap(shf_iter **iter, size_t size, const shf_iter_ops *ops,
 /* A usage error unless `iter` yields `kind`. */
 shf_status shf_iter_expect(const shf_iter *iter, shf_kind kind, const char *user, shf_error *err);
 
-shf_status shf_iter_settle(shf_iter *iter, shf_status status, shf_error *err);
+/* Makes an end or an error the iterator's last word, or recalls the error that already is. */
+void shf_iter_settle(shf_iter *iter, shf_status status, shf_error *err);
 
 /* How a stage asks its upstream for an item. */
 static inline shf_status shf_iter_pull(shf_iter *iter, void **item, shf_wait wait, shf_error *err) {
     shf_status status = iter->last ? iter->last : iter->ops->next(iter, item, wait, err);
-    return status == SHF_OK || status == SHF_AGAIN ? status : shf_iter_settle(iter, status, err);
+    if (status != SHF_OK && status != SHF_AGAIN)
+        shf_iter_settle(iter, status, err);
+    return status;
+}
+
+/* For a stage that runs out of memory while it holds items. The error is filed with its upstream,
+ * and so comes again once those items have been given. */
+static inline shf_status shf_iter_nomem_upstream(shf_iter *iter, shf_error *err) {
+    shf_iter_settle(iter->upstream, shf_error_nomem(err), err);
+    return SHF_ERR_NOMEM;
 }
 
 /* Whether a stage should hand over what it holds before it passes on this status. */

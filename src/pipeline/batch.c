@@ -75,7 +75,7 @@ static shf_status fill(batcher *self, shf_batch *batch, shf_wait wait, shf_error
             !shf_array_reserve(&batch->samples, &batch->capacity,
                                shf_min(self->size, batch->count + RESERVED_MOST),
                                sizeof(shf_sample *)))
-            return shf_iter_settle(self->base.upstream, shf_error_nomem(err), err);
+            return shf_iter_nomem_upstream(&self->base, err);
         void *sample;
         shf_status status = shf_iter_pull(self->base.upstream, &sample, wait, err);
         if (status)

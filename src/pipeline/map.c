@@ -89,7 +89,7 @@ static shf_status start_group(mapper *self, shf_wait wait, shf_error *err) {
     group *fresh = calloc(1, sizeof *fresh);
     if (!fresh) {
         shf_sample_abandon(sample);
-        return shf_iter_settle(self->base.upstream, shf_error_nomem(err), err);
+        return shf_iter_nomem_upstream(&self->base, err);
     }
     fresh->job.run = run_group;
     fresh->mapper = self;

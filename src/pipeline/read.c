@@ -48,7 +48,8 @@ static shf_status open_lanes(reader *self, shf_wait wait, shf_error *err) {
                                err);
         if (!status && check_stdin(self->base.context, shard, err)) {
             shf_shard_free(shard);
-            status = shf_iter_settle(upstream, err->status, err);
+            status = SHF_ERR_USAGE;
+            shf_iter_settle(upstream, status, err);
         }
         if (!status && !(self->lanes[self->count] = shf_lane_new(&self->setup, shard)))
             return shf_error_nomem(err);

@@ -37,15 +37,15 @@ static shf_status fail_member(shf_grouper *self, shf_loss loss, shf_error *err) 
     return err->status;
 }
 
-static shf_status open_any_mirror(shf_grouper *self, shf_error *err) {
+static bool open_any_mirror(shf_grouper *self, shf_error *err) {
     shf_shard *shard = self->shard;
-    shf_status status = SHF_OK;
     shf_error later;
     for (shard->mirror = 0; shard->mirror < shard->urls.count; shard->mirror++) {
         shf_error *own = shard->mirror ? &later : err;
-        status = shf_archive_open(&self->archive, self->io, shf_shard_location(shard), own);
+        shf_status status =
+            shf_archive_open(&self->archive, self->io, shf_shard_location(shard), own);
         if (!status)
-            return SHF_OK;
+            return true;
         bool opened = status == SHF_ERR_FORMAT || status == SHF_ERR_TRUNCATED;
         shf_error_place(own, shf_shard_url(shard), opened ? 0 : -1, NULL);
         if (status == SHF_ERR_CANCELLED || status == SHF_ERR_NOMEM) {
@@ -57,7 +57,7 @@ static shf_status open_any_mirror(shf_grouper *self, shf_error *err) {
     }
     shard->mirror = 0;
     self->loss = SHF_LOSS_SHARD;
-    return err->status;
+    return false;
 }
 
 /* Decides whether the archive's member belongs to a sample. SHF_SKIP if it does not. */
@@ -245,7 +245,9 @@ static shf_status warn_of_no_samples(shf_grouper *self, shf_error *err) {
 }
 
 shf_status shf_grouper_next(shf_grouper *self, shf_sample **out, shf_error *err) {
-    shf_status status = self->archive ? SHF_OK : open_any_mirror(self, err);
+    if (!self->archive && !open_any_mirror(self, err))
+        return err->status;
+    shf_status status = SHF_OK;
     while (!status) {
         status = self->pending ? SHF_OK : advance(self, err);
         if (status)

@@ -47,6 +47,6 @@ void shf_grouper_init(shf_grouper *grouper, shf_shard *shard, shf_io *io,
 void shf_grouper_close(shf_grouper *grouper);
 
 /* A sample, SHF_END, or an error with its place, whose cost is in `loss`. */
-shf_status shf_grouper_next(shf_grouper *grouper, shf_sample **out, shf_error *err);
+shf_status shf_grouper_next(shf_grouper *self, shf_sample **out, shf_error *err);
 
 #endif

@@ -90,7 +90,7 @@ shf_status shf_sparse_from_header(shf_sparse *sparse, const shf_tar_header *head
         status = shf_input_read(input, extra, sizeof extra, err);
         if (!status) {
             status = add_old_pieces(sparse, extra, OLD_EXTRA_PIECES, err);
-            more = extra[2 * OLD_EXTRA_PIECES * OLD_NUMBER];
+            more = extra[(size_t)2 * OLD_EXTRA_PIECES * OLD_NUMBER];
         }
     }
     return status;

@@ -22,7 +22,9 @@ def check_ranks_cover_the_data_once(*launcher):
 
 
 def test_open_mpi():
-    check_ranks_cover_the_data_once("mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "-n", 3)
+    check_ranks_cover_the_data_once(
+        "mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "-n", 3
+    )
 
 
 def test_torchrun():
