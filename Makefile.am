@@ -4,24 +4,31 @@ AM_LDFLAGS = -pthread -static
 
 pkginclude_HEADERS = \
     include/shardfeed/common.h include/shardfeed/context.h include/shardfeed/error.h \
-    include/shardfeed/iter.h include/shardfeed/loader.h include/shardfeed/options.h \
-    include/shardfeed/sample.h include/shardfeed/shard.h include/shardfeed/shardfeed.h \
-    include/shardfeed/source.h include/shardfeed/stages.h include/shardfeed/text.h \
-    include/shardfeed/writer.h
+    include/shardfeed/iter.h include/shardfeed/loader.h include/shardfeed/object.h \
+    include/shardfeed/options.h include/shardfeed/sample.h include/shardfeed/shard.h \
+    include/shardfeed/shardfeed.h include/shardfeed/source.h include/shardfeed/stages.h \
+    include/shardfeed/text.h include/shardfeed/writer.h
 
 lib_LTLIBRARIES = libshardfeed.la
 libshardfeed_la_SOURCES = \
     src/base/buf.c src/base/buf.h src/base/cancel.c src/base/cancel.h src/base/config.h \
-    src/base/context.c src/base/context.h src/base/error.c src/base/error.h src/base/fork.c \
-    src/base/fork.h src/base/heap.c src/base/heap.h src/base/iter.c src/base/iter.h \
-    src/base/option_table.c src/base/option_value.c src/base/options.c src/base/pool.c \
-    src/base/pool.h src/base/random.c src/base/random.h src/base/redact.c src/base/redact.h \
-    src/base/text.c src/base/text.h src/base/topology.c src/base/topology.h src/base/util.h \
-    src/base/version.c src/base/workers.c src/base/workers.h src/base/yaml.c src/base/yaml.h \
-    src/io/bridge.c src/io/bridge.h src/io/child.c src/io/child.h src/io/file.c \
-    src/io/file_sink.c src/io/filter.c src/io/filter.h src/io/gzip.c src/io/input.c \
-    src/io/input.h src/io/local.c src/io/local.h src/io/pipe.c src/io/sink.h src/io/stream.c \
-    src/io/stream.h src/io/unpack.c src/io/url.c src/io/url.h \
+    src/base/context.c src/base/context.h src/base/digest.c src/base/digest.h \
+    src/base/environment.c src/base/environment.h src/base/error.c src/base/error.h \
+    src/base/fork.c src/base/fork.h src/base/heap.c src/base/heap.h src/base/iter.c \
+    src/base/iter.h src/base/option_table.c src/base/option_value.c src/base/options.c \
+    src/base/pool.c src/base/pool.h src/base/random.c src/base/random.h src/base/redact.c \
+    src/base/redact.h src/base/text.c src/base/text.h src/base/topology.c src/base/topology.h \
+    src/base/util.h src/base/version.c src/base/workers.c src/base/workers.h src/base/yaml.c \
+    src/base/yaml.h \
+    src/io/aws.c src/io/bridge.c src/io/bridge.h src/io/bucket_sink.c src/io/cache.c \
+    src/io/cache.h src/io/cache_fill.c src/io/cache_space.c src/io/call.c src/io/child.c \
+    src/io/child.h src/io/download.c src/io/failover.c src/io/file.c src/io/file_sink.c \
+    src/io/filter.c src/io/filter.h src/io/gzip.c src/io/http.c src/io/http.h src/io/input.c \
+    src/io/input.h src/io/listing.c src/io/local.c src/io/local.h src/io/msc.c src/io/net.c \
+    src/io/net.h src/io/object.c src/io/part.c src/io/pipe.c src/io/place.c src/io/place.h \
+    src/io/pump.c src/io/pump.h src/io/request.c src/io/scheme.c src/io/sink.c src/io/sink.h \
+    src/io/spool_sink.c src/io/stream.c src/io/stream.h src/io/unpack.c src/io/url.c \
+    src/io/url.h src/io/xml.c src/io/xml.h \
     src/shards/braces.c src/shards/braces.h src/shards/claim.c src/shards/claim.h \
     src/shards/deal.c src/shards/deal.h src/shards/glob.c src/shards/glob.h src/shards/list.c \
     src/shards/resample.c src/shards/shard.c src/shards/shard.h src/shards/source.c \

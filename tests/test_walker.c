@@ -122,7 +122,7 @@ static size_t compare_with_libarchive(dice *d, shf_io *io) {
 
 TEST(the_walker_agrees_with_libarchive) {
     shf_context *context = context_of("");
-    shf_io io = {.config = context->config, .cancel = &context->cancel};
+    shf_io io = shf_io_of(context);
     locale_t before = uselocale(shf_utf8_locale());
     size_t members = 0;
     for (uint64_t seed = 0; seed < 200; seed++) {

@@ -49,11 +49,15 @@ typedef enum shf_counter {
     SHF_COUNT_HIDDEN_MEMBERS,  /* such as .DS_Store and ._a.jpg */
     SHF_COUNT_OTHER_MEMBERS,   /* files with no field name, and those excluded */
     SHF_COUNT_WARNINGS,
-    SHF_TIME_WAITED,  /* the caller, for data that was not ready */
-    SHF_TIME_READ,    /* all threads, in storage */
-    SHF_TIME_INFLATE, /* all threads, decompressing */
-    SHF_TIME_WALK,    /* all threads, parsing headers and building samples */
-    SHF_TIME_MAP      /* all threads, in map callbacks */
+    SHF_COUNT_BYTES_FETCHED, /* of objects, over HTTP */
+    SHF_COUNT_REQUESTS,
+    SHF_COUNT_RETRIES,
+    SHF_COUNT_CACHE_HITS, /* shards */
+    SHF_TIME_WAITED,      /* the caller, for data that was not ready */
+    SHF_TIME_READ,        /* all threads, in storage */
+    SHF_TIME_INFLATE,     /* all threads, decompressing */
+    SHF_TIME_WALK,        /* all threads, parsing headers and building samples */
+    SHF_TIME_MAP          /* all threads, in map callbacks */
 } shf_counter;
 
 /* Safe from any thread. */

@@ -6,6 +6,7 @@
 #include <shardfeed/error.h>
 #include <shardfeed/iter.h>
 #include <shardfeed/loader.h>
+#include <shardfeed/object.h>
 #include <shardfeed/options.h>
 #include <shardfeed/sample.h>
 #include <shardfeed/shard.h>

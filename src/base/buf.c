@@ -66,12 +66,12 @@ bool shf_array_reserve(void *array_at, size_t *capacity, size_t count, size_t it
 }
 
 shf_status shf_strings_add(shf_strings *list, const char *text, size_t length, shf_error *err) {
-    if (!shf_array_reserve(&list->items, &list->capacity, list->count + 1, sizeof(char *)))
+    if (!shf_array_reserve(&list->items, &list->capacity, list->count + 2, sizeof(char *)))
         return shf_error_nomem(err);
     list->items[list->count] = strndup(text, length);
     if (!list->items[list->count])
         return shf_error_nomem(err);
-    list->count++;
+    list->items[++list->count] = NULL;
     return SHF_OK;
 }
 

@@ -46,6 +46,11 @@ static inline void shf_buf_cut(shf_buf *buf, size_t size) {
         buf->data[size] = '\0';
 }
 
+static inline void shf_buf_set(shf_buf *buf, const char *text) {
+    shf_buf_cut(buf, 0);
+    shf_buf_add_text(buf, text);
+}
+
 static inline const char *shf_buf_text(const shf_buf *buf) {
     return buf->data ? buf->data : "";
 }
@@ -63,7 +68,7 @@ void shf_buf_free(shf_buf *buf);
 bool shf_array_reserve(void *array_at, size_t *capacity, size_t count, size_t item_size);
 
 typedef struct shf_strings {
-    char **items;
+    char **items; /* NULL, or NULL-terminated */
     size_t count, capacity;
 } shf_strings;
 

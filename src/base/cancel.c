@@ -41,3 +41,10 @@ shf_status shf_cancel_poll(const shf_cancel *cancel, struct pollfd *fds, size_t 
         fds[i].revents = all[2 + i].revents;
     return shf_cancel_check(cancel, err);
 }
+
+shf_status shf_cancel_sleep(const shf_cancel *cancel, uint64_t nanoseconds, shf_error *err) {
+    shf_status status = SHF_OK;
+    for (uint64_t now = shf_now(), end = now + nanoseconds; !status && now < end; now = shf_now())
+        status = shf_cancel_poll(cancel, NULL, 0, end - now, err);
+    return status;
+}

@@ -39,4 +39,6 @@ static inline shf_status shf_cancel_check(const shf_cancel *cancel, shf_error *e
 shf_status shf_cancel_poll(const shf_cancel *cancel, struct pollfd *fds, size_t count,
                            uint64_t nanoseconds, shf_error *err);
 
+shf_status shf_cancel_sleep(const shf_cancel *cancel, uint64_t nanoseconds, shf_error *err);
+
 #endif

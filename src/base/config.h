@@ -26,7 +26,10 @@ typedef struct shf_config {
     uint64_t batch_size, epoch_size, uneven, limit;
     const char *fields;
     const shf_strings *include, *exclude, *rename;
-    uint64_t on_error, max_errors, allow_missing_end;
+    uint64_t on_error, max_errors, allow_missing_end, retries, stall_timeout;
+    const shf_strings *header, *attribute;
+    const char *ca_file, *proxy, *gcs_token_command, *cache_dir;
+    uint64_t connections, part_size, anonymous, instance_role, trust_remote_specs, cache_size;
     const char *pattern;
     uint64_t mode, select, poll, timeout, settle;
     uint64_t max_count, max_size, max_waiting, first_shard, overwrite;

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/util.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <sched.h>
 #include <stdarg.h>
@@ -27,15 +28,28 @@ static uint64_t choose_prefetch(const shf_config *config) {
     return shf_min(config->shuffle == SHF_SHUFFLE_NONE ? UINT64_MAX : share, 32 * SHF_MIB);
 }
 
-static shf_status choose_seed(shf_context *context, shf_error *err) {
-    const char *variable = getenv("WDS_SEED");
-    if (variable && *variable && !shf_options_get(context->options, "seed")) {
-        shf_status status = shf_options_set(context->options, "seed", variable, err);
+static shf_status take_variables(shf_options *options, shf_error *err) {
+    static const char *const pairs[][2] = {
+        {"WDS_SEED", "seed"}, {"WDS_CACHE", "cache-dir"}, {"WDS_CACHE_SIZE", "cache-size"}};
+    for (size_t i = 0; i < SHF_COUNT_OF(pairs); i++) {
+        const char *value = getenv(pairs[i][0]);
+        if (!value || !*value || shf_options_get(options, pairs[i][1]))
+            continue;
+        shf_status status = shf_options_set(options, pairs[i][1], value, err);
         if (status) {
-            shf_error_prepend(err, "the environment variable WDS_SEED: ");
+            shf_error_prepend(err, "the environment variable %s: ", pairs[i][0]);
             return status;
         }
     }
+    return SHF_OK;
+}
+
+static shf_status choose_seed(shf_context *context, shf_error *err) {
+    if (context->config->seed == SHF_WORD && !context->config->resample &&
+        context->config->mode == SHF_MODE_NONE && shf_reader_count(context->topology) > 1)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "with `seed=random`, the readers would not agree on how to split the "
+                        "shards; give them all one seed, or use `resample`");
     context->seed = context->config->seed;
     if (context->seed == SHF_WORD) {
         context->seed = shf_fresh_seed() >> 11; /* fits a double, and so any JSON reader */
@@ -55,7 +69,10 @@ shf_status shf_context_new(shf_context **out, const shf_options *options, shf_er
     shf_status status = shf_cancel_init(&context->cancel, NULL, err);
     if (!status)
         status = shf_options_copy(&context->options, options, err);
+    if (!status)
+        status = take_variables(context->options, err);
     if (!status) {
+        context->made_at = shf_wall_time();
         context->config = shf_options_config(context->options);
         context->threads = choose_threads(context->config);
         context->prefetch = choose_prefetch(context->config);
@@ -82,6 +99,8 @@ void shf_context_free(shf_context *context) {
     if (!context || shf_context_inherited(context) || atomic_fetch_sub(&context->holds, 1) > 1)
         return;
     shf_workers_destroy(&context->workers);
+    if (context->net)
+        context->free_net(context->net);
     shf_pool_close(context->pool);
     shf_cancel_destroy(&context->cancel);
     shf_options_free(context->options);
@@ -121,10 +140,10 @@ uint64_t shf_context_counter(const shf_context *context, shf_counter counter) {
 
 const char *shf_counter_name(shf_counter counter) {
     static const char *const names[SHF_COUNTERS] = {
-        "samples",         "bytes",          "batches",       "shards",   "bytes_read",
-        "skipped_samples", "skipped_shards", "filtered",      "dropped",  "padding",
-        "repeated",        "hidden_members", "other_members", "warnings", "waited_ns",
-        "read_ns",         "inflate_ns",     "walk_ns",       "map_ns",
+        "samples",        "bytes",    "batches",       "shards",   "bytes_read", "skipped_samples",
+        "skipped_shards", "filtered", "dropped",       "padding",  "repeated",   "hidden_members",
+        "other_members",  "warnings", "bytes_fetched", "requests", "retries",    "cache_hits",
+        "waited_ns",      "read_ns",  "inflate_ns",    "walk_ns",  "map_ns",
     };
     return (size_t)counter < SHF_COUNTERS ? names[counter] : NULL;
 }
@@ -177,6 +196,14 @@ shf_status shf_tolerate(shf_context *context, shf_counter loss, shf_error *err) 
 }
 
 void shf_report_skips(shf_context *context) {
+    shf_quote folder;
+    int trouble = atomic_load(&context->cache_trouble);
+    if (trouble > 0) {
+        atomic_store(&context->cache_trouble, -1);
+        shf_warn(context, SHF_ERR_IO, "some shards were read without the cache in '%s': %s",
+                 shf_quoted(&folder, context->config->cache_dir),
+                 trouble == EFBIG ? "they are larger than `cache-size`" : strerror(trouble));
+    }
     if (!context->errors_unreported)
         return;
     shf_error_prepend(&context->first_unreported,

@@ -18,6 +18,7 @@ struct shf_context {
     const shf_config *config;
     shf_topology topology;
     uint64_t seed;
+    uint64_t made_at; /* by shf_wall_time() */
     uint64_t prefetch;
     uint32_t threads;
     unsigned birth;
@@ -27,8 +28,11 @@ struct shf_context {
 
     shf_workers workers;
     atomic_uint holds;
+    void *net; /* made on first use, under the workers' lock */
+    void (*free_net)(void *net);
+    atomic_int cache_trouble; /* an errno for the caller's thread to warn of; -1 once it has */
 
-    /* Written only by the caller's thread. */
+    /* Written only by the caller's thread, but for shf_count_shared(). */
     _Atomic uint64_t counters[SHF_COUNTERS];
     uint64_t errors, errors_unreported;
     shf_error first_unreported;
@@ -54,6 +58,11 @@ static inline void shf_count(shf_context *context, shf_counter counter, uint64_t
                           memory_order_relaxed);
 }
 
+/* For the counters that any thread may add to. */
+static inline void shf_count_shared(shf_context *context, shf_counter counter, uint64_t amount) {
+    atomic_fetch_add_explicit(&context->counters[counter], amount, memory_order_relaxed);
+}
+
 /* A key that differs between readers. */
 uint64_t shf_reader_key(const shf_context *context, shf_purpose purpose, uint64_t epoch);
 
@@ -64,7 +73,8 @@ void shf_warn_about(shf_context *context, const shf_error *warning);
  * SHF_OK to go on, or the error's status. */
 shf_status shf_tolerate(shf_context *context, shf_counter loss, shf_error *err);
 
-/* Sums up, in one warning, the errors that `on-error=skip` has passed over since the last. */
+/* Sums up, in one warning, the errors that `on-error=skip` has passed over since the last; and
+ * tells of trouble with the cache. */
 void shf_report_skips(shf_context *context);
 
 #endif

@@ -54,11 +54,22 @@ static inline bool shf_is_letter(char c) {
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
 }
 
+static inline uint64_t shf_nanoseconds(struct timespec time) {
+    return time.tv_sec < 0 ? 0 : (uint64_t)time.tv_sec * SHF_SECOND + (uint64_t)time.tv_nsec;
+}
+
+/* Nanoseconds since 1970, as in files' times. */
+static inline uint64_t shf_wall_time(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return shf_nanoseconds(now);
+}
+
 /* Nanoseconds on the monotonic clock. */
 static inline uint64_t shf_now(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * SHF_SECOND + (uint64_t)now.tv_nsec;
+    return shf_nanoseconds(now);
 }
 
 #endif

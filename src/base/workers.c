@@ -67,18 +67,23 @@ static void *work(void *argument) {
     return NULL;
 }
 
-/* Signals stay with the program's own threads. If the system refuses a thread, those that exist
- * and the caller do the work, with the same result. */
-static void start_threads(shf_workers *workers) {
+int shf_thread_start(pthread_t *thread, void *(*run)(void *), void *argument) {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
+    int code = pthread_create(thread, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return code;
+}
+
+/* If the system refuses a thread, those that exist and the caller do the work, with the same
+ * result. */
+static void start_threads(shf_workers *workers) {
     workers->threads = calloc(workers->wanted, sizeof *workers->threads);
     while (workers->threads && workers->started < workers->wanted &&
-           pthread_create(&workers->threads[workers->started], NULL, work, workers) == 0)
+           shf_thread_start(&workers->threads[workers->started], work, workers) == 0)
         workers->started++;
     workers->wanted = workers->idle = workers->started;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 void shf_workers_submit(shf_workers *workers, shf_job *job) {

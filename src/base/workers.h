@@ -10,6 +10,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* pthread_create(), with all signals left to the program's own threads. */
+int shf_thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
+
 typedef enum shf_job_state { SHF_JOB_IDLE, SHF_JOB_QUEUED, SHF_JOB_RUNNING } shf_job_state;
 
 typedef struct shf_job {

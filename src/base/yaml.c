@@ -200,6 +200,24 @@ shf_status shf_yaml_text(const char **out, const shf_yaml *yaml, const yaml_node
     return SHF_OK;
 }
 
+yaml_node_t *shf_yaml_get(shf_yaml *yaml, yaml_node_t *node, const char *key) {
+    yaml_node_t *merged = NULL, *found = NULL;
+    if (!node || node->type != YAML_MAPPING_NODE)
+        return NULL;
+    for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
+         pair < node->data.mapping.pairs.top; pair++) {
+        const yaml_node_t *name = node_at(yaml, pair->key);
+        const char *text = name->type == YAML_SCALAR_NODE ? (char *)name->data.scalar.value : "";
+        if (strcmp(text, key) == 0)
+            found = node_at(yaml, pair->value);
+        else if (strcmp(text, "<<") == 0)
+            merged = node_at(yaml, pair->value);
+    }
+    for (size_t i = 0; !found && i < shf_yaml_count(merged); i++)
+        found = shf_yaml_get(yaml, shf_yaml_item(yaml, merged, i), key);
+    return found && !is_null(found) ? found : NULL;
+}
+
 static shf_status unknown_key(const shf_yaml *yaml, const yaml_node_t *node, const char *what,
                               const char *const *keys, size_t count, shf_error *err) {
     const char *name = (const char *)node->data.scalar.value;

@@ -35,6 +35,10 @@ shf_status shf_yaml_mapping(shf_yaml *yaml, yaml_node_t *node, const char *what,
                             const char *const *keys, yaml_node_t **values, size_t count,
                             shf_error *err);
 
+/* The value of `key`, following merge keys; NULL if it is absent or null, or if `node` is not a
+ * mapping. For files whose other keys are not our business. */
+yaml_node_t *shf_yaml_get(shf_yaml *yaml, yaml_node_t *node, const char *key);
+
 /* A list's items, where anything else counts as a list of itself, and NULL as an empty one. */
 size_t shf_yaml_count(const yaml_node_t *node);
 yaml_node_t *shf_yaml_item(shf_yaml *yaml, yaml_node_t *node, size_t index);

@@ -9,7 +9,8 @@
 typedef struct outcome {
     const shf_context *context;
     double seconds, first_batch_seconds;
-    uint64_t probe; /* the sum of the bytes that were looked at */
+    double longest_wait_seconds; /* for a later batch */
+    uint64_t probe;              /* the sum of the bytes that were looked at */
 } outcome;
 
 static double now(void) {
@@ -57,6 +58,7 @@ static void put_json(const outcome *result) {
            count_of(result, SHF_COUNT_BYTES) / result->seconds, result->seconds,
            result->first_batch_seconds, shf_context_threads(result->context), peak_memory(),
            result->probe);
+    printf(", \"longest_wait_seconds\": %.6f", result->longest_wait_seconds);
     for (shf_counter each = 0; shf_counter_name(each); each++)
         printf(", \"%s\": %" PRIu64, shf_counter_name(each),
                shf_context_counter(result->context, each));
@@ -73,9 +75,15 @@ static void put_report(const outcome *result) {
     printf("  delivered    %.1f MB/s\n", count_of(result, SHF_COUNT_BYTES) / seconds / 1e6);
     printf("  read         %.1f MB/s\n", count_of(result, SHF_COUNT_BYTES_READ) / seconds / 1e6);
     printf("  first batch  %.1f ms\n", result->first_batch_seconds * 1e3);
+    printf("  longest gap  %.1f ms\n", result->longest_wait_seconds * 1e3);
     printf("  peak memory  %.1f MiB\n", (double)peak_memory() / (1 << 20));
     printf("  skipped      %.0f samples, %.0f shards\n",
            count_of(result, SHF_COUNT_SKIPPED_SAMPLES), count_of(result, SHF_COUNT_SKIPPED_SHARDS));
+    if (count_of(result, SHF_COUNT_REQUESTS) + count_of(result, SHF_COUNT_CACHE_HITS) > 0)
+        printf(
+            "  network      %.1f MB in %.0f requests, %.0f retries, %.0f shards from the cache\n",
+            count_of(result, SHF_COUNT_BYTES_FETCHED) / 1e6, count_of(result, SHF_COUNT_REQUESTS),
+            count_of(result, SHF_COUNT_RETRIES), count_of(result, SHF_COUNT_CACHE_HITS));
     printf("Time, summed over threads\n");
     printf("  storage      %.3f s\n", count_of(result, SHF_TIME_READ) / 1e9);
     printf("  inflating    %.3f s\n", count_of(result, SHF_TIME_INFLATE) / 1e9);
@@ -91,12 +99,16 @@ static shf_status run(cli_args *args, shf_error *err) {
     outcome result = {0};
     shf_loader *loader = NULL;
     shf_batch *batch;
-    double start = now();
+    double start = now(), last = start;
     if (!status)
         status = cli_open_loader(&loader, args, err);
     while (!status && !(status = shf_loader_next(&batch, loader, err))) {
+        double came = now();
         if (result.first_batch_seconds == 0)
-            result.first_batch_seconds = now() - start;
+            result.first_batch_seconds = came - start;
+        else if (came - last > result.longest_wait_seconds)
+            result.longest_wait_seconds = came - last;
+        last = came;
         result.probe += receive(batch);
         shf_batch_free(batch);
     }

@@ -8,7 +8,7 @@ enum { WIDTH = 96, HELP_COLUMN = 30 };
 static const char source_help[] =
     "SOURCE is one or more URL patterns, a spec (.yaml, .yml), or a directory of shards:\n"
     "  'train-{000..099}.tar'   'data/*.tgz'   'a.tar::b.tar'   '${DATA}/x.tar'\n"
-    "  'pipe:curl -sfL https://example.org/{0..9}.tar'   - (standard input)\n";
+    "  'https://example.org/{0..9}.tar'   's3://bucket/*.tar'   'pipe:ssh host cat a.tar'   -\n";
 
 /* Continues a line that is at `column`, wrapping to HELP_COLUMN. Returns the column it ends at. */
 static int put_words(const char *text, int column) {

@@ -51,23 +51,21 @@ static int spawn(pid_t *pid, const char *command, int data, int data_fd, int mes
     return code;
 }
 
-shf_status shf_child_start(shf_child *child, const char *url, int data_fd, shf_error *err) {
-    *child = (shf_child){.data = -1, .messages = -1};
-    const char *secure = getenv("WDS_SECURE");
-    if (secure && *secure && strcmp(secure, "0") != 0)
-        return shf_fail(err, SHF_ERR_PERMISSION,
-                        "WDS_SECURE is set, so commands are refused; unset it, or name a file");
-    int data[2] = {-1, -1}, messages[2] = {-1, -1}, theirs = data_fd == STDOUT_FILENO;
-    int code = pipe2(data, O_CLOEXEC) != 0 || pipe2(messages, O_CLOEXEC) != 0 ? errno : 0;
-    child->data = data[!theirs];
-    child->messages = messages[0];
-    if (!code) {
+shf_status shf_child_start(shf_child *child, const char *command, int input, shf_error *err) {
+    int data[2] = {-1, -1}, messages[2] = {-1, -1};
+    bool piped = (input >= 0 || pipe2(data, O_CLOEXEC) == 0) && pipe2(messages, O_CLOEXEC) == 0;
+    int code = piped ? 0 : errno;
+    *child = (shf_child){.data = data[0], .messages = messages[0]};
+    if (!code && input < 0) {
         fcntl(child->data, F_SETFL, O_NONBLOCK);
-        fcntl(child->messages, F_SETFL, O_NONBLOCK);
         fcntl(child->data, F_SETPIPE_SZ, 1 << 20); /* fewer wake-ups, where it is allowed */
-        code = spawn(&child->pid, url + strlen("pipe:"), data[theirs], data_fd, messages[1]);
     }
-    close_if_open(&data[theirs]);
+    if (!code) {
+        fcntl(child->messages, F_SETFL, O_NONBLOCK);
+        code = input < 0 ? spawn(&child->pid, command, data[1], STDOUT_FILENO, messages[1])
+                         : spawn(&child->pid, command, input, STDIN_FILENO, messages[1]);
+    }
+    close_if_open(&data[1]);
     close_if_open(&messages[1]);
     if (code)
         child->pid = 0;
@@ -96,9 +94,9 @@ static bool collect_messages(shf_child *child) {
     return true;
 }
 
-shf_status shf_child_wait(shf_child *child, shf_io *io, short events, shf_error *err) {
+shf_status shf_child_wait(shf_child *child, shf_io *io, shf_error *err) {
     for (;;) {
-        struct pollfd fds[] = {{child->data, events, 0}, {child->messages, POLLIN, 0}};
+        struct pollfd fds[] = {{child->data, POLLIN, 0}, {child->messages, POLLIN, 0}};
         shf_status status = shf_io_wait(io, fds, 2, err);
         if (fds[1].revents)
             collect_messages(child);

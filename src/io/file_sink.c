@@ -8,9 +8,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 typedef struct file_sink {
@@ -18,23 +20,14 @@ typedef struct file_sink {
     shf_buf path, folder, temporary;
     int fd;
     bool named; /* the temporary name exists */
-    bool overwrite;
+    uint64_t size;
 } file_sink;
 
-static shf_status already_exists(shf_error *err) {
-    shf_error_os(err, EEXIST, "cannot create");
-    shf_error_append(err, "; choose another name or `first-shard`, or set `overwrite`");
-    return SHF_ERR_IO;
-}
-
 static shf_status file_write(shf_sink *base, const void *data, size_t size, shf_error *err) {
-    for (size_t done = 0; done < size;) {
-        ssize_t wrote = write(((file_sink *)base)->fd, (const char *)data + done, size - done);
-        if (wrote < 0 && errno != EINTR)
-            return shf_error_os(err, errno, "cannot write");
-        done += wrote < 0 ? 0 : (size_t)wrote;
-    }
-    return SHF_OK;
+    file_sink *self = (file_sink *)base;
+    int code = shf_write_at(self->fd, data, size, self->size);
+    self->size += size;
+    return code ? shf_error_os(err, code, "cannot write") : SHF_OK;
 }
 
 static shf_status file_commit(shf_sink *base, shf_error *err) {
@@ -49,12 +42,13 @@ static shf_status file_commit(shf_sink *base, shf_error *err) {
     /* Readers wait while a file is open for writing, so it is closed before it appears. */
     int code = close(self->fd) == 0 ? 0 : errno;
     self->fd = -1;
-    if (!code && self->overwrite)
+    if (!code && self->base.io->config->overwrite)
         code = rename(self->temporary.data, self->path.data) == 0 ? 0 : errno;
     else if (!code)
         code = shf_rename_new(self->temporary.data, self->path.data);
     if (code)
-        return code == EEXIST ? already_exists(err) : shf_error_os(err, code, "cannot publish");
+        return code == EEXIST ? shf_sink_exists_error(err)
+                              : shf_error_os(err, code, "cannot publish");
     self->named = false;
     int folder = open(self->folder.data, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder >= 0) {
@@ -75,19 +69,11 @@ static void file_close(shf_sink *base) {
     shf_buf_free(&self->temporary);
 }
 
-static void make_folders(char *path) {
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(path, 0777); /* a failure shows when the file is made */
-        *slash = '/';
-    }
-}
-
 /* A file with no name leaves no litter if the process is killed. Not every file system has them. */
 static shf_status create(file_sink *self, shf_error *err) {
     struct stat info;
-    if (!self->overwrite && lstat(self->path.data, &info) == 0)
-        return already_exists(err);
+    if (!self->base.io->config->overwrite && lstat(self->path.data, &info) == 0)
+        return shf_sink_exists_error(err);
     shf_buf_add(&self->folder, self->path.data,
                 (size_t)(strrchr(self->path.data, '/') + 1 - self->path.data));
     shf_buf_printf(&self->temporary, "%s.shardfeed-%016" PRIx64 ".partial",
@@ -95,7 +81,7 @@ static shf_status create(file_sink *self, shf_error *err) {
     if (self->folder.failed || self->temporary.failed)
         return shf_error_nomem(err);
     if (stat(self->folder.data, &info) != 0)
-        make_folders(self->folder.data);
+        shf_make_folders(self->folder.data);
     if (access("/proc/self/fd", F_OK) == 0)
         self->fd = open(self->folder.data, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
     if (self->fd >= 0)
@@ -105,31 +91,37 @@ static shf_status create(file_sink *self, shf_error *err) {
     return self->named ? SHF_OK : shf_error_os(err, errno, "cannot create");
 }
 
-shf_status shf_sink_open(shf_sink **out, shf_io *io, const char *url, shf_error *err) {
-    static const shf_sink_ops ops = {file_write, file_commit, file_close};
-    *out = NULL;
-    if (!shf_url_is_local(url))
-        return shf_fail(err, SHF_ERR_UNSUPPORTED, "only local files can be written; name a path");
-    file_sink *self = calloc(1, sizeof *self);
-    if (!self)
-        return shf_error_nomem(err);
-    *self = (file_sink){.base.ops = &ops, .fd = -1, .overwrite = io->config->overwrite};
-    shf_buf given = {0};
-    shf_status status = shf_url_to_path(&given, url, err);
-    if (!status)
-        status = shf_path_absolute(&self->path, shf_buf_text(&given), err);
-    if (!status)
-        status = create(self, err);
-    shf_buf_free(&given);
-    if (status)
-        shf_sink_close(&self->base);
-    else
-        *out = &self->base;
+/* As one JSON object, where multi-storage-client keeps them. */
+static shf_status store_attributes(file_sink *self, shf_error *err) {
+    const shf_strings *pairs = &self->base.attributes;
+    json_t *object = json_object();
+    bool ok = object != NULL;
+    for (size_t i = 0; ok && i < pairs->count; i += 2)
+        ok = json_object_set_new(object, pairs->items[i], json_string(pairs->items[i + 1])) == 0;
+    char *text = ok ? json_dumps(object, JSON_ENSURE_ASCII) : NULL;
+    shf_status status = SHF_OK;
+    if (!text)
+        status = shf_fail(err, SHF_ERR_USAGE, "an attribute's value is not UTF-8");
+    else if (fsetxattr(self->fd, "user.json", text, strlen(text), 0) != 0)
+        status = shf_error_os(err, errno, "cannot store attributes on this file system");
+    free(text);
+    json_decref(object);
     return status;
 }
 
-void shf_sink_close(shf_sink *sink) {
-    if (sink)
-        sink->ops->close(sink);
-    free(sink);
+static shf_status file_open(shf_sink *base, const char *const *attributes, shf_error *err) {
+    file_sink *self = (file_sink *)base;
+    shf_buf given = {0};
+    (void)attributes;
+    self->fd = -1;
+    shf_status status = shf_url_to_path(&given, shf_buf_text(&base->place.key), err);
+    if (!status)
+        status = shf_path_absolute(&self->path, shf_buf_text(&given), err);
+    shf_buf_free(&given);
+    if (!status)
+        status = create(self, err);
+    return !status && base->attributes.count ? store_attributes(self, err) : status;
 }
+
+const shf_sink_ops shf_file_sink = {sizeof(file_sink), file_open, file_write, file_commit,
+                                    file_close};

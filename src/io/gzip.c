@@ -127,6 +127,7 @@ shf_status shf_gzip_open(shf_stream **out, const shf_filter *filter, shf_input *
         return shf_error_nomem(err);
     }
     stream->base.rereadable = source->stream->rereadable;
+    stream->base.remote = source->stream->remote;
     stream->filter = filter;
     stream->between_frames = true;
     stream->source = *source;

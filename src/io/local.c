@@ -1,4 +1,4 @@
-/* Makes paths absolute, and renames without replacing. */
+/* Paths, renames, whole writes, and small files of settings. */
 #include "io/local.h"
 
 #include "base/error.h"
@@ -33,4 +33,55 @@ int shf_rename_new(const char *from, const char *to) {
     if (lstat(to, &info) == 0)
         return EEXIST;
     return rename(from, to) == 0 ? 0 : errno;
+}
+
+void shf_make_folders(char *path) {
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(path, 0777);
+        *slash = '/';
+    }
+}
+
+bool shf_is_same_file(int fd, const char *path) {
+    struct stat held, named;
+    return fstat(fd, &held) == 0 && stat(path, &named) == 0 && held.st_ino == named.st_ino &&
+           held.st_dev == named.st_dev;
+}
+
+int shf_write_at(int fd, const void *data, size_t size, uint64_t offset) {
+    for (size_t done = 0; done < size;) {
+        ssize_t wrote = pwrite(fd, (const char *)data + done, size - done, (off_t)(offset + done));
+        if (wrote < 0 && errno != EINTR)
+            return errno;
+        done += wrote < 0 ? 0 : (size_t)wrote;
+    }
+    return 0;
+}
+
+shf_status shf_read_local(shf_buf *out, shf_io *io, const char *path, size_t limit,
+                          shf_error *err) {
+    shf_stream *stream = NULL;
+    shf_io quiet = {.context = io->context, .config = io->config, .cancel = io->cancel};
+    shf_status status = shf_file_open(&stream, &quiet, path, err);
+    return shf_stream_drain(out, stream, status, path, limit, err);
+}
+
+shf_status shf_read_setting(shf_buf *out, shf_io *io, const shf_file_choice *choices,
+                            shf_error *err) {
+    const char *start = NULL;
+    while (choices->variable &&
+           !(start = shf_first_variable((const char *[]){choices->variable, NULL})))
+        choices++;
+    if (!start)
+        return SHF_OK;
+    shf_buf path = {0};
+    shf_buf_add_text(&path, start);
+    if (choices->below)
+        shf_buf_add_path(&path, choices->below);
+    shf_status status = shf_buf_check(&path, err);
+    if (!status && access(path.data, F_OK) == 0)
+        status = shf_read_local(out, io, path.data, SHF_MIB, err);
+    shf_buf_free(&path);
+    return status;
 }

@@ -1,13 +1,31 @@
-/* Operations on local paths that readers and writers of directories share. */
+/* Operations on local paths and files that several parts share. */
 #ifndef SHF_IO_LOCAL_H
 #define SHF_IO_LOCAL_H
 
-#include "base/buf.h"
+#include "io/stream.h"
 
 /* Adds `path`, with the working directory before it if it is relative. */
 shf_status shf_path_absolute(shf_buf *out, const char *path, shf_error *err);
 
-/* rename(), except that it fails with EEXIST rather than replace a file. Returns 0 or an errno. */
+/* Makes each folder that ends with a slash in `path`. A failure shows when the folder is used. */
+void shf_make_folders(char *path);
+
+bool shf_is_same_file(int fd, const char *path);
+
+/* These two return 0 or an errno. The first fails with EEXIST rather than replace a file. */
 int shf_rename_new(const char *from, const char *to);
+int shf_write_at(int fd, const void *data, size_t size, uint64_t offset);
+
+/* shf_stream_slurp() for a path, which GOPEN_REWRITE does not touch. */
+shf_status shf_read_local(shf_buf *out, shf_io *io, const char *path, size_t limit, shf_error *err);
+
+/* A file is named by a variable, or lies at `below` in the folder that it names. */
+typedef struct shf_file_choice {
+    const char *variable, *below;
+} shf_file_choice;
+
+/* Reads the file of the first choice whose variable is set. A missing one reads as empty. */
+shf_status shf_read_setting(shf_buf *out, shf_io *io, const shf_file_choice *choices,
+                            shf_error *err);
 
 #endif

@@ -3,28 +3,30 @@
 
 #include "base/error.h"
 #include "base/util.h"
-#include "io/url.h"
+#include "io/cache.h"
 
 #include <stdlib.h>
 
-static const struct {
-    const char *scheme;
-    shf_status (*open)(shf_stream **out, shf_io *io, const char *url, shf_error *err);
-} schemes[] = {
-    {"", shf_file_open},
-    {"file", shf_file_open},
-    {"pipe", shf_pipe_open},
-};
-
 shf_status shf_stream_open(shf_stream **out, shf_io *io, const char *url, shf_error *err) {
+    shf_place place;
     *out = NULL;
-    for (size_t i = 0; i < SHF_COUNT_OF(schemes); i++)
-        if (shf_url_has_scheme(url, schemes[i].scheme))
-            return schemes[i].open(out, io, url, err);
-    return shf_fail(err, SHF_ERR_UNSUPPORTED,
-                    "the scheme '%.*s' is not supported; fetch it with a command, as in "
-                    "'pipe:curl -sfL URL'",
-                    (int)shf_min(shf_url_scheme_length(url), 32), url);
+    shf_status status = shf_place_find(&place, io, url, err);
+    if (!status && place.kind == SHF_PLACE_PIPE)
+        status = shf_pipe_allowed(err);
+    if (!status && io->cached && io->config->cache_dir[0] && place.kind != SHF_PLACE_FILE)
+        status = shf_cache_open(out, io, &place, err);
+    else if (!status)
+        status = shf_place_open(out, io, &place, err);
+    shf_place_free(&place);
+    return status;
+}
+
+bool shf_stream_is_local(shf_io *io, const char *url) {
+    shf_place place;
+    shf_error ignored;
+    bool local = !shf_place_find(&place, io, url, &ignored) && place.kind == SHF_PLACE_FILE;
+    shf_place_free(&place);
+    return local;
 }
 
 void *shf_stream_create(size_t size, const shf_stream_ops *ops, shf_io *io) {
@@ -54,6 +56,28 @@ shf_status shf_stream_read(shf_stream *stream, const struct iovec *parts, int co
     return status;
 }
 
+shf_status shf_stream_relay(shf_stream *stream, const struct iovec *parts, int count, size_t *got,
+                            shf_error *err) {
+    *got = 0;
+    shf_status status = shf_cancel_check(stream->io->cancel, err);
+    if (!status)
+        status = stream->ops->read(stream, parts, count, got, err);
+    stream->position += *got;
+    return status;
+}
+
+shf_status shf_stream_move(shf_stream *stream, uint64_t position, shf_error *err) {
+    shf_status status = SHF_OK;
+    if (stream->seekable)
+        stream->position = position;
+    for (size_t got = 1; !status && got && stream->position < position;) {
+        char piece[16384];
+        struct iovec room = {piece, shf_min(sizeof piece, position - stream->position)};
+        status = shf_stream_relay(stream, &room, 1, &got, err);
+    }
+    return status;
+}
+
 void shf_stream_close(shf_stream *stream) {
     if (stream)
         stream->ops->close(stream);
@@ -64,6 +88,11 @@ shf_status shf_stream_slurp(shf_buf *out, shf_io *io, const char *url, size_t li
                             shf_error *err) {
     shf_stream *stream;
     shf_status status = shf_stream_open(&stream, io, url, err);
+    return shf_stream_drain(out, stream, status, url, limit, err);
+}
+
+shf_status shf_stream_drain(shf_buf *out, shf_stream *stream, shf_status status, const char *url,
+                            size_t limit, shf_error *err) {
     for (size_t got = 1; !status && got;) {
         char piece[16384];
         status = shf_stream_read(stream, &(struct iovec){piece, sizeof piece}, 1, &got, err);

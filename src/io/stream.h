@@ -2,26 +2,34 @@
 #ifndef SHF_IO_STREAM_H
 #define SHF_IO_STREAM_H
 
-#include "base/cancel.h"
-#include "base/config.h"
-#include "base/pool.h"
+#include "base/context.h"
+#include "base/environment.h"
+
+#include <shardfeed/object.h>
 
 #include <sys/uio.h>
 
-#define SHF_SIZE_UNKNOWN UINT64_MAX
-
 /* The surroundings of one thread's streams. It outlives them. */
 typedef struct shf_io {
+    shf_context *context;
     const shf_config *config;
     const shf_cancel *cancel;
-    shf_pool_cache *cache; /* for buffers; may be NULL */
-    bool crowded;          /* many streams take turns, so their buffers should be small */
+    shf_pool_cache *cache;       /* for buffers; may be NULL */
+    bool crowded;                /* many streams take turns, so their buffers should be small */
+    bool cached;                 /* shards go through `cache-dir` */
+    const atomic_bool *on_stage; /* NULL, or false while these streams only read ahead */
+    char *const *mirrors;        /* of the shard that is being opened */
+    size_t mirror_count;
 
     /* Called before a wait that may be long, so that finished work need not wait. May be NULL. */
     void (*before_wait)(struct shf_io *io);
 
     uint64_t bytes_read, read_time, inflate_time;
 } shf_io;
+
+static inline shf_io shf_io_of(shf_context *context) {
+    return (shf_io){.context = context, .config = context->config, .cancel = &context->cancel};
+}
 
 typedef struct shf_stream shf_stream;
 
@@ -41,6 +49,7 @@ struct shf_stream {
     uint64_t size;     /* or SHF_SIZE_UNKNOWN */
     bool seekable;     /* `position` may be changed freely, and `size` is known */
     bool rereadable;   /* opening it again gives the same bytes */
+    bool remote;       /* a read may wait for a network */
 };
 
 /* Opens a path or a URL. Its errors say what went wrong; the caller adds where. */
@@ -49,9 +58,26 @@ shf_status shf_stream_read(shf_stream *stream, const struct iovec *parts, int co
                            shf_error *err);
 void shf_stream_close(shf_stream *stream);
 
+/* For a stream that reads through another, and has the read accounted to itself. */
+shf_status shf_stream_relay(shf_stream *stream, const struct iovec *parts, int count, size_t *got,
+                            shf_error *err);
+
+/* Seeks; or, if it cannot, reads forward as far as `position` or the end. */
+shf_status shf_stream_move(shf_stream *stream, uint64_t position, shf_error *err);
+
+/* Whether the URL comes to a local file. */
+bool shf_stream_is_local(shf_io *io, const char *url);
+
+/* Lets `*stream` go on from the mirrors in its surroundings. On failure it is closed. */
+shf_status shf_failover_wrap(shf_stream **stream, shf_error *err);
+
 /* Reads a whole small file, of at most `limit` bytes. The error has its place. */
 shf_status shf_stream_slurp(shf_buf *out, shf_io *io, const char *url, size_t limit,
                             shf_error *err);
+
+/* The same, for a stream whose opening gave `status`. It closes the stream. */
+shf_status shf_stream_drain(shf_buf *out, shf_stream *stream, shf_status status, const char *url,
+                            size_t limit, shf_error *err);
 
 /* For schemes and filters: allocates a zeroed stream of `size` bytes that starts with one. */
 void *shf_stream_create(size_t size, const shf_stream_ops *ops, shf_io *io);
@@ -60,6 +86,9 @@ void *shf_stream_create(size_t size, const shf_stream_ops *ops, shf_io *io);
 shf_status shf_io_wait(shf_io *io, struct pollfd *fds, size_t count, shf_error *err);
 
 shf_status shf_file_open(shf_stream **out, shf_io *io, const char *url, shf_error *err);
+
+/* An error if WDS_SECURE is set. */
+shf_status shf_pipe_allowed(shf_error *err);
 shf_status shf_pipe_open(shf_stream **out, shf_io *io, const char *url, shf_error *err);
 
 #endif

@@ -88,6 +88,7 @@ shf_status shf_unpack_open(shf_stream **out, const shf_filter *filter, shf_input
         return shf_error_nomem(err);
     }
     stream->base.rereadable = source->stream->rereadable;
+    stream->base.remote = source->stream->remote;
     stream->filter = filter;
     shf_status status = shf_bridge_init(&stream->bridge, source, err);
     if (!status)

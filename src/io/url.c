@@ -43,17 +43,40 @@ shf_status shf_url_to_path(shf_buf *out, const char *url, shf_error *err) {
     else if (shf_starts_with(at, "//"))
         return shf_fail(err, SHF_ERR_UNSUPPORTED,
                         "a file: URL cannot name a host; write file:///path, with three slashes");
-    for (; *at; at++) {
-        char c = *at;
-        if (c == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2])) {
-            c = (char)strtol((char[]){at[1], at[2], '\0'}, NULL, 16);
-            at += 2;
+    if (strstr(at, "%00"))
+        return shf_fail(err, SHF_ERR_FORMAT, "a path cannot hold %%00; remove it");
+    shf_url_decode(out, at, false);
+    return shf_buf_check(out, err);
+}
+
+static bool is_plain(char c) {
+    return shf_is_letter(c) || shf_is_digit(c) || (c && strchr("-._~", c));
+}
+
+bool shf_url_is_plain(const char *text) {
+    while (is_plain(*text))
+        text++;
+    return !*text;
+}
+
+void shf_url_encode(shf_buf *out, const char *text, const char *keep) {
+    for (; *text; text++) {
+        if (is_plain(*text) || strchr(keep, *text))
+            shf_buf_add_char(out, *text);
+        else
+            shf_buf_printf(out, "%%%02X", (unsigned char)*text);
+    }
+}
+
+void shf_url_decode(shf_buf *out, const char *text, bool plus_is_space) {
+    for (; *text; text++) {
+        char c = (char)(*text == '+' && plus_is_space ? ' ' : *text);
+        if (c == '%' && isxdigit((unsigned char)text[1]) && isxdigit((unsigned char)text[2])) {
+            c = (char)strtol((char[]){text[1], text[2], '\0'}, NULL, 16);
+            text += 2;
         }
-        if (!c)
-            return shf_fail(err, SHF_ERR_FORMAT, "a path cannot hold %%00; remove it");
         shf_buf_add_char(out, c);
     }
-    return shf_buf_check(out, err);
 }
 
 void shf_url_from_path(shf_buf *out, const char *path) {

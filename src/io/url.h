@@ -20,6 +20,15 @@ shf_status shf_url_to_path(shf_buf *out, const char *url, shf_error *err);
 /* Adds a path in a form that cannot be taken for a URL, a command or standard input. */
 void shf_url_from_path(shf_buf *out, const char *path);
 
+#define SHF_WILDCARDS "*?["
+
+/* Whether `text` has only letters, digits and "-._~". */
+bool shf_url_is_plain(const char *text);
+
+/* Adds `text` with all but those, and the characters in `keep`, as %XX. */
+void shf_url_encode(shf_buf *out, const char *text, const char *keep);
+void shf_url_decode(shf_buf *out, const char *text, bool plus_is_space);
+
 /* Whether the URL, without its query, ends with `suffix` in any case. */
 bool shf_url_has_suffix(const char *url, const char *suffix);
 

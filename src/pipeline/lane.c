@@ -35,6 +35,7 @@ struct shf_lane {
     shf_job job;
     const shf_lane_setup *setup;
     shf_shard *shard;
+    atomic_bool on_stage;
 
     /* Guarded by the workers' lock. Once `finished`, so is the outcome. */
     chunk *first, *last, *spare;
@@ -128,7 +129,7 @@ static shf_status fill(shf_lane *lane, bool on_caller) {
         filling->samples[filling->count++] = sample;
         filling->cost += sample->cost;
         cost += sample->cost;
-        if (on_caller && !grouper->archive->rereadable)
+        if (on_caller && grouper->archive->may_wait)
             break; /* the next may be long in coming, and the caller has what it came for */
     }
     return SHF_OK;
@@ -181,8 +182,13 @@ shf_lane *shf_lane_new(const shf_lane_setup *setup, shf_shard *shard) {
     lane->job.run = run;
     lane->setup = setup;
     lane->shard = shard;
-    lane->io = (shf_io){setup->context->config, &setup->stop, &lane->cache, setup->crowded,
-                        .before_wait = publish_early};
+    lane->io = shf_io_of(setup->context);
+    lane->io.cancel = &setup->stop;
+    lane->io.cache = &lane->cache;
+    lane->io.crowded = setup->crowded;
+    lane->io.cached = true;
+    lane->io.on_stage = &lane->on_stage;
+    lane->io.before_wait = publish_early;
     lane->cache.pool = setup->context->pool;
     shf_grouper_init(&lane->grouper, shard, &lane->io, &setup->selector,
                      !setup->context->scatters && !setup->crowded);
@@ -284,6 +290,10 @@ shf_status shf_lane_next(shf_lane *lane, shf_sample **out, shf_wait wait, shf_lo
         if (status)
             return status;
     }
+}
+
+void shf_lane_activate(shf_lane *lane) {
+    lane->on_stage = true;
 }
 
 shf_shard *shf_lane_shard(const shf_lane *lane) {

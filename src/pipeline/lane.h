@@ -28,6 +28,9 @@ void shf_lane_free(shf_lane *lane);
 shf_status shf_lane_next(shf_lane *lane, shf_sample **out, shf_wait wait, shf_loss *loss,
                          shf_error *err);
 
+/* Says that its turn has come, which gives its download a share of the connections. */
+void shf_lane_activate(shf_lane *lane);
+
 shf_shard *shf_lane_shard(const shf_lane *lane);
 
 /* Whether it has given a sample. */

@@ -5,7 +5,7 @@
 #include "tar/member.h"
 
 static bool is_unfinished(shf_context *context, const char *path) {
-    shf_io io = {.config = context->config, .cancel = &context->cancel};
+    shf_io io = shf_io_of(context);
     shf_archive *archive;
     shf_error error;
     shf_status status = shf_archive_open(&archive, &io, path, &error);
@@ -61,6 +61,8 @@ static shf_status open_patterns(shf_source **out, shf_context *context, const sh
 shf_status shf_source_open_list(shf_source **out, shf_context *context, const char *const *sources,
                                 size_t count, shf_error *err) {
     shf_strings patterns = {0};
+    shf_error own;
+    err = err ? err : &own;
     shf_status status = shf_context_check(context, err);
     *out = NULL;
     for (size_t i = 0; i < count && !status; i++)

@@ -67,6 +67,7 @@ static void activate_lanes(reader *self) {
         memmove(&lanes[self->turn + 1], &lanes[self->turn],
                 (self->active - self->turn) * sizeof(shf_lane *));
         lanes[self->turn] = fresh;
+        shf_lane_activate(fresh);
         self->active++;
         self->turn = (self->turn + 1) % self->active;
     }

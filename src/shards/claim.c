@@ -114,19 +114,13 @@ static int lock_as_owner(int fd) {
     return errno;
 }
 
-static bool is_same_file(int fd, const char *path) {
-    struct stat held, named;
-    return fstat(fd, &held) == 0 && stat(path, &named) == 0 && held.st_ino == named.st_ino &&
-           held.st_dev == named.st_dev;
-}
-
 static shf_status take(shf_ledger *ledger, const char *path, const char *claimed, int fd,
                        shf_error *err) {
     int code = lock_as_owner(fd);
     if (code == EWOULDBLOCK)
         return SHF_AGAIN;
     ledger->unlocked |= code != 0;
-    if (!is_same_file(fd, path))
+    if (!shf_is_same_file(fd, path))
         return SHF_SKIP;
     char pid[24];
     int length = snprintf(pid, sizeof pid, "%ld", (long)getpid());
@@ -141,7 +135,7 @@ static shf_status take(shf_ledger *ledger, const char *path, const char *claimed
                               "that or drop `mode`");
         return err->status;
     }
-    if (is_same_file(fd, claimed))
+    if (shf_is_same_file(fd, claimed))
         return SHF_OK;
     rename_claimed(claimed, ""); /* a producer used the name again just now */
     return SHF_AGAIN;
@@ -219,7 +213,7 @@ bool shf_claim_recover(const char *path) {
     char mark[24] = "";
     struct stat info;
     bool locks = fgetxattr(fd, MARK, mark, sizeof mark - 1) > 0 && strtol(mark, NULL, 10) == pid;
-    bool dead = fstat(fd, &info) == 0 && is_same_file(fd, path) &&
+    bool dead = fstat(fd, &info) == 0 && shf_is_same_file(fd, path) &&
                 (locks || !could_be_owner(pid, info.st_ctime));
     bool recovered = dead && rename_claimed(path, "") == 0;
     if (recovered)

@@ -123,10 +123,6 @@ static shf_status check_share(const dealer *self, shf_error *err) {
     shf_context *context = self->base.context;
     shf_topology at = context->topology;
     shf_error note;
-    if (context->config->seed == SHF_WORD && self->readers > 1 && !self->draws)
-        return shf_fail(err, SHF_ERR_USAGE,
-                        "with `seed=random`, the readers would not agree on how to split the "
-                        "shards; give them all one seed, or use `resample`");
     if (shards_in_pass(self))
         return SHF_OK;
     if (self->source->picks)

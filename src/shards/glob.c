@@ -1,8 +1,9 @@
-/* Matches wildcards against the local file system. */
+/* Matches wildcards against the local file system and buckets. */
 #include "shards/glob.h"
 
 #include "base/error.h"
 #include "base/util.h"
+#include "io/cache.h"
 #include "io/url.h"
 #include "shards/braces.h"
 
@@ -13,11 +14,12 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#define WILDCARDS "*?["
 enum { NAME_PATTERNS_MOST = 100000 };
 
 bool shf_glob_applies(const char *url) {
-    return !shf_url_scheme_length(url) && strpbrk(url, WILDCARDS);
+    bool listable = !shf_url_scheme_length(url) || shf_url_has_scheme(url, "s3") ||
+                    shf_url_has_scheme(url, "gs") || shf_url_has_scheme(url, "msc");
+    return listable && strpbrk(url, SHF_WILDCARDS);
 }
 
 /* How much of `pattern`, in whole components, exists just as it is written. */
@@ -73,22 +75,80 @@ static shf_status add_matches(shf_strings *out, const char *pattern, shf_error *
     return status;
 }
 
-shf_status shf_glob(shf_strings *out, const char *pattern, shf_error *err) {
+static shf_status match_files(shf_strings *out, const char *pattern, shf_error *err) {
     shf_buf quoted = {0};
     size_t known = existing_prefix(&quoted, pattern);
     for (size_t i = 0; pattern[i]; i++) {
-        if (pattern[i] == '\\' || (i < known && strchr(WILDCARDS, pattern[i])))
+        if (pattern[i] == '\\' || (i < known && strchr(SHF_WILDCARDS, pattern[i])))
             shf_buf_add_char(&quoted, '\\');
         shf_buf_add_char(&quoted, pattern[i]);
     }
     shf_status status = shf_buf_check(&quoted, err);
-    if (!status && strpbrk(pattern + known, WILDCARDS))
+    if (!status && strpbrk(pattern + known, SHF_WILDCARDS))
         status = add_matches(out, shf_buf_text(&quoted), err);
     else if (!status)
         status = add_path(out, pattern, err);
+    shf_buf_free(&quoted);
+    return status;
+}
+
+/* The listing is also kept in the cache, as names that each end with a zero byte. */
+static shf_status match_objects(shf_strings *out, shf_io *io, shf_place *place, const char *pattern,
+                                shf_error *err) {
+    shf_buf text = {0};
+    shf_status status = shf_bucket_list(out, place, io, err);
+    for (size_t i = 0; i < out->count; i++)
+        shf_buf_add(&text, out->items[i], strlen(out->items[i]) + 1);
+    shf_strings_free(out);
+    status =
+        shf_cache_stand_in(&text, io, pattern, status ? status : shf_buf_check(&text, err), err);
+    for (size_t at = 0; !status && at < text.size; at += strlen(text.data + at) + 1)
+        status = shf_strings_add(out, text.data + at, strlen(text.data + at), err);
+    shf_strings_sort(out);
+    shf_buf_free(&text);
+    if (!status && !out->count)
+        return shf_fail(err, SHF_ERR_NOT_FOUND, "no object matches; check the pattern");
+    return status;
+}
+
+/* The matches keep the pattern's own start, whatever that stood for. */
+static shf_status match_elsewhere(shf_strings *out, shf_io *io, shf_place *place,
+                                  const char *pattern, shf_error *err) {
+    shf_strings names = {0};
+    shf_buf url = {0};
+    const char *key = shf_buf_text(&place->key), *tail = strpbrk(pattern, SHF_WILDCARDS);
+    shf_status status;
+    if (!shf_ends_with(key, tail) || (!shf_place_is_bucket(place) && shf_url_scheme_length(key)))
+        status = shf_fail(err, SHF_ERR_UNSUPPORTED,
+                          "wildcards work only on files and inside buckets; use braces");
+    else
+        status = shf_place_is_bucket(place) ? match_objects(&names, io, place, pattern, err)
+                                            : match_files(&names, key, err);
+    for (size_t i = 0; i < names.count && !status; i++) {
+        shf_buf_cut(&url, 0);
+        shf_buf_add(&url, pattern, (size_t)(tail - pattern));
+        shf_buf_add_text(&url,
+                         names.items[i] + strnlen(names.items[i], strlen(key) - strlen(tail)));
+        status = shf_buf_check(&url, err);
+        if (!status)
+            status = shf_strings_add(out, url.data, url.size, err);
+    }
+    shf_strings_free(&names);
+    shf_buf_free(&url);
+    return status;
+}
+
+shf_status shf_glob(shf_strings *out, shf_context *context, const char *pattern, shf_error *err) {
+    shf_io io = shf_io_of(context);
+    shf_place place;
+    shf_status status = shf_place_find(&place, &io, pattern, err);
+    if (!status && place.kind == SHF_PLACE_FILE && strcmp(place.key.data, pattern) == 0)
+        status = match_files(out, pattern, err);
+    else if (!status)
+        status = match_elsewhere(out, &io, &place, pattern, err);
     if (status)
         shf_error_place(err, pattern, -1, NULL);
-    shf_buf_free(&quoted);
+    shf_place_free(&place);
     return status;
 }
 

@@ -1,15 +1,15 @@
-/* Finds local files by wildcard, and the shards in a directory. */
+/* Finds files and objects by wildcard, and the shards in a directory. */
 #ifndef SHF_SHARDS_GLOB_H
 #define SHF_SHARDS_GLOB_H
 
 #include "base/context.h"
 
-/* Whether `url` is a plain path with *, ? or [ in it. */
+/* Whether `url` is a plain path, or in a bucket, with *, ? or [ in it. */
 bool shf_glob_applies(const char *url);
 
 /* Adds the matches, sorted bytewise. No match is an error. A file or a leading directory that
  * exists under the very name is taken as it is. */
-shf_status shf_glob(shf_strings *out, const char *pattern, shf_error *err);
+shf_status shf_glob(shf_strings *out, shf_context *context, const char *pattern, shf_error *err);
 
 /* Expands the braces of the `pattern` option into globs for file names. */
 shf_status shf_name_patterns(shf_strings *out, const shf_config *config, shf_error *err);

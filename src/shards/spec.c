@@ -2,6 +2,7 @@
 #include "shards/spec.h"
 
 #include "base/util.h"
+#include "io/cache.h"
 #include "io/local.h"
 #include "io/stream.h"
 #include "io/url.h"
@@ -55,6 +56,10 @@ static shf_status spec_shard(const shf_source *base, shf_shard *shard, shf_error
         shf_buf_add_text(&url, mirrored ? dataset->bases.items[i] : "");
         shf_buf_add_text(&url, shf_buf_text(&listed) + (mirrored ? strlen(listed_base) : 0));
         status = shf_buf_check(&url, err);
+        if (!status && self->spec.sealed && shf_url_has_scheme(shf_buf_text(&url), "pipe"))
+            status = shf_fail(err, SHF_ERR_PERMISSION,
+                              "a spec from a network names a pipe: command, which is refused; if "
+                              "you trust the spec, set `trust-remote-specs`");
         if (!status)
             status = shf_strings_add(&shard->urls, shf_buf_text(&url), url.size, err);
     }
@@ -158,7 +163,7 @@ static shf_status open_text(shf_source **out, shf_context *context, const shf_sp
 
 shf_status shf_source_open_spec(shf_source **out, shf_context *context, const char *text,
                                 size_t size, const char *folder, shf_error *err) {
-    return open_text(out, context, &(shf_spec_text){"spec", text, size, folder}, err);
+    return open_text(out, context, &(shf_spec_text){"spec", text, size, folder, false}, err);
 }
 
 /* A local folder is made absolute, so that it is not joined to a bucket and survives chdir(). */
@@ -180,14 +185,17 @@ static shf_status find_folder(shf_buf *out, const char *url, shf_error *err) {
 
 shf_status shf_spec_open_url(shf_source **out, shf_context *context, const char *url,
                              shf_error *err) {
-    shf_io io = {.config = context->config, .cancel = &context->cancel};
+    shf_io io = shf_io_of(context);
+    bool sealed = !context->config->trust_remote_specs && !shf_stream_is_local(&io, url);
     shf_buf data = {0}, folder = {0};
     shf_status status = shf_stream_slurp(&data, &io, url, SPEC_SIZE_MOST, err);
+    status = shf_cache_stand_in(&data, &io, url, status, err);
     if (!status)
         status = find_folder(&folder, url, err);
     if (!status)
-        status = open_text(out, context,
-                           &(shf_spec_text){url, shf_buf_text(&data), data.size, folder.data}, err);
+        status = open_text(
+            out, context,
+            &(shf_spec_text){url, shf_buf_text(&data), data.size, folder.data, sealed}, err);
     shf_buf_free(&data);
     shf_buf_free(&folder);
     return status;

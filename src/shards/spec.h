@@ -18,7 +18,7 @@ typedef struct shf_dataset {
 typedef struct shf_spec {
     shf_dataset *datasets;
     size_t count;
-    bool weighted;
+    bool weighted, sealed;
     shf_exhausted exhausted;
 } shf_spec;
 
@@ -27,6 +27,7 @@ typedef struct shf_spec_text {
     const char *data;
     size_t size;
     const char *folder; /* or NULL */
+    bool sealed;        /* it came from a network, so it may not run commands or read variables */
 } shf_spec_text;
 
 /* Call shf_spec_free() even if this fails. `err` is not NULL. */

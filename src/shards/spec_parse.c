@@ -21,6 +21,7 @@ typedef struct parser {
     shf_yaml yaml;
     shf_context *context;
     const char *folder;
+    bool sealed;
     yaml_node_t *top[TOP_KEYS];
     shf_buf prefix;
     uint64_t shards; /* in the datasets so far */
@@ -40,7 +41,8 @@ static shf_status add_pattern(parser *p, shf_buf *out, const yaml_node_t *node, 
     shf_buf replaced = {0};
     shf_status status = shf_yaml_text(&text, &p->yaml, node, key, p->err);
     if (!status)
-        status = placed(p, node, shf_variables_in_spec(&replaced, text, p->folder, p->err));
+        status =
+            placed(p, node, shf_variables_in_spec(&replaced, text, p->folder, p->sealed, p->err));
     while (replaced.size && replaced.data[replaced.size - 1] == '\n')
         shf_buf_cut(&replaced, replaced.size - 1);
     shf_expand_home(out, shf_buf_text(&replaced));
@@ -131,7 +133,8 @@ static shf_status parse_shards(parser *p, shf_dataset *dataset, yaml_node_t *sha
 static shf_status add_value(parser *p, shf_buf *out, const yaml_node_t *node, const char *key) {
     const char *text;
     shf_status status = shf_yaml_text(&text, &p->yaml, node, key, p->err);
-    return status ? status : placed(p, node, shf_variables_in_spec(out, text, p->folder, p->err));
+    return status ? status
+                  : placed(p, node, shf_variables_in_spec(out, text, p->folder, p->sealed, p->err));
 }
 
 /* Leaves `*out` alone if there is no node. webdataset's -1, for "not set", is the same. */
@@ -258,8 +261,8 @@ static shf_status parse_top(parser *p, shf_spec *spec) {
 
 shf_status shf_spec_parse(shf_spec *out, shf_context *context, const shf_spec_text *text,
                           shf_error *err) {
-    parser p = {.context = context, .folder = text->folder, .err = err};
-    *out = (shf_spec){0};
+    parser p = {.context = context, .folder = text->folder, .sealed = text->sealed, .err = err};
+    *out = (shf_spec){.sealed = text->sealed};
     shf_status status = shf_yaml_load(&p.yaml, text->url, text->data, text->size, err);
     if (!status)
         status = parse_top(&p, out);

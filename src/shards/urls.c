@@ -104,7 +104,7 @@ static shf_status look_up(run *self, shf_context *context, const char *pattern, 
         else if (url.failed || path.failed)
             status = shf_error_nomem(err);
         else if (shf_glob_applies(text))
-            status = shf_glob(&self->names, text, err);
+            status = shf_glob(&self->names, context, text, err);
         else
             status = shf_strings_add(&self->names, text, url.size, err);
     }

@@ -1,6 +1,7 @@
 /* Substitutes variables, by the rules of URL patterns or of spec files. */
 #include "shards/variables.h"
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/util.h"
 #include "shards/braces.h"
@@ -10,33 +11,14 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { RESCANS = 10, NAME_MOST = 200, GROWTH_MOST = 16 << 20 };
+enum { RESCANS = 10, GROWTH_MOST = 16 << 20 };
 
 typedef struct rules {
-    bool in_spec;
+    bool in_spec, sealed;
     const char *spec_dir;
     size_t limit;    /* of the result's size */
     unsigned budget; /* of substitutions, since empty values would never reach the limit */
 } rules;
-
-static size_t name_length(const char *text) {
-    size_t length = 0;
-    while (shf_is_letter(text[length]) || text[length] == '_' ||
-           (length && shf_is_digit(text[length])))
-        length++;
-    return length;
-}
-
-/* The length of the reference at `text`, or 0 if there is none. */
-static size_t parse_reference(char name[NAME_MOST + 1], const char *text, bool allow_bare) {
-    if (text[0] != '$')
-        return 0;
-    size_t braced = text[1] == '{', length = name_length(text + 1 + braced);
-    if (!length || length > NAME_MOST || (braced ? text[2 + length] != '}' : !allow_bare))
-        return 0;
-    snprintf(name, NAME_MOST + 1, "%.*s", (int)length, text + 1 + braced);
-    return 1 + length + 2 * braced;
-}
 
 static shf_status substitute(shf_buf *out, const char *text, rules *how, unsigned depth,
                              shf_error *err);
@@ -50,7 +32,12 @@ static shf_status add_value(shf_buf *out, const char *name, rules *how, unsigned
         shf_braces_quote(out, how->spec_dir);
         return SHF_OK;
     }
-    char prefixed[NAME_MOST + 5];
+    if (how->sealed)
+        return shf_fail(err, SHF_ERR_PERMISSION,
+                        "a spec from a network could send $%s anywhere, so it is refused; if you "
+                        "trust the spec, set `trust-remote-specs`",
+                        name);
+    char prefixed[SHF_VARIABLE_MOST + 5];
     snprintf(prefixed, sizeof prefixed, "WDS_%s", name);
     const char *first = how->in_spec ? name : prefixed, *second = how->in_spec ? prefixed : name;
     const char *value = getenv(first);
@@ -74,8 +61,8 @@ static shf_status substitute(shf_buf *out, const char *text, rules *how, unsigne
                              shf_error *err) {
     shf_status status = SHF_OK;
     while (*text && !status) {
-        char name[NAME_MOST + 1];
-        size_t length = parse_reference(name, text, how->in_spec);
+        char name[SHF_VARIABLE_MOST + 1];
+        size_t length = shf_variable_at(name, text, how->in_spec);
         if (length) {
             status = add_value(out, name, how, depth, err);
         } else {
@@ -89,24 +76,24 @@ static shf_status substitute(shf_buf *out, const char *text, rules *how, unsigne
 }
 
 shf_status shf_variables_in_pattern(shf_buf *out, const char *text, shf_error *err) {
-    rules how = {false, NULL, strlen(text) + GROWTH_MOST, 1 << 20};
+    rules how = {false, false, NULL, strlen(text) + GROWTH_MOST, 1 << 20};
     return substitute(out, text, &how, 0, err);
 }
 
-shf_status shf_variables_in_spec(shf_buf *out, const char *text, const char *spec_dir,
+shf_status shf_variables_in_spec(shf_buf *out, const char *text, const char *spec_dir, bool sealed,
                                  shf_error *err) {
-    rules how = {true, spec_dir, strlen(text) + GROWTH_MOST, 1 << 20};
+    rules how = {true, sealed, spec_dir, strlen(text) + GROWTH_MOST, 1 << 20};
     return substitute(out, text, &how, 0, err);
 }
 
 void shf_expand_home(shf_buf *out, const char *text) {
     size_t length = text[0] == '~' ? strcspn(text, "/") : 0;
     const char *home = length == 1 ? getenv("HOME") : NULL;
-    char user[NAME_MOST + 1], room[4096];
+    char user[SHF_VARIABLE_MOST + 1], room[4096];
     struct passwd entry, *found = NULL;
     if (length == 1 && !home) {
         getpwuid_r(getuid(), &entry, room, sizeof room, &found);
-    } else if (length > 1 && length <= NAME_MOST) {
+    } else if (length > 1 && length <= SHF_VARIABLE_MOST) {
         snprintf(user, sizeof user, "%.*s", (int)length - 1, text + 1);
         getpwnam_r(user, &entry, room, sizeof room, &found);
     }

@@ -10,7 +10,7 @@ static bool older(const shf_candidate *a, const shf_candidate *b) {
     return a->modified != b->modified ? a->modified < b->modified : strcmp(a->name, b->name) < 0;
 }
 
-bool shf_waiting_add(shf_waiting *waiting, const char *name, int64_t modified, bool complete) {
+bool shf_waiting_add(shf_waiting *waiting, const char *name, uint64_t modified, bool complete) {
     shf_candidate fresh = {NULL, modified, complete};
     if (!shf_array_reserve(&waiting->items, &waiting->capacity, waiting->count + 1, sizeof fresh) ||
         !(fresh.name = strdup(name)))

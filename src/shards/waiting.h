@@ -9,7 +9,7 @@
 
 typedef struct shf_candidate {
     char *name;
-    int64_t modified;
+    uint64_t modified;
     bool complete; /* it was seen to arrive by a rename */
 } shf_candidate;
 
@@ -21,7 +21,7 @@ typedef struct shf_waiting {
 } shf_waiting;
 
 /* Copies `name`. Returns false when out of memory. */
-bool shf_waiting_add(shf_waiting *waiting, const char *name, int64_t modified, bool complete);
+bool shf_waiting_add(shf_waiting *waiting, const char *name, uint64_t modified, bool complete);
 
 /* There must be one. The caller frees its name. */
 shf_candidate shf_waiting_take(shf_waiting *waiting);

@@ -57,10 +57,6 @@ static const char *path_of(watcher *self, const char *name) {
     return self->path.failed ? "" : self->path.data;
 }
 
-static int64_t nanoseconds(struct timespec time) {
-    return (int64_t)time.tv_sec * (int64_t)SHF_SECOND + time.tv_nsec;
-}
-
 static bool is_shard(const watcher *self, const char *name) {
     long pid;
     return !shf_claim_parse(name, &pid) && shf_name_matches(&self->source->patterns, name);
@@ -70,7 +66,7 @@ static shf_status add_candidate(watcher *self, const char *name, bool complete, 
     struct stat info = {0};
     if (!self->waiting.random && stat(path_of(self, name), &info) != 0)
         return shf_buf_check(&self->path, err);
-    return shf_waiting_add(&self->waiting, name, nanoseconds(info.st_mtim), complete)
+    return shf_waiting_add(&self->waiting, name, shf_nanoseconds(info.st_mtim), complete)
                ? SHF_OK
                : shf_error_nomem(err);
 }
@@ -142,9 +138,8 @@ static bool is_being_written(watcher *self, const shf_candidate *candidate, cons
     shf_context *context = self->base.context;
     if (shf_has_writer(fd))
         return true;
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    uint64_t age = (uint64_t)llabs(nanoseconds(now) - nanoseconds(info->st_mtim));
+    uint64_t now = shf_wall_time(), modified = shf_nanoseconds(info->st_mtim);
+    uint64_t age = shf_max(now, modified) - shf_min(now, modified); /* clocks may differ */
     return !candidate->complete && age < context->config->settle &&
            self->source->unfinished(context, path);
 }

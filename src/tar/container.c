@@ -83,6 +83,8 @@ shf_status shf_archive_open(shf_archive **out, shf_io *io, const char *url, shf_
     const shf_filter *undone = NULL;
     *out = NULL;
     shf_status status = shf_stream_open(&stream, io, url, err);
+    if (!status)
+        status = shf_failover_wrap(&stream, err);
     for (int layers = 0; !status && !*out; layers++) {
         shf_input_init(&input, stream);
         status = shf_input_peek(&input, SHF_BLOCK, err);

@@ -2,6 +2,7 @@
  * different key or an end marker proves that it is whole. */
 #include "tar/group.h"
 
+#include "io/cache.h"
 #include "tar/names.h"
 
 #include <inttypes.h>
@@ -32,6 +33,9 @@ static shf_status fail_member(shf_grouper *self, shf_loss loss, shf_error *err) 
     self->loss = loss;
     if (loss == SHF_LOSS_SAMPLE)
         self->state = SHF_PASSING;
+    if (loss == SHF_LOSS_SHARD &&
+        (err->status == SHF_ERR_FORMAT || err->status == SHF_ERR_TRUNCATED))
+        shf_cache_forget(self->io, shf_shard_url(self->shard));
     shf_error_place(err, shf_shard_url(self->shard), (int64_t)archive->fault_offset,
                     archive->member.name);
     return err->status;
@@ -42,11 +46,15 @@ static bool open_any_mirror(shf_grouper *self, shf_error *err) {
     shf_error later;
     for (shard->mirror = 0; shard->mirror < shard->urls.count; shard->mirror++) {
         shf_error *own = shard->mirror ? &later : err;
+        self->io->mirrors = shard->urls.items + shard->mirror + 1;
+        self->io->mirror_count = shard->urls.count - shard->mirror - 1;
         shf_status status =
             shf_archive_open(&self->archive, self->io, shf_shard_location(shard), own);
         if (!status)
             return true;
         bool opened = status == SHF_ERR_FORMAT || status == SHF_ERR_TRUNCATED;
+        if (opened)
+            shf_cache_forget(self->io, shf_shard_url(shard));
         shf_error_place(own, shf_shard_url(shard), opened ? 0 : -1, NULL);
         if (status == SHF_ERR_CANCELLED || status == SHF_ERR_NOMEM) {
             shf_error_copy(err, own);

@@ -49,6 +49,7 @@ struct shf_archive {
     shf_member member;
     uint64_t fault_offset;
     bool rereadable, seekable;
+    bool may_wait;  /* for a pipe or a network */
     bool cut_short; /* the stream is known to end before this member does */
 };
 

@@ -118,9 +118,10 @@ static bool add_compression(struct archive *archive, const char *url) {
         const char *suffix;
         int code;
     } filters[] = {
-        {".gz", ARCHIVE_FILTER_GZIP},  {".tgz", ARCHIVE_FILTER_GZIP},
-        {".zst", ARCHIVE_FILTER_ZSTD}, {".tzst", ARCHIVE_FILTER_ZSTD},
-        {".xz", ARCHIVE_FILTER_XZ},    {".bz2", ARCHIVE_FILTER_BZIP2},
+        {".gz", ARCHIVE_FILTER_GZIP},   {".tgz", ARCHIVE_FILTER_GZIP},
+        {".zst", ARCHIVE_FILTER_ZSTD},  {".zstd", ARCHIVE_FILTER_ZSTD},
+        {".gzip", ARCHIVE_FILTER_GZIP}, {".tzst", ARCHIVE_FILTER_ZSTD},
+        {".xz", ARCHIVE_FILTER_XZ},     {".bz2", ARCHIVE_FILTER_BZIP2},
         {".lz4", ARCHIVE_FILTER_LZ4},
     };
     for (size_t i = 0; i < SHF_COUNT_OF(filters); i++)
@@ -150,8 +151,10 @@ shf_status shf_pack_open(shf_pack **out, shf_io *io, const char *url, shf_error 
         return shf_error_nomem(err);
     pack->archive = archive_write_new();
     pack->entry = archive_entry_new();
-    shf_status status = pack->archive && pack->entry ? shf_sink_open(&pack->sink, io, url, err)
-                                                     : shf_error_nomem(err);
+    shf_status status = pack->archive && pack->entry
+                            ? shf_sink_open(&pack->sink, io, url,
+                                            (const char *const *)io->config->attribute->items, err)
+                            : shf_error_nomem(err);
     if (!status)
         status = outcome(pack, start(pack, url), err);
     if (status)

@@ -311,6 +311,7 @@ shf_status shf_tar_open(shf_archive **out, shf_input *source, shf_error *err) {
     }
     self->base.ops = &ops;
     self->base.rereadable = source->stream->rereadable;
+    self->base.may_wait = source->stream->remote || !source->stream->rereadable;
     self->base.seekable = source->stream->seekable;
     self->config = source->stream->io->config;
     self->sum = shf_block_sum_best();

@@ -31,7 +31,8 @@ static shf_status parse_pattern(shf_writer *writer, const char *pattern, shf_err
             at += shf_starts_with(at, "%%");
             continue;
         }
-        if (writer->numbered || digits > 3 || (digits && at[1] != '0') || strchr(at, '/'))
+        if (writer->numbered || digits > 3 || (digits && at[1] != '0') ||
+            (strchr(at, '/') && shf_url_is_local(pattern)))
             return shf_fail(err, SHF_ERR_USAGE,
                             "a pattern takes one number, in the file's name, as in a-%%06d.tar");
         writer->numbered = true;
@@ -44,6 +45,12 @@ static shf_status parse_pattern(shf_writer *writer, const char *pattern, shf_err
         (shf_options_get(options, "max-count") || shf_options_get(options, "max-size")))
         return shf_fail(err, SHF_ERR_USAGE,
                         "to roll over, the pattern needs a number, as in a-%%06d.tar");
+    if (writer->io.config->max_waiting != SHF_WORD && !shf_url_is_local(pattern))
+        return shf_fail(err, SHF_ERR_USAGE, "`max-waiting` needs a local directory");
+    if (strstr(pattern, "%s") && !writer->numbered)
+        return shf_fail(err, SHF_ERR_USAGE, "write the shard's number as %%06d, not %%s");
+    if (shf_url_has_suffix(pattern, ".zip") || strcmp(pattern, "-") == 0)
+        return shf_fail(err, SHF_ERR_USAGE, "shards are written as tars; name one, as in a.tar");
     if (!pattern[0] || shf_ends_with(pattern, "/"))
         return shf_fail(err, SHF_ERR_USAGE, "name the shards, as in out/a-%%06d.tar");
     return writer->before.failed || writer->after.failed ? shf_error_nomem(err) : SHF_OK;
@@ -57,8 +64,7 @@ shf_status shf_writer_open(shf_writer **out, const char *pattern, const shf_opti
         return shf_error_nomem(err);
     shf_status status = shf_context_new(&writer->context, options, err);
     if (!status) {
-        writer->io =
-            (shf_io){.config = writer->context->config, .cancel = &writer->context->cancel};
+        writer->io = shf_io_of(writer->context);
         status = parse_pattern(writer, pattern, err);
     }
     if (status) {

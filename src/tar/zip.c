@@ -112,6 +112,7 @@ shf_status shf_zip_open(shf_archive **out, shf_input *source, shf_error *err) {
     }
     self->base.ops = &ops;
     self->base.rereadable = source->stream->rereadable;
+    self->base.may_wait = source->stream->remote || !source->stream->rereadable;
     self->config = source->stream->io->config;
     bool seekable = source->stream->seekable;
     shf_status status = shf_bridge_init(&self->bridge, source, err);

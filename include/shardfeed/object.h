@@ -1,0 +1,70 @@
+/* Reads and writes whole objects, such as checkpoints, at any URL; and adds URL schemes.
+ * docs/storage.md lists the schemes. Options and cancellation come from the context. */
+#ifndef SHARDFEED_OBJECT_H
+#define SHARDFEED_OBJECT_H
+
+#include <shardfeed/context.h>
+
+#define SHF_SIZE_UNKNOWN UINT64_MAX
+
+/* Each is used by one thread at a time, and keeps its context alive. */
+typedef struct shf_object shf_object;
+typedef struct shf_upload shf_upload;
+
+/* `url` is taken as it is, not as a pattern. The cache is not used, so the bytes are current. */
+SHF_API shf_status shf_object_open(shf_object **out, shf_context *context, const char *url,
+                                   shf_error *err);
+SHF_API void shf_object_free(shf_object *object);
+
+/* Or SHF_SIZE_UNKNOWN. */
+SHF_API uint64_t shf_object_size(const shf_object *object);
+
+/* Reads `size` bytes from `offset`; `*got` is fewer only at the end. Reading in order is fastest.
+ * A pipe, or a server that ignores ranges, cannot go back. */
+SHF_API shf_status shf_object_read(shf_object *object, uint64_t offset, void *out, size_t size,
+                                   size_t *got, shf_error *err);
+
+/* `attributes` is NULL, or a NULL-terminated list of "NAME=VALUE" to store with the object. One
+ * that exists is replaced only with the `overwrite` option. */
+SHF_API shf_status shf_upload_open(shf_upload **out, shf_context *context, const char *url,
+                                   const char *const *attributes, shf_error *err);
+
+/* After an error, every later call gives the same. */
+SHF_API shf_status shf_upload_write(shf_upload *upload, const void *data, size_t size,
+                                    shf_error *err);
+
+/* Makes the object appear, whole. */
+SHF_API shf_status shf_upload_commit(shf_upload *upload, shf_error *err);
+
+/* Without a commit, leaves no object. */
+SHF_API void shf_upload_free(shf_upload *upload);
+
+/* A scheme of your own. Its functions may run on any thread, for several handles at once. `err` is
+ * never NULL. */
+typedef struct shf_scheme {
+    size_t size;      /* sizeof(shf_scheme) */
+    const char *name; /* "NAME://..." comes here */
+    void *user;
+
+    /* If it sets `*size`, reads may come at any offset; if not, they come in order. */
+    shf_status (*open)(void **handle, uint64_t *size, const char *url, void *user, shf_error *err);
+
+    /* Gives some bytes; none means the end. */
+    shf_status (*read)(void *handle, uint64_t offset, void *out, size_t size, size_t *got,
+                       shf_error *err);
+
+    /* These three are NULL in a scheme that cannot be written. */
+    shf_status (*create)(void **handle, const char *url, const char *const *attributes, void *user,
+                         shf_error *err);
+    shf_status (*write)(void *handle, const void *data, size_t size, shf_error *err);
+    shf_status (*commit)(void *handle, shf_error *err);
+
+    /* Ends either kind of handle. One that was not committed must leave no object. */
+    void (*close)(void *handle);
+} shf_scheme;
+
+/* Copies the scheme, for the rest of the process's life. It takes the place of any other of its
+ * name, built in or not. Safe from any thread. */
+SHF_API shf_status shf_scheme_register(const shf_scheme *scheme, shf_error *err);
+
+#endif

@@ -1,0 +1,13 @@
+/* SHA-256. */
+#ifndef SHF_BASE_DIGEST_H
+#define SHF_BASE_DIGEST_H
+
+#include <stddef.h>
+
+typedef struct shf_digest {
+    char hex[65]; /* "" if there was no memory */
+} shf_digest;
+
+shf_digest shf_sha256(const void *data, size_t size);
+
+#endif

@@ -1,0 +1,119 @@
+/* Sets up libcurl, and remembers credentials and regions for a context. */
+#include "io/net.h"
+
+#include "base/error.h"
+#include "base/util.h"
+
+#include <curl/curl.h>
+#include <stdlib.h>
+
+/* When many requests are refused together, one renewal serves them all. */
+#define RENEWAL_GAP (50 * SHF_MILLISECOND)
+
+typedef struct shf_remembered {
+    struct shf_remembered *next;
+    shf_credentials value;
+    uint64_t fetched_at; /* 0 until it has a value */
+    char key[];
+} remembered;
+
+void shf_credentials_free(shf_credentials *credentials) {
+    shf_buf_free(&credentials->id);
+    shf_buf_free(&credentials->secret);
+    shf_buf_free(&credentials->token);
+    credentials->stale_at = 0;
+}
+
+static void free_net(void *attachment) {
+    shf_net *net = attachment;
+    shf_pump_free(net->pump);
+    while (net->remembered) {
+        remembered *next = net->remembered->next;
+        shf_credentials_free(&net->remembered->value);
+        free(net->remembered);
+        net->remembered = next;
+    }
+    pthread_mutex_destroy(&net->lock);
+    free(net);
+}
+
+static CURLcode curl_started;
+
+static void start_curl(void) {
+    curl_started = curl_global_init(CURL_GLOBAL_DEFAULT);
+}
+
+shf_status shf_net_get(shf_net **out, shf_context *context, shf_error *err) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_curl);
+    if (curl_started)
+        return shf_fail(err, SHF_ERR_IO, "cannot start libcurl: %s",
+                        curl_easy_strerror(curl_started));
+    shf_workers_lock(&context->workers);
+    if (!context->net && (context->net = calloc(1, sizeof(shf_net)))) {
+        pthread_mutex_init(&((shf_net *)context->net)->lock, NULL);
+        context->free_net = free_net;
+    }
+    *out = context->net;
+    shf_workers_unlock(&context->workers);
+    return *out ? SHF_OK : shf_error_nomem(err);
+}
+
+/* Finds or adds an entry, and takes the lock if it succeeds. */
+static shf_status lock_entry(remembered **out, shf_net **net, shf_io *io, const char *key,
+                             shf_error *err) {
+    shf_status status = shf_net_get(net, io->context, err);
+    if (status)
+        return status;
+    pthread_mutex_lock(&(*net)->lock);
+    remembered **at = &(*net)->remembered;
+    while (*at && strcmp((*at)->key, key) != 0)
+        at = &(*at)->next;
+    if (!*at && (*at = calloc(1, sizeof **at + strlen(key) + 1)))
+        memcpy((*at)->key, key, strlen(key));
+    *out = *at;
+    if (*out)
+        return SHF_OK;
+    pthread_mutex_unlock(&(*net)->lock);
+    return shf_error_nomem(err);
+}
+
+static shf_status copy_text(shf_buf *out, const shf_buf *from, shf_error *err) {
+    shf_buf_set(out, shf_buf_text(from));
+    return shf_buf_check(out, err);
+}
+
+shf_status shf_net_recall(shf_credentials *out, shf_io *io, const char *key, shf_fetch_fn fetch,
+                          bool renew, shf_error *err) {
+    shf_net *net;
+    remembered *entry;
+    shf_status status = lock_entry(&entry, &net, io, key, err);
+    if (status)
+        return status;
+    uint64_t now = shf_now(), stale_at = entry->value.stale_at;
+    if (fetch && (!entry->fetched_at || (stale_at && now >= stale_at) ||
+                  (renew && now - entry->fetched_at > RENEWAL_GAP))) {
+        shf_credentials_free(&entry->value);
+        status = fetch(&entry->value, io, key, err);
+        entry->fetched_at = status ? 0 : shf_now();
+    }
+    out->stale_at = entry->value.stale_at;
+    if (!status && (copy_text(&out->id, &entry->value.id, err) ||
+                    copy_text(&out->secret, &entry->value.secret, err) ||
+                    copy_text(&out->token, &entry->value.token, err)))
+        status = SHF_ERR_NOMEM;
+    pthread_mutex_unlock(&net->lock);
+    return status;
+}
+
+shf_status shf_net_remember(shf_io *io, const char *key, const char *id, shf_error *err) {
+    shf_net *net;
+    remembered *entry;
+    shf_status status = lock_entry(&entry, &net, io, key, err);
+    if (status)
+        return status;
+    shf_buf_set(&entry->value.id, id);
+    status = shf_buf_check(&entry->value.id, err);
+    pthread_mutex_unlock(&net->lock);
+    return status;
+}
