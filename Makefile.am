@@ -61,15 +61,15 @@ shardfeed_SOURCES = \
     src/cli/output.c src/cli/session.c src/cli/shards.c
 
 noinst_PROGRAMS = \
-    examples/consumer examples/loop examples/make_dataset examples/own_stage examples/producer \
-    examples/train bench/yardstick
+    examples/consumer examples/copy examples/loop examples/make_dataset examples/own_stage \
+    examples/producer examples/train bench/yardstick
 bench_yardstick_LDADD = $(DEPS_LIBS)
 
 check_PROGRAMS = tests/unit docs/options_page
 tests_unit_SOURCES = \
     tests/support.c tests/support.h tests/test_base.c tests/test_epochs.c tests/test_memory.c \
-    tests/test_sources.c tests/test_stages.c tests/test_walker.c tests/test_watch.c \
-    tests/test_writer.c
+    tests/test_objects.c tests/test_sources.c tests/test_stages.c tests/test_walker.c \
+    tests/test_watch.c tests/test_writer.c
 tests_unit_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_LDADD = $(LDADD) $(CMOCKA_LIBS)
 

@@ -6,15 +6,18 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
 import corpus
+import servers
 
 HERE = Path(__file__).resolve().parent
 BUILD = Path(os.environ.get("SHARDFEED_BUILD", HERE.parent / "build"))
@@ -48,7 +51,7 @@ def output(*command: object) -> str:
     return done.stdout
 
 
-def ours(shards: list[Path], *options: object) -> dict[str, float]:
+def ours(shards: Sequence[object], *options: object) -> dict[str, float]:
     result: dict[str, float] = json.loads(
         output(BUILD / "shardfeed", "bench", "--json", *shards, *options)
     )
@@ -154,8 +157,39 @@ def measure_claims(root: Path) -> None:
             row(f"microseconds a claim, {select} of {claimed:,}", f"{each * 1e6:.0f}")
 
 
+def measure_remote(root: Path, rounds: int) -> None:
+    print("photo, from nginx on loopback")
+    os.environ["no_proxy"] = "127.0.0.1"
+    names = [path.relative_to(root) for path in sorted(root.glob("photo/*.tar"))]
+    if not servers.NGINX or not shutil.which("curl"):
+        print("  This needs nginx and curl: run ./bootstrap bench")
+    else:
+        with servers.nginx(root) as base:
+            urls = [f"{base}/{name}" for name in names]
+            fetches = [word for url in urls for word in ("-o", "/dev/null", url)]
+            turns = []
+            for _ in range(rounds * TURNS_PER_PEER_RUN):
+                times = output("curl", "-sf", "-w", "%{time_total}\n", *fetches).split()
+                turns.append((sum(map(float, times)), ours(urls, "--threads", 2)))
+        size = turns[0][1]["bytes_fetched"] / 1e6
+        row("curl -o /dev/null, MB/s", f"{size / median(theirs for theirs, _ in turns):,.0f}")
+        row("2 threads, MB/s", f"{size / median(run['seconds'] for _, run in turns):,.0f}")
+        ratio_row("2 threads / curl", [theirs / run["seconds"] for theirs, run in turns], 0.8)
+
+    print("photo, with 50 ms to the first byte and 10 MB/s on each connection")
+    with servers.distant(root) as base:
+        for label, options in {"in order": [], "shuffled": ["--shuffle", "window"]}.items():
+            run = ours([f"{base}/{name}" for name in names], "--threads", 2, *options)
+            rate = run["bytes_fetched"] / run["seconds"] / 1e6
+            row(f"{label}, MB/s", f"{rate:.0f}", "100", rate >= 100)
+            row(
+                f"{label}, longest wait for a batch, ms", f"{run['longest_wait_seconds'] * 1e3:.0f}"
+            )
+            row(f"{label}, peak MiB", f"{run['peak_memory_bytes'] / MIB:.0f}")
+
+
 def main() -> None:
-    names = [work.name for work in WORKLOADS] + ["watch"]
+    names = [work.name for work in WORKLOADS] + ["remote", "watch"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=names, action="append", help="run just this part")
     parser.add_argument("--rounds", type=int, default=5, help="runs of each peer (default 5)")
@@ -169,6 +203,8 @@ def main() -> None:
             print(work.name)
             measure_speed(work, shards, peers, args.rounds)
             measure_memory(shards)
+    if "remote" in (args.only or names):
+        measure_remote(args.corpus, args.rounds)
     if "watch" in (args.only or names):
         measure_claims(args.corpus)
 

@@ -1,17 +1,66 @@
-"""Every test runs in a fresh folder, outside any launcher."""
+"""Every test runs in a fresh folder, outside any launcher, with no credentials or proxy, and with
+every service's endpoint on loopback."""
 
 import os
+import random
+import re
 
 import pytest
 
 pytest.register_assert_rewrite("kit")
 
-OURS = ("WDS_", "RANK", "WORLD_SIZE", "HOROVOD_", "OMPI_", "PMI_", "SLURM_", "WORKER", "NUM_WORK")
+import servers  # noqa: E402
+from kit import make_tar  # noqa: E402
+
+OURS = re.compile(
+    r"(WDS|HOROVOD|OMPI|PMI|SLURM|AWS|HF|MSC|GCS|CLOUDSDK|GOPEN|XDG)_.*|.*_proxy|"
+    r"RANK|WORLD_SIZE|WORKER|NUM_WORKERS|CURL_CA_BUNDLE|SSL_CERT_FILE",
+    re.IGNORECASE,
+)
+ENDPOINTS = "AWS_ENDPOINT_URL AWS_EC2_METADATA_SERVICE_ENDPOINT STORAGE_EMULATOR_HOST HF_ENDPOINT"
 
 
 @pytest.fixture(autouse=True)
 def clean_surroundings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name in list(os.environ):
-        if name.startswith(OURS):
-            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in filter(OURS.fullmatch, list(os.environ)):
+        monkeypatch.delenv(name)
+    for name in ENDPOINTS.split():
+        monkeypatch.setenv(name, "http://127.0.0.1:1")
+
+
+@pytest.fixture
+def new_server(clean_surroundings):
+    started = []
+    yield lambda: started.append(servers.Server()) or started[-1]
+    for each in started:
+        each.stop()
+
+
+@pytest.fixture
+def server(new_server, monkeypatch):
+    """One that also stands in for every service."""
+    started = new_server()
+    for name in ENDPOINTS.split():
+        monkeypatch.setenv(name, started.url)
+    return started
+
+
+@pytest.fixture
+def nginx(clean_surroundings):
+    with servers.nginx() as urls:
+        yield urls
+
+
+@pytest.fixture
+def photos(clean_surroundings):
+    """Three shards of about 1.5 MB, in the folder b."""
+    rng = random.Random(0)
+    for shard in range(3):
+        sizes = [rng.randrange(60_000) for _ in range(50)]
+        make_tar(
+            f"b/p-{shard}.tar",
+            [(f"{shard}-{i}.jpg", rng.randbytes(n)) for i, n in enumerate(sizes)],
+        )
+    return "b/p-{0..2}.tar"

@@ -175,9 +175,10 @@ size_t count_words(const char *text, const char *prefix) {
 }
 
 int main(int argc, char **argv) {
+    unsetenv("WDS_CACHE");
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
     return test_base() + test_walker() + test_stages() + test_epochs() + test_sources() +
-               test_writer() + test_watch() + test_memory() !=
+               test_writer() + test_watch() + test_memory() + test_objects() !=
            0;
 }

@@ -62,6 +62,7 @@ size_t count_words(const char *text, const char *prefix);
 int test_base(void);
 int test_epochs(void);
 int test_memory(void);
+int test_objects(void);
 int test_sources(void);
 int test_stages(void);
 int test_walker(void);

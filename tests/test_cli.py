@@ -26,6 +26,8 @@ def test_version_and_help():
         ("ls a --limit", "needs a value"),
         ("ls a --fields --json", "needs a value"),
         ("ls a --limit=lots", "whole number"),
+        ("ls a --repeat 3", "is a switch"),
+        ("ls a --fields x --fields y", "once"),
         ("ls a -x", "two dashes"),
         ("ls", "name a source"),
         ("ls a --shuffle global", "shuffle=window"),

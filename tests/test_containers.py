@@ -158,6 +158,24 @@ def test_a_header_wiped_with_zeros_is_not_taken_for_the_end(wiped):
     assert "zeros where a header" in run("ls", write("a.tar", data), status=1).err
 
 
+@pytest.mark.parametrize("wiped", [slice(4096, 8192), slice(5000, 61440)])
+def test_zeros_that_are_no_tars_padding_are_reported(wiped):
+    data = bytearray(tar_bytes([f"{i}.x" for i in range(59)], format=tarfile.USTAR_FORMAT))
+    data[wiped] = bytes(len(data[wiped]))
+    assert "not a tar's usual padding" in run("ls", write("a.tar", data)).err
+
+
+def test_a_zip_whose_members_were_not_all_read_is_an_error():
+    with zipfile.ZipFile("a.zip", "w") as archive:
+        for name in ["0.a", "0.b", "1.a"]:
+            archive.writestr(name, "x")
+    with open("a.zip", "rb") as file:
+        data = file.read()
+    assert "end record" in run("ls", write("joined", data * 2), status=1).err
+    for bad in [data * 2, data[:34] + b"?" + data[35:]]:
+        assert "end record" in run("ls", "-", stdin=bad, status=1).err
+
+
 @pytest.mark.parametrize("program", COMPRESSORS)
 def test_a_wrong_checksum_in_compressed_data_is_an_error(program):
     data = bytearray(shell(program, PLAIN))

@@ -65,6 +65,7 @@ def test_standard_input_is_read_once():
     data = Path(make_tar("a.tar", ["a.x"])).read_bytes()
     assert keys("-", stdin=data) == keys("pipe:cat", stdin=data) == ["a"]
     assert "only once" in run("ls", "-", "--repeat", stdin=data, status=2).err
+    assert "only once" in run("ls", "/dev/stdin", "--epoch-size", 9, stdin=data, status=2).err
     assert "standard input" in run("ls", "-", status=1).err
 
 

@@ -50,7 +50,7 @@ datasets:
   - a-{000..099}.tar
   - >
     b-{00..09}.tar
-- {name: books, shards: 'books-{0..9}.tar', resample: 3e1, choose: }
+- {name: books, shards: 'books-{0..9}.tar', resample: 3e1, choose: null}
 ...
 """
 
@@ -89,6 +89,8 @@ def test_a_spec_can_come_from_a_url():
         ("shards: a{1,2}\n  choose: 3", "3:11", "only 2 shards"),
         ("shards: a\n  choose: 0", "3:11", "at least 1"),
         ("shards: a\n  choose: many", "3:11", "whole number"),
+        ("shards: a\n  choose:", "3:10", "an empty one"),
+        ("shards: |\n    a\n    b", "2:11", "use a list"),
         ("shards: a\n  choose: [1]", "3:11", "not a list"),
         ("shards: {a,b}", "2:11", "in quotes"),
         ("shards: {0..9}.tar", "2:17", "in quotes"),
@@ -164,7 +166,13 @@ def test_mirrors_are_tried_in_order(pattern):
     assert all(f"{mirror}/b.tar" in message for mirror in ["gone", "one", "two"])
 
 
-def weighted(rule="", weights=(0.6, 0.39, 0.01), sizes=([100] * 3, [65], [7, 0])):
+def test_wildcards_match_what_any_mirror_has():
+    write("a.yaml", "buckets: [partial, full]\ndatasets: [{shards: 's-*.tar'}]")
+    make_shards("partial/s", [1])
+    assert sorted(keys("a.yaml")) != make_shards("full/s", [1, 1, 1]) == sorted(keys("a.yaml"))
+
+
+def weighted(rule="null", weights=(0.6, 0.39, 0.01), sizes=([100] * 3, [65], [7, 0])):
     lines = [f"exhausted: {rule}", "datasets:"]
     for name, weight, counts in zip("abc", weights, sizes):
         make_shards(name, counts)

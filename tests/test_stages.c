@@ -233,9 +233,9 @@ TEST(a_slow_pipe_does_not_hold_back_finished_samples) {
 
 TEST(shards_that_block_every_thread_do_not_block_the_present_one) {
     write_shards("s", 1, 3000);
-    assert_int_equal(mkfifo("fifo", 0600), 0);
-    shf_loader *loader = loader_of("s-0.tar::fifo::fifo", "threads=2 interleave=1 prefetch=64K "
-                                                          "limit=3000");
+    assert_int_equal(mkfifo("fifo", 0600) | mkfifo("other", 0600), 0);
+    shf_loader *loader = loader_of("s-0.tar::fifo::other", "threads=2 interleave=1 prefetch=64K "
+                                                           "limit=3000");
     assert_int_equal(count_words(drain_epoch(loader), "s"), 3000);
     shf_loader_free(loader);
 }

@@ -69,15 +69,19 @@ def test_unequal_batches_are_warned_of_once():
     assert not run(*options, "--epoch-size", 12).err
 
 
-@pytest.mark.parametrize("ranks", [3, 4, 6])
-def test_with_fewer_shards_than_ranks_the_ranks_stride_over_samples(ranks):
-    everything = make_shards("s", [12, 12])
-    got = []
-    for rank in range(ranks):
-        sharing = len(range(rank % 2, ranks, 2))
-        split = ["--rank", rank, "--world-size", ranks]
-        got += keys("s-*.tar", "--repeat", *split, "--limit", 12 // sharing)
-    assert sorted(got) == sorted(everything)
+@pytest.mark.parametrize("count, ranks", [(2, 3), (2, 4), (3, 8), (20, 8), (7, 3)])
+@pytest.mark.parametrize("shuffle", ["none", "window"])
+def test_ranks_share_leftover_shards_so_an_epoch_of_equal_shards_is_exact(count, ranks, shuffle):
+    everything = make_shards("s", [24] * count)
+    options = ["--world-size", ranks, "--epoch-size", len(everything), "--shuffle", shuffle]
+    got = [keys("s-*.tar", "--rank", rank, *options) for rank in range(ranks)]
+    assert sorted(sum(got, [])) == sorted(everything)
+
+
+def test_an_endless_streams_epochs_differ_even_without_shuffling():
+    assert shards("{0..9}", "--epoch-size", 5) == shards("{0..9}", "--epoch", 1) == TEN
+    later = shards("{0..9}", "--epoch-size", 5, "--epoch", 1)
+    assert later != TEN and sorted(later) == TEN
 
 
 def test_one_sample_can_feed_many_ranks():

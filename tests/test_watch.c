@@ -120,6 +120,25 @@ TEST(buffers_do_not_wait_for_more_shards_while_they_hold_samples) {
     shf_loader_free(loader);
 }
 
+static shf_status pass_on(void **item, shf_iter *upstream, void *user, shf_error *error) {
+    (void)user;
+    return shf_iter_next_sample((shf_sample **)item, upstream, error);
+}
+
+TEST(nor_do_they_wait_behind_a_users_stage) {
+    write_shards("s", 2, 10);
+    shf_context *context = context_of("mode=unlink");
+    shf_iter *iter = samples_in(context, ".");
+    OK(shf_iter_add(&iter, &(shf_stage){sizeof(shf_stage), SHF_SAMPLES, pass_on, NULL}, NULL,
+                    &fault));
+    OK(shf_iter_shuffle(&iter, 1 << 20, 0, &fault));
+    OK(shf_iter_limit(&iter, 20, &fault));
+    const char *keys = drain(iter);
+    assert_int_equal(count_words(keys, "s"), 20);
+    assert_null(strstr(keys, "s1 s2 s3 s4 s5 s6"));
+    shf_context_free(context);
+}
+
 int test_watch(void) {
     const struct CMUnitTest tests[] = {
         CASE(a_shard_stays_until_its_last_sample_is_freed),
@@ -129,6 +148,7 @@ int test_watch(void) {
         CASE(a_name_that_is_used_again_loses_neither_shard),
         CASE(a_filtered_sample_is_finished_but_a_failed_one_sets_its_shard_aside),
         CASE(buffers_do_not_wait_for_more_shards_while_they_hold_samples),
+        CASE(nor_do_they_wait_behind_a_users_stage),
     };
     return cmocka_run_group_tests_name("watch", tests, NULL, NULL);
 }

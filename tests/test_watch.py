@@ -181,6 +181,51 @@ def test_a_mistake_in_the_options_does_not_set_a_shard_aside():
     assert files() == ["a.tar"]
 
 
+def test_stopping_right_at_a_shards_end_finishes_it():
+    for threads in [1, 2]:
+        make_shards("q/s", [700])
+        keys("q", "--mode", "unlink", "--limit", 700, "--threads", threads)
+        assert files() == []
+
+
+@pytest.mark.parametrize("options", ["--include png", "--fields png --on-error skip"])
+def test_a_shard_whose_samples_were_all_passed_over_is_not_deleted(options):
+    make_tar("q/a.tar", ["a.x"])
+    assert "._bad_" in run("ls", "q", "--mode", "unlink", *ONCE, *options.split()).err
+    assert files() == ["a.tar._bad_"]
+
+
+def test_one_bad_sample_does_not_strand_the_rest_on_an_early_stop():
+    make_tar("q/a.tar", ["a.x", "a.x", "b.x", "c.x"])
+    assert keys("q", "--mode", "unlink", "--on-error", "skip", "--limit", 1) == ["b"]
+    assert files() == ["a.tar"]
+
+
+def test_a_file_that_has_its_size_but_not_its_data_is_never_deleted():
+    data = tar_bytes([(f"{i}.x", b"x" * 9000) for i in range(9)])
+    write("q/a.tar", data[:15000].ljust(len(data), b"\0"))
+    assert keys("q", "--mode", "unlink", "--settle", 600, "--timeout", 0.2) == []
+    assert "padding" in run("ls", "q", "--mode", "unlink", "--settle", 0, *ONCE).err
+    assert files() == ["a.tar._bad_"]
+
+
+def test_a_reader_does_not_wait_for_its_own_claim():
+    os.link(make_tar("q/a.tar", ["a.x"]), "q/b.tar")
+    process = start(
+        "ls", "q", "--mode", "unlink", "--pattern", "?.tar", "--batch-size", 3, "--limit", 3
+    )
+    until(lambda: files() == [f"{name}.tar._{process.pid}_" for name in "ab"])
+    publish("a.tar", ["again.x"])
+    assert keys_of(finish(process)) == ["a", "a", "again"]
+    make_tar("q/a~1.tar", ["returned.x"])
+    assert keys("q", "--mode", "unlink", "--pattern", "?.tar", *ONCE) == ["returned"]
+
+
+def test_archives_that_the_pattern_leaves_out_are_reported():
+    make_tar("q/a.tar.zst", ["a.x"])
+    assert "`pattern`" in run("ls", "q", "--mode", "unlink", *ONCE).err
+
+
 def test_a_shuffle_buffer_cannot_use_up_the_descriptors():
     everything = make_shards("q/s", [1] * 400)
 

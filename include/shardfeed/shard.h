@@ -26,6 +26,9 @@ SHF_API const char *shf_shard_location(const shf_shard *shard);
 /* Its place in the source's whole list: the same on every rank and in every epoch. */
 SHF_API uint64_t shf_shard_ordinal(const shf_shard *shard);
 
+/* Which pass of an endless stream it belongs to, from 0. */
+SHF_API uint64_t shf_shard_pass(const shf_shard *shard);
+
 /* The name of its dataset in a spec, or "". */
 SHF_API const char *shf_shard_dataset(const shf_shard *shard);
 

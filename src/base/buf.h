@@ -18,11 +18,11 @@ bool shf_buf_grow(shf_buf *buf, size_t more);
 
 /* Adds `size` bytes for the caller to fill, or returns NULL. */
 static inline char *shf_buf_extend(shf_buf *buf, size_t size) {
-    if (buf->capacity - buf->size <= size && !shf_buf_grow(buf, size))
+    if ((buf->capacity - buf->size <= size && !shf_buf_grow(buf, size)) || !buf->data)
         return NULL;
     char *room = buf->data + buf->size;
     buf->size += size;
-    buf->data[buf->size] = '\0';
+    room[size] = '\0';
     return room;
 }
 

@@ -175,7 +175,8 @@ void shf_warn(shf_context *context, shf_status status, const char *format, ...) 
 shf_status shf_tolerate(shf_context *context, shf_counter loss, shf_error *err) {
     const shf_config *config = context->config;
     bool about_data = err->status != SHF_ERR_NOMEM && err->status != SHF_ERR_CANCELLED &&
-                      err->status != SHF_ERR_USAGE;
+                      err->status != SHF_ERR_USAGE && err->os_error != EMFILE &&
+                      err->os_error != ENFILE;
     if (!about_data || config->on_error == SHF_ON_ERROR_FAIL)
         return err->status;
     if (++context->errors > config->max_errors) {

@@ -9,6 +9,10 @@
 
 #define shf_error_nomem(err) shf_fail(err, SHF_ERR_NOMEM, "out of memory")
 
+static inline bool shf_is_damage(shf_status status) {
+    return status == SHF_ERR_FORMAT || status == SHF_ERR_TRUNCATED;
+}
+
 /* The message is the formatted text, a colon, and the system's words for `code`. */
 shf_status shf_error_os(shf_error *err, int code, const char *format, ...) SHF_PRINTF(3, 4);
 

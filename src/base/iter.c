@@ -59,7 +59,9 @@ static shf_status next_item(void **out, shf_iter *iter, shf_kind kind, shf_error
     if (status)
         return status;
     context->depth++;
-    status = shf_iter_pull(iter, out, SHF_WAIT_ALWAYS, err);
+    *out = iter->held;
+    iter->held = NULL;
+    status = *out ? SHF_OK : shf_iter_pull(iter, out, SHF_WAIT_ALWAYS, err);
     if (status)
         *out = NULL;
     if (--context->depth)
@@ -107,6 +109,8 @@ void shf_iter_free(shf_iter *iter) {
     teardowns++;
     while (iter) {
         shf_iter *upstream = iter->upstream;
+        if (iter->held)
+            iter->type->free(iter->held);
         if (iter->ops->clear)
             iter->ops->clear(iter);
         shf_context_free(iter->context);

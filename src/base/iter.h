@@ -38,6 +38,7 @@ struct shf_iter {
     const shf_item_type *type;
     shf_context *context;
     shf_iter *upstream; /* owned; may be NULL */
+    void *held;         /* pulled already, for the next public call */
     bool arrivals;      /* a watched directory feeds it */
     shf_status last;    /* SHF_OK, or the end or error that every later call repeats */
     shf_error failure;

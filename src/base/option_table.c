@@ -107,7 +107,7 @@ const shf_option_row shf_option_rows[] = {
     PLAIN(TEXT, gcs_token_command, "gcs-token-command", "remote", "COMMAND", "",
           "Prints a token for GCS, as `gcloud auth print-access-token` does."),
     PLAIN(SWITCH, trust_remote_specs, "trust-remote-specs", "remote", NULL, "false",
-          "Let a spec that is not a local file name commands and use environment variables."),
+          "Let a spec that is not a local file name `pipe:` commands."),
 
     PLAIN(TEXT, cache_dir, "cache-dir", "cache", "PATH", "",
           "Keep shards that are not local files here; `WDS_CACHE` if not given."),

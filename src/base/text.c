@@ -145,7 +145,8 @@ const char *shf_text_nearest(const char *word, const char *const *candidates, si
     for (size_t i = 0; i < count && length <= WORD_MAX; i++) {
         size_t other = strnlen(candidates[i], WORD_MAX);
         size_t distance = edit_distance(word, length, candidates[i], other);
-        if (length >= 4 && strstr(candidates[i], word))
+        if ((length >= 4 && strstr(candidates[i], word)) ||
+            (other >= 7 && strstr(word, candidates[i])))
             distance = shf_min(distance, 2);
         if (distance < best) {
             best = distance;

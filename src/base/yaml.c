@@ -50,6 +50,10 @@ static shf_status syntax_error(const yaml_parser_t *parser, const source *from, 
         shf_error_append(err, "save it as UTF-8 text");
     } else if (line_has(from, mark.line, "\t")) {
         shf_error_append(err, "indent with spaces, not tabs");
+    } else if (memmem(from->text, from->size, "\xC2\xA0", 2)) {
+        shf_error_append(err, "replace the file's no-break spaces with plain ones");
+    } else if (line_has(from, mark.line, "`")) {
+        shf_error_append(err, "remove the Markdown fence");
     } else if (strstr(parser->problem, "escape")) {
         shf_error_append(err, "put text with a backslash in single quotes");
     } else {
@@ -275,7 +279,7 @@ shf_status shf_yaml_mapping(shf_yaml *yaml, yaml_node_t *node, const char *what,
     memset((void *)values, 0, count * sizeof(yaml_node_t *));
     shf_status status = gather(yaml, node, what, keys, values, count, err);
     for (size_t i = 0; i < count; i++)
-        if (values[i] && is_null(values[i]))
+        if (values[i] && is_null(values[i]) && values[i]->data.scalar.length)
             values[i] = NULL;
     return status;
 }

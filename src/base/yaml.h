@@ -29,8 +29,9 @@ shf_status shf_yaml_place(const shf_yaml *yaml, const yaml_node_t *node, shf_err
     (shf_error_set(err, SHF_ERR_FORMAT, __VA_ARGS__), shf_yaml_place(yaml, node, err),             \
      (shf_status)SHF_ERR_FORMAT)
 
-/* Finds the values of `keys` in a mapping, following merge keys. An absent or null one is NULL. A
- * duplicate key is an error, and so is an unknown one, unless it starts with "x-" or "$". */
+/* Finds the values of `keys` in a mapping, following merge keys. An absent or `null` one is NULL; a
+ * blank one is not. A duplicate key is an error, and so is an unknown one, unless it starts with
+ * "x-" or "$". */
 shf_status shf_yaml_mapping(shf_yaml *yaml, yaml_node_t *node, const char *what,
                             const char *const *keys, yaml_node_t **values, size_t count,
                             shf_error *err);

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static int find_flag(const cli_command *command, const char *name) {
     for (int i = 0; i < CLI_FLAGS_MOST && command->flags[i].name; i++)
@@ -47,6 +48,15 @@ static shf_status take_option(cli_args *args, int *at, int count, char **words, 
                                  form);
         value = words[++*at];
     }
+    const char *after = *at + 1 < count ? words[*at + 1] : "-";
+    if (!form && !value && access(after, F_OK) != 0 &&
+        (!after[strspn(after, "0123456789")] || strcmp(after, "true") == 0 ||
+         strcmp(after, "false") == 0))
+        return shf_error_set(err, SHF_ERR_USAGE,
+                             "--%s is a switch, so it takes no '%.80s' after it", name, after);
+    if (flag < 0 && strcmp(info->name, "fields") == 0 && shf_options_get(args->options, name))
+        return shf_error_set(err, SHF_ERR_USAGE,
+                             "give --fields once, with commas: --fields jpg,cls");
     if (flag < 0)
         return shf_options_set(args->options, name, value ? value : "true", err);
     if (!form && value)

@@ -1,6 +1,20 @@
 /* shardfeed shards: prints this reader's shard URLs. */
 #include "cli/cli.h"
 
+static void warn_of_weights(const shf_source *source) {
+    shf_topology at = shf_context_topology(shf_source_context(source));
+    const shf_dataset_info *dataset;
+    bool weighted = false;
+    for (size_t i = 0; (dataset = shf_source_dataset(source, i)); i++)
+        weighted |= dataset->weight > 0;
+    shf_error warning;
+    shf_error_set(&warning, SHF_ERR_USAGE,
+                  "with weights, a loader splits each dataset on its own, so this reader's shards "
+                  "will differ from these; `ls --json` shows them");
+    if (weighted && (at.world_size > 1 || at.workers > 1))
+        cli_warn(&warning, NULL);
+}
+
 static shf_status run(cli_args *args, shf_error *err) {
     shf_source *source = NULL;
     shf_iter *iter = NULL;
@@ -12,11 +26,20 @@ static shf_status run(cli_args *args, shf_error *err) {
         status = shf_source_deal(&iter, source, shf_options_number(args->options, "epoch"), err);
     if (!status)
         status = shf_iter_limit(&iter, shf_options_number(args->options, "limit"), err);
+    if (!status)
+        warn_of_weights(source);
+    /* `epoch-size` counts samples, which are not read here, so its first pass stands for it. */
+    bool one_pass =
+        !shf_options_number(args->options, "repeat") && !shf_options_get(args->options, "limit");
     shf_shard *shard;
     while (!status && !(status = shf_iter_next_shard(&shard, iter, err))) {
-        cli_put_name(shf_shard_url(shard));
-        putchar('\n');
-        status = cli_check_output(false, err);
+        if (one_pass && shf_shard_pass(shard)) {
+            status = SHF_END;
+        } else {
+            cli_put_name(shf_shard_url(shard));
+            putchar('\n');
+            status = cli_check_output(false, err);
+        }
         shf_shard_free(shard);
     }
     shf_iter_free(iter);

@@ -2,6 +2,7 @@
 #include "io/bridge.h"
 
 #include "base/error.h"
+#include "base/util.h"
 #include "io/filter.h"
 
 #include <errno.h>
@@ -22,8 +23,21 @@ static la_ssize_t give_block(struct archive *archive, void *user, const void **b
         return ARCHIVE_FATAL;
     size_t size = shf_input_available(&bridge->source);
     *block = shf_input_data(&bridge->source);
+    size_t fresh = shf_min(size, sizeof bridge->tail), kept = sizeof bridge->tail - fresh;
+    memmove(bridge->tail, bridge->tail + fresh, kept);
+    memcpy(bridge->tail + kept, (const char *)*block + size - fresh, fresh);
     shf_input_consume(&bridge->source, size);
     return (la_ssize_t)size;
+}
+
+shf_status shf_bridge_drain(shf_bridge *bridge, shf_error *err) {
+    const shf_stream *stream = bridge->source.stream;
+    const void *block;
+    if (stream->seekable)
+        shf_input_seek(&bridge->source, stream->size - shf_min(stream->size, sizeof bridge->tail));
+    while (give_block(NULL, bridge, &block) > 0)
+        continue;
+    return bridge->fault.status ? shf_error_copy(err, &bridge->fault) : SHF_OK;
 }
 
 static la_int64_t seek(struct archive *archive, void *user, la_int64_t offset, int whence) {

@@ -1,5 +1,6 @@
 /* Streams local files, named pipes and standard input. */
 #include "base/error.h"
+#include "base/util.h"
 #include "io/stream.h"
 #include "io/url.h"
 
@@ -43,10 +44,14 @@ static void file_close(shf_stream *self) {
 
 static shf_status explain_open_failure(int code, const char *path, shf_error *err) {
     shf_status status = shf_error_os(err, code, "cannot open");
-    if (code == ENOENT && strchr(path, '{') && strstr(path, "..."))
+    const char *dollar = strchr(path, '$');
+    if (code == ENOENT && strchr(path, '{'))
         shf_error_append(err, "; a range takes two dots, as in {0000..0002}");
+    else if (code == ENOENT && dollar && shf_is_letter(dollar[1]))
+        shf_error_append(err, "; write a variable with braces, as ${NAME}");
     else if (code == ENOENT)
-        shf_error_append(err, "; check the path, the ends of its range and the working directory");
+        shf_error_append(
+            err, "; check the path, its range's ends and zero padding, and the working directory");
     return status;
 }
 

@@ -6,7 +6,8 @@
 shf_status shf_barren_error(shf_error *err) {
     return shf_fail(err, SHF_ERR_EMPTY,
                     "a whole pass over the shards gave no sample, so going on would loop for ever; "
-                    "run with `on-error=fail` to see why, and check `include` and `exclude`");
+                    "check that they have samples, that `include` and `exclude` keep some, and any "
+                    "errors that were skipped");
 }
 
 shf_status shf_barren_add(shf_barren *barren, const shf_shard *shard, bool empty, shf_error *err) {
@@ -20,7 +21,11 @@ shf_status shf_barren_add(shf_barren *barren, const shf_shard *shard, bool empty
     barren->in_a_row++;
     bool hopeless = (shard->universe && barren->distinct == shard->universe) ||
                     (shard->patience && barren->in_a_row > shard->patience);
-    return hopeless ? shf_barren_error(err) : SHF_OK;
+    if (!hopeless)
+        return SHF_OK;
+    shf_barren_error(err);
+    shf_error_place(err, shf_shard_url(shard), -1, NULL);
+    return SHF_ERR_EMPTY;
 }
 
 void shf_barren_reset(shf_barren *barren) {

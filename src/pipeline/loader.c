@@ -83,8 +83,7 @@ static shf_status build_mix(shf_iter **out, const shf_loader *loader, branch who
 static shf_status build_stream(shf_iter **out, const shf_loader *loader, uint64_t epoch,
                                shf_error *err) {
     const shf_config *config = loader->context->config;
-    bool endless = shf_config_endless(config);
-    branch whole = {loader->source, {endless, endless},        epoch,
+    branch whole = {loader->source, shf_deal_rules_of(config), epoch,
                     epoch,          loader->context->prefetch, config->shuffle_buffer};
     return loader->source->weighted ? build_mix(out, loader, whole, err)
                                     : build_branch(out, loader, whole, err);
@@ -127,6 +126,14 @@ static shf_status check_options(const shf_source *source, shf_error *err) {
                         "use `shuffle=window`");
     if (config->shuffle == SHF_SHUFFLE_NONE && shf_options_get(context->options, "shuffle-buffer"))
         shf_warn(context, SHF_ERR_USAGE, "`shuffle-buffer` does nothing without `shuffle=window`");
+    const char *buffer = shf_options_get(context->options, "shuffle-buffer");
+    if (buffer && config->shuffle_buffer <= 10000 && !buffer[strspn(buffer, "0123456789")])
+        shf_warn(context, SHF_ERR_USAGE,
+                 "`shuffle-buffer` counts bytes, not samples, so %s shuffles very little; try 128M",
+                 buffer);
+    if (config->mode == SHF_MODE_NONE && config->timeout != SHF_WORD)
+        shf_warn(context, SHF_ERR_USAGE,
+                 "`timeout` does nothing without `mode`; see `stall-timeout`");
     bool wants_equal = config->batch_size || config->uneven == SHF_UNEVEN_PAD;
     if (context->topology.world_size > 1 && wants_equal && !shf_config_endless(config) &&
         config->uneven != SHF_UNEVEN_EXACT)

@@ -169,7 +169,7 @@ static shf_status leave_out(mapper *self, shf_sample *sample, shf_status status,
         return status;
     }
     if (sample->shard)
-        shf_shard_note(sample->shard, SHF_SHARD_DAMAGED);
+        shf_shard_note(sample->shard, SHF_SHARD_LOSSY);
     return shf_drought_drop(&self->drought, sample, err);
 }
 

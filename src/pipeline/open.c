@@ -11,8 +11,9 @@ static bool is_unfinished(shf_context *context, const char *path) {
     shf_status status = shf_archive_open(&archive, &io, path, &error);
     while (!status)
         status = archive->ops->next(archive, &error);
+    bool unfilled = archive && archive->suspect;
     shf_archive_close(archive);
-    return status == SHF_ERR_TRUNCATED;
+    return status == SHF_ERR_TRUNCATED || unfilled;
 }
 
 static bool names_a_spec(const char *url) {

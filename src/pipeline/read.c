@@ -5,12 +5,18 @@
 #include "pipeline/read.h"
 
 #include "base/util.h"
+#include "io/url.h"
 #include "pipeline/drought.h"
 #include "pipeline/lane.h"
 
 #include <shardfeed/stages.h>
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define SET_ASIDE "; the shard will be set aside as ._bad_, and renaming it back retries it"
 
 enum { SHUFFLED_INTERLEAVE = 8 };
 
@@ -21,19 +27,33 @@ typedef struct reader {
     size_t interleave, capacity; /* the most active lanes, and the most of all */
     size_t active, count;
     size_t turn; /* the front of the active lanes, which form a ring */
-    bool needs_shards, any_sample, any_barren;
+    bool needs_shards, any_sample, any_barren, warned_of_nothing;
+    shf_buf pipes; /* the device and inode of each that has been opened */
     shf_barren barren;
 } reader;
 
-/* Two lanes must never read standard input together, and a second reading would find nothing. */
-static shf_status check_stdin(shf_context *context, const shf_shard *shard, shf_error *err) {
-    if (strcmp(shf_shard_url(shard), "-") != 0)
-        return SHF_OK;
-    if (context->stdin_taken)
-        return shf_fail(err, SHF_ERR_USAGE,
-                        "standard input can be read only once; save it to a file to repeat it");
-    context->stdin_taken = true;
-    return SHF_OK;
+/* Two lanes on one pipe would each take some of its bytes, and a second reading finds nothing. */
+static shf_status check_once_only(reader *self, const shf_shard *shard, shf_error *err) {
+    shf_context *context = self->base.context;
+    const char *url = shf_shard_url(shard);
+    struct stat info;
+    bool is_stdin = strcmp(url, "-") == 0, again = is_stdin && context->stdin_taken;
+    context->stdin_taken |= is_stdin;
+    if (!shard->owner && !shf_url_scheme_length(url) &&
+        (is_stdin ? fstat(STDIN_FILENO, &info) : stat(url, &info)) == 0 &&
+        (S_ISFIFO(info.st_mode) || S_ISSOCK(info.st_mode))) {
+        char id[48];
+        snprintf(id, sizeof id, "<%jx %jx>", (uintmax_t)info.st_dev, (uintmax_t)info.st_ino);
+        again |= strstr(shf_buf_text(&self->pipes), id) != NULL;
+        shf_buf_add_text(&self->pipes, id);
+    }
+    if (!again)
+        return shf_buf_check(&self->pipes, err);
+    shf_error_set(err, SHF_ERR_USAGE,
+                  "a pipe can be read only once; to repeat it, save it to a file, or name its "
+                  "command as pipe:COMMAND");
+    shf_error_place(err, url, -1, NULL);
+    return SHF_ERR_USAGE;
 }
 
 /* An end or an error upstream is repeated by every later pull, so it can wait for its turn: until
@@ -46,9 +66,8 @@ static shf_status open_lanes(reader *self, shf_wait wait, shf_error *err) {
         status = shf_iter_pull(upstream, &shard,
                                self->count ? SHF_WAIT_FOR_READS : shf_max(wait, SHF_WAIT_FOR_READS),
                                err);
-        if (!status && check_stdin(self->base.context, shard, err)) {
+        if (!status && (status = check_once_only(self, shard, err))) {
             shf_shard_free(shard);
-            status = SHF_ERR_USAGE;
             shf_iter_settle(upstream, status, err);
         }
         if (!status && !(self->lanes[self->count] = shf_lane_new(&self->setup, shard)))
@@ -96,19 +115,37 @@ static shf_status retire_lane(reader *self, shf_error *err) {
     return status;
 }
 
-/* Returns SHF_OK to go on reading. */
+static void take_warning(reader *self, shf_shard *shard, shf_error *warning) {
+    bool gave_nothing = warning->status == SHF_ERR_EMPTY;
+    if (gave_nothing || warning->status == SHF_ERR_TRUNCATED)
+        shf_shard_note(shard, SHF_SHARD_LOSSY);
+    if (shard->owner && !shard->release_early && (shard->events & SHF_SHARD_LOSSY))
+        shf_error_append(warning, SET_ASIDE);
+    if (!gave_nothing || !self->warned_of_nothing || shard->owner)
+        shf_warn_about(self->base.context, warning);
+    self->warned_of_nothing |= gave_nothing;
+}
+
+/* Returns SHF_OK to go on reading. An error that stops the run sets a watched shard aside only if
+ * the shard is to blame. */
 static shf_status take_fault(reader *self, shf_loss loss, shf_error *err) {
     shf_context *context = self->base.context;
+    shf_shard *shard = shf_lane_shard(self->lanes[self->turn]);
     if (loss == SHF_LOSS_NONE) {
-        shf_warn_about(context, err);
+        take_warning(self, shard, err);
         return SHF_OK;
     }
-    bool damage = err->status == SHF_ERR_FORMAT || err->status == SHF_ERR_TRUNCATED;
+    bool to_blame = shf_is_damage(err->status) || err->status == SHF_ERR_LIMIT ||
+                    err->status == SHF_ERR_UNSUPPORTED;
+    bool tolerant = context->config->on_error != SHF_ON_ERROR_FAIL && !err->os_error;
+    if (shard->owner && (to_blame || tolerant) && (loss == SHF_LOSS_SHARD || !shard->release_early))
+        shf_error_append(err, SET_ASIDE);
     shf_status status = shf_tolerate(
         context, loss == SHF_LOSS_SAMPLE ? SHF_COUNT_SKIPPED_SAMPLES : SHF_COUNT_SKIPPED_SHARDS,
         err);
-    if (damage || !status)
-        shf_shard_note(shf_lane_shard(self->lanes[self->turn]), SHF_SHARD_DAMAGED);
+    if (!status || to_blame)
+        shf_shard_note(shard,
+                       !status && loss == SHF_LOSS_SAMPLE ? SHF_SHARD_LOSSY : SHF_SHARD_DAMAGED);
     return !status && loss == SHF_LOSS_SHARD ? retire_lane(self, err) : status;
 }
 
@@ -143,8 +180,25 @@ static shf_status reader_next(shf_iter *base, void **item, shf_wait wait, shf_er
     return status;
 }
 
+/* A claimed shard whose last sample has gone is finished, though nobody has asked for the next. */
+static void look_for_end(shf_lane *lane) {
+    shf_sample *sample;
+    shf_loss loss;
+    shf_error ignored;
+    if (!shf_lane_shard(lane)->owner || !shf_lane_fruitful(lane))
+        return;
+    shf_status status = shf_lane_next(lane, &sample, SHF_WAIT_ALWAYS, &loss, &ignored);
+    if (status == SHF_END)
+        shf_shard_note(shf_lane_shard(lane), SHF_SHARD_READ);
+    else if (!status)
+        shf_sample_abandon(sample);
+}
+
 static void reader_clear(shf_iter *base) {
     reader *self = (reader *)base;
+    for (size_t i = 0; i < self->active && !base->last; i++)
+        look_for_end(self->lanes[i]);
+    shf_buf_free(&self->pipes);
     if (self->count)
         shf_cancel_fire(&self->setup.stop);
     for (size_t i = 0; i < self->count; i++)

@@ -9,10 +9,16 @@ typedef struct adapter {
 
 static shf_status adapter_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
     adapter *self = (adapter *)base;
-    /* A user's stage always waits, so looking ahead through it could wait for a new shard. */
-    if (base->arrivals &&
-        wait < (base->type->kind == SHF_SHARDS ? SHF_WAIT_ALWAYS : SHF_WAIT_FOR_READS))
-        return SHF_AGAIN;
+    shf_iter *upstream = base->upstream;
+    /* A user's stage always waits. Over a watched directory that could be for ever, so a look ahead
+     * calls it only if an item is there for it. */
+    if (base->arrivals && wait != SHF_WAIT_ALWAYS && !upstream->held) {
+        void *ready;
+        shf_status pulled = shf_iter_pull(upstream, &ready, wait, err);
+        if (pulled == SHF_AGAIN)
+            return SHF_AGAIN;
+        upstream->held = pulled ? NULL : ready;
+    }
     shf_status status = shf_cancel_check(&base->context->cancel, err);
     if (status)
         return status;

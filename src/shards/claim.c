@@ -60,22 +60,42 @@ size_t shf_claim_parse(const char *name, long *pid) {
     return known ? (size_t)(dot - name) : 0;
 }
 
-/* Renames a claimed file to the shard's own name plus `suffix`. If a producer has used that name
- * again, it becomes x~1.tar, x~2.tar, ..., so that neither is lost. Returns 0 or an errno. */
-static int rename_claimed(const char *claimed, const char *suffix) {
-    long pid;
-    int length = (int)shf_claim_parse(claimed, &pid), code = EEXIST;
-    const char *name = strrchr(claimed, '/') + 1;
-    int stem = (int)(name - claimed) + (int)strcspn(name, ".");
+/* Renames `from` to the first `length` bytes of itself plus `suffix`, into `target`. If a producer
+ * has used that name again, it becomes x~1.tar, x~2.tar, ..., so that neither is lost. Returns 0 or
+ * an errno. */
+static int rename_apart(shf_buf *target, const char *from, size_t length, const char *suffix) {
+    const char *name = strrchr(from, '/') + 1;
+    int stem = (int)(name - from) + (int)strcspn(name, "."), code = EEXIST;
     for (unsigned copy = 0; code == EEXIST; copy++) {
-        char target[PATH_MAX + 32], tag[16] = "";
+        shf_buf_cut(target, 0);
+        shf_buf_add(target, from, (size_t)stem);
         if (copy)
-            snprintf(tag, sizeof tag, "~%u", copy);
-        snprintf(target, sizeof target, "%.*s%s%.*s%s", stem, claimed, tag, length - stem,
-                 claimed + stem, suffix);
-        code = shf_rename_new(claimed, target);
+            shf_buf_printf(target, "~%u", copy);
+        shf_buf_printf(target, "%.*s%s", (int)length - stem, from + stem, suffix);
+        code = target->failed ? ENOMEM : shf_rename_new(from, target->data);
     }
     return code;
+}
+
+/* Gives a claimed file the shard's own name plus `suffix`. */
+static int rename_claimed(const char *claimed, const char *suffix) {
+    long pid;
+    shf_buf target = {0};
+    int code = rename_apart(&target, claimed, shf_claim_parse(claimed, &pid), suffix);
+    shf_buf_free(&target);
+    return code;
+}
+
+void shf_claim_untag(char *name) {
+    char *stem_end = name + strcspn(name, ".");
+    for (char *at = stem_end; at > name;) {
+        if (*--at == '~' && at + 1 < stem_end) {
+            memmove(at, stem_end, strlen(stem_end) + 1);
+            stem_end = at;
+        } else if (!shf_is_digit(*at)) {
+            break;
+        }
+    }
 }
 
 /* A forked child shares the lock, and closing alone would not end it. */
@@ -89,10 +109,13 @@ static void settle(shf_shard *shard, unsigned events) {
     shf_ledger *ledger = self->ledger;
     if (shf_inherited(ledger->birth))
         return;
+    bool finished = (events & (SHF_SHARD_READ | SHF_SHARD_ABANDONED)) == SHF_SHARD_READ &&
+                    ledger->mode != SHF_MODE_RESAMPLE;
     int code;
-    if (events & SHF_SHARD_DAMAGED)
+    fremovexattr(self->fd, MARK);
+    if ((events & SHF_SHARD_DAMAGED) || (finished && (events & SHF_SHARD_LOSSY)))
         code = rename_claimed(shard->location, "._bad_");
-    else if (events != SHF_SHARD_READ || ledger->mode == SHF_MODE_RESAMPLE)
+    else if (!finished)
         code = rename_claimed(shard->location, "");
     else if (ledger->mode == SHF_MODE_KEEP)
         code = rename_claimed(shard->location, "._done_");
@@ -100,54 +123,46 @@ static void settle(shf_shard *shard, unsigned events) {
         code = unlink(shard->location) == 0 ? 0 : errno;
     if (code && code != ENOENT)
         atomic_store(&ledger->failure, code);
-    fremovexattr(self->fd, MARK);
     let_go(self->fd);
     shf_ledger_free(ledger);
     free(self);
 }
 
-/* NFS gives an exclusive lock only on a file that is open for writing. A shared one shows life as
- * well, and the rename decides between two readers. Returns 0 or an errno. */
-static int lock_as_owner(int fd) {
-    if (flock(fd, LOCK_EX | LOCK_NB) == 0 || (errno == EBADF && flock(fd, LOCK_SH | LOCK_NB) == 0))
-        return 0;
-    return errno;
-}
-
-static shf_status take(shf_ledger *ledger, const char *path, const char *claimed, int fd,
+/* The lock is shared: it shows life just as well, NFS gives it on a file that is open only for
+ * reading, and links to one file can be claimed together. The rename decides between readers. */
+static shf_status take(shf_ledger *ledger, const char *path, shf_buf *claimed, int fd,
                        shf_error *err) {
-    int code = lock_as_owner(fd);
-    if (code == EWOULDBLOCK)
+    bool locked = flock(fd, LOCK_SH | LOCK_NB) == 0;
+    if (!locked && errno == EWOULDBLOCK)
         return SHF_AGAIN;
-    ledger->unlocked |= code != 0;
+    ledger->unlocked |= !locked;
     if (!shf_is_same_file(fd, path))
         return SHF_SKIP;
-    char pid[24];
-    int length = snprintf(pid, sizeof pid, "%ld", (long)getpid());
-    if (!code)
-        fsetxattr(fd, MARK, pid, (size_t)length, 0);
-    code = shf_rename_new(path, claimed);
-    if (code == ENOENT || code == EEXIST)
-        return code == ENOENT ? SHF_SKIP : SHF_AGAIN;
+    char suffix[32];
+    int length = snprintf(suffix, sizeof suffix, "._%ld_", (long)getpid());
+    int code = rename_apart(claimed, path, strlen(path), suffix);
+    if (code == ENOENT)
+        return SHF_SKIP;
     if (code) {
         shf_error_os(err, code, "cannot claim it by renaming");
         shf_error_append(err, "; watching needs a directory that you can write to, so either allow "
                               "that or drop `mode`");
         return err->status;
     }
-    if (shf_is_same_file(fd, claimed))
-        return SHF_OK;
-    rename_claimed(claimed, ""); /* a producer used the name again just now */
-    return SHF_AGAIN;
+    if (!shf_is_same_file(fd, claimed->data)) {
+        rename_claimed(claimed->data, ""); /* a producer used the name again just now */
+        return SHF_AGAIN;
+    }
+    if (locked)
+        fsetxattr(fd, MARK, suffix + strlen("._"), (size_t)length - strlen(".__"), 0);
+    return SHF_OK;
 }
 
 shf_status shf_claim(shf_shard *shard, shf_ledger *ledger, const char *path, int fd,
                      shf_error *err) {
     shf_buf claimed = {0};
-    shf_buf_printf(&claimed, "%s._%ld_", path, (long)getpid());
     claim *self = malloc(sizeof *self);
-    shf_status status =
-        self && !claimed.failed ? take(ledger, path, claimed.data, fd, err) : shf_error_nomem(err);
+    shf_status status = self ? take(ledger, path, &claimed, fd, err) : shf_error_nomem(err);
     if (status) {
         let_go(fd);
         shf_buf_free(&claimed);

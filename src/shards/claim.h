@@ -31,6 +31,9 @@ shf_status shf_claim(shf_shard *shard, shf_ledger *ledger, const char *path, int
  * `*pid` is 0 for the last two. */
 size_t shf_claim_parse(const char *name, long *pid);
 
+/* Takes out the ~1 that sets a shard apart from another of its name. */
+void shf_claim_untag(char *name);
+
 /* Puts a claimed file back in the queue if its owner is dead. Returns whether it did. */
 bool shf_claim_recover(const char *path);
 

@@ -20,41 +20,66 @@ static uint64_t seat(const dealer *self) {
     return (self->reader + self->round.pass % self->readers) % self->readers;
 }
 
-static bool shares(const dealer *self) {
-    return !self->draws && self->rules.share && self->source->picks < self->readers;
+/* The shards of a pass that are left over when each reader has had as many as the others, if the
+ * readers are to share them. */
+static uint64_t shared_count(const dealer *self) {
+    uint64_t picks = self->source->picks;
+    bool share = self->rules.even || (self->rules.endless && picks < self->readers);
+    return share && !self->draws ? picks % self->readers : 0;
+}
+
+/* Think of each shared shard as `readers` slices, by ordinal. Each reader takes the same number of
+ * neighbouring slices, which lie in one shard or two. */
+static uint64_t first_slice(const dealer *self) {
+    return seat(self) * shared_count(self);
+}
+
+static uint64_t whole_shards(const dealer *self) {
+    uint64_t picks = self->source->picks - shared_count(self);
+    return picks / self->readers + (seat(self) < picks % self->readers);
 }
 
 static uint64_t shards_in_pass(const dealer *self) {
-    uint64_t picks = self->source->picks;
-    if (!picks || self->draws)
-        return picks ? self->draws : 0;
-    if (shares(self))
-        return 1;
-    return picks / self->readers + (seat(self) < picks % self->readers);
+    uint64_t shared = shared_count(self);
+    if (!self->source->picks || self->draws)
+        return self->source->picks ? self->draws : 0;
+    if (!shared)
+        return whole_shards(self);
+    return whole_shards(self) + 1 + (first_slice(self) % self->readers + shared > self->readers);
+}
+
+/* Which of the shared shards is next. */
+static uint64_t shared_index(const dealer *self) {
+    return first_slice(self) / self->readers + self->taken - whole_shards(self);
 }
 
 static uint64_t next_position(const dealer *self) {
     uint64_t picks = self->source->picks;
-    if (!self->draws)
-        return (seat(self) + self->taken * self->readers) % picks;
-    uint64_t key = shf_reader_key(self->base.context, SHF_FOR_RESAMPLING, self->round.epoch);
-    return shf_draw_below(shf_draw(key, self->round.pass), self->taken, picks);
+    if (self->draws) {
+        uint64_t key = shf_reader_key(self->base.context, SHF_FOR_RESAMPLING, self->round.epoch);
+        return shf_draw_below(shf_draw(key, self->round.pass), self->taken, picks);
+    }
+    if (self->taken < whole_shards(self))
+        return seat(self) + self->taken * self->readers;
+    return picks - shared_count(self) + shared_index(self);
 }
 
 static void label(const dealer *self, shf_shard *shard) {
     const shf_source *source = self->source;
     shard->pass = self->round.pass;
-    if (shares(self)) {
-        uint64_t position = seat(self) % source->picks;
-        shard->phase = seat(self) / source->picks;
-        shard->stride = self->readers / source->picks + (position < self->readers % source->picks);
+    if (!self->draws && self->taken >= whole_shards(self)) {
+        uint64_t start = shared_index(self) * self->readers, first = first_slice(self);
+        shard->stride = self->readers;
+        shard->from = shf_max(first, start) - start;
+        shard->to = shf_min(first + shared_count(self) - start, self->readers);
     }
     shard->place = shard->ordinal - source->first_ordinal;
     if (self->rules.endless || self->draws)
         shard->universe = source->count;
     if (self->rules.endless) {
         bool sees_all = self->readers == 1 && !self->draws && source->picks == source->count;
-        uint64_t shares_of_shards = shf_max(source->count, self->draws ? 0 : self->readers);
+        uint64_t shares_of_shards =
+            shf_max(source->count, shared_count(self) ? 2 * self->readers : 0);
         shard->patience = shf_mul_capped(shares_of_shards, sees_all ? 3 : SHF_RANDOM_PATIENCE);
     }
 }
@@ -162,6 +187,5 @@ shf_status shf_deal(shf_iter **out, shf_source *source, uint64_t epoch, shf_deal
 }
 
 shf_status shf_source_deal(shf_iter **out, shf_source *source, uint64_t epoch, shf_error *err) {
-    bool endless = shf_config_endless(source->context->config);
-    return shf_deal(out, source, epoch, (shf_deal_rules){endless, endless}, err);
+    return shf_deal(out, source, epoch, shf_deal_rules_of(source->context->config), err);
 }

@@ -6,8 +6,12 @@
 
 typedef struct shf_deal_rules {
     bool endless; /* pass after pass */
-    bool share;   /* with fewer shards than readers, readers stride over a shard's samples */
+    bool even;    /* readers share the shards that are left over, so that all get as much */
 } shf_deal_rules;
+
+static inline shf_deal_rules shf_deal_rules_of(const shf_config *config) {
+    return (shf_deal_rules){shf_config_endless(config), config->epoch_size != SHF_WORD};
+}
 
 /* shf_source_deal(), with rules that the options do not decide. */
 shf_status shf_deal(shf_iter **out, shf_source *source, uint64_t epoch, shf_deal_rules rules,

@@ -16,10 +16,13 @@
 
 enum { NAME_PATTERNS_MOST = 100000 };
 
+bool shf_glob_can_list(const char *url) {
+    return !shf_url_scheme_length(url) || shf_url_has_scheme(url, "s3") ||
+           shf_url_has_scheme(url, "gs") || shf_url_has_scheme(url, "msc");
+}
+
 bool shf_glob_applies(const char *url) {
-    bool listable = !shf_url_scheme_length(url) || shf_url_has_scheme(url, "s3") ||
-                    shf_url_has_scheme(url, "gs") || shf_url_has_scheme(url, "msc");
-    return listable && strpbrk(url, SHF_WILDCARDS);
+    return shf_glob_can_list(url) && strpbrk(url, SHF_WILDCARDS);
 }
 
 /* How much of `pattern`, in whole components, exists just as it is written. */
@@ -209,15 +212,20 @@ typedef struct listing {
     char example[256];
 } listing;
 
-static shf_status list_one(const char *name, void *user, shf_error *err) {
-    static const char *const archives[] = {".tar",    ".tgz",     ".tar.gz",  ".tar.zst",
+bool shf_name_is_archive(const char *name) {
+    static const char *const suffixes[] = {".tar",    ".tgz",     ".tar.gz",  ".tar.zst",
                                            ".tar.xz", ".tar.bz2", ".tar.lz4", ".zip"};
+    for (size_t i = 0; i < SHF_COUNT_OF(suffixes); i++)
+        if (name[0] != '.' && shf_url_has_suffix(name, suffixes[i]))
+            return true;
+    return false;
+}
+
+static shf_status list_one(const char *name, void *user, shf_error *err) {
     listing *self = user;
     if (!shf_name_matches(&self->patterns, name)) {
-        for (size_t i = 0; i < SHF_COUNT_OF(archives); i++)
-            if (name[0] != '.' && shf_url_has_suffix(name, archives[i]) &&
-                (!self->left_out++ || strcmp(name, self->example) < 0))
-                snprintf(self->example, sizeof self->example, "%s", name);
+        if (shf_name_is_archive(name) && (!self->left_out++ || strcmp(name, self->example) < 0))
+            snprintf(self->example, sizeof self->example, "%s", name);
         return SHF_OK;
     }
     size_t base = self->path.size;

@@ -20,7 +20,10 @@ static shf_status list_shard(const shf_source *self, shf_shard *shard, shf_error
 }
 
 static uint64_t list_pick(const shf_source *self, shf_round round, uint64_t position) {
-    if (self->context->config->shuffle == SHF_SHUFFLE_NONE && round.pass == 0)
+    const shf_config *config = self->context->config;
+    /* An endless stream's epochs must not all begin with the same shards. */
+    if (config->shuffle == SHF_SHUFFLE_NONE && !round.pass &&
+        (!round.epoch || !shf_config_endless(config)))
         return position;
     return shf_round_permute(self->context, round, position, self->count);
 }

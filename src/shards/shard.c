@@ -70,6 +70,10 @@ uint64_t shf_shard_ordinal(const shf_shard *shard) {
     return shard->ordinal;
 }
 
+uint64_t shf_shard_pass(const shf_shard *shard) {
+    return shard->pass;
+}
+
 const char *shf_shard_dataset(const shf_shard *shard) {
     return shard->dataset ? shard->dataset : "";
 }

@@ -10,7 +10,8 @@
 enum {
     SHF_SHARD_READ = 1,      /* all of its samples have left the reader */
     SHF_SHARD_ABANDONED = 2, /* one of them never reached the caller */
-    SHF_SHARD_DAMAGED = 4
+    SHF_SHARD_LOSSY = 4,     /* something in it was passed over, so it must not be deleted */
+    SHF_SHARD_DAMAGED = 8
 };
 
 /* A reader that draws at random meets a given shard within 20 times as many draws as there are
@@ -30,11 +31,12 @@ struct shf_shard {
     uint64_t ordinal;
 
     /* Set by the dealer. */
-    uint64_t pass;          /* shards of different passes are never mixed */
-    uint64_t stride, phase; /* this reader takes the samples whose ordinal % stride is phase */
-    uint64_t universe;      /* if the stream repeats or resamples: how many different shards */
-    uint64_t place;         /* and which of them this is */
-    uint64_t patience;      /* if it is endless: so many shards with no sample mean there is none */
+    uint64_t pass; /* shards of different passes are never mixed */
+    uint64_t stride, from,
+        to;            /* this reader takes samples whose ordinal % stride is in [from, to) */
+    uint64_t universe; /* if the stream repeats or resamples: how many different shards */
+    uint64_t place;    /* and which of them this is */
+    uint64_t patience; /* if it is endless: so many shards with no sample mean there is none */
 
     /* Called once: when the last hold goes or, with `release_early`, when reading is over. */
     void (*release)(struct shf_shard *shard, unsigned events);

@@ -46,7 +46,7 @@ static shf_status spec_shard(const shf_source *base, shf_shard *shard, shf_error
     const shf_dataset *dataset = &self->spec.datasets[index];
     shf_buf listed = {0}, url = {0};
     shf_urls_get(&listed, &dataset->urls, shard->ordinal - self->starts[index].ordinal);
-    const char *listed_base = dataset->bases.items[dataset->listed_in];
+    const char *listed_base = dataset->bases.items[0];
     bool mirrored = shf_starts_with(shf_buf_text(&listed), listed_base);
 
     shard->dataset = strdup(dataset->name);

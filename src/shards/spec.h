@@ -8,8 +8,7 @@
 typedef struct shf_dataset {
     char *name;
     shf_strings bases; /* for each mirror: the prefix and the bucket */
-    size_t listed_in;  /* the mirror whose base `urls` start with */
-    shf_urls urls;
+    shf_urls urls;     /* in the first mirror */
     bool with_replacement;
     uint64_t picks;
     double weight;
@@ -27,7 +26,7 @@ typedef struct shf_spec_text {
     const char *data;
     size_t size;
     const char *folder; /* or NULL */
-    bool sealed;        /* it came from a network, so it may not run commands or read variables */
+    bool sealed;        /* it came from a network, so it may not run commands */
 } shf_spec_text;
 
 /* Call shf_spec_free() even if this fails. `err` is not NULL. */

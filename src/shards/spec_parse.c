@@ -4,6 +4,7 @@
 #include "base/yaml.h"
 #include "io/url.h"
 #include "shards/braces.h"
+#include "shards/glob.h"
 #include "shards/spec.h"
 #include "shards/variables.h"
 
@@ -21,7 +22,6 @@ typedef struct parser {
     shf_yaml yaml;
     shf_context *context;
     const char *folder;
-    bool sealed;
     yaml_node_t *top[TOP_KEYS];
     shf_buf prefix;
     uint64_t shards; /* in the datasets so far */
@@ -41,8 +41,7 @@ static shf_status add_pattern(parser *p, shf_buf *out, const yaml_node_t *node, 
     shf_buf replaced = {0};
     shf_status status = shf_yaml_text(&text, &p->yaml, node, key, p->err);
     if (!status)
-        status =
-            placed(p, node, shf_variables_in_spec(&replaced, text, p->folder, p->sealed, p->err));
+        status = placed(p, node, shf_variables_in_spec(&replaced, text, p->folder, p->err));
     while (replaced.size && replaced.data[replaced.size - 1] == '\n')
         shf_buf_cut(&replaced, replaced.size - 1);
     shf_expand_home(out, shf_buf_text(&replaced));
@@ -88,36 +87,82 @@ static shf_status parse_bases(parser *p, shf_dataset *dataset, yaml_node_t *buck
 }
 
 /* As when joining paths, a shard that is absolute stands without its bucket. */
-static shf_status add_shards(parser *p, shf_dataset *dataset, const yaml_node_t *node) {
-    shf_buf shard = {0}, full = {0};
-    shf_status status = add_pattern(p, &shard, node, "shards");
-    const char *text = shf_buf_text(&shard);
-    if (!status && !shard.size)
-        status = FAIL(p, node, "this shard's name is empty; remove it");
-    if (!shf_url_scheme_length(text) || p->prefix.size)
-        shf_braces_quote(&full, text[0] == '/' ? shf_buf_text(&p->prefix)
-                                               : dataset->bases.items[dataset->listed_in]);
-    shf_buf_add_text(&full, text);
+static shf_status add_joined(parser *p, shf_urls *out, const char *base, const char *shard) {
+    shf_buf full = {0};
+    if (!shf_url_scheme_length(shard) || p->prefix.size)
+        shf_braces_quote(&full, shard[0] == '/' ? shf_buf_text(&p->prefix) : base);
+    shf_buf_add_text(&full, shard);
+    shf_status status = shf_buf_check(&full, p->err);
     if (!status)
-        status = shf_buf_check(&full, p->err);
-    if (!status)
-        status = placed(p, node, shf_urls_add(&dataset->urls, p->context, full.data, p->err));
-    shf_buf_free(&shard);
+        status = shf_urls_add(out, p->context, full.data, p->err);
     shf_buf_free(&full);
     return status;
 }
 
-/* Wildcards are matched in the first mirror that has matches for them. */
-static shf_status parse_shards(parser *p, shf_dataset *dataset, yaml_node_t *shards) {
-    shf_status status = SHF_ERR_NOT_FOUND;
-    for (size_t mirror = 0; mirror < dataset->bases.count && status == SHF_ERR_NOT_FOUND;
-         mirror++) {
-        shf_urls_free(&dataset->urls);
-        dataset->listed_in = mirror;
-        status = SHF_OK;
-        for (size_t i = 0; i < shf_yaml_count(shards) && !status; i++)
-            status = add_shards(p, dataset, shf_yaml_item(&p->yaml, shards, i));
+/* Adds a mirror's matches, as they would be named in the first mirror. */
+static shf_status match_in_mirror(parser *p, shf_strings *out, const shf_strings *bases,
+                                  size_t mirror, const char *shard) {
+    const char *base = bases->items[mirror];
+    shf_urls found = {0};
+    shf_buf url = {0}, renamed = {0};
+    shf_status status = add_joined(p, &found, base, shard);
+    for (uint64_t i = 0; !status && i < found.count; i++) {
+        shf_buf_cut(&url, 0);
+        shf_urls_get(&url, &found, i);
+        bool inside = shf_starts_with(shf_buf_text(&url), base);
+        shf_buf_set(&renamed, inside ? bases->items[0] : "");
+        shf_buf_add_text(&renamed, shf_buf_text(&url) + (inside ? strlen(base) : 0));
+        status = url.failed || renamed.failed
+                     ? shf_error_nomem(p->err)
+                     : shf_strings_add(out, shf_buf_text(&renamed), renamed.size, p->err);
     }
+    shf_urls_free(&found);
+    shf_buf_free(&url);
+    shf_buf_free(&renamed);
+    return status;
+}
+
+/* A mirror may be partial, so wildcards match what any of them has. */
+static shf_status add_matches(parser *p, shf_dataset *dataset, const char *shard) {
+    shf_strings names = {0};
+    shf_status status = SHF_OK;
+    for (size_t mirror = 0; mirror < dataset->bases.count && !status; mirror++) {
+        if (shf_glob_can_list(dataset->bases.items[mirror]))
+            status = match_in_mirror(p, &names, &dataset->bases, mirror, shard);
+        bool hope = names.count || mirror + 1 < dataset->bases.count;
+        if (hope && (status == SHF_ERR_IO || status == SHF_ERR_UNSUPPORTED))
+            shf_warn(p->context, status, "%s (using the other mirrors)", p->err->message);
+        if (hope &&
+            (status == SHF_ERR_NOT_FOUND || status == SHF_ERR_IO || status == SHF_ERR_UNSUPPORTED))
+            status = SHF_OK;
+    }
+    if (!status)
+        status = shf_urls_add_set(&dataset->urls, &names, p->err);
+    shf_strings_free(&names);
+    return status;
+}
+
+static shf_status add_shards(parser *p, shf_dataset *dataset, const yaml_node_t *node) {
+    shf_buf shard = {0};
+    shf_status status = add_pattern(p, &shard, node, "shards");
+    const char *text = shf_buf_text(&shard);
+    if (!status && (!shard.size || (strchr(text, '\n') && !shf_starts_with(text, "pipe:"))))
+        status = FAIL(p, node, "a shard's name must be one line; for several, use a list");
+    bool wild = false;
+    for (size_t i = 0; i < dataset->bases.count && strpbrk(text, SHF_WILDCARDS); i++)
+        wild |= shf_glob_can_list(dataset->bases.items[i]);
+    if (!status && wild && dataset->bases.count > 1)
+        status = placed(p, node, add_matches(p, dataset, text));
+    else if (!status)
+        status = placed(p, node, add_joined(p, &dataset->urls, dataset->bases.items[0], text));
+    shf_buf_free(&shard);
+    return status;
+}
+
+static shf_status parse_shards(parser *p, shf_dataset *dataset, yaml_node_t *shards) {
+    shf_status status = SHF_OK;
+    for (size_t i = 0; i < shf_yaml_count(shards) && !status; i++)
+        status = add_shards(p, dataset, shf_yaml_item(&p->yaml, shards, i));
     if (status)
         return status;
     p->shards += dataset->urls.count;
@@ -133,8 +178,7 @@ static shf_status parse_shards(parser *p, shf_dataset *dataset, yaml_node_t *sha
 static shf_status add_value(parser *p, shf_buf *out, const yaml_node_t *node, const char *key) {
     const char *text;
     shf_status status = shf_yaml_text(&text, &p->yaml, node, key, p->err);
-    return status ? status
-                  : placed(p, node, shf_variables_in_spec(out, text, p->folder, p->sealed, p->err));
+    return status ? status : placed(p, node, shf_variables_in_spec(out, text, p->folder, p->err));
 }
 
 /* Leaves `*out` alone if there is no node. webdataset's -1, for "not set", is the same. */
@@ -261,7 +305,7 @@ static shf_status parse_top(parser *p, shf_spec *spec) {
 
 shf_status shf_spec_parse(shf_spec *out, shf_context *context, const shf_spec_text *text,
                           shf_error *err) {
-    parser p = {.context = context, .folder = text->folder, .sealed = text->sealed, .err = err};
+    parser p = {.context = context, .folder = text->folder, .err = err};
     *out = (shf_spec){.sealed = text->sealed};
     shf_status status = shf_yaml_load(&p.yaml, text->url, text->data, text->size, err);
     if (!status)

@@ -145,6 +145,24 @@ shf_status shf_urls_add(shf_urls *urls, shf_context *context, const char *patter
     return SHF_OK;
 }
 
+shf_status shf_urls_add_set(shf_urls *urls, shf_strings *names, shf_error *err) {
+    if (!shf_array_reserve(&urls->runs, &urls->capacity, urls->run_count + 1, sizeof(run)))
+        return shf_error_nomem(err);
+    size_t kept = 0;
+    shf_strings_sort(names);
+    for (size_t i = 0; i < names->count; i++) {
+        if (kept && strcmp(names->items[kept - 1], names->items[i]) == 0)
+            free(names->items[i]);
+        else
+            names->items[kept++] = names->items[i];
+    }
+    names->count = kept;
+    urls->runs[urls->run_count++] = (run){.first = urls->count, .names = *names};
+    urls->count += kept;
+    *names = (shf_strings){0};
+    return SHF_OK;
+}
+
 void shf_urls_get(shf_buf *out, const shf_urls *urls, uint64_t index) {
     size_t low = 0, high = urls->run_count;
     while (high - low > 1) {

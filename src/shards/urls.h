@@ -17,6 +17,9 @@ shf_status shf_split_source(shf_strings *out, const char *source, shf_error *err
  * that is just a directory stands for the shards in it. */
 shf_status shf_urls_add(shf_urls *urls, shf_context *context, const char *pattern, shf_error *err);
 
+/* Takes over `*names`, which it zeroes, and adds them sorted and without repeats. */
+shf_status shf_urls_add_set(shf_urls *urls, shf_strings *names, shf_error *err);
+
 /* Adds URL number `index` to `out`. */
 void shf_urls_get(shf_buf *out, const shf_urls *urls, uint64_t index);
 

@@ -14,7 +14,7 @@
 enum { RESCANS = 10, GROWTH_MOST = 16 << 20 };
 
 typedef struct rules {
-    bool in_spec, sealed;
+    bool in_spec;
     const char *spec_dir;
     size_t limit;    /* of the result's size */
     unsigned budget; /* of substitutions, since empty values would never reach the limit */
@@ -32,11 +32,6 @@ static shf_status add_value(shf_buf *out, const char *name, rules *how, unsigned
         shf_braces_quote(out, how->spec_dir);
         return SHF_OK;
     }
-    if (how->sealed)
-        return shf_fail(err, SHF_ERR_PERMISSION,
-                        "a spec from a network could send $%s anywhere, so it is refused; if you "
-                        "trust the spec, set `trust-remote-specs`",
-                        name);
     char prefixed[SHF_VARIABLE_MOST + 5];
     snprintf(prefixed, sizeof prefixed, "WDS_%s", name);
     const char *first = how->in_spec ? name : prefixed, *second = how->in_spec ? prefixed : name;
@@ -76,13 +71,13 @@ static shf_status substitute(shf_buf *out, const char *text, rules *how, unsigne
 }
 
 shf_status shf_variables_in_pattern(shf_buf *out, const char *text, shf_error *err) {
-    rules how = {false, false, NULL, strlen(text) + GROWTH_MOST, 1 << 20};
+    rules how = {false, NULL, strlen(text) + GROWTH_MOST, 1 << 20};
     return substitute(out, text, &how, 0, err);
 }
 
-shf_status shf_variables_in_spec(shf_buf *out, const char *text, const char *spec_dir, bool sealed,
+shf_status shf_variables_in_spec(shf_buf *out, const char *text, const char *spec_dir,
                                  shf_error *err) {
-    rules how = {true, sealed, spec_dir, strlen(text) + GROWTH_MOST, 1 << 20};
+    rules how = {true, spec_dir, strlen(text) + GROWTH_MOST, 1 << 20};
     return substitute(out, text, &how, 0, err);
 }
 

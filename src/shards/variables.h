@@ -8,9 +8,8 @@
 shf_status shf_variables_in_pattern(shf_buf *out, const char *text, shf_error *err);
 
 /* For a string in a spec: $NAME and ${NAME} are NAME, or else WDS_NAME, and $$ is a dollar sign.
- * $SPEC_DIR is `spec_dir`, which is NULL for a spec that has no folder. If `sealed`, any other
- * variable is an error. */
-shf_status shf_variables_in_spec(shf_buf *out, const char *text, const char *spec_dir, bool sealed,
+ * $SPEC_DIR is `spec_dir`, which is NULL for a spec that has no folder. */
+shf_status shf_variables_in_spec(shf_buf *out, const char *text, const char *spec_dir,
                                  shf_error *err);
 
 /* Adds a pattern with a leading ~ or ~user replaced. As in a shell, an unknown user stays. */

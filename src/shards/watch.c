@@ -13,6 +13,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/inotify.h>
 #include <sys/resource.h>
@@ -46,7 +47,8 @@ typedef struct watcher {
     bool stale;                /* a scan may find something that is not in `waiting` */
     bool unsettled;            /* some file will be ready without any further event */
     bool listing;              /* the scan under way fills `waiting`, besides recovering claims */
-    bool warned;
+    bool warned, warned_of_pattern;
+    shf_strings unreadable;
 } watcher;
 
 /* Valid until the next call; "" when out of memory. */
@@ -57,9 +59,38 @@ static const char *path_of(watcher *self, const char *name) {
     return self->path.failed ? "" : self->path.data;
 }
 
-static bool is_shard(const watcher *self, const char *name) {
+static bool is_shard(watcher *self, const char *name) {
     long pid;
-    return !shf_claim_parse(name, &pid) && shf_name_matches(&self->source->patterns, name);
+    char plain[256];
+    const shf_strings *patterns = &self->source->patterns;
+    if (shf_claim_parse(name, &pid))
+        return false;
+    snprintf(plain, sizeof plain, "%s", name);
+    shf_claim_untag(plain);
+    if (shf_name_matches(patterns, name) || shf_name_matches(patterns, plain))
+        return true;
+    shf_context *context = self->base.context;
+    shf_quote quote;
+    if (!self->warned_of_pattern && shf_name_is_archive(name) &&
+        !shf_options_get(context->options, "pattern")) {
+        self->warned_of_pattern = true;
+        shf_warn(context, SHF_ERR_EMPTY, "'%s' leaves out archives such as '%s'; set `pattern`",
+                 context->config->pattern, shf_quoted(&quote, name));
+    }
+    return false;
+}
+
+/* A file that we may not read follows `on-error` once, and is then left where it is. */
+static shf_status refuse_unreadable(watcher *self, const char *name, shf_error *err) {
+    for (size_t i = 0; i < self->unreadable.count; i++)
+        if (strcmp(self->unreadable.items[i], name) == 0)
+            return SHF_SKIP;
+    shf_error_os(err, EACCES, "cannot open");
+    shf_error_place(err, path_of(self, name), -1, NULL);
+    shf_status status = shf_tolerate(self->base.context, SHF_COUNT_SKIPPED_SHARDS, err);
+    if (!status)
+        status = shf_strings_add(&self->unreadable, name, strlen(name), err);
+    return status ? status : SHF_SKIP;
 }
 
 static shf_status add_candidate(watcher *self, const char *name, bool complete, shf_error *err) {
@@ -168,6 +199,8 @@ static shf_status try_candidate(watcher *self, const shf_candidate *candidate, v
     shf_status status = SHF_OK;
     if (!shard || !*path)
         status = shf_error_nomem(err);
+    else if (fd < 0 && errno == EACCES)
+        status = refuse_unreadable(self, candidate->name, err);
     else if (fd < 0 && errno != ENOENT && errno != ESTALE)
         status = errno == EWOULDBLOCK ? SHF_AGAIN : shf_error_os(err, errno, "cannot open");
     else if (fd < 0 || fstat(fd, &info) != 0 || !S_ISREG(info.st_mode))
@@ -278,6 +311,7 @@ static void watcher_clear(shf_iter *base) {
         close(self->events);
     shf_waiting_clear(&self->waiting);
     shf_buf_free(&self->path);
+    shf_strings_free(&self->unreadable);
     shf_ledger_free(self->ledger);
     shf_source_free(&self->source->base);
 }

@@ -26,6 +26,7 @@ static const char *resemblance(const char *data, size_t size) {
         {"<?xml", "XML, such as an object store's error reply; check the URL and the credentials"},
         {"<Error", "XML, such as an object store's error reply; check the URL and the credentials"},
         {"{", "JSON, such as an error reply; check the URL and the credentials"},
+        {"datasets:", "a spec; give it a name that ends with .yaml"},
         {"PAR1", "a Parquet file; name the tar shards instead"},
         {"7z\xBC\xAF", "a 7-Zip archive; pack it again as a tar"},
         {"Rar!", "a RAR archive; pack it again as a tar"},

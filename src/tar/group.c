@@ -19,6 +19,8 @@ void shf_grouper_init(shf_grouper *grouper, shf_shard *shard, shf_io *io,
 void shf_grouper_close(shf_grouper *grouper) {
     shf_archive_close(grouper->archive);
     shf_links_free(grouper->links);
+    if (grouper->damaged)
+        shf_cache_forget(grouper->io, shf_shard_url(grouper->shard));
     shf_builder_free(&grouper->builder);
     shf_keyset_free(&grouper->keys);
     shf_select_scratch_free(&grouper->scratch);
@@ -33,9 +35,7 @@ static shf_status fail_member(shf_grouper *self, shf_loss loss, shf_error *err) 
     self->loss = loss;
     if (loss == SHF_LOSS_SAMPLE)
         self->state = SHF_PASSING;
-    if (loss == SHF_LOSS_SHARD &&
-        (err->status == SHF_ERR_FORMAT || err->status == SHF_ERR_TRUNCATED))
-        shf_cache_forget(self->io, shf_shard_url(self->shard));
+    self->damaged |= loss == SHF_LOSS_SHARD && shf_is_damage(err->status);
     shf_error_place(err, shf_shard_url(self->shard), (int64_t)archive->fault_offset,
                     archive->member.name);
     return err->status;
@@ -52,7 +52,7 @@ static bool open_any_mirror(shf_grouper *self, shf_error *err) {
             shf_archive_open(&self->archive, self->io, shf_shard_location(shard), own);
         if (!status)
             return true;
-        bool opened = status == SHF_ERR_FORMAT || status == SHF_ERR_TRUNCATED;
+        bool opened = shf_is_damage(status);
         if (opened)
             shf_cache_forget(self->io, shf_shard_url(shard));
         shf_error_place(own, shf_shard_url(shard), opened ? 0 : -1, NULL);
@@ -63,6 +63,10 @@ static bool open_any_mirror(shf_grouper *self, shf_error *err) {
         if (shard->mirror)
             shf_error_append(err, ". Its mirror failed too: %s", later.message);
     }
+    shf_quote dataset;
+    if (shard->dataset)
+        shf_error_append(err, " (in the spec's dataset '%s'; $SPEC_DIR is the spec's own folder)",
+                         shf_quoted(&dataset, shard->dataset));
     shard->mirror = 0;
     self->loss = SHF_LOSS_SHARD;
     return false;
@@ -128,7 +132,8 @@ static shf_status finish_sample(shf_grouper *self, shf_sample **out, shf_error *
 /* `order` compares the new key with the last, shorter keys first so that 9 comes before 10. */
 static shf_status begin_sample(shf_grouper *self, int order, shf_error *err) {
     const shf_shard *shard = self->shard;
-    bool ours = shard->stride == 1 || self->ordinal % shard->stride == shard->phase;
+    bool ours =
+        shard->stride == 1 || self->ordinal % shard->stride - shard->from < shard->to - shard->from;
     self->state = ours ? SHF_BUILDING : SHF_PASSING;
     self->offset = self->archive->member.offset;
     self->ordinal++;
@@ -244,12 +249,21 @@ static int compare_key(const shf_grouper *self) {
 
 /* A shard that has files but gives nothing is most likely not what the user meant. */
 static shf_status warn_of_no_samples(shf_grouper *self, shf_error *err) {
-    self->warned = true;
+    self->any_files = false;
     self->loss = SHF_LOSS_NONE;
-    shf_error_set(err, SHF_ERR_EMPTY,
-                  "it has files, but none is part of a sample; names must be like KEY.EXTENSION");
+    shf_error_set(err, SHF_ERR_EMPTY, "it has files, but none is part of a sample; %s",
+                  self->builder.selector->rule_count ? "check `include`, `exclude` and `rename`"
+                                                     : "names must be like KEY.EXTENSION");
     shf_error_place(err, shf_shard_url(self->shard), -1, NULL);
     return SHF_ERR_EMPTY;
+}
+
+static shf_status warn_of_zeros(shf_grouper *self, shf_error *err) {
+    self->archive->suspect = false;
+    shf_error_set(err, SHF_ERR_TRUNCATED,
+                  "the zeros before this point are not a tar's usual padding, so members may have "
+                  "been wiped or never written; compare the shard with its original");
+    return fail_member(self, SHF_LOSS_NONE, err);
 }
 
 shf_status shf_grouper_next(shf_grouper *self, shf_sample **out, shf_error *err) {
@@ -258,6 +272,8 @@ shf_status shf_grouper_next(shf_grouper *self, shf_sample **out, shf_error *err)
     shf_status status = SHF_OK;
     while (!status) {
         status = self->pending ? SHF_OK : advance(self, err);
+        if (SHF_UNLIKELY(self->archive->suspect) && !shf_failed(status))
+            return warn_of_zeros(self, err);
         if (status)
             break;
         int order = compare_key(self);
@@ -273,8 +289,7 @@ shf_status shf_grouper_next(shf_grouper *self, shf_sample **out, shf_error *err)
         if (!status)
             status = take_member(self, err);
     }
-    if (status == SHF_END && self->any_files && !self->ordinal && !self->warned &&
-        !self->builder.selector->rule_count)
+    if (status == SHF_END && self->any_files && !self->ordinal)
         return warn_of_no_samples(self, err);
     return status;
 }

@@ -36,7 +36,7 @@ typedef struct shf_grouper {
 
     enum { SHF_NO_SAMPLE, SHF_BUILDING, SHF_PASSING } state;
     uint64_t offset; /* of the sample */
-    bool warned, any_files;
+    bool warned, any_files, damaged;
 } shf_grouper;
 
 /* Borrows its arguments. It opens nothing until the first shf_grouper_next(). */

@@ -50,6 +50,7 @@ struct shf_archive {
     uint64_t fault_offset;
     bool rereadable, seekable;
     bool may_wait;  /* for a pipe or a network */
+    bool suspect;   /* it had zeros that no tar writer would have put there; the caller clears it */
     bool cut_short; /* the stream is known to end before this member does */
 };
 

@@ -8,14 +8,16 @@
 #include <stdlib.h>
 
 #define EXTENSION_MOST (32 * SHF_MIB)
+enum { RECORD = 20 * SHF_BLOCK };
 
 typedef struct walker {
     shf_archive base;
     shf_input input;
     const shf_config *config;
     shf_block_sum_fn sum;
-    uint64_t stored;  /* the member's bytes in the archive, without padding */
-    uint64_t unread;  /* of those and the padding */
+    uint64_t stored; /* the member's bytes in the archive, without padding */
+    uint64_t unread; /* of those and the padding */
+    uint64_t part_at, marker_at;
     bool between;     /* after an end marker, where the stream may end or another tar begin */
     bool announced;   /* an extended header has promised a member */
     bool extended;    /* `local` holds something */
@@ -36,6 +38,7 @@ static shf_status truncated(walker *self, const char *where, shf_error *err) {
 
 static shf_status end_part(walker *self) {
     self->between = true;
+    self->marker_at = self->base.member.offset;
     self->has_globals = false;
     shf_overrides_reset(&self->global);
     self->base.member.kind = SHF_MEMBER_BOUNDARY;
@@ -71,6 +74,16 @@ static shf_status take_end_marker(walker *self, shf_error *err) {
     return size == 2 * (size_t)SHF_BLOCK ? end_part(self) : end_without_marker(self, err);
 }
 
+/* Writers end a tar with the marker alone, or pad it to a record. Other zeros may be a wiped disk
+ * block, or a file that was given its size and never filled. */
+static bool is_padding(const walker *self, bool at_end) {
+    uint64_t end = shf_input_position(&self->input), length = end - self->part_at;
+    uint64_t extra = end - shf_min(end, self->marker_at + 2 * (uint64_t)SHF_BLOCK);
+    if (!at_end)
+        return !extra || (extra < RECORD && length % RECORD == 0);
+    return extra < RECORD || extra < (length & -length);
+}
+
 /* Passes over the zeros after an end marker. SHF_END if nothing else follows. */
 static shf_status find_next_part(walker *self, shf_error *err) {
     shf_input *input = &self->input;
@@ -78,10 +91,13 @@ static shf_status find_next_part(walker *self, shf_error *err) {
         self->base.fault_offset = shf_input_position(input);
         shf_status status = shf_input_peek(input, SHF_BLOCK, err);
         size_t size = shf_min(shf_input_available(input), SHF_BLOCK);
-        if (status || !size)
-            return status ? status : SHF_END;
-        if (!all_zero(shf_input_data(input), size))
-            return SHF_OK;
+        if (status)
+            return status;
+        if (!size || !all_zero(shf_input_data(input), size)) {
+            self->base.suspect |= !is_padding(self, !size);
+            self->part_at = self->marker_at = shf_input_position(input);
+            return size ? SHF_OK : SHF_END;
+        }
         shf_input_consume(input, size);
     }
 }

@@ -11,8 +11,8 @@ typedef struct zip_reader {
     shf_archive base;
     shf_bridge bridge;
     const shf_config *config;
-    uint64_t count;
-    shf_buf early; /* the data of a member whose size comes only after it */
+    uint64_t count, members; /* calls of `next`; those that gave a member */
+    shf_buf early;           /* the data of a member whose size comes only after it */
     bool read_early, ended;
 } zip_reader;
 
@@ -51,14 +51,40 @@ static shf_status describe(zip_reader *self, struct archive_entry *entry, shf_er
     return self->read_early ? read_early(self, err) : SHF_OK;
 }
 
+static uint64_t little_endian(const uint8_t *at, size_t size) {
+    uint64_t value = 0;
+    while (size--)
+        value = value << 8 | at[size];
+    return value;
+}
+
+/* libarchive passes quietly over a damaged member in a pipe, and over all but one of several joined
+ * zips. The end record says how many members there are, and how long the zip is. */
+static shf_status check_end_record(zip_reader *self, shf_error *err) {
+    enum { RECORD = 22, ZIP64_RECORDS = 76 };
+    shf_status status = shf_bridge_drain(&self->bridge, err);
+    const uint8_t *end = self->bridge.tail + sizeof self->bridge.tail, *at = end - RECORD;
+    while (at > self->bridge.tail && memcmp(at, "PK\5\6", 4) != 0)
+        at--;
+    if (status || at == self->bridge.tail)
+        return status ? status : SHF_END; /* behind a long comment */
+    uint64_t members = little_endian(at + 10, 2), directory = little_endian(at + 16, 4);
+    uint64_t position = shf_input_position(&self->bridge.source) - (uint64_t)(end - at);
+    uint64_t gap = position - directory - little_endian(at + 12, 4);
+    self->base.fault_offset = position;
+    if ((members == 0xFFFF || members == self->members % 0x10000) &&
+        (directory == 0xFFFFFFFF || gap == 0 || gap == ZIP64_RECORDS))
+        return SHF_END;
+    return shf_fail(err, SHF_ERR_FORMAT,
+                    "the zip's end record does not fit what was read, so members are missing; copy "
+                    "it again, and do not join zips");
+}
+
 static shf_status zip_next(shf_archive *base, shf_error *err) {
     zip_reader *self = (zip_reader *)base;
     base->member = (shf_member){.kind = SHF_MEMBER_BOUNDARY, .offset = self->count++};
-    if (self->ended) {
-        /* Read to the end, where a command's failure shows. */
-        shf_input *source = &self->bridge.source;
-        return source->stream->seekable ? SHF_END : shf_input_skip(source, UINT64_MAX, err);
-    }
+    if (self->ended)
+        return check_end_record(self, err);
     /* libarchive converts names to the thread's locale, which is often plain ASCII. */
     locale_t before = uselocale(shf_utf8_locale());
     struct archive_entry *entry;
@@ -66,6 +92,7 @@ static shf_status zip_next(shf_archive *base, shf_error *err) {
     int result = archive_read_next_header(self->bridge.archive, &entry);
     shf_status status = SHF_OK;
     self->ended = result == ARCHIVE_EOF;
+    self->members += !self->ended;
     if (result == ARCHIVE_OK || result == ARCHIVE_WARN)
         status = describe(self, entry, err);
     else if (!self->ended)

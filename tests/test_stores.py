@@ -1,0 +1,225 @@
+"""S3, GCS, Hugging Face and msc against stand-ins. interop/test_s3.py has a real S3 server."""
+
+import datetime
+import itertools
+import json
+import os
+import re
+import urllib.parse
+from pathlib import Path
+
+import pytest
+from kit import keys, make_tar, run, samples, shards, write
+
+KEYS = {"AWS_ACCESS_KEY_ID": "FROMENV", "AWS_SECRET_ACCESS_KEY": "hunter2"}
+
+
+@pytest.fixture(autouse=True)
+def one_shard(clean_surroundings):
+    make_tar("b/a.tar", ["a.x"])
+
+
+def signer(request):
+    """The access key and the region that a request was signed for."""
+    found = re.search(r"Credential=(\w+)/\d+/([\w-]+)/s3/", request.headers["Authorization"] or "")
+    return found and found.groups()
+
+
+def test_aws_credentials_come_from_the_environment_then_the_profile(server):
+    def used(*options, env=None):
+        assert keys("s3://b/a.tar", *options, env=env) == ["a"]
+        return signer(server.log[-1])
+
+    assert used() is None
+    write(".aws/credentials", "\ufeff[default]\r\n# note\r\naws_access_key_id=PLAIN \r\n"
+          "AWS_Secret_Access_Key = x\r\n\r\n[work]\naws_access_key_id = WORK\n"
+          "aws_secret_access_key = y\naws_session_token = T\n")  # fmt: skip
+    write(".aws/config", "[profile workshop]\nregion = no\n[profile work]\nregion = eu-west-3\n")
+    assert used() == ("PLAIN", "us-east-1")
+    assert used(env={"AWS_PROFILE": "work"}) == ("WORK", "eu-west-3")
+    assert server.log[-1].headers["x-amz-security-token"] == "T"
+    assert used(env={**KEYS, "AWS_REGION": "ap-south-1"}) == ("FROMENV", "ap-south-1")
+    assert used("--anonymous", env=KEYS) is None
+    assert "no AWS profile 'x'" in run("ls", "s3://b/a.tar", env={"AWS_PROFILE": "x"}, status=2).err
+
+
+def keys_json(number, seconds, token="SessionToken"):
+    zone = datetime.timezone(datetime.timedelta(hours=-7))
+    expires = datetime.datetime.now(zone) + datetime.timedelta(seconds=seconds)
+    keys = {"AccessKeyId": f"K{number}", "SecretAccessKey": f"hunter{number}", token: "T"}
+    return json.dumps({"Version": 1, **keys, "Expiration": expires.isoformat()})
+
+
+@pytest.mark.parametrize("announced", [True, False])
+def test_a_credential_process_is_run_again_when_its_keys_expire(server, photos, announced):
+    write(".aws/config", "[default]\ncredential_process = echo >> runs; cat keys\n")
+    write("keys", keys_json(1, 0 if announced else 3600))
+
+    def behave(request):
+        if len(server.log) == 5:
+            write("keys", keys_json(2, 3600))
+            server.stopping.wait(0.6)
+        if not announced and len(server.log) > 5 and signer(request)[0] == "K1":
+            return request.reply(400, "<Error><Code>ExpiredToken</Code></Error>")
+        return request.serve()
+
+    server.behave = behave
+    options = ["--part-size", "50K", "--connections", 1]
+    assert samples("s3://b/p-0.tar", *options) == samples("b/p-0.tar")
+    assert [signer(server.log[i])[0] for i in (0, -1)] == ["K1", "K2"]
+    assert Path("runs").read_text() == "\n\n"
+
+
+def test_a_credential_processs_output_is_never_shown(server):
+    write(".aws/config", "[default]\ncredential_process = echo hunter2\n")
+    message = run("ls", "s3://b/a.tar", status=1).err
+    assert "credential_process" in message and "hunter2" not in message
+
+
+def test_the_instance_role_is_asked_only_on_request(server):
+    def behave(request):
+        if (request.command, request.name) == ("PUT", "latest/api/token"):
+            return request.reply(200, "session")
+        if request.headers["X-aws-ec2-metadata-token"] == "session":
+            named = request.name.endswith("credentials/trainer")
+            return request.reply(200, keys_json(7, 3600, "Token") if named else "trainer\n")
+        return request.serve() if signer(request) else request.reply(403)
+
+    server.behave = behave
+    assert "no credentials were sent" in run("ls", "s3://b/a.tar", status=1).err
+    assert [request.path for request in server.log] == ["/b/a.tar"]
+    assert keys("s3://b/{a,a,a}.tar", "--instance-role") == ["a"] * 3
+    assert signer(server.log[-1])[0] == "K7" and len(server.log) == 1 + 3 + 3
+
+
+def test_a_buckets_region_is_learnt_once(server):
+    wrong = dict(code=301, headers={"x-amz-bucket-region": "eu-north-1"})
+    server.behave = lambda r: r.serve() if signer(r)[1] == "eu-north-1" else r.reply(**wrong)
+    assert keys("s3://b/{a,a,a}.tar", "--threads", 1, env=KEYS) == ["a"] * 3
+    assert len(server.log) == 4
+
+
+@pytest.mark.parametrize(
+    "url, host",
+    [
+        ("s3://my-data/a", "my-data.s3.eu-west-1.amazonaws.com"),
+        ("s3://my.data/a", "s3.eu-west-1.amazonaws.com"),
+        ("gs://b/a", "storage.googleapis.com"),
+        ("hf://datasets/o/n/a", "huggingface.co"),
+    ],
+)
+def test_each_service_has_its_own_host(server, url, host):
+    """The request gets no further than our proxy, which refuses it."""
+    server.behave = lambda request: request.reply(502)
+    env = dict(
+        AWS_ENDPOINT_URL="", STORAGE_EMULATOR_HOST="", HF_ENDPOINT="", AWS_REGION="eu-west-1"
+    )
+    run("ls", url, "--proxy", server.url, "--retries", 0, env=env, status=1)
+    assert [(r.method, r.path) for r in server.log] == [("CONNECT", f"{host}:443")]
+
+
+@pytest.mark.parametrize("scheme", ["s3", "gs"])
+def test_a_listing_goes_through_all_its_pages_even_empty_ones(server, scheme):
+    pages = [["d/a b+&.tar", "d/._a.tar"], [], ["d/é.tar", "d/x.txt", "d/Z.tar"]]
+
+    def behave(request):
+        assert request.query["prefix"] == "d/" and list(request.query) == sorted(request.query)
+        page = len(request.query.get("continuation-token", ""))
+        names = "".join(
+            f"<Contents><Key>{urllib.parse.quote_plus(n)}</Key></Contents>" for n in pages[page]
+        )
+        more = f"<IsTruncated>true</IsTruncated><NextContinuationToken>{'=' * (page + 1)}</NextContinuationToken>"
+        request.reply(
+            200,
+            f"<ListBucketResult><EncodingType>url</EncodingType>{names}{more * (page < 2)}</ListBucketResult>",
+        )
+
+    server.behave = behave
+    expected = [f"{scheme}://b/d/{name}.tar" for name in ["Z", "a b+&", "é"]]
+    assert shards(f"{scheme}://b/d/*.tar") == expected
+    assert "no object matches" in run("shards", f"{scheme}://b/d/*.zip", status=1).err
+    server.behave = lambda request: request.reply(200, "<html></html>")
+    assert "ListBucketResult" in run("shards", f"{scheme}://b/*", status=1).err
+
+
+def test_gcs_takes_a_token_from_a_variable_or_a_command(server):
+    keys("gs://b/a.tar")
+    keys("gs://b/a.tar", env={"GCS_OAUTH_TOKEN": "one"})
+    keys("gs://b/{a,a}.tar", "--gcs-token-command", "echo >> runs; echo two")
+    assert [r.headers["Authorization"] for r in server.log] == [None, "Bearer one"] + [
+        "Bearer two"
+    ] * 2
+    assert Path("runs").read_text() == "\n"
+
+
+@pytest.mark.parametrize(
+    "url, path",
+    [
+        ("hf://datasets/o/n/d/a b.tar", "/datasets/o/n/resolve/main/d/a%20b.tar"),
+        ("hf://datasets/o/n@v1.0/a.tar", "/datasets/o/n/resolve/v1.0/a.tar"),
+        ("hf://datasets/o/n@refs/pr/3/a.tar", "/datasets/o/n/resolve/refs%2Fpr%2F3/a.tar"),
+        ("hf://o/n/a.tar", "/o/n/resolve/main/a.tar"),
+    ],
+)
+def test_a_hub_url_is_resolved_and_its_token_stays_off_the_cdn(server, new_server, url, path):
+    cdn = new_server()
+    server.behave = lambda request: request.reply(302, headers={"Location": f"{cdn.url}/b/a.tar"})
+    write(".cache/huggingface/token", "saved\n")
+    assert keys(url) == keys(url, env={"HF_TOKEN": "given"}) == ["a"]
+    assert [(r.path, r.headers["Authorization"]) for r in server.log] == [
+        (path, "Bearer saved"),
+        (path, "Bearer given"),
+    ]
+    assert [request.headers["Authorization"] for request in cdn.log] == [None, None]
+
+
+@pytest.mark.parametrize(
+    "url", ["hf://datasets/o/n", "hf://datasets/o/n/*.tar", "s3://b", "s3:///a", "s3://b/d/"]
+)
+def test_a_url_that_names_no_object_is_refused(server, url):
+    assert url in run("ls", url, status=1).err and not server.log
+
+
+def msc_config(server):
+    def profile(kind, credentials=None, **options):
+        extra = {"credentials_provider": credentials} if credentials else {}
+        return {"storage_provider": {"type": kind, "options": options}, **extra}
+
+    keys = {"type": "S3Credentials", "options": {"access_key": "MSC", "secret_key": "${SECRET}"}}
+    token = {"type": "HuggingFaceCredentials", "options": {"access_token": "$SECRET"}}
+    profiles = {
+        "disk": profile("file", base_path=f"{os.getcwd()}/b"),
+        "s3": profile("s3", keys, base_path="b/", region_name="here", endpoint_url=server.url),
+        "gcs": profile("gcs", base_path="b", skip_signature=True),
+        "hub": profile(
+            "huggingface", token, repository_id="o/n", repo_type="dataset", base_path="d"
+        ),
+        "azure": profile("azure", base_path="b"),
+    }
+    return json.dumps({"profiles": profiles, "cache": {}})
+
+
+def test_each_msc_provider(server):
+    write(".msc_config.yaml", msc_config(server))
+    make_tar("datasets/o/n/resolve/main/d/a.tar", ["a.x"])
+    env = {"SECRET": "s", "GCS_OAUTH_TOKEN": "unused"}
+    assert keys("msc://{disk,s3,gcs,hub}/a.tar", "--threads", 1, env=env) == ["a"] * 4
+    assert signer(server.log[0]) == ("MSC", "here")
+    assert [r.headers["Authorization"] for r in server.log[1:]] == [None, "Bearer s"]
+    assert shards("msc://disk/*.tar") == ["msc://disk/a.tar"]
+    for name, words in [("s3", "not set"), ("azure", "not supported"), ("none", "no msc profile")]:
+        assert words in run("ls", f"msc://{name}/a.tar", status=1).err
+
+
+def test_the_first_msc_configuration_that_exists_is_used():
+    folders = ["given", "xdg/msc/config", ".msc_config", ".config/msc/config", "sys/msc/config"]
+    paths = [f"{stem}.{kind}" for stem, kind in itertools.product(folders, ["yaml", "json"])]
+    paths.remove("given.json")
+    for number, path in enumerate(paths):
+        make_tar(f"{number}/a.tar", [f"{number}.x"])
+        provider = {"type": "file", "options": {"base_path": f"{os.getcwd()}/{number}"}}
+        write(path, json.dumps({"profiles": {"p": {"storage_provider": provider}}}))
+    env = {"MSC_CONFIG": "given.yaml", "XDG_CONFIG_HOME": "xdg", "XDG_CONFIG_DIRS": "none:sys"}
+    for number, path in enumerate(paths):
+        assert keys("msc://p/a.tar", env=env) == [str(number)]
+        os.remove(path)
