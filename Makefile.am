@@ -26,9 +26,9 @@ libshardfeed_la_SOURCES = \
     src/io/filter.c src/io/filter.h src/io/gzip.c src/io/http.c src/io/http.h src/io/input.c \
     src/io/input.h src/io/listing.c src/io/local.c src/io/local.h src/io/msc.c src/io/net.c \
     src/io/net.h src/io/object.c src/io/part.c src/io/pipe.c src/io/place.c src/io/place.h \
-    src/io/pump.c src/io/pump.h src/io/request.c src/io/scheme.c src/io/sink.c src/io/sink.h \
-    src/io/spool_sink.c src/io/stream.c src/io/stream.h src/io/unpack.c src/io/url.c \
-    src/io/url.h src/io/xml.c src/io/xml.h \
+    src/io/pump.c src/io/pump.h src/io/request.c src/io/scheme.c src/io/sigv4.c src/io/sink.c \
+    src/io/sink.h src/io/spool_sink.c src/io/stream.c src/io/stream.h src/io/unpack.c \
+    src/io/url.c src/io/url.h src/io/xml.c src/io/xml.h \
     src/shards/braces.c src/shards/braces.h src/shards/claim.c src/shards/claim.h \
     src/shards/deal.c src/shards/deal.h src/shards/glob.c src/shards/glob.h src/shards/list.c \
     src/shards/resample.c src/shards/shard.c src/shards/shard.h src/shards/source.c \

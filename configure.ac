@@ -13,7 +13,7 @@ AC_DEFINE([_GNU_SOURCE], [1], [POSIX and Linux interfaces])
 AC_DEFINE([_FILE_OFFSET_BITS], [64], [Large files])
 
 dnl The packages that the library links to, for shardfeed.pc.
-SHF_REQUIRES="libarchive >= 3.4 libpcre2-8 >= 10.34 yaml-0.1 zlib libcurl >= 7.88 libcrypto jansson expat"
+SHF_REQUIRES="libarchive >= 3.4 libpcre2-8 >= 10.34 yaml-0.1 zlib libcurl >= 7.68 libcrypto jansson expat"
 AC_ARG_WITH([isal],
   [AS_HELP_STRING([--without-isal], [inflate gzip with zlib, even if the faster ISA-L is present])],
   [], [with_isal=check])
@@ -44,5 +44,5 @@ AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as er
 AS_IF([test "x$enable_werror" = xyes], [WARN_CFLAGS="$WARN_CFLAGS -Werror"])
 AC_SUBST([WARN_CFLAGS])
 
-AC_CONFIG_FILES([Makefile shardfeed.pc])
+AC_CONFIG_FILES([Makefile shardfeed.pc shardfeed-uninstalled.pc])
 AC_OUTPUT

@@ -112,6 +112,9 @@ def measure_speed(work: Workload, shards: list[Path], peers: dict[str, str], rou
                 if buffer and label == "1 thread":
                     seconds = yardstick_seconds(work.yardstick, buffer, shards)
                     rates.setdefault(work.yardstick, []).append(result["samples"] / seconds)
+        if work.yardstick == "read":
+            seconds = yardstick_seconds("libarchive", 256 << 10, shards)
+            rates.setdefault("libarchive", []).append(result["samples"] / seconds)
         for name, python in peers.items():
             # webdataset is slow enough on text that a quarter of the shards settles its rate.
             some = shards[:4] if name == "webdataset" and work.name != "photo" else shards
@@ -170,11 +173,13 @@ def measure_remote(root: Path, rounds: int) -> None:
             turns = []
             for _ in range(rounds * TURNS_PER_PEER_RUN):
                 times = output("curl", "-sf", "-w", "%{time_total}\n", *fetches).split()
-                turns.append((sum(map(float, times)), ours(urls, "--threads", 2)))
-        size = turns[0][1]["bytes_fetched"] / 1e6
-        row("curl -o /dev/null, MB/s", f"{size / median(theirs for theirs, _ in turns):,.0f}")
-        row("2 threads, MB/s", f"{size / median(run['seconds'] for _, run in turns):,.0f}")
-        ratio_row("2 threads / curl", [theirs / run["seconds"] for theirs, run in turns], 0.8)
+                runs = [ours(urls, "--threads", threads) for threads in (1, 2)]
+                turns.append([sum(map(float, times)), *(run["seconds"] for run in runs)])
+        for index, label in enumerate(["curl -o /dev/null", "1 thread", "2 threads"]):
+            seconds = median(turn[index] for turn in turns)
+            row(f"{label}, MB/s", f"{runs[0]['bytes_fetched'] / seconds / 1e6:,.0f}")
+            if index:
+                ratio_row(f"{label} / curl", [turn[0] / turn[index] for turn in turns], 0.8)
 
     print("photo, with 50 ms to the first byte and 10 MB/s on each connection")
     with servers.distant(root) as base:

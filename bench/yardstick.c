@@ -1,6 +1,8 @@
 /* Times the floor under each workload, on one thread: read(2) alone, or ISA-L's inflate alone.
+ * For comparison, it also times libarchive's tar reader.
  *
- * Usage: yardstick read|inflate BUFFER_BYTES FILE...    Prints seconds. */
+ * Usage: yardstick read|inflate|libarchive BUFFER_BYTES FILE...    Prints seconds. */
+#include <archive.h>
 #include <fcntl.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -42,6 +44,19 @@ static bool read_file(int fd, uint8_t *out, size_t size) {
     return got == 0;
 }
 
+static bool walk_file(int fd, uint8_t *out, size_t size) {
+    struct archive *archive = archive_read_new();
+    struct archive_entry *entry;
+    archive_read_support_format_tar(archive);
+    int result = archive_read_open_fd(archive, fd, size);
+    while (result == ARCHIVE_OK &&
+           (result = archive_read_next_header(archive, &entry)) == ARCHIVE_OK)
+        while (archive_read_data(archive, out, size) > 0)
+            continue;
+    archive_read_free(archive);
+    return result == ARCHIVE_EOF;
+}
+
 static double now(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
@@ -52,12 +67,16 @@ int main(int argc, char **argv) {
     bool (*consume)(int, uint8_t *, size_t) = NULL;
     if (argc > 3 && strcmp(argv[1], "read") == 0)
         consume = read_file;
+    if (argc > 3 && strcmp(argv[1], "libarchive") == 0)
+        consume = walk_file;
 #ifdef HAVE_ISAL
     if (argc > 3 && strcmp(argv[1], "inflate") == 0)
         consume = inflate_file;
 #endif
     if (!consume) {
-        fputs("usage: yardstick read|inflate BUFFER_BYTES FILE... (inflate needs ISA-L)\n", stderr);
+        fputs(
+            "usage: yardstick read|inflate|libarchive BUFFER_BYTES FILE... (inflate needs ISA-L)\n",
+            stderr);
         return 2;
     }
     size_t size = strtoul(argv[2], NULL, 10);

@@ -4,7 +4,7 @@
 #   DATA=build/demo build/shardfeed ls specs/environment.yaml
 # $DATA is DATA, or else WDS_DATA. If neither is set, that is an error.
 
-prefix: "pipe:cat " # before every URL; for a web server, "pipe:curl -sfL "
+prefix: "pipe:cat " # before every URL, as "s3://" or "https://" could be
 buckets: ${DATA}
 datasets:
   - name: train

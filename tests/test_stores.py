@@ -128,11 +128,10 @@ def test_a_listing_goes_through_all_its_pages_even_empty_ones(server, scheme):
         names = "".join(
             f"<Contents><Key>{urllib.parse.quote_plus(n)}</Key></Contents>" for n in pages[page]
         )
-        more = f"<IsTruncated>true</IsTruncated><NextContinuationToken>{'=' * (page + 1)}</NextContinuationToken>"
-        request.reply(
-            200,
-            f"<ListBucketResult><EncodingType>url</EncodingType>{names}{more * (page < 2)}</ListBucketResult>",
-        )
+        token = f"<NextContinuationToken>{'=' * (page + 1)}</NextContinuationToken>"
+        more = f"<IsTruncated>true</IsTruncated>{token}" * (page < 2)
+        body = f"<EncodingType>url</EncodingType>{names}{more}"
+        request.reply(200, f"<ListBucketResult>{body}</ListBucketResult>")
 
     server.behave = behave
     expected = [f"{scheme}://b/d/{name}.tar" for name in ["Z", "a b+&", "é"]]

@@ -11,9 +11,9 @@
 
 typedef struct shf_writer shf_writer;
 
-/* `pattern` is a path with one number in it, as in "out/train-%06d.tar"; with none, everything goes
- * into one shard. Its suffix chooses the compression: .gz, .tgz, .zst, .xz, .bz2 or .lz4. `options`
- * may be NULL. */
+/* `pattern` is a path or a URL with one number in it, as in "out/train-%06d.tar"; with none,
+ * everything goes into one shard. Its suffix chooses the compression: .gz, .tgz, .zst, .xz, .bz2 or
+ * .lz4. `options` may be NULL. */
 SHF_API shf_status shf_writer_open(shf_writer **out, const char *pattern,
                                    const shf_options *options, shf_error *err);
 

@@ -88,9 +88,9 @@ const shf_option_row shf_option_rows[] = {
     ROW(SECONDS, stall_timeout, SHF_MILLISECOND, HUGE, "stall-timeout", "faults", "SECONDS|none",
         "30", "A connection that is silent for this long has failed."),
 
-    ROW(COUNT, connections, 1, 1024, "connections", "remote", "N", "32",
-        "How many parts of shards are fetched ahead, each on its own connection."),
-    ROW(BYTES, part_size, 4 * SHF_KIB, 1024 * SHF_MIB, "part-size", "remote", "BYTES", "2M",
+    ROW(COUNT, connections, 1, 1024, "connections", "remote", "N", "48",
+        "The most parts of shards that are fetched ahead, each on its own connection."),
+    ROW(BYTES, part_size, 4 * SHF_KIB, 1024 * SHF_MIB, "part-size", "remote", "BYTES", "1M",
         "How much one request asks for."),
     PLAIN(LIST, header, "header", "remote", "'NAME: VALUE'", "",
           "Send this with http and https URLs, but not after a redirect to another host. May be "

@@ -34,9 +34,8 @@ static int rewind_body(void *user, curl_off_t offset, int whence) {
     return whence == SEEK_SET ? CURL_SEEKFUNC_OK : CURL_SEEKFUNC_CANTSEEK;
 }
 
-static void set_method(shf_call *call) {
+static void set_method(shf_call *call, const char *method) {
     CURL *easy = call->exchange.easy;
-    const char *method = call->method ? call->method : "GET";
     call->sent = 0;
     shf_buf_cut(&call->answer, 0);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, take_answer);
@@ -101,6 +100,7 @@ static bool turned_away(const shf_call *call) {
 
 shf_status shf_call_send(shf_call *call, shf_io *io, const shf_request *request, shf_error *err) {
     shf_net *net;
+    const char *method = call->method ? call->method : "GET";
     shf_tries tries = {.hurried = call->hurried};
     shf_status status = shf_net_get(&net, io->context, err);
     if (!status && !call->multi && !(call->multi = curl_multi_init()))
@@ -109,11 +109,11 @@ shf_status shf_call_send(shf_call *call, shf_io *io, const shf_request *request,
     while (!status && verdict == SHF_VERDICT_AGAIN) {
         status = shf_cancel_sleep(io->cancel, tries.pause, err);
         if (!status)
-            status = shf_exchange_prepare(&call->exchange, io->config, request,
+            status = shf_exchange_prepare(&call->exchange, io->config, request, method,
                                           shf_buf_text(&tries.location), NULL, err);
         if (status)
             break;
-        set_method(call);
+        set_method(call, method);
         CURLcode result = drive_without_sigpipe(call, io);
         status = result ? shf_cancel_check(io->cancel, err) : SHF_OK;
         if (!status && turned_away(call))

@@ -17,15 +17,19 @@ typedef struct download_stream {
 
 /* These run with the pump's lock, and may let go of it for a while. */
 
-static shf_status await_change(download_stream *self, shf_error *err) {
+/* With `wanted` above 0, it waits a moment for that much, which saves many wake-ups. */
+static shf_status await_change(download_stream *self, uint64_t wanted, shf_error *err) {
     shf_download *download = &self->download;
+    shf_io *io = self->base.io;
+    struct pollfd event = {download->event, POLLIN, 0};
     eventfd_t count;
     if (download->starved)
         return shf_error_nomem(err);
     download->awaited = true;
+    download->wanted = wanted;
     pthread_mutex_unlock(&self->pump->lock);
-    shf_status status =
-        shf_io_wait(self->base.io, &(struct pollfd){download->event, POLLIN, 0}, 1, err);
+    shf_status status = wanted ? shf_cancel_poll(io->cancel, &event, 1, 2 * SHF_MILLISECOND, err)
+                               : shf_io_wait(io, &event, 1, err);
     eventfd_read(download->event, &count);
     pthread_mutex_lock(&self->pump->lock);
     return status;
@@ -78,7 +82,7 @@ static void catch_up(download_stream *self) {
                                           (download->first->state != SHF_PART_RUNNING ||
                                            download->first->filled < download->first->end)))) {
         shf_pump_drop_first(self->pump, download);
-        download->allowed = shf_add_capped(download->allowed, 1);
+        download->allowed = shf_min(download->allowed + 1, download->share);
     }
     if (jumped) {
         download->requested = position;
@@ -88,11 +92,11 @@ static void catch_up(download_stream *self) {
 }
 
 /* Finds a first part that has the byte at the position, or SHF_END. */
-static shf_status find_bytes(download_stream *self, shf_error *err) {
+static shf_status find_bytes(download_stream *self, size_t room, shf_error *err) {
     shf_download *download = &self->download;
     uint64_t position = self->base.position, stale_at = download->request.credentials.stale_at;
     shf_status status = stale_at && shf_now() >= stale_at ? renew(self, NULL, err) : SHF_OK;
-    while (!status) {
+    for (uint64_t wanted = position + room; !status; wanted = 0) {
         if (download->ranged && position < download->size)
             catch_up(self);
         const shf_part *first = download->first;
@@ -101,7 +105,7 @@ static shf_status find_bytes(download_stream *self, shf_error *err) {
         if (first && position < first->filled)
             break;
         status = first && first->state >= SHF_PART_DENIED ? take_failure(self, err)
-                                                          : await_change(self, err);
+                                                          : await_change(self, wanted, err);
     }
     return status;
 }
@@ -111,7 +115,7 @@ static shf_status download_read(shf_stream *base, const struct iovec *parts, int
     download_stream *self = (download_stream *)base;
     (void)count;
     pthread_mutex_lock(&self->pump->lock);
-    shf_status status = find_bytes(self, err);
+    shf_status status = find_bytes(self, parts->iov_len, err);
     if (!status) {
         shf_part *first = self->download.first;
         size_t at = (base->position - first->start) % first->capacity;
@@ -161,7 +165,7 @@ static shf_status begin(download_stream *self, shf_error *err) {
     while (!status && !download->known)
         status = download->first && download->first->state >= SHF_PART_DENIED
                      ? take_failure(self, err)
-                     : await_change(self, err);
+                     : await_change(self, 0, err);
     download->hurried = false;
     self->base.size = download->size;
     self->base.seekable = download->ranged;
@@ -180,7 +184,7 @@ shf_status shf_download_open(shf_stream **out, shf_io *io, shf_place *place, shf
     *place = (shf_place){0};
     download->on_stage = io->on_stage;
     download->hurried = io->mirror_count > 0;
-    download->allowed = SIZE_MAX;
+    download->allowed = download->share = shf_max(io->config->connections / (io->rivals + 1), 2);
     download->event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     shf_status status =
         download->event < 0

@@ -18,7 +18,7 @@ enum { REDIRECTS_MOST = 10, RETRY_AFTER_MOST = 600, RETRIES_UNREACHED = 3, RETRI
 void shf_request_free(shf_request *request) {
     shf_buf_free(&request->url);
     shf_strings_free(&request->headers);
-    shf_buf_free(&request->signing);
+    shf_buf_free(&request->region);
     shf_credentials_free(&request->credentials);
     *request = (shf_request){0};
 }
@@ -110,14 +110,17 @@ static bool add_line(shf_exchange *exchange, const char *line) {
 
 #define SET(option, value) (curl_easy_setopt(easy, CURLOPT_##option, value) == CURLE_OK)
 
-static bool add_authority(shf_exchange *exchange, const shf_request *request) {
-    CURL *easy = exchange->easy;
-    for (size_t i = 0; i < request->headers.count; i++)
-        if (!add_line(exchange, request->headers.items[i]))
-            return false;
-    return !request->signing.size ||
-           (SET(AWS_SIGV4, request->signing.data) && SET(USERNAME, request->credentials.id.data) &&
-            SET(PASSWORD, request->credentials.secret.data));
+static shf_status add_authority(shf_exchange *exchange, const shf_request *request,
+                                const char *method, const char *url, shf_error *err) {
+    shf_strings signed_lines = {0};
+    bool sign = request->region.size > 0;
+    const shf_strings *lines = sign ? &signed_lines : &request->headers;
+    shf_status status = sign ? shf_sigv4(&signed_lines, request, method, url, err) : SHF_OK;
+    for (size_t i = 0; i < lines->count && !status; i++)
+        if (!add_line(exchange, lines->items[i]))
+            status = shf_error_nomem(err);
+    shf_strings_free(&signed_lines);
+    return status;
 }
 
 static const char *choose_ca_file(const shf_config *config) {
@@ -137,8 +140,8 @@ static bool set_transport(CURL *easy, const shf_config *config, bool direct) {
 }
 
 shf_status shf_exchange_prepare(shf_exchange *exchange, const shf_config *config,
-                                const shf_request *request, const char *location, const char *extra,
-                                shf_error *err) {
+                                const shf_request *request, const char *method,
+                                const char *location, const char *extra, shf_error *err) {
     if (exchange->easy)
         curl_easy_reset(exchange->easy);
     else
@@ -148,12 +151,16 @@ shf_status shf_exchange_prepare(shf_exchange *exchange, const shf_config *config
     exchange->reply.code = 0;
     exchange->reason[0] = '\0';
     CURL *easy = exchange->easy;
-    bool trusted = !*location || same_origin(request->url.data, location);
-    bool ok = easy && set_transport(easy, config, request->direct) &&
-              SET(URL, *location ? location : request->url.data) &&
+    const char *url = *location ? location : request->url.data;
+    shf_status status = !*location || same_origin(request->url.data, location)
+                            ? add_authority(exchange, request, method, url, err)
+                            : SHF_OK;
+    if (status)
+        return status;
+    bool ok = easy && set_transport(easy, config, request->direct) && SET(URL, url) &&
               SET(ERRORBUFFER, exchange->reason) && SET(HEADERFUNCTION, take_header) &&
-              SET(HEADERDATA, &exchange->reply) && (!trusted || add_authority(exchange, request)) &&
-              (!extra || add_line(exchange, extra)) && SET(HTTPHEADER, exchange->headers);
+              SET(HEADERDATA, &exchange->reply) && (!extra || add_line(exchange, extra)) &&
+              SET(HTTPHEADER, exchange->headers);
     return ok ? SHF_OK : shf_error_nomem(err);
 }
 

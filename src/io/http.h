@@ -2,6 +2,7 @@
 #ifndef SHF_IO_HTTP_H
 #define SHF_IO_HTTP_H
 
+#include "base/digest.h"
 #include "io/net.h"
 
 #include <curl/curl.h>
@@ -9,8 +10,9 @@
 /* Where to send a request, and with what authority. Zeroed, it is empty. */
 typedef struct shf_request {
     shf_buf url;
-    shf_strings headers; /* never sent to another origin */
-    shf_buf signing;     /* libcurl's "aws:amz:REGION:s3", if the request is signed */
+    shf_strings headers;  /* never sent to another origin */
+    shf_buf region;       /* if it is to be signed for S3 */
+    shf_digest body_hash; /* likewise */
     shf_credentials credentials;
     const char *advice; /* for a refusal */
     bool direct;        /* never through a proxy */
@@ -24,6 +26,11 @@ bool shf_request_same(const shf_request *a, const shf_request *b);
 /* Refuses a line break, which would start another header. */
 shf_status shf_request_header(shf_request *request, const char *name, const char *value,
                               shf_error *err);
+
+/* Gives all the headers of the signed request, to be freed even on failure. The URL's path and
+ * query must already be in canonical form. */
+shf_status shf_sigv4(shf_strings *out, const shf_request *request, const char *method,
+                     const char *url, shf_error *err);
 
 typedef struct shf_reply {
     long code;
@@ -40,11 +47,11 @@ typedef struct shf_exchange {
     char reason[CURL_ERROR_SIZE];
 } shf_exchange;
 
-/* Sets up a GET. `location` is where redirects have led, or "". `extra` is one more header, or
- * NULL. The caller then sets the write callback. */
+/* Sets up a request. `location` is where redirects have led, or "". `extra` is one more header, or
+ * NULL. The caller then sets the method and the callbacks. */
 shf_status shf_exchange_prepare(shf_exchange *exchange, const shf_config *config,
-                                const shf_request *request, const char *location, const char *extra,
-                                shf_error *err);
+                                const shf_request *request, const char *method,
+                                const char *location, const char *extra, shf_error *err);
 void shf_exchange_free(shf_exchange *exchange);
 
 static inline bool shf_reply_ok(const shf_reply *reply) {

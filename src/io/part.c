@@ -110,7 +110,8 @@ static size_t take_bytes(char *bytes, size_t one, size_t count, void *user) {
     part->filled += size;
     part->tries.progressed = true;
     part->renewed = false;
-    if (part->download && part == part->download->first)
+    if (part->download && part == part->download->first &&
+        part->filled >= shf_min(part->download->wanted, part->end))
         shf_download_notify(part->download);
     pthread_mutex_unlock(&pump->lock);
     return result;
@@ -131,9 +132,9 @@ void shf_part_start(shf_part *part) {
     part->sent_as = download->generation;
     part->tries.hurried = download->hurried;
     part->error.status = SHF_OK;
-    part->moved_at = shf_now();
+    part->began_at = part->moved_at = shf_now();
     if (shf_exchange_prepare(&part->exchange, part->pump->context->config, &download->request,
-                             shf_buf_text(&part->tries.location), range, &part->error)) {
+                             "GET", shf_buf_text(&part->tries.location), range, &part->error)) {
         settle(part, SHF_PART_FAILED);
         return;
     }

@@ -34,10 +34,10 @@ static inline bool shf_place_is_bucket(const shf_place *place) {
 
 /* What a request is for, besides its place. Zeroed, it is for the object itself. */
 typedef struct shf_errand {
-    const char *query;          /* encoded, and sorted by name, as libcurl signs it as written */
-    bool whole_bucket;          /* the key is left out */
-    const shf_strings *headers; /* name, value, name, value, ... */
-    const char *body_hash;      /* SHA-256, in hex; NULL for an empty body */
+    const char *query;           /* encoded, and sorted by name, as it is signed as written */
+    bool whole_bucket;           /* the key is left out */
+    const shf_strings *headers;  /* name, value, name, value, ... */
+    const shf_digest *body_hash; /* NULL for an empty body */
 } shf_errand;
 
 /* `refusal` is the reply that denied the last request, or NULL; with one, it renews the credentials

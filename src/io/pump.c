@@ -10,6 +10,11 @@
 #define RING_LEAST (512 * SHF_KIB)
 #define LONGEST_SLEEP SHF_SECOND
 
+/* A few connections to a server that is near and fast beat many, whose bytes would leave the
+ * processor's cache before they are read. So the window opens only while requests are slow. */
+#define SLOW (25 * SHF_MILLISECOND)
+enum { WINDOW_LEAST = 3 };
+
 void shf_pump_drop_first(shf_pump *pump, shf_download *download) {
     shf_part *part = download->first;
     download->first = part->next;
@@ -58,7 +63,7 @@ static shf_download *choose(const shf_pump *pump) {
         else if (!neediest || each->count < neediest->count)
             neediest = each;
     }
-    if (pump->parts >= pump->context->config->connections)
+    if (pump->parts >= shf_min(pump->window, pump->context->config->connections))
         return NULL;
     return neediest ? neediest : next_in_line;
 }
@@ -92,6 +97,8 @@ static void add_part(shf_pump *pump, shf_download *download) {
 static void finish(shf_pump *pump, shf_part *part, CURLcode result) {
     curl_multi_remove_handle(pump->multi, part->exchange.easy);
     part->state = SHF_PART_DONE;
+    if (!result && shf_now() - part->began_at < SLOW / 3 && pump->window > WINDOW_LEAST)
+        pump->window--;
     if (part->download)
         shf_part_finish(part, result);
 }
@@ -109,6 +116,18 @@ static uint64_t tend(shf_pump *pump, shf_part *part, uint64_t now) {
     return part->state == SHF_PART_RUNNING && !part->paused
                ? shf_add_capped(part->moved_at, patience)
                : UINT64_MAX;
+}
+
+/* Returns when it next needs a look. */
+static uint64_t widen(shf_pump *pump, const shf_part *part, uint64_t now) {
+    if (part->state != SHF_PART_RUNNING || pump->window >= pump->context->config->connections)
+        return UINT64_MAX;
+    uint64_t due = shf_max(part->began_at, pump->widened_at) + SLOW;
+    if (now >= due) {
+        pump->window *= 2;
+        pump->widened_at = now;
+    }
+    return due;
 }
 
 /* Resuming calls back at once, so it is done without the lock, one part at a time. */
@@ -144,8 +163,10 @@ static int plan(shf_pump *pump) {
         add_part(pump, download);
     uint64_t now = shf_now(), until = now + LONGEST_SLEEP;
     for (shf_download *each = pump->downloads; each; each = each->next)
-        for (shf_part *part = each->first; part; part = part->next)
+        for (shf_part *part = each->first; part; part = part->next) {
             until = shf_min(until, tend(pump, part, now));
+            until = shf_min(until, widen(pump, part, now));
+        }
     return resumed || until < now ? 0 : (int)((until - now) / SHF_MILLISECOND) + 1;
 }
 
@@ -173,6 +194,7 @@ static shf_status start(shf_pump **out, shf_context *context, shf_error *err) {
         return shf_error_nomem(err);
     }
     pump->context = context;
+    pump->window = WINDOW_LEAST;
     pump->cache.pool = context->pool;
     curl_multi_setopt(pump->multi, CURLMOPT_MAXCONNECTS, 2 * (long)context->config->connections);
     pthread_mutex_init(&pump->lock, NULL);

@@ -32,6 +32,7 @@ typedef struct shf_part {
     bool renewed;      /* it has had its try with fresh credentials */
     unsigned sent_as;  /* the download's generation when this try began */
     uint64_t skip;     /* of this try's body, which began before `filled` */
+    uint64_t began_at; /* this try */
     uint64_t moved_at; /* when running: the last sign of life. When waiting: when to start */
     shf_tries tries;
     shf_exchange exchange;
@@ -52,12 +53,14 @@ typedef struct shf_download {
     shf_reply identity;
 
     shf_part *first, *last;
-    size_t count, allowed; /* parts held, and the most that it may hold */
+    size_t count, allowed; /* parts held, and the most that it may hold for now */
+    size_t share;          /* and ever, so that the first to open do not take all */
     uint64_t requested;    /* the end of the last part */
     bool starved;          /* there was no memory for a part */
 
     int event; /* written to when the first part changes, if `awaited` */
     bool awaited;
+    uint64_t wanted; /* bytes alone wake the reader only once they reach this far */
 } shf_download;
 
 typedef struct shf_pump {
@@ -67,7 +70,8 @@ typedef struct shf_pump {
     pthread_t thread;
     shf_download *downloads; /* oldest first */
     shf_part *dropped;
-    size_t parts;
+    size_t parts, window; /* how many there are, and may be for now */
+    uint64_t widened_at;
     bool stopping;
     shf_pool_cache cache;
 } shf_pump;

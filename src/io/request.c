@@ -93,7 +93,7 @@ static shf_status authorise_gcs(shf_request *request, const shf_place *place, sh
 }
 
 static shf_status authorise_s3(shf_request *request, const shf_place *place, shf_io *io,
-                               const char *body_hash, bool renew, shf_error *err) {
+                               const shf_digest *body_hash, bool renew, shf_error *err) {
     const shf_credentials *keys = &request->credentials;
     shf_status status = place->anonymous
                             ? SHF_OK
@@ -104,13 +104,11 @@ static shf_status authorise_s3(shf_request *request, const shf_place *place, shf
                                       "AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or `instance-role`";
     if (status || !keys->id.size)
         return status;
-    shf_buf_printf(&request->signing, "aws:amz:%s:s3", place->region.data);
-    shf_digest empty = shf_sha256("", 0);
-    status =
-        shf_request_header(request, "x-amz-content-sha256", body_hash ? body_hash : empty.hex, err);
-    if (!status && keys->token.size)
+    shf_buf_set(&request->region, place->region.data);
+    request->body_hash = body_hash ? *body_hash : shf_sha256("", 0);
+    if (keys->token.size)
         status = shf_request_header(request, "x-amz-security-token", keys->token.data, err);
-    return status ? status : shf_buf_check(&request->signing, err);
+    return status ? status : shf_buf_check(&request->region, err);
 }
 
 /* AWS's certificates do not cover a bucket's name as a host if it has dots. */
@@ -181,7 +179,7 @@ static bool same_text(const shf_buf *a, const shf_buf *b) {
 }
 
 bool shf_request_same(const shf_request *a, const shf_request *b) {
-    return same_text(&a->url, &b->url) && same_text(&a->signing, &b->signing) &&
+    return same_text(&a->url, &b->url) && same_text(&a->region, &b->region) &&
            same_text(&a->credentials.secret, &b->credentials.secret) &&
            same_text(&a->credentials.token, &b->credentials.token);
 }
@@ -199,7 +197,7 @@ shf_status shf_place_call(shf_call *call, shf_place *place, shf_io *io, shf_erra
     shf_digest hash;
     if (call->data && place->kind == SHF_PLACE_S3) {
         hash = shf_sha256(call->data, call->size);
-        errand.body_hash = hash.hex;
+        errand.body_hash = &hash;
     }
     call->denied = false;
     shf_status status = shf_place_request(&request, place, io, &errand, NULL, err);

@@ -18,6 +18,7 @@ typedef struct shf_io {
     bool crowded;                /* many streams take turns, so their buffers should be small */
     bool cached;                 /* shards go through `cache-dir` */
     const atomic_bool *on_stage; /* NULL, or false while these streams only read ahead */
+    size_t rivals;               /* other shards that are read in turn with this one */
     char *const *mirrors;        /* of the shard that is being opened */
     size_t mirror_count;
 

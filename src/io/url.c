@@ -30,6 +30,10 @@ bool shf_url_is_local(const char *url) {
            shf_url_has_scheme(url, "file");
 }
 
+bool shf_url_is_remote(const char *url) {
+    return shf_url_scheme_length(url) && !shf_url_is_local(url) && !shf_url_has_scheme(url, "pipe");
+}
+
 shf_status shf_url_to_path(shf_buf *out, const char *url, shf_error *err) {
     if (!shf_url_has_scheme(url, "file")) {
         shf_buf_add_text(out, url);
@@ -86,7 +90,6 @@ void shf_url_from_path(shf_buf *out, const char *path) {
 }
 
 bool shf_url_has_suffix(const char *url, const char *suffix) {
-    bool has_query = !shf_url_is_local(url) && !shf_url_has_scheme(url, "pipe");
-    size_t length = has_query ? strcspn(url, "?") : strlen(url), tail = strlen(suffix);
+    size_t length = shf_url_is_remote(url) ? strcspn(url, "?") : strlen(url), tail = strlen(suffix);
     return length >= tail && strncasecmp(url + length - tail, suffix, tail) == 0;
 }

@@ -14,6 +14,9 @@ bool shf_url_has_scheme(const char *url, const char *scheme);
 /* A plain path or a file: URL, other than "-". */
 bool shf_url_is_local(const char *url);
 
+/* Neither that nor a pipe. */
+bool shf_url_is_remote(const char *url);
+
 /* Adds the path of a local URL. Only a file: URL is decoded. */
 shf_status shf_url_to_path(shf_buf *out, const char *url, shf_error *err);
 

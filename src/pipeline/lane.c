@@ -170,7 +170,10 @@ static bool run(shf_job *job, bool on_caller) {
     lane->saw_samples = saw_samples;
     lane->outcome = status;
     lane->finished = status != SHF_OK;
-    return !lane->finished && lane->queued < lane->setup->budget;
+    /* A download reads ahead by itself. Until its turn, a lane that would only copy it waits. */
+    bool only_copies = lane->grouper.has_borrowed && lane->grouper.archive->may_wait;
+    return !lane->finished && lane->queued < lane->setup->budget &&
+           (lane->on_stage || !only_copies);
 }
 
 shf_lane *shf_lane_new(const shf_lane_setup *setup, shf_shard *shard) {
@@ -187,6 +190,7 @@ shf_lane *shf_lane_new(const shf_lane_setup *setup, shf_shard *shard) {
     lane->io.cache = &lane->cache;
     lane->io.crowded = setup->crowded;
     lane->io.cached = true;
+    lane->io.rivals = setup->interleave - 1;
     lane->io.on_stage = &lane->on_stage;
     lane->io.before_wait = publish_early;
     lane->cache.pool = setup->context->pool;

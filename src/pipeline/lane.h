@@ -12,6 +12,7 @@ typedef struct shf_lane_setup {
     shf_context *context;
     shf_selector selector;
     shf_cancel stop;
+    size_t interleave;
     bool crowded;
     uint64_t budget; /* bytes that each lane may queue */
 } shf_lane_setup;

@@ -18,7 +18,13 @@
 
 #define SET_ASIDE "; the shard will be set aside as ._bad_, and renaming it back retries it"
 
-enum { SHUFFLED_INTERLEAVE = 8 };
+enum {
+    SHUFFLED_INTERLEAVE = 8,
+
+    /* A remote shard takes a round trip to open, and may have fewer parts than there are
+     * connections, so more of them are begun ahead. */
+    REMOTE_AHEAD = 2
+};
 
 typedef struct reader {
     shf_iter base;
@@ -27,7 +33,7 @@ typedef struct reader {
     size_t interleave, capacity; /* the most active lanes, and the most of all */
     size_t active, count;
     size_t turn; /* the front of the active lanes, which form a ring */
-    bool needs_shards, any_sample, any_barren, warned_of_nothing;
+    bool remote, needs_shards, any_sample, any_barren, warned_of_nothing;
     shf_buf pipes; /* the device and inode of each that has been opened */
     shf_barren barren;
 } reader;
@@ -61,7 +67,7 @@ static shf_status check_once_only(reader *self, const shf_shard *shard, shf_erro
 static shf_status open_lanes(reader *self, shf_wait wait, shf_error *err) {
     shf_iter *upstream = self->base.upstream;
     shf_status status = SHF_OK;
-    while (!status && self->count < self->capacity) {
+    while (!status && self->count < self->capacity + (self->remote ? REMOTE_AHEAD : 0)) {
         void *shard;
         status = shf_iter_pull(upstream, &shard,
                                self->count ? SHF_WAIT_FOR_READS : shf_max(wait, SHF_WAIT_FOR_READS),
@@ -70,6 +76,8 @@ static shf_status open_lanes(reader *self, shf_wait wait, shf_error *err) {
             shf_shard_free(shard);
             shf_iter_settle(upstream, status, err);
         }
+        if (!status && self->setup.budget)
+            self->remote |= shf_url_is_remote(shf_shard_url(shard));
         if (!status && !(self->lanes[self->count] = shf_lane_new(&self->setup, shard)))
             return shf_error_nomem(err);
         self->count += !status;
@@ -219,12 +227,13 @@ static shf_status set_up(reader *self, uint64_t prefetch, shf_error *err) {
     self->capacity = ahead ? shf_max(self->interleave + 1, context->threads) : self->interleave;
     self->needs_shards = true;
     self->setup.context = context;
+    self->setup.interleave = self->interleave;
     self->setup.crowded = self->interleave > 2 || self->capacity > 4;
     self->setup.budget = ahead ? shf_max(prefetch / self->capacity, 1) : 0;
     shf_status status = shf_cancel_init(&self->setup.stop, &context->cancel, err);
     if (!status)
         status = shf_selector_init(&self->setup.selector, config, err);
-    if (!status && !(self->lanes = calloc(self->capacity, sizeof(shf_lane *))))
+    if (!status && !(self->lanes = calloc(self->capacity + REMOTE_AHEAD, sizeof(shf_lane *))))
         status = shf_error_nomem(err);
     return status;
 }
