@@ -2,10 +2,10 @@
 ifneq ($(wildcard Makefile),)
 include Makefile
 else
-.PHONY: all $(MAKECMDGOALS)
-$(sort all $(MAKECMDGOALS)): build/Makefile
-	@$(MAKE) --no-print-directory -C build $@
+.PHONY: all in-build $(MAKECMDGOALS)
+$(sort all $(MAKECMDGOALS)): in-build ; @:
 
-build/Makefile:
-	./bootstrap build
+in-build:
+	@[ -f build/Makefile ] || ./bootstrap build
+	@$(MAKE) --no-print-directory -C build $(MAKECMDGOALS)
 endif
