@@ -133,6 +133,20 @@ def test_a_cache_of_half_the_data_gives_half_the_hits_in_every_epoch(server, shu
     assert [counters(*options, "--epoch", e)["cache_hits"] for e in range(3)] == [0, 10, 10]
 
 
+@pytest.mark.parametrize("layout", ["d{}/x.tar", "d/{:x}f1.tar"])
+def test_so_it_does_when_shards_are_told_apart_by_folder_or_hash(server, layout):
+    urls = [f"{server.url}/{make_tar(layout.format(i), ['a.x'])}" for i in range(7, 13)]
+    options = [*urls, *CACHE, "--cache-size", 3 * 10240]
+    assert [counters(*options)["cache_hits"] for _ in range(4)] == [0, 3, 3, 3]
+
+
+def test_a_listing_and_a_shard_of_one_name_are_kept_apart(server):
+    make_tar("b/p[1].tar", ["a.x"])
+    listing = "<ListBucketResult><Key>p[1].tar</Key></ListBucketResult>"
+    server.behave = lambda r: r.reply(200, listing) if r.query else r.serve()
+    assert keys("s3://b/p[1].tar", *CACHE) == ["a"]
+
+
 def test_a_new_dataset_displaces_an_idle_one_but_never_other_files(server):
     (old, size), (new, _) = make_even_shards("old", 5), make_even_shards("new", 5)
     keys(f"{server.url}/{old}", *CACHE)

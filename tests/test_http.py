@@ -9,6 +9,7 @@ import signal
 import tarfile
 import time
 import zipfile
+import zlib
 from pathlib import Path
 
 import pytest
@@ -136,6 +137,48 @@ def test_a_body_of_unknown_length_is_read_to_its_end(server, photos):
     headers = {"Content-Length": None, "Connection": "close"}
     server.behave = lambda request: request.serve(ranges=False, headers=headers)
     assert samples(f"{server.url}/{photos}") == samples(photos)
+
+
+@pytest.mark.parametrize("proof", [{}, {"ETag": None}])
+def test_a_body_of_unknown_length_is_resumed_only_with_proof(server, photos, proof):
+    def behave(request):
+        if server.log[1:]:
+            return request.serve(cut=200_000)
+        chunk = b"%x\r\n%s" % (30_000, Path("b/p-0.tar").read_bytes()[:30_000])
+        etag = f'"{zlib.crc32(Path("b/p-0.tar").read_bytes())}"'
+        headers = {"Content-Length": None, "Transfer-Encoding": "chunked", "ETag": etag, **proof}
+        request.close_connection = True
+        return request.reply(200, chunk, headers)
+
+    server.behave = behave
+    if proof:
+        assert "no ETag or length" in run("ls", f"{server.url}/b/p-0.tar", status=1).err
+    else:
+        assert samples(f"{server.url}/b/p-0.tar") == samples("b/p-0.tar")
+
+
+def test_retries_run_out_behind_a_redirect_too(server):
+    server.behave = lambda r: r.reply(429 if r.name == "cdn" else 302, headers={"Location": "/cdn"})
+    assert "HTTP 429" in run("ls", f"{server.url}/a", "--retries", 1, status=1).err
+    assert len(server.log) == 3
+
+
+def test_mirrors_do_not_weaken_retries(server):
+    make_tar("one/a.tar", ["a.x"])
+    server.behave = lambda r: r.reply(503) if len(server.log) < 5 else r.serve()
+    write("a.yaml", f"buckets: ['{server.url}/one', gone]\ndatasets: [{{shards: a.tar}}]")
+    assert keys("a.yaml") == ["a"]
+    server.behave = lambda request: request.reply(503, headers={"Retry-After": 600})
+    make_tar("gone/a.tar", ["mirrored.x"])
+    assert keys("a.yaml") == ["mirrored"]
+
+
+def test_a_mirror_with_other_bytes_is_not_spliced_in(server):
+    for folder in "12":
+        make_tar(f"{folder}/a.tar", [("a.x", folder.encode() * 90_000)])
+    server.behave = lambda r: r.reply(404) if server.log[1:] else r.serve(cut=30_000)
+    write("a.yaml", f"buckets: ['{server.url}/1', '2']\ndatasets: [{{shards: a.tar}}]")
+    assert keys("a.yaml", status=1) == []
 
 
 def test_credentials_follow_a_redirect_only_on_the_same_host(server, new_server, photos):

@@ -70,6 +70,14 @@ def test_a_credential_process_is_run_again_when_its_keys_expire(server, photos, 
     assert Path("runs").read_text() == "\n\n"
 
 
+def test_keys_that_still_work_outlast_a_failed_renewal(server, photos):
+    write(".aws/config", "[default]\ncredential_process = echo >> runs; cat keys && rm keys\n")
+    write("keys", keys_json(1, 8))
+    server.behave = lambda r: server.stopping.wait(4.2 * (len(server.log) == 1)) or r.serve()
+    assert samples("s3://b/p-0.tar") == samples("b/p-0.tar")
+    assert Path("runs").read_text().count("\n") >= 2
+
+
 def test_a_credential_processs_output_is_never_shown(server):
     write(".aws/config", "[default]\ncredential_process = echo hunter2\n")
     message = run("ls", "s3://b/a.tar", status=1).err

@@ -91,3 +91,32 @@ def test_a_multipart_upload_is_completed_or_else_aborted(server, scheme, prefix,
         "POST /b/out?uploadId=a%2Fb",
         *["DELETE /b/out?uploadId=a%2Fb"] * failing,
     ]
+
+
+@pytest.mark.parametrize("fault", ["error in the body", "answer lost"])
+def test_completing_an_upload_survives_a_fault(server, fault):
+    completions = []
+
+    def behave(request):
+        if request.command == "HEAD":
+            headers = {"Content-Length": len(DATA), "ETag": '"e-2"'}
+            return request.reply(200 if completions else 404, headers=headers)
+        root = "Initiate" if "uploads" in request.query else "Complete"
+        body = f"<{root}MultipartUploadResult><UploadId>u</UploadId></{root}MultipartUploadResult>"
+        if request.command == "POST" and root == "Complete":
+            completions.append(request)
+            if fault == "answer lost":
+                return request.reply(404) if completions[1:] else request.reply(200, body, cut=5)
+            body = body if completions[1:] else "<Error><Code>InternalError</Code></Error>"
+        return request.reply(200, body, {"ETag": '"e"'})
+
+    server.behave = behave
+    copy("data", "s3://b/out")
+    assert len(completions) == 2 and server.log[-1].method != "DELETE"
+
+
+def test_writing_an_object_drops_it_from_the_cache(nginx, monkeypatch):
+    monkeypatch.setenv("WDS_CACHE", "cache")
+    for count in [3, 5]:
+        run(f"{nginx[0]}/s-%d.tar", count, program=BUILD / "examples/make_dataset")
+        assert len(keys(f"{nginx[0]}/s-0.tar")) == count

@@ -104,15 +104,16 @@ shf_status shf_aws_settings(shf_place *place, shf_io *io, shf_error *err) {
 }
 
 /* Renewal comes five minutes before the time, or halfway there if that is later. */
-static uint64_t stale_time(const char *expiration) {
+static void set_expiry(shf_credentials *out, const char *expiration) {
     struct tm when = {0}, zone = {0};
     const char *rest = expiration ? strptime(expiration, "%Y-%m-%dT%H:%M:%S", &when) : NULL;
     if (!rest)
-        return 0;
+        return;
     strptime(rest + strspn(rest, ".0123456789"), "%z", &zone);
     time_t left = timegm(&when) - zone.tm_gmtoff - time(NULL);
     uint64_t life = left > 0 ? shf_min((uint64_t)left, INT32_MAX) * SHF_SECOND : 0;
-    return shf_now() + shf_max(life - shf_min(life / 2, RENEW_BEFORE), SHF_SECOND / 2);
+    out->expires_at = shf_now() + life;
+    out->stale_at = shf_now() + shf_max(life - shf_min(life / 2, RENEW_BEFORE), SHF_SECOND / 2);
 }
 
 /* The text is never quoted in the error, since it holds the keys. */
@@ -129,7 +130,7 @@ static shf_status parse_keys(shf_credentials *out, const shf_buf *text, shf_erro
         shf_buf_set(&out->id, id);
         shf_buf_set(&out->secret, secret);
         shf_buf_set(&out->token, token ? token : "");
-        out->stale_at = stale_time(json_string_value(json_object_get(root, "Expiration")));
+        set_expiry(out, json_string_value(json_object_get(root, "Expiration")));
     }
     json_decref(root);
     return status;

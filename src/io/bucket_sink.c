@@ -5,6 +5,8 @@
 #include "io/url.h"
 #include "io/xml.h"
 
+#include <stdio.h>
+
 #define PART_FIRST (8 * SHF_MIB)
 
 /* An upload may have 10,000 parts. Doubling their size this often, up to 512 MiB, gives over 2 TB.
@@ -17,6 +19,7 @@ typedef struct bucket_sink {
     shf_strings metadata; /* as headers */
     shf_buf pending, upload, receipts, query;
     unsigned parts;
+    uint64_t size;
 } bucket_sink;
 
 static shf_status send_body(bucket_sink *self, shf_io *io, const char *method, const shf_buf *body,
@@ -74,9 +77,42 @@ static shf_status bucket_write(shf_sink *base, const void *data, size_t size, sh
         size_t piece = shf_min(size - done, full - self->pending.size);
         shf_buf_add(&self->pending, (const char *)data + done, piece);
         done += piece;
+        self->size += piece;
         status = piece ? shf_buf_check(&self->pending, err) : send_part(self, err);
     }
     return status;
+}
+
+/* If the answer to a completion was lost, its retry finds no upload, but the object is there. A
+ * multipart object's ETag ends with its number of parts. */
+static bool was_completed(bucket_sink *self) {
+    const shf_reply *reply = &self->call.exchange.reply;
+    shf_error ignored;
+    char ending[24];
+    snprintf(ending, sizeof ending, "-%u\"", self->parts);
+    return self->call.retried &&
+           !send_body(self, self->base.io, "HEAD", NULL, (shf_errand){0}, &ignored) &&
+           reply->length == self->size && shf_ends_with(reply->etag, ending);
+}
+
+/* This request can fail after its 200 has been sent, so the body has the last word. */
+static shf_status complete(bucket_sink *self, shf_error *err) {
+    shf_io *io = self->base.io;
+    for (uint64_t tries = 0;; tries++) {
+        shf_status status =
+            send_body(self, io, "POST", &self->receipts, upload_errand(self, 0), err);
+        if (status)
+            return status == SHF_ERR_NOT_FOUND && was_completed(self) ? SHF_OK : status;
+        status = shf_xml_first(&self->pending, &self->call.answer, "CompleteMultipartUploadResult",
+                               "ETag", err);
+        const char *answer = shf_buf_text(&self->call.answer);
+        bool passing = strstr(answer, ">InternalError<") || strstr(answer, ">SlowDown<");
+        if (!status || !passing || tries == io->config->retries)
+            return status;
+        status = shf_cancel_sleep(io->cancel, shf_backoff((unsigned)tries + 1), err);
+        if (status)
+            return status;
+    }
 }
 
 static shf_status bucket_commit(shf_sink *base, shf_error *err) {
@@ -87,11 +123,7 @@ static shf_status bucket_commit(shf_sink *base, shf_error *err) {
     shf_status status = send_part(self, err);
     shf_buf_add_text(&self->receipts, "</CompleteMultipartUpload>");
     if (!status)
-        status = send_body(self, base->io, "POST", &self->receipts, upload_errand(self, 0), err);
-    /* This request can fail after its 200 has been sent, so the body has the last word. */
-    if (!status)
-        status = shf_xml_first(&self->pending, &self->call.answer, "CompleteMultipartUploadResult",
-                               "ETag", err);
+        status = complete(self, err);
     if (!status)
         shf_buf_cut(&self->upload, 0);
     return status;

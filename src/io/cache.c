@@ -53,18 +53,38 @@ static shf_status identify(shf_buf *out, const shf_place *place, const shf_confi
     return shf_path_absolute(out, "", err); /* a command may name relative paths */
 }
 
-static shf_status make_name(shf_cache_entry *entry, const shf_place *place,
+/* Takes the words that have digits out of the path's last part, or if it has none, out of the part
+ * before. Returns the length that is left. */
+static size_t drop_numbers(char *text, size_t length) {
+    size_t from = length, kept;
+    bool numbered = false;
+    for (int parts = 0; parts < 2 && !numbered && from; parts++)
+        for (from--; from && text[from] != '/'; from--)
+            numbered |= shf_is_digit(text[from]);
+    for (kept = from; from < length;) {
+        size_t end = from;
+        for (numbered = false;
+             end < length && (shf_is_letter(text[end]) || shf_is_digit(text[end])); end++)
+            numbered |= shf_is_digit(text[end]);
+        end += end == from;
+        if (!numbered) {
+            memmove(text + kept, text + from, end - from);
+            kept += end - from;
+        }
+        from = end;
+    }
+    return kept;
+}
+
+static shf_status make_name(shf_cache_entry *entry, const shf_place *place, const char *kind,
                             const shf_config *config, shf_error *err) {
     shf_buf text = {0};
+    shf_buf_printf(&text, "%s ", kind);
     shf_status status = identify(&text, place, config, err);
     if (!status) {
         shf_digest identity = shf_sha256(text.data, text.size);
-        size_t kept = 0, end = strcspn(text.data, "\n");
-        const char *slash = memrchr(text.data, '/', end);
-        for (size_t i = 0; i < end; i++)
-            if (!shf_is_digit(text.data[i]) || (slash && text.data + i < slash))
-                text.data[kept++] = text.data[i];
-        shf_digest family = shf_sha256(text.data, kept);
+        shf_digest family =
+            shf_sha256(text.data, drop_numbers(text.data, strcspn(text.data, "\n")));
         snprintf(entry->name, sizeof entry->name, "%.*s-%s", SHF_FAMILY_DIGITS, family.hex,
                  identity.hex);
         if (!identity.hex[0] || !family.hex[0])
@@ -74,10 +94,12 @@ static shf_status make_name(shf_cache_entry *entry, const shf_place *place,
     return status;
 }
 
-shf_status shf_cache_entry_init(shf_cache_entry *entry, const shf_place *place,
-                                const shf_config *config, shf_error *err) {
+/* `kind` keeps a shard apart from a listing of the same name. Call shf_cache_entry_free() even if
+ * this fails. */
+static shf_status init_entry(shf_cache_entry *entry, const shf_place *place, const char *kind,
+                             const shf_config *config, shf_error *err) {
     *entry = (shf_cache_entry){0};
-    shf_status status = make_name(entry, place, config, err);
+    shf_status status = make_name(entry, place, kind, config, err);
     if (!status)
         status = shf_path_absolute(&entry->folder, config->cache_dir, err);
     shf_buf_add_path(&entry->folder, FORMAT_FOLDER);
@@ -175,7 +197,7 @@ shf_status shf_cache_open(shf_stream **out, shf_io *io, shf_place *place, shf_er
     shf_cache_entry entry;
     int fd = -1;
     *out = NULL;
-    shf_status status = shf_cache_entry_init(&entry, place, io->config, err);
+    shf_status status = init_entry(&entry, place, "shard", io->config, err);
     if (!status)
         status = find_or_take(out, &fd, io, &entry, place, err);
     if (!status && !*out)
@@ -186,20 +208,20 @@ shf_status shf_cache_open(shf_stream **out, shf_io *io, shf_place *place, shf_er
 }
 
 /* Whether the URL is one that the cache serves. Call shf_cache_entry_free() in any case. */
-static bool entry_for(shf_cache_entry *entry, shf_io *io, const char *url) {
+static bool entry_for(shf_cache_entry *entry, shf_io *io, const char *url, const char *kind) {
     shf_place place = {0};
     shf_error ignored;
     *entry = (shf_cache_entry){0};
     bool found = io->config->cache_dir[0] && !shf_place_find(&place, io, url, &ignored) &&
                  place.kind != SHF_PLACE_FILE &&
-                 !shf_cache_entry_init(entry, &place, io->config, &ignored);
+                 !init_entry(entry, &place, kind, io->config, &ignored);
     shf_place_free(&place);
     return found;
 }
 
 void shf_cache_forget(shf_io *io, const char *url) {
     shf_cache_entry entry;
-    if (entry_for(&entry, io, url))
+    if (entry_for(&entry, io, url, "shard"))
         unlink(entry.whole.data);
     shf_cache_entry_free(&entry);
 }
@@ -219,7 +241,7 @@ shf_status shf_cache_stand_in(shf_buf *text, shf_io *io, const char *url, shf_st
                               shf_error *err) {
     shf_cache_entry entry;
     shf_error ignored;
-    bool cached = entry_for(&entry, io, url);
+    bool cached = entry_for(&entry, io, url, "text");
     if (cached && !status)
         keep_copy(&entry, io->context, text);
     if (cached && status == SHF_ERR_IO) {

@@ -8,7 +8,7 @@
 #define SHF_CACHE_WHOLE ".whole"
 #define SHF_CACHE_PARTIAL ".partial"
 
-/* A name is FAMILY-IDENTITY, in hex. A family is the shards whose names differ only in digits. */
+/* A name is FAMILY-IDENTITY, in hex. A family is the shards whose names differ only in numbers. */
 enum { SHF_FAMILY_DIGITS = 8, SHF_CACHE_NAME_LENGTH = SHF_FAMILY_DIGITS + 1 + 64 };
 
 typedef struct shf_cache_entry {
@@ -16,9 +16,6 @@ typedef struct shf_cache_entry {
     char name[SHF_CACHE_NAME_LENGTH + 1];
 } shf_cache_entry;
 
-/* Call shf_cache_entry_free() even if this fails. */
-shf_status shf_cache_entry_init(shf_cache_entry *entry, const shf_place *place,
-                                const shf_config *config, shf_error *err);
 void shf_cache_entry_free(shf_cache_entry *entry);
 
 /* Grows the partial file `fd` from `held` bytes to `size`, evicting others to keep within the
@@ -36,7 +33,8 @@ shf_status shf_cache_open(shf_stream **out, shf_io *io, shf_place *place, shf_er
 shf_status shf_cache_fill(shf_stream **out, shf_io *io, shf_cache_entry *entry, shf_place *place,
                           int fd, shf_error *err);
 
-/* Removes a shard that turned out to be damaged, so that it is fetched again next time. */
+/* Removes a shard that has been replaced or turned out to be damaged, so that it is fetched again
+ * next time. */
 void shf_cache_forget(shf_io *io, const char *url);
 
 /* Keeps a copy of a remote spec or listing in `text`. If `status` says that the server could not

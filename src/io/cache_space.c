@@ -68,7 +68,12 @@ static int take_survey(survey *found, DIR *folder, const shf_context *context, c
         if (!whole && (!is_ours(each->d_name, SHF_CACHE_PARTIAL) ||
                        remove_if_orphaned(dirfd(folder), each->d_name)))
             continue;
-        if (fstatat(dirfd(folder), each->d_name, &info, AT_SYMLINK_NOFOLLOW) != 0)
+        /* A download that has been published since it was listed still takes its room. */
+        char published[sizeof found->items->name];
+        snprintf(published, sizeof published, "%.*s" SHF_CACHE_WHOLE, SHF_CACHE_NAME_LENGTH,
+                 each->d_name);
+        if (fstatat(dirfd(folder), each->d_name, &info, AT_SYMLINK_NOFOLLOW) != 0 &&
+            fstatat(dirfd(folder), published, &info, AT_SYMLINK_NOFOLLOW) != 0)
             continue;
         found->used += (uint64_t)info.st_size;
         if (whole && !note_whole(found, context, own, each->d_name, &info))

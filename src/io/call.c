@@ -24,6 +24,8 @@ static size_t give_body(char *out, size_t one, size_t room, void *user) {
     if (size && call->data)
         memcpy(out, call->data + call->sent, size);
     else if (size && pread(call->fd, out, size, (off_t)call->sent) != (ssize_t)size)
+        call->unreadable = true;
+    if (call->unreadable)
         return CURL_READFUNC_ABORT;
     call->sent += size;
     return size;
@@ -116,6 +118,8 @@ shf_status shf_call_send(shf_call *call, shf_io *io, const shf_request *request,
         set_method(call, method);
         CURLcode result = drive_without_sigpipe(call, io);
         status = result ? shf_cancel_check(io->cancel, err) : SHF_OK;
+        if (!status && call->unreadable)
+            status = shf_fail(err, SHF_ERR_IO, "cannot read the temporary file in TMPDIR back");
         if (!status && turned_away(call))
             status = shf_fail(err, SHF_ERR_IO,
                               "the server redirected the upload (HTTP %ld), perhaps to a login "
@@ -126,6 +130,7 @@ shf_status shf_call_send(shf_call *call, shf_io *io, const shf_request *request,
                 shf_exchange_judge(&call->exchange, result, io->context, request, &tries, err);
     }
     shf_buf_free(&tries.location);
+    call->retried = tries.failures > 0;
     call->denied = verdict == SHF_VERDICT_DENIED;
     return status || verdict == SHF_VERDICT_DONE ? status : err->status;
 }

@@ -183,7 +183,7 @@ shf_status shf_download_open(shf_stream **out, shf_io *io, shf_place *place, shf
     self->place = *place;
     *place = (shf_place){0};
     download->on_stage = io->on_stage;
-    download->hurried = io->mirror_count > 0;
+    download->hurried = io->hurried;
     download->allowed = download->share = shf_max(io->config->connections / (io->rivals + 1), 2);
     download->event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     shf_status status =

@@ -256,6 +256,11 @@ static shf_verdict judge_transport(const shf_exchange *exchange, CURLcode result
     }
 }
 
+uint64_t shf_backoff(unsigned failures) {
+    uint64_t half = shf_min(PAUSE_FIRST << shf_min(failures, 16) >> 1, PAUSE_MOST) / 2;
+    return failures ? half + shf_fresh_seed() % half : 0;
+}
+
 /* Only tries that bring nothing count. Before any server has answered, a mistyped host is likelier
  * than an outage, so by default it is given up sooner. */
 static shf_verdict plan_retry(const shf_exchange *exchange, shf_context *context, shf_tries *tries,
@@ -264,8 +269,10 @@ static shf_verdict plan_retry(const shf_exchange *exchange, shf_context *context
     if (!atomic_load(&((shf_net *)context->net)->reached) &&
         !shf_options_get(context->options, "retries"))
         allowed = RETRIES_UNREACHED;
+    curl_off_t asked = 0;
+    curl_easy_getinfo(exchange->easy, CURLINFO_RETRY_AFTER, &asked);
     if (tries->hurried)
-        allowed = shf_min(allowed, RETRIES_HURRIED);
+        allowed = shf_min(allowed, asked > 1 ? 0 : RETRIES_HURRIED);
     tries->failures = tries->progressed ? 0 : tries->failures + 1;
     tries->redirects = 0;
     if (!allowed || tries->failures > allowed) {
@@ -275,10 +282,7 @@ static shf_verdict plan_retry(const shf_exchange *exchange, shf_context *context
                          allowed);
         return SHF_VERDICT_FAILED;
     }
-    uint64_t longest = shf_min(PAUSE_FIRST << shf_min(tries->failures, 16) >> 1, PAUSE_MOST);
-    curl_off_t asked = 0;
-    curl_easy_getinfo(exchange->easy, CURLINFO_RETRY_AFTER, &asked);
-    tries->pause = tries->failures ? longest / 2 + shf_fresh_seed() % (longest / 2) : 0;
+    tries->pause = shf_backoff(tries->failures);
     if (asked > 0)
         tries->pause += shf_min((uint64_t)asked, RETRY_AFTER_MOST) * SHF_SECOND;
     shf_count_shared(context, SHF_COUNT_RETRIES, 1);

@@ -77,6 +77,9 @@ typedef struct shf_tries {
     uint64_t pause;
 } shf_tries;
 
+/* How long to wait after this many failures in a row, with jitter. */
+uint64_t shf_backoff(unsigned failures);
+
 /* Judges a finished try. Unless it is DONE or a redirect, `err` says what went wrong. */
 shf_verdict shf_exchange_judge(shf_exchange *exchange, CURLcode result, shf_context *context,
                                const shf_request *request, shf_tries *tries, shf_error *err);
@@ -93,7 +96,7 @@ typedef struct shf_call {
     shf_exchange exchange;
     CURLM *multi;
     uint64_t sent;
-    bool denied;
+    bool denied, retried, unreadable;
 } shf_call;
 
 /* Retries as the options say. An answer is at most 64 MiB. */

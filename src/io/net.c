@@ -83,6 +83,23 @@ static shf_status copy_text(shf_buf *out, const shf_buf *from, shf_error *err) {
     return shf_buf_check(out, err);
 }
 
+/* If an early renewal fails, the keys that still work are kept, and it is tried again later. */
+static shf_status refresh(remembered *entry, shf_io *io, shf_fetch_fn fetch, bool refused,
+                          shf_error *err) {
+    shf_credentials fresh = {0};
+    shf_status status = fetch(&fresh, io, entry->key, err);
+    uint64_t now = shf_now(), expires_at = entry->value.expires_at;
+    shf_credentials_free(status ? &fresh : &entry->value);
+    if (!status) {
+        entry->value = fresh;
+        entry->fetched_at = now;
+    } else if (!refused && status != SHF_ERR_CANCELLED && now < expires_at) {
+        entry->value.stale_at = now + shf_max((expires_at - now) / 4, SHF_SECOND);
+        status = SHF_OK;
+    }
+    return status;
+}
+
 shf_status shf_net_recall(shf_credentials *out, shf_io *io, const char *key, shf_fetch_fn fetch,
                           bool renew, shf_error *err) {
     shf_net *net;
@@ -92,11 +109,8 @@ shf_status shf_net_recall(shf_credentials *out, shf_io *io, const char *key, shf
         return status;
     uint64_t now = shf_now(), stale_at = entry->value.stale_at;
     if (fetch && (!entry->fetched_at || (stale_at && now >= stale_at) ||
-                  (renew && now - entry->fetched_at > RENEWAL_GAP))) {
-        shf_credentials_free(&entry->value);
-        status = fetch(&entry->value, io, key, err);
-        entry->fetched_at = status ? 0 : shf_now();
-    }
+                  (renew && now - entry->fetched_at > RENEWAL_GAP)))
+        status = refresh(entry, io, fetch, renew, err);
     out->stale_at = entry->value.stale_at;
     if (!status && (copy_text(&out->id, &entry->value.id, err) ||
                     copy_text(&out->secret, &entry->value.secret, err) ||

@@ -7,7 +7,7 @@
 /* Keys or a token, and when to ask for them again. Never put in a message. */
 typedef struct shf_credentials {
     shf_buf id, secret, token;
-    uint64_t stale_at; /* by shf_now(); 0 for never */
+    uint64_t stale_at, expires_at; /* by shf_now(); 0 for never */
 } shf_credentials;
 
 void shf_credentials_free(shf_credentials *credentials);

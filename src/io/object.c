@@ -114,7 +114,7 @@ shf_status shf_upload_write(shf_upload *upload, const void *data, size_t size, s
 shf_status shf_upload_commit(shf_upload *upload, shf_error *err) {
     shf_status status = check_open(upload);
     if (!status)
-        status = upload->sink->ops->commit(upload->sink, &upload->failure);
+        status = shf_sink_commit(upload->sink, &upload->failure);
     if (!status) {
         shf_sink_close(upload->sink);
         upload->sink = NULL;

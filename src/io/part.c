@@ -4,6 +4,7 @@
 #include "base/util.h"
 #include "io/pump.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
@@ -41,6 +42,21 @@ static bool refuse(shf_part *part, const char *fault) {
     return false;
 }
 
+/* ESTALE tells the mirrors not to carry on from bytes of another version. */
+static bool refuse_change(shf_part *part) {
+    refuse(part, "the object changed on the server while it was being read; read it again once it "
+                 "has settled");
+    part->error.os_error = ESTALE;
+    return false;
+}
+
+/* Whether this reply and the first have anything in common that could show a change. */
+static bool can_compare(const shf_download *download, const shf_reply *reply, uint64_t size) {
+    const shf_reply *first = &download->identity;
+    return (size != SHF_SIZE_UNKNOWN && download->size != SHF_SIZE_UNKNOWN) ||
+           (reply->etag[0] && first->etag[0]) || (reply->modified[0] && first->modified[0]);
+}
+
 static bool check_reply(shf_part *part) {
     shf_download *download = part->download;
     const shf_reply *reply = &part->exchange.reply;
@@ -54,11 +70,14 @@ static bool check_reply(shf_part *part) {
     if (!download->known)
         learn(part, reply, size);
     else if (is_another_object(download, reply, size))
-        return refuse(part, "the object changed on the server while it was being read; read it "
-                            "again once it has settled");
-    else if (size == SHF_SIZE_UNKNOWN && !reply->etag[0] && !reply->modified[0] && part->filled)
+        return refuse_change(part);
+    else if (part->filled && !can_compare(download, reply, size))
         return refuse(part, "the connection broke, and the server gives no ETag or length to prove "
                             "that the object is still the same; read it again");
+    if (part->end == SHF_SIZE_UNKNOWN && size != SHF_SIZE_UNKNOWN)
+        part->end = size;
+    if (part->end < part->filled)
+        return refuse_change(part);
     part->skip = part->filled - first;
     if (part->tries.location.size)
         shf_buf_set(&download->location, part->tries.location.data);
@@ -109,7 +128,7 @@ static size_t take_bytes(char *bytes, size_t one, size_t count, void *user) {
     pthread_mutex_lock(&pump->lock);
     part->filled += size;
     part->tries.progressed = true;
-    part->renewed = false;
+    part->renewed = part->went_back = false;
     if (part->download && part == part->download->first &&
         part->filled >= shf_min(part->download->wanted, part->end))
         shf_download_notify(part->download);
@@ -152,21 +171,23 @@ void shf_part_start(shf_part *part) {
 /* Turns libcurl's result into what it means for the part. */
 static CURLcode interpret(shf_part *part, CURLcode result) {
     shf_reply *reply = &part->exchange.reply;
-    if (reply->code == 416 && !part->download->known) {
+    if (reply->code == 416 && !part->download->known &&
+        (!reply->total || reply->total == SHF_SIZE_UNKNOWN)) {
         learn(part, reply, 0); /* an empty object has no range to give */
         reply->code = 200;
         return CURLE_OK;
     }
-    if (reply->code == 416 && part->end == SHF_SIZE_UNKNOWN && reply->total == part->filled) {
+    if (reply->code == 416 && part->end == SHF_SIZE_UNKNOWN && reply->total == part->filled &&
+        !is_another_object(part->download, reply, reply->total)) {
         part->end = part->filled;
         reply->code = 200;
         return CURLE_OK;
     }
-    if (reply->code == 416)
-        refuse(part, "the object shrank on the server while it was being read; read it again");
+    if (reply->code == 416 && part->download->known)
+        refuse_change(part);
     if (!shf_reply_ok(reply) || (!part->checked && (result || !check_reply(part))))
         return result;
-    if (!result && part->end == SHF_SIZE_UNKNOWN && !part->skip)
+    if (!result && part->end == SHF_SIZE_UNKNOWN && !part->skip && reply->code == 200)
         part->end = part->filled;
     if (part->filled == part->end)
         return CURLE_OK;
@@ -184,8 +205,10 @@ void shf_part_finish(shf_part *part, CURLcode result) {
     shf_verdict verdict = shf_exchange_judge(&part->exchange, result, part->pump->context,
                                              &download->request, tries, &part->error);
     /* A remembered location may have expired, so a refusal there goes back to the start. */
-    if (verdict >= SHF_VERDICT_DENIED && tries->location.size && !tries->redirects &&
-        part->exchange.reply.code / 100 == 4) {
+    bool refused = verdict == SHF_VERDICT_DENIED || part->error.status == SHF_ERR_NOT_FOUND ||
+                   part->exchange.reply.code == 400;
+    if (refused && tries->location.size && !tries->redirects && !part->went_back) {
+        part->went_back = true;
         shf_buf_cut(&tries->location, 0);
         shf_buf_cut(&download->location, 0);
         tries->pause = 0;

@@ -30,6 +30,7 @@ typedef struct shf_part {
     bool paused;       /* the ring is full */
     bool checked;      /* this try's headers have been accepted */
     bool renewed;      /* it has had its try with fresh credentials */
+    bool went_back;    /* likewise, from the first URL */
     unsigned sent_as;  /* the download's generation when this try began */
     uint64_t skip;     /* of this try's body, which began before `filled` */
     uint64_t began_at; /* this try */

@@ -74,6 +74,7 @@ static shf_status run_token_command(shf_credentials *out, shf_io *io, const char
     if (status)
         shf_error_prepend(err, "`gcs-token-command`: ");
     out->stale_at = shf_now() + TOKEN_LIFE;
+    out->expires_at = out->stale_at + TOKEN_LIFE;
     return status;
 }
 

@@ -2,6 +2,7 @@
 #include "io/sink.h"
 
 #include "base/error.h"
+#include "io/cache.h"
 #include "io/url.h"
 
 #include <errno.h>
@@ -65,7 +66,10 @@ shf_status shf_sink_open(shf_sink **out, shf_io *io, const char *url, const char
         return status ? status : shf_error_nomem(err);
     }
     *sink = start;
+    shf_buf_set(&sink->url, url);
     status = sink->ops->open(sink, attributes, err);
+    if (!status)
+        status = shf_buf_check(&sink->url, err);
     if (status)
         shf_sink_close(sink);
     else
@@ -73,10 +77,18 @@ shf_status shf_sink_open(shf_sink **out, shf_io *io, const char *url, const char
     return status;
 }
 
+shf_status shf_sink_commit(shf_sink *sink, shf_error *err) {
+    shf_status status = sink->ops->commit(sink, err);
+    if (!status)
+        shf_cache_forget(sink->io, sink->url.data);
+    return status;
+}
+
 void shf_sink_close(shf_sink *sink) {
     if (!sink)
         return;
     sink->ops->close(sink);
+    shf_buf_free(&sink->url);
     shf_place_free(&sink->place);
     shf_strings_free(&sink->attributes);
     free(sink);
@@ -97,5 +109,5 @@ shf_status shf_sink_check_absent(shf_sink *sink, shf_call *call, shf_error *err)
     if (!status)
         return shf_sink_exists_error(err);
     long code = call->exchange.reply.code;
-    return code / 100 == 4 || code == 501 ? SHF_OK : status;
+    return (code / 100 == 4 && code != 408 && code != 429) || code == 501 ? SHF_OK : status;
 }

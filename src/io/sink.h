@@ -23,6 +23,7 @@ typedef struct shf_sink_ops {
 struct shf_sink {
     const shf_sink_ops *ops;
     shf_io *io;
+    shf_buf url;
     shf_place place;
     shf_strings attributes; /* name, value, name, value, ... */
 };
@@ -33,6 +34,9 @@ extern const shf_sink_ops shf_file_sink, shf_spool_sink, shf_bucket_sink, shf_cu
  * caller adds where. */
 shf_status shf_sink_open(shf_sink **out, shf_io *io, const char *url, const char *const *attributes,
                          shf_error *err);
+
+/* Commits, and drops what the cache has of the object. */
+shf_status shf_sink_commit(shf_sink *sink, shf_error *err);
 void shf_sink_close(shf_sink *sink);
 
 shf_status shf_sink_exists_error(shf_error *err);

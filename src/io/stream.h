@@ -21,6 +21,7 @@ typedef struct shf_io {
     size_t rivals;               /* other shards that are read in turn with this one */
     char *const *mirrors;        /* of the shard that is being opened */
     size_t mirror_count;
+    bool hurried; /* give up opening soon, and try one of those */
 
     /* Called before a wait that may be long, so that finished work need not wait. May be NULL. */
     void (*before_wait)(struct shf_io *io);

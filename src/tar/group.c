@@ -3,6 +3,7 @@
 #include "tar/group.h"
 
 #include "io/cache.h"
+#include "io/url.h"
 #include "tar/names.h"
 
 #include <inttypes.h>
@@ -41,7 +42,8 @@ static shf_status fail_member(shf_grouper *self, shf_loss loss, shf_error *err) 
     return err->status;
 }
 
-static bool open_any_mirror(shf_grouper *self, shf_error *err) {
+/* Tries each mirror in turn. `*passing` says whether any failure might not last. */
+static bool try_mirrors(shf_grouper *self, bool *passing, shf_error *err) {
     shf_shard *shard = self->shard;
     shf_error later;
     for (shard->mirror = 0; shard->mirror < shard->urls.count; shard->mirror++) {
@@ -52,22 +54,34 @@ static bool open_any_mirror(shf_grouper *self, shf_error *err) {
             shf_archive_open(&self->archive, self->io, shf_shard_location(shard), own);
         if (!status)
             return true;
-        bool opened = shf_is_damage(status);
-        if (opened)
+        if (shf_is_damage(status))
             shf_cache_forget(self->io, shf_shard_url(shard));
-        shf_error_place(own, shf_shard_url(shard), opened ? 0 : -1, NULL);
+        shf_error_place(own, shf_shard_url(shard), shf_is_damage(status) ? 0 : -1, NULL);
+        *passing |= status == SHF_ERR_IO && shf_url_is_remote(shf_shard_url(shard));
         if (status == SHF_ERR_CANCELLED || status == SHF_ERR_NOMEM) {
+            *passing = false;
             shf_error_copy(err, own);
             break;
         }
         if (shard->mirror)
             shf_error_append(err, ". Its mirror failed too: %s", later.message);
     }
-    shf_quote dataset;
-    if (shard->dataset)
-        shf_error_append(err, " (in the spec's dataset '%s'; $SPEC_DIR is the spec's own folder)",
-                         shf_quoted(&dataset, shard->dataset));
     shard->mirror = 0;
+    return false;
+}
+
+/* With mirrors, a quick round comes first, and only then one with all the retries. */
+static bool open_any_mirror(shf_grouper *self, shf_error *err) {
+    bool passing = false, several = self->shard->urls.count > 1;
+    self->io->hurried = several;
+    bool opened = try_mirrors(self, &passing, err);
+    self->io->hurried = false;
+    if (opened || (several && passing && try_mirrors(self, &passing, err)))
+        return true;
+    shf_quote dataset;
+    if (self->shard->dataset)
+        shf_error_append(err, " (in the spec's dataset '%s'; $SPEC_DIR is the spec's own folder)",
+                         shf_quoted(&dataset, self->shard->dataset));
     self->loss = SHF_LOSS_SHARD;
     return false;
 }

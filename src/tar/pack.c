@@ -189,7 +189,7 @@ shf_status shf_pack_add(shf_pack *pack, const shf_sample *sample, shf_error *err
 
 shf_status shf_pack_publish(shf_pack *pack, shf_error *err) {
     shf_status status = outcome(pack, archive_write_close(pack->archive) == ARCHIVE_OK, err);
-    return status ? status : pack->sink->ops->commit(pack->sink, err);
+    return status ? status : shf_sink_commit(pack->sink, err);
 }
 
 uint64_t shf_pack_size(const shf_pack *pack) {
