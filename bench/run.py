@@ -130,16 +130,17 @@ def measure_speed(work: Workload, shards: list[Path], peers: dict[str, str], rou
 
 
 def measure_memory(shards: list[Path]) -> None:
-    def peak(times: int, *options: object) -> float:
-        runs = [ours(shards * times, "--threads", 2, *options) for _ in range(3)]
+    def peak(times: int, threads: int, *options: object) -> float:
+        runs = [ours(shards * times, "--threads", threads, *options) for _ in range(3)]
         return max(run["peak_memory_bytes"] for run in runs) / MIB
 
-    once, tenfold = peak(1), peak(10)
-    row("peak MiB", f"{once:.1f}", "under 64", once < 64)
-    row("peak MiB, ten times the data", f"{tenfold:.1f}", "under 64", tenfold < 64)
-    for size in (16, 64, 256):
-        shuffled = peak(3, "--shuffle", "window", "--shuffle-buffer", size * MIB)
-        cost = (shuffled - once) / size
+    plain, tenfold = {threads: peak(1, threads) for threads in (1, 2)}, peak(10, 2)
+    row("peak MiB, 1 thread", f"{plain[1]:.1f}", "under 64", plain[1] < 64)
+    row("peak MiB, 2 threads", f"{plain[2]:.1f}", "under 64", plain[2] < 64)
+    row("peak MiB, 2 threads, ten times the data", f"{tenfold:.1f}", "under 64", tenfold < 64)
+    for size in (32, 128):
+        options = ["--shuffle", "window", "--shuffle-buffer", size * MIB]
+        cost = max(peak(2, threads, *options) - plain[threads] for threads in plain) / size
         row(f"extra memory / {size} MiB shuffle buffer", f"{cost:.2f}", "1.25", cost <= 1.25)
 
 

@@ -14,6 +14,7 @@
 #include <sys/mman.h>
 
 enum {
+    LARGE_SHELF = 0, /* no small block has that class */
     REFILL_UNITS = (16 << 10) / SHF_UNIT,
     SLACK_UNITS = (256 << 10) / SHF_UNIT,
     PAGE_MOST = 64 << 10
@@ -136,6 +137,16 @@ static void *take_small(shf_pool_cache *cache, unsigned size_class) {
     return spare[count];
 }
 
+static void *take_large(shf_pool *pool, size_t units, unsigned size_class) {
+    shelf *from = &pool->shelves[LARGE_SHELF];
+    pthread_mutex_lock(&pool->lock);
+    bool reuse = size_class == LARGE_SHELF && from->count;
+    void *block = reuse ? from->blocks[--from->count] : carve(pool, units, size_class);
+    pool->idle_units -= reuse ? units : 0;
+    pthread_mutex_unlock(&pool->lock);
+    return block;
+}
+
 static void *take_from_system(size_t size) {
     const size_t extra = SHF_UNIT + sizeof(shf_chunk);
     char *memory = size <= SIZE_MAX - extra ? malloc(size + extra) : NULL;
@@ -152,15 +163,10 @@ void *shf_block_new(shf_pool_cache *cache, size_t size) {
     if (!cache || size > (size_t)SHF_HEAP_UNITS_MOST * SHF_UNIT)
         return take_from_system(size);
     size_t units = (size + sizeof(shf_chunk) + SHF_UNIT - 1) / SHF_UNIT;
-    unsigned size_class = shf_class_below(units - 1) + 1;
-    void *block;
-    if (size_class < SHF_POOL_SMALL_CLASSES) {
-        block = take_small(cache, size_class);
-    } else {
-        pthread_mutex_lock(&cache->pool->lock);
-        block = carve(cache->pool, units, size_class);
-        pthread_mutex_unlock(&cache->pool->lock);
-    }
+    unsigned size_class = size == SHF_LARGE_BLOCK ? LARGE_SHELF : shf_class_below(units - 1) + 1;
+    void *block = size_class != LARGE_SHELF && size_class < SHF_POOL_SMALL_CLASSES
+                      ? take_small(cache, size_class)
+                      : take_large(cache->pool, units, size_class);
     if (block)
         ASAN_UNPOISON_MEMORY_REGION(block, size);
     return block;

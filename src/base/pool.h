@@ -8,6 +8,9 @@
 
 typedef struct shf_pool shf_pool;
 
+/* Blocks of just this size are kept whole for reuse, so that small ones do not break them up. */
+enum { SHF_LARGE_BLOCK = 2 << 20 };
+
 enum { SHF_POOL_SMALL_CLASSES = 33, SHF_POOL_SPARES = 16 };
 
 /* One thread's supply of small blocks, which spares it the pool's lock. */

@@ -21,7 +21,7 @@ enum {
 
     /* A system call for each member costs a third as much again as copying a typical photograph. A
      * block that is lent takes many in one call. */
-    LENT_BLOCK = 2 << 20,
+    LENT_BLOCK = SHF_LARGE_BLOCK,
     LENT_MOST = LENT_BLOCK / 4,
 
     /* Each byte that could be lent earns a third of a byte of credit, and any other costs one. */

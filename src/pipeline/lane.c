@@ -41,7 +41,7 @@ struct shf_lane {
     chunk *first, *last, *spare;
     uint64_t queued;
     tally tally;
-    bool finished, saw_samples;
+    bool finished, saw_samples, borrows;
     shf_status outcome;
 
     /* The caller's. */
@@ -89,6 +89,12 @@ static void publish(shf_lane *lane, chunk *full) {
     *(lane->first ? &lane->last->next : &lane->first) = full;
     lane->last = full;
     lane->queued += full->cost;
+}
+
+/* Borrowed payloads keep whole blocks alive, at both ends of the queue and between them. */
+static bool has_room(const shf_lane *lane) {
+    uint64_t held = lane->borrows ? 2 * lane->queued : lane->queued;
+    return !lane->finished && held < lane->setup->budget;
 }
 
 /* A slow pipe must not keep finished samples from the caller. */
@@ -168,12 +174,11 @@ static bool run(shf_job *job, bool on_caller) {
     move(&lane->tally.inflate_time, &io->inflate_time);
     move(&lane->tally.bytes_read, &io->bytes_read);
     lane->saw_samples = saw_samples;
+    lane->borrows = lane->grouper.has_borrowed;
     lane->outcome = status;
     lane->finished = status != SHF_OK;
     /* A download reads ahead by itself. Until its turn, a lane that would only copy it waits. */
-    bool only_copies = lane->grouper.has_borrowed && lane->grouper.archive->may_wait;
-    return !lane->finished && lane->queued < lane->setup->budget &&
-           (lane->on_stage || !only_copies);
+    return has_room(lane) && (lane->on_stage || !lane->borrows || !lane->grouper.archive->may_wait);
 }
 
 shf_lane *shf_lane_new(const shf_lane_setup *setup, shf_shard *shard) {
@@ -257,7 +262,7 @@ static shf_status next_chunk(shf_lane *lane, shf_wait wait) {
         lane->first = lane->current->next;
         lane->queued -= lane->current->cost;
     }
-    if (!lane->finished && lane->queued < lane->setup->budget)
+    if (has_room(lane))
         shf_workers_submit(workers, &lane->job);
     report_tally(lane);
     shf_status status = lane->current ? SHF_OK : lane->finished ? SHF_END : SHF_AGAIN;
