@@ -1,12 +1,15 @@
 """The cache, with real processes."""
 
 import collections
+import contextlib
+import fcntl
 import json
 import os
 import random
 import re
 import resource
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -20,13 +23,15 @@ def entries(suffix=""):
 
 
 def total_size():
-    sizes = []
+    """Entries grow only under the folder's lock, so this is one moment's total."""
+    os.makedirs("cache/shardfeed-v1", exist_ok=True)
+    folder, total = os.open("cache/shardfeed-v1", os.O_RDONLY), 0
+    fcntl.flock(folder, fcntl.LOCK_EX)
     for path in entries():
-        try:
-            sizes.append(path.stat().st_size)
-        except FileNotFoundError:
-            pass
-    return sum(sizes)
+        with contextlib.suppress(FileNotFoundError):
+            total += path.stat().st_size
+    os.close(folder)
+    return total
 
 
 def make_even_shards(name, count):
@@ -91,6 +96,7 @@ def test_eight_processes_some_killed_fetch_each_shard_about_once(server):
 
     def launch(number):
         options = ["--json", "--shuffle", "window", "--seed", number, "--interleave", 1]
+        options += ["--threads", 2]
         return start("ls", f"{server.url}/{source}", *CACHE, *options)
 
     processes, rng = [launch(number) for number in range(8)], random.Random(0)
@@ -104,7 +110,7 @@ def test_eight_processes_some_killed_fetch_each_shard_about_once(server):
         rows = [json.loads(line) for line in finish(process).splitlines()]
         assert {row["key"]: row["fields"]["x"]["crc32"] for row in rows} == expected
     fetches = collections.Counter(request.path for request in server.log)
-    assert len(fetches) == 30 and sum(fetches.values()) <= 30 + 3 * 2  # two lanes each
+    assert len(fetches) == 30 and sum(fetches.values()) <= 30 + 3 * 4  # four lanes each
     assert len(entries()) == len(entries(".whole")) == 30
 
 
@@ -163,6 +169,7 @@ def test_the_limit_holds_across_processes(server, reader):
     processes = [start("ls", reader.format(url=server.url) + each, env=env) for each in sources]
     while any(process.poll() is None for process in processes):
         assert total_size() <= 700_000
+        time.sleep(0.003)
     assert [len(finish(process).splitlines()) for process in processes] == [15] * 4
     assert 400_000 < total_size() <= 700_000
 

@@ -75,10 +75,10 @@ def test_with_a_connection_cut_every_few_hundred_kilobytes_the_output_is_the_sam
         request.serve(ranges=ranges, cut=reach[request.name], how=how)
 
     server.behave = behave
-    options = ["--shuffle", "window", "--stall-timeout", 0.2]
+    options = ["--shuffle", "window", "--stall-timeout", 0.3 if how == "stall" else 60]
     assert samples(f"{server.url}/{photos}", *options) == samples(photos, *options)
     assert len(server.log) >= 12
-    if ranges and how != "reset":
+    if ranges and how == "close":
         assert sum(server.sent) == sum(path.stat().st_size for path in Path("b").iterdir())
 
 

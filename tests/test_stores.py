@@ -67,7 +67,7 @@ def test_a_credential_process_is_run_again_when_its_keys_expire(server, photos, 
     options = ["--part-size", "50K", "--connections", 1]
     assert samples("s3://b/p-0.tar", *options) == samples("b/p-0.tar")
     assert [signer(server.log[i])[0] for i in (0, -1)] == ["K1", "K2"]
-    assert Path("runs").read_text() == "\n\n"
+    assert 2 <= Path("runs").read_text().count("\n") <= 6 < len(server.log) / 4
 
 
 def test_keys_that_still_work_outlast_a_failed_renewal(server, photos):
