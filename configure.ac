@@ -13,8 +13,8 @@ AC_DEFINE([_GNU_SOURCE], [1], [POSIX and Linux interfaces])
 AC_DEFINE([_FILE_OFFSET_BITS], [64], [Large files])
 
 dnl The packages that the library links to, for shardfeed.pc.
-SHF_REQUIRES="libarchive >= 3.4 libpcre2-8 >= 10.34 yaml-0.1 zlib libcurl >= 7.68 libcrypto jansson expat"
-SHF_REQUIRES="$SHF_REQUIRES libjpeg >= 2.0.6 libpng >= 1.6.32 libwebp libzstd >= 1.4.0"
+SHF_REQUIRES=`awk '$1 == "required" { printf "%s %s %s ", $3, $4, $5 }' "$srcdir/dependencies.txt"`
+AC_SUBST([CONFIG_STATUS_DEPENDENCIES], ['$(top_srcdir)/dependencies.txt'])
 AC_ARG_WITH([isal],
   [AS_HELP_STRING([--without-isal], [inflate gzip with zlib, even if the faster ISA-L is present])],
   [], [with_isal=check])

@@ -11,8 +11,15 @@ from typing import Any
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-CONFIGURE = Path("configure.ac").read_text()
-VERSION = re.findall(r"AC_INIT\(\[shardfeed\], \[(.*?)\]", CONFIGURE)[0]
+VERSION = re.findall(r"AC_INIT\(\[shardfeed\], \[(.*?)\]", Path("configure.ac").read_text())[0]
+SOURCES = re.findall(r"src/\S+\.c", Path("sources.am").read_text())
+
+# Rows of the need, the Debian package, and the words of the pkg-config requirement.
+DEPENDENCIES = [
+    line.split()
+    for line in Path("dependencies.txt").read_text().splitlines()
+    if line and not line.startswith("#")
+]
 
 
 def pkg_config(*words: str) -> list[str] | None:
@@ -25,16 +32,16 @@ def pkg_config(*words: str) -> list[str] | None:
 
 class Build(build_ext):  # type: ignore[misc]
     def build_extension(self, extension: Any) -> None:
-        needs = re.findall(r'^SHF_REQUIRES="(?:\$SHF_REQUIRES )?(.*)"', CONFIGURE, re.M)
+        needs = [" ".join(row[2:]) for row in DEPENDENCIES if row[0] == "required" and row[2:]]
         if pkg_config("--exists", "libisal") is not None:
             needs.append("libisal")
             extension.define_macros.append(("HAVE_ISAL", "1"))
         flags, libraries = pkg_config("--cflags", *needs), pkg_config("--libs", *needs)
         if flags is None or libraries is None:
-            packages = re.findall(r'BUILD_PACKAGES="(.*?)"', Path("bootstrap").read_text(), re.S)[0]
+            packages = " ".join(row[1] for row in DEPENDENCIES)
             raise SystemExit(
                 "shardfeed needs a compiler and some libraries. On Debian or Ubuntu:\n"
-                f"  sudo apt-get install {' '.join(packages.split())} libisal-dev python3-dev"
+                f"  sudo apt-get install gcc libc6-dev pkg-config python3-dev {packages}"
             )
         extension.extra_compile_args += flags
         extension.extra_link_args += [*libraries, "-lm", "-ldl"]
@@ -55,8 +62,8 @@ setup(
     ext_modules=[
         Extension(
             "shardfeed._core",
-            sources=sorted(map(str, Path("src").glob("*/*.c"))),
-            depends=sorted(str(p) for top in ("src", "include") for p in Path(top).glob("*/*.h")),
+            sources=SOURCES,
+            depends=sorted(str(p) for top in ("src", "include") for p in Path(top).rglob("*.h")),
             include_dirs=["include", "src"],
             define_macros=[
                 ("_GNU_SOURCE", "1"),

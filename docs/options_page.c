@@ -14,7 +14,7 @@ static void put_cell(const char *text, const char *quote) {
 
 int main(void) {
     puts("# Options\n\n"
-         "<!-- Generated from src/base/option_table.c by `make options-page`. -->\n\n"
+         "<!-- Generated from src/core/options/option_table.c by `make options-page`. -->\n\n"
          "An option has the same name in C (`\"world-size=8\"`) and on the command line\n"
          "(`--world-size 8`). A switch is turned on by its name alone, and off with `NAME=false` "
          "or\n"

@@ -1,6 +1,6 @@
 /* What the commands share. They use the library's public API only. */
-#ifndef SHF_CLI_H
-#define SHF_CLI_H
+#ifndef SHF_CLI_CLI_H
+#define SHF_CLI_CLI_H
 
 #include <shardfeed/shardfeed.h>
 

@@ -1,9 +1,9 @@
 /* Paths, renames, whole writes, and small files of settings. */
 #include "io/local.h"
 
-#include "base/error.h"
-#include "base/util.h"
 #include "io/url.h"
+#include "util/error.h"
+#include "util/util.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* The public face of streams and sinks. */
-#include "base/error.h"
-#include "base/util.h"
-#include "io/sink.h"
+#include "io/sink/sink.h"
+#include "util/error.h"
+#include "util/util.h"
 
 #include <stdlib.h>
 

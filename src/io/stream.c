@@ -1,9 +1,9 @@
 /* Chooses a stream by URL scheme, and accounts for every read. */
 #include "io/stream.h"
 
-#include "base/error.h"
-#include "base/util.h"
-#include "io/cache.h"
+#include "io/cache/cache.h"
+#include "util/error.h"
+#include "util/util.h"
 
 #include <stdlib.h>
 

@@ -2,8 +2,8 @@
 #ifndef SHF_IO_STREAM_H
 #define SHF_IO_STREAM_H
 
-#include "base/context.h"
-#include "base/environment.h"
+#include "core/context.h"
+#include "util/text/environment.h"
 
 #include <shardfeed/object.h>
 

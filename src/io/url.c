@@ -1,8 +1,8 @@
 /* Takes URLs apart. */
 #include "io/url.h"
 
-#include "base/error.h"
-#include "base/util.h"
+#include "util/error.h"
+#include "util/util.h"
 
 #include <archive.h>
 

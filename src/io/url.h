@@ -2,7 +2,7 @@
 #ifndef SHF_IO_URL_H
 #define SHF_IO_URL_H
 
-#include "base/buf.h"
+#include "util/buf.h"
 
 /* The length of the scheme in "name://...", "pipe:..." or "file:...". 0 for a plain path, which
  * may hold any character, a colon too. */

@@ -3,7 +3,7 @@
  * Epochs are stretches of one endless series of passes, each with its own key. */
 #include "plan/plan.h"
 
-#include "base/util.h"
+#include "util/util.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

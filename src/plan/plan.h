@@ -2,9 +2,9 @@
 #ifndef SHF_PLAN_PLAN_H
 #define SHF_PLAN_PLAN_H
 
-#include "plan/blend.h"
-#include "plan/layout.h"
-#include "plan/share.h"
+#include "plan/mix_schedule.h"
+#include "plan/partition.h"
+#include "plan/window_order.h"
 
 struct shf_plan {
     shf_source *source;

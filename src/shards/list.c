@@ -1,6 +1,6 @@
 /* The simple source: a fixed list of URLs. */
+#include "shards/patterns/urls.h"
 #include "shards/source.h"
-#include "shards/urls.h"
 
 #include <inttypes.h>
 

@@ -1,12 +1,12 @@
 /* Reads manifests. docs/indexes.md has the format. */
 #include "shards/manifest.h"
 
-#include "base/scan.h"
-#include "base/util.h"
-#include "io/cache.h"
-#include "io/filter.h"
+#include "io/cache/cache.h"
+#include "io/compress/decompress.h"
 #include "io/local.h"
 #include "io/url.h"
+#include "util/text/json_reader.h"
+#include "util/util.h"
 
 #include <iconv.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* The stage that draws with replacement from any iterator of shards. */
-#include "base/util.h"
-#include "shards/deal.h"
+#include "shards/assign.h"
+#include "util/util.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -2,8 +2,8 @@
 #ifndef SHF_SHARDS_SOURCE_H
 #define SHF_SHARDS_SOURCE_H
 
+#include "data/shard.h"
 #include "shards/manifest.h"
-#include "shards/shard.h"
 
 #include <shardfeed/source.h>
 

@@ -1,11 +1,11 @@
 /* The source that a spec describes, and the sources of its single datasets. */
 #include "shards/spec.h"
 
-#include "base/util.h"
-#include "io/cache.h"
+#include "io/cache/cache.h"
 #include "io/local.h"
 #include "io/stream.h"
 #include "io/url.h"
+#include "util/util.h"
 
 #include <stdlib.h>
 

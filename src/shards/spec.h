@@ -2,8 +2,8 @@
 #ifndef SHF_SHARDS_SPEC_H
 #define SHF_SHARDS_SPEC_H
 
+#include "shards/patterns/urls.h"
 #include "shards/source.h"
-#include "shards/urls.h"
 
 typedef struct shf_dataset {
     char *name;

@@ -1,12 +1,12 @@
 /* Reads a spec's YAML into datasets. specs/spec.schema.json describes the same format. */
-#include "base/text.h"
-#include "base/util.h"
-#include "base/yaml.h"
 #include "io/url.h"
-#include "shards/braces.h"
-#include "shards/glob.h"
+#include "shards/patterns/braces.h"
+#include "shards/patterns/glob.h"
+#include "shards/patterns/variables.h"
 #include "shards/spec.h"
-#include "shards/variables.h"
+#include "util/text/text.h"
+#include "util/text/yaml.h"
+#include "util/util.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

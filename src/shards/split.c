@@ -1,5 +1,5 @@
 /* The stages that split any iterator among readers, and the two guards. */
-#include "shards/deal.h"
+#include "shards/assign.h"
 
 typedef struct splitter {
     shf_iter base;

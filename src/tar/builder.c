@@ -1,8 +1,8 @@
 /* Lays a sample out in scratch space, checks its field names, and copies it into a block. */
 #include "tar/builder.h"
 
-#include "base/text.h"
-#include "base/util.h"
+#include "util/text/text.h"
+#include "util/util.h"
 
 #include <endian.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef SHF_TAR_BUILDER_H
 #define SHF_TAR_BUILDER_H
 
-#include "tar/sample.h"
+#include "data/sample.h"
 #include "tar/select.h"
 
 /* A smaller payload is copied into the sample itself. */

@@ -2,9 +2,9 @@
  * different key or an end marker proves that it is whole. */
 #include "tar/group.h"
 
-#include "io/cache.h"
+#include "io/cache/cache.h"
 #include "io/url.h"
-#include "tar/names.h"
+#include "tar/member_name.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 /* A list of hashes that turns into a table at the first key that is out of order. */
 #include "tar/keyset.h"
 
-#include "base/buf.h"
+#include "util/buf.h"
 
 #include <stdlib.h>
 

@@ -1,9 +1,9 @@
 /* Keeps a table of a shard's earlier files, filled by a second reader that trails the first. */
 #include "tar/links.h"
 
-#include "base/error.h"
-#include "base/random.h"
-#include "base/util.h"
+#include "util/error.h"
+#include "util/random.h"
+#include "util/util.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #ifndef SHF_TAR_LINKS_H
 #define SHF_TAR_LINKS_H
 
-#include "tar/member.h"
+#include "tar/formats/archive.h"
 
 typedef struct shf_links shf_links;
 

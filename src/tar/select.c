@@ -1,9 +1,9 @@
 /* Compiles and applies users' patterns for members, with PCRE2. */
 #include "tar/select.h"
 
-#include "base/error.h"
-#include "base/text.h"
-#include "base/util.h"
+#include "util/error.h"
+#include "util/text/text.h"
+#include "util/util.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #ifndef SHF_TAR_SELECT_H
 #define SHF_TAR_SELECT_H
 
-#include "base/config.h"
+#include "core/options/config.h"
 
 /* Never changed once made, so threads can share it. */
 typedef struct shf_selector {

@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-sys.path.insert(0, str(HERE.parent))
+sys.path[:0] = [str(HERE.parent), str(HERE.parent / "cli/reading")]
 
 from kit import entry, index, make_shards, run, tar_bytes  # noqa: E402
 from test_decoding import FORMS, SOUND, tensor_pickle  # noqa: E402

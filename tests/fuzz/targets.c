@@ -1,9 +1,9 @@
 /* libFuzzer targets for the parsers that we wrote. SHARDFEED_FUZZ names one. tests/fuzz/run.py runs
  * them in a folder that it has filled, with no network and with commands refused. */
-#include "base/util.h"
-#include "decode/torch.h"
-#include "io/place.h"
-#include "tools/folder.h"
+#include "codec/torch/torch.h"
+#include "io/location.h"
+#include "tools/folder/folder.h"
+#include "util/util.h"
 
 #include <shardfeed/shardfeed.h>
 

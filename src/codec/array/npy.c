@@ -1,0 +1,128 @@
+/* NumPy's npy and npz. */
+#include "codec/array/zip_records.h"
+
+#include <stdlib.h>
+
+#define REMEDY "; write the sample again"
+
+shf_status shf_dtype_of_code(shf_dtype *out, const char *code, size_t length, shf_error *err) {
+    static const char *const codes[] = {"b1", "u1", "u2", "u4", "u8", "i1", "i2", "i4",
+                                        "i8", "f2", "f4", "f8", "",   "c8", "c16"};
+    for (*out = 0; *out < SHF_COUNT_OF(codes); ++*out)
+        if (length && strlen(codes[*out]) == length && memcmp(codes[*out], code, length) == 0)
+            return SHF_OK;
+    return shf_fail(err, SHF_ERR_UNSUPPORTED,
+                    "its type '%.*s' is not a number, so it is no tensor; `rename` the field to "
+                    "end with .bin to keep its bytes",
+                    (int)shf_min(length, 16), code);
+}
+
+void shf_swap_bytes(void *data, size_t size, shf_dtype dtype) {
+    size_t width = shf_dtype_size(dtype) /
+                   (dtype == SHF_DTYPE_COMPLEX64 || dtype == SHF_DTYPE_COMPLEX128 ? 2 : 1);
+    for (char *at = data; size >= width; at += width, size -= width)
+        for (size_t i = 0; i < width / 2; i++) {
+            char moved = at[i];
+            at[i] = at[width - 1 - i];
+            at[width - 1 - i] = moved;
+        }
+}
+
+/* The header is a Python dict. Returns what follows a key and its colon, or "". */
+static const char *after_key(const char *header, const char *key) {
+    const char *at = strstr(header, key);
+    return at ? at + strlen(key) + strspn(at + strlen(key), "'\": ") : "";
+}
+
+static bool parse_dims(shf_shape *shape, const char *at) {
+    if (*at++ != '(')
+        return false;
+    for (char *end; shf_is_digit(*(at += strspn(at, " ,L"))) && shape->ndim < SHF_MAX_DIMS;
+         at = end)
+        shape->dims[shape->ndim++] = strtoll(at, &end, 10);
+    return *at == ')';
+}
+
+static shf_status parse_header(shf_shape *shape, bool *swapped, bool *by_column, const char *header,
+                               shf_error *err) {
+    const char *code = after_key(header, "descr"), *order = after_key(header, "fortran_order");
+    *swapped = *code == '>';
+    *by_column = *order == 'T';
+    if (!*code || (*order != 'T' && *order != 'F') ||
+        (*code != '[' && !parse_dims(shape, after_key(header, "shape"))))
+        return shf_fail(err, SHF_ERR_FORMAT, "its npy header is damaged" REMEDY);
+    code += strchr("<>|=", *code) != NULL;
+    return shf_dtype_of_code(&shape->dtype, code, strcspn(code, "'\""), err);
+}
+
+/* The result is always dense, whatever the order in the file. */
+static void copy_elements(shf_tensor *to, const char *from, bool by_column) {
+    int64_t strides[SHF_MAX_DIMS + 1];
+    shf_tensor stored = *to;
+    stored.data = (void *)from;
+    for (size_t i = 0; i < to->ndim; i++)
+        strides[i] = i ? strides[i - 1] * to->shape[i - 1] : 1;
+    stored.strides = by_column ? strides : to->strides;
+    shf_tensor_scatter(to->data, to->strides, &stored);
+}
+
+shf_status shf_decode_npy(shf_value **out, shf_decoding *job, const shf_field *field,
+                          shf_error *err) {
+    const char *data = field->data;
+    if (field->size < 12 || memcmp(data, "\x93NUMPY", 6) != 0 || data[6] < 1 || data[6] > 3)
+        return shf_fail(err, SHF_ERR_FORMAT,
+                        "it is not in the npy format; write it with numpy.save");
+    size_t start = data[6] == 1 ? 10 : 12, length = shf_little_endian(data + 8, start - 8);
+    if (length > field->size - start)
+        return shf_fail(err, SHF_ERR_TRUNCATED, "its npy header is cut short" REMEDY);
+    char *header = strndup(data + start, length);
+    shf_shape shape = {0};
+    bool swapped, by_column;
+    shf_status status =
+        header ? parse_header(&shape, &swapped, &by_column, header, err) : shf_error_nomem(err);
+    free(header);
+    if (status)
+        return status;
+    uint64_t bytes = shf_shape_bytes(&shape);
+    if (bytes > field->size - start - length)
+        return shf_fail(err, SHF_ERR_TRUNCATED,
+                        "its array has fewer bytes than its shape needs" REMEDY);
+    shf_tensor *tensor;
+    if (!(status = shf_berth_tensor(&tensor, job->berth, &shape, err))) {
+        copy_elements(tensor, data + start + length, by_column);
+        shf_swap_bytes(tensor->data, swapped ? bytes : 0, shape.dtype);
+    }
+    return shf_value_of_tensor(out, tensor, status, err);
+}
+
+static shf_status add_array(shf_value *dict, shf_decoding job, shf_record *record, shf_error *err) {
+    shf_field field = {record->name, record->storage->data, record->size};
+    shf_value *item = NULL;
+    shf_quote name;
+    shf_status status;
+    job.berth.column = shf_draw(job.berth.column, shf_hash(record->name, strlen(record->name)));
+    if (shf_ends_with(record->name, ".npy")) {
+        record->name[strlen(record->name) - 4] = '\0';
+        if ((status = shf_decode_npy(&item, &job, &field, err)))
+            shf_error_prepend(err, "in '%s': ", shf_quoted(&name, record->name));
+    } else {
+        status = shf_value_new(
+            &item, &(shf_value){.kind = SHF_VALUE_BYTES, .data = field.data, .size = field.size},
+            err);
+    }
+    return shf_value_put(dict, record->name, item, status, err);
+}
+
+shf_status shf_decode_npz(shf_value **out, shf_decoding *job, const shf_field *field,
+                          shf_error *err) {
+    shf_bundle bundle = {.most = job->context->config->max_decoded_size};
+    shf_status status = shf_bundle_parse(&bundle, job->context, field->data, field->size, err);
+    if (!status)
+        status = shf_value_new(out, &(shf_value){.kind = SHF_VALUE_DICT}, err);
+    for (size_t i = 0; i < bundle.count && !status; i++)
+        status = add_array(*out, *job, &bundle.records[i], err);
+    shf_bundle_free(&bundle);
+    if (status)
+        shf_value_free(*out);
+    return status;
+}

@@ -1,0 +1,55 @@
+/* webdataset's ten: a list of arrays, each a chunk for its header and a chunk for its data. */
+#include "codec/codec.h"
+
+enum { WORD = 8, PREFIX = 2 * WORD, PADDED_TO = 64 };
+
+#define damaged(err)                                                                               \
+    shf_fail(err, SHF_ERR_FORMAT,                                                                  \
+             "it is not in the ten format, or is cut short; write the sample again")
+
+/* Takes a chunk off the front of `rest`. */
+static bool take_chunk(shf_field *chunk, shf_field *rest) {
+    const char *data = rest->data;
+    if (rest->size < PREFIX || memcmp(data, "~TenBin~", WORD) != 0)
+        return false;
+    *chunk = (shf_field){NULL, data + PREFIX, shf_little_endian(data + WORD, WORD)};
+    if (chunk->size > rest->size - PREFIX)
+        return false;
+    size_t step = shf_min(PREFIX + shf_round_up(chunk->size, PADDED_TO), rest->size);
+    *rest = (shf_field){NULL, data + step, rest->size - step};
+    return true;
+}
+
+static shf_status take_array(shf_value **out, shf_berth berth, shf_field *rest, shf_error *err) {
+    shf_field header, body;
+    if (!take_chunk(&header, rest) || !take_chunk(&body, rest) || header.size / WORD < 3)
+        return damaged(err);
+    const char *words = header.data;
+    shf_shape shape = {.ndim = shf_little_endian(words + PREFIX, WORD)};
+    if (shape.ndim > SHF_MAX_DIMS || header.size / WORD < 3 + shape.ndim)
+        return damaged(err);
+    for (size_t i = 0; i < shape.ndim; i++)
+        shape.dims[i] = (int64_t)shf_little_endian(words + (3 + i) * WORD, WORD);
+    shf_status status = shf_dtype_of_code(&shape.dtype, words, strnlen(words, WORD), err);
+    if (status || shf_shape_bytes(&shape) != body.size)
+        return status ? status : damaged(err);
+    shf_tensor *tensor;
+    if (!(status = shf_berth_tensor(&tensor, berth, &shape, err)))
+        memcpy(tensor->data, body.data, body.size);
+    return shf_value_of_tensor(out, tensor, status, err);
+}
+
+shf_status shf_decode_ten(shf_value **out, shf_decoding *job, const shf_field *field,
+                          shf_error *err) {
+    shf_status status = shf_value_new(out, &(shf_value){.kind = SHF_VALUE_LIST}, err);
+    shf_berth berth = job->berth;
+    for (shf_field rest = *field; rest.size && !status;) {
+        shf_value *item;
+        berth.column = shf_draw(berth.column, 0);
+        if (!(status = take_array(&item, berth, &rest, err)))
+            status = shf_value_add(*out, NULL, item, err);
+    }
+    if (status)
+        shf_value_free(*out);
+    return status;
+}

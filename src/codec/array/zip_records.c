@@ -1,0 +1,112 @@
+/* Reads a whole zip through libarchive. */
+#include "codec/array/zip_records.h"
+
+#include "io/compress/libarchive_input.h"
+#include "util/text/text.h"
+
+#include <archive_entry.h>
+#include <stdlib.h>
+
+enum { EMPTY_ZIP = 22 };
+
+static shf_status explain(shf_bridge *bridge, shf_error *err) {
+    const char *reason = archive_error_string(bridge->archive);
+    if (bridge->fault.status || archive_errno(bridge->archive) == ENOMEM)
+        return shf_bridge_error(bridge, "zip", err);
+    if (reason && shf_ends_with(reason, "should be 0x0"))
+        return shf_fail(err, SHF_ERR_UNSUPPORTED,
+                        "its zip has no checksums; save it with set_crc32_options(True)");
+    return shf_fail(err, SHF_ERR_FORMAT, "its zip is damaged (%s); copy or write it again",
+                    reason ? reason : "it cannot be read");
+}
+
+static shf_status add_record(shf_bundle *self, shf_bridge *bridge, struct archive_entry *entry,
+                             shf_error *err) {
+    const char *name = archive_entry_pathname(entry);
+    if (!name || archive_entry_filetype(entry) == AE_IFDIR)
+        return name ? SHF_OK : explain(bridge, err);
+    if (!shf_array_reserve(&self->records, &self->capacity, self->count + 1, sizeof(shf_record)))
+        return shf_error_nomem(err);
+    shf_record *record = &self->records[self->count++];
+    *record = (shf_record){strdup(name), (uint64_t)archive_entry_size(entry), NULL, false};
+    if (!record->name || (self->wants && !self->wants(name)))
+        return record->name ? SHF_OK : shf_error_nomem(err);
+    if (record->size > self->most)
+        return shf_too_large(err);
+    self->most -= record->size;
+    if (!(record->storage = shf_storage_new(NULL, record->size + 1)))
+        return shf_error_nomem(err);
+    /* Only a read past the end is sure to have checked the CRC. */
+    char *data = record->storage->data;
+    bool whole =
+        archive_read_data(bridge->archive, data, record->size) == (la_ssize_t)record->size &&
+        archive_read_data(bridge->archive, data + record->size, 1) == 0;
+    data[record->size] = '\0';
+    return whole ? SHF_OK : explain(bridge, err);
+}
+
+shf_status shf_bundle_read(shf_bundle *bundle, shf_stream *stream, shf_error *err) {
+    shf_bridge bridge = {0};
+    shf_input input;
+    shf_input_init(&input, stream);
+    shf_status status = shf_bridge_init(&bridge, &input, err);
+    if (!status && (archive_read_support_format_zip_seekable(bridge.archive) != ARCHIVE_OK ||
+                    shf_bridge_open(&bridge, true) != ARCHIVE_OK))
+        status = bridge.fault.status
+                     ? shf_error_copy(err, &bridge.fault)
+                     : shf_fail(err, SHF_ERR_FORMAT,
+                                "it is not a zip, or it is cut short; write it again");
+    locale_t before = uselocale(shf_utf8_locale());
+    struct archive_entry *entry;
+    for (int result;
+         !status && (result = archive_read_next_header(bridge.archive, &entry)) != ARCHIVE_EOF;)
+        status = result == ARCHIVE_OK || result == ARCHIVE_WARN
+                     ? add_record(bundle, &bridge, entry, err)
+                     : explain(&bridge, err);
+    uselocale(before);
+    shf_bridge_close(&bridge);
+    return status;
+}
+
+typedef struct memory_stream {
+    shf_stream base;
+    const char *data;
+} memory_stream;
+
+static shf_status memory_read(shf_stream *base, const struct iovec *parts, int count, size_t *got,
+                              shf_error *err) {
+    (void)count;
+    (void)err;
+    *got = shf_min(parts->iov_len, base->size - shf_min(base->position, base->size));
+    if (*got)
+        memcpy(parts->iov_base, ((memory_stream *)base)->data + base->position, *got);
+    return SHF_OK;
+}
+
+static void memory_close(shf_stream *base) {
+    (void)base;
+}
+
+shf_status shf_bundle_parse(shf_bundle *bundle, shf_context *context, const void *data, size_t size,
+                            shf_error *err) {
+    static const shf_stream_ops ops = {memory_read, memory_close, false};
+    if (size == EMPTY_ZIP && memcmp(data, "PK\5\6", 4) == 0)
+        return SHF_OK;
+    shf_io io = shf_io_of(context);
+    io.crowded = true;
+    memory_stream *stream = shf_stream_create(sizeof *stream, &ops, &io);
+    if (!stream)
+        return shf_error_nomem(err);
+    stream->data = data;
+    stream->base.size = size;
+    stream->base.seekable = true;
+    return shf_bundle_read(bundle, &stream->base, err);
+}
+
+void shf_bundle_free(shf_bundle *bundle) {
+    for (size_t i = 0; i < bundle->count; i++) {
+        free(bundle->records[i].name);
+        shf_storage_free(bundle->records[i].storage);
+    }
+    free(bundle->records);
+}

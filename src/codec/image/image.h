@@ -1,0 +1,81 @@
+/* What the image formats and the code that crops them share. */
+#ifndef SHF_CODEC_IMAGE_IMAGE_H
+#define SHF_CODEC_IMAGE_IMAGE_H
+
+#include "codec/codec.h"
+#include "codec/image/resize.h"
+
+/* The image options, parsed. */
+typedef struct shf_image_rules {
+    enum { SHF_IMAGE_WHOLE, SHF_IMAGE_TRAIN, SHF_IMAGE_EVAL } mode;
+    uint32_t size, shorter;
+    double scale[2], log_ratio[2], ratio[2], flip;
+    shf_pixel_form form;
+} shf_image_rules;
+
+shf_status shf_image_rules_parse(shf_image_rules *out, const shf_config *config, shf_error *err);
+
+/* How the result's two axes lie on an image of this size. */
+typedef struct shf_crop {
+    shf_axis across, down;
+} shf_crop;
+
+shf_crop shf_crop_choose(const shf_image_rules *rules, uint32_t width, uint32_t height,
+                         uint64_t key);
+
+/* One thread's working memory, kept from image to image. */
+typedef struct shf_darkroom {
+    struct shf_darkroom *next;
+    shf_scratch pixels, upright, rows;
+    shf_taps across, down;
+} shf_darkroom;
+
+/* Frees one, and returns the next. */
+shf_darkroom *shf_darkroom_free(shf_darkroom *room);
+
+typedef struct shf_picture_info {
+    uint32_t width, height;
+    unsigned channels, depth; /* as they will be decoded; the depth is in bytes */
+    unsigned
+        shrinks; /* if it can be decoded at a half, a quarter or an eighth: how coarsely, from 1 */
+    const uint8_t *exif; /* a TIFF header, or NULL */
+    size_t exif_size;
+} shf_picture_info;
+
+/* The part of a picture that is wanted, after shrinking. A format may give more. */
+typedef struct shf_region {
+    uint32_t left, top, width, height;
+    unsigned shrink;
+} shf_region;
+
+/* A picture being decoded. A format reads the header, calls shf_picture_choose(), widens the region
+ * if it must, and decodes into what shf_picture_room() gives, with no gap between rows. */
+typedef struct shf_picture {
+    shf_decoding *job;
+    shf_darkroom *room;
+    bool as_stored, coarse;
+    shf_picture_info info;
+    shf_region region;
+
+    unsigned orientation;
+    uint8_t *pixels;
+    shf_tensor *tensor; /* if it is decoded straight into the result */
+} shf_picture;
+
+shf_status shf_picture_choose(shf_picture *picture, shf_error *err);
+shf_status shf_picture_room(shf_picture *picture, shf_error *err);
+
+shf_status shf_jpeg_decode(shf_picture *picture, const uint8_t *data, size_t size, shf_error *err);
+shf_status shf_png_decode(shf_picture *picture, const uint8_t *data, size_t size, shf_error *err);
+shf_status shf_webp_decode(shf_picture *picture, const uint8_t *data, size_t size, shf_error *err);
+
+#define SHF_IMAGE_REMEDY "; replace the image, or set `on-error` to pass over it"
+
+/* From 1, which is upright, to 8. */
+unsigned shf_exif_orientation(const uint8_t *exif, size_t size);
+
+/* Copies pixels of `size` bytes, turning them upright. `width` and `height` are the result's. */
+void shf_orient(uint8_t *to, const uint8_t *from, size_t width, size_t height, size_t size,
+                unsigned orientation);
+
+#endif

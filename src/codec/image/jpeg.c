@@ -1,0 +1,159 @@
+/* JPEG, through libjpeg-turbo. Only the wanted columns go through the inverse DCT, and the rows
+ * below the wanted ones are not read at all. */
+#include "codec/image/image.h"
+
+#include <setjmp.h>
+#include <stdio.h>
+
+#include <jpeglib.h>
+
+#include <jerror.h>
+
+/* Each scan of a progressive JPEG costs a pass over the image. Encoders write about ten. An image
+ * of `max-pixels` may have SCANS_AT_LIMIT, and a smaller one more. */
+enum { SCANS_MOST = 500, SCANS_AT_LIMIT = 20, ROWS_AT_ONCE = 16 };
+
+typedef struct reader {
+    struct jpeg_decompress_struct jpeg;
+    struct jpeg_error_mgr errors;
+    struct jpeg_progress_mgr progress;
+    jmp_buf escape;
+    int scans_most;
+    shf_error *err;
+} reader;
+
+static void give_up(j_common_ptr jpeg) {
+    reader *self = (reader *)jpeg;
+    char reason[JMSG_LENGTH_MAX];
+    int code = jpeg->err->msg_code;
+    jpeg->err->format_message(jpeg, reason);
+    if (code == JERR_OUT_OF_MEMORY)
+        shf_error_set(self->err, SHF_ERR_NOMEM, "out of memory");
+    else
+        shf_error_set(self->err, code == JWRN_JPEG_EOF ? SHF_ERR_TRUNCATED : SHF_ERR_FORMAT,
+                      "its JPEG data cannot be read: %s" SHF_IMAGE_REMEDY, reason);
+    longjmp(self->escape, 1);
+}
+
+/* After most warnings libjpeg makes pixels up. These few are quirks of sound files. */
+static void take_message(j_common_ptr jpeg, int level) {
+    int code = jpeg->err->msg_code;
+    if (level < 0 && code != JWRN_EXTRANEOUS_DATA && code != JWRN_JFIF_MAJOR &&
+        code != JWRN_ADOBE_XFORM && code != JWRN_NOT_SEQUENTIAL)
+        give_up(jpeg);
+}
+
+static void count_scans(j_common_ptr jpeg) {
+    reader *self = (reader *)jpeg;
+    if (self->jpeg.input_scan_number <= self->scans_most)
+        return;
+    shf_error_set(self->err, SHF_ERR_LIMIT, "it is a JPEG of more than %d scans" SHF_IMAGE_REMEDY,
+                  self->scans_most);
+    longjmp(self->escape, 1);
+}
+
+/* A cut must show wherever the crop falls. Other data may follow the end marker. */
+static bool has_end(const uint8_t *data, size_t size) {
+    return (size >= 2 && memcmp(data + size - 2, "\xFF\xD9", 2) == 0) ||
+           memmem(data, size, "\xFF\xD9", 2);
+}
+
+/* The inks are stored inverted. The rounding is Pillow's. */
+static void cmyk_to_rgb(uint8_t *to, const uint8_t *from, size_t count) {
+    for (; count--; from += 4)
+        for (size_t c = 0; c < 3; c++) {
+            unsigned product = (255U - from[c]) * from[3] + 128;
+            *to++ = (uint8_t)(from[3] - (((product >> 8) + product) >> 8));
+        }
+}
+
+static void read_rows(j_decompress_ptr jpeg, const shf_picture *picture) {
+    shf_region region = picture->region;
+    size_t stride = (size_t)region.width * picture->info.channels;
+    JSAMPARRAY inks =
+        jpeg->output_components == 4
+            ? jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE, 4 * region.width, 1)
+            : NULL;
+    if (region.top)
+        jpeg_skip_scanlines(jpeg, region.top);
+    for (uint32_t done = 0; done < region.height;) {
+        JSAMPROW rows[ROWS_AT_ONCE];
+        uint32_t count = inks ? 1 : (uint32_t)shf_min(ROWS_AT_ONCE, region.height - done);
+        for (size_t i = 0; i < count; i++)
+            rows[i] = picture->pixels + (done + i) * stride;
+        done += jpeg_read_scanlines(jpeg, inks ? inks : rows, count);
+        if (inks)
+            cmyk_to_rgb(rows[0], inks[0], region.width);
+    }
+}
+
+static shf_status read_header(reader *self, shf_picture *picture, shf_error *err) {
+    j_decompress_ptr jpeg = &self->jpeg;
+    if (picture->job->context->config->exif)
+        jpeg_save_markers(jpeg, JPEG_APP0 + 1, 0xFFFF);
+    jpeg_read_header(jpeg, TRUE);
+    bool grey = picture->as_stored && jpeg->num_components == 1;
+    /* Colour that is halved in one direction only is not restored by the scaled DCT. */
+    unsigned coarseness =
+        jpeg->max_h_samp_factor == jpeg->max_v_samp_factor && jpeg->max_h_samp_factor <= 2 ? 1 : 4;
+    picture->info = (shf_picture_info){
+        jpeg->image_width, jpeg->image_height, grey ? 1 : 3, 1, coarseness, NULL, 0};
+    for (jpeg_saved_marker_ptr each = jpeg->marker_list; each && !picture->info.exif;
+         each = each->next)
+        if (each->data_length > 6 && memcmp(each->data, "Exif", 4) == 0) {
+            picture->info.exif = each->data;
+            picture->info.exif_size = each->data_length;
+        }
+    jpeg->out_color_space = grey ? JCS_GRAYSCALE : jpeg->num_components == 4 ? JCS_CMYK : JCS_RGB;
+    shf_status status = shf_picture_choose(picture, err);
+    if (!status && !has_end(jpeg->src->next_input_byte, jpeg->src->bytes_in_buffer))
+        return shf_fail(err, SHF_ERR_TRUNCATED, "its JPEG data is cut short" SHF_IMAGE_REMEDY);
+    return status;
+}
+
+static shf_status read_picture(reader *self, shf_picture *picture, shf_error *err) {
+    j_decompress_ptr jpeg = &self->jpeg;
+    shf_region *region = &picture->region;
+    shf_status status = read_header(self, picture, err);
+    if (status)
+        return status;
+    uint64_t work = shf_mul_capped(picture->job->context->config->max_pixels, SCANS_AT_LIMIT);
+    self->scans_most = (int)shf_min(work / jpeg->image_width / jpeg->image_height, SCANS_MOST);
+    jpeg->scale_denom = region->shrink;
+    jpeg->dct_method = picture->coarse ? JDCT_IFAST : JDCT_ISLOW;
+    jpeg_start_decompress(jpeg);
+
+    /* Colours at the edge of what is decoded are smoothed without their neighbours. */
+    uint32_t margin = jpeg->max_h_samp_factor > 1 && !picture->coarse ? 2 : 0;
+    uint32_t end = (uint32_t)shf_min(region->left + region->width + margin, jpeg->output_width);
+    region->left -= (uint32_t)shf_min(region->left, margin);
+    region->width = end - region->left;
+    /* libjpeg-turbo 2 leaves columns unset if it both crops and scales 4x2 or 2x4 sampling. */
+    if (region->width < 16 || jpeg->max_h_samp_factor * jpeg->max_v_samp_factor == 8) {
+        region->left = 0;
+        region->width = jpeg->output_width;
+    }
+    jpeg_crop_scanline(jpeg, &region->left, &region->width);
+    if (!(status = shf_picture_room(picture, err)))
+        read_rows(jpeg, picture);
+    return status;
+}
+
+static shf_status guard(reader *self, shf_picture *picture, const uint8_t *data, size_t size) {
+    if (setjmp(self->escape))
+        return self->err->status;
+    jpeg_create_decompress(&self->jpeg);
+    jpeg_mem_src(&self->jpeg, data, size);
+    self->jpeg.progress = &self->progress;
+    return read_picture(self, picture, self->err);
+}
+
+shf_status shf_jpeg_decode(shf_picture *picture, const uint8_t *data, size_t size, shf_error *err) {
+    reader self = {.progress.progress_monitor = count_scans, .err = err};
+    self.jpeg.err = jpeg_std_error(&self.errors);
+    self.errors.error_exit = give_up;
+    self.errors.emit_message = take_message;
+    shf_status status = guard(&self, picture, data, size);
+    jpeg_destroy_decompress(&self.jpeg);
+    return status;
+}

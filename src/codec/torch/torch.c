@@ -1,0 +1,118 @@
+/* Finds the parts of a torch archive. */
+#include "codec/torch/torch.h"
+
+#include <stdlib.h>
+
+static const char *below_root(const char *name) {
+    const char *slash = strchr(name, '/');
+    return slash ? slash + 1 : name;
+}
+
+bool shf_torch_wants_shapes(const char *name) {
+    name = below_root(name);
+    return strcmp(name, "data.pkl") == 0 || strcmp(name, "constants.pkl") == 0 ||
+           strcmp(name, "byteorder") == 0 || shf_starts_with(name, "extra/");
+}
+
+bool shf_torch_wants_all(const char *name) {
+    return shf_torch_wants_shapes(name) || shf_starts_with(below_root(name), "data/") ||
+           shf_starts_with(below_root(name), "constants/");
+}
+
+shf_status shf_torch_sniff(const void *data, size_t size, shf_error *err) {
+    if (size >= 2 && memcmp(data, "PK", 2) == 0)
+        return SHF_OK;
+    if (size && *(const uint8_t *)data == 0x80)
+        return shf_fail(err, SHF_ERR_UNSUPPORTED,
+                        "it is a bare pickle, as from PyTorch before 1.6; load it and save it "
+                        "again with a later torch.save");
+    return shf_fail(err, SHF_ERR_FORMAT,
+                    "it is not a zip, so it is not from torch.save; check the file, which may be a "
+                    "Git LFS pointer or in another format");
+}
+
+static int by_name(const void *a, const void *b) {
+    return strcmp(((const shf_record *)a)->name, ((const shf_record *)b)->name);
+}
+
+shf_record *shf_torch_record(const shf_bundle *bundle, const char *name) {
+    return bundle->count ? bsearch(&(shf_record){.name = (char *)name}, bundle->records,
+                                   bundle->count, sizeof(shf_record), by_name)
+                         : NULL;
+}
+
+static shf_status unpickle(shf_value **out, shf_rebuilder *rebuilder, const shf_record *text,
+                           shf_error *err) {
+    shf_pickle pickle;
+    *out = NULL;
+    shf_status status = shf_pickle_parse(&pickle, text->storage->data, text->size, err);
+    if (!status)
+        status = shf_torch_rebuild(out, rebuilder, pickle.root, err);
+    shf_pickle_free(&pickle);
+    return status;
+}
+
+/* A frozen module keeps its weights here. */
+static shf_status add_constants(shf_value *module, shf_rebuilder *rebuilder, shf_error *err) {
+    const shf_record *text = shf_torch_record(rebuilder->bundle, "constants.pkl");
+    shf_value *constants = NULL;
+    rebuilder->folder = "constants";
+    shf_status status = text ? unpickle(&constants, rebuilder, text, err) : SHF_OK;
+    if (constants && constants->count)
+        return shf_value_put(module, "constants", constants, status, err);
+    shf_value_free(constants);
+    return status;
+}
+
+static shf_status add_extras(shf_value *module, const shf_bundle *bundle, shf_error *err) {
+    shf_status status = SHF_OK;
+    for (const shf_record *each = bundle->records;
+         each < bundle->records + bundle->count && !status; each++) {
+        if (!shf_starts_with(each->name, "extra/") || !each->storage)
+            continue;
+        shf_value *item;
+        status = shf_value_new(
+            &item,
+            &(shf_value){.kind = SHF_VALUE_BYTES, .data = each->storage->data, .size = each->size},
+            err);
+        status = shf_value_put(module, each->name, item, status, err);
+    }
+    return status;
+}
+
+shf_status shf_torch_load(shf_value **out, shf_bundle *bundle, shf_error *err) {
+    for (size_t i = 0; i < bundle->count; i++) {
+        char *name = bundle->records[i].name;
+        memmove(name, below_root(name), strlen(below_root(name)) + 1);
+    }
+    if (bundle->count)
+        qsort(bundle->records, bundle->count, sizeof(shf_record), by_name);
+    const shf_record *text = shf_torch_record(bundle, "data.pkl"),
+                     *order = shf_torch_record(bundle, "byteorder");
+    *out = NULL;
+    if (!text)
+        return shf_fail(err, SHF_ERR_FORMAT,
+                        "this zip has no data.pkl, so it is not from torch.save or torch.jit.save");
+    shf_rebuilder rebuilder = {bundle, order && shf_starts_with(order->storage->data, "big"),
+                               shf_min(bundle->most, 512 * SHF_MIB), 0, "data"};
+    shf_status status = unpickle(out, &rebuilder, text, err);
+    if (!status && (*out)->kind == SHF_VALUE_DICT &&
+        ((status = add_constants(*out, &rebuilder, err)) ||
+         (status = add_extras(*out, bundle, err)))) {
+        shf_value_free(*out);
+        *out = NULL;
+    }
+    return status;
+}
+
+shf_status shf_decode_torch(shf_value **out, shf_decoding *job, const shf_field *field,
+                            shf_error *err) {
+    shf_bundle bundle = {.most = job->context->config->max_decoded_size,
+                         .wants = shf_torch_wants_all};
+    shf_status status = shf_torch_sniff(field->data, field->size, err);
+    if (!status &&
+        !(status = shf_bundle_parse(&bundle, job->context, field->data, field->size, err)))
+        status = shf_torch_load(out, &bundle, err);
+    shf_bundle_free(&bundle);
+    return status;
+}

@@ -1,0 +1,266 @@
+/* Turns a pickle's graph into values, knowing a fixed list of globals. */
+#include "codec/torch/torch.h"
+#include "util/text/text.h"
+
+#include <stdio.h>
+
+enum { DEPTH_MOST = 100, VALUE_COST = 128 };
+
+#define damaged(what, err)                                                                         \
+    shf_fail(err, SHF_ERR_FORMAT, "its pickle has a damaged " what "; save it again")
+
+typedef struct name {
+    char text[200];
+} name;
+
+static const shf_node nothing;
+
+static const shf_node *item_of(const shf_node *node, size_t index) {
+    return node && index < node->count ? node->items[index] : &nothing;
+}
+
+/* "module.name", or "" if it is no global. */
+static name name_of(const shf_node *node) {
+    const shf_node *module = item_of(node, 0), *member = item_of(node, 1);
+    name out = {""};
+    if (node->kind == SHF_NODE_GLOBAL && module->kind == SHF_VALUE_TEXT &&
+        member->kind == SHF_VALUE_TEXT)
+        snprintf(out.text, sizeof out.text, "%.*s.%.*s", (int)shf_min(module->size, 99),
+                 module->data, (int)shf_min(member->size, 99), member->data);
+    return out;
+}
+
+static bool is_one_of(const name *called, const char *list) {
+    size_t length = strlen(called->text);
+    for (; *list; list += strcspn(list, " "), list += *list == ' ')
+        if (strcspn(list, " ") == length && memcmp(list, called->text, length) == 0)
+            return true;
+    return false;
+}
+
+static shf_status unknown(const name *called, shf_error *err) {
+    if (!called->text[0])
+        return damaged("call", err);
+    return shf_fail(err, SHF_ERR_UNSUPPORTED,
+                    "it names the global '%s', which is not plain data and is never run; save only "
+                    "tensors, numbers, text and containers, such as a state_dict()",
+                    called->text);
+}
+
+/* From a storage's class or a dtype. */
+static bool find_dtype(shf_dtype *out, const name *called) {
+    static const char *const storages[] = {
+        "Bool",          "Byte", "",     "",      "",       "Char",     "Short",
+        "Int",           "Long", "Half", "Float", "Double", "BFloat16", "ComplexFloat",
+        "ComplexDouble", "",     ""};
+    for (*out = 0; *out < SHF_COUNT_OF(storages); ++*out) {
+        char both[64];
+        snprintf(both, sizeof both, "torch.%s torch.%sStorage", shf_dtype_name(*out),
+                 storages[*out]);
+        if (is_one_of(called, both))
+            return true;
+    }
+    *out = SHF_DTYPE_UINT8;
+    return is_one_of(called, "torch.storage.UntypedStorage");
+}
+
+static bool take_numbers(int64_t *out, const shf_node *tuple) {
+    bool sound = tuple->kind == SHF_VALUE_TUPLE && tuple->count <= SHF_MAX_DIMS;
+    for (size_t i = 0; sound && i < tuple->count; i++)
+        sound =
+            tuple->items[i]->kind == SHF_VALUE_INTEGER && (out[i] = tuple->items[i]->integer) >= 0;
+    return sound;
+}
+
+/* The arguments are the storage, the offset, the shape, the strides, and in version 3 a dtype. */
+static shf_status rebuild_tensor(shf_value **out, shf_rebuilder *self, const shf_node *arguments,
+                                 bool typed, shf_error *err) {
+    const shf_node *stored = item_of(arguments, 0), *offset = item_of(arguments, 1);
+    const shf_node *id = stored->kind == SHF_NODE_PERSISTENT ? stored->arguments : &nothing,
+                   *key = item_of(id, 2);
+    shf_shape shape = {.ndim = item_of(arguments, 2)->count};
+    int64_t strides[SHF_MAX_DIMS];
+    if (key->kind != SHF_VALUE_TEXT || offset->kind != SHF_VALUE_INTEGER ||
+        !take_numbers(shape.dims, item_of(arguments, 2)) ||
+        item_of(arguments, 3)->count != shape.ndim || !take_numbers(strides, item_of(arguments, 3)))
+        return damaged("tensor", err);
+    name type = name_of(typed ? item_of(arguments, 6) : item_of(id, 1)), path;
+    if (!find_dtype(&shape.dtype, &type))
+        return unknown(&type, err);
+    const shf_node *flags = item_of(arguments, typed ? 7 : 6);
+    if (flags->count)
+        return shf_fail(err, SHF_ERR_UNSUPPORTED,
+                        "a tensor is a conjugated or negated view; call resolve_conj() and "
+                        "resolve_neg() before saving");
+    snprintf(path.text, sizeof path.text, "%s/%.*s", self->folder, (int)shf_min(key->size, 180),
+             key->data);
+    shf_record *record = shf_torch_record(self->bundle, path.text);
+    uint64_t width = shf_dtype_size(shape.dtype), bytes = shf_shape_bytes(&shape),
+             last = (uint64_t)offset->integer;
+    for (size_t i = 0; bytes && i < shape.ndim; i++)
+        last =
+            shf_add_capped(last, shf_mul_capped((uint64_t)shape.dims[i] - 1, (uint64_t)strides[i]));
+    if (!record || bytes == UINT64_MAX || (bytes && last >= record->size / width))
+        return shf_fail(err, SHF_ERR_FORMAT,
+                        "a tensor reaches beyond its data, '%s'; save it again", path.text);
+    if (bytes > record->size && bytes - record->size > self->budget)
+        return shf_too_large(err);
+    for (size_t i = 0; i < shape.ndim; i++)
+        strides[i] = strides[i] >> 56 ? 1 : strides[i]; /* on an axis that is never stepped along */
+    if (self->big_endian && record->storage && !record->swapped)
+        shf_swap_bytes(record->storage->data, record->size, shape.dtype);
+    record->swapped = true;
+    shf_tensor *tensor;
+    shf_status status =
+        shf_tensor_view(&tensor, record->storage, bytes ? (size_t)offset->integer * width : 0,
+                        &shape, strides, err);
+    return shf_value_of_tensor(out, tensor, status, err);
+}
+
+static shf_status add_items(shf_value *to, shf_rebuilder *self, const shf_node *from,
+                            shf_error *err) {
+    size_t step = to->kind == SHF_VALUE_DICT ? 2 : 1;
+    shf_status status = from->count % step ? damaged("dict", err) : SHF_OK;
+    for (size_t i = 0; i < from->count && !status; i += step) {
+        shf_value *key = NULL, *item;
+        status = step == 2 ? shf_torch_rebuild(&key, self, from->items[i], err) : SHF_OK;
+        if (key && key->kind == SHF_VALUE_LIST) /* a frozenset */
+            key->kind = SHF_VALUE_TUPLE;
+        if (!status && !(status = shf_torch_rebuild(&item, self, from->items[i + step - 1], err)))
+            status = shf_value_add(to, key, item, err);
+        else
+            shf_value_free(key);
+    }
+    return status;
+}
+
+static shf_status make_container(shf_value **out, shf_rebuilder *self, shf_value_kind kind,
+                                 const shf_node *from, shf_error *err) {
+    shf_status status = shf_value_new(out, &(shf_value){.kind = kind}, err);
+    return status ? status : add_items(*out, self, from, err);
+}
+
+/* Its argument, if any, is a dict or a list of pairs. Its state is attributes, such as _metadata.
+ */
+static shf_status rebuild_mapping(shf_value **out, shf_rebuilder *self, const shf_node *call,
+                                  shf_error *err) {
+    const shf_node *given = item_of(call->arguments, 0);
+    shf_status status = make_container(out, self, SHF_VALUE_DICT,
+                                       given->kind == SHF_VALUE_DICT ? given : &nothing, err);
+    for (size_t i = 0; given->kind == SHF_VALUE_LIST && i < given->count && !status; i++)
+        status = add_items(*out, self, given->items[i], err);
+    return status ? status : add_items(*out, self, call, err);
+}
+
+/* Protocol 2 has no bytes, so they are stored as text whose characters are below 256. */
+static shf_status rebuild_bytes(shf_value **out, shf_rebuilder *self, const shf_node *text,
+                                shf_error *err) {
+    shf_status status = text->kind ? shf_torch_rebuild(out, self, text, err)
+                                   : shf_value_new(out, &(shf_value){.kind = SHF_VALUE_BYTES}, err);
+    if (status || (*out)->kind != SHF_VALUE_TEXT)
+        return status || (*out)->kind == SHF_VALUE_BYTES ? status : damaged("string", err);
+    uint8_t *data = (uint8_t *)(*out)->data, *to = data;
+    for (const uint8_t *at = data; at < data + (*out)->size; at++) {
+        bool wide = *at >= 0x80;
+        *to++ = (uint8_t)(wide ? at[0] << 6 | (at[1] & 0x3F) : *at);
+        at += wide;
+    }
+    *to = '\0';
+    (*out)->kind = SHF_VALUE_BYTES;
+    (*out)->size = (size_t)(to - data);
+    return SHF_OK;
+}
+
+static shf_status make_text(shf_value **out, const char *text, shf_error *err) {
+    return shf_value_new(
+        out, &(shf_value){.kind = SHF_VALUE_TEXT, .data = text, .size = strlen(text)}, err);
+}
+
+static shf_status rebuild_device(shf_value **out, const shf_node *arguments, shf_error *err) {
+    const shf_node *type = item_of(arguments, 0);
+    name device;
+    if (type->kind != SHF_VALUE_TEXT)
+        return damaged("device", err);
+    snprintf(device.text, sizeof device.text,
+             item_of(arguments, 1) != &nothing ? "%.*s:%d" : "%.*s", (int)shf_min(type->size, 99),
+             type->data, (int)item_of(arguments, 1)->integer);
+    return make_text(out, device.text, err);
+}
+
+static shf_status rebuild_call(shf_value **out, shf_rebuilder *self, const shf_node *call,
+                               shf_error *err) {
+    name called = name_of(call->callee);
+    const shf_node *first = item_of(call->arguments, 0);
+    if (is_one_of(&called, "torch._utils._rebuild_tensor torch._utils._rebuild_tensor_v2 "
+                           "torch._utils._rebuild_tensor_v3"))
+        return rebuild_tensor(out, self, call->arguments, shf_ends_with(called.text, "3"), err);
+    if (is_one_of(&called, "torch._tensor._rebuild_from_type_v2")) { /* a tensor with attributes */
+        name type = name_of(item_of(call->arguments, 1));
+        shf_node plain = {.kind = SHF_NODE_CALL,
+                          .callee = (shf_node *)first,
+                          .arguments = (shf_node *)item_of(call->arguments, 2)};
+        return is_one_of(&type, "torch.Tensor") ? shf_torch_rebuild(out, self, &plain, err)
+                                                : unknown(&type, err);
+    }
+    if (is_one_of(&called, "collections.OrderedDict collections.Counter"))
+        return rebuild_mapping(out, self, call, err);
+    if (is_one_of(
+            &called,
+            "torch._utils._rebuild_parameter torch._utils._rebuild_parameter_with_state torch.Size "
+            "__builtin__.set builtins.set __builtin__.frozenset builtins.frozenset "
+            "torch.jit._pickle.restore_type_tag torch.jit._pickle.build_intlist "
+            "torch.jit._pickle.build_boollist "
+            "torch.jit._pickle.build_doublelist torch.jit._pickle.build_tensorlist"))
+        return shf_torch_rebuild(out, self, first, err);
+    if (is_one_of(&called, "_codecs.encode __builtin__.bytes builtins.bytes __builtin__.bytearray "
+                           "builtins.bytearray"))
+        return rebuild_bytes(out, self, first, err);
+    if (is_one_of(&called, "torch.device"))
+        return rebuild_device(out, call->arguments, err);
+    if (shf_starts_with(called.text, "__torch__."))
+        return shf_torch_rebuild(out, self, call->state ? call->state : &nothing, err);
+    return unknown(&called, err);
+}
+
+static shf_status rebuild(shf_value **out, shf_rebuilder *self, const shf_node *node,
+                          shf_error *err) {
+    shf_dtype dtype;
+    if (node->kind == SHF_NODE_CALL)
+        return rebuild_call(out, self, node, err);
+    if (node->kind == SHF_NODE_PERSISTENT)
+        return shf_fail(err, SHF_ERR_UNSUPPORTED, "it holds a bare storage; save a tensor instead");
+    if (node->kind == SHF_NODE_GLOBAL) {
+        name called = name_of(node);
+        return find_dtype(&dtype, &called) ? make_text(out, called.text, err)
+                                           : unknown(&called, err);
+    }
+    if (node->kind >= SHF_VALUE_LIST)
+        return make_container(out, self, (shf_value_kind)node->kind, node, err);
+    if (node->kind == SHF_VALUE_TEXT && shf_utf8_span(node->data, node->size) < node->size)
+        return damaged("string", err);
+    return shf_value_new(out,
+                         &(shf_value){(shf_value_kind)node->kind, node->integer, node->real,
+                                      node->data, .size = node->size},
+                         err);
+}
+
+shf_status shf_torch_rebuild(shf_value **out, shf_rebuilder *self, const shf_node *node,
+                             shf_error *err) {
+    uint64_t cost = VALUE_COST + node->size + node->count + (node->arguments ? 8 * VALUE_COST : 0);
+    *out = NULL;
+    if (self->depth == DEPTH_MOST)
+        return shf_fail(err, SHF_ERR_LIMIT,
+                        "it contains itself, or nests more than %d deep; save flatter data",
+                        DEPTH_MOST);
+    if (cost > self->budget)
+        return shf_too_large(err);
+    self->budget -= cost;
+    self->depth++;
+    shf_status status = rebuild(out, self, node, err);
+    self->depth--;
+    if (status) {
+        shf_value_free(*out);
+        *out = NULL;
+    }
+    return status;
+}

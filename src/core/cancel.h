@@ -1,0 +1,48 @@
+/* Cancellation that can interrupt a wait. */
+#ifndef SHF_CORE_CANCEL_H
+#define SHF_CORE_CANCEL_H
+
+#include <shardfeed/error.h>
+
+#include <poll.h>
+#include <stdatomic.h>
+
+#define SHF_FOREVER UINT64_MAX
+
+/* A context has one, and each reader a child of it, so that it can stop its own reads alone. */
+typedef struct shf_cancel {
+    atomic_bool fired;
+    int fd;
+    const struct shf_cancel *parent; /* has no parent itself */
+} shf_cancel;
+
+/* Call shf_cancel_destroy() even if this fails. */
+shf_status shf_cancel_init(shf_cancel *cancel, const shf_cancel *parent, shf_error *err);
+void shf_cancel_destroy(shf_cancel *cancel);
+
+/* Safe in a signal handler. */
+void shf_cancel_fire(shf_cancel *cancel);
+
+static inline bool shf_cancel_fired(const shf_cancel *cancel) {
+    return atomic_load_explicit(&cancel->fired, memory_order_relaxed) ||
+           (cancel->parent && atomic_load_explicit(&cancel->parent->fired, memory_order_relaxed));
+}
+
+static inline shf_status shf_cancel_check(const shf_cancel *cancel, shf_error *err) {
+    if (!shf_cancel_fired(cancel))
+        return SHF_OK;
+    shf_error_set(err, SHF_ERR_CANCELLED, "cancelled");
+    return SHF_ERR_CANCELLED;
+}
+
+/* poll() on up to two descriptors, for up to `nanoseconds`. It may return early with none ready. */
+shf_status shf_cancel_poll(const shf_cancel *cancel, struct pollfd *fds, size_t count,
+                           uint64_t nanoseconds, shf_error *err);
+
+shf_status shf_cancel_sleep(const shf_cancel *cancel, uint64_t nanoseconds, shf_error *err);
+
+/* How long this thread may wait before it calls shf_wait_tick(); or SHF_FOREVER. */
+uint64_t shf_wait_slice(void);
+void shf_wait_tick(void);
+
+#endif

@@ -1,0 +1,253 @@
+/* Makes contexts, and holds their policy for warnings and errors. */
+#include "core/context.h"
+
+#include "util/error.h"
+#include "util/util.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static uint32_t choose_threads(const shf_config *config) {
+    if (config->threads != SHF_WORD)
+        return (uint32_t)config->threads;
+    cpu_set_t cores;
+    int count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 4;
+    return (uint32_t)shf_max(2, shf_min((uint64_t)count, 4));
+}
+
+/* A shuffle's next window is read ahead too, and all that shuffling adds must stay near its buffer.
+ */
+static uint64_t choose_prefetch(const shf_config *config, uint64_t shuffle_buffer) {
+    if (config->prefetch != SHF_WORD)
+        return config->prefetch;
+    uint64_t share = shf_max(shuffle_buffer / 8, 4 * SHF_MIB);
+    return shf_min(config->shuffle == SHF_SHUFFLE_NONE ? UINT64_MAX : share, 32 * SHF_MIB);
+}
+
+static shf_status take_variables(shf_options *options, shf_error *err) {
+    static const char *const pairs[][2] = {
+        {"WDS_SEED", "seed"}, {"WDS_CACHE", "cache-dir"}, {"WDS_CACHE_SIZE", "cache-size"}};
+    for (size_t i = 0; i < SHF_COUNT_OF(pairs); i++) {
+        const char *value = getenv(pairs[i][0]);
+        if (!value || !*value || shf_options_get(options, pairs[i][1]))
+            continue;
+        shf_status status = shf_options_set(options, pairs[i][1], value, err);
+        if (status) {
+            shf_error_prepend(err, "the environment variable %s: ", pairs[i][0]);
+            return status;
+        }
+    }
+    return SHF_OK;
+}
+
+static shf_status choose_seed(shf_context *context, shf_error *err) {
+    if (context->config->seed == SHF_WORD && !context->config->resample &&
+        context->config->mode == SHF_MODE_NONE && shf_reader_count(context->topology) > 1)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "with `seed=random`, the readers would not agree on how to split the "
+                        "shards; give them all one seed, or use `resample`");
+    context->seed = context->config->seed;
+    if (context->seed == SHF_WORD) {
+        context->seed = shf_fresh_seed() >> 11; /* fits a double, and so any JSON reader */
+        shf_warn(context, SHF_OK, "drew the seed %" PRIu64 "; give it as `seed` to repeat this run",
+                 context->seed);
+    }
+    return SHF_OK;
+}
+
+shf_status shf_context_new(shf_context **out, const shf_options *options, shf_error *err) {
+    shf_context *context = calloc(1, sizeof *context);
+    *out = NULL;
+    if (!context)
+        return shf_error_nomem(err);
+    atomic_init(&context->holds, 1);
+    context->birth = shf_birth();
+    shf_status status = shf_cancel_init(&context->cancel, NULL, err);
+    if (!status)
+        status = shf_options_copy(&context->options, options, err);
+    if (!status)
+        status = take_variables(context->options, err);
+    if (!status) {
+        context->made_at = shf_wall_time();
+        context->config = shf_options_config(context->options);
+        context->threads = choose_threads(context->config);
+        uint64_t buffer = context->config->shuffle_buffer;
+        context->shuffle_buffer = buffer == SHF_WORD ? 128 * SHF_MIB : buffer;
+        context->prefetch = choose_prefetch(context->config, context->shuffle_buffer);
+        context->pool = shf_pool_new();
+        context->stock = shf_stock_new(NULL);
+        status = context->pool && context->stock
+                     ? shf_topology_detect(&context->topology, context->config, err)
+                     : shf_error_nomem(err);
+    }
+    if (!status && shf_topology_is_suspect(context->topology, context->config))
+        shf_warn(
+            context, SHF_OK,
+            "WORLD_SIZE is set but RANK is not, so this process reads everything; "
+            "give `rank` and `world-size`, or in Python start torch.distributed before reading");
+    if (!status)
+        status = choose_seed(context, err);
+    shf_workers_init(&context->workers, context->threads > 1 ? context->threads : 0);
+    if (status)
+        shf_context_free(context);
+    else
+        *out = context;
+    return status;
+}
+
+shf_context *shf_context_hold(shf_context *context) {
+    atomic_fetch_add(&context->holds, 1);
+    return context;
+}
+
+void shf_context_free(shf_context *context) {
+    if (!context || shf_context_inherited(context) || atomic_fetch_sub(&context->holds, 1) > 1)
+        return;
+    shf_workers_destroy(&context->workers);
+    if (context->net)
+        context->free_net(context->net);
+    shf_pool_close(context->pool);
+    shf_stock_close(context->stock);
+    shf_cancel_destroy(&context->cancel);
+    shf_options_free(context->options);
+    free(context);
+}
+
+shf_status shf_context_check(const shf_context *context, shf_error *err) {
+    if (SHF_UNLIKELY(shf_context_inherited(context)))
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "this loader was made before fork(); open a new one in the child");
+    return shf_cancel_check(&context->cancel, err);
+}
+
+void shf_context_cancel(shf_context *context) {
+    /* A child shares the descriptor with its parent, which it must not wake. */
+    if (context && !shf_context_inherited(context))
+        shf_cancel_fire(&context->cancel);
+}
+
+shf_status shf_context_set_allocator(shf_context *context, const shf_allocator *allocator,
+                                     shf_error *err) {
+    if (allocator->size < sizeof *allocator || !allocator->allocate || !allocator->release ||
+        !allocator->device.type)
+        return shf_fail(
+            err, SHF_ERR_USAGE,
+            "an allocator needs .size = sizeof(shf_allocator), .device, .allocate and .release");
+    shf_status status = shf_context_check(context, err);
+    shf_stock *stock = status ? NULL : shf_stock_new(allocator);
+    if (!stock)
+        return status ? status : shf_error_nomem(err);
+    shf_stock_close(context->stock);
+    context->stock = stock;
+    return SHF_OK;
+}
+
+shf_topology shf_context_topology(const shf_context *context) {
+    return context->topology;
+}
+
+uint64_t shf_context_seed(const shf_context *context) {
+    return context->seed;
+}
+
+uint32_t shf_context_threads(const shf_context *context) {
+    return context->threads;
+}
+
+uint64_t shf_context_counter(const shf_context *context, shf_counter counter) {
+    if (!shf_counter_name(counter))
+        return 0;
+    return atomic_load_explicit(&context->counters[counter], memory_order_relaxed);
+}
+
+const char *shf_counter_name(shf_counter counter) {
+    static const char *const names[SHF_COUNTERS] = {
+        "samples",        "bytes",    "batches",       "shards",   "bytes_read", "skipped_samples",
+        "skipped_shards", "filtered", "dropped",       "padding",  "repeated",   "hidden_members",
+        "other_members",  "warnings", "bytes_fetched", "requests", "retries",    "cache_hits",
+        "waited_ns",      "read_ns",  "inflate_ns",    "walk_ns",  "map_ns",
+    };
+    return (size_t)counter < SHF_COUNTERS ? names[counter] : NULL;
+}
+
+uint64_t shf_reader_key(const shf_context *context, shf_purpose purpose, uint64_t epoch) {
+    uint64_t key = shf_key(context->seed, purpose, epoch);
+    if (context->config->worker_seed != SHF_WORD)
+        return shf_draw(key, context->config->worker_seed);
+    return shf_draw(shf_draw(key, context->topology.rank), context->topology.worker);
+}
+
+void shf_warn_about(shf_context *context, const shf_error *warning) {
+    shf_count(context, SHF_COUNT_WARNINGS, 1);
+    if (context->config->on_warning)
+        context->config->on_warning(warning, context->config->warning_user);
+}
+
+void shf_warn(shf_context *context, shf_status status, const char *format, ...) {
+    shf_error warning;
+    char text[sizeof warning.message];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    shf_error_set(&warning, status, "%s", text);
+    shf_warn_about(context, &warning);
+}
+
+void shf_warn_of_repeats(shf_context *context, const char *dataset) {
+    shf_quote name;
+    shf_warn(context, SHF_OK,
+             "the dataset '%s' has run out, and repeats to keep its share (see `exhausted`)",
+             shf_quoted(&name, dataset));
+}
+
+static bool may_pass_over(const shf_config *config, const shf_error *err) {
+    return config->on_error != SHF_ON_ERROR_FAIL && shf_is_about_data(err);
+}
+
+bool shf_would_tolerate(const shf_context *context, const shf_error *err) {
+    return may_pass_over(context->config, err) && context->errors < context->config->max_errors;
+}
+
+shf_status shf_tolerate(shf_context *context, shf_counter loss, shf_error *err) {
+    const shf_config *config = context->config;
+    if (!may_pass_over(config, err))
+        return err->status;
+    if (++context->errors > config->max_errors) {
+        shf_error_append(err, " (this is error %" PRIu64 ", and `max-errors` is %" PRIu64 ")",
+                         context->errors, config->max_errors);
+        return err->status;
+    }
+    shf_count(context, loss, 1);
+    if (config->on_error == SHF_ON_ERROR_WARN) {
+        shf_error_append(err, loss == SHF_COUNT_SKIPPED_SAMPLES
+                                  ? " (skipped this sample)"
+                                  : " (skipped the rest of this shard)");
+        shf_warn_about(context, err);
+    } else if (context->errors_unreported++ == 0) {
+        context->first_unreported = *err;
+    }
+    return SHF_OK;
+}
+
+void shf_report_skips(shf_context *context) {
+    shf_quote folder;
+    int trouble = atomic_load(&context->cache_trouble);
+    if (trouble > 0) {
+        atomic_store(&context->cache_trouble, -1);
+        shf_warn(context, SHF_ERR_IO, "some shards were read without the cache in '%s': %s",
+                 shf_quoted(&folder, context->config->cache_dir),
+                 trouble == EFBIG ? "they are larger than `cache-size`" : strerror(trouble));
+    }
+    if (!context->errors_unreported)
+        return;
+    shf_error_prepend(&context->first_unreported,
+                      "skipped data after %" PRIu64 " error%s (`on-error=warn` shows each), first ",
+                      context->errors_unreported, context->errors_unreported == 1 ? "" : "s");
+    context->errors_unreported = 0;
+    shf_warn_about(context, &context->first_unreported);
+}

@@ -1,0 +1,89 @@
+/* The inside of a context. */
+#ifndef SHF_CORE_CONTEXT_H
+#define SHF_CORE_CONTEXT_H
+
+#include "core/cancel.h"
+#include "core/options/config.h"
+#include "core/thread_pool.h"
+#include "core/topology.h"
+#include "util/fork.h"
+#include "util/memory/block_pool.h"
+#include "util/memory/tensor_pool.h"
+#include "util/random.h"
+
+enum { SHF_COUNTERS = SHF_TIME_MAP + 1 };
+
+struct shf_context {
+    /* Fixed once made, and read by every thread. */
+    shf_options *options;
+    const shf_config *config;
+    shf_topology topology;
+    uint64_t seed;
+    uint64_t made_at; /* by shf_wall_time() */
+    uint64_t prefetch;
+    uint64_t shuffle_buffer; /* when streaming */
+    uint32_t threads;
+    unsigned birth;
+    shf_pool *pool;
+    shf_stock *stock; /* until reading begins, the caller may replace it */
+    shf_cancel cancel;
+    char own_cache_line[64];
+
+    shf_workers workers;
+    atomic_uint holds;
+    void *net; /* made on first use, under the workers' lock */
+    void (*free_net)(void *net);
+    _Atomic uint64_t cache_full_until; /* by shf_now() */
+    atomic_int cache_trouble; /* an errno for the caller's thread to warn of; -1 once it has */
+
+    /* Written only by the caller's thread, but for shf_count_shared(). */
+    _Atomic uint64_t counters[SHF_COUNTERS];
+    uint64_t errors, errors_unreported;
+    shf_error first_unreported;
+    unsigned depth; /* of nested public calls for an item */
+    bool stdin_taken;
+    uint32_t batch_start; /* the `slot` of the first sample of the batch that is being filled */
+
+    /* Some stage may hold a sample long after its neighbours, so they must not share memory. */
+    bool scatters;
+};
+
+shf_context *shf_context_hold(shf_context *context);
+
+static inline bool shf_context_inherited(const shf_context *context) {
+    return shf_inherited(context->birth);
+}
+
+/* Cancellation, or use after fork(). */
+shf_status shf_context_check(const shf_context *context, shf_error *err);
+
+static inline void shf_count(shf_context *context, shf_counter counter, uint64_t amount) {
+    _Atomic uint64_t *at = &context->counters[counter];
+    atomic_store_explicit(at, atomic_load_explicit(at, memory_order_relaxed) + amount,
+                          memory_order_relaxed);
+}
+
+/* For the counters that any thread may add to. */
+static inline void shf_count_shared(shf_context *context, shf_counter counter, uint64_t amount) {
+    atomic_fetch_add_explicit(&context->counters[counter], amount, memory_order_relaxed);
+}
+
+/* A key that differs between readers. */
+uint64_t shf_reader_key(const shf_context *context, shf_purpose purpose, uint64_t epoch);
+
+void shf_warn(shf_context *context, shf_status status, const char *format, ...) SHF_PRINTF(3, 4);
+void shf_warn_about(shf_context *context, const shf_error *warning);
+
+/* Applies `on-error` to the error in `err`, which cost a sample or a shard as `loss` says. Returns
+ * SHF_OK to go on, or the error's status. */
+shf_status shf_tolerate(shf_context *context, shf_counter loss, shf_error *err);
+bool shf_would_tolerate(const shf_context *context, const shf_error *err);
+
+/* Sums up, in one warning, the errors that `on-error=skip` has passed over since the last; and
+ * tells of trouble with the cache. */
+void shf_report_skips(shf_context *context);
+
+/* Says that a dataset of a mix has begun to repeat. */
+void shf_warn_of_repeats(shf_context *context, const char *dataset);
+
+#endif

@@ -1,0 +1,116 @@
+/* The inside of an iterator. Each of the library's stages is a struct that starts with one. */
+#ifndef SHF_CORE_ITER_H
+#define SHF_CORE_ITER_H
+
+#include "core/context.h"
+#include "core/mark.h"
+
+#include <shardfeed/iter.h>
+
+/* How long a stage may take over an item. Rather than wait longer, it returns SHF_AGAIN and keeps
+ * its state. That lets a stage look ahead without sitting on results. */
+typedef enum shf_wait {
+    SHF_WAIT_NEVER,
+    SHF_WAIT_FOR_READS, /* but not for shards to arrive in a watched directory */
+    SHF_WAIT_ALWAYS
+} shf_wait;
+
+typedef struct shf_iter_ops {
+    /* `err` is never NULL. */
+    shf_status (*next)(shf_iter *self, void **item, shf_wait wait, shf_error *err);
+
+    /* Frees what the stage holds, but not the stage or its upstream. May be NULL. */
+    void (*clear)(shf_iter *self);
+
+    /* For the stages that measure out an epoch: start counting again. May be NULL. */
+    void (*rearm)(shf_iter *self);
+
+    /* Where it stands after the last item that it gave. NULL in a stage that neither holds items
+     * nor counts them, and so stands wherever its upstream does. */
+    shf_mark *(*mark)(shf_iter *self);
+
+    /* Moves a stage that has given nothing, and its upstream, to a described mark. It reads no
+     * shard. NULL leaves it all to the upstream. */
+    shf_status (*restore)(shf_iter *self, const json_t *state, shf_error *err);
+
+    /* Finds out what makes its marks cheaper to restore, though that may take a wait. May be NULL.
+     */
+    void (*before_save)(shf_iter *self);
+} shf_iter_ops;
+
+/* What an iterator yields, and how to dispose of and count one. */
+typedef struct shf_item_type {
+    shf_kind kind;
+    void (*free)(void *item);
+    void (*count)(shf_context *context, const void *item); /* may be NULL */
+} shf_item_type;
+
+struct shf_iter {
+    const shf_iter_ops *ops;
+    const shf_item_type *type;
+    shf_context *context;
+    shf_iter *upstream; /* owned; may be NULL */
+    void *held;         /* pulled already, for the next public call */
+    bool arrivals;      /* a watched directory feeds it */
+    bool started;       /* the caller has asked it for an item, or restored it */
+    shf_status last;    /* SHF_OK, or the end or error that every later call repeats */
+    shf_error failure;
+};
+
+/* Allocates a zeroed first stage of `size` bytes. NULL when out of memory. */
+void *shf_iter_create(size_t size, const shf_iter_ops *ops, const shf_item_type *type,
+                      shf_context *context);
+
+/* The same for a stage that takes over `*iter` and replaces it. `type` NULL keeps the upstream's.
+ */
+void *shf_iter_wrap(shf_iter **iter, size_t size, const shf_iter_ops *ops,
+                    const shf_item_type *type);
+
+/* A usage error unless `iter` yields `kind`. */
+shf_status shf_iter_expect(const shf_iter *iter, shf_kind kind, const char *user, shf_error *err);
+
+/* Makes an end or an error the iterator's last word, or recalls the error that already is. */
+void shf_iter_settle(shf_iter *iter, shf_status status, shf_error *err);
+
+/* How a stage asks its upstream for an item. */
+static inline shf_status shf_iter_pull(shf_iter *iter, void **item, shf_wait wait, shf_error *err) {
+    shf_status status = iter->last ? iter->last : iter->ops->next(iter, item, wait, err);
+    if (status != SHF_OK && status != SHF_AGAIN)
+        shf_iter_settle(iter, status, err);
+    return status;
+}
+
+/* For a stage that runs out of memory while it holds items. The error is filed with its upstream,
+ * and so comes again once those items have been given. */
+static inline shf_status shf_iter_nomem_upstream(shf_iter *iter, shf_error *err) {
+    shf_iter_settle(iter->upstream, shf_error_nomem(err), err);
+    return SHF_ERR_NOMEM;
+}
+
+/* Whether a stage should hand over what it holds before it passes on this status. */
+static inline bool shf_should_flush(shf_status status) {
+    return status != SHF_AGAIN && status != SHF_ERR_CANCELLED && status != SHF_ERR_NOMEM;
+}
+
+/* Lets the stages at the end of a chain begin another epoch of the stream below them. */
+void shf_iter_rearm(shf_iter *iter);
+
+shf_mark *shf_iter_mark(shf_iter *iter);
+shf_status shf_iter_move(shf_iter *iter, const json_t *state, shf_error *err);
+void shf_iter_before_save(shf_iter *iter);
+
+/* Checks that `state` is that of `stage`, and moves the upstream to its "from". */
+shf_status shf_iter_move_upstream(shf_iter *iter, const json_t *state, const char *stage,
+                                  shf_error *err);
+
+/* The same, and the other half of shf_mark_count(). */
+shf_status shf_iter_move_count(uint64_t *count, uint64_t most, shf_iter *iter, const json_t *state,
+                               const char *stage, shf_error *err);
+
+/* The `restore` of a stage whose marks are refusals. */
+shf_status shf_iter_cannot_restore(shf_iter *iter, const json_t *state, shf_error *err);
+
+/* True while this thread is inside shf_iter_free(). */
+bool shf_iter_tearing_down(void);
+
+#endif

@@ -1,0 +1,86 @@
+/* Options in parsed form, and the table that describes them. */
+#ifndef SHF_CORE_OPTIONS_CONFIG_H
+#define SHF_CORE_OPTIONS_CONFIG_H
+
+#include "util/buf.h"
+
+#include <shardfeed/options.h>
+
+/* What an option's special word ("auto", "none", "endless", "random") parses to. */
+#define SHF_WORD UINT64_MAX
+
+/* Choices, in the order in which the table lists them. */
+enum { SHF_LAUNCHER_AUTO, SHF_LAUNCHER_NONE };
+enum { SHF_SHUFFLE_NONE, SHF_SHUFFLE_WINDOW, SHF_SHUFFLE_GLOBAL };
+enum { SHF_PLAN_AUTO, SHF_PLAN_NONE };
+enum { SHF_UNEVEN_AUTO, SHF_UNEVEN_EXACT, SHF_UNEVEN_DROP, SHF_UNEVEN_PAD };
+enum { SHF_IMAGE_UINT8, SHF_IMAGE_FLOAT32 };
+enum { SHF_LAYOUT_HWC, SHF_LAYOUT_CHW };
+enum { SHF_COLOR_RGB, SHF_COLOR_STORED };
+enum { SHF_DOTS_AUTO, SHF_DOTS_FIELD, SHF_DOTS_KEY };
+enum { SHF_ON_ERROR_FAIL, SHF_ON_ERROR_WARN, SHF_ON_ERROR_SKIP };
+enum { SHF_MODE_NONE, SHF_MODE_UNLINK, SHF_MODE_KEEP, SHF_MODE_RESAMPLE };
+enum { SHF_SELECT_RANDOM, SHF_SELECT_OLDEST };
+
+/* Numbers, choices and switches are all uint64_t. Times are in nanoseconds. */
+typedef struct shf_config {
+    uint64_t rank, world_size, worker, workers, launcher, single_node_only, empty_check;
+    uint64_t threads, prefetch;
+    uint64_t seed, worker_seed, epoch, shuffle, shuffle_buffer, interleave, resample, repeat;
+    uint64_t max_urls, plan, lanes, dataset_moved;
+    const char *offsets_dir;
+    uint64_t reindex;
+    uint64_t batch_size, epoch_size, uneven, limit;
+    const char *fields;
+    const shf_strings *include, *exclude, *rename;
+    const char *image, *image_scale, *image_ratio, *image_flip, *image_mean, *image_std, *pad_value;
+    uint64_t decode, image_resize, image_dtype, image_layout, image_color, image_fast, exif,
+        report_crop;
+    uint64_t pad_axis, max_pixels, max_decoded_size;
+    const char *manifest, *classes, *text_field;
+    uint64_t sort, class_folders, dots;
+    uint64_t on_error, max_errors, allow_missing_end, retries, stall_timeout;
+    const shf_strings *header, *attribute;
+    const char *ca_file, *proxy, *gcs_token_command, *cache_dir;
+    uint64_t connections, part_size, anonymous, instance_role, trust_remote_specs, cache_size;
+    const char *pattern;
+    uint64_t mode, select, poll, timeout, settle;
+    uint64_t max_count, max_size, max_waiting, first_shard, overwrite, renumber;
+    uint64_t max_name_length, max_member_size, max_sample_size, max_fields, max_brace_depth;
+    uint64_t max_shards;
+    shf_warning_fn on_warning;
+    void *warning_user;
+} shf_config;
+
+typedef enum shf_option_type {
+    SHF_OPTION_COUNT,   /* k, M, G are powers of 1000 */
+    SHF_OPTION_BYTES,   /* K, M, G are powers of 1024 */
+    SHF_OPTION_SECONDS, /* may have a fraction */
+    SHF_OPTION_CHOICE,  /* one of the words in info.value */
+    SHF_OPTION_SWITCH,
+    SHF_OPTION_TEXT,
+    SHF_OPTION_LIST
+} shf_option_type;
+
+/* A number whose info.value is like "N|auto" also takes that word. */
+typedef struct shf_option_row {
+    shf_option_info info;
+    shf_option_type type;
+    size_t offset; /* in shf_config */
+    uint64_t least, most;
+} shf_option_row;
+
+extern const shf_option_row shf_option_rows[];
+extern const size_t shf_option_count;
+
+/* Parses the value of any option that is held as a number. */
+shf_status shf_option_parse(uint64_t *out, const shf_option_row *row, const char *text,
+                            shf_error *err);
+
+/* `options` may be NULL, for the defaults. */
+shf_status shf_options_copy(shf_options **out, const shf_options *options, shf_error *err);
+
+/* Lent; it points into `options`. */
+const shf_config *shf_options_config(const shf_options *options);
+
+#endif

@@ -1,0 +1,179 @@
+/* Holds the options that a caller has set, as text and in parsed form. */
+#include "core/options/config.h"
+#include "util/error.h"
+#include "util/util.h"
+
+#include <shardfeed/text.h>
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+struct shf_options {
+    shf_config config;
+    shf_strings given[]; /* one for each row; only a list holds more than one item */
+};
+
+const shf_option_info *shf_option_at(size_t index) {
+    return index < shf_option_count ? &shf_option_rows[index].info : NULL;
+}
+
+static bool same_name(const char *ours, const char *theirs) {
+    for (; *ours && (*ours == *theirs || (*ours == '-' && *theirs == '_')); ours++)
+        theirs++;
+    return !*ours && !*theirs;
+}
+
+static shf_status find_row(size_t *out, const char *name, shf_error *err) {
+    const char *names[128];
+    size_t count = 0;
+    for (size_t i = 0; i < shf_option_count; i++) {
+        if (same_name(shf_option_rows[i].info.name, name)) {
+            *out = i;
+            return SHF_OK;
+        }
+        if (count < SHF_COUNT_OF(names))
+            names[count++] = shf_option_rows[i].info.name;
+    }
+    shf_quote quote;
+    const char *nearest = shf_text_nearest(name, names, count);
+    shf_error_set(err, SHF_ERR_USAGE, "there is no option `%s`", shf_quoted(&quote, name));
+    if (nearest)
+        shf_error_append(err, "; did you mean `%s`?", nearest);
+    else
+        shf_error_append(err, "; `shardfeed help options` lists them");
+    return SHF_ERR_USAGE;
+}
+
+shf_status shf_option_find(const shf_option_info **out, const char *name, shf_error *err) {
+    size_t index;
+    shf_status status = find_row(&index, name, err);
+    *out = status ? NULL : &shf_option_rows[index].info;
+    return status;
+}
+
+/* Brings a row's place in the config up to date with its text, which has been checked. */
+static void refresh(shf_options *options, size_t index) {
+    const shf_option_row *row = &shf_option_rows[index];
+    const shf_strings *given = &options->given[index];
+    const char *text = given->count ? given->items[0] : row->info.default_value;
+    void *place = (char *)&options->config + row->offset;
+    if (row->type == SHF_OPTION_LIST)
+        *(const shf_strings **)place = given;
+    else if (row->type == SHF_OPTION_TEXT)
+        *(const char **)place = text;
+    else
+        shf_option_parse(place, row, text, NULL);
+}
+
+static shf_status set_row(shf_options *options, size_t index, const char *value, shf_error *err) {
+    const shf_option_row *row = &shf_option_rows[index];
+    shf_strings *given = &options->given[index];
+    if (value && row->type == SHF_OPTION_LIST)
+        return shf_strings_add(given, value, strlen(value), err);
+
+    shf_strings fresh = {0};
+    shf_status status = SHF_OK;
+    uint64_t number;
+    if (value && row->type != SHF_OPTION_TEXT)
+        status = shf_option_parse(&number, row, value, err);
+    if (value && !status)
+        status = shf_strings_add(&fresh, value, strlen(value), err);
+    shf_strings_free(status ? &fresh : given);
+    if (!status) {
+        *given = fresh;
+        refresh(options, index);
+    }
+    return status;
+}
+
+shf_status shf_options_set(shf_options *options, const char *name, const char *value,
+                           shf_error *err) {
+    size_t index;
+    shf_status status = find_row(&index, name, err);
+    return status ? status : set_row(options, index, value, err);
+}
+
+shf_status shf_options_set_number(shf_options *options, const char *name, uint64_t value,
+                                  shf_error *err) {
+    char text[24];
+    snprintf(text, sizeof text, "%" PRIu64, value);
+    return shf_options_set(options, name, text, err);
+}
+
+static shf_status apply_setting(shf_options *options, const char *setting, shf_error *err) {
+    char name[64];
+    size_t length = strcspn(setting, "="), index;
+    snprintf(name, sizeof name, "%.*s", (int)shf_min(length, sizeof name), setting);
+    shf_status status = find_row(&index, name, err);
+    if (status)
+        return status;
+    const char *form = shf_option_rows[index].info.value;
+    if (!setting[length] && form)
+        return shf_fail(err, SHF_ERR_USAGE, "`%s` needs a value: write %s=%s", name, name, form);
+    return set_row(options, index, setting[length] ? setting + length + 1 : "true", err);
+}
+
+shf_status shf_options_new(shf_options **out, const char *const *settings, shf_error *err) {
+    shf_options *options = calloc(1, sizeof *options + shf_option_count * sizeof(shf_strings));
+    *out = NULL;
+    if (!options)
+        return shf_error_nomem(err);
+    for (size_t i = 0; i < shf_option_count; i++)
+        refresh(options, i);
+    shf_status status = SHF_OK;
+    for (; settings && *settings && !status; settings++)
+        status = apply_setting(options, *settings, err);
+    if (status)
+        shf_options_free(options);
+    else
+        *out = options;
+    return status;
+}
+
+shf_status shf_options_copy(shf_options **out, const shf_options *options, shf_error *err) {
+    shf_status status = shf_options_new(out, NULL, err);
+    if (status || !options)
+        return status;
+    shf_options_on_warning(*out, options->config.on_warning, options->config.warning_user);
+    for (size_t i = 0; i < shf_option_count; i++)
+        for (size_t j = 0; j < options->given[i].count && !status; j++)
+            status = set_row(*out, i, options->given[i].items[j], err);
+    if (status) {
+        shf_options_free(*out);
+        *out = NULL;
+    }
+    return status;
+}
+
+void shf_options_free(shf_options *options) {
+    for (size_t i = 0; options && i < shf_option_count; i++)
+        shf_strings_free(&options->given[i]);
+    free(options);
+}
+
+const char *shf_options_get(const shf_options *options, const char *name) {
+    size_t index;
+    if (find_row(&index, name, NULL))
+        return NULL;
+    const shf_strings *given = &options->given[index];
+    return given->count ? given->items[given->count - 1] : NULL;
+}
+
+uint64_t shf_options_get_number(const shf_options *options, const char *name) {
+    size_t index;
+    uint64_t value = 0;
+    if (!find_row(&index, name, NULL) && shf_option_rows[index].type < SHF_OPTION_TEXT)
+        memcpy(&value, (const char *)&options->config + shf_option_rows[index].offset,
+               sizeof value);
+    return value;
+}
+
+void shf_options_on_warning(shf_options *options, shf_warning_fn callback, void *user) {
+    options->config.on_warning = callback;
+    options->config.warning_user = user;
+}
+
+const shf_config *shf_options_config(const shf_options *options) {
+    return &options->config;
+}

@@ -1,0 +1,60 @@
+/* The threads of a context, and the jobs that they run.
+ *
+ * One lock guards the queue and whatever the jobs share with the caller's thread. The caller runs a
+ * job itself when it needs one that no thread is free to take, so work that is blocked elsewhere
+ * never holds it up, and a set of no threads works the same way. */
+#ifndef SHF_CORE_THREAD_POOL_H
+#define SHF_CORE_THREAD_POOL_H
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+/* pthread_create(), with all signals left to the program's own threads. */
+int shf_thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
+
+typedef enum shf_job_state { SHF_JOB_IDLE, SHF_JOB_QUEUED, SHF_JOB_RUNNING } shf_job_state;
+
+typedef struct shf_job {
+    /* Called with the lock held, which it drops while it works. Returns whether to run again. */
+    bool (*run)(struct shf_job *job, bool on_caller);
+    shf_job_state state;
+    struct shf_job *before, *after;
+} shf_job;
+
+typedef struct shf_workers {
+    pthread_mutex_t lock;
+    pthread_cond_t work, progress;
+    shf_job queue; /* the head of a ring */
+    const shf_job *awaited;
+    pthread_t *threads;
+    size_t wanted, started, idle;
+    bool stopping;
+} shf_workers;
+
+void shf_workers_init(shf_workers *workers, size_t threads);
+void shf_workers_destroy(shf_workers *workers);
+
+static inline void shf_workers_lock(shf_workers *workers) {
+    pthread_mutex_lock(&workers->lock);
+}
+
+static inline void shf_workers_unlock(shf_workers *workers) {
+    pthread_mutex_unlock(&workers->lock);
+}
+
+/* The rest need the lock. */
+
+/* Queues `job` unless it is queued or running. */
+void shf_workers_submit(shf_workers *workers, shf_job *job);
+
+/* Returns once a queued or running `job` may have made progress. */
+void shf_workers_await(shf_workers *workers, shf_job *job);
+
+/* From a running job: wakes the caller if it waits for this job. */
+void shf_workers_notify(shf_workers *workers, const shf_job *job);
+
+/* Returns once `job` is neither queued nor running. */
+void shf_workers_withdraw(shf_workers *workers, shf_job *job);
+
+#endif

@@ -1,0 +1,92 @@
+/* Reads the rank and the worker from options and from launchers' environment variables. */
+#include "core/topology.h"
+
+#include "util/error.h"
+#include "util/util.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* The names of an index and of the count that it must be below. */
+typedef struct pair {
+    const char *index, *count;
+} pair;
+
+/* A Slurm batch script has SLURM_PROCID and SLURM_NTASKS even when no srun started it. Only a step
+ * has SLURM_STEP_NUM_TASKS, so such a lone process reads everything. */
+static const pair launchers[] = {
+    {"RANK", "WORLD_SIZE"},
+    {"HOROVOD_RANK", "HOROVOD_SIZE"},
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+    {"PMI_RANK", "PMI_SIZE"},
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
+    {NULL, NULL},
+};
+static const pair worker_variables[] = {{"WORKER", "NUM_WORKERS"}, {NULL, NULL}};
+
+static bool is_set(const char *name) {
+    const char *value = getenv(name);
+    return value && *value;
+}
+
+static shf_status read_variable(uint64_t *out, const char *name, shf_error *err) {
+    const char *text = getenv(name);
+    char *end = NULL;
+    shf_quote quote;
+    *out = text && shf_is_digit(*text) ? strtoull(text, &end, 10) : UINT64_MAX;
+    if (*out > INT32_MAX || *end)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "the environment variable %s is '%s', not a whole number; correct it, or "
+                        "give `rank` and `world-size`",
+                        name, shf_quoted(&quote, text ? text : ""));
+    return SHF_OK;
+}
+
+/* `names` starts as the options' names, and follows each value to where it came from. */
+static shf_status resolve(uint32_t *index_out, uint32_t *count_out, uint64_t index, uint64_t count,
+                          pair names, const pair *families, shf_error *err) {
+    while (families && families->index && !(is_set(families->index) && is_set(families->count)))
+        families++;
+    shf_status status = SHF_OK;
+    if (count == 1 && index == SHF_WORD)
+        index = 0;
+    if (families && families->index && index == SHF_WORD)
+        status = read_variable(&index, names.index = families->index, err);
+    if (families && families->index && count == SHF_WORD && !status)
+        status = read_variable(&count, names.count = families->count, err);
+    if (status)
+        return status;
+
+    if (count == SHF_WORD && (index == SHF_WORD || index == 0)) {
+        index = 0;
+        count = 1;
+    }
+    if (index == SHF_WORD || count == SHF_WORD)
+        return shf_fail(err, SHF_ERR_USAGE, "`%s` is given without `%s`; give both, or neither",
+                        index == SHF_WORD ? names.count : names.index,
+                        index == SHF_WORD ? names.index : names.count);
+    if (index >= count)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "`%s` is %" PRIu64 " but `%s` is %" PRIu64
+                        "; the first counts from 0 and must be below the second",
+                        names.index, index, names.count, count);
+    *index_out = (uint32_t)index;
+    *count_out = (uint32_t)count;
+    return SHF_OK;
+}
+
+shf_status shf_topology_detect(shf_topology *out, const shf_config *config, shf_error *err) {
+    bool detect = config->launcher == SHF_LAUNCHER_AUTO;
+    shf_status status = resolve(&out->rank, &out->world_size, config->rank, config->world_size,
+                                (pair){"rank", "world-size"}, detect ? launchers : NULL, err);
+    if (status)
+        return status;
+    return resolve(&out->worker, &out->workers, config->worker, config->workers,
+                   (pair){"worker", "workers"}, detect ? worker_variables : NULL, err);
+}
+
+bool shf_topology_is_suspect(shf_topology topology, const shf_config *config) {
+    uint64_t ranks;
+    return config->launcher == SHF_LAUNCHER_AUTO && config->world_size == SHF_WORD &&
+           topology.world_size == 1 && !read_variable(&ranks, "WORLD_SIZE", NULL) && ranks > 1;
+}

@@ -1,0 +1,97 @@
+/* Reads, collates and frees batches. */
+#include "data/batch.h"
+
+#include "util/util.h"
+
+#include <stdlib.h>
+
+size_t shf_batch_sample_count(const shf_batch *batch) {
+    return batch->count;
+}
+
+const shf_sample *shf_batch_sample(const shf_batch *batch, size_t index) {
+    return index < batch->count ? batch->samples[index] : NULL;
+}
+
+typedef struct shf_named_column {
+    struct shf_named_column *next;
+    shf_column column;
+    char name[];
+} named_column;
+
+shf_status shf_batch_column(const shf_column **out, shf_batch *batch, const char *name,
+                            shf_error *err) {
+    named_column **at = &batch->columns;
+    while (*at && strcmp((*at)->name, name) != 0)
+        at = &(*at)->next;
+    *out = NULL;
+    if (!*at) {
+        named_column *fresh = calloc(1, sizeof *fresh + strlen(name) + 1);
+        if (!fresh)
+            return shf_error_nomem(err);
+        shf_collation work = {batch->samples, batch->count,
+                              memcpy(fresh->name, name, strlen(name) + 1), batch->stock,
+                              batch->padding};
+        shf_status status = shf_collate(&fresh->column, &work, err);
+        if (status) {
+            shf_column_clear(&fresh->column);
+            free(fresh);
+            return status;
+        }
+        *at = fresh;
+    }
+    *out = &(*at)->column;
+    return SHF_OK;
+}
+
+static void dispose(shf_batch *batch, void (*each)(shf_sample *)) {
+    if (!batch)
+        return;
+    for (size_t i = 0; i < batch->count; i++)
+        each(batch->samples[i]);
+    for (named_column *next, *column = batch->columns; column; column = next) {
+        next = column->next;
+        shf_column_clear(&column->column);
+        free(column);
+    }
+    shf_stock_free(batch->stock);
+    free(batch->samples);
+    free(batch);
+}
+
+void shf_batch_free(shf_batch *batch) {
+    dispose(batch, shf_sample_free);
+}
+
+void shf_batch_abandon(shf_batch *batch) {
+    dispose(batch, shf_sample_abandon);
+}
+
+shf_status shf_batch_of_one(shf_batch **out, shf_sample *sample, shf_error *err) {
+    shf_batch *batch = calloc(1, sizeof *batch);
+    if (!batch || !shf_array_reserve(&batch->samples, &batch->capacity, 1, sizeof(shf_sample *))) {
+        free(batch);
+        shf_sample_abandon(sample);
+        return shf_error_nomem(err);
+    }
+    batch->samples[batch->count++] = sample;
+    batch->padding.axis = SHF_WORD;
+    *out = batch;
+    return SHF_OK;
+}
+
+static void free_item(void *item) {
+    shf_batch_free(item);
+}
+
+static void count_item(shf_context *context, const void *item) {
+    const shf_batch *batch = item;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < batch->count; i++)
+        bytes += batch->samples[i]->bytes;
+    shf_count(context, SHF_COUNT_BATCHES, 1);
+    shf_count(context, SHF_COUNT_SAMPLES, batch->count);
+    shf_count(context, SHF_COUNT_BYTES, bytes);
+}
+
+const shf_item_type shf_batch_type = {SHF_KIND_BATCHES, free_item, count_item};

@@ -1,0 +1,21 @@
+/* The inside of a batch. */
+#ifndef SHF_DATA_BATCH_H
+#define SHF_DATA_BATCH_H
+
+#include "data/collate.h"
+#include "data/sample.h"
+
+struct shf_batch {
+    shf_sample **samples;
+    size_t count, capacity;
+    shf_stock *stock; /* held; may be NULL */
+    shf_padding padding;
+    struct shf_named_column *columns;
+};
+
+extern const shf_item_type shf_batch_type;
+
+/* Takes over `sample`, even on failure. */
+shf_status shf_batch_of_one(shf_batch **out, shf_sample *sample, shf_error *err);
+
+#endif

@@ -1,0 +1,215 @@
+/* Collates by the values' kind, and containers item by item. */
+#include "data/collate.h"
+
+#include "data/sample.h"
+
+#include <stdlib.h>
+
+shf_status shf_padding_parse(shf_padding *out, const shf_config *config, shf_error *err) {
+    char *end;
+    shf_quote quote;
+    *out = (shf_padding){strtoll(config->pad_value, &end, 10), config->pad_axis};
+    if (*end || end == config->pad_value)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "`pad-value` cannot be '%s': it takes a whole number, such as 0 or -100",
+                        shf_quoted(&quote, config->pad_value));
+    return SHF_OK;
+}
+
+static void describe(shf_buf *out, const shf_value *value) {
+    static const char *const kinds[] = {
+        "None", "a bool", "an integer", "a real number", "text", "bytes", "a very long integer",
+        "",     "a list", "a tuple",    "a dict"};
+    shf_buf_add_text(out, value ? kinds[value->kind] : "no such field");
+    if (value && value->tensor) {
+        shf_shape shape = shf_shape_of(value->tensor);
+        shf_shape_describe(out, &shape);
+    } else if (value && shf_value_is_container(value)) {
+        shf_buf_printf(out, " of %zu", value->count);
+    }
+    for (size_t i = 0; value && value->keys && i < shf_min(value->count, 8); i++) {
+        shf_buf_add_text(out, i ? ", " : ": ");
+        shf_value_name(out, value->keys[i]);
+    }
+}
+
+static shf_status misfit(const shf_collation *work, const shf_value *const *values,
+                         const size_t *pair, shf_error *err) {
+    const shf_value *one = values[pair[0]];
+    shf_buf texts[2] = {{0}, {0}};
+    shf_quote names[6];
+    describe(&texts[0], one);
+    describe(&texts[1], values[pair[1]]);
+    const char *remedy = !one || !values[pair[1]]
+                             ? "name the fields that every sample has in `fields`"
+                         : one->tensor && shf_tensor_own(one->tensor)->is_image
+                             ? "set `image` to give all images one size"
+                             : "make them alike, or take the samples one by one";
+    const shf_sample *first = work->samples[pair[0]], *second = work->samples[pair[1]];
+    shf_error_set(err, SHF_ERR_FIELD,
+                  "cannot batch '%s': the sample '%s' has %s, but '%s' of %s has %s; %s",
+                  shf_quoted(&names[0], work->name), shf_quoted(&names[1], second->key),
+                  shf_quoted(&names[2], shf_buf_text(&texts[1])), shf_quoted(&names[3], first->key),
+                  shf_quoted_url(&names[4], shf_sample_url(first)),
+                  shf_quoted(&names[5], shf_buf_text(&texts[0])), remedy);
+    shf_error_place_sample(err, second);
+    shf_buf_free(&texts[0]);
+    shf_buf_free(&texts[1]);
+    return SHF_ERR_FIELD;
+}
+
+shf_status shf_column_of_numbers(const shf_tensor **out, const shf_collation *work, shf_dtype dtype,
+                                 size_t extra, shf_error *err) {
+    return shf_tensor_take((shf_tensor **)out, work->stock,
+                           &(shf_shape){dtype, 1, {(int64_t)(work->count + extra)}}, err);
+}
+
+static shf_status collate_numbers(shf_column *out, const shf_collation *work,
+                                  const shf_value *const *values, shf_error *err) {
+    shf_dtype dtype = out->kind == SHF_VALUE_BOOL   ? SHF_DTYPE_BOOL
+                      : out->kind == SHF_VALUE_REAL ? SHF_DTYPE_FLOAT64
+                                                    : SHF_DTYPE_INT64;
+    shf_status status = shf_column_of_numbers(&out->values, work, dtype, 0, err);
+    for (size_t i = 0; i < work->count && !status; i++)
+        if (dtype == SHF_DTYPE_BOOL)
+            ((uint8_t *)out->values->data)[i] = values[i]->integer != 0;
+        else if (dtype == SHF_DTYPE_INT64)
+            ((int64_t *)out->values->data)[i] = values[i]->integer;
+        else
+            ((double *)out->values->data)[i] =
+                values[i]->kind == SHF_VALUE_REAL ? values[i]->real : (double)values[i]->integer;
+    return status;
+}
+
+static shf_status collate_bytes(shf_column *out, const shf_collation *work,
+                                const shf_value *const *values, shf_error *err) {
+    shf_status status = shf_column_of_numbers(&out->offsets, work, SHF_DTYPE_INT64, 1, err);
+    if (status)
+        return status;
+    int64_t *offsets = out->offsets->data;
+    offsets[0] = 0;
+    for (size_t i = 0; i < work->count; i++)
+        offsets[i + 1] = offsets[i] + (int64_t)values[i]->size;
+    status = shf_tensor_take((shf_tensor **)&out->values, work->stock,
+                             &(shf_shape){SHF_DTYPE_UINT8, 1, {offsets[work->count]}}, err);
+    for (size_t i = 0; i < work->count && !status; i++)
+        memcpy((char *)out->values->data + offsets[i], values[i]->data, values[i]->size);
+    return status;
+}
+
+static bool same_key(const shf_value *a, const shf_value *b) {
+    bool same = a->kind == b->kind && a->integer == b->integer && a->real == b->real &&
+                a->size == b->size && a->count == b->count &&
+                (!a->size || memcmp(a->data, b->data, a->size) == 0);
+    for (size_t i = 0; same && i < a->count; i++)
+        same = same_key(a->items[i], b->items[i]);
+    return same;
+}
+
+/* Dicts may have their keys in any order. */
+static const shf_value *item_like(const shf_value *container, const shf_value *model,
+                                  size_t index) {
+    for (size_t i = 0; i < container->count; i++) {
+        size_t at = (index + i) % container->count;
+        if (!model->keys || same_key(container->keys[at], model->keys[index]))
+            return container->items[at];
+    }
+    return NULL;
+}
+
+static shf_status collate(shf_column *out, const shf_collation *work,
+                          const shf_value *const *values, shf_error *err);
+
+static shf_status collate_items(shf_column *out, const shf_collation *work,
+                                const shf_value *const *values, shf_error *err) {
+    shf_column **parts = (shf_column **)calloc(values[0]->count + 1, sizeof(shf_column *));
+    const shf_value **items = (const shf_value **)calloc(work->count, sizeof(shf_value *));
+    shf_status status = parts && items ? SHF_OK : shf_error_nomem(err);
+    out->parts = (const shf_column *const *)parts;
+    out->keys = values[0]->keys;
+    while (!status && out->count < values[0]->count) {
+        for (size_t i = 0; i < work->count && !status; i++)
+            if (!(items[i] = item_like(values[i], values[0], out->count)))
+                status = misfit(work, values, (size_t[]){0, i}, err);
+        if (!status && !(parts[out->count] = calloc(1, sizeof(shf_column))))
+            status = shf_error_nomem(err);
+        if (!status)
+            status = collate(parts[out->count++], work, items, err);
+    }
+    free((void *)items);
+    return status;
+}
+
+static bool is_number(const shf_value *value) {
+    return value->kind == SHF_VALUE_INTEGER || value->kind == SHF_VALUE_REAL;
+}
+
+static shf_status collate(shf_column *out, const shf_collation *work,
+                          const shf_value *const *values, shf_error *err) {
+    size_t pair[2] = {0, 0};
+    out->kind = values[0]->kind;
+    for (; pair[1] < work->count; pair[1]++) {
+        const shf_value *other = values[pair[1]];
+        if (!other || other->count != values[0]->count ||
+            (other->kind != values[0]->kind && !(is_number(other) && is_number(values[0]))))
+            return misfit(work, values, pair, err);
+        out->kind = other->kind == SHF_VALUE_REAL ? other->kind : out->kind;
+    }
+    if (shf_value_is_container(values[0]))
+        return collate_items(out, work, values, err);
+    if (out->kind == SHF_VALUE_TENSOR) {
+        shf_status status = shf_stack(out, work, values, pair, err);
+        return status == SHF_ERR_FIELD ? misfit(work, values, pair, err) : status;
+    }
+    if (out->kind >= SHF_VALUE_TEXT)
+        return collate_bytes(out, work, values, err);
+    return out->kind == SHF_VALUE_NONE ? SHF_OK : collate_numbers(out, work, values, err);
+}
+
+/* A field that was not decoded is described in `*plain`. */
+static const shf_value *find_value(shf_value *plain, const shf_sample *sample, const char *names) {
+    for (size_t length; *names; names += length + (names[length] == ';')) {
+        length = strcspn(names, ";");
+        for (size_t i = 0; i < sample->count; i++) {
+            const shf_field *field = &sample->slots[i].view;
+            if (strncmp(field->name, names, length) != 0 || field->name[length])
+                continue;
+            *plain = (shf_value){.kind = SHF_VALUE_BYTES, .data = field->data, .size = field->size};
+            return shf_sample_value(sample, i) ? shf_sample_value(sample, i) : plain;
+        }
+    }
+    return NULL;
+}
+
+shf_status shf_collate(shf_column *out, const shf_collation *work, shf_error *err) {
+    shf_value *plain = calloc(work->count, sizeof *plain);
+    const shf_value **values = (const shf_value **)calloc(work->count, sizeof(shf_value *));
+    shf_status status = plain && values ? SHF_OK : shf_error_nomem(err);
+    size_t pair[2] = {0, 0};
+    shf_quote name;
+    *out = (shf_column){0};
+    for (size_t i = 0; i < work->count && !status; i++)
+        if ((values[i] = find_value(&plain[i], work->samples[i], work->name)))
+            pair[0] = i;
+    if (!status && !values[pair[0]])
+        status = shf_fail(
+            err, SHF_ERR_FIELD,
+            "no sample of the batch has the field '%s'; `shardfeed ls` shows those that they have",
+            shf_quoted(&name, work->name));
+    if (!status)
+        status = values[0] ? collate(out, work, values, err) : misfit(work, values, pair, err);
+    free(plain);
+    free((void *)values);
+    return status;
+}
+
+void shf_column_clear(const shf_column *column) {
+    for (size_t i = 0; i < column->count; i++) {
+        shf_column_clear(column->parts[i]);
+        free((void *)column->parts[i]);
+    }
+    free((void *)column->parts);
+    shf_tensor_free((shf_tensor *)column->values);
+    shf_tensor_free((shf_tensor *)column->lengths);
+    shf_tensor_free((shf_tensor *)column->offsets);
+}

@@ -1,0 +1,243 @@
+/* Reads, changes and frees samples. */
+#include "data/sample.h"
+
+#include "data/value.h"
+#include "util/util.h"
+
+#include <stdlib.h>
+
+_Static_assert(sizeof(shf_sample) % 16 == 0 && sizeof(shf_slot) % 16 == 0,
+               "what follows the slots stays aligned");
+
+static void free_item(void *item) {
+    shf_sample_free(item);
+}
+
+static void count_item(shf_context *context, const void *item) {
+    shf_count(context, SHF_COUNT_SAMPLES, 1);
+    shf_count(context, SHF_COUNT_BYTES, ((const shf_sample *)item)->bytes);
+}
+
+const shf_item_type shf_sample_type = {SHF_KIND_SAMPLES, free_item, count_item};
+
+shf_status shf_sample_new(shf_sample **out, const char *key, shf_error *err) {
+    size_t length = strlen(key);
+    char *tail;
+    *out = shf_sample_create(NULL, 4, length + 1, &tail);
+    if (!*out)
+        return shf_error_nomem(err);
+    (*out)->key = memcpy(tail, key, length + 1);
+    (*out)->cost = SHF_SAMPLE_COST + length;
+    return SHF_OK;
+}
+
+shf_status shf_sample_copy(shf_sample **out, const shf_sample *sample, shf_error *err) {
+    shf_sample *copy;
+    shf_status status = shf_sample_new(&copy, sample->key, err);
+    for (size_t i = 0; i < sample->count && !status; i++) {
+        const shf_field *field = &sample->slots[i].view;
+        status = shf_sample_set(copy, field->name, field->data, field->size, err);
+        shf_value *value;
+        if (!status && shf_sample_value(sample, i) &&
+            !(status = shf_value_copy(&value, sample->values[i], err)))
+            status = shf_sample_adopt(copy, i, value, err);
+    }
+    if (status) {
+        shf_sample_free(copy);
+        *out = NULL;
+        return status;
+    }
+    if (sample->shard)
+        shf_shard_hold(sample->shard, 1);
+    copy->shard = sample->shard;
+    copy->ordinal = sample->ordinal;
+    copy->offset = sample->offset;
+    copy->pass = sample->pass;
+    copy->check = sample->check;
+    copy->padding = sample->padding;
+    *out = copy;
+    return SHF_OK;
+}
+
+static bool slots_are_inline(const shf_sample *sample) {
+    return sample->slots == (const shf_slot *)(sample + 1);
+}
+
+void shf_sample_free(shf_sample *sample) {
+    if (!sample)
+        return;
+    shf_shard *shard = sample->shard;
+    for (size_t i = 0; sample->has_blocks && i < sample->count; i++)
+        shf_block_free(sample->slots[i].block);
+    if (sample->values) {
+        for (size_t i = 0; i < sample->count; i++)
+            shf_value_free(sample->values[i]);
+        free((void *)sample->values);
+    }
+    if (!slots_are_inline(sample))
+        free(sample->slots);
+    shf_block_free(sample);
+    if (shard && shard->owner && shf_iter_tearing_down())
+        shf_shard_note(shard, SHF_SHARD_ABANDONED);
+    if (shard)
+        shf_shard_drop(shard, 1);
+}
+
+void shf_sample_abandon(shf_sample *sample) {
+    if (sample && sample->shard)
+        shf_shard_note(sample->shard, SHF_SHARD_ABANDONED);
+    shf_sample_free(sample);
+}
+
+const char *shf_sample_key(const shf_sample *sample) {
+    return sample->key;
+}
+
+const shf_shard *shf_sample_shard(const shf_sample *sample) {
+    return sample->shard;
+}
+
+const char *shf_sample_url(const shf_sample *sample) {
+    return sample->shard ? shf_shard_url(sample->shard) : "";
+}
+
+const char *shf_sample_dataset(const shf_sample *sample) {
+    return sample->shard ? shf_shard_dataset(sample->shard) : "";
+}
+
+uint64_t shf_sample_ordinal(const shf_sample *sample) {
+    return sample->ordinal;
+}
+
+bool shf_sample_is_padding(const shf_sample *sample) {
+    return sample->padding;
+}
+
+size_t shf_sample_field_count(const shf_sample *sample) {
+    return sample->count;
+}
+
+const shf_field *shf_sample_field(const shf_sample *sample, size_t index) {
+    return index < sample->count ? &sample->slots[index].view : NULL;
+}
+
+/* The field's index, or the count. */
+static size_t find(const shf_sample *sample, const char *name) {
+    size_t index = 0;
+    while (index < sample->count && strcmp(sample->slots[index].view.name, name) != 0)
+        index++;
+    return index;
+}
+
+const shf_field *shf_sample_find(const shf_sample *sample, const char *name) {
+    return shf_sample_field(sample, find(sample, name));
+}
+
+static bool grow_slots(shf_sample *sample) {
+    uint32_t capacity = 2 * sample->capacity + 4;
+    shf_slot *slots = calloc(capacity, sizeof *slots);
+    shf_value **values =
+        (shf_value **)(sample->values ? calloc(capacity, sizeof(shf_value *)) : NULL);
+    if (!slots || (sample->values && !values)) {
+        free(slots);
+        free((void *)values);
+        return false;
+    }
+    for (size_t i = 0; values && i < sample->count; i++)
+        values[i] = sample->values[i];
+    free((void *)sample->values);
+    sample->values = values;
+    memcpy(slots, sample->slots, sample->count * sizeof *slots);
+    if (!slots_are_inline(sample))
+        free(sample->slots);
+    sample->slots = slots;
+    sample->capacity = capacity;
+    return true;
+}
+
+static void empty_slot(shf_sample *sample, const shf_slot *slot) {
+    sample->bytes -= slot->view.size;
+    sample->cost -= shf_field_cost(strlen(slot->view.name), slot->view.size);
+    shf_block_free(slot->block);
+    if (sample->values)
+        shf_sample_adopt(sample, (size_t)(slot - sample->slots), NULL, NULL);
+}
+
+static shf_status set(void **out, shf_sample *sample, const char *name, const void *data,
+                      size_t size, shf_error *err) {
+    size_t index = find(sample, name), length = strlen(name);
+    /* The copy comes first, since `name` and `data` may lie in the field that they replace. */
+    char *block = shf_block_new(NULL, shf_add_capped(size, length + 2));
+    if (!block || (index == sample->capacity && !grow_slots(sample))) {
+        shf_block_free(block);
+        return shf_error_nomem(err);
+    }
+    *out = block;
+    if (data && size)
+        memcpy(block, data, size);
+    block[size] = '\0';
+    memcpy(block + size + 1, name, length + 1);
+    if (index < sample->count)
+        empty_slot(sample, &sample->slots[index]);
+    else
+        sample->count++;
+    sample->slots[index] = (shf_slot){{block + size + 1, block, size}, block};
+    sample->has_blocks = true;
+    sample->bytes += size;
+    sample->cost += shf_field_cost(length, size);
+    return SHF_OK;
+}
+
+shf_status shf_sample_set(shf_sample *sample, const char *name, const void *data, size_t size,
+                          shf_error *err) {
+    void *room;
+    return set(&room, sample, name, data, size, err);
+}
+
+shf_status shf_sample_make_room(void **out, shf_sample *sample, const char *name, size_t size,
+                                shf_error *err) {
+    return set(out, sample, name, NULL, size, err);
+}
+
+bool shf_sample_remove(shf_sample *sample, const char *name) {
+    size_t index = find(sample, name);
+    if (index == sample->count)
+        return false;
+    empty_slot(sample, &sample->slots[index]);
+    sample->count--;
+    for (size_t i = index; sample->values && i <= sample->count; i++)
+        sample->values[i] = i < sample->count ? sample->values[i + 1] : NULL;
+    memmove(&sample->slots[index], &sample->slots[index + 1],
+            (sample->count - index) * sizeof(shf_slot));
+    return true;
+}
+
+const shf_value *shf_sample_value(const shf_sample *sample, size_t index) {
+    return sample->values && index < sample->count ? sample->values[index] : NULL;
+}
+
+shf_status shf_sample_adopt(shf_sample *sample, size_t index, shf_value *value, shf_error *err) {
+    if (!sample->values &&
+        !(sample->values = (shf_value **)calloc(sample->capacity, sizeof(shf_value *)))) {
+        shf_value_free(value);
+        return shf_error_nomem(err);
+    }
+    shf_value_free(sample->values[index]);
+    sample->values[index] = value;
+    return SHF_OK;
+}
+
+shf_status shf_sample_set_value(shf_sample *sample, const char *name, shf_value *value,
+                                shf_error *err) {
+    size_t index = find(sample, name);
+    shf_status status = index < sample->count ? SHF_OK : shf_sample_set(sample, name, "", 0, err);
+    if (!status)
+        return shf_sample_adopt(sample, index, value, err);
+    shf_value_free(value);
+    return status;
+}
+
+void shf_error_place_sample(shf_error *err, const shf_sample *sample) {
+    shf_error_place(err, shf_sample_url(sample), sample->shard ? (int64_t)sample->offset : -1,
+                    sample->key);
+}

@@ -1,0 +1,68 @@
+/* The inside of a sample.
+ *
+ * One block holds this struct, the slots, and then the key, the field names and the small payloads.
+ * A large payload stays in the block that the system read it into, which is its own or is shared
+ * with its neighbours. */
+#ifndef SHF_DATA_SAMPLE_H
+#define SHF_DATA_SAMPLE_H
+
+#include "data/shard.h"
+
+#include <shardfeed/sample.h>
+
+typedef struct shf_slot {
+    shf_field view;
+    void *block; /* what to free with the field, or NULL */
+} shf_slot;
+
+struct shf_sample {
+    _Alignas(16) shf_shard *shard; /* held; may be NULL */
+    const char *key;
+    shf_slot *slots;           /* right after the struct, until they outgrow that */
+    struct shf_value **values; /* NULL, or one for each of `capacity` slots */
+    uint32_t count, capacity;
+    uint64_t ordinal, offset;
+    uint64_t pass;  /* of the repeat that it came through last; when planned, its position */
+    uint64_t bytes; /* of all payloads */
+    uint64_t cost;  /* see shf_field_cost() */
+    uint32_t check; /* a hash of its key, for saved states */
+    uint32_t slot;  /* how many of a plan's places, or of the samples to decode, came before it */
+    bool padding;
+    bool ends_part;   /* an end marker follows it */
+    bool ends_batch;  /* when planned: it is the last of the rank's share of a global batch */
+    bool opens_shard; /* set on one sample of each shard, so that later stages can count shards */
+    bool has_blocks;  /* any slot may have one */
+};
+
+extern const shf_item_type shf_sample_type;
+
+/* About the memory that a sample takes. Shuffle windows are measured in it, so it is part of the
+ * order, and never changes: SHF_SAMPLE_COST, the key's length, and this for each field. */
+enum { SHF_SAMPLE_COST = 160 };
+static inline uint64_t shf_field_cost(size_t name_length, uint64_t size) {
+    return 48 + name_length + size;
+}
+
+/* A sample with room for `slots` fields, followed by `extra` bytes at `*tail`, or NULL. */
+static inline shf_sample *shf_sample_create(shf_pool_cache *cache, size_t slots, size_t extra,
+                                            char **tail) {
+    shf_sample *sample = shf_block_new(cache, sizeof *sample + slots * sizeof(shf_slot) + extra);
+    if (sample) {
+        *sample = (shf_sample){.slots = (shf_slot *)(sample + 1), .capacity = (uint32_t)slots};
+        *tail = (char *)(sample->slots + slots);
+    }
+    return sample;
+}
+
+/* shf_sample_set(), for a caller who fills in the data. */
+shf_status shf_sample_make_room(void **out, shf_sample *sample, const char *name, size_t size,
+                                shf_error *err);
+
+/* Takes over `value`, even on failure. */
+shf_status shf_sample_adopt(shf_sample *sample, size_t index, struct shf_value *value,
+                            shf_error *err);
+
+/* Gives an error the sample's URL, offset and key. */
+void shf_error_place_sample(shf_error *err, const shf_sample *sample);
+
+#endif

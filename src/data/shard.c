@@ -1,0 +1,84 @@
+/* Counts the holds on a shard, and tells its source when the last has gone. */
+#include "data/shard.h"
+
+#include <stdlib.h>
+
+static void free_item(void *item) {
+    shf_shard_free(item);
+}
+
+const shf_item_type shf_shard_type = {SHF_KIND_SHARDS, free_item, NULL};
+
+shf_shard *shf_shard_create(uint64_t ordinal) {
+    shf_shard *shard = calloc(1, sizeof *shard);
+    if (shard) {
+        atomic_init(&shard->holds, 1);
+        shard->ordinal = ordinal;
+        shard->stride = 1;
+    }
+    return shard;
+}
+
+shf_status shf_shard_new(shf_shard **out, const char *url, uint64_t ordinal, shf_error *err) {
+    *out = shf_shard_create(ordinal);
+    if (*out && !shf_strings_add(&(*out)->urls, url, strlen(url), err))
+        return SHF_OK;
+    shf_shard_free(*out);
+    *out = NULL;
+    return shf_error_nomem(err);
+}
+
+static void release(shf_shard *shard) {
+    if (shard->release)
+        shard->release(shard, atomic_load(&shard->events));
+    shard->release = NULL;
+}
+
+void shf_shard_drop(shf_shard *shard, uint64_t holds) {
+    if (atomic_fetch_sub_explicit(&shard->holds, holds, memory_order_acq_rel) > holds)
+        return;
+    release(shard);
+    shf_strings_free(&shard->urls);
+    shf_strings_free(&shard->lost_keys);
+    free(shard->location);
+    free(shard->dataset);
+    free(shard);
+}
+
+void shf_shard_closed(shf_shard *shard) {
+    if (shard->release_early)
+        release(shard);
+}
+
+void shf_shard_free(shf_shard *shard) {
+    if (shard)
+        shf_shard_drop(shard, 1);
+}
+
+void shf_shard_finish(shf_shard *shard) {
+    shf_shard_note(shard, SHF_SHARD_READ);
+}
+
+const char *shf_shard_url(const shf_shard *shard) {
+    return shard->urls.items[atomic_load(&shard->mirror)];
+}
+
+const char *shf_shard_location(const shf_shard *shard) {
+    return shard->location ? shard->location : shf_shard_url(shard);
+}
+
+uint64_t shf_shard_ordinal(const shf_shard *shard) {
+    return shard->ordinal;
+}
+
+uint64_t shf_shard_pass(const shf_shard *shard) {
+    return shard->pass;
+}
+
+const char *shf_shard_dataset(const shf_shard *shard) {
+    return shard->dataset ? shard->dataset : "";
+}
+
+const char *shf_shard_mirror(const shf_shard *shard, size_t index) {
+    return index < shard->urls.count ? shard->urls.items[index] : NULL;
+}

@@ -1,0 +1,203 @@
+/* Makes tensors, copies them, and hands them over through DLPack. */
+#include "data/tensor.h"
+
+#include "util/error.h"
+#include "util/util.h"
+
+#include <dlpack/dlpack.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* Codes that DLPack gained after the oldest header that we build with. */
+enum { DL_BOOL = 6, DL_FLOAT8_E4M3FN = 10, DL_FLOAT8_E5M2 = 12 };
+
+static const struct {
+    const char *name;
+    uint8_t size, code;
+} dtypes[] = {
+    {"bool", 1, DL_BOOL},
+    {"uint8", 1, kDLUInt},
+    {"uint16", 2, kDLUInt},
+    {"uint32", 4, kDLUInt},
+    {"uint64", 8, kDLUInt},
+    {"int8", 1, kDLInt},
+    {"int16", 2, kDLInt},
+    {"int32", 4, kDLInt},
+    {"int64", 8, kDLInt},
+    {"float16", 2, kDLFloat},
+    {"float32", 4, kDLFloat},
+    {"float64", 8, kDLFloat},
+    {"bfloat16", 2, kDLBfloat},
+    {"complex64", 8, kDLComplex},
+    {"complex128", 16, kDLComplex},
+    {"float8_e4m3fn", 1, DL_FLOAT8_E4M3FN},
+    {"float8_e5m2", 1, DL_FLOAT8_E5M2},
+};
+
+const char *shf_dtype_name(shf_dtype dtype) {
+    return (size_t)dtype < SHF_COUNT_OF(dtypes) ? dtypes[dtype].name : NULL;
+}
+
+size_t shf_dtype_size(shf_dtype dtype) {
+    return (size_t)dtype < SHF_COUNT_OF(dtypes) ? dtypes[dtype].size : 0;
+}
+
+uint64_t shf_shape_bytes(const shf_shape *shape) {
+    uint64_t bytes = shf_dtype_size(shape->dtype);
+    bool empty = false;
+    for (size_t i = 0; i < shape->ndim; i++) {
+        empty |= !shape->dims[i];
+        bytes = shf_mul_capped(bytes, shf_max((uint64_t)shape->dims[i], 1));
+    }
+    return bytes >> 56 ? UINT64_MAX : empty ? 0 : bytes;
+}
+
+shf_shape shf_shape_of(const shf_tensor *tensor) {
+    shf_shape shape = {tensor->dtype, tensor->ndim, {0}};
+    memcpy(shape.dims, tensor->shape, tensor->ndim * sizeof(int64_t));
+    return shape;
+}
+
+bool shf_shape_equals(const shf_shape *a, const shf_shape *b) {
+    return a->dtype == b->dtype && a->ndim == b->ndim &&
+           memcmp(a->dims, b->dims, a->ndim * sizeof(int64_t)) == 0;
+}
+
+void shf_shape_describe(shf_buf *out, const shf_shape *shape) {
+    shf_buf_printf(out, "%s[", shf_dtype_name(shape->dtype));
+    for (size_t i = 0; i < shape->ndim; i++)
+        shf_buf_printf(out, "%s%" PRId64, i ? ", " : "", shape->dims[i]);
+    shf_buf_add_char(out, ']');
+}
+
+static void dense_strides(int64_t *out, size_t ndim, const int64_t *dims) {
+    for (int64_t stride = 1; ndim--; stride *= dims[ndim] ? dims[ndim] : 1)
+        out[ndim] = stride;
+}
+
+shf_status shf_tensor_view(shf_tensor **out, shf_storage *storage, size_t offset,
+                           const shf_shape *shape, const int64_t *strides, shf_error *err) {
+    size_t ndim = shape->ndim;
+    shf_own_tensor *self = malloc(sizeof *self + 2 * ndim * sizeof(int64_t));
+    if (!(*out = (shf_tensor *)self))
+        return shf_error_nomem(err);
+    *self = (shf_own_tensor){
+        {NULL, shape->dtype, {SHF_DEVICE_CPU, 0}, ndim, self->numbers, self->numbers + ndim},
+        1,
+        storage,
+        false};
+    if (storage) {
+        self->view.data = shf_storage_hold(storage)->data + offset;
+        self->view.device = storage->device;
+    }
+    memcpy(self->numbers, shape->dims, ndim * sizeof(int64_t));
+    if (strides)
+        memcpy(self->numbers + ndim, strides, ndim * sizeof(int64_t));
+    else
+        dense_strides(self->numbers + ndim, ndim, shape->dims);
+    return SHF_OK;
+}
+
+shf_status shf_tensor_take(shf_tensor **out, shf_stock *stock, const shf_shape *shape,
+                           shf_error *err) {
+    shf_storage *storage = shf_storage_new(stock, shf_shape_bytes(shape));
+    *out = NULL;
+    shf_status status =
+        storage ? shf_tensor_view(out, storage, 0, shape, NULL, err) : shf_error_nomem(err);
+    shf_storage_free(storage);
+    return status;
+}
+
+shf_status shf_tensor_new(shf_tensor **out, shf_dtype dtype, size_t ndim, const int64_t *shape,
+                          shf_error *err) {
+    shf_shape own = {dtype, shf_min(ndim, SHF_MAX_DIMS), {0}};
+    for (size_t i = 0; i < own.ndim; i++)
+        own.dims[i] = shape[i];
+    *out = NULL;
+    if (!shf_dtype_name(dtype) || ndim > SHF_MAX_DIMS || shf_shape_bytes(&own) == UINT64_MAX)
+        return shf_fail(
+            err, SHF_ERR_USAGE,
+            "a tensor needs a known dtype, and at most %d dimensions, none negative or huge",
+            SHF_MAX_DIMS);
+    return shf_tensor_take(out, NULL, &own, err);
+}
+
+shf_tensor *shf_tensor_hold(const shf_tensor *tensor) {
+    shf_tensor_own(tensor)->holds++;
+    return (shf_tensor *)tensor;
+}
+
+void shf_tensor_free(shf_tensor *tensor) {
+    if (tensor && !--shf_tensor_own(tensor)->holds) {
+        shf_storage_free(shf_tensor_own(tensor)->storage);
+        free(tensor);
+    }
+}
+
+size_t shf_tensor_element_count(const shf_tensor *tensor) {
+    size_t count = 1;
+    for (size_t i = 0; i < tensor->ndim; i++)
+        count *= (size_t)tensor->shape[i];
+    return count;
+}
+
+/* How many leading axes remain once those that are dense in both are taken as one run of bytes. */
+static size_t outer_axes(size_t *run, const shf_tensor *tensor, const int64_t *strides) {
+    size_t axes = tensor->ndim;
+    int64_t dense = 1;
+    for (; axes && (tensor->shape[axes - 1] == 1 ||
+                    (tensor->strides[axes - 1] == dense && strides[axes - 1] == dense));
+         axes--)
+        dense *= tensor->shape[axes - 1];
+    *run = (size_t)dense * shf_dtype_size(tensor->dtype);
+    return axes;
+}
+
+bool shf_tensor_is_dense(const shf_tensor *tensor) {
+    size_t run;
+    return !shf_tensor_element_count(tensor) || !outer_axes(&run, tensor, tensor->strides);
+}
+
+void shf_tensor_scatter(void *out, const int64_t *strides, const shf_tensor *tensor) {
+    int64_t index[SHF_MAX_DIMS + 1] = {0}, from = 0, to = 0,
+                                 size = (int64_t)shf_dtype_size(tensor->dtype);
+    size_t run, axes = outer_axes(&run, tensor, strides);
+    for (bool more = shf_tensor_element_count(tensor) > 0; more;) {
+        memcpy((char *)out + to * size, (const char *)tensor->data + from * size, run);
+        more = false;
+        for (size_t axis = axes; !more && axis--;) {
+            more = ++index[axis] < tensor->shape[axis];
+            int64_t step = more ? 1 : 1 - index[axis];
+            index[axis] = more ? index[axis] : 0;
+            from += step * tensor->strides[axis];
+            to += step * strides[axis];
+        }
+    }
+}
+
+void shf_tensor_copy_to(void *out, const shf_tensor *tensor) {
+    int64_t strides[SHF_MAX_DIMS + 1];
+    dense_strides(strides, tensor->ndim, tensor->shape);
+    shf_tensor_scatter(out, strides, tensor);
+}
+
+static void delete_managed(DLManagedTensor *managed) {
+    shf_tensor_free(managed->manager_ctx);
+    free(managed);
+}
+
+shf_status shf_tensor_to_dlpack(struct DLManagedTensor **out, const shf_tensor *tensor,
+                                shf_error *err) {
+    if (!(*out = malloc(sizeof **out)))
+        return shf_error_nomem(err);
+    DLTensor view = {
+        .data = tensor->data,
+        .device = {(DLDeviceType)tensor->device.type, tensor->device.id},
+        .ndim = (int)tensor->ndim,
+        .dtype = {dtypes[tensor->dtype].code, (uint8_t)(8 * dtypes[tensor->dtype].size), 1},
+        .shape = (int64_t *)tensor->shape,
+        .strides = (int64_t *)tensor->strides,
+    };
+    **out = (DLManagedTensor){view, shf_tensor_hold(tensor), delete_managed};
+    return SHF_OK;
+}

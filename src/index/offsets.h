@@ -1,0 +1,39 @@
+/* A shard's offsets, in Megatron-Energon's format: where each sample starts, and where the last one
+ * ends, as little-endian 64-bit numbers. */
+#ifndef SHF_INDEX_OFFSETS_H
+#define SHF_INDEX_OFFSETS_H
+
+#include "data/shard.h"
+#include "io/stream.h"
+
+/* Adds the URL that they have beside the shard. */
+void shf_offsets_url(shf_buf *out, const char *shard_url);
+
+/* Ends the message in `err` with the remedy for a stale index, and gives it that status. */
+shf_status shf_index_is_stale(shf_error *err);
+
+/* Reads `count` of the offsets, from number `first`, of a shard of `samples`. With a `count` of
+ * `samples` + 1, that is all. `written_at` may be NULL; it gets the earliest that they can date
+ * from. */
+shf_status shf_offsets_read(uint64_t *out, shf_io *io, const char *url, uint64_t samples,
+                            uint64_t first, uint64_t count, uint64_t *written_at, shf_error *err);
+
+/* Turns offsets into the bytes of a file, or back, in place. */
+void shf_offsets_swap(uint64_t *offsets, size_t count);
+
+/* What a walk over a shard's headers finds. */
+typedef struct shf_survey {
+    uint64_t
+        *offsets; /* `samples` + 1, for the caller to free; NULL if it cannot be read in spans */
+    uint64_t samples;  /* after an error: the whole ones before it */
+    uint64_t size;     /* as stored, or SHF_UNKNOWN */
+    shf_error warning; /* if its status is not SHF_OK */
+} shf_survey;
+
+/* With `offsets_only`, it stops at once if there can be none. */
+shf_status shf_survey_shard(shf_survey *out, shf_io *io, shf_shard *shard, bool offsets_only,
+                            shf_error *err);
+
+shf_status shf_offsets_write(shf_io *io, const char *url, const shf_survey *survey, shf_error *err);
+
+#endif

@@ -1,0 +1,14 @@
+/* Has the disk start on scattered samples all at once. Read one by one, they would keep only one
+ * request for each thread in its queue. */
+#ifndef SHF_INDEX_READAHEAD_H
+#define SHF_INDEX_READAHEAD_H
+
+#include "index/indexed_reader.h"
+
+/* How much this thread has had read from disks so far. Hits in the page cache do not count. */
+uint64_t shf_disk_reads(void);
+
+/* The picks are of one local volume, in order. It is only advice, so errors wait for the read. */
+void shf_forewarn(shf_io *io, shf_pick *const *picks, size_t count);
+
+#endif

@@ -1,0 +1,204 @@
+/* Sizes reads to suit the data: large for small members, and around the buffer for large ones. */
+#include "io/buffered_reader.h"
+
+#include "util/error.h"
+#include "util/util.h"
+
+#include <stdlib.h>
+
+enum {
+    ALIGNMENT = 64,
+
+    /* The buffer stays in the processor's second-level cache between the read and the parse. */
+    WINDOW_MOST = 248 << 10,
+    WINDOW_CROWDED = 96 << 10,
+
+    /* Enough for the headers and small members between two large ones. */
+    WINDOW_LEAST = 4608,
+
+    /* From here, one more system call costs less than copying or reading needless bytes. */
+    BYPASS_FROM = 12 << 10,
+
+    /* A system call for each member costs a third as much again as copying a typical photograph. A
+     * block that is lent takes many in one call. */
+    LENT_BLOCK = SHF_LARGE_BLOCK,
+    LENT_MOST = LENT_BLOCK / 4,
+
+    /* Each byte that could be lent earns a third of a byte of credit, and any other costs one. */
+    CREDIT_NEEDED = 96 << 10,
+    CREDIT_MOST = 1 << 20
+};
+
+void shf_input_init(shf_input *input, shf_stream *stream) {
+    *input = (shf_input){.stream = stream, .window = WINDOW_LEAST, .credit = CREDIT_NEEDED - 1};
+}
+
+void shf_input_close(shf_input *input) {
+    shf_stream_close(input->stream);
+    shf_block_free(input->buffer);
+    *input = (shf_input){0};
+}
+
+static size_t widest_window(const shf_input *input) {
+    return input->stream->io->crowded ? WINDOW_CROWDED : WINDOW_MOST;
+}
+
+static size_t plain_block(const shf_input *input) {
+    return widest_window(input) + WINDOW_LEAST;
+}
+
+/* Moves the unconsumed bytes to the front of a buffer of at least `capacity` bytes. They keep their
+ * alignment in the stream, which makes the system's copies faster. */
+static shf_status rebase(shf_input *input, size_t capacity, shf_error *err) {
+    size_t kept = shf_input_available(input), at = shf_input_position(input) % ALIGNMENT;
+    bool replace = input->lent || input->alone || capacity > input->capacity;
+    char *buffer = replace ? shf_block_new(input->stream->io->cache, capacity) : input->buffer;
+    if (!buffer)
+        return shf_error_nomem(err);
+    if (kept)
+        memmove(buffer + at, shf_input_data(input), kept);
+    if (replace) {
+        shf_block_free(input->buffer);
+        input->buffer = buffer;
+        input->capacity = capacity;
+        input->lent = false;
+        input->dedicated = input->alone;
+    }
+    input->at = at;
+    input->end = at + kept;
+    return SHF_OK;
+}
+
+static bool is_lending(const shf_input *input) {
+    return input->credit >= CREDIT_NEEDED &&
+           shf_input_position(input) < input->credited_to + input->credit;
+}
+
+shf_status shf_input_fill(shf_input *input, size_t size, shf_error *err) {
+    const shf_stream *stream = input->stream;
+    bool lending = is_lending(input), large = lending && stream->size >= 2 * (uint64_t)LENT_BLOCK;
+    size_t window = lending ? LENT_BLOCK : stream->seekable ? input->window : widest_window(input);
+    size_t capacity = input->alone ? input->alone + ALIGNMENT
+                      : large      ? LENT_BLOCK
+                                   : plain_block(input);
+    shf_status status = rebase(input, shf_max(capacity, size + ALIGNMENT), err);
+    window = input->alone ? input->alone : window;
+    input->alone = 0;
+    while (!status && !input->ended && shf_input_available(input) < size) {
+        size_t got, wanted = shf_max(size - shf_input_available(input), window);
+        struct iovec room = {input->buffer + input->end,
+                             shf_min(wanted, input->capacity - input->end)};
+        status = shf_stream_read(input->stream, &room, 1, &got, err);
+        input->end += got;
+        input->ended = !status && !got;
+    }
+    input->window = shf_min(2 * window, widest_window(input));
+    return status;
+}
+
+static shf_status lend(shf_input *input, size_t size, void **block, const char **data) {
+    input->buffer[input->at + size] = '\0';
+    input->lent = true;
+    shf_block_share(input->buffer);
+    *block = input->buffer;
+    *data = shf_input_data(input);
+    shf_input_consume(input, size);
+    return SHF_OK;
+}
+
+shf_status shf_input_lend(shf_input *input, size_t size, void **block, const char **data,
+                          shf_error *err) {
+    if (input->dedicated) {
+        bool fits = shf_input_available(input) > size && size >= input->capacity / 2;
+        return fits ? lend(input, size, block, data) : SHF_SKIP;
+    }
+    if (size > LENT_MOST || !input->stream->seekable)
+        return SHF_SKIP;
+    uint64_t position = shf_input_position(input), gap = position - input->credited_to;
+    uint64_t earned = input->credit + size / 3;
+    input->credit = earned > gap ? shf_min(earned - gap, CREDIT_MOST) : 0;
+    input->credited_to = position + size;
+    shf_status status = is_lending(input) ? shf_input_peek(input, size + 1, err) : SHF_SKIP;
+    /* A block that is mostly empty, as at the end of a shard, is not worth keeping alive. */
+    if (status || shf_input_available(input) <= size || input->end < input->capacity / 2)
+        return status ? status : SHF_SKIP;
+    return lend(input, size, block, data);
+}
+
+/* One read takes the rest of a large member into `out`, and the headers after it into the buffer.
+ */
+static shf_status read_around(shf_input *input, char *out, size_t size, shf_error *err) {
+    size_t at = (input->stream->position + size) % ALIGNMENT;
+    shf_status status = rebase(input, plain_block(input), err);
+    input->at = input->end = at;
+    input->window = WINDOW_LEAST;
+    while (!status && size) {
+        struct iovec parts[] = {{out, size}, {input->buffer + at, WINDOW_LEAST}};
+        size_t got = 0;
+        if (!input->ended)
+            status = shf_stream_read(input->stream, parts, 2, &got, err);
+        if (!status && !got) {
+            input->ended = true;
+            return SHF_END;
+        }
+        size_t ours = shf_min(got, size);
+        input->end += got - ours;
+        out += ours;
+        size -= ours;
+    }
+    return status;
+}
+
+shf_status shf_input_read(shf_input *input, void *out, size_t size, shf_error *err) {
+    char *to = out;
+    /* A decompressor is fastest with a long run, so only the largest members go around. */
+    size_t bypass_from = input->stream->ops->is_filter ? widest_window(input) : BYPASS_FROM;
+    for (;;) {
+        size_t part = shf_min(size, shf_input_available(input));
+        if (part)
+            memcpy(to, shf_input_data(input), part);
+        shf_input_consume(input, part);
+        to += part;
+        size -= part;
+        if (!size)
+            return SHF_OK;
+        if (size >= bypass_from)
+            return read_around(input, to, size, err);
+        shf_status status = shf_input_fill(input, 1, err);
+        if (status || !shf_input_available(input))
+            return status ? status : SHF_END;
+    }
+}
+
+shf_status shf_input_skip(shf_input *input, uint64_t size, shf_error *err) {
+    shf_stream *stream = input->stream;
+    if (stream->seekable && size >= shf_input_available(input) + BYPASS_FROM) {
+        uint64_t target = shf_add_capped(shf_input_position(input), size);
+        shf_input_seek(input, shf_min(target, stream->size));
+        return target > stream->size ? SHF_END : SHF_OK;
+    }
+    while (size > shf_input_available(input)) {
+        size -= shf_input_available(input);
+        input->at = input->end;
+        shf_status status = shf_input_fill(input, 1, err);
+        if (status || !shf_input_available(input))
+            return status ? status : SHF_END;
+    }
+    shf_input_consume(input, size);
+    return SHF_OK;
+}
+
+void shf_input_seek(shf_input *input, uint64_t position) {
+    input->stream->position = position;
+    input->at = input->end;
+    input->window = WINDOW_LEAST;
+    input->ended = false;
+}
+
+void shf_input_aim(shf_input *input, uint64_t position, size_t size, bool alone) {
+    shf_input_seek(input, position);
+    input->window = shf_min(size, widest_window(input));
+    input->alone = alone && size >= BYPASS_FROM && size <= LENT_BLOCK ? size : 0;
+    input->credit = CREDIT_NEEDED - 1;
+    input->credited_to = position;
+}

@@ -1,0 +1,225 @@
+/* Caches a shard that is read in spans, in any order, by any number of processes.
+ *
+ * The entry has room for the whole shard, then a byte for each block that says whether the block is
+ * there, then the shard's version, time and size. A block's byte is set only once its data is on
+ * the disk. */
+#include "io/cache/cache.h"
+#include "io/local.h"
+#include "util/error.h"
+#include "util/util.h"
+
+#include <endian.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { BLOCK = 32 << 10, BLOCKS_AT_ONCE = 256, PIECE = 8 * BLOCK };
+enum { TAIL_VERSION, TAIL_TIME, TAIL_SIZE, TAIL_WORDS, TAIL = 8 * TAIL_WORDS };
+
+typedef struct span_stream {
+    shf_stream base;
+    shf_place place;
+    shf_cache_entry entry;
+    int fd;
+    uint64_t wanted_to;
+    uint64_t have_from, have_to; /* known to be in the entry */
+    shf_stream *source;
+    bool bypassed; /* the entry cannot be written to */
+} span_stream;
+
+static uint64_t entry_size(uint64_t size) {
+    return size + (size + BLOCK - 1) / BLOCK + TAIL;
+}
+
+static shf_status open_source(span_stream *self, uint64_t from, uint64_t to, shf_error *err) {
+    shf_io *io = self->base.io;
+    shf_place place;
+    shf_status status = shf_place_copy(&place, &self->place, err);
+    io->span_from = from / BLOCK * BLOCK;
+    io->span_to = shf_round_up(to, BLOCK);
+    if (!status)
+        status = shf_place_open(&self->source, io, &place, err);
+    io->span_to = 0;
+    shf_place_free(&place);
+    if (status || self->fd < 0 ||
+        (self->source->size == self->base.size && self->source->version == self->base.version))
+        return status;
+    unlink(self->entry.whole.data);
+    shf_error_set(err, SHF_ERR_IO,
+                  "the object has changed since part of it was cached; that part is now gone, so "
+                  "read it again");
+    err->os_error = ESTALE;
+    return SHF_ERR_IO;
+}
+
+/* Copies whole blocks from the source into the entry. */
+static shf_status fetch(span_stream *self, uint64_t from, uint64_t to, shf_error *err) {
+    char *piece = malloc(PIECE);
+    shf_status status = !piece         ? shf_error_nomem(err)
+                        : self->source ? SHF_OK
+                                       : open_source(self, from, to, err);
+    int code = 0;
+    if (!status)
+        status = shf_stream_move(self->source, from, err);
+    size_t got = 0;
+    for (uint64_t at = from; !status && !code && at < to; at += got) {
+        status = shf_stream_relay(self->source, &(struct iovec){piece, shf_min(PIECE, to - at)}, 1,
+                                  &got, err);
+        if (!status && !got)
+            status =
+                shf_fail(err, SHF_ERR_IO, "the server gave fewer bytes than the object's size");
+        code = shf_write_at(self->fd, piece, got, at);
+    }
+    if (!status && !code) {
+        size_t blocks = (to - from + BLOCK - 1) / BLOCK;
+        memset(piece, 1, blocks);
+        code = fdatasync(self->fd)
+                   ? errno
+                   : shf_write_at(self->fd, piece, blocks, self->base.size + from / BLOCK);
+    }
+    free(piece);
+    shf_stream_close(self->source);
+    self->source = NULL;
+    shf_cache_note_trouble(self->base.io->context, code);
+    self->bypassed = code != 0;
+    return status;
+}
+
+/* Makes sure of the blocks from the position towards the end of the span. */
+static shf_status secure(span_stream *self, shf_error *err) {
+    uint64_t position = self->base.position, size = self->base.size, first = position / BLOCK;
+    uint64_t last = (shf_min(shf_max(self->wanted_to, position + 1), size) - 1) / BLOCK;
+    size_t count = shf_min(last + 1 - first, BLOCKS_AT_ONCE);
+    char map[BLOCKS_AT_ONCE];
+    if (pread(self->fd, map, count, (off_t)(size + first)) != (ssize_t)count)
+        memset(map, 0, count);
+    const char *low = memchr(map, 0, count), *high = memrchr(map, 0, count);
+    self->have_from = first * BLOCK;
+    self->have_to = shf_min((first + count) * BLOCK, size);
+    if (!low) {
+        shf_count_shared(self->base.io->context, SHF_COUNT_CACHE_HITS, 1);
+        return SHF_OK;
+    }
+    shf_status status = fetch(self, (first + (size_t)(low - map)) * BLOCK,
+                              shf_min((first + (size_t)(high - map) + 1) * BLOCK, size), err);
+    self->have_to = status ? 0 : self->have_to;
+    return status;
+}
+
+static shf_status span_read(shf_stream *base, const struct iovec *parts, int count, size_t *got,
+                            shf_error *err) {
+    span_stream *self = (span_stream *)base;
+    uint64_t position = base->position;
+    shf_status status = SHF_OK;
+    (void)count;
+    if (position >= base->size)
+        return SHF_OK;
+    if (!self->bypassed && (position < self->have_from || position >= self->have_to))
+        status = secure(self, err);
+    if (!status && self->bypassed && !self->source)
+        status = open_source(self, position, shf_max(self->wanted_to, position + 1), err);
+    if (!status && self->bypassed && !(status = shf_stream_move(self->source, position, err)))
+        return shf_stream_relay(self->source, parts, 1, got, err);
+    if (status)
+        return status;
+    ssize_t size = pread(self->fd, parts->iov_base,
+                         shf_min(parts->iov_len, self->have_to - position), (off_t)position);
+    *got = size > 0 ? (size_t)size : 0;
+    return size > 0 ? SHF_OK : shf_error_os(err, size ? errno : EIO, "cannot read the cache");
+}
+
+static void span_close(shf_stream *base) {
+    span_stream *self = (span_stream *)base;
+    shf_stream_close(self->source);
+    if (self->fd >= 0)
+        close(self->fd);
+    shf_cache_entry_free(&self->entry);
+    shf_place_free(&self->place);
+}
+
+static bool open_entry(span_stream *self) {
+    struct stat info;
+    uint64_t tail[TAIL_WORDS];
+    int fd = open(self->entry.whole.data, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+    if (fd < 0 && (errno == EACCES || errno == EROFS))
+        fd = open(self->entry.whole.data, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+    if (fd < 0)
+        return false;
+    if (fstat(fd, &info) || pread(fd, tail, TAIL, info.st_size - TAIL) != TAIL ||
+        entry_size(le64toh(tail[TAIL_SIZE])) != (uint64_t)info.st_size ||
+        (self->source && (self->source->size != le64toh(tail[TAIL_SIZE]) ||
+                          self->source->version != le64toh(tail[TAIL_VERSION])))) {
+        unlink(self->entry.whole.data);
+        close(fd);
+        return false;
+    }
+    futimens(fd, NULL); /* eviction goes by this */
+    self->fd = fd;
+    self->base.size = le64toh(tail[TAIL_SIZE]);
+    self->base.version = le64toh(tail[TAIL_VERSION]);
+    self->base.changed_at = le64toh(tail[TAIL_TIME]);
+    return true;
+}
+
+/* Finding that the cache is full takes a look at all of it, so that is not done for every span. */
+static bool create_entry(span_stream *self) {
+    shf_context *context = self->base.io->context;
+    uint64_t size = self->source->size;
+    uint64_t tail[] = {htole64(self->source->version), htole64(self->source->changed_at),
+                       htole64(size)};
+    if (!self->source->seekable || shf_now() < context->cache_full_until)
+        return false;
+    int fd = shf_cache_take_partial(&self->entry);
+    for (int tries = 0; fd < 0 && errno == EWOULDBLOCK && tries < 500; tries++) {
+        usleep(2000); /* another reader is making it this moment */
+        fd = shf_cache_take_partial(&self->entry);
+    }
+    int code = fd < 0 ? errno : 0;
+    if (!code && access(self->entry.whole.data, F_OK) == 0)
+        code = EEXIST;
+    if (!code)
+        code = shf_cache_reserve(context, &self->entry, fd, 0, entry_size(size));
+    if (!code)
+        code = shf_write_at(fd, tail, TAIL, entry_size(size) - TAIL);
+    if (!code && rename(self->entry.partial.data, self->entry.whole.data) != 0)
+        code = errno;
+    if (fd >= 0 && code)
+        unlink(self->entry.partial.data);
+    if (fd >= 0)
+        close(fd);
+    if (!code || code == EEXIST)
+        return true;
+    shf_cache_note_trouble(context, code);
+    context->cache_full_until = shf_now() + SHF_SECOND;
+    return false;
+}
+
+shf_status shf_cache_open_span(shf_stream **out, shf_io *io, shf_place *place, shf_error *err) {
+    static const shf_stream_ops ops = {span_read, span_close, false};
+    span_stream *self = shf_stream_create(sizeof *self, &ops, io);
+    if (!self)
+        return shf_error_nomem(err);
+    self->fd = -1;
+    self->place = *place;
+    *place = (shf_place){0};
+    self->base.seekable = self->base.rereadable = self->base.remote = true;
+    self->wanted_to = io->span_to;
+    *out = NULL;
+    shf_status status = shf_cache_entry_init(&self->entry, &self->place, "shard", io->config, err);
+    bool whole = !status && shf_cache_open_whole(out, io, &self->entry, &self->place);
+    shf_cache_entry_free(&self->entry);
+    if (!status && !whole &&
+        !(status = shf_cache_entry_init(&self->entry, &self->place, "spans", io->config, err))) {
+        if (open_entry(self) || (!(status = open_source(self, io->span_from, io->span_to, err)) &&
+                                 create_entry(self) && open_entry(self))) {
+            *out = &self->base;
+            return SHF_OK;
+        }
+        *out = self->source;
+        self->source = NULL;
+    }
+    shf_stream_close(&self->base);
+    return status;
+}

@@ -1,0 +1,153 @@
+/* Asks a command, a container's agent or the metadata service for keys. */
+#include "io/cloud/aws_keys.h"
+
+#include "io/local.h"
+#include "io/location.h"
+#include "io/subprocess.h"
+#include "io/url.h"
+#include "util/error.h"
+#include "util/util.h"
+
+#include <jansson.h>
+
+#define RENEW_BEFORE (300 * SHF_SECOND)
+#define METADATA_SERVICE "http://169.254.169.254"
+#define CONTAINER_SERVICE "http://169.254.170.2"
+#define ROLES_PATH "latest/meta-data/iam/security-credentials/"
+
+/* Renewal comes five minutes before the time, or halfway there if that is later. */
+static void set_expiry(shf_credentials *out, const char *expiration) {
+    struct tm when = {0}, zone = {0};
+    const char *rest = expiration ? strptime(expiration, "%Y-%m-%dT%H:%M:%S", &when) : NULL;
+    if (!rest)
+        return;
+    strptime(rest + strspn(rest, ".0123456789"), "%z", &zone);
+    time_t left = timegm(&when) - zone.tm_gmtoff - time(NULL);
+    uint64_t life = left > 0 ? shf_min((uint64_t)left, INT32_MAX) * SHF_SECOND : 0;
+    out->expires_at = shf_now() + life;
+    out->stale_at = shf_now() + shf_max(life - shf_min(life / 2, RENEW_BEFORE), SHF_SECOND / 2);
+}
+
+/* The text is never quoted in the error, since it holds the keys. */
+static shf_status parse_keys(shf_credentials *out, const shf_buf *text, shf_error *err) {
+    const char *id = NULL, *secret = NULL;
+    json_t *root = json_loadb(shf_buf_text(text), text->size, 0, NULL);
+    shf_status status = SHF_OK;
+    if (!root || json_unpack(root, "{s:s, s:s}", "AccessKeyId", &id, "SecretAccessKey", &secret)) {
+        status = shf_fail(err, SHF_ERR_PERMISSION,
+                          "it did not give JSON with an AccessKeyId and a SecretAccessKey");
+    } else {
+        const char *token = json_string_value(json_object_get(root, "SessionToken"));
+        token = token ? token : json_string_value(json_object_get(root, "Token"));
+        shf_buf_set(&out->id, id);
+        shf_buf_set(&out->secret, secret);
+        shf_buf_set(&out->token, token ? token : "");
+        set_expiry(out, json_string_value(json_object_get(root, "Expiration")));
+    }
+    json_decref(root);
+    return status;
+}
+
+static shf_status run_process(shf_credentials *out, shf_io *io, const char *command,
+                              shf_error *err) {
+    shf_buf text = {0};
+    shf_status status = shf_command_output(&text, io, command, err);
+    if (!status)
+        status = parse_keys(out, &text, err);
+    if (status)
+        shf_error_prepend(err, "the AWS profile's credential_process: ");
+    shf_buf_free(&text);
+    return status;
+}
+
+static shf_status ask_service(shf_call *call, shf_request *request, shf_io *io, const char *service,
+                              const char *path, const char *role, shf_error *err) {
+    shf_buf_set(&request->url, service);
+    shf_buf_add_path(&request->url, path);
+    shf_url_encode(&request->url, role, "+=,@");
+    shf_status status = shf_buf_check(&request->url, err);
+    return status ? status : shf_call_send(call, io, request, err);
+}
+
+/* IMDSv2: a session token, then the role's name, then its keys. */
+static shf_status ask_instance(shf_credentials *out, shf_io *io, const char *service,
+                               shf_error *err) {
+    shf_request request = {.direct = true, .advice = "check that the instance has a role"};
+    shf_call call = {.method = "PUT", .data = "", .hurried = true};
+    shf_status status =
+        shf_request_header(&request, "X-aws-ec2-metadata-token-ttl-seconds", "60", err);
+    if (!status)
+        status = ask_service(&call, &request, io, service, "latest/api/token", "", err);
+    shf_strings_free(&request.headers);
+    call.method = NULL;
+    if (!status)
+        status = shf_request_header(&request, "X-aws-ec2-metadata-token",
+                                    shf_buf_text(&call.answer), err);
+    if (!status)
+        status = ask_service(&call, &request, io, service, ROLES_PATH, "", err);
+    shf_buf_cut(&call.answer, strcspn(shf_buf_text(&call.answer), "\r\n"));
+    if (!status)
+        status =
+            ask_service(&call, &request, io, service, ROLES_PATH, shf_buf_text(&call.answer), err);
+    if (!status)
+        status = parse_keys(out, &call.answer, err);
+    if (status)
+        shf_error_prepend(err, "`instance-role`: the metadata service: ");
+    shf_call_free(&call);
+    shf_request_free(&request);
+    return status;
+}
+
+static const char *variable(const char *name) {
+    return shf_first_variable((const char *[]){name, NULL});
+}
+
+/* The agent of ECS, of SageMaker or of EKS Pod Identity. The token's file is rewritten often. */
+static shf_status ask_container(shf_credentials *out, shf_io *io, const char *url, shf_error *err) {
+    static const shf_file_choice file[] = {{"AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", NULL},
+                                           {NULL, NULL}};
+    shf_request request = {.direct = true, .advice = "check that the container has a role"};
+    shf_call call = {.hurried = true};
+    shf_buf token = {0};
+    shf_status status = shf_read_setting(&token, io, file, err);
+    shf_buf_cut(&token, strcspn(shf_buf_text(&token), "\r\n"));
+    const char *value = token.size ? token.data : variable("AWS_CONTAINER_AUTHORIZATION_TOKEN");
+    shf_buf_set(&request.url, url);
+    if (!status && !(status = shf_buf_check(&request.url, err)) && value)
+        status = shf_request_header(&request, "Authorization", value, err);
+    if (!status && !(status = shf_call_send(&call, io, &request, err)))
+        status = parse_keys(out, &call.answer, err);
+    if (status)
+        shf_error_prepend(err, "`instance-role`: the container's agent: ");
+    shf_buf_free(&token);
+    shf_call_free(&call);
+    shf_request_free(&request);
+    return status;
+}
+
+shf_status shf_aws_process_keys(shf_credentials *out, shf_io *io, const char *command, bool renew,
+                                shf_error *err) {
+    return shf_net_recall(out, io, command, run_process, renew, err);
+}
+
+shf_status shf_aws_role_keys(shf_credentials *out, shf_io *io, bool renew, shf_error *err) {
+    const char *path = variable("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI");
+    const char *agent = variable("AWS_CONTAINER_CREDENTIALS_FULL_URI");
+    const char *service = variable("AWS_EC2_METADATA_SERVICE_ENDPOINT");
+    if (variable("AWS_WEB_IDENTITY_TOKEN_FILE"))
+        return shf_fail(
+            err, SHF_ERR_UNSUPPORTED,
+            "this job has a web identity, which `instance-role` cannot use; use a profile "
+            "that has credential_process = aws configure export-credentials");
+    if (!path && !agent)
+        return shf_net_recall(out, io, service ? service : METADATA_SERVICE, ask_instance, renew,
+                              err);
+    shf_buf url = {0};
+    shf_buf_set(&url, path ? CONTAINER_SERVICE "/" : agent);
+    shf_buf_add_text(&url, path ? path + (*path == '/') : "");
+    shf_status status = shf_buf_check(&url, err);
+    if (!status)
+        status = shf_net_recall(out, io, url.data, ask_container, renew, err);
+    shf_buf_free(&url);
+    return status;
+}

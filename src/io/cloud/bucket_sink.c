@@ -1,0 +1,202 @@
+/* Writes to S3 or GCS: one PUT for a small object, and a multipart upload for a large one. */
+#include "io/cloud/xml.h"
+#include "io/sink/sink.h"
+#include "io/url.h"
+#include "util/error.h"
+#include "util/util.h"
+
+#include <stdio.h>
+
+#define PART_FIRST (8 * SHF_MIB)
+
+/* An upload may have 10,000 parts. Doubling their size this often, up to 512 MiB, gives over 2 TB.
+ */
+enum { PARTS_PER_SIZE = 1000, DOUBLINGS_MOST = 6 };
+
+typedef struct bucket_sink {
+    shf_sink base;
+    shf_call call;
+    shf_strings metadata; /* as headers */
+    shf_buf pending, upload, receipts, query;
+    unsigned parts;
+    uint64_t size;
+} bucket_sink;
+
+static shf_status send_body(bucket_sink *self, shf_io *io, const char *method, const shf_buf *body,
+                            shf_errand errand, shf_error *err) {
+    self->call.method = method;
+    self->call.data = body ? shf_buf_text(body) : "";
+    self->call.size = body ? body->size : 0;
+    if (self->query.failed || (body && body->failed))
+        return shf_error_nomem(err);
+    return shf_place_call(&self->call, &self->base.place, io, errand, err);
+}
+
+/* For the part of that number, or with 0 for the upload as a whole. */
+static shf_errand upload_errand(bucket_sink *self, unsigned part) {
+    shf_buf_cut(&self->query, 0);
+    if (part)
+        shf_buf_printf(&self->query, "partNumber=%u&", part);
+    shf_buf_add_text(&self->query, "uploadId=");
+    shf_url_encode(&self->query, self->upload.data, "");
+    return (shf_errand){.query = self->query.data};
+}
+
+static shf_status begin_upload(bucket_sink *self, shf_error *err) {
+    shf_status status =
+        send_body(self, self->base.io, "POST", NULL,
+                  (shf_errand){.query = "uploads=", .headers = &self->metadata}, err);
+    if (!status)
+        status = shf_xml_first(&self->upload, &self->call.answer, "InitiateMultipartUploadResult",
+                               "UploadId", err);
+    if (!status && !self->upload.size)
+        return shf_fail(err, SHF_ERR_IO, "the server gave no UploadId; check the endpoint");
+    shf_buf_set(&self->receipts, "<CompleteMultipartUpload>");
+    return status;
+}
+
+static shf_status send_part(bucket_sink *self, shf_error *err) {
+    shf_status status = self->upload.size ? SHF_OK : begin_upload(self, err);
+    if (!status)
+        status = send_body(self, self->base.io, "PUT", &self->pending,
+                           upload_errand(self, ++self->parts), err);
+    const char *etag = self->call.exchange.reply.etag;
+    if (!status && (!etag[0] || strpbrk(etag, "<&")))
+        return shf_fail(err, SHF_ERR_IO, "the server gave no usable ETag; check the endpoint");
+    shf_buf_printf(&self->receipts, "<Part><PartNumber>%u</PartNumber><ETag>%s</ETag></Part>",
+                   self->parts, etag);
+    shf_buf_cut(&self->pending, 0);
+    return status;
+}
+
+static shf_status bucket_write(shf_sink *base, const void *data, size_t size, shf_error *err) {
+    bucket_sink *self = (bucket_sink *)base;
+    shf_status status = SHF_OK;
+    for (size_t done = 0; done < size && !status;) {
+        uint64_t full = PART_FIRST << shf_min(self->parts / PARTS_PER_SIZE, DOUBLINGS_MOST);
+        size_t piece = shf_min(size - done, full - self->pending.size);
+        shf_buf_add(&self->pending, (const char *)data + done, piece);
+        done += piece;
+        self->size += piece;
+        status = piece ? shf_buf_check(&self->pending, err) : send_part(self, err);
+    }
+    return status;
+}
+
+/* If the answer to a completion was lost, its retry finds no upload, but the object is there. A
+ * multipart object's ETag ends with its number of parts. */
+static bool was_completed(bucket_sink *self) {
+    const shf_reply *reply = &self->call.exchange.reply;
+    shf_error ignored;
+    char ending[24];
+    snprintf(ending, sizeof ending, "-%u\"", self->parts);
+    return self->call.retried &&
+           !send_body(self, self->base.io, "HEAD", NULL, (shf_errand){0}, &ignored) &&
+           reply->length == self->size && shf_ends_with(reply->etag, ending);
+}
+
+/* Puts the store's own code in the error, and returns whether the trouble may pass. */
+static bool explain_refusal(bucket_sink *self, shf_error *err) {
+    static const char *const passing[] = {"InternalError", "SlowDown", "ServiceUnavailable",
+                                          "RequestTimeout"};
+    shf_quote quote;
+    if (shf_xml_first(&self->pending, &self->call.answer, "Error", "Code", NULL))
+        return false;
+    const char *code = shf_buf_text(&self->pending);
+    shf_error_set(err, SHF_ERR_IO,
+                  "the store could not join the upload's parts (%s); write it again",
+                  shf_quoted(&quote, code));
+    for (size_t i = 0; i < SHF_COUNT_OF(passing); i++)
+        if (strcmp(code, passing[i]) == 0)
+            return true;
+    return false;
+}
+
+/* This request can fail after its 200 has been sent, so the body has the last word. */
+static shf_status complete(bucket_sink *self, shf_error *err) {
+    shf_io *io = self->base.io;
+    for (uint64_t tries = 0;; tries++) {
+        shf_status status =
+            send_body(self, io, "POST", &self->receipts, upload_errand(self, 0), err);
+        if (status)
+            return status == SHF_ERR_NOT_FOUND && was_completed(self) ? SHF_OK : status;
+        status = shf_xml_first(&self->pending, &self->call.answer, "CompleteMultipartUploadResult",
+                               "ETag", err);
+        if (!status || !explain_refusal(self, err) || tries == io->config->retries)
+            return status;
+        status = shf_cancel_sleep(io->cancel, shf_backoff((unsigned)tries + 1), err);
+        if (status)
+            return status;
+    }
+}
+
+static shf_status bucket_commit(shf_sink *base, shf_error *err) {
+    bucket_sink *self = (bucket_sink *)base;
+    if (!self->upload.size)
+        return send_body(self, base->io, "PUT", &self->pending,
+                         (shf_errand){.headers = &self->metadata}, err);
+    shf_status status = send_part(self, err);
+    shf_buf_add_text(&self->receipts, "</CompleteMultipartUpload>");
+    if (!status)
+        status = complete(self, err);
+    if (!status)
+        shf_buf_cut(&self->upload, 0);
+    return status;
+}
+
+/* Stored parts cost money until they are deleted, so this goes ahead even after a cancellation. */
+static void abort_upload(bucket_sink *self) {
+    shf_cancel never;
+    shf_error ignored;
+    shf_io io = shf_io_of(self->base.io->context);
+    io.cancel = &never;
+    self->call.hurried = true;
+    if (!shf_cancel_init(&never, NULL, &ignored))
+        send_body(self, &io, "DELETE", NULL, upload_errand(self, 0), &ignored);
+    shf_cancel_destroy(&never);
+}
+
+static void bucket_close(shf_sink *base) {
+    bucket_sink *self = (bucket_sink *)base;
+    if (self->upload.size)
+        abort_upload(self);
+    shf_call_free(&self->call);
+    shf_strings_free(&self->metadata);
+    shf_buf_free(&self->pending);
+    shf_buf_free(&self->upload);
+    shf_buf_free(&self->receipts);
+    shf_buf_free(&self->query);
+}
+
+static bool fits_a_header(const char *value) {
+    const char *at = value;
+    while (*at >= ' ' && *at <= '~')
+        at++;
+    return !*at && at > value && *value != ' ' && at[-1] != ' ';
+}
+
+static shf_status bucket_open(shf_sink *base, const char *const *attributes, shf_error *err) {
+    bucket_sink *self = (bucket_sink *)base;
+    shf_status status = SHF_OK;
+    (void)attributes;
+    for (size_t i = 0; i < base->attributes.count && !status; i += 2) {
+        const char *name = base->attributes.items[i], *value = base->attributes.items[i + 1];
+        shf_buf_set(&self->query,
+                    base->place.kind == SHF_PLACE_S3 ? "x-amz-meta-" : "x-goog-meta-");
+        shf_buf_add_text(&self->query, name);
+        status = shf_buf_check(&self->query, err);
+        if (!status && !fits_a_header(value))
+            status = shf_fail(err, SHF_ERR_USAGE,
+                              "in a bucket, the attribute '%s' must be printable ASCII, not empty, "
+                              "with no space at either end",
+                              name);
+        if (!status)
+            status = shf_strings_add(&self->metadata, self->query.data, self->query.size, err);
+        if (!status)
+            status = shf_strings_add(&self->metadata, value, strlen(value), err);
+    }
+    return status ? status : shf_sink_check_absent(base, &self->call, err);
+}
+
+const shf_sink_ops shf_bucket_sink = {sizeof(bucket_sink), bucket_open, bucket_write, bucket_commit,
+                                      bucket_close};

@@ -1,0 +1,106 @@
+/* The thread that fetches all of a context's downloads, in parts, on many connections.
+ *
+ * A download is a queue of parts: byte ranges that are requested ahead of its reader. `connections`
+ * bounds the parts of all downloads together, and so their memory. The pump's lock guards every
+ * field here, except the bytes of a ring. */
+#ifndef SHF_IO_HTTP_DOWNLOAD_LOOP_H
+#define SHF_IO_HTTP_DOWNLOAD_LOOP_H
+
+#include "io/http/http.h"
+
+typedef enum shf_part_state {
+    SHF_PART_WAITING,
+    SHF_PART_RUNNING,
+    SHF_PART_DONE,
+    SHF_PART_DENIED,
+    SHF_PART_FAILED
+} shf_part_state;
+
+/* A range fits its ring. From a server that ignores ranges, one part is the whole object, which
+ * goes round the ring as fast as it is read. */
+typedef struct shf_part {
+    struct shf_part *next;
+    struct shf_pump *pump;
+    struct shf_download *download; /* NULL once dropped */
+    shf_part_state state;
+    uint64_t start, end;    /* in the object */
+    uint64_t taken, filled; /* likewise */
+    char *ring;
+    size_t capacity;
+    bool paused;       /* the ring is full */
+    bool checked;      /* this try's headers have been accepted */
+    bool renewed;      /* it has had its try with fresh credentials */
+    bool went_back;    /* likewise, from the first URL */
+    unsigned sent_as;  /* the download's generation when this try began */
+    uint64_t skip;     /* of this try's body, which began before `filled` */
+    uint64_t began_at; /* this try */
+    uint64_t moved_at; /* when running: the last sign of life. When waiting: when to start */
+    shf_tries tries;
+    shf_exchange exchange;
+    shf_error error;
+} shf_part;
+
+typedef struct shf_download {
+    struct shf_download *next;
+    shf_request request;
+    unsigned generation;         /* how often the request has been renewed */
+    shf_buf location;            /* where redirects led, so that later parts go straight there */
+    const atomic_bool *on_stage; /* NULL, or false while its shard's turn has not come */
+    bool hurried;
+
+    /* From the first reply. */
+    bool known, ranged;
+    uint64_t size;
+    shf_reply identity;
+
+    shf_part *first, *last;
+    size_t count, allowed; /* parts held, and the most that it may hold for now */
+    size_t share;          /* and ever, so that the first to open do not take all */
+    uint64_t requested;    /* the end of the last part */
+    uint64_t limit;        /* nothing from here on is requested until it is asked for */
+    bool starved;          /* there was no memory for a part */
+
+    int event; /* written to when the first part changes, if `awaited` */
+    bool awaited;
+    uint64_t wanted; /* bytes alone wake the reader only once they reach this far */
+} shf_download;
+
+/* Where a URL's redirects led. A shard that is read in spans is opened for each, and a service may
+ * limit how often it is asked the way. */
+enum { SHF_SHORTCUTS = 4096 };
+typedef struct shf_shortcut {
+    shf_buf url, location;
+} shf_shortcut;
+
+typedef struct shf_pump {
+    pthread_mutex_t lock;
+    shf_context *context;
+    CURLM *multi;
+    pthread_t thread;
+    shf_download *downloads; /* oldest first */
+    shf_part *dropped;
+    size_t parts, window; /* how many there are, and may be for now */
+    uint64_t widened_at;
+    bool stopping;
+    shf_pool_cache cache;
+    shf_shortcut shortcuts[SHF_SHORTCUTS]; /* by the URL's hash */
+} shf_pump;
+
+/* Starts it on first use. */
+shf_status shf_pump_get(shf_pump **out, shf_context *context, shf_error *err);
+
+/* The rest need the lock. */
+
+static inline void shf_pump_wake(shf_pump *pump) {
+    curl_multi_wakeup(pump->multi);
+}
+
+/* Gives the download's first part to the pump, to stop and free. */
+void shf_pump_drop_first(shf_pump *pump, shf_download *download);
+
+/* For the pump's thread: the life of a part's request. */
+void shf_part_start(shf_part *part);
+void shf_part_finish(shf_part *part, CURLcode result);
+void shf_download_notify(shf_download *download);
+
+#endif

@@ -1,0 +1,351 @@
+/* Sets libcurl up for a request, reads the reply's headers, and judges the outcome. */
+#include "io/http/http.h"
+
+#include "io/url.h"
+#include "util/error.h"
+#include "util/util.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <unistd.h>
+
+#define PAUSE_FIRST (100 * SHF_MILLISECOND)
+#define PAUSE_MOST (20 * SHF_SECOND)
+
+enum { REDIRECTS_MOST = 10, RETRY_AFTER_MOST = 600, RETRIES_UNREACHED = 3, RETRIES_HURRIED = 1 };
+
+void shf_request_free(shf_request *request) {
+    shf_buf_free(&request->url);
+    shf_strings_free(&request->headers);
+    shf_buf_free(&request->region);
+    shf_credentials_free(&request->credentials);
+    *request = (shf_request){0};
+}
+
+shf_status shf_request_header(shf_request *request, const char *name, const char *value,
+                              shf_error *err) {
+    shf_buf line = {0};
+    shf_quote quote;
+    shf_buf_printf(&line, *value ? "%s: %s" : "%s;%s", name, value);
+    shf_status status = shf_buf_check(&line, err);
+    if (!status && strpbrk(line.data, "\r\n"))
+        status = shf_fail(err, SHF_ERR_USAGE,
+                          "the header '%s' would have a line break in it; remove that from its "
+                          "token or value",
+                          shf_quoted(&quote, name));
+    if (!status)
+        status = shf_strings_add(&request->headers, line.data, line.size, err);
+    shf_buf_free(&line);
+    return status;
+}
+
+static const char *header_value(const char *line, const char *name) {
+    size_t length = strlen(name);
+    return strncasecmp(line, name, length) == 0 ? line + length + strspn(line + length, " \t")
+                                                : NULL;
+}
+
+static uint64_t number_at(const char *text) {
+    return text && shf_is_digit(*text) ? strtoull(text, NULL, 10) : SHF_UNKNOWN;
+}
+
+static size_t take_header(char *data, size_t one, size_t size, void *user) {
+    shf_reply *reply = user;
+    char line[256];
+    const char *value;
+    snprintf(line, sizeof line, "%.*s", (int)shf_min(one * size, sizeof line), data);
+    line[strcspn(line, "\r\n")] = '\0';
+    if (shf_starts_with(line, "HTTP/")) {
+        *reply = (shf_reply){.code = strtol(line + strcspn(line, " "), NULL, 10)};
+        reply->length = reply->first = reply->total = SHF_UNKNOWN;
+    } else if ((value = header_value(line, "content-length:"))) {
+        reply->length = number_at(value);
+    } else if ((value = header_value(line, "content-range:"))) {
+        const char *slash = strchr(value, '/');
+        reply->first = number_at(header_value(value, "bytes"));
+        reply->total = number_at(slash ? slash + 1 : NULL);
+    } else if ((value = header_value(line, "etag:"))) {
+        snprintf(reply->etag, sizeof reply->etag, "%s",
+                 value + (shf_starts_with(value, "W/") ? 2 : 0));
+    } else if ((value = header_value(line, "last-modified:"))) {
+        snprintf(reply->modified, sizeof reply->modified, "%s", value);
+    } else if ((value = header_value(line, "ratelimit:")) && (value = strstr(value, ";t="))) {
+        reply->limit_ends_in = strtoull(value + strlen(";t="), NULL, 10);
+    } else if ((value = header_value(line, "x-amz-bucket-region:"))) {
+        snprintf(reply->region, sizeof reply->region, "%s", value);
+    }
+    return one * size;
+}
+
+void shf_reply_keep_excerpt(shf_reply *reply, const char *data, size_t size) {
+    size_t used = strlen(reply->excerpt);
+    snprintf(reply->excerpt + used, sizeof reply->excerpt - used, "%.*s",
+             (int)shf_min(size, sizeof reply->excerpt), data);
+}
+
+static bool same_part(CURLU *a, CURLU *b, CURLUPart part) {
+    char *first = NULL, *second = NULL;
+    bool same = !curl_url_get(a, part, &first, CURLU_DEFAULT_PORT) &&
+                !curl_url_get(b, part, &second, CURLU_DEFAULT_PORT) &&
+                strcasecmp(first, second) == 0;
+    curl_free(first);
+    curl_free(second);
+    return same;
+}
+
+static bool same_origin(const char *first, const char *second) {
+    CURLU *a = curl_url(), *b = curl_url();
+    bool same = a && b && !curl_url_set(a, CURLUPART_URL, first, 0) &&
+                !curl_url_set(b, CURLUPART_URL, second, 0) && same_part(a, b, CURLUPART_SCHEME) &&
+                same_part(a, b, CURLUPART_HOST) && same_part(a, b, CURLUPART_PORT);
+    curl_url_cleanup(a);
+    curl_url_cleanup(b);
+    return same;
+}
+
+static bool add_line(shf_exchange *exchange, const char *line) {
+    struct curl_slist *longer = curl_slist_append(exchange->headers, line);
+    exchange->headers = longer ? longer : exchange->headers;
+    return longer != NULL;
+}
+
+#define SET(option, value) (curl_easy_setopt(easy, CURLOPT_##option, value) == CURLE_OK)
+
+static shf_status add_authority(shf_exchange *exchange, const shf_request *request,
+                                const char *method, const char *url, shf_error *err) {
+    shf_strings signed_lines = {0};
+    bool sign = request->region.size > 0;
+    const shf_strings *lines = sign ? &signed_lines : &request->headers;
+    shf_status status = sign ? shf_sigv4(&signed_lines, request, method, url, err) : SHF_OK;
+    for (size_t i = 0; i < lines->count && !status; i++)
+        if (!add_line(exchange, lines->items[i]))
+            status = shf_error_nomem(err);
+    shf_strings_free(&signed_lines);
+    return status;
+}
+
+static const char *choose_ca_file(const shf_config *config) {
+    static const char *const names[] = {"CURL_CA_BUNDLE", "SSL_CERT_FILE", "AWS_CA_BUNDLE", NULL};
+    return config->ca_file[0] ? config->ca_file : shf_first_variable(names);
+}
+
+static curl_socket_t open_socket(void *user, curlsocktype purpose, struct curl_sockaddr *address) {
+    (void)purpose;
+    int made = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+    if (made < 0)
+        ((shf_exchange *)user)->socket_error = errno;
+    else /* Or a slow upload would sit in the kernel's buffer, and seem to have stalled. */
+        setsockopt(made, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){128 << 10}, sizeof(int));
+    return made;
+}
+
+/* HTTP/1.1, because object stores limit each connection, and HTTP/2 would use only one. Redirects
+ * are followed by shf_exchange_judge(), which knows what must not go along. */
+static bool set_transport(CURL *easy, const shf_config *config, bool direct) {
+    const char *ca_file = choose_ca_file(config);
+    return SET(NOSIGNAL, 1L) && SET(PATH_AS_IS, 1L) && SET(TCP_KEEPALIVE, 1L) &&
+           SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1) && SET(BUFFERSIZE, 256L << 10) &&
+           SET(USERAGENT, "shardfeed/" PACKAGE_VERSION) && SET(SUPPRESS_CONNECT_HEADERS, 1L) &&
+           (!ca_file || SET(CAINFO, ca_file)) &&
+           (!(direct || config->proxy[0]) || SET(PROXY, direct ? "" : config->proxy));
+}
+
+shf_status shf_exchange_prepare(shf_exchange *exchange, shf_context *context,
+                                const shf_request *request, const char *method,
+                                const char *location, const char *extra, shf_error *err) {
+    if (exchange->easy)
+        curl_easy_reset(exchange->easy);
+    else
+        exchange->easy = curl_easy_init();
+    curl_slist_free_all(exchange->headers);
+    exchange->headers = NULL;
+    exchange->reply.code = exchange->socket_error = 0;
+    exchange->reason[0] = '\0';
+    CURL *easy = exchange->easy;
+    const char *url = *location ? location : request->url.data;
+    shf_status status = !*location || same_origin(request->url.data, location)
+                            ? add_authority(exchange, request, method, url, err)
+                            : SHF_OK;
+    if (status)
+        return status;
+    shf_count_shared(context, SHF_COUNT_REQUESTS, 1);
+    bool ok = easy && set_transport(easy, context->config, request->direct) && SET(URL, url) &&
+              SET(ERRORBUFFER, exchange->reason) && SET(HEADERFUNCTION, take_header) &&
+              SET(HEADERDATA, &exchange->reply) && SET(OPENSOCKETFUNCTION, open_socket) &&
+              SET(OPENSOCKETDATA, exchange) && (!extra || add_line(exchange, extra)) &&
+              SET(HTTPHEADER, exchange->headers);
+    return ok ? SHF_OK : shf_error_nomem(err);
+}
+
+void shf_exchange_free(shf_exchange *exchange) {
+    if (exchange->easy)
+        curl_easy_cleanup(exchange->easy);
+    curl_slist_free_all(exchange->headers);
+}
+
+static shf_verdict follow(const char *target, const shf_request *request, shf_tries *tries,
+                          shf_error *err) {
+    bool secure = shf_url_has_scheme(target, "https");
+    const char *fault = NULL;
+    if (++tries->redirects > REDIRECTS_MOST)
+        fault = "over and over; check the URL";
+    else if (!secure && !shf_url_has_scheme(target, "http"))
+        fault = "to something other than a web address; check the URL";
+    else if (!secure && shf_url_has_scheme(request->url.data, "https"))
+        fault = "from HTTPS to plain HTTP; if you trust that, name the http:// URL yourself";
+    if (fault) {
+        shf_error_set(err, SHF_ERR_IO, "the server redirects %s", fault);
+        return SHF_VERDICT_FAILED;
+    }
+    shf_buf_cut(&tries->location, 0);
+    for (; *target; target++)
+        if (*target == ' ')
+            shf_buf_add_text(&tries->location, "%20");
+        else
+            shf_buf_add_char(&tries->location, *target);
+    tries->pause = 0;
+    return shf_buf_check(&tries->location, err) ? SHF_VERDICT_FAILED : SHF_VERDICT_AGAIN;
+}
+
+/* Of a failure's body, only an object store's error code is shown: the rest may echo credentials.
+ */
+static void describe_reply(const shf_reply *reply, shf_status status, shf_error *err) {
+    const char *code = strstr(reply->excerpt, "<Code>");
+    int length = 0;
+    while (code && length < 64 && shf_is_letter(code[strlen("<Code>") + (size_t)length]))
+        length++;
+    shf_error_set(err, status, "the server answered HTTP %ld", reply->code);
+    if (length)
+        shf_error_append(err, " (%.*s)", length, code + strlen("<Code>"));
+}
+
+static shf_verdict judge_reply(const shf_reply *reply, const shf_request *request, shf_error *err) {
+    long code = reply->code;
+    /* The answer to a HEAD has no body to say so in. */
+    bool expired = code == 400 && (strstr(reply->excerpt, "Token") ||
+                                   (request->credentials.token.size && !reply->excerpt[0]));
+    if (code == 401 || code == 403 || expired) {
+        describe_reply(reply, SHF_ERR_PERMISSION, err);
+        shf_error_append(err, ", so access is refused; %s",
+                         strstr(reply->excerpt, "TimeTooSkewed") ? "set this machine's clock"
+                                                                 : request->advice);
+        return SHF_VERDICT_DENIED;
+    }
+    if (code == 404 || code == 410) {
+        describe_reply(reply, SHF_ERR_NOT_FOUND, err);
+        shf_error_append(err, ", so it is not found; check the name and the ends of its range");
+        return SHF_VERDICT_FAILED;
+    }
+    describe_reply(reply, SHF_ERR_IO, err);
+    if (code == 408 || code == 429 || (code >= 500 && code != 501) ||
+        strstr(reply->excerpt, "<Code>RequestTimeout"))
+        return SHF_VERDICT_AGAIN;
+    shf_error_append(err, code == 407 ? "; check the proxy's credentials"
+                                      : "; check the URL, the endpoint and the region");
+    return reply->region[0] ? SHF_VERDICT_DENIED : SHF_VERDICT_FAILED;
+}
+
+/* Looking up a name and reading certificates take descriptors too, and do not say why they fail. */
+static int descriptor_shortage(const shf_exchange *exchange) {
+    int code = exchange->socket_error,
+        probe = code ? -1 : socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (probe >= 0)
+        close(probe);
+    else if (!code)
+        code = errno;
+    return code == EMFILE || code == ENFILE ? code : 0;
+}
+
+static shf_verdict judge_transport(const shf_exchange *exchange, CURLcode result, shf_error *err) {
+    shf_quote quote;
+    const char *reason =
+        shf_quoted_url(&quote, exchange->reason[0] ? exchange->reason : curl_easy_strerror(result));
+    int shortage = descriptor_shortage(exchange);
+    if (shortage) {
+        shf_error_os(err, shortage, "cannot connect");
+        return SHF_VERDICT_AGAIN;
+    }
+    switch (result) {
+    case CURLE_OUT_OF_MEMORY:
+        shf_error_set(err, SHF_ERR_NOMEM, "out of memory");
+        return SHF_VERDICT_FAILED;
+    case CURLE_PEER_FAILED_VERIFICATION:
+    case CURLE_SSL_CACERT_BADFILE:
+        shf_error_set(err, SHF_ERR_PERMISSION,
+                      "the server's certificate cannot be trusted (%s); check the host's name, or "
+                      "give its authority's certificate as `ca-file`",
+                      reason);
+        return SHF_VERDICT_FAILED;
+    case CURLE_URL_MALFORMAT:
+    case CURLE_UNSUPPORTED_PROTOCOL:
+    case CURLE_READ_ERROR:
+    case CURLE_WRITE_ERROR:
+        shf_error_set(err, SHF_ERR_IO, "the request failed (%s); check the URL and the endpoint",
+                      curl_easy_strerror(result));
+        return SHF_VERDICT_FAILED;
+    case CURLE_ABORTED_BY_CALLBACK:
+        shf_error_set(err, SHF_ERR_IO, "the connection stalled for longer than `stall-timeout`");
+        return SHF_VERDICT_AGAIN;
+    default:
+        shf_error_set(err, SHF_ERR_IO, "the connection failed (%s)", reason);
+        return SHF_VERDICT_AGAIN;
+    }
+}
+
+uint64_t shf_backoff(unsigned failures) {
+    uint64_t half = shf_min(PAUSE_FIRST << shf_min(failures, 16) >> 1, PAUSE_MOST) / 2;
+    return failures ? half + shf_fresh_seed() % half : 0;
+}
+
+/* Only tries that bring nothing count. Before any server has answered, a mistyped host is likelier
+ * than an outage, so by default it is given up sooner. */
+static shf_verdict plan_retry(const shf_exchange *exchange, shf_context *context, shf_tries *tries,
+                              shf_error *err) {
+    uint64_t allowed = context->config->retries;
+    if (!atomic_load(&((shf_net *)context->net)->reached) &&
+        !shf_options_get(context->options, "retries"))
+        allowed = RETRIES_UNREACHED;
+    curl_off_t asked = 0;
+    curl_easy_getinfo(exchange->easy, CURLINFO_RETRY_AFTER, &asked);
+    if (asked <= 0 && exchange->reply.code == 429)
+        asked = (curl_off_t)shf_min(exchange->reply.limit_ends_in, RETRY_AFTER_MOST);
+    if (tries->hurried)
+        allowed = shf_min(allowed, asked > 1 ? 0 : RETRIES_HURRIED);
+    tries->failures = tries->progressed ? 0 : tries->failures + 1;
+    tries->redirects = 0;
+    if (!allowed || tries->failures > allowed) {
+        shf_error_append(err,
+                         ", after %" PRIu64 " retries; check the server and the network, or "
+                         "raise `retries`",
+                         allowed);
+        return SHF_VERDICT_FAILED;
+    }
+    tries->pause = shf_backoff(tries->failures);
+    if (asked > 0)
+        tries->pause += shf_min((uint64_t)asked, RETRY_AFTER_MOST) * SHF_SECOND;
+    shf_count_shared(context, SHF_COUNT_RETRIES, 1);
+    return SHF_VERDICT_AGAIN;
+}
+
+shf_verdict shf_exchange_judge(shf_exchange *exchange, CURLcode result, shf_context *context,
+                               const shf_request *request, shf_tries *tries, shf_error *err) {
+    const shf_reply *reply = &exchange->reply;
+    char *target = NULL;
+
+    if (reply->code)
+        atomic_store(&((shf_net *)context->net)->reached, true);
+    if (!result && shf_reply_ok(reply))
+        return SHF_VERDICT_DONE;
+    if (!result && reply->code / 100 == 3)
+        curl_easy_getinfo(exchange->easy, CURLINFO_REDIRECT_URL, &target);
+    if (target)
+        return follow(target, request, tries, err);
+    shf_verdict verdict = reply->code >= 400 || !result ? judge_reply(reply, request, err)
+                                                        : judge_transport(exchange, result, err);
+    return verdict == SHF_VERDICT_AGAIN ? plan_retry(exchange, context, tries, err) : verdict;
+}

@@ -1,0 +1,108 @@
+/* One HTTP request and its reply, and the policy for what to do when it fails. */
+#ifndef SHF_IO_HTTP_HTTP_H
+#define SHF_IO_HTTP_HTTP_H
+
+#include "io/http/http_client.h"
+#include "util/digest.h"
+
+#include <curl/curl.h>
+
+/* Where to send a request, and with what authority. Zeroed, it is empty. */
+typedef struct shf_request {
+    shf_buf url;
+    shf_strings headers;  /* never sent to another origin */
+    shf_buf region;       /* if it is to be signed for S3 */
+    shf_digest body_hash; /* likewise */
+    shf_credentials credentials;
+    const char *advice; /* for a refusal */
+    bool direct;        /* never through a proxy */
+} shf_request;
+
+void shf_request_free(shf_request *request);
+
+/* Whether they go to the same place with the same authority. */
+bool shf_request_same(const shf_request *a, const shf_request *b);
+
+/* Refuses a line break, which would start another header. */
+shf_status shf_request_header(shf_request *request, const char *name, const char *value,
+                              shf_error *err);
+
+/* Gives all the headers of the signed request, to be freed even on failure. The URL's path and
+ * query must already be in canonical form. */
+shf_status shf_sigv4(shf_strings *out, const shf_request *request, const char *method,
+                     const char *url, shf_error *err);
+
+typedef struct shf_reply {
+    long code;
+    uint64_t length, first, total; /* from Content-Length and Content-Range, or SHF_UNKNOWN */
+    uint64_t limit_ends_in;        /* seconds, from RateLimit; or 0 */
+    char etag[160], modified[64], region[64];
+    char excerpt[512]; /* the start of a failure's body */
+} shf_reply;
+
+/* One try at a request. Zeroed, it is ready; it can be used again, and keeps its connections. */
+typedef struct shf_exchange {
+    CURL *easy;
+    struct curl_slist *headers;
+    shf_reply reply;
+    char reason[CURL_ERROR_SIZE];
+    int socket_error; /* errno, if no socket could be made */
+} shf_exchange;
+
+/* Sets up a request. `location` is where redirects have led, or "". `extra` is one more header, or
+ * NULL. The caller then sets the method and the callbacks. */
+shf_status shf_exchange_prepare(shf_exchange *exchange, shf_context *context,
+                                const shf_request *request, const char *method,
+                                const char *location, const char *extra, shf_error *err);
+void shf_exchange_free(shf_exchange *exchange);
+
+static inline bool shf_reply_ok(const shf_reply *reply) {
+    return reply->code >= 200 && reply->code < 300;
+}
+
+/* For the write callback of a reply that is not OK. */
+void shf_reply_keep_excerpt(shf_reply *reply, const char *data, size_t size);
+
+typedef enum shf_verdict {
+    SHF_VERDICT_DONE,
+    SHF_VERDICT_AGAIN,  /* after `pause`; a redirect has changed `location` */
+    SHF_VERDICT_DENIED, /* worth one more try with fresh credentials or another region */
+    SHF_VERDICT_FAILED
+} shf_verdict;
+
+/* The state of a request across its tries. Zeroed, it is ready. */
+typedef struct shf_tries {
+    shf_buf location;
+    unsigned failures, redirects;
+    bool progressed; /* the last try brought new bytes */
+    bool hurried;    /* a mirror is waiting */
+    uint64_t pause;
+} shf_tries;
+
+/* How long to wait after this many failures in a row, with jitter. */
+uint64_t shf_backoff(unsigned failures);
+
+/* Judges a finished try. Unless it is DONE or a redirect, `err` says what went wrong. */
+shf_verdict shf_exchange_judge(shf_exchange *exchange, CURLcode result, shf_context *context,
+                               const shf_request *request, shf_tries *tries, shf_error *err);
+
+/* A request that is sent and awaited on the calling thread. Zeroed, it is a GET. */
+typedef struct shf_call {
+    const char *method;
+    const char *data; /* the body; or, if NULL, the first `size` bytes of `fd` */
+    int fd;
+    uint64_t size;
+    bool hurried;
+
+    shf_buf answer;
+    shf_exchange exchange;
+    CURLM *multi;
+    uint64_t sent;
+    bool denied, retried, unreadable;
+} shf_call;
+
+/* Retries as the options say. An answer is at most 64 MiB. */
+shf_status shf_call_send(shf_call *call, shf_io *io, const shf_request *request, shf_error *err);
+void shf_call_free(shf_call *call);
+
+#endif

@@ -1,0 +1,137 @@
+/* Sets up libcurl, and remembers credentials and regions for a context. */
+#include "io/http/http_client.h"
+
+#include "util/error.h"
+#include "util/util.h"
+
+#include <curl/curl.h>
+#include <stdlib.h>
+
+/* When many requests are refused together, one renewal serves them all. */
+#define RENEWAL_GAP (50 * SHF_MILLISECOND)
+
+typedef struct shf_remembered {
+    struct shf_remembered *next;
+    shf_credentials value;
+    uint64_t fetched_at; /* 0 until it has a value */
+    char key[];
+} remembered;
+
+void shf_credentials_free(shf_credentials *credentials) {
+    shf_buf_free(&credentials->id);
+    shf_buf_free(&credentials->secret);
+    shf_buf_free(&credentials->token);
+    credentials->stale_at = 0;
+}
+
+shf_status shf_credentials_copy(shf_credentials *out, const shf_credentials *from, shf_error *err) {
+    const shf_buf *texts[] = {&from->id, &from->secret, &from->token};
+    shf_buf *copies[] = {&out->id, &out->secret, &out->token};
+    shf_status status = SHF_OK;
+    out->stale_at = from->stale_at;
+    for (size_t i = 0; i < SHF_COUNT_OF(texts) && !status; i++) {
+        shf_buf_set(copies[i], shf_buf_text(texts[i]));
+        status = shf_buf_check(copies[i], err);
+    }
+    return status;
+}
+
+static void free_net(void *attachment) {
+    shf_net *net = attachment;
+    shf_pump_free(net->pump);
+    while (net->remembered) {
+        remembered *next = net->remembered->next;
+        shf_credentials_free(&net->remembered->value);
+        free(net->remembered);
+        net->remembered = next;
+    }
+    pthread_mutex_destroy(&net->lock);
+    free(net);
+}
+
+static CURLcode curl_started;
+
+static void start_curl(void) {
+    curl_started = curl_global_init(CURL_GLOBAL_DEFAULT);
+}
+
+shf_status shf_net_get(shf_net **out, shf_context *context, shf_error *err) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_curl);
+    if (curl_started)
+        return shf_fail(err, SHF_ERR_IO, "cannot start libcurl: %s",
+                        curl_easy_strerror(curl_started));
+    shf_workers_lock(&context->workers);
+    if (!context->net && (context->net = calloc(1, sizeof(shf_net)))) {
+        pthread_mutex_init(&((shf_net *)context->net)->lock, NULL);
+        context->free_net = free_net;
+    }
+    *out = context->net;
+    shf_workers_unlock(&context->workers);
+    return *out ? SHF_OK : shf_error_nomem(err);
+}
+
+/* Finds or adds an entry, and takes the lock if it succeeds. */
+static shf_status lock_entry(remembered **out, shf_net **net, shf_io *io, const char *key,
+                             shf_error *err) {
+    shf_status status = shf_net_get(net, io->context, err);
+    if (status)
+        return status;
+    pthread_mutex_lock(&(*net)->lock);
+    remembered **at = &(*net)->remembered;
+    while (*at && strcmp((*at)->key, key) != 0)
+        at = &(*at)->next;
+    if (!*at && (*at = calloc(1, sizeof **at + strlen(key) + 1)))
+        memcpy((*at)->key, key, strlen(key));
+    *out = *at;
+    if (*out)
+        return SHF_OK;
+    pthread_mutex_unlock(&(*net)->lock);
+    return shf_error_nomem(err);
+}
+
+/* If an early renewal fails, the keys that still work are kept, and it is tried again later. */
+static shf_status refresh(remembered *entry, shf_io *io, shf_fetch_fn fetch, bool refused,
+                          shf_error *err) {
+    shf_credentials fresh = {0};
+    shf_status status = fetch(&fresh, io, entry->key, err);
+    uint64_t now = shf_now(), expires_at = entry->value.expires_at;
+    shf_credentials_free(status ? &fresh : &entry->value);
+    if (!status) {
+        entry->value = fresh;
+        entry->fetched_at = now;
+    } else if (!refused && status != SHF_ERR_CANCELLED && now < expires_at) {
+        entry->value.stale_at = now + shf_max((expires_at - now) / 4, SHF_SECOND);
+        status = SHF_OK;
+    }
+    return status;
+}
+
+shf_status shf_net_recall(shf_credentials *out, shf_io *io, const char *key, shf_fetch_fn fetch,
+                          bool renew, shf_error *err) {
+    shf_net *net;
+    remembered *entry;
+    shf_status status = lock_entry(&entry, &net, io, key, err);
+    if (status)
+        return status;
+    uint64_t now = shf_now(), stale_at = entry->value.stale_at;
+    if (fetch && (!entry->fetched_at || (stale_at && now >= stale_at) ||
+                  (renew && now - entry->fetched_at > RENEWAL_GAP)))
+        status = refresh(entry, io, fetch, renew, err);
+    if (!status)
+        status = shf_credentials_copy(out, &entry->value, err);
+    pthread_mutex_unlock(&net->lock);
+    return status;
+}
+
+shf_status shf_net_remember(shf_io *io, const char *key, const char *id, shf_error *err) {
+    shf_net *net;
+    remembered *entry;
+    shf_status status = lock_entry(&entry, &net, io, key, err);
+    if (status)
+        return status;
+    shf_buf_set(&entry->value.id, id);
+    status = shf_buf_check(&entry->value.id, err);
+    pthread_mutex_unlock(&net->lock);
+    return status;
+}

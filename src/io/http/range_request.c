@@ -1,0 +1,225 @@
+/* One part's request: checks that the reply is of the same object and the right range, stores its
+ * bytes, and after a fault goes on from the byte where it stopped. */
+#include "io/http/download_loop.h"
+#include "util/error.h"
+#include "util/util.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/eventfd.h>
+
+void shf_download_notify(shf_download *download) {
+    if (download->awaited)
+        eventfd_write(download->event, 1);
+    download->awaited = false;
+}
+
+static bool differ(const char *a, const char *b) {
+    return a[0] && b[0] && strcmp(a, b) != 0;
+}
+
+static bool is_another_object(const shf_download *download, const shf_reply *reply, uint64_t size) {
+    const shf_reply *first = &download->identity;
+    if (size != SHF_UNKNOWN && download->size != SHF_UNKNOWN && size != download->size)
+        return true;
+    return reply->etag[0] && first->etag[0] ? differ(reply->etag, first->etag)
+                                            : differ(reply->modified, first->modified);
+}
+
+static void learn(shf_part *part, const shf_reply *reply, uint64_t size) {
+    shf_download *download = part->download;
+    download->known = true;
+    download->ranged = reply->code != 200;
+    download->size = size;
+    download->identity = *reply;
+    download->requested = part->end = download->ranged ? shf_min(part->end, size) : size;
+    shf_download_notify(download);
+}
+
+static bool refuse(shf_part *part, const char *fault) {
+    shf_error_set(&part->error, SHF_ERR_IO, "%s", fault);
+    return false;
+}
+
+/* ESTALE tells the mirrors not to carry on from bytes of another version. */
+static bool refuse_change(shf_part *part) {
+    refuse(part, "the object changed on the server while it was being read; read it again once it "
+                 "has settled");
+    part->error.os_error = ESTALE;
+    return false;
+}
+
+/* Whether this reply and the first have anything in common that could show a change. */
+static bool can_compare(const shf_download *download, const shf_reply *reply, uint64_t size) {
+    const shf_reply *first = &download->identity;
+    return (size != SHF_UNKNOWN && download->size != SHF_UNKNOWN) ||
+           (reply->etag[0] && first->etag[0]) || (reply->modified[0] && first->modified[0]);
+}
+
+static bool check_reply(shf_part *part) {
+    shf_download *download = part->download;
+    const shf_reply *reply = &part->exchange.reply;
+    bool partial = reply->code == 206;
+    uint64_t size = partial ? reply->total : reply->length, first = partial ? reply->first : 0;
+    part->checked = true;
+    if ((!partial && reply->code != 200) || first > part->filled ||
+        (partial && !download->known && size == SHF_UNKNOWN))
+        return refuse(part, "the server's answer is not the range that was asked for; fetch it "
+                            "with 'pipe:curl -sfL URL' instead");
+    if (!download->known)
+        learn(part, reply, size);
+    else if (is_another_object(download, reply, size))
+        return refuse_change(part);
+    else if (part->filled && !can_compare(download, reply, size))
+        return refuse(part, "the connection broke, and the server gives no ETag or length to prove "
+                            "that the object is still the same; read it again");
+    if (part->end == SHF_UNKNOWN && size != SHF_UNKNOWN)
+        part->end = size;
+    if (part->end < part->filled)
+        return refuse_change(part);
+    part->skip = part->filled - first;
+    if (part->tries.location.size)
+        shf_buf_set(&download->location, part->tries.location.data);
+    return true;
+}
+
+/* Needs the lock. Returns how many bytes to store, and sets `*result` for libcurl. */
+static size_t admit(shf_part *part, const char **data, size_t size, size_t *result) {
+    shf_reply *reply = &part->exchange.reply;
+    *result = 0;
+    if (!part->download)
+        return 0;
+    if (!shf_reply_ok(reply)) {
+        shf_reply_keep_excerpt(reply, *data, size);
+        *result = size;
+        return 0;
+    }
+    part->moved_at = shf_now();
+    if (!part->checked && !check_reply(part))
+        return 0;
+    size_t skipped = shf_min(part->skip, size);
+    size_t wanted = shf_min(size - skipped, part->end - part->filled);
+    part->paused = wanted > part->capacity - (part->filled - part->taken);
+    *result = part->paused ? CURL_WRITEFUNC_PAUSE : skipped + wanted;
+    if (part->paused)
+        return 0;
+    part->skip -= skipped;
+    *data += skipped;
+    return wanted;
+}
+
+static size_t take_bytes(char *bytes, size_t one, size_t count, void *user) {
+    shf_part *part = user;
+    shf_pump *pump = part->pump;
+    const char *data = bytes;
+    size_t result;
+    pthread_mutex_lock(&pump->lock);
+    size_t size = admit(part, &data, one * count, &result);
+    pthread_mutex_unlock(&pump->lock);
+    if (!size)
+        return result;
+    size_t at = (part->filled - part->start) % part->capacity;
+    size_t before_wrap = shf_min(size, part->capacity - at);
+    memcpy(part->ring + at, data, before_wrap);
+    memcpy(part->ring, data + before_wrap, size - before_wrap);
+    shf_count_shared(pump->context, SHF_COUNT_BYTES_FETCHED, size);
+
+    pthread_mutex_lock(&pump->lock);
+    part->filled += size;
+    part->tries.progressed = true;
+    part->renewed = part->went_back = false;
+    if (part->download && part == part->download->first &&
+        part->filled >= shf_min(part->download->wanted, part->end))
+        shf_download_notify(part->download);
+    pthread_mutex_unlock(&pump->lock);
+    return result;
+}
+
+static void settle(shf_part *part, shf_part_state state) {
+    part->state = state;
+    shf_download_notify(part->download);
+}
+
+void shf_part_start(shf_part *part) {
+    shf_download *download = part->download;
+    char range[64];
+    int length = snprintf(range, sizeof range, "Range: bytes=%" PRIu64 "-", part->filled);
+    if (part->end != SHF_UNKNOWN)
+        snprintf(range + length, sizeof range - (size_t)length, "%" PRIu64, part->end - 1);
+    part->checked = part->paused = part->tries.progressed = false;
+    part->sent_as = download->generation;
+    part->tries.hurried = download->hurried;
+    part->error.status = SHF_OK;
+    part->began_at = part->moved_at = shf_now();
+    if (shf_exchange_prepare(&part->exchange, part->pump->context, &download->request, "GET",
+                             shf_buf_text(&part->tries.location), range, &part->error)) {
+        settle(part, SHF_PART_FAILED);
+        return;
+    }
+    CURL *easy = part->exchange.easy;
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, take_bytes);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, part);
+    curl_easy_setopt(easy, CURLOPT_PRIVATE, part);
+    part->state = SHF_PART_RUNNING;
+    if (curl_multi_add_handle(part->pump->multi, easy)) {
+        shf_error_set(&part->error, SHF_ERR_NOMEM, "out of memory");
+        settle(part, SHF_PART_FAILED);
+    }
+}
+
+/* Turns libcurl's result into what it means for the part. */
+static CURLcode interpret(shf_part *part, CURLcode result) {
+    shf_reply *reply = &part->exchange.reply;
+    if (reply->code == 416 && !part->download->known &&
+        (reply->total <= part->start || reply->total == SHF_UNKNOWN)) {
+        /* The object ends before the range, as an empty one always does. */
+        learn(part, reply, reply->total == SHF_UNKNOWN ? 0 : reply->total);
+        reply->code = 200;
+        return CURLE_OK;
+    }
+    if (reply->code == 416 && part->end == SHF_UNKNOWN && reply->total == part->filled &&
+        !is_another_object(part->download, reply, reply->total)) {
+        part->end = part->filled;
+        reply->code = 200;
+        return CURLE_OK;
+    }
+    if (reply->code == 416 && part->download->known)
+        refuse_change(part);
+    if (!shf_reply_ok(reply) || (!part->checked && (result || !check_reply(part))))
+        return result;
+    if (!result && part->end == SHF_UNKNOWN && !part->skip && reply->code == 200)
+        part->end = part->filled;
+    if (part->filled == part->end)
+        return CURLE_OK;
+    return result ? result : CURLE_PARTIAL_FILE;
+}
+
+void shf_part_finish(shf_part *part, CURLcode result) {
+    shf_download *download = part->download;
+    shf_tries *tries = &part->tries;
+    result = interpret(part, result);
+    if (part->error.status) {
+        settle(part, SHF_PART_FAILED);
+        return;
+    }
+    shf_verdict verdict = shf_exchange_judge(&part->exchange, result, part->pump->context,
+                                             &download->request, tries, &part->error);
+    /* A remembered location may have expired, so a refusal there goes back to the start. */
+    bool refused = verdict == SHF_VERDICT_DENIED || part->error.status == SHF_ERR_NOT_FOUND ||
+                   part->exchange.reply.code == 400;
+    if (refused && tries->location.size && !tries->redirects && !part->went_back) {
+        part->went_back = true;
+        shf_buf_cut(&tries->location, 0);
+        shf_buf_cut(&download->location, 0);
+        tries->pause = 0;
+        verdict = SHF_VERDICT_AGAIN;
+    }
+    part->moved_at = shf_now() + tries->pause;
+    if (verdict == SHF_VERDICT_AGAIN)
+        part->state = SHF_PART_WAITING;
+    else
+        settle(part, verdict == SHF_VERDICT_DONE     ? SHF_PART_DONE
+                     : verdict == SHF_VERDICT_DENIED ? SHF_PART_DENIED
+                                                     : SHF_PART_FAILED);
+}

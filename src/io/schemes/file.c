@@ -1,0 +1,108 @@
+/* Streams local files, named pipes and standard input. */
+#include "io/stream.h"
+#include "io/url.h"
+#include "util/error.h"
+#include "util/util.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef struct file_stream {
+    shf_stream base;
+    int fd;
+} file_stream;
+
+/* pread, not mmap: it is as fast, and a file that shrinks is an error, not a SIGBUS. */
+static shf_status file_read(shf_stream *self, const struct iovec *parts, int count, size_t *got,
+                            shf_error *err) {
+    int fd = ((file_stream *)self)->fd;
+    for (;;) {
+        ssize_t size;
+        if (self->seekable) {
+            size = count == 1 ? pread(fd, parts->iov_base, parts->iov_len, (off_t)self->position)
+                              : preadv(fd, parts, count, (off_t)self->position);
+        } else {
+            shf_status status = shf_io_wait(self->io, &(struct pollfd){fd, POLLIN, 0}, 1, err);
+            if (status)
+                return status;
+            size = readv(fd, parts, count);
+        }
+        if (size >= 0) {
+            *got = (size_t)size;
+            return SHF_OK;
+        }
+        if (errno != EINTR && errno != EAGAIN)
+            return shf_error_os(err, errno, "cannot read");
+    }
+}
+
+static void file_close(shf_stream *self) {
+    close(((file_stream *)self)->fd);
+}
+
+static const shf_stream_ops ops = {file_read, file_close, false};
+
+int shf_file_descriptor(const shf_stream *stream) {
+    return stream->ops == &ops ? ((const file_stream *)stream)->fd : -1;
+}
+
+static shf_status explain_open_failure(int code, const char *path, shf_error *err) {
+    shf_status status = shf_error_os(err, code, "cannot open");
+    const char *dollar = strchr(path, '$');
+    if (code == ENOENT && strchr(path, '{'))
+        shf_error_append(err, "; a range takes two dots, as in {0000..0002}");
+    else if (code == ENOENT && dollar && shf_is_letter(dollar[1]))
+        shf_error_append(err, "; write a variable with braces, as ${NAME}");
+    else if (code == ENOENT)
+        shf_error_append(
+            err, "; check the path, its range's ends and zero padding, and the working directory");
+    return status;
+}
+
+static shf_status open_descriptor(int *out, const char *url, shf_error *err) {
+    if (strcmp(url, "-") == 0) {
+        *out = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3);
+        return *out < 0 ? shf_error_os(err, errno, "cannot read") : SHF_OK;
+    }
+    shf_buf path = {0};
+    shf_status status = shf_url_to_path(&path, url, err);
+    /* O_NONBLOCK keeps a named pipe with no writer from blocking beyond reach of cancellation. */
+    *out = status ? -1 : open(shf_buf_text(&path), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (!status && *out < 0 && errno == EWOULDBLOCK) /* someone holds a lease on it */
+        *out = open(shf_buf_text(&path), O_RDONLY | O_CLOEXEC);
+    if (!status && *out < 0)
+        status = explain_open_failure(errno, url, err);
+    shf_buf_free(&path);
+    return status;
+}
+
+shf_status shf_file_open(shf_stream **out, shf_io *io, const char *url, shf_error *err) {
+
+    int fd;
+    struct stat info;
+    file_stream *stream = NULL;
+    shf_status status = open_descriptor(&fd, url, err);
+    if (status)
+        return status;
+    if (fstat(fd, &info) != 0)
+        status = shf_error_os(err, errno, "cannot examine");
+    else if (S_ISDIR(info.st_mode))
+        status = shf_fail(err, SHF_ERR_IO, "this is a directory; name its files, as in DIR/*.tar");
+    else if (!(stream = shf_stream_create(sizeof *stream, &ops, io)))
+        status = shf_error_nomem(err);
+    if (!stream) {
+        close(fd);
+        return status;
+    }
+    stream->fd = fd;
+    if (S_ISREG(info.st_mode) && strcmp(url, "-") != 0) {
+        stream->base.size = (uint64_t)info.st_size;
+        stream->base.changed_at = shf_nanoseconds(info.st_mtim);
+        stream->base.seekable = stream->base.rereadable = true;
+        posix_fadvise(fd, 0, 0, POSIX_FADV_SEQUENTIAL);
+    }
+    *out = &stream->base;
+    return SHF_OK;
+}

@@ -1,0 +1,68 @@
+/* Streams the standard output of a pipe: command. */
+#include "io/subprocess.h"
+#include "util/error.h"
+#include "util/util.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+typedef struct pipe_stream {
+    shf_stream base;
+    shf_child child;
+} pipe_stream;
+
+static shf_status pipe_read(shf_stream *self, const struct iovec *parts, int count, size_t *got,
+                            shf_error *err) {
+    shf_child *child = &((pipe_stream *)self)->child;
+    shf_status status = SHF_OK;
+    while (!status && child->data >= 0) {
+        ssize_t size = readv(child->data, parts, count);
+        if (size > 0) {
+            *got = (size_t)size;
+            break;
+        }
+        if (size == 0)
+            status = shf_child_finish(child, self->io, err);
+        else if (errno == EAGAIN || errno == EINTR)
+            status = shf_child_wait(child, self->io, err);
+        else
+            status = shf_error_os(err, errno, "cannot read from the command");
+    }
+    return status;
+}
+
+static void pipe_close(shf_stream *self) {
+    shf_child_stop(&((pipe_stream *)self)->child);
+}
+
+static shf_status start(shf_stream **out, shf_io *io, const char *command, shf_error *err) {
+    static const shf_stream_ops ops = {pipe_read, pipe_close, false};
+    pipe_stream *stream = shf_stream_create(sizeof *stream, &ops, io);
+    if (!stream)
+        return shf_error_nomem(err);
+    shf_status status = shf_child_start(&stream->child, command, -1, err);
+    if (status)
+        shf_stream_close(&stream->base);
+    else
+        *out = &stream->base;
+    return status;
+}
+
+shf_status shf_pipe_allowed(shf_error *err) {
+    const char *secure = shf_first_variable((const char *[]){"WDS_SECURE", NULL});
+    if (!secure || strcmp(secure, "0") == 0)
+        return SHF_OK;
+    return shf_fail(err, SHF_ERR_PERMISSION,
+                    "WDS_SECURE is set, so commands are refused; unset it, or name a file");
+}
+
+shf_status shf_pipe_open(shf_stream **out, shf_io *io, const char *url, shf_error *err) {
+    return start(out, io, url + strlen("pipe:"), err);
+}
+
+shf_status shf_command_output(shf_buf *out, shf_io *io, const char *command, shf_error *err) {
+    shf_stream *stream = NULL;
+    shf_io quiet = {.context = io->context, .config = io->config, .cancel = io->cancel};
+    shf_status status = start(&stream, &quiet, command, err);
+    return shf_stream_drain(out, stream, status, "", SHF_MIB, err);
+}

@@ -1,0 +1,132 @@
+/* Chooses a sink by URL, and checks attributes. */
+#include "io/sink/sink.h"
+
+#include "io/cache/cache.h"
+#include "io/url.h"
+#include "util/error.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+enum { NAME_MOST = 32, VALUE_MOST = 128 };
+
+static size_t count_characters(const char *text) {
+    size_t count = 0;
+    for (; *text; text++)
+        count += (*text & 0xC0) != 0x80;
+    return count;
+}
+
+/* The limits are multi-storage-client's, so that it can read what we write. */
+static shf_status add_attribute(shf_strings *out, const char *text, shf_error *err) {
+    size_t length = strcspn(text, "=");
+    const char *value = text + length + (text[length] == '=');
+    shf_quote quote;
+    shf_status status = shf_strings_add(out, text, length, err);
+    if (status)
+        return status;
+    const char *name = out->items[out->count - 1];
+    if (!text[length] || !length || length > NAME_MOST || !shf_url_is_plain(name) ||
+        count_characters(value) > VALUE_MOST)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "the attribute '%s' must be NAME=VALUE, with a name of up to %d letters, "
+                        "digits, '-', '_' or '.', and a value of up to %d characters",
+                        shf_quoted(&quote, name), NAME_MOST, VALUE_MOST);
+    return shf_strings_add(out, value, strlen(value), err);
+}
+
+static const shf_sink_ops *choose(const shf_place *place) {
+    switch (place->kind) {
+    case SHF_PLACE_FILE:
+        return shf_url_is_local(shf_buf_text(&place->key)) ? &shf_file_sink : &shf_stdout_sink;
+    case SHF_PLACE_PIPE:
+    case SHF_PLACE_HTTP:
+        return &shf_spool_sink;
+    case SHF_PLACE_CUSTOM:
+        return &shf_custom_sink;
+    default:
+        return shf_place_is_bucket(place) ? &shf_bucket_sink : NULL;
+    }
+}
+
+shf_status shf_sink_open(shf_sink **out, shf_io *io, const char *url, const char *const *attributes,
+                         shf_error *err) {
+    shf_sink start = {.io = io};
+    *out = NULL;
+    shf_status status = shf_place_find(&start.place, io, url, err);
+    for (size_t i = 0; attributes && attributes[i] && !status; i++)
+        status = add_attribute(&start.attributes, attributes[i], err);
+    if (!status && !(start.ops = choose(&start.place)))
+        status = shf_fail(err, SHF_ERR_UNSUPPORTED,
+                          "this kind of URL cannot be written to; write a file, and upload that");
+    shf_sink *sink = status ? NULL : calloc(1, start.ops->size);
+    if (!sink) {
+        shf_place_free(&start.place);
+        shf_strings_free(&start.attributes);
+        return status ? status : shf_error_nomem(err);
+    }
+    *sink = start;
+    shf_buf_set(&sink->url, url);
+    status = sink->ops->open(sink, attributes, err);
+    if (!status)
+        status = shf_buf_check(&sink->url, err);
+    if (status)
+        shf_sink_close(sink);
+    else
+        *out = sink;
+    return status;
+}
+
+shf_status shf_sink_commit(shf_sink *sink, shf_error *err) {
+    shf_status status = sink->ops->commit(sink, err);
+    if (!status)
+        shf_cache_forget(sink->io, sink->url.data);
+    return status;
+}
+
+void shf_sink_close(shf_sink *sink) {
+    if (!sink)
+        return;
+    sink->ops->close(sink);
+    shf_buf_free(&sink->url);
+    shf_place_free(&sink->place);
+    shf_strings_free(&sink->attributes);
+    free(sink);
+}
+
+shf_status shf_store_whole(const shf_io *io, const char *url, const void *data, size_t size,
+                           shf_error *err) {
+    shf_config config = *io->config;
+    shf_io replacing = {.context = io->context, .config = &config, .cancel = io->cancel};
+    shf_sink *sink;
+    config.overwrite = true;
+    shf_status status = shf_sink_open(&sink, &replacing, url, NULL, err);
+    if (!status)
+        status = sink->ops->write(sink, data, size, err);
+    if (!status)
+        status = shf_sink_commit(sink, err);
+    shf_sink_close(sink);
+    if (status)
+        shf_error_place(err, url, -1, NULL);
+    return status;
+}
+
+shf_status shf_sink_exists_error(shf_error *err) {
+    shf_error_os(err, EEXIST, "cannot create");
+    shf_error_append(err, "; choose another name or `first-shard`, or set `overwrite`");
+    return SHF_ERR_IO;
+}
+
+/* One who may only write is refused a look, so only a plain "yes" counts. */
+shf_status shf_sink_check_absent(shf_sink *sink, shf_call *call, shf_error *err) {
+    if (sink->io->config->overwrite)
+        return SHF_OK;
+    call->method = "HEAD";
+    shf_status status = shf_place_call(call, &sink->place, sink->io, (shf_errand){0}, err);
+    if (!status)
+        return shf_sink_exists_error(err);
+    long code = call->exchange.reply.code;
+    bool unanswered =
+        code == 408 || code == 429 || (code == 400 && shf_place_is_bucket(&sink->place));
+    return (code / 100 == 4 && !unanswered) || code == 501 ? SHF_OK : status;
+}

@@ -1,0 +1,55 @@
+/* Writes a whole object or nothing. Each kind of sink is a struct that starts with one. */
+#ifndef SHF_IO_SINK_SINK_H
+#define SHF_IO_SINK_SINK_H
+
+#include "io/location.h"
+
+typedef struct shf_sink shf_sink;
+
+typedef struct shf_sink_ops {
+    size_t size;
+
+    /* Sets up a sink that is zeroed but for its start. `attributes` are as the caller gave them. */
+    shf_status (*open)(shf_sink *self, const char *const *attributes, shf_error *err);
+    shf_status (*write)(shf_sink *self, const void *data, size_t size, shf_error *err);
+
+    /* Makes the object appear, whole and durable. */
+    shf_status (*commit)(shf_sink *self, shf_error *err);
+
+    /* Called even if `open` failed. Without a commit, it leaves nothing behind. */
+    void (*close)(shf_sink *self);
+} shf_sink_ops;
+
+struct shf_sink {
+    const shf_sink_ops *ops;
+    shf_io *io;
+    shf_buf url;
+    shf_place place;
+    shf_strings attributes; /* name, value, name, value, ... */
+};
+
+extern const shf_sink_ops shf_file_sink, shf_stdout_sink, shf_spool_sink, shf_bucket_sink,
+    shf_custom_sink;
+
+/* `attributes` is NULL, or a NULL-terminated list of "NAME=VALUE". Errors say what went wrong; the
+ * caller adds where. */
+shf_status shf_sink_open(shf_sink **out, shf_io *io, const char *url, const char *const *attributes,
+                         shf_error *err);
+
+/* Commits, and drops what the cache has of the object. */
+shf_status shf_sink_commit(shf_sink *sink, shf_error *err);
+void shf_sink_close(shf_sink *sink);
+
+/* Stores a whole object, in place of any that is there. The error has its place. */
+shf_status shf_store_whole(const shf_io *io, const char *url, const void *data, size_t size,
+                           shf_error *err);
+
+/* shf_error_place() for what is being written, where "-" is standard output. */
+void shf_error_place_output(shf_error *err, const char *url);
+
+shf_status shf_sink_exists_error(shf_error *err);
+
+/* For a sink that speaks HTTP: an error if the object exists and `overwrite` is not set. */
+shf_status shf_sink_check_absent(shf_sink *sink, shf_call *call, shf_error *err);
+
+#endif

@@ -1,0 +1,129 @@
+/* Assembles the usual chain from the options. */
+#include "codec/codec.h"
+#include "pipeline/loader/loader.h"
+#include "pipeline/planned/rank_batch.h"
+#include "pipeline/stages/batcher.h"
+#include "pipeline/stages/map.h"
+#include "pipeline/streamed/epoch_size.h"
+#include "pipeline/streamed/interleave.h"
+#include "shards/assign.h"
+
+#include <stdlib.h>
+
+static shf_status add_map(shf_iter **iter, const shf_loader *loader, shf_mapping mapping,
+                          shf_error *err) {
+    mapping.decodes = shf_config_decodes(loader->context->config);
+    mapping.map = loader->map;
+    mapping.user = loader->map_user;
+    shf_status status = mapping.decodes || mapping.map ? shf_map_stage(iter, mapping, err) : SHF_OK;
+    return status || !loader->keep_late
+               ? status
+               : shf_iter_filter(iter, loader->keep_late, loader->late_user, err);
+}
+
+/* One source's way from shards to mapped samples. */
+typedef struct branch {
+    shf_source *source;
+    shf_deal_rules rules;
+    uint64_t epoch, shuffle_epoch;
+    uint64_t prefetch, shuffle_buffer;
+} branch;
+
+static shf_status build_branch(shf_iter **iter, const shf_loader *loader, branch plan,
+                               shf_error *err) {
+    shf_status status = shf_deal(iter, plan.source, plan.epoch, plan.rules, err);
+    if (!status)
+        status = shf_read_stage(iter, plan.prefetch, err);
+    if (!status && loader->keep)
+        status = shf_iter_filter(iter, loader->keep, loader->keep_user, err);
+    if (!status && loader->context->config->shuffle != SHF_SHUFFLE_NONE)
+        status = shf_iter_shuffle(iter, plan.shuffle_buffer, plan.shuffle_epoch, err);
+    shf_mapping mapping = {.epoch = plan.epoch,
+                           .rows = loader->source->weighted ? SHF_ROWS_UNKNOWN : SHF_ROWS_IN_TURN};
+    return status ? status : add_map(iter, loader, mapping, err);
+}
+
+/* The mix comes last, so that the weights hold for what the caller receives. Every reader gets some
+ * of every dataset, however few its shards. */
+static shf_status build_mix(shf_iter **out, const shf_loader *loader, branch whole,
+                            shf_error *err) {
+    const shf_source *spec = whole.source;
+    shf_iter **inputs = calloc(spec->dataset_count, sizeof(shf_iter *));
+    double *weights = calloc(spec->dataset_count, sizeof *weights), total = 0;
+    for (size_t i = 0; i < spec->dataset_count; i++)
+        total += spec->datasets[i].weight;
+    size_t count = 0;
+    shf_status status = inputs && weights ? SHF_OK : shf_error_nomem(err);
+    for (size_t i = 0; i < spec->dataset_count && !status; i++) {
+        double share = spec->datasets[i].weight / total;
+        if (share == 0)
+            continue;
+        branch part = {
+            .rules = {whole.rules.endless || spec->exhausted == SHF_EXHAUSTED_REPEAT, true},
+            .epoch = whole.epoch,
+            .shuffle_epoch = shf_draw(whole.epoch, i),
+            .prefetch = (uint64_t)((double)whole.prefetch * share),
+            .shuffle_buffer = (uint64_t)((double)whole.shuffle_buffer * share),
+        };
+        weights[count] = spec->datasets[i].weight;
+        status = shf_source_open_dataset(&part.source, whole.source, i, err);
+        if (!status)
+            status = build_branch(&inputs[count++], loader, part, err);
+        shf_source_free(part.source);
+    }
+    shf_exhausted rule = whole.rules.endless ? SHF_EXHAUSTED_CONTINUE : spec->exhausted;
+    if (!status)
+        status = shf_iter_mix(out, inputs, weights, count, rule, whole.epoch, err);
+    for (size_t i = 0; status && i < count; i++)
+        shf_iter_free(inputs[i]);
+    free(inputs);
+    free(weights);
+    return status;
+}
+
+static shf_status build_stream(shf_iter **out, const shf_loader *loader, uint64_t epoch,
+                               shf_error *err) {
+    const shf_config *config = loader->context->config;
+    branch whole = {loader->source, shf_deal_rules_of(config), epoch,
+                    epoch,          loader->context->prefetch, loader->context->shuffle_buffer};
+    return loader->source->weighted ? build_mix(out, loader, whole, err)
+                                    : build_branch(out, loader, whole, err);
+}
+
+static shf_status sift(shf_iter **iter, uint64_t epoch, bool in_rows, void *user, shf_error *err) {
+    const shf_loader *loader = user;
+    shf_status status =
+        loader->keep ? shf_iter_filter(iter, loader->keep, loader->keep_user, err) : SHF_OK;
+    shf_mapping mapping = {.epoch = epoch, .rows = in_rows ? SHF_ROWS_PLANNED : SHF_ROWS_UNKNOWN};
+    return status ? status : add_map(iter, loader, mapping, err);
+}
+
+static shf_status build_planned(shf_iter **out, shf_loader *loader, uint64_t epoch,
+                                shf_error *err) {
+    shf_itinerary way = {loader->plan, loader->shelf,
+                         shf_plan_course(loader->plan, loader->context->topology), epoch};
+    return shf_steps_chain(out, &way, sift, loader, err);
+}
+
+shf_status shf_chain_build(shf_chain *out, shf_loader *loader, uint64_t epoch, shf_error *err) {
+    const shf_config *config = loader->context->config;
+    bool planned = loader->plan;
+    shf_iter *last = NULL;
+    shf_status status = shf_context_check(loader->context, err);
+    if (!status)
+        status = planned ? build_planned(&last, loader, epoch, err)
+                         : build_stream(&last, loader, epoch, err);
+    *out = (shf_chain){.stream = last, .epoch = epoch};
+    if (!status && !planned && config->epoch_size != SHF_WORD)
+        status = shf_quota_stage(&last, err);
+    if (!status)
+        status = shf_iter_limit(&last, config->limit, err);
+    out->limiter = last;
+    if (!status && config->batch_size)
+        status = shf_batch_stage(&last, config->batch_size,
+                                 !planned && config->uneven == SHF_UNEVEN_DROP, planned, err);
+    if (status)
+        shf_iter_free(last);
+    out->last = status ? NULL : last;
+    return status;
+}

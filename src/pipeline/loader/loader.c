@@ -1,0 +1,202 @@
+/* Drives a loader's chain, and takes it from epoch to epoch. */
+#include "pipeline/loader/loader.h"
+
+#include "data/batch.h"
+#include "pipeline/stages/limit.h"
+#include "util/util.h"
+
+#include <stdlib.h>
+
+void shf_loader_adopt(shf_loader *loader, shf_chain chain) {
+    shf_iter_free(loader->chain.last);
+    loader->chain = chain;
+    loader->epoch = chain.epoch;
+    loader->batches = 0;
+    loader->started = loader->restored = false;
+}
+
+/* On failure the old chain is left as it was. */
+static shf_status rebuild(shf_loader *loader, uint64_t epoch, shf_error *err) {
+    shf_chain chain;
+    shf_status status = shf_chain_build(&chain, loader, epoch, err);
+    if (!status)
+        shf_loader_adopt(loader, chain);
+    return status;
+}
+
+static shf_status make_plan(shf_loader *loader, shf_error *err) {
+    shf_status status = shf_plan_new(&loader->plan, loader->source, err);
+    if (status ||
+        (status = shf_shelf_new(&loader->shelf, loader->source, loader->plan->census.samples, err)))
+        return status;
+    uint64_t readers = shf_reader_count(loader->context->topology);
+    if (shf_config_endless(loader->context->config))
+        loader->shelf->patience = readers > 1 ? SHF_RANDOM_PATIENCE * readers : 3;
+    return SHF_OK;
+}
+
+shf_status shf_loader_new(shf_loader **out, shf_source *source, shf_error *err) {
+    shf_loader *loader = calloc(1, sizeof *loader);
+    *out = NULL;
+    if (!loader)
+        return shf_error_nomem(err);
+    loader->source = shf_source_hold(source);
+    loader->context = source->context;
+    shf_status status = shf_source_is_planned(source) ? make_plan(loader, err) : SHF_OK;
+    if (!status)
+        status = shf_loader_advise(loader, err);
+    if (!status)
+        status = rebuild(loader, loader->context->config->epoch, err);
+    if (status)
+        shf_loader_free(loader);
+    else
+        *out = loader;
+    return status;
+}
+
+shf_status shf_loader_open(shf_loader **out, const char *source, const shf_options *options,
+                           shf_error *err) {
+    shf_context *context;
+    shf_source *opened = NULL;
+    *out = NULL;
+    shf_status status = shf_context_new(&context, options, err);
+    if (!status)
+        status = shf_source_open(&opened, context, source, err);
+    if (!status)
+        status = shf_loader_new(out, opened, err);
+    shf_source_free(opened);
+    shf_context_free(context);
+    return status;
+}
+
+void shf_loader_free(shf_loader *loader) {
+    if (!loader || shf_context_inherited(loader->context))
+        return;
+    shf_iter_free(loader->chain.last);
+    shf_shelf_free(loader->shelf);
+    shf_plan_free(loader->plan);
+    shf_source_free(loader->source);
+    free(loader);
+}
+
+/* Takes on the callbacks of `changed`, a copy of the loader. */
+static shf_status change_callbacks(shf_loader *loader, shf_loader changed, shf_error *err) {
+    if (loader->started || loader->restored)
+        return shf_fail(
+            err, SHF_ERR_USAGE,
+            "set a filter or a map before asking for a sample, and before restoring a state");
+    shf_loader before = *loader;
+    *loader = changed;
+    shf_status status = rebuild(loader, loader->epoch, err);
+    if (status)
+        *loader = before;
+    return status;
+}
+
+shf_status shf_loader_set_filter(shf_loader *loader, shf_filter_fn keep, void *user,
+                                 shf_error *err) {
+    shf_loader changed = *loader;
+    changed.keep = keep;
+    changed.keep_user = user;
+    return change_callbacks(loader, changed, err);
+}
+
+shf_status shf_loader_set_late_filter(shf_loader *loader, shf_filter_fn keep, void *user,
+                                      shf_error *err) {
+    shf_loader changed = *loader;
+    changed.keep_late = keep;
+    changed.late_user = user;
+    return change_callbacks(loader, changed, err);
+}
+
+shf_status shf_loader_set_map(shf_loader *loader, shf_map_fn map, void *user, shf_error *err) {
+    shf_loader changed = *loader;
+    changed.map = map;
+    changed.map_user = user;
+    return change_callbacks(loader, changed, err);
+}
+
+shf_status shf_loader_next(shf_batch **out, shf_loader *loader, shf_error *err) {
+    *out = NULL;
+    if (!loader->context->config->batch_size) {
+        shf_sample *sample;
+        shf_status status = shf_loader_next_sample(&sample, loader, err);
+        return status ? status : shf_batch_of_one(out, sample, err);
+    }
+    loader->started = true;
+    shf_status status = shf_iter_next_batch(out, loader->chain.last, err);
+    loader->batches += !status && (!loader->plan || (*out)->samples[(*out)->count - 1]->ends_batch);
+    return status;
+}
+
+shf_status shf_loader_next_sample(shf_sample **out, shf_loader *loader, shf_error *err) {
+    *out = NULL;
+    if (loader->context->config->batch_size)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "this loader has a `batch-size`, so it gives batches; call "
+                        "shf_loader_next()");
+    loader->started = true;
+    shf_status status = shf_iter_next_sample(out, loader->chain.last, err);
+    loader->batches += !status;
+    return status;
+}
+
+shf_status shf_loader_next_epoch(shf_loader *loader, shf_error *err) {
+    const shf_chain *chain = &loader->chain;
+    bool endless = loader->plan
+                       ? loader->plan->length == SHF_NO_END
+                       : shf_config_endless(loader->context->config) || chain->stream->arrivals;
+    if (!endless || chain->stream->last || shf_failed(chain->last->last))
+        return rebuild(loader, loader->epoch + 1, err);
+    shf_iter_rearm(chain->last);
+    shf_limit_renew(chain->limiter, loader->context->config->limit);
+    loader->epoch++;
+    loader->batches = 0;
+    return SHF_OK;
+}
+
+shf_status shf_loader_set_epoch(shf_loader *loader, uint64_t epoch, shf_error *err) {
+    return loader->restored && !loader->started && epoch == loader->epoch
+               ? SHF_OK
+               : rebuild(loader, epoch, err);
+}
+
+void shf_loader_set_limit(shf_loader *loader, uint64_t samples) {
+    shf_limit_renew(loader->chain.limiter, samples);
+}
+
+uint64_t shf_loader_epoch(const shf_loader *loader) {
+    return loader->epoch;
+}
+
+uint64_t shf_loader_batch_count(const shf_loader *loader) {
+    return loader->batches;
+}
+
+bool shf_loader_length(shf_length *out, const shf_loader *loader) {
+    const shf_config *config = loader->context->config;
+    if (loader->plan && loader->plan->length != SHF_NO_END) {
+        shf_course course = shf_plan_course(loader->plan, loader->context->topology);
+        *out = shf_course_length(&course);
+    } else if (config->epoch_size != SHF_WORD) {
+        *out = shf_quota_of(config, loader->context->topology);
+    } else if (shf_config_endless(config) && config->limit != SHF_WORD) {
+        out->samples = SHF_UNKNOWN;
+    } else {
+        return false;
+    }
+    uint64_t batch = shf_max(config->batch_size, 1), limit = config->limit;
+    if (!loader->plan && config->uneven == SHF_UNEVEN_DROP)
+        limit -= limit % batch;
+    if (limit < out->samples)
+        *out = (shf_length){limit, limit / batch + (limit % batch > 0), 0};
+    return true;
+}
+
+shf_context *shf_loader_context(const shf_loader *loader) {
+    return loader->context;
+}
+
+void shf_loader_cancel(shf_loader *loader) {
+    shf_context_cancel(loader->context);
+}

@@ -1,0 +1,114 @@
+/* Saves and restores a loader, as text and at a URL. */
+#include "io/sink/sink.h"
+#include "pipeline/loader/loader.h"
+#include "pipeline/loader/state.h"
+#include "util/util.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define STATE_MOST (256 * SHF_MIB)
+
+/* Batches are counted over a rank's workers, so that their number may change. */
+enum { EPOCH, FIRST_EPOCH, STREAM_EPOCH, BATCHES, FILTERS, COLUMNS };
+
+shf_status shf_loader_save(char **out, shf_loader *loader, shf_error *err) {
+    uint64_t row[] = {loader->epoch, loader->context->config->epoch, loader->chain.epoch,
+                      loader->batches * loader->context->topology.workers, loader->keep != NULL};
+    json_t *state;
+    shf_error own;
+    shf_status status = shf_state_begin(&state, loader->chain.last, loader->plan, err ? err : &own);
+    if (!status)
+        status = shf_state_put(state, "loader", shf_json_numbers(row, COLUMNS), err);
+    return shf_state_finish(out, state, status, err);
+}
+
+static shf_status read_row(uint64_t *row, const shf_loader *loader, const json_t *state,
+                           shf_error *err) {
+    const shf_context *context = loader->context;
+    if (!json_object_get(state, "loader"))
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "the state is not a loader's; restore it with shf_iter_restore()");
+    shf_status status =
+        shf_state_numbers(row, COLUMNS, json_object_get(state, "loader"), "loader", err);
+    if (status)
+        return status;
+    uint64_t first = context->config->epoch;
+    if (shf_options_get(context->options, "epoch") && first != row[EPOCH] &&
+        first != row[FIRST_EPOCH])
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "the state was saved in `epoch` %" PRIu64
+                        ", and this run starts at %" PRIu64
+                        "; leave `epoch` out, since the state has it",
+                        row[EPOCH], first);
+    if (!loader->plan && row[FILTERS] != (loader->keep != NULL))
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "the state was saved %s; set the same callbacks before restoring",
+                        row[FILTERS] ? "with a filter" : "without a filter");
+    return SHF_OK;
+}
+
+/* The plan remembers the stretch that it last looked at, with the key of that time. */
+static void set_seed(shf_loader *loader, uint64_t seed) {
+    loader->context->seed = seed;
+    if (loader->plan)
+        loader->plan->span = 0;
+}
+
+shf_status shf_loader_restore(shf_loader *loader, const char *text, shf_error *err) {
+    shf_context *context = loader->context;
+    uint64_t seed = 0, drawn = context->seed, row[COLUMNS];
+    shf_chain chain = {0};
+    json_t *state = NULL;
+    shf_error own;
+    err = err ? err : &own;
+    shf_status status = shf_state_open(&state, &seed, context, text, loader->plan, err);
+    if (!status && !(status = read_row(row, loader, state, err))) {
+        set_seed(loader, seed);
+        status = shf_chain_build(&chain, loader, row[STREAM_EPOCH], err);
+    }
+    if (!status)
+        status = shf_state_apply(chain.last, state, err);
+    json_decref(state);
+    if (status) {
+        shf_iter_free(chain.last);
+        set_seed(loader, drawn);
+        return status;
+    }
+    shf_loader_adopt(loader, chain);
+    loader->epoch = row[EPOCH];
+    loader->batches = row[BATCHES] / context->topology.workers;
+    loader->restored = true;
+    if (seed != drawn)
+        shf_warn(context, SHF_OK, "going on with the state's seed, %" PRIu64, seed);
+    return SHF_OK;
+}
+
+/* A job saves as it is being stopped, so the write does not heed the context's cancel. */
+shf_status shf_loader_save_to(shf_loader *loader, const char *url, shf_error *err) {
+    shf_io io = shf_io_of(loader->context);
+    shf_cancel own;
+    char *text = NULL;
+    shf_error ignored;
+    err = err ? err : &ignored;
+    io.cancel = &own;
+    shf_status status = shf_cancel_init(&own, NULL, err);
+    if (!status && !(status = shf_loader_save(&text, loader, err)))
+        status = shf_store_whole(&io, url, text, strlen(text), err);
+    shf_cancel_destroy(&own);
+    free(text);
+    return status;
+}
+
+shf_status shf_loader_restore_from(shf_loader *loader, const char *url, shf_error *err) {
+    shf_io io = shf_io_of(loader->context);
+    shf_buf text = {0};
+    shf_error own;
+    err = err ? err : &own;
+    shf_status status = shf_context_check(loader->context, err);
+    if (!status && !(status = shf_stream_slurp(&text, &io, url, STATE_MOST, err)) &&
+        (status = shf_loader_restore(loader, shf_buf_text(&text), err)))
+        shf_error_place(err, url, -1, NULL);
+    shf_buf_free(&text);
+    return status;
+}

@@ -1,0 +1,226 @@
+/* Writes and checks saved states. docs/resume.md describes them. */
+#include "pipeline/loader/state.h"
+
+#include "pipeline/streamed/interleave.h"
+#include "plan/plan.h"
+#include "util/util.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define VERSION_KEY "shardfeed_state"
+enum { STATE_VERSION = 1, FACTS_MOST = 24 };
+
+typedef struct fact {
+    const char *name;
+    char value[24];
+} fact;
+
+typedef struct facts {
+    fact items[FACTS_MOST];
+    size_t count;
+} facts;
+
+static void add_word(facts *list, const char *name, const char *word) {
+    list->items[list->count].name = name;
+    snprintf(list->items[list->count++].value, sizeof list->items->value, "%s", word);
+}
+
+static void add_number(facts *list, const char *name, uint64_t number) {
+    char text[24];
+    snprintf(text, sizeof text, "%" PRIu64, number);
+    add_word(list, name, number == SHF_WORD ? "unset" : text);
+}
+
+/* Text is kept as a hash, behind a '#', so that a state stays small. */
+static void add_texts(facts *list, const char *name, const char *const *texts, size_t count) {
+    uint64_t hash = 0;
+    char text[24];
+    for (size_t i = 0; i < count; i++)
+        hash = shf_draw(hash, shf_hash(texts[i], strlen(texts[i])));
+    snprintf(text, sizeof text, "#%08" PRIx64, hash >> 32);
+    add_word(list, name, count ? text : "unset");
+}
+
+static void add_streamed(facts *list, const shf_context *context) {
+    static const char *const uneven[] = {"pad", "exact", "drop", "pad"};
+    const shf_config *config = context->config;
+    add_number(list, "world-size", context->topology.world_size);
+    add_number(list, "workers", context->topology.workers);
+    add_number(list, "rank", context->topology.rank);
+    add_number(list, "worker", context->topology.worker);
+    add_number(list, "worker-seed", config->worker_seed);
+    add_number(list, "interleave", shf_interleave_of(config));
+    add_number(list, "resample", config->resample);
+    if (config->shuffle != SHF_SHUFFLE_NONE)
+        add_number(list, "shuffle-buffer", context->shuffle_buffer);
+    if (config->epoch_size != SHF_WORD) {
+        add_word(list, "uneven", uneven[config->uneven]);
+        add_number(list, "batch-size", config->batch_size);
+    }
+    add_texts(list, "fields", &config->fields, config->fields[0] != '\0');
+    add_texts(list, "include", (const char *const *)config->include->items, config->include->count);
+    add_texts(list, "exclude", (const char *const *)config->exclude->items, config->exclude->count);
+    add_texts(list, "rename", (const char *const *)config->rename->items, config->rename->count);
+}
+
+static facts facts_of(const shf_context *context, bool planned) {
+    static const char *const shuffles[] = {"none", "window", "global"};
+    const shf_config *config = context->config;
+    facts list = {0};
+    add_word(&list, "shuffle", shuffles[config->shuffle]);
+    add_number(&list, "epoch-size", config->epoch_size);
+    add_word(&list, "repeat", config->repeat && config->epoch_size == SHF_WORD ? "true" : "false");
+    if (!planned) {
+        add_streamed(&list, context);
+    } else if (config->shuffle == SHF_SHUFFLE_WINDOW) {
+        add_number(&list, "lanes", config->lanes);
+        add_number(&list, "shuffle-buffer", shf_plan_buffer(config));
+    }
+    return list;
+}
+
+shf_status shf_state_begin(json_t **out, shf_iter *chain, bool planned, shf_error *err) {
+    shf_context *context = chain->context;
+    facts list = facts_of(context, planned);
+    json_t *place;
+    *out = NULL;
+    if (shf_context_inherited(context))
+        return shf_context_check(context, err);
+    *out = json_pack("{s:i,s:b,s:o,s:{}}", VERSION_KEY, STATE_VERSION, "planned", planned, "seed",
+                     shf_json_number(context->seed), "options");
+    shf_status status = *out ? SHF_OK : shf_error_nomem(err);
+    for (size_t i = 0; i < list.count && !status; i++)
+        status = shf_state_put(json_object_get(*out, "options"), list.items[i].name,
+                               json_string(list.items[i].value), err);
+    if (status)
+        return status;
+    shf_iter_before_save(chain);
+    shf_mark *mark = shf_iter_mark(chain);
+    status = shf_mark_describe(&place, mark, err);
+    shf_mark_free(mark);
+    return status ? status : shf_state_put(*out, "place", place, err);
+}
+
+shf_status shf_state_finish(char **out, json_t *state, shf_status status, shf_error *err) {
+    shf_buf text = {0};
+    size_t size = status ? 0 : json_dumpb(state, NULL, 0, JSON_COMPACT);
+    char *room = size ? shf_buf_extend(&text, size + 1) : NULL;
+    if (room && json_dumpb(state, room, size, JSON_COMPACT) == size)
+        room[size] = '\n';
+    else if (!status)
+        status = shf_error_nomem(err);
+    if (status)
+        shf_buf_free(&text);
+    json_decref(state);
+    *out = text.data;
+    return status;
+}
+
+static shf_status compare_options(const json_t *saved, const facts *now, bool planned,
+                                  shf_error *err) {
+    for (const fact *each = now->items; each < now->items + now->count; each++) {
+        const char *was = json_string_value(json_object_get(saved, each->name));
+        shf_quote quote;
+        if (!was)
+            return shf_state_damaged(each->name, err);
+        if (strcmp(was, each->value) == 0)
+            continue;
+        if (was[0] == '#' || each->value[0] == '#')
+            shf_error_set(err, SHF_ERR_USAGE, "the state was saved with another `%s`", each->name);
+        else
+            shf_error_set(err, SHF_ERR_USAGE,
+                          "the state was saved with `%s` %s, and this run has %s", each->name,
+                          shf_quoted(&quote, was), each->value);
+        if (!planned && (shf_starts_with(each->name, "wor") || strcmp(each->name, "rank") == 0))
+            shf_error_append(
+                err, "; without an index each reader needs its own state and the same topology, "
+                     "and with one (`shardfeed index`) any rank's state suits any topology");
+        else
+            shf_error_append(err, "; that decides the order, so change it back, or start afresh");
+        return SHF_ERR_USAGE;
+    }
+    return SHF_OK;
+}
+
+static shf_status parse(json_t **out, const char *text, shf_error *err) {
+    json_error_t fault;
+    uint64_t version;
+    *out = json_loads(text + (shf_starts_with(text, "\xEF\xBB\xBF") ? 3 : 0), 0, &fault);
+    if (!*out && json_error_code(&fault) == json_error_out_of_memory)
+        return shf_error_nomem(err);
+    if (!*out)
+        return shf_fail(err, SHF_ERR_FORMAT,
+                        "this is not a saved state, or it is cut short: it stops being JSON at "
+                        "line %d, column %d; use an earlier one",
+                        fault.line, fault.column);
+    if (shf_state_number(&version, *out, VERSION_KEY, UINT64_MAX, err))
+        return shf_fail(err, SHF_ERR_FORMAT,
+                        "this is not a saved state: it has no \"" VERSION_KEY "\"; check the name");
+    if (version != STATE_VERSION)
+        return shf_fail(err, SHF_ERR_UNSUPPORTED,
+                        "the state has version %" PRIu64
+                        ", and this release reads version %d; upgrade shardfeed",
+                        version, STATE_VERSION);
+    return SHF_OK;
+}
+
+shf_status shf_state_open(json_t **out, uint64_t *seed, shf_context *context, const char *text,
+                          bool planned, shf_error *err) {
+    shf_status status = parse(out, text, err);
+    if (status || (status = shf_state_number(seed, *out, "seed", SHF_WORD - 1, err)))
+        return status;
+    if (json_is_true(json_object_get(*out, "planned")) != planned)
+        return shf_fail(
+            err, SHF_ERR_USAGE,
+            planned ? "the state was saved while streaming, and this run reads by plan; use the "
+                      "source that it was saved from, or `plan=none`"
+                    : "the state was saved while reading by plan, and this run streams; use the "
+                      "manifest that it was saved from, without `plan=none` or `resample`");
+    if (*seed != context->seed && context->config->seed != SHF_WORD)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "the state was saved with `seed` %" PRIu64 ", and this run has %" PRIu64
+                        "; that decides the order, so change it back, or start afresh",
+                        *seed, context->seed);
+    facts now = facts_of(context, planned);
+    return compare_options(json_object_get(*out, "options"), &now, planned, err);
+}
+
+/* A stage of the user's may ask its upstream for items while it is restored. */
+shf_status shf_state_apply(shf_iter *chain, const json_t *state, shf_error *err) {
+    chain->started = true;
+    chain->context->depth++;
+    shf_status status = shf_iter_move(chain, json_object_get(state, "place"), err);
+    chain->context->depth--;
+    if (status)
+        shf_iter_settle(chain, status, err);
+    return status;
+}
+
+shf_status shf_iter_save(char **out, shf_iter *iter, shf_error *err) {
+    json_t *state;
+    shf_error own;
+    shf_status status = shf_state_begin(&state, iter, false, err ? err : &own);
+    return shf_state_finish(out, state, status, err);
+}
+
+shf_status shf_iter_restore(shf_iter *iter, const char *text, shf_error *err) {
+    json_t *state = NULL;
+    uint64_t seed = 0;
+    shf_error own;
+    err = err ? err : &own;
+    shf_status status = shf_context_check(iter->context, err);
+    if (!status && iter->started)
+        status = shf_fail(err, SHF_ERR_USAGE, "only a new chain can be restored; make it again");
+    if (!status && !(status = shf_state_open(&state, &seed, iter->context, text, false, err)) &&
+        seed != iter->context->seed)
+        status = shf_fail(err, SHF_ERR_USAGE,
+                          "this chain has drawn a seed of its own; make it with `seed` %" PRIu64
+                          ", which the state was saved with",
+                          seed);
+    if (!status)
+        status = shf_state_apply(iter, state, err);
+    json_decref(state);
+    return status;
+}

@@ -1,0 +1,21 @@
+/* The outside of a saved state: its version, and the options that decided its order. */
+#ifndef SHF_PIPELINE_LOADER_STATE_H
+#define SHF_PIPELINE_LOADER_STATE_H
+
+#include "core/iter.h"
+
+/* Starts a state with the chain's place. `planned` says which options count. */
+shf_status shf_state_begin(json_t **out, shf_iter *chain, bool planned, shf_error *err);
+
+/* Turns a state whose making gave `status` into text, and frees it. */
+shf_status shf_state_finish(char **out, json_t *state, shf_status status, shf_error *err);
+
+/* Parses a state, and names any option that has changed since. With `seed=random`, the state's seed
+ * is not compared, but is put in `*seed`. The caller frees `*out` even on failure. */
+shf_status shf_state_open(json_t **out, uint64_t *seed, shf_context *context, const char *text,
+                          bool planned, shf_error *err);
+
+/* Moves a chain that has given nothing to the state's place. */
+shf_status shf_state_apply(shf_iter *chain, const json_t *state, shf_error *err);
+
+#endif

@@ -1,0 +1,75 @@
+/* Checks a loader's options against each other and against its source. */
+#include "pipeline/loader/loader.h"
+#include "shards/assign.h"
+
+#include <inttypes.h>
+
+static void advise_on_buffer(shf_context *context) {
+    const shf_config *config = context->config;
+    const char *buffer = shf_options_get(context->options, "shuffle-buffer");
+    if (config->shuffle != SHF_SHUFFLE_WINDOW && buffer)
+        shf_warn(context, SHF_ERR_USAGE, "`shuffle-buffer` does nothing without `shuffle=window`");
+    if (buffer && config->shuffle_buffer <= 10000 && !buffer[strspn(buffer, "0123456789")])
+        shf_warn(context, SHF_ERR_USAGE,
+                 "`shuffle-buffer` counts bytes, not samples, so %s shuffles very little; try 128M",
+                 buffer);
+}
+
+static shf_status advise_on_stream(const shf_source *source, shf_error *err) {
+    shf_context *context = source->context;
+    const shf_config *config = context->config;
+    if (config->shuffle == SHF_SHUFFLE_GLOBAL)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "`shuffle=global` needs a manifest that is read by plan; write one with "
+                        "`shardfeed index`, and leave out `resample`, `choose` and `plan=none`; or "
+                        "use `shuffle=window`");
+    if (config->sort && shf_reader_count(context->topology) > 1 &&
+        (shf_config_endless(config) || source->weighted))
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "`sort` needs whole shards, and these readers may share some; write sorted "
+                        "shards with `shardfeed cat --sort`, and read those");
+    bool wants_equal =
+        config->batch_size || config->uneven == SHF_UNEVEN_PAD || config->uneven == SHF_UNEVEN_DROP;
+    if (context->topology.world_size > 1 && wants_equal && !shf_config_endless(config) &&
+        config->uneven != SHF_UNEVEN_EXACT)
+        shf_warn(context, SHF_ERR_USAGE,
+                 "ranks may get different numbers of batches, which can hang a distributed job; to "
+                 "make them equal, set `epoch-size`, or read a manifest from `shardfeed index` "
+                 "(`uneven=exact` accepts it)");
+    return SHF_OK;
+}
+
+static shf_status advise_on_plan(const shf_plan *plan, shf_error *err) {
+    shf_context *context = plan->source->context;
+    shf_course course = shf_plan_course(plan, context->topology);
+    shf_error note;
+    if (context->config->single_node_only && shf_check_single_node(context, err))
+        return SHF_ERR_USAGE;
+    uint64_t sharing = course.at.workers * (uint64_t)course.at.world_size / course.classes;
+    if (plan->census.sequential && sharing > course.lanes)
+        shf_warn(context, SHF_ERR_USAGE,
+                 "compressed or piped shards can be read only from their start, so about %" PRIu64
+                 " readers each go through the same shard; plain tars avoid that, and so does "
+                 "`plan=none`",
+                 (sharing + course.lanes - 1) / course.lanes);
+    if (!plan->length)
+        shf_error_set(&note, SHF_ERR_EMPTY,
+                      "the manifest counts no sample; check the shards, and index them again");
+    else if (course.uneven == SHF_UNEVEN_DROP && plan->length < course.global)
+        shf_error_set(&note, SHF_ERR_EMPTY,
+                      "an epoch has %" PRIu64 " samples, fewer than one global batch of %" PRIu64
+                      ", so `uneven=drop` leaves nothing; use smaller batches, or `uneven=pad`",
+                      plan->length, course.global);
+    else
+        return SHF_OK;
+    return shf_check_empty(context, &note, err);
+}
+
+shf_status shf_loader_advise(const shf_loader *loader, shf_error *err) {
+    const shf_config *config = loader->context->config;
+    advise_on_buffer(loader->context);
+    if (config->mode == SHF_MODE_NONE && config->timeout != SHF_WORD)
+        shf_warn(loader->context, SHF_ERR_USAGE,
+                 "`timeout` does nothing without `mode`; see `stall-timeout`");
+    return loader->plan ? advise_on_plan(loader->plan, err) : advise_on_stream(loader->source, err);
+}

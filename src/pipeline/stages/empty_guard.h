@@ -1,0 +1,34 @@
+/* Keeps an endless stream that yields nothing from looping for ever. Zeroed, each is ready. */
+#ifndef SHF_PIPELINE_STAGES_EMPTY_GUARD_H
+#define SHF_PIPELINE_STAGES_EMPTY_GUARD_H
+
+#include "data/sample.h"
+
+/* For the reader: the shards that have given nothing since the last one that gave a sample. */
+typedef struct shf_barren {
+    uint8_t *seen; /* a bit for each of the source's shards */
+    uint64_t distinct, in_a_row;
+} shf_barren;
+
+/* Notes a shard that gave this reader nothing. `empty` says that it gives no other reader anything
+ * either. Fails once there is no hope left. */
+shf_status shf_barren_add(shf_barren *barren, const shf_shard *shard, bool empty, shf_error *err);
+
+shf_status shf_barren_error(shf_error *err);
+void shf_barren_reset(shf_barren *barren);
+
+/* For a stage that leaves samples out: how many shards have gone by since it last kept one. */
+typedef struct shf_drought {
+    uint64_t shards;
+} shf_drought;
+
+/* Frees a sample that the stage leaves out. Fails once there is no hope left. */
+shf_status shf_drought_drop(shf_drought *drought, shf_sample *sample, shf_error *err);
+
+static inline void shf_drought_keep(shf_drought *drought, shf_sample *sample) {
+    if (drought->shards)
+        sample->opens_shard = true; /* in place of the one that was left out */
+    drought->shards = 0;
+}
+
+#endif

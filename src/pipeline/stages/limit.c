@@ -1,0 +1,56 @@
+/* Counts items up to a limit. */
+#include "pipeline/stages/limit.h"
+
+#include <shardfeed/stages.h>
+
+typedef struct limiter {
+    shf_iter base;
+    uint64_t count, given;
+} limiter;
+
+static shf_status limiter_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
+    limiter *self = (limiter *)base;
+    if (self->given == self->count)
+        return SHF_END;
+    shf_status status = shf_iter_pull(base->upstream, item, wait, err);
+    self->given += status == SHF_OK;
+    return status;
+}
+
+static void limiter_rearm(shf_iter *base) {
+    ((limiter *)base)->given = 0;
+}
+
+static shf_mark *limiter_mark(shf_iter *base) {
+    const limiter *self = (limiter *)base;
+    uint64_t left = self->count == SHF_ENDLESS ? 0 : self->count - self->given + 1;
+    return shf_mark_count("limit", left, shf_iter_mark(base->upstream));
+}
+
+/* The state has what was left, plus one; or 0 if there was no limit. */
+static shf_status limiter_restore(shf_iter *base, const json_t *state, shf_error *err) {
+    limiter *self = (limiter *)base;
+    uint64_t left = 0;
+    shf_status status = shf_iter_move_count(&left, UINT64_MAX, base, state, "limit", err);
+    if (left && left <= self->count && self->count != SHF_ENDLESS)
+        self->given = self->count - (left - 1);
+    return status;
+}
+
+void shf_limit_renew(shf_iter *stage, uint64_t count) {
+    limiter *self = (limiter *)stage;
+    self->count = count;
+    self->given = 0;
+}
+
+shf_status shf_iter_limit(shf_iter **iter, uint64_t count, shf_error *err) {
+    static const shf_iter_ops ops = {.next = limiter_next,
+                                     .rearm = limiter_rearm,
+                                     .mark = limiter_mark,
+                                     .restore = limiter_restore};
+    limiter *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
+    if (!self)
+        return shf_error_nomem(err);
+    self->count = count;
+    return SHF_OK;
+}

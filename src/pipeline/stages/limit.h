@@ -1,0 +1,10 @@
+/* The stage that ends a stream after a number of items. */
+#ifndef SHF_PIPELINE_STAGES_LIMIT_H
+#define SHF_PIPELINE_STAGES_LIMIT_H
+
+#include "core/iter.h"
+
+/* Has a stage from shf_iter_limit() end after `count` more items. */
+void shf_limit_renew(shf_iter *stage, uint64_t count);
+
+#endif

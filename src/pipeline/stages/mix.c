@@ -1,0 +1,223 @@
+/* Mixes several iterators.
+ *
+ * Item k of an input with weight w is due at time (k + u) / w, where u is drawn from [0, 1), and
+ * items go out in order of time. The order looks random, but unlike independent draws it cannot
+ * drift from the shares. With equal weights and u = 0, the inputs take turns. */
+#include "data/sample.h"
+
+#include <shardfeed/stages.h>
+
+#include <math.h>
+
+typedef struct input {
+    shf_iter *iter;
+    double weight, due; /* due is INFINITY once it has ended */
+    uint64_t given;
+    bool lapped; /* it has been through a whole pass */
+} input;
+
+typedef struct mixer {
+    shf_iter base;
+    shf_exhausted rule;
+    bool jitter;
+    uint64_t key;
+    uint64_t recipe; /* a hash of all that decides the order */
+    size_t count, unlapped;
+    input inputs[];
+} mixer;
+
+static void schedule(mixer *self, input *one) {
+    uint64_t bits = shf_draw(shf_draw(self->key, (uint64_t)(one - self->inputs)), one->given);
+    double offset = self->jitter ? (double)(bits >> 11) * 0x1p-53 : 0;
+    one->due = one->weight > 0 ? ((double)one->given + offset) / one->weight : INFINITY;
+}
+
+static input *earliest(mixer *self) {
+    input *first = &self->inputs[0];
+    for (size_t i = 1; i < self->count; i++)
+        if (self->inputs[i].due < first->due)
+            first = &self->inputs[i];
+    return isinf(first->due) ? NULL : first;
+}
+
+static void note_lap(mixer *self, input *one) {
+    self->unlapped -= !one->lapped;
+    one->lapped = true;
+}
+
+/* SHF_END if this sample would begin the last input's second pass. */
+static shf_status admit(mixer *self, input *from, shf_sample *sample) {
+    shf_context *context = self->base.context;
+    if (self->rule == SHF_EXHAUSTED_REPEAT && sample->pass) {
+        bool news = !from->lapped;
+        note_lap(self, from);
+        if (!self->unlapped) {
+            shf_sample_abandon(sample);
+            return SHF_END;
+        }
+        if (news)
+            shf_warn_of_repeats(context, shf_sample_dataset(sample));
+        shf_count(context, SHF_COUNT_REPEATED, 1);
+    }
+    /* The inputs' passes and shards mean nothing once they are mixed. */
+    sample->pass = 0;
+    sample->opens_shard = false;
+    return SHF_OK;
+}
+
+static shf_status mixer_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
+    mixer *self = (mixer *)base;
+    for (input *from; self->unlapped && (from = earliest(self));) {
+        shf_status status = shf_iter_pull(from->iter, item, wait, err);
+        if (!status) {
+            from->given++;
+            schedule(self, from);
+            return base->type->kind == SHF_KIND_SAMPLES ? admit(self, from, *item) : SHF_OK;
+        }
+        if (status != SHF_END || self->rule == SHF_EXHAUSTED_STOP)
+            return status;
+        from->due = INFINITY;
+        note_lap(self, from);
+    }
+    return SHF_END;
+}
+
+static void mixer_clear(shf_iter *base) {
+    mixer *self = (mixer *)base;
+    for (size_t i = 0; i < self->count; i++)
+        shf_iter_free(self->inputs[i].iter);
+}
+
+typedef struct mix_mark {
+    shf_mark base;
+    uint64_t recipe;
+    size_t count;
+    struct {
+        uint64_t counts[2]; /* given, and lapped */
+        shf_mark *from;
+    } inputs[];
+} mix_mark;
+
+static shf_status describe(shf_mark *base, json_t *state, shf_error *err) {
+    const mix_mark *self = (mix_mark *)base;
+    shf_status status = shf_state_put(state, "recipe", shf_json_number(self->recipe), err);
+    if (!status)
+        status = shf_state_put(state, "inputs", json_array(), err);
+    for (size_t i = 0; i < self->count && !status; i++) {
+        json_t *from;
+        status = shf_mark_describe(&from, self->inputs[i].from, err);
+        if (!status)
+            status = shf_state_append(json_object_get(state, "inputs"),
+                                      json_pack("{s:o,s:o}", "counts",
+                                                shf_json_numbers(self->inputs[i].counts, 2), "from",
+                                                from),
+                                      err);
+    }
+    return status;
+}
+
+static void clear_mark(shf_mark *base) {
+    const mix_mark *self = (mix_mark *)base;
+    for (size_t i = 0; i < self->count; i++)
+        shf_mark_free(self->inputs[i].from);
+}
+
+static shf_mark *mixer_mark(shf_iter *base) {
+    static const shf_mark_kind kind = {"mix", describe, clear_mark};
+    const mixer *self = (mixer *)base;
+    mix_mark *mark = shf_mark_first(sizeof *mark + self->count * sizeof mark->inputs[0], &kind);
+    if (!mark)
+        return NULL;
+    mark->recipe = self->recipe >> 32;
+    mark->count = self->count;
+    for (size_t i = 0; i < self->count; i++) {
+        mark->inputs[i].counts[0] = self->inputs[i].given;
+        mark->inputs[i].counts[1] = self->inputs[i].lapped;
+        mark->inputs[i].from = shf_iter_mark(self->inputs[i].iter);
+    }
+    return &mark->base;
+}
+
+/* An input that had ended ends again when its turn comes. */
+static shf_status mixer_restore(shf_iter *base, const json_t *state, shf_error *err) {
+    mixer *self = (mixer *)base;
+    uint64_t recipe, counts[2];
+    shf_status status = shf_state_expect(state, "mix", err);
+    if (status || (status = shf_state_number(&recipe, state, "recipe", UINT32_MAX, err)))
+        return status;
+    if (recipe != self->recipe >> 32)
+        return shf_fail(err, SHF_ERR_USAGE, SHF_OTHER_MIX);
+    for (size_t i = 0; i < self->count; i++) {
+        const json_t *saved = json_array_get(json_object_get(state, "inputs"), i);
+        input *one = &self->inputs[i];
+        status = shf_state_numbers(counts, 2, json_object_get(saved, "counts"), "counts", err);
+        if (status || (status = shf_iter_move(one->iter, json_object_get(saved, "from"), err)))
+            return status;
+        one->given = counts[0];
+        schedule(self, one);
+        if (counts[1] && one->weight > 0)
+            note_lap(self, one);
+    }
+    return SHF_OK;
+}
+
+static void mixer_before_save(shf_iter *base) {
+    const mixer *self = (mixer *)base;
+    for (size_t i = 0; i < self->count; i++)
+        shf_iter_before_save(self->inputs[i].iter);
+}
+
+static shf_status check(shf_iter *const *inputs, const double *weights, size_t count,
+                        shf_exhausted rule, shf_error *err) {
+    bool any = false;
+    for (size_t i = 0; i < count; i++) {
+        if (!inputs[i] || inputs[i]->context != inputs[0]->context ||
+            inputs[i]->type != inputs[0]->type)
+            return shf_fail(err, SHF_ERR_USAGE,
+                            "input %zu of a mix differs from the first in its kind or context", i);
+        if (weights && !(weights[i] >= 0 && isfinite(weights[i])))
+            return shf_fail(err, SHF_ERR_USAGE, "weight %zu of a mix must be 0 or more", i);
+        any |= !weights || weights[i] > 0;
+    }
+    if (!any)
+        return shf_fail(err, SHF_ERR_USAGE, "a mix needs an input whose weight is above 0");
+    return rule == SHF_EXHAUSTED_REPEAT
+               ? shf_iter_expect(inputs[0], SHF_KIND_SAMPLES, "a mix that repeats", err)
+               : SHF_OK;
+}
+
+shf_status shf_iter_mix(shf_iter **out, shf_iter *const *inputs, const double *weights,
+                        size_t count, shf_exhausted rule, uint64_t epoch, shf_error *err) {
+    static const shf_iter_ops ops = {.next = mixer_next,
+                                     .clear = mixer_clear,
+                                     .mark = mixer_mark,
+                                     .restore = mixer_restore,
+                                     .before_save = mixer_before_save};
+    shf_status status = check(inputs, weights, count, rule, err);
+    if (status)
+        return status;
+    shf_context *context = inputs[0]->context;
+    mixer *self =
+        shf_iter_create(sizeof *self + count * sizeof(input), &ops, inputs[0]->type, context);
+    if (!self)
+        return shf_error_nomem(err);
+    self->rule = rule;
+    self->jitter = weights != NULL;
+    self->key = shf_reader_key(context, SHF_FOR_MIXING, epoch);
+    self->recipe = shf_draw(self->key, rule);
+    self->count = count;
+    for (size_t i = 0; i < count; i++) {
+        self->inputs[i] = (input){.iter = inputs[i], .weight = weights ? weights[i] : 1};
+        schedule(self, &self->inputs[i]);
+        self->recipe = shf_draw(self->recipe, shf_hash(&self->inputs[i].weight, sizeof(double)));
+        self->unlapped += self->inputs[i].weight > 0;
+        self->base.arrivals |= inputs[i]->arrivals;
+    }
+    *out = &self->base;
+    return SHF_OK;
+}
+
+shf_status shf_iter_round_robin(shf_iter **out, shf_iter *const *inputs, size_t count,
+                                shf_exhausted rule, shf_error *err) {
+    return shf_iter_mix(out, inputs, NULL, count, rule, 0, err);
+}

@@ -1,0 +1,100 @@
+/* The stage that runs one iterator after another. */
+#include "data/sample.h"
+#include "util/util.h"
+
+#include <shardfeed/stages.h>
+
+typedef struct repeater {
+    shf_iter base; /* its upstream is the present pass */
+    shf_pass_fn make;
+    void *user;
+    uint64_t pass, passes;
+    bool any; /* in this pass */
+} repeater;
+
+static shf_status make_pass(shf_iter **out, shf_pass_fn make, uint64_t pass, void *user,
+                            shf_error *err) {
+    *out = NULL;
+    shf_error_before_callback(err);
+    shf_status status = make(out, pass, user, err);
+    if (status) {
+        shf_error_after_callback(err, status, "the callback that makes a pass");
+        return err->status;
+    }
+    return *out ? SHF_OK : shf_fail(err, SHF_ERR_USAGE, "the callback made no iterator for a pass");
+}
+
+static shf_status begin_pass(repeater *self, uint64_t pass, shf_error *err) {
+    shf_iter_free(self->base.upstream);
+    self->pass = pass;
+    self->any = false;
+    shf_iter *fresh;
+    shf_status status = make_pass(&fresh, self->make, self->pass, self->user, err);
+    self->base.upstream = status ? NULL : fresh;
+    return status ? status : shf_iter_expect(fresh, self->base.type->kind, "a later pass", err);
+}
+
+static shf_status begin_next_pass(repeater *self, shf_error *err) {
+    if (self->passes == SHF_ENDLESS && !self->any)
+        return shf_fail(err, SHF_ERR_EMPTY,
+                        "a whole pass gave nothing, so repeating it would loop for ever");
+    return self->pass + 1 == self->passes ? SHF_END : begin_pass(self, self->pass + 1, err);
+}
+
+static shf_status repeater_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
+    repeater *self = (repeater *)base;
+    shf_status status = self->passes ? SHF_OK : SHF_END;
+    while (!status && (status = shf_iter_pull(base->upstream, item, wait, err)) == SHF_END)
+        status = begin_next_pass(self, err);
+    if (status)
+        return status;
+    self->any = true;
+    if (base->type->kind == SHF_KIND_SAMPLES)
+        ((shf_sample *)*item)->pass = self->pass;
+    else if (base->type->kind == SHF_KIND_SHARDS)
+        ((shf_shard *)*item)->pass = self->pass;
+    return SHF_OK;
+}
+
+/* The count is twice the pass, plus one if that has given anything. */
+static shf_mark *repeater_mark(shf_iter *base) {
+    const repeater *self = (repeater *)base;
+    if (!base->upstream)
+        return shf_mark_refusal("the state cannot be saved once a pass could not be made");
+    return shf_mark_count("repeat", 2 * self->pass + self->any, shf_iter_mark(base->upstream));
+}
+
+static shf_status repeater_restore(shf_iter *base, const json_t *state, shf_error *err) {
+    repeater *self = (repeater *)base;
+    uint64_t count = 0;
+    shf_status status = shf_state_expect(state, "repeat", err);
+    if (!status)
+        status = shf_state_number(&count, state, "count",
+                                  shf_mul_capped(shf_max(self->passes, 1), 2) - 1, err);
+    if (!status && count / 2)
+        status = begin_pass(self, count / 2, err);
+    self->any = count % 2;
+    return status ? status : shf_iter_move_upstream(base, state, "repeat", err);
+}
+
+shf_status shf_iter_repeat(shf_iter **out, shf_pass_fn make, void *user, uint64_t passes,
+                           shf_error *err) {
+    static const shf_iter_ops ops = {
+        .next = repeater_next, .mark = repeater_mark, .restore = repeater_restore};
+    shf_error own;
+    shf_iter *iter;
+    *out = NULL;
+    shf_status status = make_pass(&iter, make, 0, user, err ? err : &own);
+    if (status)
+        return status;
+    repeater *self = shf_iter_wrap(&iter, sizeof *self, &ops, NULL);
+    if (!self) {
+        shf_iter_free(iter);
+        return shf_error_nomem(err);
+    }
+    self->make = make;
+    self->user = user;
+    self->passes = passes;
+    *out = iter;
+    return SHF_OK;
+}

@@ -1,0 +1,155 @@
+/* Adapts users' own stages to the iterator interface. */
+#include "data/batch.h"
+
+typedef struct adapter {
+    shf_iter base;
+    shf_stage stage;
+    void *user;
+    shf_mark *idle; /* an idle_mark, from the last moment at which the stage held nothing */
+    uint64_t given; /* since then */
+    uint64_t owed;  /* how many of those a restored stage has yet to give again */
+} adapter;
+
+/* Its `from` is the upstream's. */
+typedef struct idle_mark {
+    shf_mark base;
+    char text[];
+} idle_mark;
+
+static shf_status describe(shf_mark *base, json_t *state, shf_error *err) {
+    json_t *text = json_string(((idle_mark *)base)->text);
+    if (!text)
+        return shf_fail(err, SHF_ERR_USAGE, "a stage's `save` must give UTF-8 text");
+    return shf_state_put(state, "text", text, err);
+}
+
+static void note_idleness(adapter *self) {
+    static const shf_mark_kind kind = {"own", describe, NULL};
+    const char *text = self->stage.save && !self->owed ? self->stage.save(self->user) : NULL;
+    if (!text)
+        return;
+    size_t size = sizeof(idle_mark) + strlen(text) + 1;
+    shf_iter *upstream = self->base.upstream;
+    idle_mark *mark = upstream ? shf_mark_after(size, &kind, shf_iter_mark(upstream))
+                               : shf_mark_first(size, &kind);
+    if (mark)
+        memcpy(mark->text, text, size - sizeof *mark);
+    shf_mark_replace(&self->idle, (shf_mark *)mark);
+    self->given = 0;
+}
+
+#define NO_STATE "a stage of your own in this chain has no `save` and `restore`; give it both"
+
+static shf_mark *adapter_mark(shf_iter *base) {
+    adapter *self = (adapter *)base;
+    if (!self->stage.save)
+        return shf_mark_refusal(NO_STATE);
+    if (!shf_failed(base->last))
+        note_idleness(self);
+    return shf_mark_count("stage", self->given, shf_mark_hold(self->idle));
+}
+
+static shf_status adapter_restore(shf_iter *base, const json_t *state, shf_error *err) {
+    adapter *self = (adapter *)base;
+    const json_t *idle = json_object_get(state, "from");
+    const char *text = json_string_value(json_object_get(idle, "text"));
+    uint64_t given = 0;
+    if (!self->stage.restore)
+        return shf_fail(err, SHF_ERR_UNSUPPORTED, NO_STATE);
+    shf_status status = shf_state_expect(state, "stage", err);
+    if (status || (status = shf_state_number(&given, state, "count", UINT64_MAX, err)) ||
+        (status = shf_iter_move_upstream(base, idle, "own", err)))
+        return status;
+    if (!text)
+        return shf_state_damaged("text", err);
+    shf_error_before_callback(err);
+    if ((status = self->stage.restore(text, self->user, err))) {
+        shf_error_after_callback(err, status, "a stage's `restore`");
+        return err->status;
+    }
+    note_idleness(self);
+    self->given = self->owed = given;
+    return SHF_OK;
+}
+
+static shf_status call_stage(adapter *self, void **item, shf_wait wait, shf_error *err) {
+    shf_iter *base = &self->base;
+    shf_iter *upstream = base->upstream;
+    /* A user's stage always waits. Over a watched directory that could be for ever, so a look ahead
+     * calls it only if an item is there for it. */
+    if (base->arrivals && wait != SHF_WAIT_ALWAYS && !upstream->held) {
+        void *ready;
+        shf_status pulled = shf_iter_pull(upstream, &ready, wait, err);
+        if (pulled == SHF_AGAIN)
+            return SHF_AGAIN;
+        upstream->held = pulled ? NULL : ready;
+    }
+    shf_status status = shf_cancel_check(&base->context->cancel, err);
+    if (status)
+        return status;
+    *item = NULL;
+    shf_error_before_callback(err);
+    status = self->stage.next(item, base->upstream, self->user, err);
+    if (status == SHF_OK && !*item)
+        return shf_fail(err, SHF_ERR_USAGE, "a stage returned SHF_OK without an item");
+    if (status == SHF_OK || status == SHF_END)
+        return status;
+    shf_error_after_callback(err, status, "a stage");
+    return err->status;
+}
+
+static shf_status adapter_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
+    adapter *self = (adapter *)base;
+    shf_status status;
+    for (; self->owed; self->owed--) {
+        if ((status = call_stage(self, item, wait, err)))
+            return status;
+        base->type->free(*item);
+    }
+    note_idleness(self);
+    status = call_stage(self, item, wait, err);
+    self->given += !status;
+    return status;
+}
+
+static void adapter_clear(shf_iter *base) {
+    adapter *self = (adapter *)base;
+    shf_mark_free(self->idle);
+    if (self->stage.free)
+        self->stage.free(self->user);
+}
+
+/* With a context, makes a first stage; without one, adds to `*iter`. */
+static shf_status adapt(shf_iter **iter, shf_context *context, const shf_stage *stage, void *user,
+                        shf_error *err) {
+    static const shf_iter_ops ops = {.next = adapter_next,
+                                     .clear = adapter_clear,
+                                     .mark = adapter_mark,
+                                     .restore = adapter_restore};
+    static const shf_item_type *const types[] = {&shf_shard_type, &shf_sample_type,
+                                                 &shf_batch_type};
+    if (stage->size < sizeof *stage || !stage->next || (unsigned)stage->kind > SHF_KIND_BATCHES ||
+        !stage->save != !stage->restore)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "a stage needs .size = sizeof(shf_stage), a .kind and a .next, and both "
+                        ".save and .restore or neither");
+    adapter *self = context ? shf_iter_create(sizeof *self, &ops, types[stage->kind], context)
+                            : shf_iter_wrap(iter, sizeof *self, &ops, types[stage->kind]);
+    if (!self)
+        return shf_error_nomem(err);
+    self->base.context->scatters |= stage->kind != SHF_KIND_SHARDS;
+    self->stage = *stage;
+    self->user = user;
+    *iter = &self->base;
+    return SHF_OK;
+}
+
+shf_status shf_iter_new(shf_iter **out, shf_context *context, const shf_stage *stage, void *user,
+                        shf_error *err) {
+    *out = NULL;
+    return adapt(out, context, stage, user, err);
+}
+
+shf_status shf_iter_add(shf_iter **iter, const shf_stage *stage, void *user, shf_error *err) {
+    return adapt(iter, NULL, stage, user, err);
+}

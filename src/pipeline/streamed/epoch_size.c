@@ -1,0 +1,89 @@
+/* Ends an endless stream at this reader's share of `epoch-size`, and pads the last batch. */
+#include "pipeline/streamed/epoch_size.h"
+
+#include "data/sample.h"
+#include "plan/partition.h"
+#include "util/util.h"
+
+#include <inttypes.h>
+
+typedef struct quota {
+    shf_iter base;
+    uint64_t total, real; /* samples in this reader's epoch, with padding and without */
+    uint64_t given;
+    shf_sample *held; /* the original of a padding sample; it opens the next epoch */
+    shf_mark *before; /* the upstream's, from before that */
+} quota;
+
+static shf_status quota_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
+    quota *self = (quota *)base;
+    if (self->given == self->total)
+        return SHF_END;
+    void *pulled = self->held;
+    if (!pulled && self->given >= self->real)
+        shf_mark_replace(&self->before, shf_iter_mark(base->upstream));
+    shf_status status = pulled ? SHF_OK : shf_iter_pull(base->upstream, &pulled, wait, err);
+    if (status == SHF_END)
+        shf_warn(base->context, SHF_ERR_EMPTY,
+                 "the stream ended after %" PRIu64 " of this reader's %" PRIu64
+                 " samples in `epoch-size`, so ranks may get different numbers of batches",
+                 self->given, self->total);
+    if (status)
+        return status;
+    shf_sample *sample = pulled;
+    self->held = NULL;
+    if (self->given >= self->real) {
+        self->held = sample;
+        status = shf_sample_copy(&sample, self->held, err);
+        if (status)
+            return status;
+        sample->padding = true;
+        shf_count(base->context, SHF_COUNT_PADDING, 1);
+    }
+    self->given++;
+    *item = sample;
+    return SHF_OK;
+}
+
+static void quota_clear(shf_iter *base) {
+    shf_sample_abandon(((quota *)base)->held);
+    shf_mark_free(((quota *)base)->before);
+}
+
+static shf_mark *quota_mark(shf_iter *base) {
+    const quota *self = (quota *)base;
+    return shf_mark_count("epoch-size", self->given,
+                          self->held ? shf_mark_hold(self->before) : shf_iter_mark(base->upstream));
+}
+
+static shf_status quota_restore(shf_iter *base, const json_t *state, shf_error *err) {
+    quota *self = (quota *)base;
+    return shf_iter_move_count(&self->given, self->total, base, state, "epoch-size", err);
+}
+
+static void quota_rearm(shf_iter *base) {
+    ((quota *)base)->given = 0;
+}
+
+shf_status shf_quota_stage(shf_iter **iter, shf_error *err) {
+    static const shf_iter_ops ops = {.next = quota_next,
+                                     .clear = quota_clear,
+                                     .rearm = quota_rearm,
+                                     .mark = quota_mark,
+                                     .restore = quota_restore};
+    const shf_context *context = (*iter)->context;
+    const shf_config *config = context->config;
+    uint64_t global_batch = shf_max(config->batch_size, 1) * context->topology.world_size;
+    if (config->uneven == SHF_UNEVEN_DROP && config->epoch_size < global_batch)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "`epoch-size` is below one global batch of %" PRIu64
+                        ", so `uneven=drop` leaves nothing; raise it, or use `uneven=pad`",
+                        global_batch);
+    quota *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
+    if (!self)
+        return shf_error_nomem(err);
+    shf_length share = shf_quota_of(config, context->topology);
+    self->total = share.samples;
+    self->real = share.samples - share.padding;
+    return SHF_OK;
+}

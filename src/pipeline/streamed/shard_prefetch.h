@@ -1,0 +1,41 @@
+/* One shard being read ahead of the caller, as a job for the context's threads.
+ *
+ * Samples, warnings and errors queue up in the shard's order, so the caller sees the same sequence
+ * whichever thread did the reading, and whenever. */
+#ifndef SHF_PIPELINE_STREAMED_SHARD_PREFETCH_H
+#define SHF_PIPELINE_STREAMED_SHARD_PREFETCH_H
+
+#include "tar/group.h"
+
+/* What all the lanes of one reader share. */
+typedef struct shf_lane_setup {
+    shf_context *context;
+    shf_selector selector;
+    shf_cancel stop;
+    size_t interleave;
+    bool crowded;
+    uint64_t budget; /* bytes that each lane may queue */
+} shf_lane_setup;
+
+typedef struct shf_lane shf_lane;
+
+/* Borrows `shard`, and starts to read ahead. NULL when out of memory. */
+shf_lane *shf_lane_new(const shf_lane_setup *setup, shf_shard *shard, shf_cursor after);
+
+/* If the lane may be waiting for data, fire `stop` first. */
+void shf_lane_free(shf_lane *lane);
+
+/* A sample, SHF_END, SHF_AGAIN, or an error whose cost is `*loss`. */
+shf_status shf_lane_next(shf_lane *lane, shf_sample **out, shf_wait wait, shf_loss *loss,
+                         shf_error *err);
+
+/* Says that its turn has come, which gives its download a share of the connections. */
+void shf_lane_activate(shf_lane *lane);
+
+/* Whether the next call would give SHF_END. It waits to find out. */
+bool shf_lane_is_spent(shf_lane *lane);
+
+/* Once it has ended: whether the shard held any sample, for this reader or another. */
+bool shf_lane_saw_samples(const shf_lane *lane);
+
+#endif

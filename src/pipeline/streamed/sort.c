@@ -1,0 +1,204 @@
+/* Spills a shard's fields to a temporary file, sorts their names, and makes samples of them again.
+ * Only the names stay in memory. */
+#include "pipeline/streamed/sort.h"
+
+#include "io/local.h"
+#include "tar/builder.h"
+#include "util/util.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+typedef struct spilled {
+    size_t key_at, name_at; /* in the names */
+    uint64_t at, size, offset;
+} spilled;
+
+typedef struct regrouper {
+    shf_iter base;
+    shf_selector selector;
+    shf_builder builder;
+    int fd;
+    uint64_t size, ordinal;
+    shf_buf names;
+    spilled *fields;
+    size_t count, capacity, taken;
+    bool sorted;
+    shf_shard *shard;  /* held */
+    shf_sample *early; /* of the next shard */
+} regrouper;
+
+static shf_status spill(regrouper *self, const shf_sample *sample, shf_error *err) {
+    size_t key_at = self->names.size;
+    shf_buf_add(&self->names, sample->key, strlen(sample->key) + 1);
+    if (!shf_array_reserve(&self->fields, &self->capacity, self->count + sample->count,
+                           sizeof(spilled)))
+        return shf_error_nomem(err);
+    for (size_t i = 0; i < sample->count; i++) {
+        const shf_field *field = &sample->slots[i].view;
+        int code = shf_write_at(self->fd, field->data, field->size, self->size);
+        if (code)
+            return shf_error_os(err, code, "cannot write a temporary file in TMPDIR, for `sort`");
+        self->fields[self->count++] =
+            (spilled){key_at, self->names.size, self->size, field->size, sample->offset};
+        shf_buf_add(&self->names, field->name, strlen(field->name) + 1);
+        self->size += field->size;
+    }
+    return shf_buf_check(&self->names, err);
+}
+
+static int by_key(const void *a, const void *b, void *names) {
+    const spilled *first = a, *second = b;
+    int order = strcmp((char *)names + first->key_at, (char *)names + second->key_at);
+    return order ? order : (first->name_at > second->name_at) - (first->name_at < second->name_at);
+}
+
+static const char *key_of(const regrouper *self, size_t field) {
+    return self->names.data + self->fields[field].key_at;
+}
+
+static int by_text(const void *key, const void *item) {
+    return strcmp(key, *(char *const *)item);
+}
+
+/* A sample that an error cost in one place must not come back as its members from another. */
+static void drop_lost(regrouper *self) {
+    shf_strings *lost = &self->shard->lost_keys;
+    size_t kept = 0;
+    if (!lost->count)
+        return;
+    shf_strings_sort(lost);
+    for (size_t i = 0; i < self->count; i++)
+        if (!bsearch(key_of(self, i), (void *)lost->items, lost->count, sizeof(char *), by_text))
+            self->fields[kept++] = self->fields[i];
+    self->count = kept;
+}
+
+/* Any sample may have had members in the part of the shard that could not be read. */
+static void drop_all(regrouper *self) {
+    shf_context *context = self->base.context;
+    shf_quote url;
+    uint64_t samples = 0;
+    for (size_t i = 0; i < self->count; i++)
+        samples += !i || strcmp(key_of(self, i - 1), key_of(self, i)) != 0;
+    self->count = 0;
+    shf_count(context, SHF_COUNT_SKIPPED_SAMPLES, samples);
+    if (samples && context->config->on_error == SHF_ON_ERROR_WARN)
+        shf_warn(context, SHF_ERR_TRUNCATED,
+                 "%s: skipped the %" PRIu64 " samples before the error too, since with `sort` any "
+                 "may lack members; copy the shard again, or read it without `sort`",
+                 shf_quoted_url(&url, shf_shard_url(self->shard)), samples);
+}
+
+/* After an error, what has been spilled may lack fields, so it is not given. */
+static shf_status take_shard(regrouper *self, shf_wait wait, shf_error *err) {
+    shf_status status = SHF_OK;
+    while (!status) {
+        void *pulled = self->early;
+        if (!pulled && (status = shf_iter_pull(self->base.upstream, &pulled, wait, err)))
+            break;
+        shf_sample *sample = pulled;
+        if ((self->early = self->shard && sample->shard != self->shard ? sample : NULL))
+            break;
+        if (!self->shard)
+            shf_shard_hold(self->shard = sample->shard, 1);
+        status = spill(self, sample, err);
+        shf_sample_free(sample);
+    }
+    if (status && (status != SHF_END || !self->count))
+        return status;
+    qsort_r(self->fields, self->count, sizeof(spilled), by_key, self->names.data);
+    drop_lost(self);
+    if (self->shard->events & SHF_SHARD_DAMAGED)
+        drop_all(self);
+    self->sorted = true;
+    return SHF_OK;
+}
+
+static shf_status add_field(regrouper *self, const spilled *field, shf_error *err) {
+    const char *name = self->names.data + field->name_at;
+    shf_status status = shf_builder_add(&self->builder, &name, name, strlen(name), err);
+    if (status || !shf_selector_wants(&self->selector, name))
+        return status;
+    void *room = shf_builder_payload(&self->builder, field->size);
+    int code = room ? shf_read_at(self->fd, room, field->size, field->at) : 0;
+    return !room  ? shf_error_nomem(err)
+           : code ? shf_error_os(err, code, "cannot read a temporary file")
+                  : SHF_OK;
+}
+
+static shf_status make_sample(regrouper *self, shf_sample **out, shf_error *err) {
+    const spilled *first = &self->fields[self->taken];
+    const char *key = self->names.data + first->key_at;
+    shf_status status = shf_builder_begin(&self->builder, key, strlen(key), err);
+    for (; self->taken < self->count &&
+           strcmp(self->names.data + self->fields[self->taken].key_at, key) == 0;
+         self->taken++)
+        status = status ? status : add_field(self, &self->fields[self->taken], err);
+    if (status || (status = shf_builder_finish(&self->builder, out, err))) {
+        shf_error_place(err, shf_shard_url(self->shard), (int64_t)first->offset, key);
+        shf_shard_note(self->shard, SHF_SHARD_LOSSY);
+        return status;
+    }
+    shf_shard_hold((*out)->shard = self->shard, 1);
+    (*out)->opens_shard = !self->ordinal;
+    (*out)->ordinal = self->ordinal++;
+    (*out)->offset = first->offset;
+    (*out)->pass = self->shard->pass;
+    return SHF_OK;
+}
+
+static shf_status regrouper_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
+    regrouper *self = (regrouper *)base;
+    shf_status status = SHF_OK;
+    while (!status) {
+        if (self->sorted && self->taken == self->count) {
+            shf_shard_free(self->shard);
+            shf_buf_cut(&self->names, 0);
+            self->shard = NULL;
+            self->sorted = false;
+            self->count = self->taken = self->size = self->ordinal = 0;
+        }
+        if (!self->sorted)
+            status = take_shard(self, wait, err);
+        else if (make_sample(self, (shf_sample **)item, err))
+            status = shf_tolerate(base->context, SHF_COUNT_SKIPPED_SAMPLES, err);
+        else
+            break;
+    }
+    return status;
+}
+
+static void regrouper_clear(shf_iter *base) {
+    regrouper *self = (regrouper *)base;
+    shf_sample_abandon(self->early);
+    if (self->taken < self->count)
+        shf_shard_note(self->shard, SHF_SHARD_ABANDONED);
+    shf_shard_free(self->shard);
+    shf_builder_free(&self->builder);
+    shf_selector_destroy(&self->selector);
+    shf_buf_free(&self->names);
+    free(self->fields);
+    if (self->fd >= 0)
+        close(self->fd);
+}
+
+static shf_mark *regrouper_mark(shf_iter *base) {
+    (void)base;
+    return shf_mark_refusal("no state can be saved with `sort`; write sorted shards with "
+                            "`shardfeed cat --sort`, and read those");
+}
+
+shf_status shf_regroup_stage(shf_iter **iter, shf_error *err) {
+    static const shf_iter_ops ops = {.next = regrouper_next,
+                                     .clear = regrouper_clear,
+                                     .mark = regrouper_mark,
+                                     .restore = shf_iter_cannot_restore};
+    regrouper *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
+    if (!self)
+        return shf_error_nomem(err);
+    self->builder.selector = &self->selector;
+    shf_status status = shf_temporary_file(&self->fd, err);
+    return status ? status : shf_selector_init(&self->selector, self->base.context->config, err);
+}

@@ -1,0 +1,255 @@
+/* Works out a reader's shards by arithmetic, so that it costs nothing to pass over the others'. */
+#include "shards/assign.h"
+
+#include "util/util.h"
+
+#include <inttypes.h>
+
+typedef struct dealer {
+    shf_iter base;
+    shf_source *source;
+    shf_deal_rules rules;
+    shf_round round;
+    uint64_t reader, readers;
+    uint64_t draws; /* for each pass, if resampling; else 0 */
+    uint64_t taken; /* in this pass */
+} dealer;
+
+/* The reader's place moves on each pass, so that the longer shares go round. */
+static uint64_t seat(const dealer *self) {
+    return (self->reader + self->round.pass % self->readers) % self->readers;
+}
+
+/* The shards of a pass that are left over when each reader has had as many as the others, if the
+ * readers are to share them. */
+static uint64_t shared_count(const dealer *self) {
+    uint64_t picks = self->source->picks;
+    bool share = self->rules.even || (self->rules.endless && picks < self->readers);
+    return share && !self->draws ? picks % self->readers : 0;
+}
+
+/* Think of each shared shard as `readers` slices, by ordinal. Each reader takes the same number of
+ * neighbouring slices, which lie in one shard or two. */
+static uint64_t first_slice(const dealer *self) {
+    return seat(self) * shared_count(self);
+}
+
+static uint64_t whole_shards(const dealer *self) {
+    uint64_t picks = self->source->picks - shared_count(self);
+    return picks / self->readers + (seat(self) < picks % self->readers);
+}
+
+static uint64_t shards_in_pass(const dealer *self) {
+    uint64_t shared = shared_count(self);
+    if (!self->source->picks || self->draws)
+        return self->source->picks ? self->draws : 0;
+    if (!shared)
+        return whole_shards(self);
+    return whole_shards(self) + 1 + (first_slice(self) % self->readers + shared > self->readers);
+}
+
+/* Which of the shared shards is next. */
+static uint64_t shared_index(const dealer *self) {
+    return first_slice(self) / self->readers + self->taken - whole_shards(self);
+}
+
+static uint64_t next_position(const dealer *self) {
+    uint64_t picks = self->source->picks;
+    if (self->draws) {
+        uint64_t key = shf_reader_key(self->base.context, SHF_FOR_RESAMPLING, self->round.epoch);
+        return shf_draw_below(shf_draw(key, self->round.pass), self->taken, picks);
+    }
+    if (self->taken < whole_shards(self))
+        return seat(self) + self->taken * self->readers;
+    return picks - shared_count(self) + shared_index(self);
+}
+
+static void label(const dealer *self, shf_shard *shard) {
+    const shf_source *source = self->source;
+    shard->pass = self->round.pass;
+    if (!self->draws && self->taken >= whole_shards(self)) {
+        uint64_t start = shared_index(self) * self->readers, first = first_slice(self);
+        shard->stride = self->readers;
+        shard->from = shf_max(first, start) - start;
+        shard->to = shf_min(first + shared_count(self) - start, self->readers);
+    }
+    shard->place = shard->ordinal - source->first_ordinal;
+    if (self->rules.endless || self->draws)
+        shard->universe = source->count;
+    if (self->rules.endless) {
+        bool sees_all = self->readers == 1 && !self->draws && source->picks == source->count;
+        uint64_t shares_of_shards =
+            shf_max(source->count, shared_count(self) ? 2 * self->readers : 0);
+        shard->patience = shf_mul_capped(shares_of_shards, sees_all ? 3 : SHF_RANDOM_PATIENCE);
+    }
+}
+
+static shf_status dealer_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
+    dealer *self = (dealer *)base;
+    shf_source *source = self->source;
+    (void)wait;
+    if (self->taken == shards_in_pass(self)) {
+        if (!self->rules.endless || !source->picks)
+            return SHF_END;
+        self->round.pass++;
+        self->taken = 0;
+    }
+    shf_shard *shard;
+    uint64_t ordinal = source->ops->pick(source, self->round, next_position(self));
+    shf_status status = shf_source_make_shard(&shard, source, ordinal, err);
+    if (status)
+        return status;
+    label(self, shard);
+    self->taken++;
+    *item = shard;
+    return SHF_OK;
+}
+
+static void dealer_clear(shf_iter *base) {
+    shf_source_free(((dealer *)base)->source);
+}
+
+typedef struct deal_mark {
+    shf_mark base;
+    shf_source *source;
+    shf_round round;
+    uint64_t taken;
+} deal_mark;
+
+/* Tells apart whatever changes the picks: the epoch, and a spec's `choose` and `resample`. */
+static uint64_t check_picks(const shf_source *source, shf_round round) {
+    uint64_t check = source->picks;
+    for (uint64_t i = 0; i < shf_min(source->picks, 16); i++)
+        check = shf_draw(check, source->ops->pick(source, round, i));
+    return check >> 32;
+}
+
+static shf_status describe(shf_mark *base, json_t *state, shf_error *err) {
+    const deal_mark *self = (deal_mark *)base;
+    uint64_t at[] = {self->round.pass, self->taken, check_picks(self->source, self->round)};
+    shf_status status = shf_state_put(state, "at", shf_json_numbers(at, 3), err);
+    return status ? status : shf_source_describe(self->source, state, err);
+}
+
+static void clear_mark(shf_mark *base) {
+    shf_source_free(((deal_mark *)base)->source);
+}
+
+static shf_mark *dealer_mark(shf_iter *base) {
+    static const shf_mark_kind kind = {"deal", describe, clear_mark};
+    const dealer *self = (dealer *)base;
+    deal_mark *mark = shf_mark_first(sizeof *mark, &kind);
+    if (mark)
+        *mark = (deal_mark){mark->base, shf_source_hold(self->source), self->round, self->taken};
+    return (shf_mark *)mark;
+}
+
+static shf_status dealer_restore(shf_iter *base, const json_t *state, shf_error *err) {
+    dealer *self = (dealer *)base;
+    uint64_t at[3];
+    shf_status status = shf_state_expect(state, "deal", err);
+    if (status || (status = shf_source_compare(self->source, state, err)) ||
+        (status = shf_state_numbers(at, 3, json_object_get(state, "at"), "at", err)))
+        return status;
+    self->round.pass = at[0];
+    if (at[2] != check_picks(self->source, self->round))
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "the state was saved with another choice of shards; use the same epoch, "
+                        "and the same `choose`, `resample` and `weight` in a spec");
+    if (at[1] > shards_in_pass(self))
+        return shf_state_damaged("at", err);
+    self->taken = at[1];
+    return SHF_OK;
+}
+
+static dealer *dealer_new(shf_source *source, uint64_t epoch) {
+    static const shf_iter_ops ops = {
+        .next = dealer_next, .clear = dealer_clear, .mark = dealer_mark, .restore = dealer_restore};
+    dealer *self = shf_iter_create(sizeof *self, &ops, &shf_shard_type, source->context);
+    if (self) {
+        self->source = shf_source_hold(source);
+        self->round.epoch = epoch;
+        self->readers = 1;
+    }
+    return self;
+}
+
+shf_status shf_source_epoch(shf_iter **out, shf_source *source, uint64_t epoch, shf_error *err) {
+    *out = NULL;
+    if (source->ops->watch)
+        return source->ops->watch(out, source, epoch, err);
+    *out = (shf_iter *)dealer_new(source, epoch);
+    return *out ? SHF_OK : shf_error_nomem(err);
+}
+
+shf_status shf_check_single_node(const shf_context *context, shf_error *err) {
+    if (context->topology.world_size == 1)
+        return SHF_OK;
+    return shf_fail(err, SHF_ERR_USAGE,
+                    "this pipeline is for a single node, but there are %" PRIu32
+                    " ranks; split it by rank and drop `single-node-only`, or run one rank",
+                    context->topology.world_size);
+}
+
+shf_status shf_check_empty(shf_context *context, const shf_error *note, shf_error *err) {
+    if (context->config->empty_check)
+        return shf_error_copy(err, note);
+    shf_warn_about(context, note);
+    return SHF_OK;
+}
+
+static shf_status check_share(const dealer *self, shf_error *err) {
+    shf_context *context = self->base.context;
+    shf_topology at = context->topology;
+    shf_error note;
+    if (shards_in_pass(self))
+        return SHF_OK;
+    if (self->source->picks)
+        shf_error_set(&note, SHF_ERR_EMPTY,
+                      "rank %" PRIu32 ", worker %" PRIu32 " has no shard: there are only %" PRIu64
+                      " for %" PRIu64 " readers; use more shards or fewer ranks and workers, or "
+                      "set `epoch-size` so that readers share shards (`empty-check=false` accepts "
+                      "an empty reader)",
+                      at.rank, at.worker, self->source->picks, self->readers);
+    else
+        shf_error_set(&note, SHF_ERR_EMPTY, "the source has no shard; name at least one");
+    return shf_check_empty(context, &note, err);
+}
+
+shf_status shf_deal(shf_iter **out, shf_source *source, uint64_t epoch, shf_deal_rules rules,
+                    shf_error *err) {
+    const shf_context *context = source->context;
+    *out = NULL;
+    shf_status status = context->config->single_node_only ? shf_check_single_node(context, err) : 0;
+    if (status)
+        return status;
+    if (source->ops->watch)
+        return source->ops->watch(out, source, epoch, err);
+    dealer *self = dealer_new(source, epoch);
+    if (!self)
+        return shf_error_nomem(err);
+    self->rules = rules;
+    self->reader = shf_reader_index(context->topology);
+    self->readers = shf_reader_count(context->topology);
+    self->draws = context->config->resample;
+    status = check_share(self, err);
+    if (status)
+        shf_iter_free(&self->base);
+    else
+        *out = &self->base;
+    return status;
+}
+
+uint64_t shf_deal_count(shf_source *source, shf_deal_rules rules, uint64_t reader,
+                        uint64_t readers) {
+    dealer one = {.source = source,
+                  .rules = rules,
+                  .reader = reader,
+                  .readers = readers,
+                  .draws = source->context->config->resample};
+    return shards_in_pass(&one);
+}
+
+shf_status shf_source_deal(shf_iter **out, shf_source *source, uint64_t epoch, shf_error *err) {
+    return shf_deal(out, source, epoch, shf_deal_rules_of(source->context->config), err);
+}

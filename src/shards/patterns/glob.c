@@ -1,0 +1,270 @@
+/* Matches wildcards against the local file system and buckets. */
+#include "shards/patterns/glob.h"
+
+#include "io/cache/cache.h"
+#include "io/url.h"
+#include "shards/patterns/braces.h"
+#include "util/error.h"
+#include "util/util.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fnmatch.h>
+#include <glob.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+enum { NAME_PATTERNS_MOST = 100000 };
+
+bool shf_glob_can_list(const char *url) {
+    return !shf_url_scheme_length(url) || shf_url_has_scheme(url, "s3") ||
+           shf_url_has_scheme(url, "gs") || shf_url_has_scheme(url, "msc");
+}
+
+bool shf_glob_applies(const char *url) {
+    return shf_glob_can_list(url) && strpbrk(url, SHF_WILDCARDS);
+}
+
+/* How much of `pattern`, in whole components, exists just as it is written. */
+static size_t existing_prefix(shf_buf *scratch, const char *pattern) {
+    size_t known = 0;
+    struct stat info;
+    while (pattern[known]) {
+        size_t end = known + 1 + strcspn(pattern + known + 1, "/");
+        shf_buf_cut(scratch, 0);
+        shf_buf_add(scratch, pattern, end);
+        if (lstat(shf_buf_text(scratch), &info) != 0)
+            break;
+        known = end;
+    }
+    shf_buf_cut(scratch, 0);
+    return known;
+}
+
+static shf_status add_path(shf_strings *out, const char *path, shf_error *err) {
+    shf_buf url = {0};
+    shf_url_from_path(&url, path);
+    shf_status status = shf_buf_check(&url, err);
+    if (!status)
+        status = shf_strings_add(out, shf_buf_text(&url), url.size, err);
+    shf_buf_free(&url);
+    return status;
+}
+
+/* A folder that cannot be read could hide shards, so only one that is not there is passed over. */
+static int is_fatal(const char *path, int code) {
+    (void)path;
+    return code != ENOENT && code != ENOTDIR;
+}
+
+static shf_status add_matches(shf_strings *out, const char *pattern, shf_error *err) {
+    glob_t found = {0};
+    shf_status status = SHF_OK;
+    int result = glob(pattern, GLOB_NOSORT, is_fatal, &found);
+    if (result == GLOB_NOMATCH)
+        status = shf_fail(err, SHF_ERR_NOT_FOUND,
+                          "no file matches; check the pattern and the working directory");
+    else if (result == GLOB_NOSPACE)
+        status = shf_error_nomem(err);
+    else if (result)
+        status = shf_fail(err, SHF_ERR_PERMISSION,
+                          "a folder on the way cannot be read; check its permissions");
+    size_t before = out->count;
+    for (size_t i = 0; !status && i < found.gl_pathc; i++)
+        status = add_path(out, found.gl_pathv[i], err);
+    if (!status)
+        shf_strings_sort(&(shf_strings){out->items + before, out->count - before, 0});
+    globfree(&found);
+    return status;
+}
+
+static shf_status match_files(shf_strings *out, const char *pattern, shf_error *err) {
+    shf_buf quoted = {0};
+    size_t known = existing_prefix(&quoted, pattern);
+    for (size_t i = 0; pattern[i]; i++) {
+        if (pattern[i] == '\\' || (i < known && strchr(SHF_WILDCARDS, pattern[i])))
+            shf_buf_add_char(&quoted, '\\');
+        shf_buf_add_char(&quoted, pattern[i]);
+    }
+    shf_status status = shf_buf_check(&quoted, err);
+    if (!status && strpbrk(pattern + known, SHF_WILDCARDS))
+        status = add_matches(out, shf_buf_text(&quoted), err);
+    else if (!status)
+        status = add_path(out, pattern, err);
+    shf_buf_free(&quoted);
+    return status;
+}
+
+/* The listing is also kept in the cache, as names that each end with a zero byte. */
+static shf_status match_objects(shf_strings *out, shf_io *io, shf_place *place, const char *pattern,
+                                shf_error *err) {
+    shf_buf text = {0};
+    shf_status status = shf_bucket_list(out, place, io, err);
+    for (size_t i = 0; i < out->count; i++)
+        shf_buf_add(&text, out->items[i], strlen(out->items[i]) + 1);
+    shf_strings_free(out);
+    status =
+        shf_cache_stand_in(&text, io, pattern, status ? status : shf_buf_check(&text, err), err);
+    for (size_t at = 0; !status && at < text.size; at += strlen(text.data + at) + 1)
+        status = shf_strings_add(out, text.data + at, strlen(text.data + at), err);
+    shf_strings_sort(out);
+    shf_buf_free(&text);
+    if (!status && !out->count)
+        return shf_fail(err, SHF_ERR_NOT_FOUND, "no object matches; check the pattern");
+    return status;
+}
+
+/* The matches keep the pattern's own start, whatever that stood for. */
+static shf_status match_elsewhere(shf_strings *out, shf_io *io, shf_place *place,
+                                  const char *pattern, shf_error *err) {
+    shf_strings names = {0};
+    shf_buf url = {0};
+    const char *key = shf_buf_text(&place->key), *tail = strpbrk(pattern, SHF_WILDCARDS);
+    shf_status status;
+    if (!shf_ends_with(key, tail) || (!shf_place_is_bucket(place) && shf_url_scheme_length(key)))
+        status = shf_fail(err, SHF_ERR_UNSUPPORTED,
+                          "wildcards work only on files and inside buckets; use braces");
+    else
+        status = shf_place_is_bucket(place) ? match_objects(&names, io, place, pattern, err)
+                                            : match_files(&names, key, err);
+    for (size_t i = 0; i < names.count && !status; i++) {
+        shf_buf_cut(&url, 0);
+        shf_buf_add(&url, pattern, (size_t)(tail - pattern));
+        shf_buf_add_text(&url,
+                         names.items[i] + strnlen(names.items[i], strlen(key) - strlen(tail)));
+        status = shf_buf_check(&url, err);
+        if (!status)
+            status = shf_strings_add(out, url.data, url.size, err);
+    }
+    shf_strings_free(&names);
+    shf_buf_free(&url);
+    return status;
+}
+
+shf_status shf_glob(shf_strings *out, shf_context *context, const char *pattern, shf_error *err) {
+    shf_io io = shf_io_of(context);
+    shf_place place;
+    shf_status status = shf_place_find(&place, &io, pattern, err);
+    if (!status && place.kind == SHF_PLACE_FILE && strcmp(place.key.data, pattern) == 0)
+        status = match_files(out, pattern, err);
+    else if (!status)
+        status = match_elsewhere(out, &io, &place, pattern, err);
+    if (status)
+        shf_error_place(err, pattern, -1, NULL);
+    shf_place_free(&place);
+    return status;
+}
+
+shf_status shf_name_patterns(shf_strings *out, const shf_config *config, shf_error *err) {
+    shf_braces *braces;
+    shf_buf one = {0};
+    shf_status status = shf_braces_parse(&braces, config->pattern, config->max_brace_depth, err);
+    if (!status && shf_braces_count(braces) > NAME_PATTERNS_MOST)
+        status = shf_fail(err, SHF_ERR_USAGE, "it has over %d expansions; use a wildcard",
+                          NAME_PATTERNS_MOST);
+    if (!status && strchr(config->pattern, '/'))
+        status = shf_fail(err, SHF_ERR_USAGE, "it matches file names, so it cannot hold a slash");
+    for (uint64_t i = 0; !status && i < shf_braces_count(braces); i++) {
+        shf_buf_cut(&one, 0);
+        shf_braces_expand(&one, braces, i);
+        status = shf_buf_check(&one, err);
+        if (!status)
+            status = shf_strings_add(out, shf_buf_text(&one), one.size, err);
+    }
+    if (status)
+        shf_error_prepend(err, "`pattern`: ");
+    shf_buf_free(&one);
+    shf_braces_free(braces);
+    return status;
+}
+
+bool shf_name_matches(const shf_strings *patterns, const char *name) {
+    for (size_t i = 0; i < patterns->count; i++)
+        if (fnmatch(patterns->items[i], name, FNM_PERIOD) == 0)
+            return true;
+    return false;
+}
+
+shf_status shf_directory_visit(const char *path, shf_visit_fn visit, void *user, shf_error *err) {
+    DIR *directory = opendir(path);
+    shf_status status = directory ? SHF_OK : shf_error_os(err, errno, "cannot list");
+    while (directory && !status) {
+        errno = 0;
+        const struct dirent *entry = readdir(directory);
+        if (!entry) {
+            status = errno ? shf_error_os(err, errno, "cannot list") : SHF_OK;
+            break;
+        }
+        if (entry->d_type != DT_DIR)
+            status = visit(entry->d_name, user, err);
+    }
+    if (directory)
+        closedir(directory);
+    if (status)
+        shf_error_place(err, path, -1, NULL);
+    return status;
+}
+
+typedef struct listing {
+    shf_strings *out, patterns;
+    shf_buf path;
+    size_t left_out;
+    char example[256];
+} listing;
+
+bool shf_name_is_archive(const char *name) {
+    return name[0] != '.' && shf_url_is_archive(name);
+}
+
+static shf_status list_one(const char *name, void *user, shf_error *err) {
+    listing *self = user;
+    if (!shf_name_matches(&self->patterns, name)) {
+        if (shf_name_is_archive(name) && (!self->left_out++ || strcmp(name, self->example) < 0))
+            snprintf(self->example, sizeof self->example, "%s", name);
+        return SHF_OK;
+    }
+    size_t base = self->path.size;
+    shf_buf_add_path(&self->path, name);
+    shf_status status = shf_buf_check(&self->path, err);
+    if (!status)
+        status = add_path(self->out, self->path.data, err);
+    shf_buf_cut(&self->path, base);
+    return status;
+}
+
+shf_status shf_directory_list(shf_strings *out, shf_context *context, const char *path,
+                              shf_error *err) {
+    listing self = {.out = out};
+    size_t before = out->count;
+    shf_buf_add_text(&self.path, path);
+    shf_status status = shf_name_patterns(&self.patterns, context->config, err);
+    if (!status)
+        status = shf_directory_visit(path, list_one, &self, err);
+    if (!status && out->count > before)
+        shf_strings_sort(&(shf_strings){out->items + before, out->count - before, 0});
+
+    bool surprising = self.left_out && !shf_options_get(context->options, "pattern");
+    if (!status && (out->count == before || surprising)) {
+        shf_error note;
+        shf_quote pattern, example;
+        shf_quoted(&pattern, context->config->pattern);
+        if (self.left_out)
+            shf_error_set(
+                &note, SHF_ERR_EMPTY,
+                "'%s' leaves out %zu archive%s here, such as '%s'; set `pattern` to choose",
+                pattern.text, self.left_out, self.left_out == 1 ? "" : "s",
+                shf_quoted(&example, self.example));
+        else
+            shf_error_set(&note, SHF_ERR_EMPTY,
+                          "no file here matches '%s'; set `pattern`, or `mode` to wait for shards",
+                          pattern.text);
+        shf_error_place(&note, path, -1, NULL);
+        if (out->count == before && context->config->empty_check)
+            status = shf_error_copy(err, &note);
+        else
+            shf_warn_about(context, &note);
+    }
+    shf_strings_free(&self.patterns);
+    shf_buf_free(&self.path);
+    return status;
+}

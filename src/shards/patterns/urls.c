@@ -1,0 +1,278 @@
+/* Takes a source's text through splitting, variables, braces and wildcards to indexable URLs. */
+#include "shards/patterns/urls.h"
+
+#include "io/url.h"
+#include "shards/patterns/braces.h"
+#include "shards/patterns/glob.h"
+#include "shards/patterns/variables.h"
+#include "util/error.h"
+#include "util/util.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+/* Wildcards must be looked up one expansion at a time. */
+enum { GLOBS_MOST = 1000000 };
+
+/* A pattern, names that came from the file system, or a manifest's. */
+typedef struct shf_url_run {
+    uint64_t first;
+    shf_braces *braces;
+    shf_strings names;
+    shf_listing *listing;
+} run;
+
+/* The next "::" that is not part of an IPv6 address, or the end. */
+static const char *find_separator(const char *at) {
+    for (const char *start = at; *at && !shf_starts_with(at, "::"); at++)
+        if (*at == '[' && at > start && strchr("/@", at[-1]) && at[strcspn(at, "]/")] == ']')
+            at += strcspn(at, "]");
+    return at;
+}
+
+shf_status shf_split_source(shf_strings *out, const char *source, shf_error *err) {
+    shf_buf piece = {0}, replaced = {0};
+    shf_status status = SHF_OK;
+    while (*source && !status) {
+        const char *end = find_separator(source);
+        shf_buf_cut(&piece, 0);
+        shf_buf_cut(&replaced, 0);
+        shf_buf_add(&piece, source, (size_t)(end - source));
+        status = shf_buf_check(&piece, err);
+        if (!status)
+            status = shf_variables_in_pattern(&replaced, shf_buf_text(&piece), err);
+        if (!status && piece.size)
+            status = shf_strings_add(out, shf_buf_text(&replaced), replaced.size, err);
+        if (status)
+            shf_error_place(err, shf_buf_text(&piece), -1, NULL);
+        source = *end ? end + 2 : end;
+    }
+    shf_buf_free(&piece);
+    shf_buf_free(&replaced);
+    return status;
+}
+
+static shf_status parse_pattern(shf_braces **out, const char *pattern, const shf_config *config,
+                                shf_error *err) {
+    shf_buf full = {0};
+    *out = NULL;
+    shf_expand_home(&full, pattern);
+    shf_status status = shf_buf_check(&full, err);
+    if (!status)
+        status = shf_braces_parse(out, shf_buf_text(&full), config->max_brace_depth, err);
+    if (status)
+        shf_error_place(err, shf_buf_text(&full), -1, NULL);
+    shf_buf_free(&full);
+    return status;
+}
+
+shf_status shf_pattern_single(bool *single, shf_buf *out, const char *pattern,
+                              const shf_config *config, shf_error *err) {
+    shf_braces *braces;
+    shf_status status = parse_pattern(&braces, pattern, config, err);
+    *single = !status && shf_braces_count(braces) == 1;
+    if (*single)
+        shf_braces_expand(out, braces, 0);
+    shf_braces_free(braces);
+    return status ? status : shf_buf_check(out, err);
+}
+
+bool shf_url_is_directory(shf_buf *path, const char *url) {
+    struct stat info;
+    return shf_url_is_local(url) && !shf_url_to_path(path, url, NULL) &&
+           stat(shf_buf_text(path), &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+/* Replaces the run's pattern with names, if it needs the file system to say what it means. */
+static shf_status look_up(run *self, shf_context *context, const char *pattern, shf_error *err) {
+    uint64_t count = shf_braces_count(self->braces);
+    bool wild = shf_glob_applies(pattern);
+    if (wild && count > GLOBS_MOST)
+        return shf_fail(err, SHF_ERR_LIMIT,
+                        "braces with over %d expansions cannot be combined with wildcards; use one "
+                        "or the other",
+                        GLOBS_MOST);
+    shf_buf url = {0}, path = {0};
+    shf_status status = SHF_OK;
+    for (uint64_t i = 0; (wild || count == 1) && i < count && !status; i++) {
+        shf_buf_cut(&url, 0);
+        shf_buf_cut(&path, 0);
+        shf_braces_expand(&url, self->braces, i);
+        const char *text = shf_buf_text(&url);
+        if (count == 1 && shf_url_is_directory(&path, text))
+            status = shf_directory_list(&self->names, context, path.data, err);
+        else if (url.failed || path.failed)
+            status = shf_error_nomem(err);
+        else if (shf_glob_applies(text))
+            status = shf_glob(&self->names, context, text, err);
+        else
+            status = shf_strings_add(&self->names, text, url.size, err);
+    }
+    if (wild || count == 1) {
+        shf_braces_free(self->braces);
+        self->braces = NULL;
+    }
+    shf_buf_free(&url);
+    shf_buf_free(&path);
+    return status;
+}
+
+static void free_run(run *self) {
+    shf_braces_free(self->braces);
+    shf_strings_free(&self->names);
+    if (self->listing)
+        shf_listing_free(self->listing);
+}
+
+static uint64_t run_count(const run *self) {
+    return self->listing  ? self->listing->count
+           : self->braces ? shf_braces_count(self->braces)
+                          : self->names.count;
+}
+
+static void run_get(shf_buf *out, const run *self, uint64_t index) {
+    if (self->listing)
+        shf_listing_url(out, self->listing, index);
+    else if (self->braces)
+        shf_braces_expand(out, self->braces, index);
+    else
+        shf_buf_add_text(out, self->names.items[index]);
+}
+
+/* Takes over `fresh`, even on failure. */
+static shf_status add_run(shf_urls *urls, const shf_config *config, run fresh, shf_error *err) {
+    uint64_t count = run_count(&fresh);
+    shf_status status = SHF_OK;
+    if (shf_add_capped(urls->count, count) > config->max_shards)
+        status = shf_fail(err, SHF_ERR_LIMIT,
+                          "this makes more than the limit of %" PRIu64
+                          " shards; check the range, or raise `max-shards`",
+                          config->max_shards);
+    else if (!shf_array_reserve(&urls->runs, &urls->capacity, urls->run_count + 1, sizeof(run)))
+        status = shf_error_nomem(err);
+    if (status) {
+        free_run(&fresh);
+        return status;
+    }
+    fresh.first = urls->count;
+    urls->runs[urls->run_count++] = fresh;
+    urls->count += count;
+    urls->counted += fresh.listing ? count : 0;
+    return SHF_OK;
+}
+
+shf_status shf_urls_add_manifest(shf_urls *urls, shf_context *context, const char *url,
+                                 shf_buf *text, shf_error *err) {
+    shf_listing *listing;
+    shf_status status = shf_manifest_parse(&listing, context, url, text, err);
+    for (shf_listing *next; listing; listing = next) {
+        next = listing->next;
+        if (status || !listing->count)
+            shf_listing_free(listing);
+        else
+            status = add_run(urls, context->config, (run){.listing = listing}, err);
+    }
+    return status;
+}
+
+/* Whichever mirror it comes from, its shards are named as in the first. */
+static shf_status fetch_manifest(shf_buf *text, const shf_urls *urls, shf_context *context,
+                                 const char *url, shf_error *err) {
+    const char *first = urls->mirrors ? urls->mirrors->items[0] : "";
+    size_t count = urls->mirrors && shf_starts_with(url, first) ? urls->mirrors->count : 1;
+    shf_buf other = {0};
+    shf_error later;
+    shf_status status = SHF_ERR_NOT_FOUND;
+    for (size_t i = 0; i < count && status; i++) {
+        shf_buf_set(&other, i ? urls->mirrors->items[i] : "");
+        shf_buf_add_text(&other, url + (i ? strlen(first) : 0));
+        shf_buf_cut(text, 0);
+        if (urls->sealed && shf_url_has_scheme(shf_buf_text(&other), "pipe"))
+            status = shf_fail(err, SHF_ERR_PERMISSION, SHF_SEALED_SPEC);
+        else
+            status = shf_json_fetch(text, context, shf_buf_text(&other), i ? &later : err);
+    }
+    shf_buf_free(&other);
+    return status ? err->status : SHF_OK;
+}
+
+static shf_status add_manifests(shf_urls *urls, shf_context *context, const run *names,
+                                shf_error *err) {
+    shf_status status = SHF_OK;
+    for (uint64_t i = 0; i < run_count(names) && !status; i++) {
+        shf_buf url = {0}, text = {0};
+        run_get(&url, names, i);
+        if (!(status = shf_buf_check(&url, err)) &&
+            !(status = fetch_manifest(&text, urls, context, url.data, err)))
+            status = shf_urls_add_manifest(urls, context, url.data, &text, err);
+        shf_buf_free(&url);
+        shf_buf_free(&text);
+    }
+    return status;
+}
+
+shf_status shf_urls_add(shf_urls *urls, shf_context *context, const char *pattern, shf_error *err) {
+    run fresh = {0};
+    shf_buf path = {0};
+    bool manifests = shf_names_json(pattern) && !shf_url_is_directory(&path, pattern);
+    shf_buf_free(&path);
+    shf_status status = parse_pattern(&fresh.braces, pattern, context->config, err);
+    if (!status)
+        status = look_up(&fresh, context, pattern, err);
+    if (!status && manifests)
+        status = add_manifests(urls, context, &fresh, err);
+    if (status || manifests)
+        free_run(&fresh);
+    else
+        status = add_run(urls, context->config, fresh, err);
+    if (status)
+        shf_error_place(err, pattern, -1, NULL);
+    return status;
+}
+
+shf_status shf_urls_add_set(shf_urls *urls, shf_strings *names, shf_error *err) {
+    if (!shf_array_reserve(&urls->runs, &urls->capacity, urls->run_count + 1, sizeof(run)))
+        return shf_error_nomem(err);
+    size_t kept = 0;
+    shf_strings_sort(names);
+    for (size_t i = 0; i < names->count; i++) {
+        if (kept && strcmp(names->items[kept - 1], names->items[i]) == 0)
+            free(names->items[i]);
+        else
+            names->items[kept++] = names->items[i];
+    }
+    names->count = kept;
+    urls->runs[urls->run_count++] = (run){.first = urls->count, .names = *names};
+    urls->count += kept;
+    *names = (shf_strings){0};
+    return SHF_OK;
+}
+
+static const run *find_run(const shf_urls *urls, uint64_t index) {
+    size_t low = 0, high = urls->run_count;
+    while (high - low > 1) {
+        size_t middle = low + (high - low) / 2;
+        *(urls->runs[middle].first <= index ? &low : &high) = middle;
+    }
+    return &urls->runs[low];
+}
+
+void shf_urls_get(shf_buf *out, const shf_urls *urls, uint64_t index) {
+    const run *found = find_run(urls, index);
+    run_get(out, found, index - found->first);
+}
+
+bool shf_urls_facts(const shf_urls *urls, uint64_t index, shf_facts *out, shf_buf *offsets) {
+    const run *found = find_run(urls, index);
+    if (found->listing)
+        *out = shf_listing_facts(found->listing, index - found->first, offsets);
+    return found->listing != NULL;
+}
+
+void shf_urls_free(shf_urls *urls) {
+    for (size_t i = 0; i < urls->run_count; i++)
+        free_run(&urls->runs[i]);
+    free(urls->runs);
+    *urls = (shf_urls){0};
+}

@@ -1,0 +1,51 @@
+/* A list of URLs that holds patterns, not their expansions. Zeroed, it is empty and ready. */
+#ifndef SHF_SHARDS_PATTERNS_URLS_H
+#define SHF_SHARDS_PATTERNS_URLS_H
+
+#include "shards/manifest.h"
+
+#define SHF_SEALED_SPEC                                                                            \
+    "a spec from a network names a pipe: command, which is refused; if you trust the spec, set "   \
+    "`trust-remote-specs`"
+
+typedef struct shf_urls {
+    struct shf_url_run *runs;
+    size_t run_count, capacity;
+    uint64_t count;
+    uint64_t counted; /* how many come from manifests */
+
+    /* For the manifests in a spec. */
+    const shf_strings *mirrors; /* what a URL that starts with the first may start with instead */
+    bool sealed;                /* none may come from a command */
+} shf_urls;
+
+/* Splits a source on "::" and replaces the variables in each piece. */
+shf_status shf_split_source(shf_strings *out, const char *source, shf_error *err);
+
+/* Adds a pattern whose variables have been replaced: ~, then braces, then wildcards. A pattern
+ * that is just a directory stands for the shards in it, and a manifest for those that it lists. */
+shf_status shf_urls_add(shf_urls *urls, shf_context *context, const char *pattern, shf_error *err);
+
+/* Takes over `*names`, which it zeroes, and adds them sorted and without repeats. */
+shf_status shf_urls_add_set(shf_urls *urls, shf_strings *names, shf_error *err);
+
+/* Adds URL number `index` to `out`. */
+void shf_urls_get(shf_buf *out, const shf_urls *urls, uint64_t index);
+
+/* Adds a manifest whose text has been read, and spoils that text. */
+shf_status shf_urls_add_manifest(shf_urls *urls, shf_context *context, const char *url,
+                                 shf_buf *text, shf_error *err);
+
+/* As shf_listing_facts(). False if the URL is not from a manifest. */
+bool shf_urls_facts(const shf_urls *urls, uint64_t index, shf_facts *out, shf_buf *offsets);
+
+void shf_urls_free(shf_urls *urls);
+
+/* Finds whether `pattern` expands to one URL, and if so adds it to `out`. */
+shf_status shf_pattern_single(bool *single, shf_buf *out, const char *pattern,
+                              const shf_config *config, shf_error *err);
+
+/* Adds the path of `url` if it is a local directory. Returns whether it is. */
+bool shf_url_is_directory(shf_buf *path, const char *url);
+
+#endif

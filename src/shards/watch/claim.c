@@ -1,0 +1,238 @@
+/* Takes, settles and recovers claims on the files of a watched directory. */
+#include "shards/watch/claim.h"
+
+#include "io/local.h"
+#include "util/util.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+/* Holds the owner's process id. It says that the owner locks, so that a free lock alone proves its
+ * death, even if some process here has the same id. File systems without it fall back on the id. */
+#define MARK "user.shardfeed.claim"
+
+typedef struct claim {
+    shf_ledger *ledger;
+    int fd;
+} claim;
+
+shf_ledger *shf_ledger_new(uint64_t mode) {
+    shf_ledger *ledger = calloc(1, sizeof *ledger);
+    if (ledger) {
+        atomic_init(&ledger->holds, 1);
+        ledger->mode = mode;
+        ledger->birth = shf_birth();
+    }
+    return ledger;
+}
+
+void shf_ledger_free(shf_ledger *ledger) {
+    if (ledger && atomic_fetch_sub(&ledger->holds, 1) == 1)
+        free(ledger);
+}
+
+bool shf_has_writer(int fd) {
+    /* A writer that opens the file during the lease causes a signal; this one is ignored. */
+    fcntl(fd, F_SETSIG, SIGURG);
+    if (fcntl(fd, F_SETLEASE, F_RDLCK) != 0)
+        return errno == EAGAIN;
+    fcntl(fd, F_SETLEASE, F_UNLCK);
+    return false;
+}
+
+size_t shf_claim_parse(const char *name, long *pid) {
+    const char *dot = strrchr(name, '.');
+    *pid = 0;
+    if (!dot || dot[1] != '_')
+        return 0;
+    size_t digits = strspn(dot + 2, "0123456789");
+    if (digits && digits <= 10 && strcmp(dot + 2 + digits, "_") == 0)
+        *pid = strtol(dot + 2, NULL, 10);
+    bool known = *pid || strcmp(dot, "._done_") == 0 || strcmp(dot, "._bad_") == 0;
+    return known ? (size_t)(dot - name) : 0;
+}
+
+/* Renames `from` to the first `length` bytes of itself plus `suffix`, into `target`. If a producer
+ * has used that name again, it becomes x~1.tar, x~2.tar, ..., so that neither is lost. Returns 0 or
+ * an errno. */
+static int rename_apart(shf_buf *target, const char *from, size_t length, const char *suffix) {
+    const char *name = strrchr(from, '/') + 1;
+    int stem = (int)(name - from) + (int)strcspn(name, "."), code = EEXIST;
+    for (unsigned copy = 0; code == EEXIST; copy++) {
+        shf_buf_cut(target, 0);
+        shf_buf_add(target, from, (size_t)stem);
+        if (copy)
+            shf_buf_printf(target, "~%u", copy);
+        shf_buf_printf(target, "%.*s%s", (int)length - stem, from + stem, suffix);
+        code = target->failed ? ENOMEM : shf_rename_new(from, target->data);
+    }
+    return code;
+}
+
+/* Gives a claimed file the shard's own name plus `suffix`. */
+static int rename_claimed(const char *claimed, const char *suffix) {
+    long pid;
+    shf_buf target = {0};
+    int code = rename_apart(&target, claimed, shf_claim_parse(claimed, &pid), suffix);
+    shf_buf_free(&target);
+    return code;
+}
+
+void shf_claim_untag(char *name) {
+    char *stem_end = name + strcspn(name, ".");
+    for (char *at = stem_end; at > name;) {
+        if (*--at == '~' && at + 1 < stem_end) {
+            memmove(at, stem_end, strlen(stem_end) + 1);
+            stem_end = at;
+        } else if (!shf_is_digit(*at)) {
+            break;
+        }
+    }
+}
+
+/* A forked child shares the lock, and closing alone would not end it. */
+static void let_go(int fd) {
+    flock(fd, LOCK_UN);
+    close(fd);
+}
+
+static void settle(shf_shard *shard, unsigned events) {
+    claim *self = shard->owner;
+    shf_ledger *ledger = self->ledger;
+    if (shf_inherited(ledger->birth))
+        return;
+    bool finished = (events & (SHF_SHARD_READ | SHF_SHARD_ABANDONED)) == SHF_SHARD_READ &&
+                    ledger->mode != SHF_MODE_RESAMPLE;
+    int code;
+    fremovexattr(self->fd, MARK);
+    if ((events & SHF_SHARD_DAMAGED) || (finished && (events & SHF_SHARD_LOSSY)))
+        code = rename_claimed(shard->location, "._bad_");
+    else if (!finished)
+        code = rename_claimed(shard->location, "");
+    else if (ledger->mode == SHF_MODE_KEEP)
+        code = rename_claimed(shard->location, "._done_");
+    else
+        code = unlink(shard->location) == 0 ? 0 : errno;
+    if (code && code != ENOENT)
+        atomic_store(&ledger->failure, code);
+    let_go(self->fd);
+    shf_ledger_free(ledger);
+    free(self);
+}
+
+/* The lock is shared: it shows life just as well, NFS gives it on a file that is open only for
+ * reading, and links to one file can be claimed together. The rename decides between readers. */
+static shf_status take(shf_ledger *ledger, const char *path, shf_buf *claimed, int fd,
+                       shf_error *err) {
+    bool locked = flock(fd, LOCK_SH | LOCK_NB) == 0;
+    if (!locked && errno == EWOULDBLOCK)
+        return SHF_AGAIN;
+    ledger->unlocked |= !locked;
+    if (!shf_is_same_file(fd, path))
+        return SHF_SKIP;
+    char suffix[32];
+    int length = snprintf(suffix, sizeof suffix, "._%ld_", (long)getpid());
+    int code = rename_apart(claimed, path, strlen(path), suffix);
+    if (code == ENOENT)
+        return SHF_SKIP;
+    if (code) {
+        shf_error_os(err, code, "cannot claim it by renaming");
+        shf_error_append(err, "; watching needs a directory that you can write to, so either allow "
+                              "that or drop `mode`");
+        return err->status;
+    }
+    if (!shf_is_same_file(fd, claimed->data)) {
+        rename_claimed(claimed->data, ""); /* a producer used the name again just now */
+        return SHF_AGAIN;
+    }
+    if (locked)
+        fsetxattr(fd, MARK, suffix + strlen("._"), (size_t)length - strlen(".__"), 0);
+    return SHF_OK;
+}
+
+shf_status shf_claim(shf_shard *shard, shf_ledger *ledger, const char *path, int fd,
+                     shf_error *err) {
+    shf_buf claimed = {0};
+    claim *self = malloc(sizeof *self);
+    shf_status status = self ? take(ledger, path, &claimed, fd, err) : shf_error_nomem(err);
+    if (status) {
+        let_go(fd);
+        shf_buf_free(&claimed);
+        free(self);
+        return status;
+    }
+    atomic_fetch_add(&ledger->holds, 1);
+    *self = (claim){ledger, fd};
+    shard->location = claimed.data;
+    shard->owner = self;
+    shard->release = settle;
+    /* Nothing can be lost by putting it back, and samples in a buffer must not keep the last shard
+     * from the reader that waits to fill that buffer. */
+    shard->release_early = ledger->mode == SHF_MODE_RESAMPLE;
+    return SHF_OK;
+}
+
+/* Whether `pid` is running here, and began before the claim was made at `claimed_at`. */
+static bool could_be_owner(long pid, time_t claimed_at) {
+    if (pid > INT_MAX || (kill((pid_t)pid, 0) != 0 && errno == ESRCH))
+        return false;
+    char path[48], text[1024] = "";
+    snprintf(path, sizeof path, "/proc/%ld/stat", pid);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t got = fd < 0 ? 0 : read(fd, text, sizeof text - 1);
+    if (fd >= 0)
+        close(fd);
+    const char *at = got > 0 ? strrchr(text, ')') : NULL; /* field 2 ends here */
+    if (at && shf_starts_with(at, ") Z"))
+        return false;
+    for (int field = 2; at && field < 22; field++)
+        at = strchr(at + 1, ' ');
+    struct timespec up;
+    if (!at || clock_gettime(CLOCK_BOOTTIME, &up) != 0)
+        return true;
+    time_t began = time(NULL) - up.tv_sec + strtol(at, NULL, 10) / sysconf(_SC_CLK_TCK);
+    return began <= claimed_at + 3;
+}
+
+/* Opens and locks a claimed file that nobody else has locked, in either of the two ways. */
+static int open_unlocked(const char *path) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int result = fd < 0 ? -1 : flock(fd, LOCK_EX | LOCK_NB);
+    if (fd >= 0 && result != 0 && errno == EBADF) {
+        close(fd);
+        fd = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK);
+        result = fd < 0 ? -1 : flock(fd, LOCK_EX | LOCK_NB);
+    } else if (result == 0) {
+        struct flock range = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
+        result = fcntl(fd, F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
+    }
+    if (fd >= 0 && result != 0)
+        let_go(fd);
+    return result == 0 ? fd : -1;
+}
+
+bool shf_claim_recover(const char *path) {
+    long pid;
+    shf_claim_parse(path, &pid);
+    int fd = open_unlocked(path);
+    if (fd < 0)
+        return false;
+    char mark[24] = "";
+    struct stat info;
+    bool locks = fgetxattr(fd, MARK, mark, sizeof mark - 1) > 0 && strtol(mark, NULL, 10) == pid;
+    bool dead = fstat(fd, &info) == 0 && shf_is_same_file(fd, path) &&
+                (locks || !could_be_owner(pid, info.st_ctime));
+    bool recovered = dead && rename_claimed(path, "") == 0;
+    if (recovered)
+        fremovexattr(fd, MARK);
+    let_go(fd);
+    return recovered;
+}

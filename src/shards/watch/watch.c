@@ -1,0 +1,394 @@
+/* Learns of a directory's files from scans and from inotify, and claims them one at a time.
+ *
+ * One scan feeds many claims. inotify adds arrivals at once; later scans find what it cannot see:
+ * files from other hosts, and claims whose owners have died. */
+#include "shards/watch/watch.h"
+
+#include "io/local.h"
+#include "io/url.h"
+#include "shards/patterns/glob.h"
+#include "shards/watch/claim.h"
+#include "shards/watch/pending_files.h"
+#include "util/util.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/inotify.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define RETRY_AFTER (100 * SHF_MILLISECOND)
+
+enum {
+    SCAN_SHARE = 20, /* scans take at most this part of the time, however large the directory */
+    CLAIMS_MOST = 1024
+};
+
+typedef struct watch_source {
+    shf_source base;
+    shf_buf shown, path; /* the directory as it was named, and absolute */
+    shf_strings patterns;
+    shf_unfinished_fn unfinished;
+} watch_source;
+
+typedef struct watcher {
+    shf_iter base;
+    watch_source *source;
+    shf_ledger *ledger;
+    shf_waiting waiting;
+    shf_buf path;
+    int events; /* inotify's descriptor, or -1 */
+    uint64_t scanned_at, scan_cost, claimed, claims_most;
+    uint64_t known;            /* shards at the last listing, ours included */
+    uint64_t pass, pass_began; /* in resample mode, a pass is that many claims */
+    bool stale;                /* a scan may find something that is not in `waiting` */
+    bool unsettled;            /* some file will be ready without any further event */
+    bool listing;              /* the scan under way fills `waiting`, besides recovering claims */
+    bool warned, warned_of_pattern;
+    shf_strings unreadable;
+} watcher;
+
+/* Valid until the next call; "" when out of memory. */
+static const char *path_of(watcher *self, const char *name) {
+    shf_buf_cut(&self->path, 0);
+    shf_buf_add_text(&self->path, self->source->path.data);
+    shf_buf_add_path(&self->path, name);
+    return self->path.failed ? "" : self->path.data;
+}
+
+static bool is_shard(watcher *self, const char *name) {
+    long pid;
+    char plain[256];
+    const shf_strings *patterns = &self->source->patterns;
+    if (shf_claim_parse(name, &pid))
+        return false;
+    snprintf(plain, sizeof plain, "%s", name);
+    shf_claim_untag(plain);
+    if (shf_name_matches(patterns, name) || shf_name_matches(patterns, plain))
+        return true;
+    shf_context *context = self->base.context;
+    shf_quote quote;
+    if (!self->warned_of_pattern && shf_name_is_archive(name) &&
+        !shf_options_get(context->options, "pattern")) {
+        self->warned_of_pattern = true;
+        shf_warn(context, SHF_ERR_EMPTY, "'%s' leaves out archives such as '%s'; set `pattern`",
+                 context->config->pattern, shf_quoted(&quote, name));
+    }
+    return false;
+}
+
+/* A file that we may not read follows `on-error` once, and is then left where it is. */
+static shf_status refuse_unreadable(watcher *self, const char *name, shf_error *err) {
+    for (size_t i = 0; i < self->unreadable.count; i++)
+        if (strcmp(self->unreadable.items[i], name) == 0)
+            return SHF_SKIP;
+    shf_error_os(err, EACCES, "cannot open");
+    shf_error_place(err, path_of(self, name), -1, NULL);
+    shf_status status = shf_tolerate(self->base.context, SHF_COUNT_SKIPPED_SHARDS, err);
+    if (!status)
+        status = shf_strings_add(&self->unreadable, name, strlen(name), err);
+    return status ? status : SHF_SKIP;
+}
+
+static shf_status add_candidate(watcher *self, const char *name, bool complete, shf_error *err) {
+    struct stat info = {0};
+    if (!self->waiting.random && stat(path_of(self, name), &info) != 0)
+        return shf_buf_check(&self->path, err);
+    return shf_waiting_add(&self->waiting, name, shf_nanoseconds(info.st_mtim), complete)
+               ? SHF_OK
+               : shf_error_nomem(err);
+}
+
+static shf_status visit(const char *name, void *user, shf_error *err) {
+    watcher *self = user;
+    long pid;
+    char own[256] = "";
+    size_t length = shf_claim_parse(name, &pid);
+    if (!pid)
+        return self->listing && is_shard(self, name) ? add_candidate(self, name, false, err) : 0;
+    memcpy(own, name, shf_min(length, sizeof own - 1));
+    if (is_shard(self, own) && shf_claim_recover(path_of(self, name))) {
+        shf_quote quote;
+        shf_warn(self->base.context, SHF_OK,
+                 "put '%s' back in the queue, since its reader has died; samples from it may be "
+                 "delivered again",
+                 shf_quoted(&quote, name));
+        self->stale = true;
+    }
+    return shf_buf_check(&self->path, err);
+}
+
+/* In resample mode the list is used up before it is made again, so each shard gets its turn. */
+static shf_status scan(watcher *self, shf_error *err) {
+    uint64_t start = shf_now();
+    self->listing = self->ledger->mode != SHF_MODE_RESAMPLE || !self->waiting.count;
+    if (self->listing) {
+        shf_waiting_clear(&self->waiting);
+        self->stale = self->unsettled = false;
+    }
+    shf_status status = shf_directory_visit(self->source->path.data, visit, self, err);
+    if (self->listing)
+        self->known = self->waiting.count + self->ledger->holds - 1;
+    self->scanned_at = shf_now();
+    self->scan_cost = self->scanned_at - start;
+    return status;
+}
+
+static uint64_t next_scan_at(const watcher *self) {
+    uint64_t poll = self->base.context->config->poll;
+    poll = poll == SHF_WORD ? SHF_SECOND : poll;
+    if (self->unsettled && !self->waiting.count)
+        poll = shf_min(poll, RETRY_AFTER);
+    return self->scanned_at + shf_max(poll, SCAN_SHARE * self->scan_cost);
+}
+
+static shf_status take_events(watcher *self, shf_error *err) {
+    _Alignas(struct inotify_event) char buffer[16384];
+    shf_status status = SHF_OK;
+    ssize_t got;
+    while (!status && self->events >= 0 && (got = read(self->events, buffer, sizeof buffer)) > 0)
+        for (char *at = buffer; at < buffer + got && !status;) {
+            const struct inotify_event *event = (const void *)at;
+            at += sizeof *event + event->len;
+            if (event->len && !is_shard(self, event->name))
+                continue;
+            if (!event->len || self->ledger->mode == SHF_MODE_RESAMPLE)
+                self->stale = true; /* events without a name tell of an overflow */
+            else
+                status = add_candidate(self, event->name, event->mask & IN_MOVED_TO, err);
+        }
+    return status;
+}
+
+/* A file that stops short is given `settle` to grow. After that it is read, and found damaged. */
+static bool is_being_written(watcher *self, const shf_candidate *candidate, const char *path,
+                             int fd, const struct stat *info) {
+    shf_context *context = self->base.context;
+    if (shf_has_writer(fd))
+        return true;
+    uint64_t now = shf_wall_time(), modified = shf_nanoseconds(info->st_mtim);
+    uint64_t age = shf_max(now, modified) - shf_min(now, modified); /* clocks may differ */
+    return !candidate->complete && age < context->config->settle &&
+           self->source->unfinished(context, path);
+}
+
+static shf_shard *make_shard(const watcher *self, const char *name) {
+    const shf_context *context = self->base.context;
+    shf_buf url = {0};
+    shf_shard *shard = NULL;
+    shf_url_from_path(&url, self->source->shown.data);
+    shf_buf_add_path(&url, name);
+    uint64_t ordinal =
+        self->claimed * shf_reader_count(context->topology) + shf_reader_index(context->topology);
+    if (!url.failed)
+        shf_shard_new(&shard, url.data, ordinal, NULL);
+    shf_buf_free(&url);
+    return shard;
+}
+
+/* As shf_claim(). */
+static shf_status try_candidate(watcher *self, const shf_candidate *candidate, void **item,
+                                shf_error *err) {
+    const char *path = path_of(self, candidate->name);
+    shf_shard *shard = make_shard(self, candidate->name);
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    struct stat info;
+    shf_status status = SHF_OK;
+    if (!shard || !*path)
+        status = shf_error_nomem(err);
+    else if (fd < 0 && errno == EACCES)
+        status = refuse_unreadable(self, candidate->name, err);
+    else if (fd < 0 && errno != ENOENT && errno != ESTALE)
+        status = errno == EWOULDBLOCK ? SHF_AGAIN : shf_error_os(err, errno, "cannot open");
+    else if (fd < 0 || fstat(fd, &info) != 0 || !S_ISREG(info.st_mode))
+        status = SHF_SKIP;
+    else if (is_being_written(self, candidate, path, fd, &info))
+        status = SHF_AGAIN;
+    if (status && fd >= 0)
+        close(fd);
+    /* A check that was cancelled says nothing about the file. */
+    if (!status && (status = shf_cancel_check(&self->base.context->cancel, err)))
+        close(fd);
+    if (!status)
+        status = shf_claim(shard, self->ledger, path, fd, err);
+    if (shf_failed(status))
+        shf_error_place(err, shard ? shf_shard_url(shard) : "", -1, NULL);
+    if (status)
+        shf_shard_free(shard);
+    else
+        *item = shard;
+    return status;
+}
+
+static void note_claim(watcher *self, shf_shard *shard) {
+    bool resampling = self->ledger->mode == SHF_MODE_RESAMPLE;
+    if (resampling) {
+        /* Passes keep a shuffle buffer from filling up with copies of a small directory. */
+        if (self->claimed - self->pass_began >= self->known) {
+            self->pass++;
+            self->pass_began = self->claimed;
+        }
+        shard->pass = self->pass;
+        shard->patience = SHF_RANDOM_PATIENCE * self->known;
+    }
+    self->claimed++;
+    self->stale |= self->events < 0 || resampling;
+    if (self->ledger->unlocked && !self->warned)
+        shf_warn(
+            self->base.context, SHF_ERR_UNSUPPORTED,
+            "this file system has no locks, so the shards of a reader that is killed will stay "
+            "claimed; mount it with flock, or rename them back by hand");
+    self->warned = self->ledger->unlocked;
+}
+
+/* Claims a shard without waiting, or returns SHF_AGAIN. */
+static shf_status claim_next(watcher *self, void **item, shf_error *err) {
+    shf_status status = take_events(self, err);
+    for (bool may_scan = true; !status;) {
+        if ((self->stale && !self->waiting.count) || (may_scan && shf_now() >= next_scan_at(self)))
+            status = scan(self, err);
+        may_scan = false;
+        if (status || !self->waiting.count)
+            return status ? status : SHF_AGAIN;
+        shf_candidate candidate = shf_waiting_take(&self->waiting);
+        status = try_candidate(self, &candidate, item, err);
+        free(candidate.name);
+        if (!status)
+            break;
+        self->unsettled |= status == SHF_AGAIN;
+        status = shf_failed(status) ? status : SHF_OK;
+    }
+    if (!status)
+        note_claim(self, *item);
+    return status;
+}
+
+/* The stream ends only after a fresh scan has found nothing. */
+static shf_status wait_for_shard(watcher *self, void **item, shf_error *err) {
+    const shf_config *config = self->base.context->config;
+    uint64_t deadline = shf_add_capped(shf_now(), config->timeout);
+    for (;;) {
+        bool timed_out = shf_now() >= deadline;
+        bool last_look = timed_out || (config->poll == SHF_WORD && !self->unsettled);
+        self->stale |= last_look;
+        shf_status status = claim_next(self, item, err);
+        if (status != SHF_AGAIN)
+            return status;
+        if (self->stale)
+            continue;
+        if (timed_out || (last_look && !self->unsettled))
+            return SHF_END;
+        if (config->poll == SHF_WORD && !self->unsettled)
+            continue;
+        uint64_t now = shf_now(), until = shf_max(now, shf_min(deadline, next_scan_at(self)));
+        status = shf_cancel_poll(&self->base.context->cancel,
+                                 &(struct pollfd){self->events, POLLIN, 0}, 1, until - now, err);
+        if (status)
+            return status;
+    }
+}
+
+static shf_status watcher_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
+    watcher *self = (watcher *)base;
+    int failure = atomic_load(&self->ledger->failure);
+    if (failure) {
+        shf_error_os(err, failure, "cannot delete or rename a shard that was read");
+        shf_error_place(err, self->source->shown.data, -1, NULL);
+        return err->status;
+    }
+    if (wait == SHF_WAIT_ALWAYS)
+        return wait_for_shard(self, item, err);
+    /* Each claim holds a descriptor, so a buffer must drain before it takes them all. */
+    return self->ledger->holds > self->claims_most ? SHF_AGAIN : claim_next(self, item, err);
+}
+
+#define NO_STATE                                                                                   \
+    "a watched directory has no state to save or restore: its unfinished shards go back in the "   \
+    "queue, so just open it again"
+
+static shf_mark *watcher_mark(shf_iter *base) {
+    (void)base;
+    return shf_mark_refusal(NO_STATE);
+}
+
+static shf_status watcher_restore(shf_iter *base, const json_t *state, shf_error *err) {
+    (void)base, (void)state;
+    return shf_fail(err, SHF_ERR_UNSUPPORTED, NO_STATE);
+}
+
+static void watcher_clear(shf_iter *base) {
+    watcher *self = (watcher *)base;
+    if (self->events >= 0)
+        close(self->events);
+    shf_waiting_clear(&self->waiting);
+    shf_buf_free(&self->path);
+    shf_strings_free(&self->unreadable);
+    shf_ledger_free(self->ledger);
+    shf_source_free(&self->source->base);
+}
+
+static shf_status start_watching(shf_iter **out, shf_source *source, uint64_t epoch,
+                                 shf_error *err) {
+    static const shf_iter_ops ops = {.next = watcher_next,
+                                     .clear = watcher_clear,
+                                     .mark = watcher_mark,
+                                     .restore = watcher_restore};
+    const shf_config *config = source->context->config;
+    (void)epoch;
+    shf_ledger *ledger = shf_ledger_new(config->mode);
+    watcher *self =
+        ledger ? shf_iter_create(sizeof *self, &ops, &shf_shard_type, source->context) : NULL;
+    if (!self) {
+        shf_ledger_free(ledger);
+        return shf_error_nomem(err);
+    }
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    self->base.arrivals = self->stale = true;
+    self->source = (watch_source *)shf_source_hold(source);
+    self->ledger = ledger;
+    self->claims_most = shf_min(files.rlim_cur / 4, CLAIMS_MOST);
+    self->waiting.random = config->select == SHF_SELECT_RANDOM;
+    self->waiting.key = shf_fresh_seed(); /* readers with one seed would all go for the same file */
+    self->events = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+    if (self->events >= 0 && inotify_add_watch(self->events, self->source->path.data,
+                                               IN_MOVED_TO | IN_CLOSE_WRITE | IN_CREATE) < 0) {
+        close(self->events);
+        self->events = -1;
+    }
+    *out = &self->base;
+    return SHF_OK;
+}
+
+static void watch_clear(shf_source *base) {
+    watch_source *self = (watch_source *)base;
+    shf_buf_free(&self->shown);
+    shf_buf_free(&self->path);
+    shf_strings_free(&self->patterns);
+}
+
+shf_status shf_watch_open(shf_source **out, shf_context *context, const char *path,
+                          shf_unfinished_fn unfinished, shf_error *err) {
+    static const shf_source_ops ops = {.watch = start_watching, .clear = watch_clear};
+    if (context->config->resample)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "`resample` does not apply to a watched directory; use `mode=resample`");
+    watch_source *self = shf_source_create(sizeof *self, &ops, context);
+    if (!self)
+        return shf_error_nomem(err);
+    self->unfinished = unfinished;
+    shf_buf_add_text(&self->shown, path);
+    shf_status status = shf_buf_check(&self->shown, err);
+    if (!status)
+        status = shf_path_absolute(&self->path, path, err);
+    if (!status)
+        status = shf_name_patterns(&self->patterns, context->config, err);
+    if (status)
+        shf_source_free(&self->base);
+    else
+        *out = &self->base;
+    return status;
+}

@@ -1,0 +1,72 @@
+/* Reads the members of an archive, whatever its format. */
+#ifndef SHF_TAR_FORMATS_ARCHIVE_H
+#define SHF_TAR_FORMATS_ARCHIVE_H
+
+#include "io/buffered_reader.h"
+
+typedef enum shf_member_kind {
+    SHF_MEMBER_FILE,
+    SHF_MEMBER_HARD_LINK,
+    SHF_MEMBER_SYMLINK,
+    SHF_MEMBER_OTHER,   /* a directory, a device, ... */
+    SHF_MEMBER_BOUNDARY /* no member: the end of one archive, though another may be joined to it */
+} shf_member_kind;
+
+/* Its strings last until the next member. */
+typedef struct shf_member {
+    shf_member_kind kind;
+    const char *name;
+    size_t name_length;
+    const char *target; /* of a link */
+    uint64_t size;      /* of a file, holes included */
+    uint64_t offset;    /* of its first header */
+} shf_member;
+
+typedef struct shf_archive shf_archive;
+
+/* After an error an archive can only be closed. Errors have no place; the caller adds it, from
+ * `fault_offset` and `member.name`. */
+typedef struct shf_archive_ops {
+    /* Passes over what is left of this member and moves to the next. A boundary always comes before
+     * SHF_END, and a fault that comes after a member comes after its boundary, if it has one. */
+    shf_status (*next)(shf_archive *self, shf_error *err);
+
+    /* Reads the whole of a file member, once. */
+    shf_status (*read)(shf_archive *self, void *out, shf_error *err);
+
+    /* Instead of `read`: as shf_input_lend(). May be NULL. */
+    shf_status (*lend)(shf_archive *self, void **block, const char **data, shf_error *err);
+
+    /* Moves so that `next` gives the member at `offset`. Without a seekable stream, only forward.
+     */
+    shf_status (*jump)(shf_archive *self, uint64_t offset, shf_error *err);
+
+    void (*close)(shf_archive *self);
+} shf_archive_ops;
+
+struct shf_archive {
+    const shf_archive_ops *ops;
+    shf_member member;
+    uint64_t fault_offset;
+    uint64_t stored_size; /* of the file, compressed or not; or SHF_UNKNOWN */
+    bool rereadable, seekable;
+    bool plain;     /* an uncompressed tar that is not in a pipe, so that it can have offsets */
+    bool may_wait;  /* for a pipe or a network */
+    bool suspect;   /* it had zeros that no tar writer would have put there; the caller clears it */
+    bool cut_short; /* the stream is known to end before this member does */
+};
+
+/* Opens a URL, undoes any compression, and recognises the format, all from the content. */
+shf_status shf_archive_open(shf_archive **out, shf_io *io, const char *url, shf_error *err);
+void shf_archive_close(shf_archive *archive);
+
+/* Each takes over `*source`, which it zeroes, even on failure. */
+shf_status shf_tar_open(shf_archive **out, shf_input *source, shf_error *err);
+shf_status shf_zip_open(shf_archive **out, shf_input *source, shf_error *err);
+
+/* Has an archive from shf_tar_open() start afresh, after shf_input_aim() on its input. */
+void shf_tar_aim(shf_archive *archive, uint64_t offset, size_t size, bool alone);
+
+shf_status shf_name_too_long(const shf_config *config, shf_error *err);
+
+#endif

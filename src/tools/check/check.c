@@ -1,0 +1,205 @@
+/* Reports each shard's problems in order, and then those that only the whole dataset shows. */
+#include "codec/codec.h"
+#include "tools/check/check_shard.h"
+#include "util/util.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+typedef struct inquiry {
+    shf_checker checker;
+    shf_selector selector;
+    shf_decoder *decoder;
+    shf_field_table fields;
+    shf_summary summary;
+    shf_shard *previous; /* held */
+    shf_shard *littered; /* held; the first that has members outside any sample */
+    uint64_t hidden_members, other_members, uncompared;
+} inquiry;
+
+static void tell(inquiry *self, const shf_error *problem, bool is_error) {
+    ++*(is_error ? &self->summary.errors : &self->summary.warnings);
+    if (self->checker.problem)
+        self->checker.problem(problem, is_error, self->checker.user);
+}
+
+/* A wildcard or a directory does not notice a shard that is gone, but its neighbours' numbers do.
+ */
+static void look_for_gap(inquiry *self, const char *before, const char *url) {
+    size_t at = 0;
+    while (before[at] && before[at] == url[at])
+        at++;
+    while (at && shf_is_digit(url[at - 1]))
+        at--;
+    if (!shf_is_digit(before[at]) || !shf_is_digit(url[at]) || strchr(url + at, '/'))
+        return;
+    char *old_end, *new_end;
+    uint64_t old = strtoull(before + at, &old_end, 10), new = strtoull(url + at, &new_end, 10);
+    bool padded = old_end - before == new_end - url &&
+                  (before[at] == '0' || url[at] == '0' || new - old < 10);
+    if (!padded || strcmp(old_end, new_end) != 0 || new <= old + 1)
+        return;
+    shf_error problem;
+    shf_error_set(&problem, SHF_ERR_NOT_FOUND,
+                  "the shards numbered %" PRIu64 " to %" PRIu64
+                  " are missing before this one; copy them, unless the gap is meant",
+                  old + 1, new - 1);
+    shf_error_place(&problem, url, -1, NULL);
+    tell(self, &problem, false);
+}
+
+static shf_status begin(shf_task *task, shf_error *err) {
+    const inquiry *self = task->sweep->user;
+    (void)err;
+    ((shf_examination *)task)->selector = &self->selector;
+    ((shf_examination *)task)->decoder = self->decoder;
+    return SHF_OK;
+}
+
+static void count_omissions(inquiry *self, const shf_examination *one) {
+    self->hidden_members += one->hidden_members;
+    self->other_members += one->other_members;
+    self->uncompared += one->uncompared;
+    if (!self->littered && (one->hidden_members || one->other_members))
+        shf_shard_hold(self->littered = one->base.shard, 1);
+}
+
+static void tell_omissions(inquiry *self) {
+    shf_error problem;
+    if (self->littered) {
+        shf_error_set(
+            &problem, SHF_ERR_FORMAT,
+            "from this shard on, readers pass over members that belong to no sample: %" PRIu64
+            " with no extension or a name like __meta__, and %" PRIu64
+            " hidden; if they are data, name them like KEY.EXTENSION",
+            self->other_members, self->hidden_members);
+        shf_error_place(&problem, shf_shard_url(self->littered), -1, NULL);
+        tell(self, &problem, false);
+    }
+    if (self->uncompared) {
+        shf_error_set(&problem, SHF_ERR_USAGE,
+                      "the sample counts and offsets of %" PRIu64 " shards were not compared with "
+                      "their index; for that, check without `include`, `exclude` and `rename`",
+                      self->uncompared);
+        tell(self, &problem, false);
+    }
+}
+
+static shf_status finish(shf_task *task, shf_error *err) {
+    inquiry *self = task->sweep->user;
+    shf_examination *one = (shf_examination *)task;
+    shf_summary *summary = &self->summary;
+    shf_error problem;
+    if (task->status)
+        return shf_error_copy(err, &task->error);
+    if (self->previous)
+        look_for_gap(self, shf_shard_url(self->previous), shf_shard_url(task->shard));
+    shf_shard_free(self->previous);
+    shf_shard_hold(self->previous = task->shard, 1);
+    for (const shf_finding *each = one->first; each; each = each->next) {
+        shf_finding_expand(&problem, each);
+        tell(self, &problem, each->is_error);
+    }
+    if (one->untold) {
+        shf_error_set(&problem, SHF_ERR_LIMIT,
+                      "it has %" PRIu64 " more problems; mend those above, and check it again",
+                      one->untold);
+        shf_error_place(&problem, shf_shard_url(task->shard), -1, NULL);
+        tell(self, &problem, true);
+    }
+    count_omissions(self, one);
+    shf_status status = shf_field_table_merge(&self->fields, &one->fields, err);
+    summary->checked++;
+    summary->samples = self->fields.samples;
+    summary->bytes = self->fields.bytes;
+    summary->fewest = one->whole ? shf_min(summary->fewest, one->samples) : summary->fewest;
+    summary->most = one->whole ? shf_max(summary->most, one->samples) : summary->most;
+    if (self->checker.progress)
+        self->checker.progress(summary, self->checker.user);
+    return status;
+}
+
+/* A field such as seg.png is meant if most samples have it, and a number before the dot seldom is.
+ */
+static void judge_field(inquiry *self, const shf_field_record *record) {
+    const shf_field_summary *field = &record->summary;
+    uint64_t all = self->fields.samples;
+    bool dotted = strchr(field->name, '.') && !shf_ends_with(field->name, ".gz") &&
+                  (field->samples <= all / 2 || (all == 1 && shf_is_digit(field->name[0])));
+    const shf_whereabouts *place =
+        dotted || field->samples < all / 2 ? &record->present : &record->absent;
+    shf_error problem;
+    shf_quote name;
+    shf_quoted(&name, field->name);
+    if (dotted)
+        shf_error_set(
+            &problem, SHF_ERR_FIELD,
+            "a key ends at its first dot, so this has a field '%s', as only %" PRIu64 " of %" PRIu64
+            " samples do; if the dot belongs to the name, pack it with `dots=key`, or `rename` it",
+            name.text, field->samples, all);
+    else if (field->samples < all)
+        shf_error_set(&problem, SHF_ERR_FIELD,
+                      "only %" PRIu64 " of %" PRIu64
+                      " samples have the field '%s', and this one %s; give alternatives in "
+                      "`fields` (jpg;png), `rename` it, or filter",
+                      field->samples, all, name.text,
+                      place == &record->present ? "does" : "does not");
+    else
+        return;
+    if (place->url)
+        shf_error_place(&problem, place->url, (int64_t)place->offset, place->key);
+    tell(self, &problem, false);
+}
+
+static void conclude(inquiry *self) {
+    const shf_field_summary *fields[SHF_FIELDS_COUNTED];
+    shf_error problem;
+    for (size_t i = 0; i < self->fields.count; i++) {
+        judge_field(self, &self->fields.records[i]);
+        fields[i] = &self->fields.records[i].summary;
+    }
+    if (self->fields.uncounted) {
+        shf_error_set(&problem, SHF_ERR_FIELD,
+                      "%" PRIu64 " more fields have names beyond the first %d, and are not listed; "
+                      "dots in file names are the usual cause",
+                      self->fields.uncounted, SHF_FIELDS_COUNTED);
+        tell(self, &problem, false);
+    }
+    tell_omissions(self);
+    if (!self->summary.samples && !self->summary.errors) {
+        shf_error_set(&problem, SHF_ERR_EMPTY,
+                      "the source has no sample; check its name, and any `include` and `exclude`");
+        tell(self, &problem, true);
+    }
+    shf_summary all = self->summary;
+    all.fewest = shf_min(all.fewest, all.most);
+    all.fields = fields;
+    all.field_count = self->fields.count;
+    if (self->checker.summary)
+        self->checker.summary(&all, self->checker.user);
+}
+
+shf_status shf_source_check(shf_source *source, const shf_checker *checker, shf_error *err) {
+    if (checker->size < sizeof *checker || source->ops->watch)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "a check needs .size = sizeof(shf_checker), and a source without `mode`");
+    if (source->context->config->sort)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "a check reads shards as they are stored; leave out `sort`, or check what "
+                        "`shardfeed cat --sort` writes");
+    inquiry self = {.checker = *checker,
+                    .summary = {.shards = source->count, .fewest = UINT64_MAX}};
+    shf_sweep sweep = {source,      &self,  sizeof(shf_examination),       begin,
+                       shf_examine, finish, .clear = shf_examination_clear};
+    shf_status status = shf_selector_init(&self.selector, source->context->config, err);
+    if (!status && shf_config_decodes(source->context->config))
+        status = shf_decoder_new(&self.decoder, source->context, err);
+    if (!status && !(status = shf_sweep_run(&sweep, err)))
+        conclude(&self);
+    shf_shard_free(self.previous);
+    shf_shard_free(self.littered);
+    shf_field_table_free(&self.fields);
+    shf_decoder_free(self.decoder);
+    shf_selector_destroy(&self.selector);
+    return status;
+}

@@ -1,0 +1,172 @@
+/* Reads a shard to its end, whatever is wrong with its samples, and compares it with its index. */
+#include "tools/check/check_shard.h"
+
+#include "codec/codec.h"
+#include "index/offsets.h"
+#include "io/url.h"
+#include "tar/group.h"
+#include "util/util.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define FINDINGS_MOST (16 * SHF_MIB)
+
+static shf_status keep(shf_examination *self, bool is_error, shf_error *err) {
+    if (!shf_is_about_data(err))
+        return err->status;
+    size_t size = strlen(err->url) + strlen(err->member) + strlen(err->message) + 3;
+    if ((self->memory += size) > FINDINGS_MOST) {
+        self->untold++;
+        return SHF_OK;
+    }
+    shf_finding *fresh = malloc(sizeof *fresh + size);
+    if (!fresh)
+        return shf_error_nomem(err);
+    *fresh = (shf_finding){NULL, err->status, err->offset, is_error};
+    snprintf(fresh->text, size, "%s%c%s%c%s", err->url, 0, err->member, 0, err->message);
+    *(self->first ? &self->last->next : &self->first) = fresh;
+    self->last = fresh;
+    return SHF_OK;
+}
+
+void shf_finding_expand(shf_error *out, const shf_finding *finding) {
+    const char *text = finding->text;
+    *out = (shf_error){.status = finding->status, .offset = finding->offset};
+    text += snprintf(out->url, sizeof out->url, "%s", text) + 1;
+    text += snprintf(out->member, sizeof out->member, "%s", text) + 1;
+    snprintf(out->message, sizeof out->message, "%s", text);
+}
+
+/* What the manifest and the offsets say of the shard. */
+typedef struct claims {
+    shf_facts facts;
+    bool counted;
+    shf_buf url, offsets;
+    uint64_t misplaced; /* the first sample that is not where its offset says, plus one */
+    uint64_t misplaced_at;
+} claims;
+
+static shf_status fetch_claims(claims *out, shf_examination *self, shf_io *io, shf_error *err) {
+    const shf_source *source = self->base.sweep->source;
+    const char *url = shf_shard_url(self->base.shard);
+    out->counted = source->ops->facts(source, self->base.shard->ordinal, &out->facts, &out->url);
+    if (shf_url_is_sequential(url) || (!out->counted && !shf_url_is_local(url)))
+        return SHF_OK;
+    if (!out->url.size)
+        shf_offsets_url(&out->url, url);
+    shf_status status =
+        out->url.failed ? shf_error_nomem(err)
+                        : shf_stream_slurp(&out->offsets, io, out->url.data, 1000 * SHF_MIB, err);
+    if (!status)
+        return SHF_OK;
+    shf_buf_free(&out->url);
+    shf_buf_free(&out->offsets);
+    return status == SHF_ERR_NOT_FOUND || status == SHF_ERR_PERMISSION ? SHF_OK
+                                                                       : keep(self, true, err);
+}
+
+static void compare_offset(claims *said, const shf_sample *sample) {
+    if (said->misplaced || !said->offsets.data || said->offsets.size / 8 < sample->ordinal + 2)
+        return;
+    const char *at = said->offsets.data + 8 * sample->ordinal;
+    if (sample->offset < shf_little_endian(at, 8) ||
+        sample->offset >= shf_little_endian(at + 8, 8)) {
+        said->misplaced = sample->ordinal + 1;
+        said->misplaced_at = sample->offset;
+    }
+}
+
+/* Options that select members change what counts as a sample, so then only the size is compared. */
+static shf_status judge_claims(const claims *said, shf_examination *self, uint64_t size,
+                               shf_error *err) {
+    shf_quote name;
+    bool plain = !self->selector->rule_count;
+    self->uncompared = !plain && (said->counted || said->url.size);
+    if (plain && said->counted && said->facts.samples != self->samples)
+        shf_error_set(err, SHF_ERR_FORMAT,
+                      "it has %" PRIu64 " samples, but the manifest says %" PRIu64, self->samples,
+                      said->facts.samples);
+    else if (said->counted && said->facts.size != size && size != SHF_UNKNOWN &&
+             said->facts.size != SHF_UNKNOWN)
+        shf_error_set(err, SHF_ERR_FORMAT,
+                      "it has %" PRIu64 " bytes, but the manifest says %" PRIu64, size,
+                      said->facts.size);
+    else if (plain && said->url.size &&
+             (said->misplaced || said->offsets.size != 8 * (self->samples + 1)))
+        shf_error_set(err, SHF_ERR_FORMAT, "its samples are not where %s says",
+                      shf_quoted_url(&name, said->url.data));
+    else
+        return SHF_OK;
+    shf_error_place(err, shf_shard_url(self->base.shard),
+                    plain && said->misplaced ? (int64_t)said->misplaced_at : -1, NULL);
+    shf_index_is_stale(err);
+    return keep(self, true, err);
+}
+
+static shf_status decode_all(shf_examination *self, shf_sample *sample, shf_error *err) {
+    shf_status status = SHF_OK;
+    for (size_t from = 0;
+         !status && shf_decode_sample(self->decoder, sample, 0, (shf_berth){0}, &from, err); from++)
+        status = keep(self, true, err);
+    return status;
+}
+
+static shf_status read_all(shf_examination *self, shf_grouper *grouper, claims *said,
+                           shf_error *err) {
+    for (shf_status status = SHF_OK;;) {
+        shf_sample *sample;
+        shf_status got = shf_grouper_next(grouper, &sample, err);
+        if ((self->whole = got == SHF_END))
+            return SHF_OK;
+        if (got) {
+            status = keep(self, grouper->loss != SHF_LOSS_NONE || got != SHF_ERR_EMPTY, err);
+        } else {
+            compare_offset(said, sample);
+            if (!(status = shf_field_table_add(&self->fields, sample, err)) && self->decoder)
+                status = decode_all(self, sample, err);
+            shf_sample_free(sample);
+        }
+        if (status || (got && grouper->loss == SHF_LOSS_SHARD) ||
+            (status = shf_cancel_check(grouper->io->cancel, err)))
+            return status;
+    }
+}
+
+shf_status shf_examine(shf_task *task, shf_io *io, shf_error *err) {
+    shf_examination *self = (shf_examination *)task;
+    shf_pool_cache cache = {.pool = io->context->pool};
+    shf_grouper grouper;
+    claims said = {0};
+    io->cache = &cache;
+    shf_grouper_init(&grouper, task->shard, io, self->selector, true);
+    shf_status status = fetch_claims(&said, self, io, err);
+    if (!status)
+        status = read_all(self, &grouper, &said, err);
+    self->samples = grouper.ordinal;
+    self->hidden_members = grouper.hidden_members;
+    self->other_members = grouper.other_members;
+    if (!status && self->whole)
+        status = judge_claims(&said, self, grouper.archive->stored_size, err);
+    if (!status && self->whole && !self->samples && !self->first) {
+        shf_error_set(err, SHF_ERR_EMPTY, "it has no sample; remove it, unless that is meant");
+        shf_error_place(err, shf_shard_url(task->shard), -1, NULL);
+        status = keep(self, false, err);
+    }
+    shf_grouper_close(&grouper);
+    shf_pool_cache_flush(&cache);
+    io->cache = NULL;
+    shf_buf_free(&said.url);
+    shf_buf_free(&said.offsets);
+    return status;
+}
+
+void shf_examination_clear(shf_task *task) {
+    shf_examination *self = (shf_examination *)task;
+    for (shf_finding *next, *each = self->first; each; each = next) {
+        next = each->next;
+        free(each);
+    }
+    shf_field_table_free(&self->fields);
+}

@@ -1,0 +1,38 @@
+/* Counts the fields of samples, and remembers where each was first present and first absent. */
+#ifndef SHF_TOOLS_CHECK_FIELDS_H
+#define SHF_TOOLS_CHECK_FIELDS_H
+
+#include "data/sample.h"
+
+#include <shardfeed/tools.h>
+
+/* Dots that split names by accident can make a new field of every sample. */
+enum { SHF_FIELDS_COUNTED = 256 };
+
+typedef struct shf_whereabouts {
+    char *url, *key; /* NULL if there is none */
+    uint64_t offset;
+} shf_whereabouts;
+
+typedef struct shf_field_record {
+    shf_field_summary summary;
+    uint64_t last_seen; /* how many samples there had been, with that one */
+    shf_whereabouts present, absent;
+} shf_field_record;
+
+/* Zeroed, it is empty and ready. */
+typedef struct shf_field_table {
+    shf_field_record *records;
+    size_t count, capacity;
+    uint64_t samples, bytes;
+    uint64_t uncounted; /* fields whose names did not fit */
+    shf_whereabouts first;
+} shf_field_table;
+
+shf_status shf_field_table_add(shf_field_table *table, const shf_sample *sample, shf_error *err);
+
+/* Adds the counts of later samples. */
+shf_status shf_field_table_merge(shf_field_table *table, shf_field_table *later, shf_error *err);
+void shf_field_table_free(shf_field_table *table);
+
+#endif

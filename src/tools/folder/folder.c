@@ -1,0 +1,279 @@
+/* Groups loose files into samples, and numbers their classes. */
+#include "tools/folder/folder.h"
+
+#include "io/url.h"
+#include "shards/patterns/urls.h"
+#include "util/text/text.h"
+#include "util/util.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+static size_t add_text(shf_folder *self, const char *text, size_t length) {
+    size_t at = self->names.size;
+    shf_buf_add(&self->names, text, length);
+    shf_buf_add_char(&self->names, '\0');
+    return at;
+}
+
+/* A key's last part cannot hold a dot. */
+static size_t add_key(shf_folder *self, const char *name, const char *base, const char *end) {
+    size_t key = add_text(self, name, (size_t)(end - name));
+    if (!self->names.failed)
+        for (char *at = self->names.data + key + (base - name); (at = strchr(at, '.'));)
+            *at = '_';
+    return key;
+}
+
+shf_status shf_folder_add_file(shf_folder *folder, const char *path, const char *name,
+                               shf_error *err) {
+    uint64_t dots = folder->context->config->dots;
+    const char *slash = strrchr(name, '/'), *base = slash ? slash + 1 : name;
+    size_t length = strlen(base), suffix = shf_lines_suffix(base, length);
+    const char *last = suffix ? base + length - suffix : strrchr(base, '.'),
+               *dot = dots == SHF_DOTS_KEY || (dots == SHF_DOTS_AUTO && folder->has_classes)
+                          ? last
+                          : strchr(base, '.');
+    shf_loose_file file = {.path = add_text(folder, path, strlen(path)), .spool = -1};
+    file.label = folder->has_classes ? add_text(folder, name, strcspn(name, "/")) : 0;
+    file.key = add_key(folder, name, base, dot);
+    file.lines_key = suffix ? add_key(folder, name, base, last) : 0;
+    file.origin = shf_hash(name, (size_t)(dot - name));
+    file.field = folder->names.size;
+    shf_buf_add_lower(&folder->names, dot + 1, strlen(dot + 1));
+    shf_buf_add_char(&folder->names, '\0');
+    if (folder->names.failed || !shf_array_reserve(&folder->files, &folder->file_capacity,
+                                                   folder->file_count + 1, sizeof file))
+        return shf_fail(err, SHF_ERR_NOMEM,
+                        "there is no memory for the files' names, which may take 1 GiB; pack the "
+                        "folder in parts");
+    folder->files[folder->file_count++] = file;
+    return SHF_OK;
+}
+
+shf_status shf_folder_add_sample(shf_folder *folder, shf_loose_sample sample, shf_error *err) {
+    if (!shf_array_reserve(&folder->samples, &folder->capacity, folder->count + 1, sizeof sample))
+        return shf_error_nomem(err);
+    folder->samples[folder->count++] = sample;
+    return SHF_OK;
+}
+
+static int by_name(const void *a, const void *b, void *user) {
+    const shf_loose_file *first = a, *second = b;
+    const char *names = user;
+    int order = strcmp(names + first->key, names + second->key);
+    order = order ? order : first->is_lines - second->is_lines;
+    order = order ? order : strcmp(names + first->field, names + second->field);
+    return order ? order : strcmp(names + first->path, names + second->path);
+}
+
+static shf_status read_classes(shf_folder *self, shf_error *err) {
+    shf_io io = shf_io_of(self->context);
+    shf_buf text = {0};
+    shf_status status = shf_stream_slurp(&text, &io, io.config->classes, 256 * SHF_MIB, err);
+    const char *at = shf_buf_text(&text);
+    for (at += shf_starts_with(at, "\xEF\xBB\xBF") ? 3 : 0; !status && *(at += strspn(at, "\r\n"));
+         at += strcspn(at, "\r\n"))
+        status = shf_strings_add(&self->classes, at, strcspn(at, "\r\n"), err);
+    shf_buf_free(&text);
+    return status;
+}
+
+static void warn_of_empty_classes(const shf_folder *self) {
+    shf_quote name;
+    if (self->classes.count)
+        shf_warn(self->context, SHF_ERR_EMPTY,
+                 "%zu of the class folders, such as '%s', have no file to pack, but each keeps its "
+                 "number; to number only some, list them in `classes`",
+                 self->classes.count, shf_quoted(&name, self->classes.items[0]));
+}
+
+/* Sorted by name, the numbers are torchvision's. A folder that gives no file is a class too, so
+ * that two splits with the same folders agree. */
+static shf_status list_classes(shf_folder *self, shf_error *err) {
+    shf_strings *classes = &self->classes;
+    shf_status status = SHF_OK;
+    shf_strings_sort(classes);
+    warn_of_empty_classes(self);
+    for (size_t i = 0; i < self->file_count && !status; i++) {
+        const char *name = shf_folder_text(self, self->files[i].label);
+        if (!classes->count || strcmp(classes->items[classes->count - 1], name) != 0)
+            status = shf_strings_add(classes, name, strlen(name), err);
+    }
+    shf_strings_sort(classes);
+    /* `rename` can give an empty folder's name to another's files. */
+    for (size_t i = classes->count; i-- > 1;)
+        if (strcmp(classes->items[i - 1], classes->items[i]) == 0) {
+            free(classes->items[i]);
+            memmove((void *)&classes->items[i], (void *)&classes->items[i + 1],
+                    (classes->count-- - i) * sizeof(char *));
+        }
+    return status;
+}
+
+static shf_status number_classes(shf_folder *self, shf_error *err) {
+    shf_status status =
+        self->context->config->classes[0] ? read_classes(self, err) : list_classes(self, err);
+    size_t count = self->classes.count, number = 0;
+    shf_quote quote;
+    for (size_t i = 0; i < self->file_count && !status; i++) {
+        const char *name = shf_folder_text(self, self->files[i].label);
+        size_t tries = 0;
+        for (; tries < count && strcmp(self->classes.items[number], name) != 0; tries++)
+            number = (number + 1) % count;
+        if (tries == count)
+            return shf_fail(
+                err, SHF_ERR_FORMAT,
+                "the folder '%s' is not in the list of `classes`; add it there, or `exclude` it",
+                shf_quoted(&quote, name));
+        self->files[i].label = number;
+    }
+    return status;
+}
+
+static void sort_files(shf_folder *self) {
+    if (self->file_count)
+        qsort_r(self->files, self->file_count, sizeof(shf_loose_file), by_name, self->names.data);
+}
+
+/* Where the files that go with file `first` end. */
+static size_t group_end(const shf_folder *self, size_t first) {
+    const shf_loose_file *files = self->files;
+    size_t end = first + 1;
+    while (end < self->file_count && files[end].is_lines == files[first].is_lines &&
+           strcmp(shf_folder_text(self, files[end].key), shf_folder_text(self, files[first].key)) ==
+               0)
+        end++;
+    return end;
+}
+
+/* JSON Lines that share their key with another kind of file are just a field of that sample. */
+static void choose_lines(shf_folder *self) {
+    size_t whole = 0, split = 0, example = 0;
+    shf_quote name;
+    for (size_t first = 0, end; first < self->file_count; first = end) {
+        size_t named = 0;
+        end = group_end(self, first);
+        for (size_t i = first; i < end; i++)
+            if (self->files[i].lines_key && !named++ && !whole)
+                example = self->files[i].path;
+        *(named == end - first ? &split : &whole) += named;
+        for (size_t i = first; named == end - first && i < end; i++) {
+            self->files[i].key = self->files[i].lines_key;
+            self->files[i].is_lines = true;
+        }
+    }
+    if (split)
+        sort_files(self);
+    if (whole)
+        shf_warn(
+            self->context, SHF_ERR_FORMAT,
+            "%zu of the files, such as '%s', are named like JSON Lines but share their key with "
+            "another file, so each is one field; for a sample a line, `exclude` the others",
+            whole, shf_quoted(&name, shf_folder_text(self, example)));
+}
+
+static shf_status refuse_twins(const shf_folder *self, size_t first, shf_error *err) {
+    shf_quote a, b;
+    return shf_fail(err, SHF_ERR_FORMAT,
+                    "the lines of '%s' and '%s' would get the same keys; `exclude` or rename one",
+                    shf_quoted(&a, shf_folder_text(self, self->files[first].path)),
+                    shf_quoted(&b, shf_folder_text(self, self->files[first + 1].path)));
+}
+
+static shf_status group(shf_folder *self, shf_error *err) {
+    shf_status status = SHF_OK;
+    choose_lines(self);
+    for (size_t first = 0, end; first < self->file_count && !status; first = end) {
+        end = group_end(self, first);
+        shf_loose_sample sample = {.file = (uint32_t)first, .count = end - first};
+        status = !self->files[first].is_lines ? shf_folder_add_sample(self, sample, err)
+                 : sample.count > 1           ? refuse_twins(self, first, err)
+                                              : shf_folder_add_lines(self, first, err);
+    }
+    return status;
+}
+
+static shf_status list_files(shf_folder *self, const char *path, shf_error *err) {
+    shf_buf local = {0};
+    shf_status status;
+    size_t length = shf_url_is_remote(path) ? strcspn(path, "?") : strlen(path);
+    if (shf_url_is_directory(&local, path)) {
+        status = shf_folder_scan(self, shf_buf_text(&local), err);
+    } else if (local.failed) {
+        status = shf_error_nomem(err);
+    } else if (shf_url_is_local(path) && access(shf_buf_text(&local), F_OK) != 0 &&
+               access(path, F_OK) != 0) {
+        status = shf_error_os(err, errno, "cannot open");
+    } else if (self->has_classes || !(shf_lines_suffix(path, length) || strcmp(path, "-") == 0 ||
+                                      shf_url_has_scheme(path, "pipe"))) {
+        status = shf_fail(err, SHF_ERR_USAGE,
+                          "this is neither a local folder nor JSON Lines (.jsonl); for shards, use "
+                          "`shardfeed cat`, and for lines under another name, `pack - <FILE`");
+    } else {
+        shf_buf_cut(&local, 0);
+        shf_buf_add(&local, path, length);
+        const char *text = shf_buf_text(&local), *slash = strrchr(text, '/'),
+                   *name = slash ? slash + 1 : text;
+        status = shf_folder_add_file(self, path,
+                                     shf_lines_suffix(name, strlen(name)) && name[0] != '.' &&
+                                             !shf_url_has_scheme(path, "pipe")
+                                         ? name
+                                         : "lines.jsonl",
+                                     err);
+    }
+    shf_buf_free(&local);
+    return status;
+}
+
+shf_status shf_folder_open(shf_folder **out, shf_context *context, const char *path,
+                           shf_error *err) {
+    shf_folder *self = *out = calloc(1, sizeof *self);
+    shf_error own;
+    if (!self)
+        return shf_error_nomem(err);
+    err = err ? err : &own;
+    self->context = shf_context_hold(context);
+    self->has_classes = context->config->class_folders || context->config->classes[0];
+    shf_status status = list_files(self, path, err);
+    if (!status)
+        sort_files(self);
+    if (!status && self->has_classes)
+        status = number_classes(self, err);
+    if (!status && !(status = group(self, err)) && !self->count)
+        status = shf_fail(
+            err, SHF_ERR_EMPTY,
+            "there is nothing to pack here; check the path, and any `include` and `exclude`");
+    if (status) {
+        shf_error_place(err, path, -1, NULL);
+        shf_folder_free(self);
+        *out = NULL;
+    }
+    return status;
+}
+
+void shf_folder_free(shf_folder *folder) {
+    if (!folder)
+        return;
+    for (size_t i = 0; i < folder->file_count; i++)
+        if (folder->files[i].spool >= 0)
+            close(folder->files[i].spool);
+    shf_buf_free(&folder->names);
+    shf_strings_free(&folder->classes);
+    free(folder->files);
+    free(folder->samples);
+    shf_context_free(folder->context);
+    free(folder);
+}
+
+uint64_t shf_folder_sample_count(const shf_folder *folder) {
+    return folder->count;
+}
+
+const char *shf_folder_class(const shf_folder *folder, size_t number) {
+    return number < folder->classes.count ? folder->classes.items[number] : NULL;
+}
+
+const char *shf_folder_file(const shf_folder *folder, size_t index) {
+    return index < folder->file_count ? shf_folder_text(folder, folder->files[index].path) : NULL;
+}

@@ -1,0 +1,205 @@
+/* Gives a folder's samples: first empty, in order, and then filled by a map on the threads. */
+#include "io/local.h"
+#include "io/url.h"
+#include "tools/folder/folder.h"
+#include "util/util.h"
+#include "write/tar_writer.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef struct lister {
+    shf_iter base;
+    shf_folder *folder;
+    uint64_t given;
+} lister;
+
+/* The map reads ahead by cost, so an empty sample is given a typical one. */
+enum { TYPICAL_FILE = 8 << 10 };
+
+static shf_status lister_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
+    lister *self = (lister *)base;
+    const shf_folder *folder = self->folder;
+    uint64_t number = self->given;
+    (void)wait;
+    if (number == folder->count)
+        return SHF_END;
+    if (base->context->config->shuffle != SHF_SHUFFLE_NONE)
+        number =
+            shf_permute(shf_key(base->context->seed, SHF_FOR_PACKING, 0), number, folder->count);
+    const shf_loose_sample *loose = &folder->samples[number];
+    shf_buf key = {0};
+    shf_buf_set(&key, shf_folder_text(folder, folder->files[loose->file].key));
+    if (loose->line)
+        shf_buf_printf(&key, "/%09" PRIu64, loose->line);
+    shf_status status =
+        key.failed ? shf_error_nomem(err) : shf_sample_new((shf_sample **)item, key.data, err);
+    shf_buf_free(&key);
+    if (status)
+        return status;
+    ((shf_sample *)*item)->ordinal = number;
+    ((shf_sample *)*item)->cost += loose->line ? loose->count : TYPICAL_FILE;
+    self->given++;
+    return SHF_OK;
+}
+
+static shf_mark *lister_mark(shf_iter *base) {
+    (void)base;
+    return shf_mark_refusal("a folder of loose files has no state; pack it first");
+}
+
+static shf_status too_large(shf_error *err) {
+    return shf_fail(err, SHF_ERR_LIMIT,
+                    "it is above `max-member-size`; raise that, for readers too");
+}
+
+static shf_status load_file(shf_sample *sample, const shf_folder *folder,
+                            const shf_loose_file *file, shf_error *err) {
+    const char *field = shf_folder_text(folder, file->field);
+    struct stat info;
+    shf_quote other;
+    if (sample->count && file->origin != file[-1].origin)
+        return shf_fail(
+            err, SHF_ERR_FORMAT,
+            "dots become _ in keys, so it would join the sample of '%s'; rename one of them",
+            shf_quoted(&other, shf_folder_text(folder, file[-1].path)));
+    if (shf_sample_find(sample, field))
+        return shf_fail(err, SHF_ERR_FORMAT,
+                        "it would be the same field of the same sample as '%s'; rename one of them",
+                        shf_quoted(&other, shf_folder_text(folder, file[-1].path)));
+    int fd = open(shf_folder_text(folder, file->path), O_RDONLY | O_CLOEXEC), code = 0;
+    void *room = NULL;
+    shf_status status = SHF_OK;
+    if (fd < 0 || fstat(fd, &info) != 0)
+        code = errno;
+    else if ((uint64_t)info.st_size > folder->context->config->max_member_size)
+        status = too_large(err);
+    else if (!(status = shf_sample_make_room(&room, sample, field, (size_t)info.st_size, err)))
+        code = shf_read_at(fd, room, (size_t)info.st_size, 0);
+    if (fd >= 0)
+        close(fd);
+    return code ? shf_error_os(err, code, "cannot read") : status;
+}
+
+static shf_status load_line(shf_sample *sample, const shf_folder *folder, shf_loose_sample *loose,
+                            shf_error *err) {
+    const shf_loose_file *file = &folder->files[loose->file];
+    if (loose->count > folder->context->config->max_member_size)
+        return too_large(err);
+    shf_buf path = {0};
+    char *line = malloc(loose->count + 1);
+    int fd = file->spool >= 0 || shf_url_to_path(&path, shf_folder_text(folder, file->path), NULL)
+                 ? file->spool
+                 : open(path.data, O_RDONLY | O_CLOEXEC);
+    int code = !line ? ENOMEM : fd < 0 ? errno : shf_read_at(fd, line, loose->count, loose->offset);
+    if (!code)
+        line[loose->count] = '\0';
+    shf_status status = code ? shf_error_os(err, code, "cannot read")
+                             : shf_line_parse(sample, &loose->mended, line, loose->count,
+                                              folder->context->config->text_field, err);
+    if (fd != file->spool && fd >= 0)
+        close(fd);
+    shf_buf_free(&path);
+    free(line);
+    return status;
+}
+
+static shf_status add_class(shf_sample *sample, uint64_t label, shf_error *err) {
+    char text[24];
+    if (shf_sample_find(sample, "cls"))
+        return shf_fail(
+            err, SHF_ERR_FORMAT,
+            "its sample has a .cls file of its own; `exclude` that, or leave out `class-folders`");
+    return shf_sample_set(sample, "cls", text,
+                          (size_t)snprintf(text, sizeof text, "%" PRIu64, label), err);
+}
+
+static shf_status load(shf_sample *sample, void *user, shf_error *err) {
+    const shf_folder *folder = user;
+    shf_loose_sample *loose = &folder->samples[sample->ordinal];
+    const shf_loose_file *file = &folder->files[loose->file],
+                         *last = loose->line ? file : file + loose->count - 1;
+    shf_status status =
+        loose->line ? load_line(sample, folder, loose, err) : load_file(sample, folder, file, err);
+    while (!status && file < last)
+        status = load_file(sample, folder, ++file, err);
+    if (!status && folder->has_classes)
+        status = add_class(sample, file->label, err);
+    if (!status && (status = shf_pack_check(sample, folder->context->config, err)) == SHF_ERR_USAGE)
+        status = err->status = SHF_ERR_FORMAT;
+    if (status && loose->line)
+        shf_error_place_line(err, shf_folder_text(folder, file->path), loose->line, 1);
+    else if (status)
+        shf_error_place(err, shf_folder_text(folder, file->path), -1, NULL);
+    return status;
+}
+
+/* The last stage, which is on the caller's thread and so can warn. */
+typedef struct watcher {
+    shf_iter base;
+    const shf_folder *folder;
+    bool told_of_absence, told_of_mending;
+} watcher;
+
+static void warn_of_line(const shf_folder *folder, const shf_loose_sample *loose,
+                         shf_error *warning) {
+    shf_error_place_line(warning, shf_folder_text(folder, folder->files[loose->file].path),
+                         loose->line, 1);
+    shf_warn_about(folder->context, warning);
+}
+
+static shf_status watcher_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
+    watcher *self = (watcher *)base;
+    shf_status status = shf_iter_pull(base->upstream, item, wait, err);
+    if (status)
+        return status;
+    const shf_loose_sample *loose = &self->folder->samples[((shf_sample *)*item)->ordinal];
+    const char *text_field = base->context->config->text_field;
+    shf_error warning;
+    shf_quote name;
+    if (loose->line && *text_field && !self->told_of_absence && !shf_sample_find(*item, "txt")) {
+        self->told_of_absence = true;
+        shf_error_set(&warning, SHF_ERR_FIELD,
+                      "this line, and perhaps others, has no string '%s', and so gets no `txt`; "
+                      "name the right member in `text-field`, or make that empty",
+                      shf_quoted(&name, text_field));
+        warn_of_line(self->folder, loose, &warning);
+    }
+    if (loose->mended && !self->told_of_mending) {
+        self->told_of_mending = true;
+        shf_error_set(
+            &warning, SHF_ERR_FORMAT,
+            "this line's text, and perhaps others, has half a surrogate pair, which UTF-8 "
+            "cannot hold; it becomes U+FFFD in `txt`");
+        warn_of_line(self->folder, loose, &warning);
+    }
+    return SHF_OK;
+}
+
+static shf_status add_watcher(shf_iter **iter, const shf_folder *folder, shf_error *err) {
+    static const shf_iter_ops ops = {.next = watcher_next};
+    watcher *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
+    if (!self)
+        return shf_error_nomem(err);
+    self->folder = folder;
+    return SHF_OK;
+}
+
+shf_status shf_folder_samples(shf_iter **out, shf_folder *folder, shf_error *err) {
+    static const shf_iter_ops ops = {
+        .next = lister_next, .mark = lister_mark, .restore = shf_iter_cannot_restore};
+    lister *self = shf_iter_create(sizeof *self, &ops, &shf_sample_type, folder->context);
+    if (!(*out = (shf_iter *)self))
+        return shf_error_nomem(err);
+    self->folder = folder;
+    shf_status status = shf_iter_map(out, load, folder, err);
+    if (status || (status = add_watcher(out, folder, err))) {
+        shf_iter_free(*out);
+        *out = NULL;
+    }
+    return status;
+}

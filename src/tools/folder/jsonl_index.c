@@ -1,0 +1,106 @@
+/* Finds the lines of a JSON Lines file. */
+#include "io/compress/decompress.h"
+#include "io/local.h"
+#include "tools/folder/folder.h"
+#include "util/util.h"
+
+#include <strings.h>
+
+static bool ends_like(const char *name, size_t length, const char *suffix) {
+    size_t tail = strlen(suffix);
+    return length >= tail && strncasecmp(name + length - tail, suffix, tail) == 0;
+}
+
+size_t shf_lines_suffix(const char *name, size_t length) {
+    static const char *const compressions[] = {".gz", ".gzip", ".zst", ".zstd",
+                                               ".xz", ".bz2",  ".lz4"};
+    size_t tail = 0;
+    for (size_t i = 0; i < SHF_COUNT_OF(compressions); i++)
+        tail = ends_like(name, length, compressions[i]) ? strlen(compressions[i]) : tail;
+    if (ends_like(name, length - tail, ".jsonl"))
+        return tail + strlen(".jsonl");
+    if (ends_like(name, length - tail, ".ndjson"))
+        return tail + strlen(".ndjson");
+    return tail && ends_like(name, length - tail, ".json") ? tail + strlen(".json") : 0;
+}
+
+typedef struct splitter {
+    shf_folder *folder;
+    shf_loose_sample line; /* the one that has begun */
+    bool blank;
+} splitter;
+
+static shf_status end_line(splitter *self, shf_error *err) {
+    shf_status status = self->blank ? SHF_OK : shf_folder_add_sample(self->folder, self->line, err);
+    self->line = (shf_loose_sample){.file = self->line.file,
+                                    .offset = self->line.offset + self->line.count,
+                                    .line = self->line.line + 1};
+    self->blank = true;
+    return status;
+}
+
+static shf_status split(splitter *self, const char *data, size_t size, shf_error *err) {
+    shf_status status = SHF_OK;
+    for (size_t length; size && !status; data += length, size -= length) {
+        const char *end = memchr(data, '\n', size);
+        length = end ? (size_t)(end + 1 - data) : size;
+        for (size_t i = 0; self->blank && i < length; i++)
+            self->blank = data[i] && strchr(" \t\r\n", data[i]);
+        self->line.count += length;
+        status = end ? end_line(self, err) : SHF_OK;
+    }
+    return status;
+}
+
+/* Lines are read again later, in any order, so a file that cannot seek is copied as it goes by. */
+static shf_status read_lines(splitter *self, shf_input *input, int *spool, shf_error *err) {
+    shf_status status = shf_input_peek(input, 3, err);
+    if (!status && shf_input_available(input) >= 2 && (uint8_t)shf_input_data(input)[0] >= 0xFE)
+        return shf_fail(
+            err, SHF_ERR_FORMAT,
+            "it is in UTF-16, and JSON Lines are UTF-8; convert it with iconv -f UTF-16 -t UTF-8");
+    if (!status && shf_input_available(input) >= 3 &&
+        memcmp(shf_input_data(input), "\xEF\xBB\xBF", 3) == 0)
+        shf_input_consume(input, self->line.offset = 3);
+    if (!status && (shf_file_descriptor(input->stream) < 0 || !input->stream->seekable))
+        status = shf_temporary_file(spool, err);
+    while (!status && !(status = shf_input_peek(input, 1, err)) && shf_input_available(input)) {
+        size_t size = shf_input_available(input);
+        int code = *spool < 0 ? 0
+                              : shf_write_at(*spool, shf_input_data(input), size,
+                                             self->line.offset + self->line.count);
+        status = code ? shf_error_os(err, code, "cannot write a temporary file in TMPDIR")
+                      : split(self, shf_input_data(input), size, err);
+        shf_input_consume(input, size);
+    }
+    return status ? status : end_line(self, err);
+}
+
+static shf_status decompress(shf_input *input, shf_error *err) {
+    shf_stream *stream;
+    shf_status status = shf_input_peek(input, 16, err);
+    const shf_filter *filter =
+        status ? NULL : shf_filter_detect(shf_input_data(input), shf_input_available(input));
+    if (filter && !(status = filter->open(&stream, filter, input, err)))
+        shf_input_init(input, stream);
+    return status;
+}
+
+shf_status shf_folder_add_lines(shf_folder *folder, size_t file, shf_error *err) {
+    const char *path = shf_folder_text(folder, folder->files[file].path);
+    splitter self = {folder, {.file = (uint32_t)file, .line = 1}, true};
+    shf_io io = shf_io_of(folder->context);
+    shf_input input = {0};
+    shf_stream *stream;
+    shf_status status = shf_stream_open(&stream, &io, path, err);
+    if (!status) {
+        shf_input_init(&input, stream);
+        if (!(status = decompress(&input, err)))
+            status = read_lines(&self, &input, &folder->files[file].spool, err);
+    }
+    shf_input_close(&input);
+    if (!status)
+        return SHF_OK;
+    shf_error_place(err, path, -1, NULL);
+    return shf_tolerate(folder->context, SHF_COUNT_SKIPPED_SHARDS, err);
+}

@@ -1,0 +1,170 @@
+/* Lays samples out as a contact sheet: one picture, or a page that needs no other file. */
+#include "data/sample.h"
+#include "io/sink/sink.h"
+#include "io/url.h"
+#include "tools/preview/thumbnail.h"
+
+#include <shardfeed/text.h>
+#include <shardfeed/tools.h>
+
+#include <inttypes.h>
+#include <math.h>
+#include <openssl/evp.h>
+#include <stdlib.h>
+
+enum { SIDE_MOST = 256, GAP = 4, GROUND = 32, SAMPLES_MOST = 1024, CAPTION_MOST = 400 };
+
+static const char page_start[] =
+    "<!doctype html>\n<meta charset=\"utf-8\">\n<title>shardfeed preview</title>\n<style>\n"
+    "body { background: #202020; color: #eee; font: 13px sans-serif; display: flex; flex-wrap: "
+    "wrap; gap: 12px }\n"
+    "figure { margin: 0; width: min-content; min-width: 160px; overflow-wrap: anywhere }\n"
+    "img { display: block; margin-bottom: 4px } i { color: #999; font-style: normal }\n</style>\n";
+
+typedef struct sheet {
+    bool is_page;
+    shf_pixel_form form;
+    shf_buf file;
+    shf_thumbnail *pictures; /* for one picture */
+    size_t count, capacity;
+} sheet;
+
+static void add_escaped(shf_buf *page, const char *text) {
+    char shown[CAPTION_MOST];
+    size_t length = shf_text_escape(shown, sizeof shown, text, SHF_ESCAPE_TERMINAL);
+    for (const char *at = shown; *at; at++)
+        if (strchr("<>&\"'", *at))
+            shf_buf_printf(page, "&#%d;", *at);
+        else
+            shf_buf_add_char(page, *at);
+    shf_buf_add_text(page, length < sizeof shown ? "" : "...");
+}
+
+static shf_status embed(shf_buf *page, const shf_thumbnail *picture, shf_error *err) {
+    shf_buf png = {0};
+    shf_status status = shf_thumbnail_encode(&png, picture, err);
+    shf_buf_add_text(page, "<img alt=\"\" src=\"data:image/png;base64,");
+    char *room = status ? NULL : shf_buf_extend(page, (png.size + 2) / 3 * 4);
+    if (room)
+        EVP_EncodeBlock((unsigned char *)room, (unsigned char *)png.data, (int)png.size);
+    shf_buf_add_text(page, "\">");
+    shf_buf_free(&png);
+    return status;
+}
+
+static bool is_image(const shf_value *value) {
+    return value && value->tensor && shf_tensor_own(value->tensor)->is_image;
+}
+
+static void add_caption(shf_buf *page, const shf_field *field, const shf_value *value) {
+    shf_buf_add_text(page, "<br><i>");
+    add_escaped(page, field->name);
+    shf_buf_add_text(page, "</i> ");
+    if (value && value->tensor) {
+        shf_shape shape = shf_shape_of(value->tensor);
+        shf_shape_describe(page, &shape);
+    } else if (value && value->kind == SHF_VALUE_INTEGER) {
+        shf_buf_printf(page, "%" PRId64, value->integer);
+    } else if ((value && value->kind == SHF_VALUE_TEXT) || shf_ends_with(field->name, "json")) {
+        add_escaped(page, value && value->data ? value->data : field->data);
+    } else {
+        shf_buf_printf(page, "%zu bytes", field->size);
+    }
+}
+
+static shf_status add_sample(sheet *self, const shf_sample *sample, shf_error *err) {
+    shf_status status = SHF_OK;
+    shf_buf_add_text(&self->file, self->is_page ? "<figure>" : "");
+    for (size_t i = 0; i < sample->count && !status; i++) {
+        if (!is_image(shf_sample_value(sample, i)))
+            continue;
+        if (!shf_array_reserve(&self->pictures, &self->capacity, self->count + 1,
+                               sizeof(shf_thumbnail)))
+            return shf_error_nomem(err);
+        shf_thumbnail *picture = &self->pictures[self->count++];
+        *picture = (shf_thumbnail){0};
+        if (!(status = shf_thumbnail_make(picture, sample->values[i]->tensor, &self->form,
+                                          SIDE_MOST, err)) &&
+            self->is_page)
+            status = embed(&self->file, picture, err);
+    }
+    if (status || !self->is_page)
+        return status;
+    shf_buf_add_text(&self->file, "<figcaption><b>");
+    add_escaped(&self->file, sample->key);
+    shf_buf_add_text(&self->file, sample->padding ? "</b> (padding)" : "</b>");
+    for (size_t i = 0; i < sample->count; i++)
+        add_caption(&self->file, &sample->slots[i].view, shf_sample_value(sample, i));
+    shf_buf_add_text(&self->file, "</figcaption></figure>\n");
+    return SHF_OK;
+}
+
+static shf_status paste_all(sheet *self, shf_error *err) {
+    size_t columns = (size_t)ceil(sqrt((double)self->count)), width = 0, height = 0;
+    if (!self->count)
+        return shf_fail(err, SHF_ERR_EMPTY,
+                        "these samples have no image; to see their text, end the name with .html");
+    for (size_t i = 0; i < self->count; i++) {
+        width = shf_max(width, self->pictures[i].width + GAP);
+        height = shf_max(height, self->pictures[i].height + GAP);
+    }
+    shf_thumbnail whole = {{0},
+                           (uint32_t)(columns * width + GAP),
+                           (uint32_t)((self->count + columns - 1) / columns * height + GAP)};
+    size_t stride = 3 * (size_t)whole.width;
+    uint8_t *pixels = shf_scratch_reserve(&whole.pixels, stride * whole.height);
+    if (!pixels)
+        return shf_error_nomem(err);
+    memset(pixels, GROUND, stride * whole.height);
+    for (size_t i = 0; i < self->count; i++) {
+        const shf_thumbnail *one = &self->pictures[i];
+        size_t left = i % columns * width + (width + GAP - one->width) / 2,
+               top = i / columns * height + (height + GAP - one->height) / 2;
+        for (size_t y = 0, size = 3 * (size_t)one->width; y < one->height; y++)
+            memcpy(pixels + (top + y) * stride + 3 * left, (uint8_t *)one->pixels.data + y * size,
+                   size);
+    }
+    shf_status status = shf_thumbnail_encode(&self->file, &whole, err);
+    free(pixels);
+    return status;
+}
+
+static shf_status fill(sheet *self, shf_loader *loader, size_t count, shf_error *err) {
+    shf_status status = SHF_OK;
+    size_t left = count;
+    shf_buf_add_text(&self->file, self->is_page ? page_start : "");
+    for (shf_batch *batch; left && !status && !(status = shf_loader_next(&batch, loader, err));
+         shf_batch_free(batch))
+        for (size_t i = 0; i < shf_batch_sample_count(batch) && left && !status; i++, left--)
+            status = add_sample(self, shf_batch_sample(batch, i), err);
+    if (shf_failed(status))
+        return status;
+    if (left == count)
+        return shf_fail(err, SHF_ERR_EMPTY,
+                        "there is no sample to show; check the source and the options");
+    return self->is_page ? shf_buf_check(&self->file, err) : paste_all(self, err);
+}
+
+shf_status shf_loader_preview(shf_loader *loader, const char *url, size_t count, shf_error *err) {
+    shf_io io = shf_io_of(shf_loader_context(loader));
+    sheet self = {.is_page = shf_url_has_suffix(url, ".html") || shf_url_has_suffix(url, ".htm")};
+    shf_image_rules rules;
+    shf_error own;
+    err = err ? err : &own;
+    if (!self.is_page && !shf_url_has_suffix(url, ".png"))
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "a preview's name says its form; end it with .png or .html");
+    if (!count || count > SAMPLES_MOST || !shf_config_decodes(io.config))
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "a preview shows from 1 to %d samples, which must be decoded",
+                        SAMPLES_MOST);
+    shf_status status = shf_image_rules_parse(&rules, io.config, err);
+    self.form = rules.form;
+    if (!status && !(status = fill(&self, loader, count, err)))
+        status = shf_store_whole(&io, url, self.file.data, self.file.size, err);
+    for (size_t i = 0; i < self.count; i++)
+        free(self.pictures[i].pixels.data);
+    free(self.pictures);
+    shf_buf_free(&self.file);
+    return status;
+}

@@ -1,0 +1,81 @@
+/* Growing byte buffers, arrays and lists of strings. Zeroed, each is empty and ready. */
+#ifndef SHF_UTIL_BUF_H
+#define SHF_UTIL_BUF_H
+
+#include <shardfeed/error.h>
+
+#include <string.h>
+
+/* A failure to grow sticks, so a caller can add several pieces and check once. A zero byte always
+ * follows the contents. Callers check their own limits; a gibibyte is the last resort. */
+typedef struct shf_buf {
+    char *data;
+    size_t size, capacity;
+    bool failed;
+} shf_buf;
+
+bool shf_buf_grow(shf_buf *buf, size_t more);
+
+/* Adds `size` bytes for the caller to fill, or returns NULL. */
+static inline char *shf_buf_extend(shf_buf *buf, size_t size) {
+    if ((buf->capacity - buf->size <= size && !shf_buf_grow(buf, size)) || !buf->data)
+        return NULL;
+    char *room = buf->data + buf->size;
+    buf->size += size;
+    room[size] = '\0';
+    return room;
+}
+
+static inline void shf_buf_add(shf_buf *buf, const void *data, size_t size) {
+    char *room = shf_buf_extend(buf, size);
+    if (room && size)
+        memcpy(room, data, size);
+}
+
+static inline void shf_buf_add_char(shf_buf *buf, char c) {
+    shf_buf_add(buf, &c, 1);
+}
+
+static inline void shf_buf_add_text(shf_buf *buf, const char *text) {
+    shf_buf_add(buf, text, strlen(text));
+}
+
+static inline void shf_buf_cut(shf_buf *buf, size_t size) {
+    buf->size = size;
+    if (buf->data)
+        buf->data[size] = '\0';
+}
+
+static inline void shf_buf_set(shf_buf *buf, const char *text) {
+    shf_buf_cut(buf, 0);
+    shf_buf_add_text(buf, text);
+}
+
+static inline const char *shf_buf_text(const shf_buf *buf) {
+    return buf->data ? buf->data : "";
+}
+
+void shf_buf_printf(shf_buf *buf, const char *format, ...) SHF_PRINTF(2, 3);
+
+/* Adds "/" unless the buffer is empty or ends with one, then `name`. */
+void shf_buf_add_path(shf_buf *buf, const char *name);
+
+/* SHF_ERR_NOMEM if anything failed to fit. */
+shf_status shf_buf_check(const shf_buf *buf, shf_error *err);
+void shf_buf_free(shf_buf *buf);
+
+/* Makes room for `count` items in the array whose pointer is at `array_at`. */
+bool shf_array_reserve(void *array_at, size_t *capacity, size_t count, size_t item_size);
+
+typedef struct shf_strings {
+    char **items; /* NULL, or NULL-terminated */
+    size_t count, capacity;
+} shf_strings;
+
+shf_status shf_strings_add(shf_strings *list, const char *text, size_t length, shf_error *err);
+
+/* Bytewise. */
+void shf_strings_sort(shf_strings *list);
+void shf_strings_free(shf_strings *list);
+
+#endif

@@ -1,0 +1,54 @@
+/* Builds errors: first the fault and its remedy, then, further up, the place. */
+#ifndef SHF_UTIL_ERROR_H
+#define SHF_UTIL_ERROR_H
+
+#include <shardfeed/error.h>
+
+#include <errno.h>
+
+/* shf_error_set(), in a form whose result a static analyser can see. */
+#define shf_fail(err, status, ...) (shf_error_set(err, status, __VA_ARGS__), (shf_status)(status))
+
+#define shf_error_nomem(err) shf_fail(err, SHF_ERR_NOMEM, "out of memory")
+
+static inline bool shf_is_damage(shf_status status) {
+    return status == SHF_ERR_FORMAT || status == SHF_ERR_TRUNCATED;
+}
+
+/* Whether the fault lies with the data or its storage, so that other data may still be readable. */
+static inline bool shf_is_about_data(const shf_error *err) {
+    return err->status != SHF_ERR_NOMEM && err->status != SHF_ERR_CANCELLED &&
+           err->status != SHF_ERR_USAGE && err->os_error != EMFILE && err->os_error != ENFILE;
+}
+
+/* The message is the formatted text, a colon, and the system's words for `code`. */
+shf_status shf_error_os(shf_error *err, int code, const char *format, ...) SHF_PRINTF(3, 4);
+
+/* Adds text before or after the message. */
+void shf_error_prepend(shf_error *err, const char *format, ...) SHF_PRINTF(2, 3);
+void shf_error_append(shf_error *err, const char *format, ...) SHF_PRINTF(2, 3);
+
+/* Records where the error arose and puts that before the message, unless it has a place already.
+ * `offset` may be -1 and `member` NULL. The URL's secrets are left out. */
+void shf_error_place(shf_error *err, const char *url, int64_t offset, const char *member);
+void shf_error_place_line(shf_error *err, const char *url, size_t line, size_t column);
+
+/* Copies `from` into `err`, which may be NULL, and returns its status. */
+shf_status shf_error_copy(shf_error *err, const shf_error *from);
+
+/* Prepares `err` for a user's callback, then makes sense of whatever the callback left there. */
+void shf_error_before_callback(shf_error *err);
+void shf_error_after_callback(shf_error *err, shf_status status, const char *what);
+
+/* Room for a name in a message. */
+typedef struct shf_quote {
+    char text[256];
+} shf_quote;
+
+/* `text`, escaped and shortened in the middle, so that the rest of a message always fits. */
+const char *shf_quoted(shf_quote *room, const char *text);
+
+/* The same for a URL, a command or a command's output, with its secrets left out. */
+const char *shf_quoted_url(shf_quote *room, const char *url);
+
+#endif

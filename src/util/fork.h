@@ -1,0 +1,17 @@
+/* Tells a forked child from its parent. The child has none of the library's threads, and their
+ * locks may be held for ever, so it must neither use nor free what they shared. */
+#ifndef SHF_UTIL_FORK_H
+#define SHF_UTIL_FORK_H
+
+#include <stdbool.h>
+
+extern unsigned shf_forks;
+
+/* A mark for something that is made now. */
+unsigned shf_birth(void);
+
+static inline bool shf_inherited(unsigned birth) {
+    return birth != shf_forks;
+}
+
+#endif

@@ -1,0 +1,220 @@
+/* Shares a heap among threads, and keeps small blocks on shelves, by size, for quick reuse.
+ *
+ * A shelf is an array, not a list linked through its blocks: following links that another core
+ * wrote costs a cache miss for each block, and nothing can be prefetched. */
+#include "util/memory/block_pool.h"
+
+#include "util/buf.h"
+#include "util/fork.h"
+#include "util/memory/arena.h"
+#include "util/util.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+enum {
+    LARGE_SHELF = 0, /* no small block has that class */
+    REFILL_UNITS = (16 << 10) / SHF_UNIT,
+    SLACK_UNITS = (256 << 10) / SHF_UNIT,
+    PAGE_MOST = 64 << 10
+};
+
+typedef struct shelf {
+    void **blocks;
+    size_t count, capacity;
+} shelf;
+
+struct shf_pool {
+    pthread_mutex_t lock;
+    size_t idle_units, peak_units; /* on the shelves; the most that was ever out */
+    unsigned birth, evict_next;
+    bool closed; /* it then goes with its last block */
+    shelf shelves[SHF_POOL_SMALL_CLASSES];
+    shf_heap heap;
+};
+
+static shf_chunk *chunk_of(void *block) {
+    return (shf_chunk *)block - 1;
+}
+
+shf_pool *shf_pool_new(void) {
+    shf_pool *pool = calloc(1, sizeof *pool);
+    if (!pool)
+        return NULL;
+    /* It is held for a few instructions, so spinning beats sleeping. */
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+#ifdef __GLIBC__
+    pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_ADAPTIVE_NP);
+#endif
+    pthread_mutex_init(&pool->lock, &attributes);
+    pthread_mutexattr_destroy(&attributes);
+    pool->birth = shf_birth();
+    return pool;
+}
+
+static void unlock(shf_pool *pool) {
+    bool finished = pool->closed && !pool->heap.used_units;
+    pthread_mutex_unlock(&pool->lock);
+    if (finished) {
+        shf_heap_destroy(&pool->heap);
+        pthread_mutex_destroy(&pool->lock);
+        free(pool);
+    }
+}
+
+static void evict(shf_pool *pool, shelf *from) {
+    shf_chunk *chunk = chunk_of(from->blocks[--from->count]);
+    pool->idle_units -= chunk->units;
+    shf_heap_give(&pool->heap, chunk);
+}
+
+void shf_pool_close(shf_pool *pool) {
+    if (!pool)
+        return;
+    pthread_mutex_lock(&pool->lock);
+    bool outlived = pool->heap.used_units > pool->idle_units;
+    for (unsigned i = 0; i < SHF_POOL_SMALL_CLASSES; i++) {
+        while (outlived && pool->shelves[i].count)
+            evict(pool, &pool->shelves[i]);
+        free(pool->shelves[i].blocks);
+    }
+    if (outlived)
+        shf_heap_shrink(&pool->heap);
+    else
+        pool->heap.used_units = 0;
+    pool->closed = true;
+    unlock(pool);
+}
+
+/* Takes from the heap. The shelves are emptied first, as far as they would make the pool hold much
+ * more than was ever out at once. */
+static void *carve(shf_pool *pool, size_t units, unsigned size_class) {
+    shf_heap *heap = &pool->heap;
+    pool->peak_units = shf_max(pool->peak_units, heap->used_units + units - pool->idle_units);
+    while (heap->used_units + units > pool->peak_units + pool->peak_units / 64 + SLACK_UNITS) {
+        pool->evict_next = (pool->evict_next + 1) % SHF_POOL_SMALL_CLASSES;
+        if (pool->shelves[pool->evict_next].count)
+            evict(pool, &pool->shelves[pool->evict_next]);
+    }
+    shf_chunk *chunk = shf_heap_take(heap, units);
+    if (!chunk)
+        return NULL;
+    chunk->owner = pool;
+    chunk->size_class = (uint16_t)size_class;
+    atomic_init(&chunk->others, 0);
+    return chunk + 1;
+}
+
+static size_t refill(shf_pool *pool, unsigned size_class, void **out) {
+    size_t units = shf_class_units(size_class);
+    size_t wanted = shf_min(SHF_POOL_SPARES, REFILL_UNITS / units);
+    shelf *from = &pool->shelves[size_class];
+    pthread_mutex_lock(&pool->lock);
+    size_t count = shf_min(wanted, from->count);
+    from->count -= count;
+    pool->idle_units -= count * units;
+    if (count)
+        memcpy(out, from->blocks + from->count, count * sizeof *out);
+    else
+        while (count < wanted && (out[count] = carve(pool, units, size_class)))
+            count++;
+    pthread_mutex_unlock(&pool->lock);
+    return count;
+}
+
+static void *take_small(shf_pool_cache *cache, unsigned size_class) {
+    void **spare = cache->spare[size_class];
+    size_t count = cache->counts[size_class];
+    count = count ? count : refill(cache->pool, size_class, spare);
+    if (!count)
+        return NULL;
+    cache->counts[size_class] = (uint8_t)--count;
+    /* The next one was last used by another core, or long ago. */
+    for (size_t unit = 0; count && unit < shf_class_units(size_class); unit++)
+        __builtin_prefetch((char *)spare[count - 1] + unit * SHF_UNIT, 1);
+    return spare[count];
+}
+
+static void *take_large(shf_pool *pool, size_t units, unsigned size_class) {
+    shelf *from = &pool->shelves[LARGE_SHELF];
+    pthread_mutex_lock(&pool->lock);
+    bool reuse = size_class == LARGE_SHELF && from->count;
+    void *block = reuse ? from->blocks[--from->count] : carve(pool, units, size_class);
+    pool->idle_units -= reuse ? units : 0;
+    pthread_mutex_unlock(&pool->lock);
+    return block;
+}
+
+static void *take_from_system(size_t size) {
+    const size_t extra = SHF_UNIT + sizeof(shf_chunk);
+    char *memory = size <= SIZE_MAX - extra ? malloc(size + extra) : NULL;
+    if (!memory)
+        return NULL;
+    if (size > (size_t)SHF_HEAP_UNITS_MOST * SHF_UNIT / 2)
+        madvise(memory + -(uintptr_t)memory % PAGE_MOST, size - PAGE_MOST, MADV_HUGEPAGE);
+    char *block = memory + extra - (uintptr_t)(memory + extra) % SHF_UNIT;
+    *chunk_of(block) = (shf_chunk){.allocation = memory};
+    return block;
+}
+
+void *shf_block_new(shf_pool_cache *cache, size_t size) {
+    if (!cache || size > (size_t)SHF_HEAP_UNITS_MOST * SHF_UNIT)
+        return take_from_system(size);
+    size_t units = (size + sizeof(shf_chunk) + SHF_UNIT - 1) / SHF_UNIT;
+    unsigned size_class = size == SHF_LARGE_BLOCK ? LARGE_SHELF : shf_class_below(units - 1) + 1;
+    void *block = size_class != LARGE_SHELF && size_class < SHF_POOL_SMALL_CLASSES
+                      ? take_small(cache, size_class)
+                      : take_large(cache->pool, units, size_class);
+    if (block)
+        ASAN_UNPOISON_MEMORY_REGION(block, size);
+    return block;
+}
+
+void shf_block_share(void *block) {
+    atomic_fetch_add_explicit(&chunk_of(block)->others, 1, memory_order_relaxed);
+}
+
+static bool leave_to_others(shf_chunk *chunk) {
+    if (!atomic_load_explicit(&chunk->others, memory_order_acquire))
+        return false;
+    if (atomic_fetch_sub_explicit(&chunk->others, 1, memory_order_acq_rel))
+        return true;
+    atomic_store_explicit(&chunk->others, 0, memory_order_relaxed); /* they all left meanwhile */
+    return false;
+}
+
+static bool shelve(shf_pool *pool, shf_chunk *chunk) {
+    if (pool->closed || chunk->size_class >= SHF_POOL_SMALL_CLASSES)
+        return false;
+    shelf *to = &pool->shelves[chunk->size_class];
+    if (to->count == to->capacity &&
+        !shf_array_reserve(&to->blocks, &to->capacity, to->count + 1, sizeof(void *)))
+        return false;
+    ASAN_POISON_MEMORY_REGION(chunk + 1, (size_t)chunk->units * SHF_UNIT - sizeof *chunk);
+    to->blocks[to->count++] = chunk + 1;
+    pool->idle_units += chunk->units;
+    return true;
+}
+
+void shf_block_free(void *block) {
+    if (!block || leave_to_others(chunk_of(block)))
+        return;
+    shf_chunk *chunk = chunk_of(block);
+    shf_pool *pool = chunk->owner;
+    if (!pool) {
+        free(chunk->allocation);
+    } else if (!shf_inherited(pool->birth)) {
+        pthread_mutex_lock(&pool->lock);
+        if (!shelve(pool, chunk))
+            shf_heap_give(&pool->heap, chunk);
+        unlock(pool);
+    }
+}
+
+void shf_pool_cache_flush(shf_pool_cache *cache) {
+    for (unsigned i = 0; i < SHF_POOL_SMALL_CLASSES; i++)
+        while (cache->counts[i])
+            shf_block_free(cache->spare[i][--cache->counts[i]]);
+}

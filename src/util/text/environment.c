@@ -1,0 +1,34 @@
+/* Looks variables up, and recognises references to them. */
+#include "util/text/environment.h"
+
+#include "util/util.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+const char *shf_first_variable(const char *const *names) {
+    for (; *names; names++) {
+        const char *value = getenv(*names);
+        if (value && *value)
+            return value;
+    }
+    return NULL;
+}
+
+static size_t name_length(const char *text) {
+    size_t length = 0;
+    while (shf_is_letter(text[length]) || text[length] == '_' ||
+           (length && shf_is_digit(text[length])))
+        length++;
+    return length;
+}
+
+size_t shf_variable_at(char name[SHF_VARIABLE_MOST + 1], const char *text, bool allow_bare) {
+    if (text[0] != '$')
+        return 0;
+    size_t braced = text[1] == '{', length = name_length(text + 1 + braced);
+    if (!length || length > SHF_VARIABLE_MOST || (braced ? text[2 + length] != '}' : !allow_bare))
+        return 0;
+    snprintf(name, SHF_VARIABLE_MOST + 1, "%.*s", (int)length, text + 1 + braced);
+    return 1 + length + 2 * braced;
+}

@@ -1,0 +1,23 @@
+/* UTF-8, whatever the process's locale. */
+#ifndef SHF_UTIL_TEXT_TEXT_H
+#define SHF_UTIL_TEXT_TEXT_H
+
+#include "util/buf.h"
+
+#include <shardfeed/text.h>
+
+#include <locale.h>
+
+/* A shared UTF-8 locale with C's number formats, or (locale_t)0 if the system has none. */
+locale_t shf_utf8_locale(void);
+
+/* Adds `length` bytes in lower case. Bytes that are not UTF-8 are kept. */
+void shf_buf_add_lower(shf_buf *buf, const char *text, size_t length);
+
+/* strtod() with a decimal point, whatever the locale. */
+double shf_parse_double(const char *text, char **end);
+
+/* How many bytes at the start are valid UTF-8. */
+size_t shf_utf8_span(const char *text, size_t size);
+
+#endif

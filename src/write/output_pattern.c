@@ -1,0 +1,145 @@
+/* Reads a writer's pattern, and refuses one that would not do what it seems to. */
+#include "write/output_pattern.h"
+
+#include "io/local.h"
+#include "io/url.h"
+#include "shards/manifest.h"
+#include "util/error.h"
+#include "util/util.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <strings.h>
+
+size_t shf_url_bare_length(const char *url) {
+    bool is_web = shf_url_has_scheme(url, "http") || shf_url_has_scheme(url, "https");
+    return is_web ? strcspn(url, "?") : strlen(url);
+}
+
+bool shf_names_differ(const char *first, const char *second) {
+    const char *slash = strrchr(first, '/'), *ending = slash ? slash + 1 : first;
+    return !strchr(ending, '%') && !strchr(first, '?') && !strpbrk(second, "%?") &&
+           !shf_ends_with(second, ending);
+}
+
+/* The pattern is never handed to printf(). Any % that is not %% or like %Nd is plain text. */
+static shf_status split(shf_naming *self, const char *pattern, shf_error *err) {
+    const char *query = pattern + shf_url_bare_length(pattern);
+    shf_buf *out = &self->before;
+    for (const char *at = pattern; *at; at++) {
+        size_t digits = *at == '%' ? strspn(at + 1, "0123456789") : 0;
+        out = at == query ? &self->query : out;
+        if (*at != '%' || at[1 + digits] != 'd') {
+            shf_buf_add_char(out, *at);
+            at += shf_starts_with(at, "%%");
+            continue;
+        }
+        if (self->numbered || digits > 3 || (digits && at[1] != '0') ||
+            (strchr(at, '/') && shf_url_is_local(pattern)))
+            return shf_fail(err, SHF_ERR_USAGE,
+                            "a pattern takes one number, in the file's name, as in a-%%06d.tar; if "
+                            "the %% of '%.*s' is plain text, write it as %%%%",
+                            (int)shf_min(digits + 2, 8), at);
+        shf_buf_add_text(&self->before, shf_buf_text(&self->query));
+        self->before.failed |= self->query.failed;
+        shf_buf_cut(&self->query, 0);
+        self->numbered = true;
+        self->width = (int)strtol(at + 1, NULL, 10);
+        out = &self->after;
+        at += 1 + digits;
+    }
+    return SHF_OK;
+}
+
+/* Why the pattern cannot be meant, or NULL. */
+static const char *find_fault(const shf_naming *self, const char *pattern) {
+    const char *end = pattern + shf_url_bare_length(pattern),
+               *slash = memrchr(pattern, '/', (size_t)(end - pattern)),
+               *name = slash ? slash + 1 : pattern, *mark = strpbrk(name, "{*");
+    if (strstr(pattern, "%s") && !self->numbered)
+        return "write the shard's number as %06d, not %s";
+    if (shf_url_has_suffix(pattern, ".zip"))
+        return "shards are written as tars; name one, as in a.tar";
+    if (!pattern[0] || shf_ends_with(pattern, "/"))
+        return "name the shards, as in out/a-%06d.tar";
+    if (self->streams)
+        return NULL;
+    if (mark && mark < end && (*mark == '*' || strchr(mark, '}')))
+        return "braces and wildcards are for reading; write the shard's number as in a-%06d.tar";
+    if (shf_names_json(pattern) || shf_url_has_suffix(pattern, ".yaml") ||
+        shf_url_has_suffix(pattern, ".yml"))
+        return "readers take such a name for a manifest or a spec; name the shards, as in "
+               "a-%06d.tar, which get the manifest a.json";
+    return NULL;
+}
+
+/* The length of a lone shard's URL without the likes of .tar, .tgz and .tar.gz. */
+static size_t without_suffix(const char *url) {
+    if (!shf_url_is_archive(url) && !shf_url_is_sequential(url))
+        return strlen(url);
+    size_t length = (size_t)(strrchr(url, '.') - url);
+    return length - (length >= 4 && strncasecmp(url + length - 4, ".tar", 4) == 0 ? 4 : 0);
+}
+
+static void find_stem(shf_naming *self) {
+    const char *text = shf_buf_text(&self->before);
+    if (self->streams || text[shf_url_bare_length(text)])
+        return;
+    size_t length = self->numbered ? self->before.size : without_suffix(text);
+    while (length && strchr("-_. ", text[length - 1]))
+        length--;
+    shf_buf_add(&self->stem, text, length);
+    shf_buf_add_text(&self->stem, !length || text[length - 1] == '/' ? "dataset" : "");
+}
+
+shf_status shf_naming_parse(shf_naming *naming, const char *pattern, shf_error *err) {
+    naming->streams = strcmp(pattern, "-") == 0 || shf_url_has_scheme(pattern, "pipe");
+    shf_status status = split(naming, pattern, err);
+    const char *fault = status ? NULL : find_fault(naming, pattern);
+    if (status || fault)
+        return status ? status : shf_fail(err, SHF_ERR_USAGE, "%s", fault);
+    find_stem(naming);
+    return naming->before.failed || naming->after.failed || naming->query.failed ||
+                   naming->stem.failed
+               ? shf_error_nomem(err)
+               : SHF_OK;
+}
+
+void shf_naming_free(shf_naming *naming) {
+    shf_buf_free(&naming->before);
+    shf_buf_free(&naming->after);
+    shf_buf_free(&naming->query);
+    shf_buf_free(&naming->stem);
+}
+
+void shf_naming_shard(shf_buf *out, const shf_naming *naming, uint64_t number) {
+    shf_buf_add_text(out, shf_buf_text(&naming->before));
+    if (naming->numbered)
+        shf_buf_printf(out, "%0*" PRIu64, naming->width, number);
+    shf_buf_printf(out, "%s%s", shf_buf_text(&naming->after), shf_buf_text(&naming->query));
+}
+
+bool shf_naming_find(uint64_t *number, const shf_naming *naming, const char *url) {
+    shf_buf start = {0}, ours = {0}, theirs = {0};
+    if (naming->streams ||
+        shf_names_differ(shf_buf_text(naming->numbered ? &naming->after : &naming->before), url))
+        return false;
+    shf_buf_printf(&start, "%s0", shf_buf_text(&naming->before));
+    shf_url_canonical(&ours, shf_buf_text(&start));
+    shf_url_canonical(&theirs, url);
+    shf_buf_cut(&ours, ours.size - (ours.size > 0));
+    if (naming->stem.size)
+        shf_buf_cut(&theirs, shf_url_bare_length(shf_buf_text(&theirs)));
+    bool same = shf_starts_with(shf_buf_text(&theirs), shf_buf_text(&ours));
+    if (same) {
+        const char *rest = shf_buf_text(&theirs) + ours.size;
+        size_t digits = naming->numbered ? strspn(rest, "0123456789") : 0;
+        same = digits >= shf_max((size_t)naming->width, naming->numbered) &&
+               strcmp(rest + digits, shf_buf_text(&naming->after)) == 0;
+        *number = strtoull(rest, NULL, 10);
+    }
+    shf_buf_free(&start);
+    shf_buf_free(&ours);
+    shf_buf_free(&theirs);
+    return same;
+}

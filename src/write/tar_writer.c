@@ -1,0 +1,214 @@
+/* Turns samples into tar members through libarchive, with nothing in them that varies. */
+#include "write/tar_writer.h"
+
+#include "io/compress/zstd_writer.h"
+#include "io/url.h"
+#include "tar/formats/header.h"
+#include "tar/member_name.h"
+#include "util/text/text.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <errno.h>
+#include <stdlib.h>
+
+struct shf_pack {
+    shf_sink *sink;
+    shf_compressor *zstd; /* or NULL */
+    struct archive *archive;
+    struct archive_entry *entry;
+    shf_buf name;
+    uint64_t stored;
+    bool abandoned;
+    shf_error fault; /* the sink's, which libarchive cannot carry */
+};
+
+static void make_name(shf_buf *out, const shf_sample *sample, const shf_field *field) {
+    shf_buf_cut(out, 0);
+    shf_buf_add_text(out, sample->key);
+    shf_buf_add_char(out, '.');
+    shf_buf_add_text(out, field->name);
+}
+
+/* Why this member would not read back, or NULL. */
+static const char *find_fault(const shf_sample *sample, const shf_field *field, const shf_buf *name,
+                              const char *lower_name, const shf_config *config) {
+    size_t key_length;
+    shf_name_kind kind = shf_name_split(&key_length, name->data, name->size);
+    if (!field->name[0] || strchr(field->name, '/') || shf_name_is_meta(field->name))
+        return "a field's name cannot be empty, hold a slash, or be like __key__";
+    if (strcmp(lower_name, field->name) != 0)
+        return "field names are read in lower case; write it so";
+    if (kind != SHF_NAME_FIELD)
+        return "readers pass over such names; the key's last part cannot be empty or start with a "
+               "dot, and no part can be like __meta__ or __MACOSX";
+    if (key_length != strlen(sample->key))
+        return "a key ends at the first dot of its last part; take the dots out";
+    if (name->size > config->max_name_length || field->size > config->max_member_size)
+        return "it is above `max-name-length` or `max-member-size`; raise that, for readers too";
+    return NULL;
+}
+
+shf_status shf_pack_check(const shf_sample *sample, const shf_config *config, shf_error *err) {
+    shf_buf name = {0}, lower = {0};
+    shf_quote quote;
+    shf_status status = SHF_OK;
+    if (!sample->count || sample->count > config->max_fields ||
+        sample->bytes > config->max_sample_size)
+        status = shf_fail(err, SHF_ERR_USAGE, "cannot write the sample '%s': %s",
+                          shf_quoted(&quote, sample->key),
+                          sample->count ? "it is above `max-fields` or `max-sample-size`"
+                                        : "it has no field; add one");
+    for (size_t i = 0; i < sample->count && !status; i++) {
+        const shf_field *field = &sample->slots[i].view;
+        make_name(&name, sample, field);
+        shf_buf_cut(&lower, 0);
+        shf_buf_add_lower(&lower, field->name, strlen(field->name));
+        status = name.failed || lower.failed ? shf_error_nomem(err) : SHF_OK;
+        const char *fault =
+            status ? NULL : find_fault(sample, field, &name, shf_buf_text(&lower), config);
+        if (fault)
+            status = shf_fail(err, SHF_ERR_USAGE, "'%s' would not read back as written: %s",
+                              shf_quoted(&quote, name.data), fault);
+    }
+    shf_buf_free(&name);
+    shf_buf_free(&lower);
+    return status;
+}
+
+static bool is_ascii(const char *text) {
+    while (*text && !(*text & 0x80))
+        text++;
+    return !*text;
+}
+
+uint64_t shf_pack_bound(const shf_sample *sample) {
+    const uint64_t ustar_name = sizeof(((shf_tar_header *)0)->name), ustar_size = (uint64_t)1 << 33;
+    uint64_t bound = 0;
+    for (size_t i = 0; i < sample->count; i++) {
+        const shf_field *field = &sample->slots[i].view;
+        size_t length = strlen(sample->key) + 1 + strlen(field->name);
+        bound += SHF_BLOCK + shf_tar_padded(field->size);
+        if (length > ustar_name || field->size >= ustar_size || !is_ascii(sample->key) ||
+            !is_ascii(field->name))
+            bound += SHF_BLOCK + shf_tar_padded(length + 256);
+    }
+    return bound;
+}
+
+static la_ssize_t give_bytes(struct archive *archive, void *user, const void *data, size_t size) {
+    shf_pack *pack = user;
+    (void)archive;
+    /* Once the shard is lost, libarchive is humoured, since only a clean close frees all it has. */
+    if (pack->abandoned || pack->fault.status)
+        return (la_ssize_t)size;
+    if (pack->zstd)
+        shf_compressor_write(pack->zstd, data, size, &pack->fault);
+    else if (!pack->sink->ops->write(pack->sink, data, size, &pack->fault))
+        pack->stored += size;
+    return (la_ssize_t)size;
+}
+
+static shf_status outcome(const shf_pack *pack, bool ok, shf_error *err) {
+    if (pack->fault.status)
+        return shf_error_copy(err, &pack->fault);
+    if (ok)
+        return SHF_OK;
+    const char *reason = archive_error_string(pack->archive);
+    if (archive_errno(pack->archive) == ENOMEM || !reason)
+        return shf_error_nomem(err);
+    return shf_fail(err, SHF_ERR_IO, "cannot write: %s", reason);
+}
+
+static bool add_compression(shf_pack *pack, const char *url) {
+    struct archive *archive = pack->archive;
+    int code = shf_url_compression(url);
+    if (code == ARCHIVE_FILTER_ZSTD)
+        return (pack->zstd = shf_compressor_new(pack->sink, &pack->stored)) != NULL;
+    return archive_write_add_filter(archive, code) == ARCHIVE_OK &&
+           (code != ARCHIVE_FILTER_GZIP ||
+            archive_write_set_filter_option(archive, "gzip", "timestamp", NULL) == ARCHIVE_OK);
+}
+
+static bool start(shf_pack *pack, const char *url) {
+    struct archive *archive = pack->archive;
+    archive_entry_set_filetype(pack->entry, AE_IFREG);
+    archive_entry_set_perm(pack->entry, 0644);
+    return archive_write_set_format_pax_restricted(archive) == ARCHIVE_OK &&
+           add_compression(pack, url) &&
+           archive_write_set_bytes_per_block(archive, 256 << 10) == ARCHIVE_OK &&
+           archive_write_set_bytes_in_last_block(archive, 1) == ARCHIVE_OK &&
+           archive_write_open(archive, pack, NULL, give_bytes, NULL) == ARCHIVE_OK;
+}
+
+shf_status shf_pack_open(shf_pack **out, shf_io *io, const char *url, shf_error *err) {
+    shf_pack *pack = calloc(1, sizeof *pack);
+    *out = NULL;
+    if (!pack)
+        return shf_error_nomem(err);
+    pack->archive = archive_write_new();
+    pack->entry = archive_entry_new();
+    shf_status status = pack->archive && pack->entry
+                            ? shf_sink_open(&pack->sink, io, url,
+                                            (const char *const *)io->config->attribute->items, err)
+                            : shf_error_nomem(err);
+    if (!status)
+        status = outcome(pack, start(pack, url), err);
+    if (status)
+        shf_pack_free(pack);
+    else
+        *out = pack;
+    return status;
+}
+
+shf_status shf_pack_add(shf_pack *pack, const shf_sample *sample, shf_error *err) {
+    /* libarchive takes names in the thread's locale. It warns of one that is not UTF-8, and then
+     * stores it byte for byte. */
+    locale_t before = uselocale(shf_utf8_locale());
+    bool ok = true;
+    for (size_t i = 0; i < sample->count && ok; i++) {
+        const shf_field *field = &sample->slots[i].view;
+        make_name(&pack->name, sample, field);
+        archive_entry_copy_pathname(pack->entry, shf_buf_text(&pack->name));
+        archive_entry_set_size(pack->entry, (la_int64_t)field->size);
+        ok = !pack->name.failed && archive_write_header(pack->archive, pack->entry) >= ARCHIVE_WARN;
+        for (size_t done = 0; ok && done < field->size;) {
+            la_ssize_t wrote = archive_write_data(pack->archive, (const char *)field->data + done,
+                                                  shf_min(field->size - done, 1 << 30));
+            ok = wrote > 0;
+            done += (size_t)wrote;
+        }
+        ok = ok && archive_write_finish_entry(pack->archive) == ARCHIVE_OK;
+    }
+    uselocale(before);
+    return outcome(pack, ok, err);
+}
+
+shf_status shf_pack_publish(shf_pack *pack, shf_error *err) {
+    shf_status status = outcome(pack, archive_write_close(pack->archive) == ARCHIVE_OK, err);
+    if (!status && pack->zstd)
+        status = shf_compressor_finish(pack->zstd, err);
+    return status ? status : shf_sink_commit(pack->sink, err);
+}
+
+uint64_t shf_pack_size(const shf_pack *pack) {
+    return (uint64_t)archive_filter_bytes(pack->archive, 0) + 2 * (uint64_t)SHF_BLOCK;
+}
+
+uint64_t shf_pack_stored(const shf_pack *pack) {
+    return pack->stored;
+}
+
+void shf_pack_free(shf_pack *pack) {
+    if (!pack)
+        return;
+    pack->abandoned = true;
+    if (pack->archive)
+        archive_write_free(pack->archive);
+    if (pack->entry)
+        archive_entry_free(pack->entry);
+    shf_compressor_free(pack->zstd);
+    shf_sink_close(pack->sink);
+    shf_buf_free(&pack->name);
+    free(pack);
+}

@@ -1,0 +1,30 @@
+/* Writes one shard. */
+#ifndef SHF_WRITE_TAR_WRITER_H
+#define SHF_WRITE_TAR_WRITER_H
+
+#include "data/sample.h"
+#include "io/sink/sink.h"
+
+typedef struct shf_pack shf_pack;
+
+/* SHF_ERR_USAGE unless the sample would read back as it is. */
+shf_status shf_pack_check(const shf_sample *sample, const shf_config *config, shf_error *err);
+
+/* The most that the sample can add to a shard, before compression. */
+uint64_t shf_pack_bound(const shf_sample *sample);
+
+/* Errors say what went wrong; the caller adds where. After one, a pack can only be freed. */
+shf_status shf_pack_open(shf_pack **out, shf_io *io, const char *url, shf_error *err);
+shf_status shf_pack_add(shf_pack *pack, const shf_sample *sample, shf_error *err);
+shf_status shf_pack_publish(shf_pack *pack, shf_error *err);
+
+/* What the shard would come to if it ended now, before compression. */
+uint64_t shf_pack_size(const shf_pack *pack);
+
+/* Once it is published: its size. */
+uint64_t shf_pack_stored(const shf_pack *pack);
+
+/* Leaves nothing behind unless it was published. */
+void shf_pack_free(shf_pack *pack);
+
+#endif

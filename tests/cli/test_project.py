@@ -1,0 +1,92 @@
+"""The installed library, the layout of the source, and the docs' agreement with both."""
+
+import os
+import re
+import subprocess
+import sys
+
+from kit import BUILD, ROOT, run
+
+LAYERS = "util core data io tar shards index write plan codec transform pipeline tools".split()
+HEADERS = sorted((ROOT / "include/shardfeed").glob("*.h"))
+
+
+def output(*command, **how):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **how).stdout
+
+
+def symbols(*arguments):
+    lines = output("nm", "--defined-only", *arguments).splitlines()
+    return {line.split()[2] for line in lines if len(line.split()) == 3}
+
+
+def test_the_libraries_export_only_our_prefix():
+    static = symbols("-g", BUILD / ".libs/libshardfeed.a")
+    assert static and not [name for name in static if "shf_" not in name.split(".")[-1][:4]]
+    text = "".join(header.read_text() for header in HEADERS)
+    declared = set(re.findall(r"^SHF_API[^(;]*\b(shf_\w+)\(", text, re.M))
+    assert declared <= static
+    for shared in BUILD.glob(".libs/libshardfeed.so"):
+        assert symbols("-D", shared) == declared
+
+
+def test_an_outside_program_builds_against_the_installed_library(tmp_path):
+    """The program is the README's loop, as C and as C++."""
+    env = {k: v for k, v in os.environ.items() if not k.startswith(("MAKE", "MFLAGS"))}
+    install = ["make", "-s", "-C", BUILD, "install", f"LDCONFIG=touch {tmp_path}/refreshed"]
+    output(*install, f"DESTDIR={tmp_path}", env=env)
+    assert not os.path.exists("refreshed")
+    (pc_file,) = tmp_path.glob("**/shardfeed.pc")
+    output(*install, f"prefix={pc_file.parents[2]}", env=env)
+    assert os.path.exists("refreshed")
+    env.update(PKG_CONFIG_PATH=str(pc_file.parent), LD_LIBRARY_PATH=str(pc_file.parent.parent))
+    prefix = f"--define-variable=prefix={pc_file.parents[2]}"
+    static = [] if list(tmp_path.glob("**/libshardfeed.so")) else ["--static"]
+    flags = output("pkg-config", prefix, "--cflags", "--libs", "shardfeed", env=env).split()
+    if static:
+        needs = output("pkg-config", "--print-requires-private", "shardfeed", env=env).splitlines()
+        flags += output("pkg-config", "--libs", *needs).split() + ["-lm"]
+    flags += re.search(r"^CFLAGS = (.*)", (BUILD / "Makefile").read_text(), re.M)[1].split()
+
+    code = re.search(r"```c\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+    assert code in (ROOT / "examples/loop.c").read_text()
+    run("d-%d.tar", 30, program=BUILD / "examples/make_dataset")
+    for compiler in [["cc", "-std=c11", "-xc"], ["c++", "-xc++"]]:
+        output(*compiler, "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-", *flags, input=code)
+        assert len(output("./a.out", "d-0.tar", env=env).split()) == 30
+
+
+def test_the_headers_have_the_librarys_version():
+    numbers = re.findall(
+        r"SHF_VERSION_\w+ (\d+)", (ROOT / "include/shardfeed/common.h").read_text()
+    )
+    assert run("--version").out.split()[-1] == ".".join(numbers)
+
+
+def test_a_folder_uses_only_those_before_it_and_the_command_only_the_public_api():
+    for path in (ROOT / "src").rglob("*.[ch]"):
+        own = path.relative_to(ROOT / "src").parts[0]
+        allowed = LAYERS[: LAYERS.index(own) + 1] if own in LAYERS else [own]
+        assert set(re.findall(r'#include "(\w+)/', path.read_text())) <= set(allowed), path
+
+
+def test_the_list_of_sources_has_every_c_file():
+    listed = re.findall(r"src/\S+\.c", (ROOT / "sources.am").read_text())
+    found = [str(path.relative_to(ROOT)) for path in (ROOT / "src").rglob("*.c")]
+    assert sorted(listed) == sorted(found)
+
+
+def test_the_reference_of_options_is_current():
+    page = output(BUILD / "docs/options_page")
+    assert (ROOT / "docs/options.md").read_text() == page, "run: make options-page"
+
+
+def test_the_chart_shows_the_current_figures():
+    drawn = output(sys.executable, ROOT / "bench/chart.py")
+    assert (ROOT / "docs/speed.svg").read_text() == drawn, "run: bench/chart.py > docs/speed.svg"
+
+
+def test_the_docs_links_lead_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / link).exists(), (page, link)

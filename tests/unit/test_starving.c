@@ -1,0 +1,228 @@
+/* Fails each allocation in turn. The result must be the right one, or "out of memory"; the
+ * sanitizers look for leaks. The linker sends the library's allocations here, and Jansson is told
+ * to. */
+#include "support.h"
+
+#include "util/random.h"
+
+#include <jansson.h>
+#include <png.h>
+#include <stdatomic.h>
+#include <sys/stat.h>
+
+static atomic_long countdown; /* 0 lets all through */
+
+static bool is_refused(void) {
+    return countdown > 0 && --countdown == 0;
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,bugprone-macro-parentheses)
+#define WRAP(type, name, parameters, arguments)                                                    \
+    type __real_##name parameters;                                                                 \
+    type __wrap_##name parameters;                                                                 \
+    type __wrap_##name parameters {                                                                \
+        return is_refused() ? NULL : __real_##name arguments;                                      \
+    }
+
+WRAP(void *, malloc, (size_t size), (size))
+WRAP(void *, calloc, (size_t count, size_t size), (count, size))
+WRAP(void *, realloc, (void *old, size_t size), (old, size))
+WRAP(char *, strdup, (const char *text), (text))
+WRAP(char *, strndup, (const char *text, size_t size), (text, size))
+/* Jansson's parser takes a failed allocation for bad syntax, which is not ours to mend. */
+json_t *__real_json_loads(const char *text, size_t flags, json_error_t *error);
+json_t *__wrap_json_loads(const char *text, size_t flags, json_error_t *error);
+json_t *__wrap_json_loads(const char *text, size_t flags, json_error_t *error) {
+    long left = atomic_exchange(&countdown, 0);
+    json_t *root = __real_json_loads(text, flags, error);
+    countdown = left;
+    return root;
+}
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,bugprone-macro-parentheses)
+
+/* What a run has seen, in a form that takes no allocation. */
+static uint64_t digest;
+
+static void see(const void *data, size_t size) {
+    digest = shf_draw(digest, shf_hash(data, size));
+}
+
+static shf_status see_batch(shf_batch *batch) {
+    static const char *const names[] = {"png", "cls", "txt"};
+    shf_status status = SHF_OK;
+    for (size_t i = 0; i < SHF_COUNT_OF(names) && !status; i++) {
+        const shf_column *column;
+        if (!(status = shf_batch_column(&column, batch, names[i], &fault)))
+            see(column->values->data,
+                shf_tensor_element_count(column->values) * shf_dtype_size(column->values->dtype));
+    }
+    shf_batch_free(batch);
+    return status;
+}
+
+static shf_status train(shf_source *source) {
+    shf_loader *loader;
+    shf_batch *batch;
+    char *saved = NULL;
+    shf_status status = shf_loader_new(&loader, source, &fault);
+    for (int step = 0; !status && !(status = shf_loader_next(&batch, loader, &fault)); step++)
+        if (!(status = see_batch(batch)) && step == 1 &&
+            !(status = shf_loader_save(&saved, loader, &fault)))
+            status = shf_loader_restore(loader, saved, &fault);
+    free(saved);
+    shf_loader_free(loader);
+    return status == SHF_END ? SHF_OK : status;
+}
+
+static shf_status see_file(const char *path, shf_status status) {
+    char text[4096];
+    FILE *file = status ? NULL : fopen(path, "rb");
+    for (size_t got; file && (got = fread(text, 1, sizeof text, file));)
+        see(text, got);
+    if (file)
+        fclose(file);
+    unlink(path);
+    return status;
+}
+
+static shf_status write_index(shf_source *source) {
+    return see_file("again.json", shf_index_write(source, "again.json", NULL, NULL, &fault));
+}
+
+static void see_summary(const shf_summary *all, void *user) {
+    (void)user;
+    see((uint64_t[]){all->samples, all->bytes, all->errors, all->warnings, all->field_count}, 40);
+}
+
+static shf_status check(shf_source *source) {
+    return shf_source_check(
+        source, &(shf_checker){.size = sizeof(shf_checker), .summary = see_summary}, &fault);
+}
+
+static shf_status preview(shf_source *source) {
+    shf_loader *loader;
+    shf_status status = shf_loader_new(&loader, source, &fault);
+    if (!status)
+        status = shf_loader_preview(loader, "a.html", 3, &fault);
+    shf_loader_free(loader);
+    return see_file("a.html", status);
+}
+
+static shf_status pack_into(const char *pattern, shf_context *context) {
+    shf_folder *folder = NULL;
+    shf_writer *writer = NULL;
+    shf_iter *samples = NULL;
+    shf_options *options;
+    shf_status status = shf_options_new(
+        &options, (const char *[]){"manifest=auto", "max-count=5", "overwrite", NULL}, &fault);
+    if (!status && !(status = shf_writer_open(&writer, pattern, options, &fault)) &&
+        !(status = shf_folder_open(&folder, context, "in", &fault)))
+        status = shf_folder_samples(&samples, folder, &fault);
+    for (shf_sample *sample; !status && !(status = shf_iter_next_sample(&sample, samples, &fault));
+         shf_sample_free(sample))
+        status = shf_writer_write(writer, sample, &fault);
+    if (status == SHF_END)
+        status = shf_writer_flush(writer, &fault);
+    shf_iter_free(samples);
+    shf_folder_free(folder);
+    shf_writer_free(writer);
+    shf_options_free(options);
+    return status;
+}
+
+static shf_status pack(shf_source *source) {
+    return see_file("p.json",
+                    see_file("p-1.tar", pack_into("p-%d.tar", shf_source_context(source))));
+}
+
+static void write_dataset(void) {
+    static const char spec[] =
+        "exhausted: repeat\ndatasets: [{shards: s.json, weight: 2}, {shards: z.json, weight: 1}]";
+    uint8_t pixels[3 * 30 * 30];
+    char path[32];
+    mkdir("in", 0777);
+    for (unsigned i = 0; i < 12; i++) {
+        png_image image = {
+            .version = PNG_IMAGE_VERSION, .width = 30, .height = 30, .format = PNG_FORMAT_RGB};
+        for (size_t j = 0; j < sizeof pixels; j++)
+            pixels[j] = (uint8_t)(j * i);
+        snprintf(path, sizeof path, "in/%u.png", i);
+        assert_true(png_image_write_to_file(&image, path, 0, pixels, 0, NULL));
+        snprintf(path, sizeof path, "in/%u.cls", i);
+        write_file(path, "7", 1);
+        snprintf(path, sizeof path, "in/%u.txt", i);
+        write_file(path, "some words", i % 9);
+    }
+    shf_context *context = context_of("");
+    OK(pack_into("s-%d.tar", context));
+    OK(pack_into("z-%d.tgz", context));
+    shf_context_free(context);
+    write_file("mix.yaml", spec, strlen(spec));
+}
+
+static shf_status attempt(shf_status (*work)(shf_source *), const char *name,
+                          const shf_options *options) {
+    shf_context *context;
+    shf_source *source = NULL;
+    digest = 0;
+    shf_status status = shf_context_new(&context, options, &fault);
+    if (!status && !(status = shf_source_open(&source, context, name, &fault)))
+        status = work(source);
+    shf_source_free(source);
+    shf_context_free(context);
+    return status;
+}
+
+static void starve(shf_status (*work)(shf_source *), const char *name, const char *settings) {
+    shf_options *options = options_of(settings);
+    shf_options_on_warning(options, NULL, NULL);
+    for (int run = 0; run < 2; run++) /* the first leaves files that later ones find */
+        OK(attempt(work, name, options));
+    uint64_t expected = digest;
+    long failures = 0;
+    for (long turn = 1, left = 0; !left; turn++) {
+        countdown = turn;
+        shf_status status = attempt(work, name, options);
+        left = atomic_exchange(&countdown, 0);
+        if (status ? status != SHF_ERR_NOMEM : digest != expected)
+            fail_msg("%s, %s, allocation %ld: %s", name, settings, turn,
+                     status ? fault.message : "a wrong result");
+        failures += status != SHF_OK;
+    }
+    assert_true(failures > 20);
+    shf_options_free(options);
+}
+
+#define TRAINING "image=train:28 batch-size=4 shuffle=window shuffle-buffer=5K "
+
+TEST(streaming_survives_the_failure_of_any_allocation) {
+    write_dataset();
+    starve(train, "s-{0..2}.tar::z-*.tgz", TRAINING "threads=1 on-error=skip");
+    starve(train, "mix.yaml", TRAINING "threads=1 plan=none epoch-size=14");
+    starve(train, "s-*.tar", TRAINING "threads=2");
+}
+
+TEST(a_plan_survives_the_failure_of_any_allocation) {
+    write_dataset();
+    starve(train, "s.json",
+           TRAINING "threads=1 lanes=4 on-error=skip rank=4 world-size=5 epoch-size=43");
+    starve(train, "mix.yaml", TRAINING "threads=2");
+}
+
+TEST(the_tools_survive_the_failure_of_any_allocation) {
+    write_dataset();
+    starve(write_index, "s-*.tar", "threads=1 offsets-dir=idx reindex");
+    starve(check, "s.json", "threads=1 decode");
+    starve(preview, "s-0.tar", "threads=1 decode sort");
+    starve(pack, "s-0.tar", "threads=1 shuffle=global");
+}
+
+int test_starving(void) {
+    const struct CMUnitTest tests[] = {
+        CASE(streaming_survives_the_failure_of_any_allocation),
+        CASE(a_plan_survives_the_failure_of_any_allocation),
+        CASE(the_tools_survive_the_failure_of_any_allocation),
+    };
+    json_set_alloc_funcs(__wrap_malloc, free);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
