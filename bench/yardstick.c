@@ -70,20 +70,20 @@ typedef struct piece {
 } piece;
 
 static int scatter(char **paths, size_t size) {
-    enum { PIECES_MOST = 1 << 20 };
-    static piece pieces[PIECES_MOST];
+    enum { MAX_PIECES = 1 << 20 };
+    static piece pieces[MAX_PIECES];
     size_t count = 0;
     for (; *paths; paths++) {
         int fd = open(*paths, O_RDONLY);
         off_t end = lseek(fd, 0, SEEK_END);
-        for (off_t at = 0; at < end && count < PIECES_MOST; at += (off_t)size, count++) {
+        for (off_t at = 0; at < end && count < MAX_PIECES; at += (off_t)size, count++) {
             size_t other = (size_t)random() % (count + 1);
             pieces[count] = pieces[other];
             pieces[other] = (piece){fd, at};
         }
     }
     uint8_t *buffer = malloc(size);
-    bool ok = buffer && count && count < PIECES_MOST;
+    bool ok = buffer && count && count < MAX_PIECES;
     double start = now();
     for (size_t i = 0; ok && i < count; i++)
         ok = pread(pieces[i].fd, buffer, size, pieces[i].offset) > 0;

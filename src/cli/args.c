@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 static int find_flag(const cli_command *command, const char *name) {
-    for (int i = 0; i < CLI_FLAGS_MOST && command->flags[i].name; i++)
+    for (int i = 0; i < MAX_CLI_FLAGS && command->flags[i].name; i++)
         if (strcmp(command->flags[i].name, name) == 0)
             return i;
     return -1;
@@ -19,7 +19,7 @@ const char *cli_flag_value(const cli_args *args, const char *name) {
 
 /* The library has suggested one of its own options; one of the command's flags may be nearer. */
 static shf_status unknown_flag(const cli_command *command, const char *name, shf_error *err) {
-    for (int i = 0; i < CLI_FLAGS_MOST && command->flags[i].name; i++)
+    for (int i = 0; i < MAX_CLI_FLAGS && command->flags[i].name; i++)
         if (shf_text_nearest(name, &command->flags[i].name, 1))
             shf_error_set(err, SHF_ERR_USAGE, "there is no option `%s`; did you mean `%s`?", name,
                           command->flags[i].name);

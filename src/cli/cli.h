@@ -22,21 +22,21 @@ typedef struct cli_flag {
         "save-state", "FILE", "On stopping, for any reason, save the state here.", 0               \
     }
 
-enum { CLI_FLAGS_MOST = 8 };
+enum { MAX_CLI_FLAGS = 8 };
 
 typedef struct cli_args {
     const struct cli_command *command;
     shf_options *options;
     const char **sources;
     size_t source_count;
-    const char *flags[CLI_FLAGS_MOST]; /* the value of each of the command's flags, or NULL */
+    const char *flags[MAX_CLI_FLAGS]; /* the value of each of the command's flags, or NULL */
     bool help;
     bool all_ranks; /* the command speaks of ranks, and was given none */
 } cli_args;
 
 typedef struct cli_command {
     const char *name, *summary, *details, *examples;
-    cli_flag flags[CLI_FLAGS_MOST];
+    cli_flag flags[MAX_CLI_FLAGS];
     shf_status (*run)(cli_args *args, shf_error *err);
     bool all_ranks;     /* --world-size counts without --rank */
     const char *groups; /* or options, that it follows, each between spaces; -NAME omits one */

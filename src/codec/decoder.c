@@ -58,7 +58,7 @@ static shf_status call_registered(shf_value **out, const registered *codec, cons
     return err->status;
 }
 
-shf_status shf_decode_field(shf_value **out, shf_decoding *job, const shf_field *field,
+shf_status shf_decode_field(shf_value **out, shf_decode_job *job, const shf_field *field,
                             shf_error *err) {
     const char *dot = strrchr(field->name, '.'), *extension = dot ? dot + 1 : field->name;
     *out = NULL;
@@ -91,23 +91,26 @@ static shf_status report_crop(shf_sample *sample, const char *field, const doubl
  */
 static uint64_t key_of(const shf_decoder *decoder, const shf_sample *sample, uint64_t epoch) {
     const shf_shard *shard = sample->shard;
-    uint64_t key = shf_draw(shf_key(decoder->seed, SHF_FOR_CROPS, epoch),
-                            shard ? shard->ordinal : shf_hash(sample->key, strlen(sample->key)));
-    return shf_draw(shf_draw(shf_draw(key, sample->ordinal), shard ? shard->ticket : 0),
-                    sample->pass);
+    uint64_t key =
+        shf_random_at(shf_random_key(decoder->seed, SHF_FOR_CROPS, epoch),
+                      shard ? shard->ordinal : shf_hash(sample->key, strlen(sample->key)));
+    return shf_random_at(
+        shf_random_at(shf_random_at(key, sample->ordinal), shard ? shard->ticket : 0),
+        sample->pass);
 }
 
 shf_status shf_decode_sample(shf_decoder *decoder, shf_sample *sample, uint64_t epoch,
-                             shf_berth row, size_t *index, shf_error *err) {
+                             shf_batch_row row, size_t *index, shf_error *err) {
     const shf_config *config = decoder->context->config;
     uint64_t key = decoder->rules.mode == SHF_IMAGE_TRAIN ? key_of(decoder, sample, epoch) : 0;
     for (size_t i = *index, count = sample->count; i < count; i++) {
         if (sample->values && sample->values[i])
             continue;
-        shf_field field = sample->slots[i].view;
+        shf_field field = sample->fields[i].view;
         *index = i;
-        row.column = !row.tray || config->fields[0] ? i : shf_hash(field.name, strlen(field.name));
-        shf_decoding job = {decoder, decoder->context, row, key, .is_own = true};
+        row.column =
+            !row.batch_buffer || config->fields[0] ? i : shf_hash(field.name, strlen(field.name));
+        shf_decode_job job = {decoder, decoder->context, row, key, .is_own = true};
         shf_value *value;
         shf_quote name;
         shf_status status = shf_decode_field(&value, &job, &field, err);
@@ -117,7 +120,7 @@ shf_status shf_decode_sample(shf_decoder *decoder, shf_sample *sample, uint64_t 
             status = report_crop(sample, field.name, job.crop, err);
         if (shf_failed(status)) {
             shf_error_prepend(err, "cannot decode the field '%s': ", shf_quoted(&name, field.name));
-            shf_error_place_sample(err, sample);
+            shf_error_locate_sample(err, sample);
             return status;
         }
     }
@@ -129,7 +132,7 @@ shf_status shf_decoder_apply(shf_decoder *decoder, shf_sample *sample, uint64_t 
     shf_error own;
     shf_status status = shf_context_check(decoder->context, err);
     return status ? status
-                  : shf_decode_sample(decoder, sample, epoch, (shf_berth){0}, &(size_t){0},
+                  : shf_decode_sample(decoder, sample, epoch, (shf_batch_row){0}, &(size_t){0},
                                       err ? err : &own);
 }
 
@@ -139,16 +142,16 @@ shf_status shf_decoder_new(shf_decoder **out, shf_context *context, shf_error *e
     *out = status ? NULL : malloc(sizeof **out);
     if (!*out)
         return status ? status : shf_error_nomem(err);
-    **out = (shf_decoder){shf_context_hold(context), context->seed, rules,
-                          PTHREAD_MUTEX_INITIALIZER, NULL};
+    **out = (shf_decoder){shf_context_ref(context), context->seed, rules, PTHREAD_MUTEX_INITIALIZER,
+                          NULL};
     return SHF_OK;
 }
 
 void shf_decoder_free(shf_decoder *decoder) {
-    if (!decoder || shf_context_inherited(decoder->context))
+    if (!decoder || shf_context_is_from_parent(decoder->context))
         return;
     while (decoder->idle)
-        decoder->idle = shf_darkroom_free(decoder->idle);
+        decoder->idle = shf_image_scratch_free(decoder->idle);
     pthread_mutex_destroy(&decoder->lock);
     shf_context_free(decoder->context);
     free(decoder);

@@ -10,7 +10,7 @@ struct shf_decoder {
     uint64_t seed; /* its own, since a restore changes the context's while threads still decode */
     shf_image_rules rules;
     pthread_mutex_t lock;
-    shf_darkroom *idle;
+    shf_image_scratch *idle;
 };
 
 #endif

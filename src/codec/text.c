@@ -6,13 +6,13 @@
 #include <zlib.h>
 
 #define BOM "\xEF\xBB\xBF"
-enum { NESTED_MOST = 4 };
+enum { MAX_NESTED = 4 };
 
 static const char *skip_blanks(const char *text) {
     return text + strspn(text, " \t\r\n");
 }
 
-shf_status shf_decode_integer(shf_value **out, shf_decoding *job, const shf_field *field,
+shf_status shf_decode_integer(shf_value **out, shf_decode_job *job, const shf_field *field,
                               shf_error *err) {
     const char *text = field->data,
                *start = skip_blanks(text + (shf_starts_with(text, BOM) ? 3 : 0));
@@ -29,7 +29,7 @@ shf_status shf_decode_integer(shf_value **out, shf_decoding *job, const shf_fiel
         shf_quoted(&quote, text));
 }
 
-shf_status shf_decode_text(shf_value **out, shf_decoding *job, const shf_field *field,
+shf_status shf_decode_text(shf_value **out, shf_decode_job *job, const shf_field *field,
                            shf_error *err) {
     size_t valid = shf_utf8_span(field->data, field->size);
     if (valid < field->size)
@@ -83,15 +83,15 @@ static shf_status inflate_all(inflated *out, z_stream *stream, const shf_field *
     return SHF_OK;
 }
 
-shf_status shf_decode_gzip(shf_value **out, shf_decoding *job, const shf_field *field,
+shf_status shf_decode_gzip(shf_value **out, shf_decode_job *job, const shf_field *field,
                            shf_error *err) {
     static _Thread_local unsigned depth;
     z_stream stream = {0};
     inflated plain = {0};
     size_t length = strlen(field->name);
-    if (depth == NESTED_MOST)
+    if (depth == MAX_NESTED)
         return shf_fail(err, SHF_ERR_LIMIT,
-                        "it is gzipped more than %d times over; write it with one", NESTED_MOST);
+                        "it is gzipped more than %d times over; write it with one", MAX_NESTED);
     char *name = strndup(field->name, length > 3 ? length - 3 : 0);
     shf_status status =
         name && inflateInit2(&stream, 16 + MAX_WBITS) == Z_OK

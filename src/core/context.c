@@ -12,7 +12,7 @@
 #include <stdlib.h>
 
 static uint32_t choose_threads(const shf_config *config) {
-    if (config->threads != SHF_WORD)
+    if (config->threads != SHF_UNSET)
         return (uint32_t)config->threads;
     cpu_set_t cores;
     int count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 4;
@@ -22,7 +22,7 @@ static uint32_t choose_threads(const shf_config *config) {
 /* A shuffle's next window is read ahead too, and all that shuffling adds must stay near its buffer.
  */
 static uint64_t choose_prefetch(const shf_config *config, uint64_t shuffle_buffer) {
-    if (config->prefetch != SHF_WORD)
+    if (config->prefetch != SHF_UNSET)
         return config->prefetch;
     uint64_t share = shf_max(shuffle_buffer / 8, 4 * SHF_MIB);
     return shf_min(config->shuffle == SHF_SHUFFLE_NONE ? UINT64_MAX : share, 32 * SHF_MIB);
@@ -45,13 +45,13 @@ static shf_status take_variables(shf_options *options, shf_error *err) {
 }
 
 static shf_status choose_seed(shf_context *context, shf_error *err) {
-    if (context->config->seed == SHF_WORD && !context->config->resample &&
+    if (context->config->seed == SHF_UNSET && !context->config->resample &&
         context->config->mode == SHF_MODE_NONE && shf_reader_count(context->topology) > 1)
         return shf_fail(err, SHF_ERR_USAGE,
                         "with `seed=random`, the readers would not agree on how to split the "
                         "shards; give them all one seed, or use `resample`");
     context->seed = context->config->seed;
-    if (context->seed == SHF_WORD) {
+    if (context->seed == SHF_UNSET) {
         context->seed = shf_fresh_seed() >> 11; /* fits a double, and so any JSON reader */
         shf_warn(context, SHF_OK, "drew the seed %" PRIu64 "; give it as `seed` to repeat this run",
                  context->seed);
@@ -64,8 +64,8 @@ shf_status shf_context_new(shf_context **out, const shf_options *options, shf_er
     *out = NULL;
     if (!context)
         return shf_error_nomem(err);
-    atomic_init(&context->holds, 1);
-    context->birth = shf_birth();
+    atomic_init(&context->refcount, 1);
+    context->fork_generation = shf_fork_generation();
     shf_status status = shf_cancel_init(&context->cancel, NULL, err);
     if (!status)
         status = shf_options_copy(&context->options, options, err);
@@ -76,11 +76,11 @@ shf_status shf_context_new(shf_context **out, const shf_options *options, shf_er
         context->config = shf_options_config(context->options);
         context->threads = choose_threads(context->config);
         uint64_t buffer = context->config->shuffle_buffer;
-        context->shuffle_buffer = buffer == SHF_WORD ? 128 * SHF_MIB : buffer;
+        context->shuffle_buffer = buffer == SHF_UNSET ? 128 * SHF_MIB : buffer;
         context->prefetch = choose_prefetch(context->config, context->shuffle_buffer);
-        context->pool = shf_pool_new();
-        context->stock = shf_stock_new(NULL);
-        status = context->pool && context->stock
+        context->pool = shf_block_pool_new();
+        context->tensor_pool = shf_tensor_pool_new(NULL);
+        status = context->pool && context->tensor_pool
                      ? shf_topology_detect(&context->topology, context->config, err)
                      : shf_error_nomem(err);
     }
@@ -91,7 +91,7 @@ shf_status shf_context_new(shf_context **out, const shf_options *options, shf_er
             "give `rank` and `world-size`, or in Python start torch.distributed before reading");
     if (!status)
         status = choose_seed(context, err);
-    shf_workers_init(&context->workers, context->threads > 1 ? context->threads : 0);
+    shf_thread_pool_init(&context->thread_pool, context->threads > 1 ? context->threads : 0);
     if (status)
         shf_context_free(context);
     else
@@ -99,26 +99,27 @@ shf_status shf_context_new(shf_context **out, const shf_options *options, shf_er
     return status;
 }
 
-shf_context *shf_context_hold(shf_context *context) {
-    atomic_fetch_add(&context->holds, 1);
+shf_context *shf_context_ref(shf_context *context) {
+    atomic_fetch_add(&context->refcount, 1);
     return context;
 }
 
 void shf_context_free(shf_context *context) {
-    if (!context || shf_context_inherited(context) || atomic_fetch_sub(&context->holds, 1) > 1)
+    if (!context || shf_context_is_from_parent(context) ||
+        atomic_fetch_sub(&context->refcount, 1) > 1)
         return;
-    shf_workers_destroy(&context->workers);
-    if (context->net)
-        context->free_net(context->net);
-    shf_pool_close(context->pool);
-    shf_stock_close(context->stock);
+    shf_thread_pool_destroy(&context->thread_pool);
+    if (context->http_client)
+        context->free_http_client(context->http_client);
+    shf_block_pool_close(context->pool);
+    shf_tensor_pool_close(context->tensor_pool);
     shf_cancel_destroy(&context->cancel);
     shf_options_free(context->options);
     free(context);
 }
 
 shf_status shf_context_check(const shf_context *context, shf_error *err) {
-    if (SHF_UNLIKELY(shf_context_inherited(context)))
+    if (SHF_UNLIKELY(shf_context_is_from_parent(context)))
         return shf_fail(err, SHF_ERR_USAGE,
                         "this loader was made before fork(); open a new one in the child");
     return shf_cancel_check(&context->cancel, err);
@@ -126,7 +127,7 @@ shf_status shf_context_check(const shf_context *context, shf_error *err) {
 
 void shf_context_cancel(shf_context *context) {
     /* A child shares the descriptor with its parent, which it must not wake. */
-    if (context && !shf_context_inherited(context))
+    if (context && !shf_context_is_from_parent(context))
         shf_cancel_fire(&context->cancel);
 }
 
@@ -138,11 +139,11 @@ shf_status shf_context_set_allocator(shf_context *context, const shf_allocator *
             err, SHF_ERR_USAGE,
             "an allocator needs .size = sizeof(shf_allocator), .device, .allocate and .release");
     shf_status status = shf_context_check(context, err);
-    shf_stock *stock = status ? NULL : shf_stock_new(allocator);
-    if (!stock)
+    shf_tensor_pool *tensor_pool = status ? NULL : shf_tensor_pool_new(allocator);
+    if (!tensor_pool)
         return status ? status : shf_error_nomem(err);
-    shf_stock_close(context->stock);
-    context->stock = stock;
+    shf_tensor_pool_close(context->tensor_pool);
+    context->tensor_pool = tensor_pool;
     return SHF_OK;
 }
 
@@ -174,11 +175,11 @@ const char *shf_counter_name(shf_counter counter) {
     return (size_t)counter < SHF_COUNTERS ? names[counter] : NULL;
 }
 
-uint64_t shf_reader_key(const shf_context *context, shf_purpose purpose, uint64_t epoch) {
-    uint64_t key = shf_key(context->seed, purpose, epoch);
-    if (context->config->worker_seed != SHF_WORD)
-        return shf_draw(key, context->config->worker_seed);
-    return shf_draw(shf_draw(key, context->topology.rank), context->topology.worker);
+uint64_t shf_reader_random_key(const shf_context *context, shf_purpose purpose, uint64_t epoch) {
+    uint64_t key = shf_random_key(context->seed, purpose, epoch);
+    if (context->config->worker_seed != SHF_UNSET)
+        return shf_random_at(key, context->config->worker_seed);
+    return shf_random_at(shf_random_at(key, context->topology.rank), context->topology.worker);
 }
 
 void shf_warn_about(shf_context *context, const shf_error *warning) {
@@ -206,14 +207,14 @@ void shf_warn_of_repeats(shf_context *context, const char *dataset) {
 }
 
 static bool may_pass_over(const shf_config *config, const shf_error *err) {
-    return config->on_error != SHF_ON_ERROR_FAIL && shf_is_about_data(err);
+    return config->on_error != SHF_ON_ERROR_FAIL && shf_error_is_skippable(err);
 }
 
-bool shf_would_tolerate(const shf_context *context, const shf_error *err) {
+bool shf_error_policy_would_skip(const shf_context *context, const shf_error *err) {
     return may_pass_over(context->config, err) && context->errors < context->config->max_errors;
 }
 
-shf_status shf_tolerate(shf_context *context, shf_counter loss, shf_error *err) {
+shf_status shf_apply_error_policy(shf_context *context, shf_counter loss, shf_error *err) {
     const shf_config *config = context->config;
     if (!may_pass_over(config, err))
         return err->status;

@@ -23,16 +23,16 @@ struct shf_context {
     uint64_t prefetch;
     uint64_t shuffle_buffer; /* when streaming */
     uint32_t threads;
-    unsigned birth;
-    shf_pool *pool;
-    shf_stock *stock; /* until reading begins, the caller may replace it */
+    unsigned fork_generation;
+    shf_block_pool *pool;
+    shf_tensor_pool *tensor_pool; /* until reading begins, the caller may replace it */
     shf_cancel cancel;
     char own_cache_line[64];
 
-    shf_workers workers;
-    atomic_uint holds;
-    void *net; /* made on first use, under the workers' lock */
-    void (*free_net)(void *net);
+    shf_thread_pool thread_pool;
+    atomic_uint refcount;
+    void *http_client; /* made on first use, under the workers' lock */
+    void (*free_http_client)(void *http_client);
     _Atomic uint64_t cache_full_until; /* by shf_now() */
     atomic_int cache_trouble; /* an errno for the caller's thread to warn of; -1 once it has */
 
@@ -48,10 +48,10 @@ struct shf_context {
     bool scatters;
 };
 
-shf_context *shf_context_hold(shf_context *context);
+shf_context *shf_context_ref(shf_context *context);
 
-static inline bool shf_context_inherited(const shf_context *context) {
-    return shf_inherited(context->birth);
+static inline bool shf_context_is_from_parent(const shf_context *context) {
+    return shf_is_from_parent(context->fork_generation);
 }
 
 /* Cancellation, or use after fork(). */
@@ -69,15 +69,15 @@ static inline void shf_count_shared(shf_context *context, shf_counter counter, u
 }
 
 /* A key that differs between readers. */
-uint64_t shf_reader_key(const shf_context *context, shf_purpose purpose, uint64_t epoch);
+uint64_t shf_reader_random_key(const shf_context *context, shf_purpose purpose, uint64_t epoch);
 
 void shf_warn(shf_context *context, shf_status status, const char *format, ...) SHF_PRINTF(3, 4);
 void shf_warn_about(shf_context *context, const shf_error *warning);
 
 /* Applies `on-error` to the error in `err`, which cost a sample or a shard as `loss` says. Returns
  * SHF_OK to go on, or the error's status. */
-shf_status shf_tolerate(shf_context *context, shf_counter loss, shf_error *err);
-bool shf_would_tolerate(const shf_context *context, const shf_error *err);
+shf_status shf_apply_error_policy(shf_context *context, shf_counter loss, shf_error *err);
+bool shf_error_policy_would_skip(const shf_context *context, const shf_error *err);
 
 /* Sums up, in one warning, the errors that `on-error=skip` has passed over since the last; and
  * tells of trouble with the cache. */

@@ -13,7 +13,7 @@ void *shf_iter_create(size_t size, const shf_iter_ops *ops, const shf_item_type 
     if (iter) {
         iter->ops = ops;
         iter->type = type;
-        iter->context = shf_context_hold(context);
+        iter->context = shf_context_ref(context);
     }
     return iter;
 }
@@ -23,7 +23,7 @@ void *shf_iter_wrap(shf_iter **iter, size_t size, const shf_iter_ops *ops,
     shf_iter *stage = shf_iter_create(size, ops, type ? type : (*iter)->type, (*iter)->context);
     if (stage) {
         stage->upstream = *iter;
-        stage->arrivals = (*iter)->arrivals;
+        stage->from_watched_dir = (*iter)->from_watched_dir;
         *iter = stage;
     }
     return stage;
@@ -39,12 +39,12 @@ shf_status shf_iter_expect(const shf_iter *iter, shf_kind kind, const char *user
     return SHF_OK;
 }
 
-void shf_iter_settle(shf_iter *iter, shf_status status, shf_error *err) {
-    if (shf_failed(iter->last))
+void shf_iter_set_final_status(shf_iter *iter, shf_status status, shf_error *err) {
+    if (shf_failed(iter->final_status))
         *err = iter->failure;
     else if (shf_failed(status))
         iter->failure = *err;
-    iter->last = shf_failed(iter->last) ? iter->last : status;
+    iter->final_status = shf_failed(iter->final_status) ? iter->final_status : status;
 }
 
 /* A user's stage calls this too, so only the outermost call hands an item to the caller. */
@@ -95,10 +95,10 @@ shf_status shf_iter_next_batch(shf_batch **out, shf_iter *iter, shf_error *err) 
     return status;
 }
 
-void shf_iter_rearm(shf_iter *iter) {
-    for (; iter && iter->ops->rearm; iter = iter->upstream) {
-        iter->ops->rearm(iter);
-        iter->last = SHF_OK;
+void shf_iter_reset_epoch(shf_iter *iter) {
+    for (; iter && iter->ops->reset_epoch; iter = iter->upstream) {
+        iter->ops->reset_epoch(iter);
+        iter->final_status = SHF_OK;
     }
 }
 
@@ -108,7 +108,7 @@ shf_mark *shf_iter_mark(shf_iter *iter) {
     return iter->ops->mark(iter);
 }
 
-shf_status shf_iter_move(shf_iter *iter, const json_t *state, shf_error *err) {
+shf_status shf_iter_restore_state(shf_iter *iter, const json_t *state, shf_error *err) {
     while (!iter->ops->restore)
         iter = iter->upstream;
     return iter->ops->restore(iter, state, err);
@@ -120,17 +120,17 @@ void shf_iter_before_save(shf_iter *iter) {
             iter->ops->before_save(iter);
 }
 
-shf_status shf_iter_move_upstream(shf_iter *iter, const json_t *state, const char *stage,
-                                  shf_error *err) {
+shf_status shf_iter_restore_upstream(shf_iter *iter, const json_t *state, const char *stage,
+                                     shf_error *err) {
     shf_status status = shf_state_expect(state, stage, err);
     if (status || !iter->upstream)
         return status;
-    return shf_iter_move(iter->upstream, json_object_get(state, "from"), err);
+    return shf_iter_restore_state(iter->upstream, json_object_get(state, "from"), err);
 }
 
-shf_status shf_iter_move_count(uint64_t *count, uint64_t most, shf_iter *iter, const json_t *state,
-                               const char *stage, shf_error *err) {
-    shf_status status = shf_iter_move_upstream(iter, state, stage, err);
+shf_status shf_iter_restore_count(uint64_t *count, uint64_t most, shf_iter *iter,
+                                  const json_t *state, const char *stage, shf_error *err) {
+    shf_status status = shf_iter_restore_upstream(iter, state, stage, err);
     return status ? status : shf_state_number(count, state, "count", most, err);
 }
 
@@ -138,13 +138,13 @@ shf_status shf_iter_cannot_restore(shf_iter *iter, const json_t *state, shf_erro
     json_t *nothing;
     shf_mark *refusal = iter->ops->mark(iter);
     (void)state;
-    shf_status status = shf_mark_describe(&nothing, refusal, err);
+    shf_status status = shf_mark_to_json(&nothing, refusal, err);
     shf_mark_free(refusal);
     return status;
 }
 
 void shf_iter_free(shf_iter *iter) {
-    if (!iter || shf_context_inherited(iter->context))
+    if (!iter || shf_context_is_from_parent(iter->context))
         return;
     if (!iter->context->depth)
         shf_report_skips(iter->context);

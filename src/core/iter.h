@@ -23,7 +23,7 @@ typedef struct shf_iter_ops {
     void (*clear)(shf_iter *self);
 
     /* For the stages that measure out an epoch: start counting again. May be NULL. */
-    void (*rearm)(shf_iter *self);
+    void (*reset_epoch)(shf_iter *self);
 
     /* Where it stands after the last item that it gave. NULL in a stage that neither holds items
      * nor counts them, and so stands wherever its upstream does. */
@@ -49,11 +49,11 @@ struct shf_iter {
     const shf_iter_ops *ops;
     const shf_item_type *type;
     shf_context *context;
-    shf_iter *upstream; /* owned; may be NULL */
-    void *held;         /* pulled already, for the next public call */
-    bool arrivals;      /* a watched directory feeds it */
-    bool started;       /* the caller has asked it for an item, or restored it */
-    shf_status last;    /* SHF_OK, or the end or error that every later call repeats */
+    shf_iter *upstream;      /* owned; may be NULL */
+    void *held;              /* pulled already, for the next public call */
+    bool from_watched_dir;   /* a watched directory feeds it */
+    bool started;            /* the caller has asked it for an item, or restored it */
+    shf_status final_status; /* SHF_OK, or the end or error that every later call repeats */
     shf_error failure;
 };
 
@@ -70,20 +70,21 @@ void *shf_iter_wrap(shf_iter **iter, size_t size, const shf_iter_ops *ops,
 shf_status shf_iter_expect(const shf_iter *iter, shf_kind kind, const char *user, shf_error *err);
 
 /* Makes an end or an error the iterator's last word, or recalls the error that already is. */
-void shf_iter_settle(shf_iter *iter, shf_status status, shf_error *err);
+void shf_iter_set_final_status(shf_iter *iter, shf_status status, shf_error *err);
 
 /* How a stage asks its upstream for an item. */
 static inline shf_status shf_iter_pull(shf_iter *iter, void **item, shf_wait wait, shf_error *err) {
-    shf_status status = iter->last ? iter->last : iter->ops->next(iter, item, wait, err);
+    shf_status status =
+        iter->final_status ? iter->final_status : iter->ops->next(iter, item, wait, err);
     if (status != SHF_OK && status != SHF_AGAIN)
-        shf_iter_settle(iter, status, err);
+        shf_iter_set_final_status(iter, status, err);
     return status;
 }
 
 /* For a stage that runs out of memory while it holds items. The error is filed with its upstream,
  * and so comes again once those items have been given. */
 static inline shf_status shf_iter_nomem_upstream(shf_iter *iter, shf_error *err) {
-    shf_iter_settle(iter->upstream, shf_error_nomem(err), err);
+    shf_iter_set_final_status(iter->upstream, shf_error_nomem(err), err);
     return SHF_ERR_NOMEM;
 }
 
@@ -93,19 +94,19 @@ static inline bool shf_should_flush(shf_status status) {
 }
 
 /* Lets the stages at the end of a chain begin another epoch of the stream below them. */
-void shf_iter_rearm(shf_iter *iter);
+void shf_iter_reset_epoch(shf_iter *iter);
 
 shf_mark *shf_iter_mark(shf_iter *iter);
-shf_status shf_iter_move(shf_iter *iter, const json_t *state, shf_error *err);
+shf_status shf_iter_restore_state(shf_iter *iter, const json_t *state, shf_error *err);
 void shf_iter_before_save(shf_iter *iter);
 
 /* Checks that `state` is that of `stage`, and moves the upstream to its "from". */
-shf_status shf_iter_move_upstream(shf_iter *iter, const json_t *state, const char *stage,
-                                  shf_error *err);
+shf_status shf_iter_restore_upstream(shf_iter *iter, const json_t *state, const char *stage,
+                                     shf_error *err);
 
 /* The same, and the other half of shf_mark_count(). */
-shf_status shf_iter_move_count(uint64_t *count, uint64_t most, shf_iter *iter, const json_t *state,
-                               const char *stage, shf_error *err);
+shf_status shf_iter_restore_count(uint64_t *count, uint64_t most, shf_iter *iter,
+                                  const json_t *state, const char *stage, shf_error *err);
 
 /* The `restore` of a stage whose marks are refusals. */
 shf_status shf_iter_cannot_restore(shf_iter *iter, const json_t *state, shf_error *err);

@@ -24,7 +24,7 @@ void *shf_mark_after(size_t size, const shf_mark_kind *kind, shf_mark *from) {
 }
 
 void shf_mark_free(shf_mark *mark) {
-    while (mark && !--mark->holds) {
+    while (mark && !--mark->refcount) {
         shf_mark *from = mark->from;
         if (mark->kind->clear)
             mark->kind->clear(mark);
@@ -61,7 +61,7 @@ static shf_status refuse(shf_mark *base, json_t *state, shf_error *err) {
     return shf_fail(err, SHF_ERR_UNSUPPORTED, "%s", ((plain_mark *)base)->text);
 }
 
-shf_mark *shf_mark_refusal(const char *reason) {
+shf_mark *shf_mark_unsupported(const char *reason) {
     static const shf_mark_kind kind = {"", refuse, NULL};
     plain_mark *self = shf_mark_first(sizeof *self, &kind);
     if (self)
@@ -77,7 +77,7 @@ static void clear_as(shf_mark *base) {
     json_decref(((plain_mark *)base)->state);
 }
 
-shf_mark *shf_mark_as(const json_t *state) {
+shf_mark *shf_mark_from_json(const json_t *state) {
     static const shf_mark_kind kind = {"", describe_as, clear_as};
     plain_mark *self = shf_mark_first(sizeof *self, &kind);
     if (self)
@@ -85,13 +85,13 @@ shf_mark *shf_mark_as(const json_t *state) {
     return (shf_mark *)self;
 }
 
-shf_status shf_mark_describe(json_t **out, shf_mark *mark, shf_error *err) {
+shf_status shf_mark_to_json(json_t **out, shf_mark *mark, shf_error *err) {
     json_t *state = json_object(), *from = NULL;
     shf_status status = mark ? shf_state_put(state, "stage", json_string(mark->kind->stage), err)
                              : shf_error_nomem(err);
     if (!status)
         status = mark->kind->describe(mark, state, err);
-    if (!status && !mark->is_first && !(status = shf_mark_describe(&from, mark->from, err)))
+    if (!status && !mark->is_first && !(status = shf_mark_to_json(&from, mark->from, err)))
         status = shf_state_put(state, "from", from, err);
     if (status)
         json_decref(state);

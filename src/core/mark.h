@@ -25,7 +25,7 @@ typedef struct shf_mark_kind {
 
 struct shf_mark {
     const shf_mark_kind *kind;
-    size_t holds;
+    size_t refcount;
     bool is_first; /* of a stage with no upstream to restore */
     shf_mark *from;
 };
@@ -39,14 +39,14 @@ void *shf_mark_after(size_t size, const shf_mark_kind *kind, shf_mark *from);
 shf_mark *shf_mark_count(const char *stage, uint64_t count, shf_mark *from);
 
 /* One that cannot be described, for the static `reason`. */
-shf_mark *shf_mark_refusal(const char *reason);
+shf_mark *shf_mark_unsupported(const char *reason);
 
 /* One that is described as `state`, for a stage that has been restored and has not moved since. */
-shf_mark *shf_mark_as(const json_t *state);
+shf_mark *shf_mark_from_json(const json_t *state);
 
-static inline shf_mark *shf_mark_hold(shf_mark *mark) {
+static inline shf_mark *shf_mark_ref(shf_mark *mark) {
     if (mark)
-        mark->holds++;
+        mark->refcount++;
     return mark;
 }
 
@@ -58,7 +58,7 @@ static inline void shf_mark_replace(shf_mark **place, shf_mark *fresh) {
 }
 
 /* An object with "stage", the mark's members, and its upstream's under "from". */
-shf_status shf_mark_describe(json_t **out, shf_mark *mark, shf_error *err);
+shf_status shf_mark_to_json(json_t **out, shf_mark *mark, shf_error *err);
 
 /* Writing states. Each takes over `value`, which is NULL if there was no memory for it. */
 shf_status shf_state_put(json_t *state, const char *name, json_t *value, shf_error *err);

@@ -7,19 +7,19 @@
 #include <signal.h>
 #include <stdlib.h>
 
-void shf_workers_init(shf_workers *workers, size_t threads) {
-    *workers = (shf_workers){.wanted = threads};
+void shf_thread_pool_init(shf_thread_pool *workers, size_t threads) {
+    *workers = (shf_thread_pool){.wanted = threads};
     workers->queue.before = workers->queue.after = &workers->queue;
     pthread_mutex_init(&workers->lock, NULL);
     pthread_cond_init(&workers->work, NULL);
     pthread_cond_init(&workers->progress, NULL);
 }
 
-void shf_workers_destroy(shf_workers *workers) {
-    shf_workers_lock(workers);
+void shf_thread_pool_destroy(shf_thread_pool *workers) {
+    shf_thread_pool_lock(workers);
     workers->stopping = true;
     pthread_cond_broadcast(&workers->work);
-    shf_workers_unlock(workers);
+    shf_thread_pool_unlock(workers);
     for (size_t i = 0; i < workers->started; i++)
         pthread_join(workers->threads[i], NULL);
     free(workers->threads);
@@ -42,21 +42,21 @@ static void unlink_job(shf_job *job) {
     job->state = SHF_JOB_IDLE;
 }
 
-static void run_job(shf_workers *workers, shf_job *job, bool on_caller) {
+static void run_job(shf_thread_pool *workers, shf_job *job, bool on_caller) {
     unlink_job(job);
     job->state = SHF_JOB_RUNNING;
     bool again = job->run(job, on_caller);
     job->state = SHF_JOB_IDLE;
     if (again && on_caller)
-        shf_workers_submit(workers, job);
+        shf_thread_pool_submit(workers, job);
     else if (again)
         link_after(workers->queue.before, job);
-    shf_workers_notify(workers, job);
+    shf_thread_pool_notify(workers, job);
 }
 
 static void *work(void *argument) {
-    shf_workers *workers = argument;
-    shf_workers_lock(workers);
+    shf_thread_pool *workers = argument;
+    shf_thread_pool_lock(workers);
     while (!workers->stopping) {
         if (workers->queue.after != &workers->queue) {
             workers->idle--;
@@ -66,7 +66,7 @@ static void *work(void *argument) {
             pthread_cond_wait(&workers->work, &workers->lock);
         }
     }
-    shf_workers_unlock(workers);
+    shf_thread_pool_unlock(workers);
     return NULL;
 }
 
@@ -81,7 +81,7 @@ int shf_thread_start(pthread_t *thread, void *(*run)(void *), void *argument) {
 
 /* If the system refuses a thread, those that exist and the caller do the work, with the same
  * result. */
-static void start_threads(shf_workers *workers) {
+static void start_threads(shf_thread_pool *workers) {
     workers->threads = calloc(workers->wanted, sizeof *workers->threads);
     while (workers->threads && workers->started < workers->wanted &&
            shf_thread_start(&workers->threads[workers->started], work, workers) == 0)
@@ -89,7 +89,7 @@ static void start_threads(shf_workers *workers) {
     workers->wanted = workers->idle = workers->started;
 }
 
-void shf_workers_submit(shf_workers *workers, shf_job *job) {
+void shf_thread_pool_submit(shf_thread_pool *workers, shf_job *job) {
     if (job->state != SHF_JOB_IDLE)
         return;
     if (workers->started < workers->wanted)
@@ -100,12 +100,12 @@ void shf_workers_submit(shf_workers *workers, shf_job *job) {
 }
 
 /* It may return early. */
-static void wait_for(shf_workers *workers, const shf_job *job) {
+static void wait_for(shf_thread_pool *workers, const shf_job *job) {
     uint64_t slice = shf_wait_slice();
     if (!slice) {
-        shf_workers_unlock(workers);
+        shf_thread_pool_unlock(workers);
         shf_wait_tick();
-        shf_workers_lock(workers);
+        shf_thread_pool_lock(workers);
         return;
     }
     workers->awaited = job;
@@ -120,7 +120,7 @@ static void wait_for(shf_workers *workers, const shf_job *job) {
     workers->awaited = NULL;
 }
 
-void shf_workers_await(shf_workers *workers, shf_job *job) {
+void shf_thread_pool_await(shf_thread_pool *workers, shf_job *job) {
     if (job->state == SHF_JOB_QUEUED && !workers->idle) {
         run_job(workers, job, true);
         return;
@@ -133,12 +133,12 @@ void shf_workers_await(shf_workers *workers, shf_job *job) {
     wait_for(workers, job);
 }
 
-void shf_workers_notify(shf_workers *workers, const shf_job *job) {
+void shf_thread_pool_notify(shf_thread_pool *workers, const shf_job *job) {
     if (workers->awaited == job)
         pthread_cond_signal(&workers->progress);
 }
 
-void shf_workers_withdraw(shf_workers *workers, shf_job *job) {
+void shf_thread_pool_withdraw(shf_thread_pool *workers, shf_job *job) {
     while (job->state == SHF_JOB_RUNNING)
         wait_for(workers, job);
     if (job->state == SHF_JOB_QUEUED)

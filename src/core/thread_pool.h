@@ -22,7 +22,7 @@ typedef struct shf_job {
     struct shf_job *before, *after;
 } shf_job;
 
-typedef struct shf_workers {
+typedef struct shf_thread_pool {
     pthread_mutex_t lock;
     pthread_cond_t work, progress;
     shf_job queue; /* the head of a ring */
@@ -30,31 +30,31 @@ typedef struct shf_workers {
     pthread_t *threads;
     size_t wanted, started, idle;
     bool stopping;
-} shf_workers;
+} shf_thread_pool;
 
-void shf_workers_init(shf_workers *workers, size_t threads);
-void shf_workers_destroy(shf_workers *workers);
+void shf_thread_pool_init(shf_thread_pool *workers, size_t threads);
+void shf_thread_pool_destroy(shf_thread_pool *workers);
 
-static inline void shf_workers_lock(shf_workers *workers) {
+static inline void shf_thread_pool_lock(shf_thread_pool *workers) {
     pthread_mutex_lock(&workers->lock);
 }
 
-static inline void shf_workers_unlock(shf_workers *workers) {
+static inline void shf_thread_pool_unlock(shf_thread_pool *workers) {
     pthread_mutex_unlock(&workers->lock);
 }
 
 /* The rest need the lock. */
 
 /* Queues `job` unless it is queued or running. */
-void shf_workers_submit(shf_workers *workers, shf_job *job);
+void shf_thread_pool_submit(shf_thread_pool *workers, shf_job *job);
 
 /* Returns once a queued or running `job` may have made progress. */
-void shf_workers_await(shf_workers *workers, shf_job *job);
+void shf_thread_pool_await(shf_thread_pool *workers, shf_job *job);
 
 /* From a running job: wakes the caller if it waits for this job. */
-void shf_workers_notify(shf_workers *workers, const shf_job *job);
+void shf_thread_pool_notify(shf_thread_pool *workers, const shf_job *job);
 
 /* Returns once `job` is neither queued nor running. */
-void shf_workers_withdraw(shf_workers *workers, shf_job *job);
+void shf_thread_pool_withdraw(shf_thread_pool *workers, shf_job *job);
 
 #endif

@@ -48,23 +48,23 @@ static shf_status resolve(uint32_t *index_out, uint32_t *count_out, uint64_t ind
     while (families && families->index && !(is_set(families->index) && is_set(families->count)))
         families++;
     shf_status status = SHF_OK;
-    if (count == 1 && index == SHF_WORD)
+    if (count == 1 && index == SHF_UNSET)
         index = 0;
-    if (families && families->index && index == SHF_WORD)
+    if (families && families->index && index == SHF_UNSET)
         status = read_variable(&index, names.index = families->index, err);
-    if (families && families->index && count == SHF_WORD && !status)
+    if (families && families->index && count == SHF_UNSET && !status)
         status = read_variable(&count, names.count = families->count, err);
     if (status)
         return status;
 
-    if (count == SHF_WORD && (index == SHF_WORD || index == 0)) {
+    if (count == SHF_UNSET && (index == SHF_UNSET || index == 0)) {
         index = 0;
         count = 1;
     }
-    if (index == SHF_WORD || count == SHF_WORD)
+    if (index == SHF_UNSET || count == SHF_UNSET)
         return shf_fail(err, SHF_ERR_USAGE, "`%s` is given without `%s`; give both, or neither",
-                        index == SHF_WORD ? names.count : names.index,
-                        index == SHF_WORD ? names.index : names.count);
+                        index == SHF_UNSET ? names.count : names.index,
+                        index == SHF_UNSET ? names.index : names.count);
     if (index >= count)
         return shf_fail(err, SHF_ERR_USAGE,
                         "`%s` is %" PRIu64 " but `%s` is %" PRIu64
@@ -87,6 +87,6 @@ shf_status shf_topology_detect(shf_topology *out, const shf_config *config, shf_
 
 bool shf_topology_is_suspect(shf_topology topology, const shf_config *config) {
     uint64_t ranks;
-    return config->launcher == SHF_LAUNCHER_AUTO && config->world_size == SHF_WORD &&
+    return config->launcher == SHF_LAUNCHER_AUTO && config->world_size == SHF_UNSET &&
            topology.world_size == 1 && !read_variable(&ranks, "WORLD_SIZE", NULL) && ranks > 1;
 }

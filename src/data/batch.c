@@ -30,7 +30,7 @@ shf_status shf_batch_column(const shf_column **out, shf_batch *batch, const char
         if (!fresh)
             return shf_error_nomem(err);
         shf_collation work = {batch->samples, batch->count,
-                              memcpy(fresh->name, name, strlen(name) + 1), batch->stock,
+                              memcpy(fresh->name, name, strlen(name) + 1), batch->tensor_pool,
                               batch->padding};
         shf_status status = shf_collate(&fresh->column, &work, err);
         if (status) {
@@ -54,7 +54,7 @@ static void dispose(shf_batch *batch, void (*each)(shf_sample *)) {
         shf_column_clear(&column->column);
         free(column);
     }
-    shf_stock_free(batch->stock);
+    shf_tensor_pool_free(batch->tensor_pool);
     free(batch->samples);
     free(batch);
 }
@@ -75,7 +75,7 @@ shf_status shf_batch_of_one(shf_batch **out, shf_sample *sample, shf_error *err)
         return shf_error_nomem(err);
     }
     batch->samples[batch->count++] = sample;
-    batch->padding.axis = SHF_WORD;
+    batch->padding.axis = SHF_UNSET;
     *out = batch;
     return SHF_OK;
 }

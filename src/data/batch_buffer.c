@@ -8,10 +8,10 @@
 #include <stdlib.h>
 
 /* A smaller row costs less to copy than to place. */
-enum { ROW_LEAST = 2048 };
+enum { MIN_ROW = 2048 };
 
 /* One odd sample must not reserve a whole batch of its size. */
-#define COLUMN_MOST (1024 * SHF_MIB)
+#define MAX_COLUMN (1024 * SHF_MIB)
 
 typedef struct column {
     struct column *next;
@@ -21,73 +21,74 @@ typedef struct column {
     bool taken[]; /* by row */
 } column;
 
-struct shf_tray {
-    atomic_size_t holds;
-    shf_stock *stock;
+struct shf_batch_buffer {
+    atomic_size_t refcount;
+    shf_tensor_pool *tensor_pool;
     size_t rows;
     _Atomic uint64_t *irregular;
     pthread_mutex_t lock;
     column *columns;
 };
 
-shf_tray *shf_tray_new(shf_stock *stock, size_t rows, _Atomic uint64_t *irregular) {
-    shf_tray *tray = malloc(sizeof *tray);
-    if (tray)
-        *tray =
-            (shf_tray){1, shf_stock_hold(stock), rows, irregular, PTHREAD_MUTEX_INITIALIZER, NULL};
-    return tray;
+shf_batch_buffer *shf_batch_buffer_new(shf_tensor_pool *tensor_pool, size_t rows,
+                                       _Atomic uint64_t *irregular) {
+    shf_batch_buffer *batch_buffer = malloc(sizeof *batch_buffer);
+    if (batch_buffer)
+        *batch_buffer = (shf_batch_buffer){1,         shf_tensor_pool_ref(tensor_pool), rows,
+                                           irregular, PTHREAD_MUTEX_INITIALIZER,        NULL};
+    return batch_buffer;
 }
 
-shf_tray *shf_tray_hold(shf_tray *tray) {
-    if (tray)
-        tray->holds++;
-    return tray;
+shf_batch_buffer *shf_batch_buffer_ref(shf_batch_buffer *batch_buffer) {
+    if (batch_buffer)
+        batch_buffer->refcount++;
+    return batch_buffer;
 }
 
-void shf_tray_free(shf_tray *tray) {
-    if (!tray || --tray->holds)
+void shf_batch_buffer_free(shf_batch_buffer *batch_buffer) {
+    if (!batch_buffer || --batch_buffer->refcount)
         return;
-    for (column *next, *each = tray->columns; each; each = next) {
+    for (column *next, *each = batch_buffer->columns; each; each = next) {
         next = each->next;
         shf_storage_free(each->storage);
         free(each);
     }
-    pthread_mutex_destroy(&tray->lock);
-    shf_stock_free(tray->stock);
-    free(tray);
+    pthread_mutex_destroy(&batch_buffer->lock);
+    shf_tensor_pool_free(batch_buffer->tensor_pool);
+    free(batch_buffer);
 }
 
-static shf_storage *claim(shf_berth berth, const shf_shape *shape, size_t bytes) {
-    shf_tray *tray = berth.tray;
-    column **at = &tray->columns;
-    while (*at && (*at)->hash != berth.column)
+static shf_storage *claim(shf_batch_row batch_row, const shf_shape *shape, size_t bytes) {
+    shf_batch_buffer *batch_buffer = batch_row.batch_buffer;
+    column **at = &batch_buffer->columns;
+    while (*at && (*at)->hash != batch_row.column)
         at = &(*at)->next;
-    if (!*at && (*at = calloc(1, sizeof(column) + tray->rows))) {
-        (*at)->hash = berth.column;
+    if (!*at && (*at = calloc(1, sizeof(column) + batch_buffer->rows))) {
+        (*at)->hash = batch_row.column;
         (*at)->shape = *shape;
-        (*at)->storage = shf_storage_new(tray->stock, bytes * tray->rows);
+        (*at)->storage = shf_storage_new(batch_buffer->tensor_pool, bytes * batch_buffer->rows);
     }
-    if (!*at || (*at)->taken[berth.row])
+    if (!*at || (*at)->taken[batch_row.row])
         return NULL;
     if (!shf_shape_equals(&(*at)->shape, shape)) {
-        *tray->irregular |= (uint64_t)1 << berth.column % 64;
+        *batch_buffer->irregular |= (uint64_t)1 << batch_row.column % 64;
         return NULL;
     }
-    (*at)->taken[berth.row] = true;
+    (*at)->taken[batch_row.row] = true;
     return (*at)->storage;
 }
 
-shf_status shf_berth_tensor(shf_tensor **out, shf_berth berth, const shf_shape *shape,
-                            shf_error *err) {
+shf_status shf_batch_row_tensor(shf_tensor **out, shf_batch_row batch_row, const shf_shape *shape,
+                                shf_error *err) {
     uint64_t bytes = shf_shape_bytes(shape);
-    shf_tray *tray = berth.tray;
+    shf_batch_buffer *batch_buffer = batch_row.batch_buffer;
     shf_storage *storage = NULL;
-    if (tray && bytes >= ROW_LEAST && bytes <= COLUMN_MOST / tray->rows &&
-        !(*tray->irregular >> berth.column % 64 & 1)) {
-        pthread_mutex_lock(&tray->lock);
-        storage = claim(berth, shape, bytes);
-        pthread_mutex_unlock(&tray->lock);
+    if (batch_buffer && bytes >= MIN_ROW && bytes <= MAX_COLUMN / batch_buffer->rows &&
+        !(*batch_buffer->irregular >> batch_row.column % 64 & 1)) {
+        pthread_mutex_lock(&batch_buffer->lock);
+        storage = claim(batch_row, shape, bytes);
+        pthread_mutex_unlock(&batch_buffer->lock);
     }
-    return storage ? shf_tensor_view(out, storage, berth.row * bytes, shape, NULL, err)
+    return storage ? shf_tensor_view(out, storage, batch_row.row * bytes, shape, NULL, err)
                    : shf_tensor_take(out, NULL, shape, err);
 }

@@ -7,22 +7,23 @@
 
 #include "data/tensor.h"
 
-typedef struct shf_tray shf_tray;
+typedef struct shf_batch_buffer shf_batch_buffer;
 
 /* `irregular` outlives the tray. It has a bit for each column that has proved to vary in shape. */
-shf_tray *shf_tray_new(shf_stock *stock, size_t rows, _Atomic uint64_t *irregular);
-shf_tray *shf_tray_hold(shf_tray *tray);
-void shf_tray_free(shf_tray *tray);
+shf_batch_buffer *shf_batch_buffer_new(shf_tensor_pool *tensor_pool, size_t rows,
+                                       _Atomic uint64_t *irregular);
+shf_batch_buffer *shf_batch_buffer_ref(shf_batch_buffer *batch_buffer);
+void shf_batch_buffer_free(shf_batch_buffer *batch_buffer);
 
 /* Where one of a sample's tensors goes. With no tray, that is memory of its own. */
-typedef struct shf_berth {
-    shf_tray *tray;
+typedef struct shf_batch_row {
+    shf_batch_buffer *batch_buffer;
     size_t row;
     uint64_t column; /* a hash */
-} shf_berth;
+} shf_batch_row;
 
 /* A dense tensor, from any thread. */
-shf_status shf_berth_tensor(shf_tensor **out, shf_berth berth, const shf_shape *shape,
-                            shf_error *err);
+shf_status shf_batch_row_tensor(shf_tensor **out, shf_batch_row batch_row, const shf_shape *shape,
+                                shf_error *err);
 
 #endif

@@ -52,7 +52,7 @@ static shf_status misfit(const shf_collation *work, const shf_value *const *valu
                   shf_quoted(&names[2], shf_buf_text(&texts[1])), shf_quoted(&names[3], first->key),
                   shf_quoted_url(&names[4], shf_sample_url(first)),
                   shf_quoted(&names[5], shf_buf_text(&texts[0])), remedy);
-    shf_error_place_sample(err, second);
+    shf_error_locate_sample(err, second);
     shf_buf_free(&texts[0]);
     shf_buf_free(&texts[1]);
     return SHF_ERR_FIELD;
@@ -60,7 +60,7 @@ static shf_status misfit(const shf_collation *work, const shf_value *const *valu
 
 shf_status shf_column_of_numbers(const shf_tensor **out, const shf_collation *work, shf_dtype dtype,
                                  size_t extra, shf_error *err) {
-    return shf_tensor_take((shf_tensor **)out, work->stock,
+    return shf_tensor_take((shf_tensor **)out, work->tensor_pool,
                            &(shf_shape){dtype, 1, {(int64_t)(work->count + extra)}}, err);
 }
 
@@ -90,7 +90,7 @@ static shf_status collate_bytes(shf_column *out, const shf_collation *work,
     offsets[0] = 0;
     for (size_t i = 0; i < work->count; i++)
         offsets[i + 1] = offsets[i] + (int64_t)values[i]->size;
-    status = shf_tensor_take((shf_tensor **)&out->values, work->stock,
+    status = shf_tensor_take((shf_tensor **)&out->values, work->tensor_pool,
                              &(shf_shape){SHF_DTYPE_UINT8, 1, {offsets[work->count]}}, err);
     for (size_t i = 0; i < work->count && !status; i++)
         memcpy((char *)out->values->data + offsets[i], values[i]->data, values[i]->size);
@@ -171,7 +171,7 @@ static const shf_value *find_value(shf_value *plain, const shf_sample *sample, c
     for (size_t length; *names; names += length + (names[length] == ';')) {
         length = strcspn(names, ";");
         for (size_t i = 0; i < sample->count; i++) {
-            const shf_field *field = &sample->slots[i].view;
+            const shf_field *field = &sample->fields[i].view;
             if (strncmp(field->name, names, length) != 0 || field->name[length])
                 continue;
             *plain = (shf_value){.kind = SHF_VALUE_BYTES, .data = field->data, .size = field->size};

@@ -11,14 +11,14 @@
 
 typedef struct shf_padding {
     int64_t value;
-    uint64_t axis; /* or SHF_WORD */
+    uint64_t axis; /* or SHF_UNSET */
 } shf_padding;
 
 typedef struct shf_collation {
     shf_sample *const *samples;
     size_t count; /* at least 1 */
     const char *name;
-    shf_stock *stock; /* may be NULL */
+    shf_tensor_pool *tensor_pool; /* may be NULL */
     shf_padding padding;
 } shf_collation;
 

@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-_Static_assert(sizeof(shf_sample) % 16 == 0 && sizeof(shf_slot) % 16 == 0,
+_Static_assert(sizeof(shf_sample) % 16 == 0 && sizeof(shf_stored_field) % 16 == 0,
                "what follows the slots stays aligned");
 
 static void free_item(void *item) {
@@ -35,7 +35,7 @@ shf_status shf_sample_copy(shf_sample **out, const shf_sample *sample, shf_error
     shf_sample *copy;
     shf_status status = shf_sample_new(&copy, sample->key, err);
     for (size_t i = 0; i < sample->count && !status; i++) {
-        const shf_field *field = &sample->slots[i].view;
+        const shf_field *field = &sample->fields[i].view;
         status = shf_sample_set(copy, field->name, field->data, field->size, err);
         shf_value *value;
         if (!status && shf_sample_value(sample, i) &&
@@ -48,7 +48,7 @@ shf_status shf_sample_copy(shf_sample **out, const shf_sample *sample, shf_error
         return status;
     }
     if (sample->shard)
-        shf_shard_hold(sample->shard, 1);
+        shf_shard_ref(sample->shard, 1);
     copy->shard = sample->shard;
     copy->ordinal = sample->ordinal;
     copy->offset = sample->offset;
@@ -60,7 +60,7 @@ shf_status shf_sample_copy(shf_sample **out, const shf_sample *sample, shf_error
 }
 
 static bool slots_are_inline(const shf_sample *sample) {
-    return sample->slots == (const shf_slot *)(sample + 1);
+    return sample->fields == (const shf_stored_field *)(sample + 1);
 }
 
 void shf_sample_free(shf_sample *sample) {
@@ -68,24 +68,24 @@ void shf_sample_free(shf_sample *sample) {
         return;
     shf_shard *shard = sample->shard;
     for (size_t i = 0; sample->has_blocks && i < sample->count; i++)
-        shf_block_free(sample->slots[i].block);
+        shf_block_free(sample->fields[i].block);
     if (sample->values) {
         for (size_t i = 0; i < sample->count; i++)
             shf_value_free(sample->values[i]);
         free((void *)sample->values);
     }
     if (!slots_are_inline(sample))
-        free(sample->slots);
+        free(sample->fields);
     shf_block_free(sample);
     if (shard && shard->owner && shf_iter_tearing_down())
-        shf_shard_note(shard, SHF_SHARD_ABANDONED);
+        shf_shard_add_event(shard, SHF_SHARD_ABANDONED);
     if (shard)
-        shf_shard_drop(shard, 1);
+        shf_shard_unref(shard, 1);
 }
 
 void shf_sample_abandon(shf_sample *sample) {
     if (sample && sample->shard)
-        shf_shard_note(sample->shard, SHF_SHARD_ABANDONED);
+        shf_shard_add_event(sample->shard, SHF_SHARD_ABANDONED);
     shf_sample_free(sample);
 }
 
@@ -118,13 +118,13 @@ size_t shf_sample_field_count(const shf_sample *sample) {
 }
 
 const shf_field *shf_sample_field(const shf_sample *sample, size_t index) {
-    return index < sample->count ? &sample->slots[index].view : NULL;
+    return index < sample->count ? &sample->fields[index].view : NULL;
 }
 
 /* The field's index, or the count. */
 static size_t find(const shf_sample *sample, const char *name) {
     size_t index = 0;
-    while (index < sample->count && strcmp(sample->slots[index].view.name, name) != 0)
+    while (index < sample->count && strcmp(sample->fields[index].view.name, name) != 0)
         index++;
     return index;
 }
@@ -135,11 +135,11 @@ const shf_field *shf_sample_find(const shf_sample *sample, const char *name) {
 
 static bool grow_slots(shf_sample *sample) {
     uint32_t capacity = 2 * sample->capacity + 4;
-    shf_slot *slots = calloc(capacity, sizeof *slots);
+    shf_stored_field *fields = calloc(capacity, sizeof *fields);
     shf_value **values =
         (shf_value **)(sample->values ? calloc(capacity, sizeof(shf_value *)) : NULL);
-    if (!slots || (sample->values && !values)) {
-        free(slots);
+    if (!fields || (sample->values && !values)) {
+        free(fields);
         free((void *)values);
         return false;
     }
@@ -147,20 +147,20 @@ static bool grow_slots(shf_sample *sample) {
         values[i] = sample->values[i];
     free((void *)sample->values);
     sample->values = values;
-    memcpy(slots, sample->slots, sample->count * sizeof *slots);
+    memcpy(fields, sample->fields, sample->count * sizeof *fields);
     if (!slots_are_inline(sample))
-        free(sample->slots);
-    sample->slots = slots;
+        free(sample->fields);
+    sample->fields = fields;
     sample->capacity = capacity;
     return true;
 }
 
-static void empty_slot(shf_sample *sample, const shf_slot *slot) {
+static void empty_slot(shf_sample *sample, const shf_stored_field *slot) {
     sample->bytes -= slot->view.size;
     sample->cost -= shf_field_cost(strlen(slot->view.name), slot->view.size);
     shf_block_free(slot->block);
     if (sample->values)
-        shf_sample_adopt(sample, (size_t)(slot - sample->slots), NULL, NULL);
+        shf_sample_adopt(sample, (size_t)(slot - sample->fields), NULL, NULL);
 }
 
 static shf_status set(void **out, shf_sample *sample, const char *name, const void *data,
@@ -178,10 +178,10 @@ static shf_status set(void **out, shf_sample *sample, const char *name, const vo
     block[size] = '\0';
     memcpy(block + size + 1, name, length + 1);
     if (index < sample->count)
-        empty_slot(sample, &sample->slots[index]);
+        empty_slot(sample, &sample->fields[index]);
     else
         sample->count++;
-    sample->slots[index] = (shf_slot){{block + size + 1, block, size}, block};
+    sample->fields[index] = (shf_stored_field){{block + size + 1, block, size}, block};
     sample->has_blocks = true;
     sample->bytes += size;
     sample->cost += shf_field_cost(length, size);
@@ -203,12 +203,12 @@ bool shf_sample_remove(shf_sample *sample, const char *name) {
     size_t index = find(sample, name);
     if (index == sample->count)
         return false;
-    empty_slot(sample, &sample->slots[index]);
+    empty_slot(sample, &sample->fields[index]);
     sample->count--;
     for (size_t i = index; sample->values && i <= sample->count; i++)
         sample->values[i] = i < sample->count ? sample->values[i + 1] : NULL;
-    memmove(&sample->slots[index], &sample->slots[index + 1],
-            (sample->count - index) * sizeof(shf_slot));
+    memmove(&sample->fields[index], &sample->fields[index + 1],
+            (sample->count - index) * sizeof(shf_stored_field));
     return true;
 }
 
@@ -237,7 +237,7 @@ shf_status shf_sample_set_value(shf_sample *sample, const char *name, shf_value 
     return status;
 }
 
-void shf_error_place_sample(shf_error *err, const shf_sample *sample) {
-    shf_error_place(err, shf_sample_url(sample), sample->shard ? (int64_t)sample->offset : -1,
-                    sample->key);
+void shf_error_locate_sample(shf_error *err, const shf_sample *sample) {
+    shf_error_locate(err, shf_sample_url(sample), sample->shard ? (int64_t)sample->offset : -1,
+                     sample->key);
 }

@@ -10,15 +10,15 @@
 
 #include <shardfeed/sample.h>
 
-typedef struct shf_slot {
+typedef struct shf_stored_field {
     shf_field view;
     void *block; /* what to free with the field, or NULL */
-} shf_slot;
+} shf_stored_field;
 
 struct shf_sample {
     _Alignas(16) shf_shard *shard; /* held; may be NULL */
     const char *key;
-    shf_slot *slots;           /* right after the struct, until they outgrow that */
+    shf_stored_field *fields;  /* right after the struct, until they outgrow that */
     struct shf_value **values; /* NULL, or one for each of `capacity` slots */
     uint32_t count, capacity;
     uint64_t ordinal, offset;
@@ -44,12 +44,14 @@ static inline uint64_t shf_field_cost(size_t name_length, uint64_t size) {
 }
 
 /* A sample with room for `slots` fields, followed by `extra` bytes at `*tail`, or NULL. */
-static inline shf_sample *shf_sample_create(shf_pool_cache *cache, size_t slots, size_t extra,
+static inline shf_sample *shf_sample_create(shf_block_cache *cache, size_t fields, size_t extra,
                                             char **tail) {
-    shf_sample *sample = shf_block_new(cache, sizeof *sample + slots * sizeof(shf_slot) + extra);
+    shf_sample *sample =
+        shf_block_new(cache, sizeof *sample + fields * sizeof(shf_stored_field) + extra);
     if (sample) {
-        *sample = (shf_sample){.slots = (shf_slot *)(sample + 1), .capacity = (uint32_t)slots};
-        *tail = (char *)(sample->slots + slots);
+        *sample =
+            (shf_sample){.fields = (shf_stored_field *)(sample + 1), .capacity = (uint32_t)fields};
+        *tail = (char *)(sample->fields + fields);
     }
     return sample;
 }
@@ -63,6 +65,6 @@ shf_status shf_sample_adopt(shf_sample *sample, size_t index, struct shf_value *
                             shf_error *err);
 
 /* Gives an error the sample's URL, offset and key. */
-void shf_error_place_sample(shf_error *err, const shf_sample *sample);
+void shf_error_locate_sample(shf_error *err, const shf_sample *sample);
 
 #endif

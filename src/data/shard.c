@@ -12,7 +12,7 @@ const shf_item_type shf_shard_type = {SHF_KIND_SHARDS, free_item, NULL};
 shf_shard *shf_shard_create(uint64_t ordinal) {
     shf_shard *shard = calloc(1, sizeof *shard);
     if (shard) {
-        atomic_init(&shard->holds, 1);
+        atomic_init(&shard->refcount, 1);
         shard->ordinal = ordinal;
         shard->stride = 1;
     }
@@ -34,8 +34,8 @@ static void release(shf_shard *shard) {
     shard->release = NULL;
 }
 
-void shf_shard_drop(shf_shard *shard, uint64_t holds) {
-    if (atomic_fetch_sub_explicit(&shard->holds, holds, memory_order_acq_rel) > holds)
+void shf_shard_unref(shf_shard *shard, uint64_t refcount) {
+    if (atomic_fetch_sub_explicit(&shard->refcount, refcount, memory_order_acq_rel) > refcount)
         return;
     release(shard);
     shf_strings_free(&shard->urls);
@@ -52,11 +52,11 @@ void shf_shard_closed(shf_shard *shard) {
 
 void shf_shard_free(shf_shard *shard) {
     if (shard)
-        shf_shard_drop(shard, 1);
+        shf_shard_unref(shard, 1);
 }
 
 void shf_shard_finish(shf_shard *shard) {
-    shf_shard_note(shard, SHF_SHARD_READ);
+    shf_shard_add_event(shard, SHF_SHARD_READ);
 }
 
 const char *shf_shard_url(const shf_shard *shard) {

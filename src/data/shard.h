@@ -16,11 +16,11 @@ enum {
 
 /* A reader that draws at random meets a given shard within 20 times as many draws as there are
  * shards, but for two chances in a billion. */
-enum { SHF_RANDOM_PATIENCE = 20 };
+enum { SHF_DRAWS_PER_SHARD = 20 };
 
 struct shf_shard {
     /* Each sample has a hold. The reader takes them in bulk, to keep off this cache line. */
-    _Atomic uint64_t holds;
+    _Atomic uint64_t refcount;
     atomic_uint events;
     char own_cache_line[64];
 
@@ -33,10 +33,11 @@ struct shf_shard {
     /* Set by the dealer. */
     uint64_t pass; /* shards of different passes are never mixed */
     uint64_t stride, from,
-        to;            /* this reader takes samples whose ordinal % stride is in [from, to) */
-    uint64_t universe; /* if the stream repeats or resamples: how many different shards */
-    uint64_t place;    /* and which of them this is */
-    uint64_t patience; /* if it is endless: so many shards with no sample mean there is none */
+        to; /* this reader takes samples whose ordinal % stride is in [from, to) */
+    uint64_t distinct_shards; /* if the stream repeats or resamples: how many different shards */
+    uint64_t place;           /* and which of them this is */
+    uint64_t
+        max_empty_shards; /* if it is endless: so many shards with no sample mean there is none */
 
     shf_strings lost_keys; /* with `sort`: the samples that an error cost; set by its lane */
     uint64_t ticket;       /* set by the reader: how many shards it had taken before this one */
@@ -52,13 +53,13 @@ extern const shf_item_type shf_shard_type;
 /* A shard with one hold and no URL yet, or NULL. */
 shf_shard *shf_shard_create(uint64_t ordinal);
 
-static inline void shf_shard_hold(shf_shard *shard, uint64_t holds) {
-    atomic_fetch_add_explicit(&shard->holds, holds, memory_order_relaxed);
+static inline void shf_shard_ref(shf_shard *shard, uint64_t refcount) {
+    atomic_fetch_add_explicit(&shard->refcount, refcount, memory_order_relaxed);
 }
 
-void shf_shard_drop(shf_shard *shard, uint64_t holds);
+void shf_shard_unref(shf_shard *shard, uint64_t refcount);
 
-static inline void shf_shard_note(shf_shard *shard, unsigned event) {
+static inline void shf_shard_add_event(shf_shard *shard, unsigned event) {
     atomic_fetch_or(&shard->events, event);
 }
 

@@ -68,7 +68,7 @@ static bool lie_in_order(const shf_value *const *values, size_t count, size_t ro
             (uintptr_t)each->data != (uintptr_t)first->view.data + i * row_bytes)
             return false;
     }
-    return count > 1 || first->storage->stock;
+    return count > 1 || first->storage->tensor_pool;
 }
 
 shf_status shf_stack(shf_column *out, const shf_collation *work, const shf_value *const *values,
@@ -79,7 +79,7 @@ shf_status shf_stack(shf_column *out, const shf_collation *work, const shf_value
     size_t axis = find_hull(&shape, values, work->count, misfits),
            row_bytes = shf_shape_bytes(&shape);
     bool padded = axis < shape.ndim;
-    size_t measured = shape.ndim == 1 || work->padding.axis != SHF_WORD
+    size_t measured = shape.ndim == 1 || work->padding.axis != SHF_UNSET
                           ? shf_min(work->padding.axis, shape.ndim - 1)
                           : axis;
     for (size_t i = 1; padded && measured != axis && !misfits[1] && i < work->count; i++)
@@ -99,7 +99,7 @@ shf_status shf_stack(shf_column *out, const shf_collation *work, const shf_value
         return shf_tensor_view((shf_tensor **)&out->values, first->storage,
                                (size_t)((char *)first->view.data - first->storage->data), &shape,
                                NULL, err);
-    if ((status = shf_tensor_take((shf_tensor **)&out->values, work->stock, &shape, err)))
+    if ((status = shf_tensor_take((shf_tensor **)&out->values, work->tensor_pool, &shape, err)))
         return status;
     if (padded)
         fill(out->values->data, shf_tensor_element_count(out->values), shape.dtype,

@@ -87,7 +87,7 @@ shf_status shf_tensor_view(shf_tensor **out, shf_storage *storage, size_t offset
         storage,
         false};
     if (storage) {
-        self->view.data = shf_storage_hold(storage)->data + offset;
+        self->view.data = shf_storage_ref(storage)->data + offset;
         self->view.device = storage->device;
     }
     memcpy(self->numbers, shape->dims, ndim * sizeof(int64_t));
@@ -98,9 +98,9 @@ shf_status shf_tensor_view(shf_tensor **out, shf_storage *storage, size_t offset
     return SHF_OK;
 }
 
-shf_status shf_tensor_take(shf_tensor **out, shf_stock *stock, const shf_shape *shape,
+shf_status shf_tensor_take(shf_tensor **out, shf_tensor_pool *tensor_pool, const shf_shape *shape,
                            shf_error *err) {
-    shf_storage *storage = shf_storage_new(stock, shf_shape_bytes(shape));
+    shf_storage *storage = shf_storage_new(tensor_pool, shf_shape_bytes(shape));
     *out = NULL;
     shf_status status =
         storage ? shf_tensor_view(out, storage, 0, shape, NULL, err) : shf_error_nomem(err);
@@ -123,12 +123,12 @@ shf_status shf_tensor_new(shf_tensor **out, shf_dtype dtype, size_t ndim, const 
 }
 
 shf_tensor *shf_tensor_hold(const shf_tensor *tensor) {
-    shf_tensor_own(tensor)->holds++;
+    shf_tensor_own(tensor)->refcount++;
     return (shf_tensor *)tensor;
 }
 
 void shf_tensor_free(shf_tensor *tensor) {
-    if (tensor && !--shf_tensor_own(tensor)->holds) {
+    if (tensor && !--shf_tensor_own(tensor)->refcount) {
         shf_storage_free(shf_tensor_own(tensor)->storage);
         free(tensor);
     }

@@ -13,7 +13,7 @@ typedef struct shf_shape {
 
 typedef struct shf_own_tensor {
     shf_tensor view;
-    atomic_size_t holds;
+    atomic_size_t refcount;
     shf_storage *storage; /* held; NULL if it has no data */
     bool is_image;
     int64_t numbers[]; /* the shape, then the strides */
@@ -36,7 +36,7 @@ shf_status shf_tensor_view(shf_tensor **out, shf_storage *storage, size_t offset
                            const shf_shape *shape, const int64_t *strides, shf_error *err);
 
 /* shf_tensor_new(), from a stock, which may be NULL. */
-shf_status shf_tensor_take(shf_tensor **out, shf_stock *stock, const shf_shape *shape,
+shf_status shf_tensor_take(shf_tensor **out, shf_tensor_pool *tensor_pool, const shf_shape *shape,
                            shf_error *err);
 
 /* Copies the elements to where these strides put them. */

@@ -6,30 +6,30 @@
 #include "shards/source.h"
 
 /* One shard's work. The user's struct starts with one, and is zeroed. */
-typedef struct shf_task {
+typedef struct shf_shard_task {
     shf_job job;
-    const struct shf_sweep *sweep;
+    const struct shf_shard_loop *sweep;
     shf_shard *shard;
     bool done; /* guarded by the workers' lock */
     shf_status status;
     shf_error error;
-} shf_task;
+} shf_shard_task;
 
-typedef struct shf_sweep {
+typedef struct shf_shard_loop {
     shf_source *source;
     void *user;
     size_t task_size;
 
     /* All but `work` run on the caller's thread. `begin` may be NULL. `finish` finds the outcome of
      * `work` in the task, and `clear` is called for every task, however far it got. */
-    shf_status (*begin)(shf_task *task, shf_error *err);
-    shf_status (*work)(shf_task *task, shf_io *io, shf_error *err);
-    shf_status (*finish)(shf_task *task, shf_error *err);
-    void (*clear)(shf_task *task);
+    shf_status (*begin)(shf_shard_task *task, shf_error *err);
+    shf_status (*work)(shf_shard_task *task, shf_io *io, shf_error *err);
+    shf_status (*finish)(shf_shard_task *task, shf_error *err);
+    void (*clear)(shf_shard_task *task);
 
     shf_cancel stop;
-} shf_sweep;
+} shf_shard_loop;
 
-shf_status shf_sweep_run(shf_sweep *sweep, shf_error *err);
+shf_status shf_for_each_shard(shf_shard_loop *sweep, shf_error *err);
 
 #endif

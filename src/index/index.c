@@ -14,15 +14,15 @@
 #include <unistd.h>
 
 typedef struct task {
-    shf_task base;
+    shf_shard_task base;
     shf_buf offsets_url;
-    shf_survey survey;
+    shf_shard_scan scan;
     bool kept, sequential, unwritten;
 } task;
 
 typedef struct indexer {
     shf_source *source;
-    shf_catalog catalog;
+    shf_manifest_writer manifest;
     shf_name_table file_names; /* with `offsets-dir` */
     shf_index_progress progress;
     shf_index_progress_fn tell;
@@ -52,13 +52,13 @@ static uint64_t remote_size(shf_io *io, const char *url) {
     return size;
 }
 
-static bool has_offsets(task *self, shf_io *io, shf_facts facts) {
+static bool has_offsets(task *self, shf_io *io, shf_shard_info info) {
     shf_error ignored;
-    uint64_t *offsets = facts.samples <= facts.size / 512 ? malloc(8 * (facts.samples + 1)) : NULL;
+    uint64_t *offsets = info.samples <= info.size / 512 ? malloc(8 * (info.samples + 1)) : NULL;
     bool sound = offsets &&
-                 !shf_offsets_read(offsets, io, self->offsets_url.data, facts.samples, 0,
-                                   facts.samples + 1, NULL, &ignored) &&
-                 offsets[facts.samples] <= facts.size;
+                 !shf_offsets_read(offsets, io, self->offsets_url.data, info.samples, 0,
+                                   info.samples + 1, NULL, &ignored) &&
+                 offsets[info.samples] <= info.size;
     free(offsets);
     return sound;
 }
@@ -67,12 +67,12 @@ static bool has_offsets(task *self, shf_io *io, shf_facts facts) {
  * one, only the size can be compared. Offsets alone prove nothing: another tool may count
  * otherwise. */
 static bool is_up_to_date(task *self, shf_io *io) {
-    const shf_catalog *catalog = &((const indexer *)self->base.sweep->user)->catalog;
+    const shf_manifest_writer *manifest = &((const indexer *)self->base.sweep->user)->manifest;
     const char *url = shf_shard_url(self->base.shard);
-    shf_facts old;
+    shf_shard_info old;
     uint64_t size, offsets_size;
     if (io->config->reindex || shf_url_has_scheme(url, "pipe") ||
-        !shf_catalog_recall(catalog, url, &old))
+        !shf_manifest_writer_find_old(manifest, url, &old))
         return false;
     uint64_t changed = changed_at(url, true, &size),
              indexed = changed_at(self->offsets_url.data, false, &offsets_size);
@@ -80,23 +80,24 @@ static bool is_up_to_date(task *self, shf_io *io) {
         size = remote_size(io, url);
     self->sequential = shf_url_is_sequential(url);
     if (size != old.size || size == SHF_UNKNOWN ||
-        (changed && (changed >= catalog->written_at || (!self->sequential && changed > indexed))) ||
+        (changed &&
+         (changed >= manifest->written_at || (!self->sequential && changed > indexed))) ||
         (!self->sequential && !has_offsets(self, io, old)))
         return false;
-    self->survey.samples = old.samples;
-    self->survey.size = old.size;
+    self->scan.samples = old.samples;
+    self->scan.size = old.size;
     return true;
 }
 
-static shf_status index_shard(shf_task *base, shf_io *io, shf_error *err) {
+static shf_status index_shard(shf_shard_task *base, shf_io *io, shf_error *err) {
     task *self = (task *)base;
     if ((self->kept = is_up_to_date(self, io)))
         return SHF_OK;
-    shf_status status = shf_survey_shard(&self->survey, io, self->base.shard, false, err);
-    self->sequential = !self->survey.offsets;
+    shf_status status = shf_scan_shard(&self->scan, io, self->base.shard, false, err);
+    self->sequential = !self->scan.offsets;
     if (status || self->sequential)
         return status;
-    status = shf_offsets_write(io, self->offsets_url.data, &self->survey, err);
+    status = shf_offsets_write(io, self->offsets_url.data, &self->scan, err);
     self->unwritten = status != SHF_OK;
     if (status && !io->config->offsets_dir[0])
         shf_error_append(err, "; to keep the offsets elsewhere, set `offsets-dir`");
@@ -121,7 +122,7 @@ static shf_status count_file_names(indexer *self, shf_error *err) {
         add_file_name(&name, shf_shard_url(shard));
         status = name.failed ? shf_error_nomem(err)
                              : shf_name_table_add(&self->file_names, shf_buf_text(&name),
-                                                  (shf_facts){0}, err);
+                                                  (shf_shard_info){0}, err);
         shf_shard_free(shard);
     }
     shf_name_table_sort(&self->file_names);
@@ -143,37 +144,37 @@ static shf_status name_offsets(const indexer *self, task *one, shf_error *err) {
     const char *url = shf_shard_url(one->base.shard),
                *folder = self->source->context->config->offsets_dir;
     shf_buf *out = &one->offsets_url, name = {0};
-    shf_facts facts;
+    shf_shard_info info;
     if (*folder) {
         add_file_name(&name, url);
         name_in_folder(out, folder, &name, NULL);
         bool taken = access(shf_buf_text(out), F_OK) == 0 &&
-                     !shf_catalog_recall(&self->catalog, url, &facts);
+                     !shf_manifest_writer_find_old(&self->manifest, url, &info);
         name_in_folder(out, folder, &name, url);
         if (!taken && access(shf_buf_text(out), F_OK) != 0 &&
-            shf_name_table_find(&self->file_names, shf_buf_text(&name), &facts) < 2)
+            shf_name_table_find(&self->file_names, shf_buf_text(&name), &info) < 2)
             name_in_folder(out, folder, &name, NULL);
         out->failed |= name.failed;
         shf_buf_free(&name);
-    } else if (!self->source->ops->facts(self->source, one->base.shard->ordinal, &facts, out) ||
+    } else if (!self->source->ops->info(self->source, one->base.shard->ordinal, &info, out) ||
                !out->size) {
         shf_offsets_url(out, url);
     }
     return shf_buf_check(out, err);
 }
 
-static shf_status begin_task(shf_task *base, shf_error *err) {
+static shf_status begin_task(shf_shard_task *base, shf_error *err) {
     if (strcmp(shf_shard_url(base->shard), "-") == 0)
         return shf_fail(
             err, SHF_ERR_USAGE,
             "standard input cannot be read again, so it cannot be indexed; save it to a file");
-    shf_status status = shf_catalog_check(shf_shard_url(base->shard), err);
+    shf_status status = shf_manifest_writer_check(shf_shard_url(base->shard), err);
     return status ? status : name_offsets(base->sweep->user, (task *)base, err);
 }
 
-static void clear_task(shf_task *base) {
+static void clear_task(shf_shard_task *base) {
     shf_buf_free(&((task *)base)->offsets_url);
-    free(((task *)base)->survey.offsets);
+    free(((task *)base)->scan.offsets);
 }
 
 static shf_status list_shard(indexer *self, task *one, shf_error *err) {
@@ -182,30 +183,30 @@ static shf_status list_shard(indexer *self, task *one, shf_error *err) {
     progress->done++;
     if (one->base.status) {
         *err = one->base.error;
-        if (one->unwritten || !shf_would_tolerate(context, err))
+        if (one->unwritten || !shf_error_policy_would_skip(context, err))
             return one->base.status;
         shf_error_append(err, "; the whole shard is left out of the manifest");
-        return shf_tolerate(context, SHF_COUNT_SKIPPED_SHARDS, err);
+        return shf_apply_error_policy(context, SHF_COUNT_SKIPPED_SHARDS, err);
     }
-    if (one->survey.warning.status)
-        shf_warn_about(context, &one->survey.warning);
+    if (one->scan.warning.status)
+        shf_warn_about(context, &one->scan.warning);
     shf_buf beside = {0};
     const char *url = shf_shard_url(one->base.shard);
     shf_offsets_url(&beside, url);
-    self->catalog.text.failed |= beside.failed;
+    self->manifest.text.failed |= beside.failed;
     bool elsewhere = !one->sequential && strcmp(shf_buf_text(&beside), one->offsets_url.data) != 0;
-    shf_catalog_add(&self->catalog, url,
-                    (shf_facts){one->survey.samples, one->survey.size, one->sequential},
-                    elsewhere ? one->offsets_url.data : NULL);
+    shf_manifest_writer_add(&self->manifest, url,
+                            (shf_shard_info){one->scan.samples, one->scan.size, one->sequential},
+                            elsewhere ? one->offsets_url.data : NULL);
     shf_buf_free(&beside);
     progress->kept += one->kept;
     progress->sequential += one->sequential;
-    progress->samples += one->survey.samples;
-    progress->bytes += one->survey.size == SHF_UNKNOWN ? 0 : one->survey.size;
+    progress->samples += one->scan.samples;
+    progress->bytes += one->scan.size == SHF_UNKNOWN ? 0 : one->scan.size;
     return SHF_OK;
 }
 
-static shf_status finish_task(shf_task *base, shf_error *err) {
+static shf_status finish_task(shf_shard_task *base, shf_error *err) {
     indexer *self = base->sweep->user;
     shf_status status = list_shard(self, (task *)base, err);
     if (!status && self->tell)
@@ -218,8 +219,8 @@ shf_status shf_index_write(shf_source *source, const char *url, shf_index_progre
     shf_context *context = source->context;
     indexer self = {
         .source = source, .progress.shards = source->count, .tell = progress, .user = user};
-    shf_sweep sweep = {source,      &self,       sizeof(task),       begin_task,
-                       index_shard, finish_task, .clear = clear_task};
+    shf_shard_loop sweep = {source,      &self,       sizeof(task),       begin_task,
+                            index_shard, finish_task, .clear = clear_task};
     shf_error own;
     err = err ? err : &own;
     if (source->ops->watch || !source->count)
@@ -231,18 +232,18 @@ shf_status shf_index_write(shf_source *source, const char *url, shf_index_progre
             "a manifest keeps no weights; index each dataset, and name the manifests in the spec");
     shf_status status = shf_context_check(context, err);
     if (!status)
-        status = shf_catalog_open(&self.catalog, context, url, err);
+        status = shf_manifest_writer_open(&self.manifest, context, url, err);
     if (!status && context->config->offsets_dir[0])
         status = count_file_names(&self, err);
     if (!status)
-        status = shf_sweep_run(&sweep, err);
+        status = shf_for_each_shard(&sweep, err);
     shf_report_skips(context);
-    if (!status && !self.catalog.count)
+    if (!status && !self.manifest.count)
         status =
             shf_fail(err, SHF_ERR_EMPTY, "no shard could be indexed, so no manifest was written");
     if (!status)
-        status = shf_catalog_publish(&self.catalog, err);
-    shf_catalog_free(&self.catalog);
+        status = shf_manifest_writer_publish(&self.manifest, err);
+    shf_manifest_writer_free(&self.manifest);
 
     free(self.file_names.items);
     return status;

@@ -21,7 +21,7 @@ enum {
     LOCAL_GAP = 8 << 10,
 
     /* Offsets are read in slices of at most so many, where they are not kept. */
-    SLICE_MOST = 1 << 16
+    MAX_SLICE = 1 << 16
 };
 
 /* A view of a volume's open file, or of a stream that was opened for one span. */
@@ -44,8 +44,8 @@ static shf_status span_read(shf_stream *base, const struct iovec *parts, int cou
             position < self->inner->position && !self->inner->seekable
                 ? shf_fail(err, SHF_ERR_IO,
                            "the server ignores ranges, so it cannot go back; set `plan=none`")
-                : shf_stream_move(self->inner, position, err);
-        return status ? status : shf_stream_relay(self->inner, &part, 1, got, err);
+                : shf_stream_seek(self->inner, position, err);
+        return status ? status : shf_stream_read_uncounted(self->inner, &part, 1, got, err);
     }
     ssize_t size;
     do
@@ -62,20 +62,21 @@ static void span_close(shf_stream *base) {
     self->inner = NULL;
 }
 
-shf_picker *shf_picker_new(shf_shelf *shelf, const shf_cancel *cancel, bool crowded) {
+shf_indexed_reader *shf_indexed_reader_new(shf_shard_table *table, const shf_cancel *cancel,
+                                           bool small_buffers) {
     static const shf_stream_ops ops = {span_read, span_close, false};
-    shf_context *context = shelf->source->context;
-    shf_picker *self = calloc(1, sizeof *self);
+    shf_context *context = table->source->context;
+    shf_indexed_reader *self = calloc(1, sizeof *self);
     if (!self)
         return NULL;
     self->io = shf_io_of(context);
     self->io.cancel = cancel;
     self->io.cache = &self->cache;
     self->io.cached = true;
-    self->io.crowded = crowded;
-    self->io.rivals = crowded ? context->config->connections : 0;
+    self->io.small_buffers = small_buffers;
+    self->io.concurrent_shards = small_buffers ? context->config->connections : 0;
     self->cache.pool = context->pool;
-    shf_grouper_init(&self->spans, NULL, &self->io, &shelf->selector, false);
+    shf_grouper_init(&self->spans, NULL, &self->io, &table->selector, false);
     self->span = shf_stream_create(sizeof *self->span, &ops, &self->io);
     if (self->span) {
         shf_input input;
@@ -88,50 +89,51 @@ shf_picker *shf_picker_new(shf_shelf *shelf, const shf_cancel *cancel, bool crow
     return NULL;
 }
 
-static void close_cursor(shf_picker *self) {
+static void close_cursor(shf_indexed_reader *self) {
     shf_shard *shard = self->cursor.shard;
     shf_grouper_close(&self->cursor);
     shf_shard_free(shard);
 }
 
-void shf_picker_free(shf_picker *picker) {
-    if (!picker)
+void shf_indexed_reader_free(shf_indexed_reader *reader) {
+    if (!reader)
         return;
-    shf_grouper_close(&picker->spans);
-    close_cursor(picker);
-    shf_pool_cache_flush(&picker->cache);
-    free(picker->slice);
-    free(picker);
+    shf_grouper_close(&reader->spans);
+    close_cursor(reader);
+    shf_block_cache_flush(&reader->cache);
+    free(reader->slice);
+    free(reader);
 }
 
-void shf_pick_clear(shf_pick *pick) {
-    shf_sample_free(pick->sample);
-    if (pick->fault && !--pick->fault->holds)
-        free(pick->fault);
-    pick->sample = NULL;
-    pick->fault = NULL;
+void shf_sample_request_clear(shf_sample_request *request) {
+    shf_sample_free(request->sample);
+    if (request->fault && !--request->fault->refcount)
+        free(request->fault);
+    request->sample = NULL;
+    request->fault = NULL;
 }
 
-static void fail_all(shf_pick *const *picks, size_t count, const shf_error *error) {
+static void fail_all(shf_sample_request *const *requests, size_t count, const shf_error *error) {
     shf_fault *fault = count ? malloc(sizeof *fault) : NULL;
     if (fault)
-        *fault = (shf_fault){count, count, error == picks[0]->volume->fault, false, *error};
+        *fault = (shf_fault){count, count, error == requests[0]->entry->fault, false, *error};
     for (size_t i = 0; i < count; i++) {
-        shf_pick_clear(picks[i]);
-        picks[i]->fault = fault;
-        picks[i]->starved = !fault;
+        shf_sample_request_clear(requests[i]);
+        requests[i]->fault = fault;
+        requests[i]->out_of_memory = !fault;
     }
 }
 
 static shf_status misplaced(const shf_grouper *grouper, uint64_t ordinal, uint64_t offset,
                             const char *fault, shf_error *err) {
     shf_error_set(err, SHF_ERR_FORMAT, "sample %" PRIu64 " of the index %s", ordinal, fault);
-    shf_error_place(err, shf_shard_url(grouper->shard), (int64_t)offset, NULL);
+    shf_error_locate(err, shf_shard_url(grouper->shard), (int64_t)offset, NULL);
     return shf_index_is_stale(err);
 }
 
 /* A sample that ends at zeros is the last of one of several joined tars, or has been wiped. */
-static shf_status check_zeros(shf_grouper *grouper, shf_pick *pick, uint64_t end, shf_error *err) {
+static shf_status check_zeros(shf_grouper *grouper, shf_sample_request *request, uint64_t end,
+                              shf_error *err) {
     shf_archive *archive = grouper->archive;
     uint64_t from = archive->member.offset;
     if (!grouper->pending || archive->member.kind != SHF_MEMBER_BOUNDARY || from >= end)
@@ -142,36 +144,38 @@ static shf_status check_zeros(shf_grouper *grouper, shf_pick *pick, uint64_t end
     if (shf_failed(status) || (!archive->suspect && (usual || end == UINT64_MAX)))
         return shf_failed(status) && !shf_is_damage(status) ? status : SHF_OK;
     archive->suspect = false;
-    if (!(pick->fault = calloc(1, sizeof *pick->fault)))
+    if (!(request->fault = calloc(1, sizeof *request->fault)))
         return shf_error_nomem(err);
-    pick->fault->holds = 1;
-    shf_error_set(&pick->fault->error, SHF_ERR_TRUNCATED,
+    request->fault->refcount = 1;
+    shf_error_set(&request->fault->error, SHF_ERR_TRUNCATED,
                   "the zeros here are not a tar's usual padding, so members may have been wiped or "
                   "never written; compare the shard with its original");
-    shf_error_place(&pick->fault->error, shf_shard_url(grouper->shard), (int64_t)from,
-                    shf_buf_text(&grouper->plain_key));
+    shf_error_locate(&request->fault->error, shf_shard_url(grouper->shard), (int64_t)from,
+                     shf_buf_text(&grouper->plain_key));
     return SHF_OK;
 }
 
 /* Nothing may follow a shard's last sample, or it would be lost. */
-static shf_status check_end(shf_grouper *grouper, const shf_pick *pick, shf_error *err) {
-    if (pick->ordinal + 1 < pick->volume->facts.samples)
+static shf_status check_end(shf_grouper *grouper, const shf_sample_request *request,
+                            shf_error *err) {
+    if (request->ordinal + 1 < request->entry->info.samples)
         return SHF_OK;
     shf_status status = shf_grouper_find(grouper, err);
     if (status)
         return status == SHF_END ? SHF_OK : status;
-    return misplaced(grouper, pick->ordinal, grouper->archive->member.offset,
+    return misplaced(grouper, request->ordinal, grouper->archive->member.offset,
                      "should be the last, but more follow", err);
 }
 
 /* A mix may want one sample twice. */
-static bool repeat(shf_pick *pick, const shf_pick *same) {
-    if (pick->ordinal != same->ordinal)
+static bool repeat(shf_sample_request *request, const shf_sample_request *same) {
+    if (request->ordinal != same->ordinal)
         return false;
-    pick->starved =
-        same->starved || (same->sample && shf_sample_copy(&pick->sample, same->sample, NULL));
-    if ((pick->fault = same->fault))
-        pick->fault->lost = ++pick->fault->holds;
+    request->out_of_memory =
+        same->out_of_memory ||
+        (same->sample && shf_sample_copy(&request->sample, same->sample, NULL));
+    if ((request->fault = same->fault))
+        request->fault->lost = ++request->fault->refcount;
     return true;
 }
 
@@ -185,7 +189,7 @@ static shf_status pick_at(shf_grouper *grouper, shf_sample **out, uint64_t ordin
         grouper->pending = false;
         status = archive->ops->jump(archive, at[0], err);
         if (status)
-            shf_error_place(err, shf_shard_url(grouper->shard), (int64_t)at[0], NULL);
+            shf_error_locate(err, shf_shard_url(grouper->shard), (int64_t)at[0], NULL);
     }
     if (!status)
         status = shf_grouper_find(grouper, err);
@@ -207,40 +211,40 @@ static shf_status pick_at(shf_grouper *grouper, shf_sample **out, uint64_t ordin
     return status == SHF_SKIP ? SHF_OK : status;
 }
 
-static shf_status open_span(shf_picker *self, shf_volume *volume, uint64_t from, uint64_t to,
-                            shf_error *err) {
-    const shf_strings *urls = &volume->shard->urls;
+static shf_status open_span(shf_indexed_reader *self, shf_shard_entry *entry, uint64_t from,
+                            uint64_t to, shf_error *err) {
+    const shf_strings *urls = &entry->shard->urls;
     shf_stream **inner = &self->span->inner;
     shf_io *io = &self->io;
     shf_error later;
     shf_status status = SHF_ERR_NOT_FOUND;
-    for (size_t i = volume->shard->mirror; status && i < urls->count; i++) {
-        shf_error *own = i > volume->shard->mirror ? &later : err;
+    for (size_t i = entry->shard->mirror; status && i < urls->count; i++) {
+        shf_error *own = i > entry->shard->mirror ? &later : err;
         io->mirrors = urls->items + i + 1;
         io->mirror_count = urls->count - i - 1;
-        io->hurried = io->mirror_count > 0;
+        io->fail_fast = io->mirror_count > 0;
         io->span_from = from;
         io->span_to = to;
         uint64_t start = shf_now() - io->read_time;
         status = shf_stream_open(inner, io, urls->items[i], own);
         io->read_time = shf_now() - start;
-        io->span_to = io->hurried = 0;
+        io->span_to = io->fail_fast = 0;
         if (!status)
             status = shf_failover_wrap(inner, own);
     }
     if (status) {
-        shf_error_place(err, shf_shard_url(volume->shard), -1, NULL);
+        shf_error_locate(err, shf_shard_url(entry->shard), -1, NULL);
         return err->status;
     }
-    volume->shelf->notes |= (*inner)->seekable || !(*inner)->size ? 0 : SHF_NOTE_NO_RANGES;
-    volume->doubted = shf_stream_may_be_newer(*inner, volume->offsets_time);
+    entry->table->notes |= (*inner)->seekable || !(*inner)->size ? 0 : SHF_NOTE_NO_RANGES;
+    entry->maybe_stale = shf_stream_may_be_newer(*inner, entry->offsets_time);
     self->span->base.size = (*inner)->size;
-    return shf_volume_check_size(volume, (*inner)->size, err);
+    return shf_shard_entry_check_size(entry, (*inner)->size, err);
 }
 
 /* Offsets that are stale can still fall on headers. Only the sample before shows whether the first
  * one is whole, so that is read too when there is reason to doubt. Its own damage is not ours. */
-static shf_status check_start(shf_picker *self, uint64_t ordinal, const uint64_t *at,
+static shf_status check_start(shf_indexed_reader *self, uint64_t ordinal, const uint64_t *at,
                               shf_error *err) {
     shf_grouper *grouper = &self->spans;
     grouper->last_offset = 0;
@@ -251,160 +255,165 @@ static shf_status check_start(shf_picker *self, uint64_t ordinal, const uint64_t
                : misplaced(grouper, ordinal, at[0], "starts in the middle of a sample", err);
 }
 
-static shf_status take(shf_picker *self, shf_pick *pick, const uint64_t *at, bool doubts,
-                       shf_error *err) {
-    shf_status status = doubts ? check_start(self, pick->ordinal, at, err) : SHF_OK;
+static shf_status take(shf_indexed_reader *self, shf_sample_request *request, const uint64_t *at,
+                       bool doubts, shf_error *err) {
+    shf_status status = doubts ? check_start(self, request->ordinal, at, err) : SHF_OK;
     if (doubts && !status)
-        pick->volume->checked = true;
+        request->entry->checked = true;
     if (!status)
-        status = pick_at(&self->spans, &pick->sample, pick->ordinal, at, err);
+        status = pick_at(&self->spans, &request->sample, request->ordinal, at, err);
     if (!status)
-        status = check_zeros(&self->spans, pick, at[1], err);
-    return status ? status : check_end(&self->spans, pick, err);
+        status = check_zeros(&self->spans, request, at[1], err);
+    return status ? status : check_end(&self->spans, request, err);
 }
 
 /* `offsets` is indexed by ordinal less `base`. */
-static void read_span(shf_picker *self, shf_pick *const *picks, size_t count,
+static void read_span(shf_indexed_reader *self, shf_sample_request *const *requests, size_t count,
                       const uint64_t *offsets, uint64_t base) {
-    shf_volume *volume = picks[0]->volume;
+    shf_shard_entry *entry = requests[0]->entry;
     shf_grouper *grouper = &self->spans;
-    uint64_t first = picks[0]->ordinal, last = picks[count - 1]->ordinal;
-    bool looks_back = first && (volume->doubted || !volume->checked);
+    uint64_t first = requests[0]->ordinal, last = requests[count - 1]->ordinal;
+    bool looks_back = first && (entry->maybe_stale || !entry->checked);
     uint64_t from = first > looks_back ? offsets[first - looks_back - base] : 0;
     uint64_t to =
-        offsets[last + 1 - base] + (last + 1 == volume->facts.samples ? 22 * SHF_BLOCK : PEEK);
+        offsets[last + 1 - base] + (last + 1 == entry->info.samples ? 22 * SHF_BLOCK : PEEK);
     shf_error error;
     self->span->limit = to;
-    self->span->fd = volume->file ? shf_file_descriptor(volume->file) : -1;
-    self->span->base.size = volume->file ? volume->file->size : 0;
-    shf_status status = volume->file ? SHF_OK : open_span(self, volume, from, to, &error);
+    self->span->fd = entry->file ? shf_file_descriptor(entry->file) : -1;
+    self->span->base.size = entry->file ? entry->file->size : 0;
+    shf_status status = entry->file ? SHF_OK : open_span(self, entry, from, to, &error);
     bool alone = count == 1 && !looks_back;
-    shf_tar_aim(grouper->archive, from, to - from, alone);
-    shf_shard_hold(grouper->shard = volume->shard, grouper->spare_holds = count);
+    shf_tar_seek_span(grouper->archive, from, to - from, alone);
+    shf_shard_ref(grouper->shard = entry->shard, grouper->spare_refs = count);
     grouper->may_borrow = alone || self->may_share;
     grouper->pending = false;
     grouper->last_offset = 0;
     size_t done = 0;
     for (; !status && done < count; done += !status) {
-        shf_pick *pick = picks[done];
-        const shf_pick *before = done ? picks[done - 1] : NULL;
-        if (before && repeat(pick, before))
+        shf_sample_request *request = requests[done];
+        const shf_sample_request *before = done ? requests[done - 1] : NULL;
+        if (before && repeat(request, before))
             continue;
         bool doubts =
-            before ? before->fault || (volume->doubted && before->ordinal + 1 < pick->ordinal)
+            before ? before->fault || (entry->maybe_stale && before->ordinal + 1 < request->ordinal)
                    : looks_back;
-        if (!take(self, pick, offsets + (pick->ordinal - base), doubts, &error))
+        if (!take(self, request, offsets + (request->ordinal - base), doubts, &error))
             continue;
-        if (error.status == SHF_ERR_IO || !shf_is_about_data(&error))
+        if (error.status == SHF_ERR_IO || !shf_error_is_skippable(&error))
             status = error.status;
         else
-            fail_all(&picks[done], 1, &error);
+            fail_all(&requests[done], 1, &error);
     }
-    fail_all(picks + done, count - done, &error);
+    fail_all(requests + done, count - done, &error);
     span_close(&self->span->base);
     if (grouper->damaged || shf_is_damage(status) || (status && error.os_error == ESTALE))
-        shf_cache_forget(&self->io, shf_shard_url(volume->shard));
-    if (grouper->spare_holds)
-        shf_shard_drop(volume->shard, grouper->spare_holds);
+        shf_cache_remove(&self->io, shf_shard_url(entry->shard));
+    if (grouper->spare_refs)
+        shf_shard_unref(entry->shard, grouper->spare_refs);
     shf_links_free(grouper->links);
     grouper->links = NULL;
-    grouper->spare_holds = grouper->damaged = 0;
+    grouper->spare_refs = grouper->damaged = 0;
 }
 
-static void read_spans(shf_picker *self, shf_pick *const *picks, size_t count,
+static void read_spans(shf_indexed_reader *self, shf_sample_request *const *requests, size_t count,
                        const uint64_t *offsets, uint64_t base) {
-    const shf_volume *volume = picks[0]->volume;
-    uint64_t gap = volume->file ? LOCAL_GAP : REMOTE_GAP;
+    const shf_shard_entry *entry = requests[0]->entry;
+    uint64_t gap = entry->file ? LOCAL_GAP : REMOTE_GAP;
     for (size_t i = 0; i < count; i++)
-        __builtin_prefetch(&offsets[picks[i]->ordinal - base]);
-    for (size_t end; count; picks += end, count -= end) {
-        for (end = 1; end < count && offsets[picks[end]->ordinal - base] <=
-                                         offsets[picks[end - 1]->ordinal + 1 - base] + gap;)
+        __builtin_prefetch(&offsets[requests[i]->ordinal - base]);
+    for (size_t end; count; requests += end, count -= end) {
+        for (end = 1; end < count && offsets[requests[end]->ordinal - base] <=
+                                         offsets[requests[end - 1]->ordinal + 1 - base] + gap;)
             end++;
-        read_span(self, picks, end, offsets, base);
+        read_span(self, requests, end, offsets, base);
     }
 }
 
-static void read_by_slices(shf_picker *self, shf_pick *const *picks, size_t count) {
-    const shf_volume *volume = picks[0]->volume;
+static void read_by_slices(shf_indexed_reader *self, shf_sample_request *const *requests,
+                           size_t count) {
+    const shf_shard_entry *entry = requests[0]->entry;
     shf_error error;
-    for (size_t end; count; picks += end, count -= end) {
-        uint64_t base = picks[0]->ordinal - (picks[0]->ordinal > 0);
-        for (end = 1; end < count && picks[end]->ordinal < base + SLICE_MOST;)
+    for (size_t end; count; requests += end, count -= end) {
+        uint64_t base = requests[0]->ordinal - (requests[0]->ordinal > 0);
+        for (end = 1; end < count && requests[end]->ordinal < base + MAX_SLICE;)
             end++;
-        size_t size = picks[end - 1]->ordinal + 2 - base;
+        size_t size = requests[end - 1]->ordinal + 2 - base;
         if (shf_array_reserve(&self->slice, &self->slice_capacity, size, 8)
-                ? shf_offsets_read(self->slice, &self->io, volume->offsets_url.data,
-                                   volume->facts.samples, base, size, NULL, &error)
+                ? shf_offsets_read(self->slice, &self->io, entry->offsets_url.data,
+                                   entry->info.samples, base, size, NULL, &error)
                 : shf_error_nomem(&error))
-            fail_all(picks, end, &error);
+            fail_all(requests, end, &error);
         else
-            read_spans(self, picks, end, self->slice, base);
+            read_spans(self, requests, end, self->slice, base);
     }
 }
 
 /* Brings the cursor to the start of the pick's sample. It gets a shard of its own, since opening
  * one chooses its mirror. */
-static shf_status wind(shf_picker *self, const shf_pick *pick, shf_error *err) {
+static shf_status wind(shf_indexed_reader *self, const shf_sample_request *request,
+                       shf_error *err) {
     shf_grouper *cursor = &self->cursor;
-    const shf_volume *volume = pick->volume;
+    const shf_shard_entry *entry = request->entry;
     shf_status status = SHF_OK;
-    if (!cursor->shard || cursor->shard->ordinal != volume->shard->ordinal ||
-        cursor->ordinal > pick->ordinal) {
+    if (!cursor->shard || cursor->shard->ordinal != entry->shard->ordinal ||
+        cursor->ordinal > request->ordinal) {
         shf_shard *shard;
         close_cursor(self);
         if ((status =
-                 shf_source_make_shard(&shard, volume->shelf->source, volume->shard->ordinal, err)))
+                 shf_source_make_shard(&shard, entry->table->source, entry->shard->ordinal, err)))
             return status;
-        shard->patience = volume->shard->patience;
-        shf_grouper_init(cursor, shard, &self->io, &volume->shelf->selector, false);
+        shard->max_empty_shards = entry->shard->max_empty_shards;
+        shf_grouper_init(cursor, shard, &self->io, &entry->table->selector, false);
         if (!(status = shf_grouper_open(cursor, err)))
-            status = shf_volume_check_size(volume, cursor->archive->stored_size, err);
+            status = shf_shard_entry_check_size(entry, cursor->archive->stored_size, err);
     }
-    while (!status && !(status = shf_grouper_find(cursor, err)) && cursor->ordinal < pick->ordinal)
+    while (!status && !(status = shf_grouper_find(cursor, err)) &&
+           cursor->ordinal < request->ordinal)
         status = shf_grouper_pick(cursor, NULL, UINT64_MAX, err);
-    return status == SHF_END ? misplaced(cursor, pick->ordinal, cursor->archive->member.offset,
+    return status == SHF_END ? misplaced(cursor, request->ordinal, cursor->archive->member.offset,
                                          "is past the shard's end", err)
                              : status;
 }
 
-static void read_in_order(shf_picker *self, shf_pick *const *picks, size_t count) {
+static void read_in_order(shf_indexed_reader *self, shf_sample_request *const *requests,
+                          size_t count) {
     shf_grouper *cursor = &self->cursor;
     shf_error error;
     size_t done = 0;
     for (; done < count; done++) {
-        shf_pick *pick = picks[done];
-        if (done && repeat(pick, picks[done - 1]))
+        shf_sample_request *request = requests[done];
+        if (done && repeat(request, requests[done - 1]))
             continue;
-        if (wind(self, pick, &error))
+        if (wind(self, request, &error))
             break;
-        shf_status status = shf_grouper_pick(cursor, &pick->sample, UINT64_MAX, &error);
+        shf_status status = shf_grouper_pick(cursor, &request->sample, UINT64_MAX, &error);
         if (shf_failed(status) && cursor->loss == SHF_LOSS_SHARD)
             break;
-        if (shf_failed(status) || check_zeros(cursor, pick, UINT64_MAX, &error) ||
-            check_end(cursor, pick, &error))
-            fail_all(&picks[done], 1, &error);
+        if (shf_failed(status) || check_zeros(cursor, request, UINT64_MAX, &error) ||
+            check_end(cursor, request, &error))
+            fail_all(&requests[done], 1, &error);
     }
-    fail_all(picks + done, count - done, &error);
-    if (done < count || cursor->ordinal >= picks[0]->volume->facts.samples)
+    fail_all(requests + done, count - done, &error);
+    if (done < count || cursor->ordinal >= requests[0]->entry->info.samples)
         close_cursor(self);
 }
 
-void shf_picker_read(shf_picker *picker, shf_pick *const *picks, size_t count) {
-    shf_volume *volume = picks[0]->volume;
+void shf_indexed_reader_read(shf_indexed_reader *reader, shf_sample_request *const *requests,
+                             size_t count) {
+    shf_shard_entry *entry = requests[0]->entry;
     shf_error error;
-    if (shf_volume_prepare(volume, &picker->io, &error)) {
-        fail_all(picks, count, &error);
+    if (shf_shard_entry_prepare(entry, &reader->io, &error)) {
+        fail_all(requests, count, &error);
         return;
     }
     size_t usable = count;
-    while (usable && picks[usable - 1]->ordinal >= volume->usable)
+    while (usable && requests[usable - 1]->ordinal >= entry->usable)
         usable--;
-    fail_all(picks + usable, count - usable, volume->fault);
-    if (usable && volume->sequential)
-        read_in_order(picker, picks, usable);
-    else if (usable && volume->offsets)
-        read_spans(picker, picks, usable, volume->offsets, 0);
+    fail_all(requests + usable, count - usable, entry->fault);
+    if (usable && entry->sequential)
+        read_in_order(reader, requests, usable);
+    else if (usable && entry->offsets)
+        read_spans(reader, requests, usable, entry->offsets, 0);
     else
-        read_by_slices(picker, picks, usable);
+        read_by_slices(reader, requests, usable);
 }

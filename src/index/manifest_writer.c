@@ -16,14 +16,14 @@
 
 typedef struct shf_named {
     uint64_t hash;
-    shf_facts facts;
+    shf_shard_info info;
 } named;
 
-shf_status shf_name_table_add(shf_name_table *table, const char *name, shf_facts facts,
+shf_status shf_name_table_add(shf_name_table *table, const char *name, shf_shard_info info,
                               shf_error *err) {
     if (!shf_array_reserve(&table->items, &table->capacity, table->count + 1, sizeof(named)))
         return shf_error_nomem(err);
-    table->items[table->count++] = (named){shf_hash(name, strlen(name)), facts};
+    table->items[table->count++] = (named){shf_hash(name, strlen(name)), info};
     return SHF_OK;
 }
 
@@ -37,27 +37,27 @@ void shf_name_table_sort(shf_name_table *table) {
         qsort(table->items, table->count, sizeof(named), by_hash);
 }
 
-size_t shf_name_table_find(const shf_name_table *table, const char *name, shf_facts *out) {
+size_t shf_name_table_find(const shf_name_table *table, const char *name, shf_shard_info *out) {
     named key = {.hash = shf_hash(name, strlen(name))};
     const named *found =
         table->count ? bsearch(&key, table->items, table->count, sizeof key, by_hash) : NULL;
     if (!found)
         return 0;
-    *out = found->facts;
+    *out = found->info;
     return 1U + ((found > table->items && found[-1].hash == key.hash) ||
                  (found + 1 < table->items + table->count && found[1].hash == key.hash));
 }
 
-static shf_status remember(shf_catalog *self, const shf_listing *listing, shf_error *err) {
+static shf_status remember(shf_manifest_writer *self, const shf_manifest *listing, shf_error *err) {
     shf_buf url = {0}, canonical = {0};
     shf_status status = SHF_OK;
     for (size_t i = 0; i < listing->count && !status; i++) {
         shf_buf_cut(&url, 0);
         shf_buf_cut(&canonical, 0);
-        shf_listing_url(&url, listing, i);
+        shf_manifest_url(&url, listing, i);
         shf_url_canonical(&canonical, shf_buf_text(&url));
         status = shf_name_table_add(&self->before, shf_buf_text(&canonical),
-                                    shf_listing_facts(listing, i, NULL), err);
+                                    shf_manifest_shard_info(listing, i, NULL), err);
     }
     shf_buf_free(&url);
     shf_buf_free(&canonical);
@@ -65,67 +65,68 @@ static shf_status remember(shf_catalog *self, const shf_listing *listing, shf_er
 }
 
 /* A manifest that cannot be read is just replaced. */
-static shf_status read_old(shf_catalog *self, shf_error *err) {
+static shf_status read_old(shf_manifest_writer *self, shf_error *err) {
     shf_buf text = {0};
-    shf_listing *listing = NULL;
+    shf_manifest *listing = NULL;
     shf_status status = shf_json_fetch(&text, self->context, self->url, err);
     self->found = status != SHF_ERR_NOT_FOUND;
     bool foreign = !status && text.size && !shf_json_is_manifest(&text);
     if (!status && !foreign)
         shf_manifest_parse(&listing, self->context, self->url, &text, err);
     shf_buf_free(&text);
-    status = status && !shf_is_about_data(err) ? status : SHF_OK;
-    for (; listing; listing = shf_listing_free(listing))
+    status = status && !shf_error_is_skippable(err) ? status : SHF_OK;
+    for (; listing; listing = shf_manifest_free(listing))
         status = status ? status : remember(self, listing, err);
     shf_name_table_sort(&self->before);
     if (!foreign || self->context->config->overwrite)
         return status;
     shf_error_set(err, SHF_ERR_IO,
                   "this exists and is not a manifest; choose another name, or set `overwrite`");
-    shf_error_place(err, self->url, -1, NULL);
+    shf_error_locate(err, self->url, -1, NULL);
     return SHF_ERR_IO;
 }
 
-shf_status shf_catalog_open(shf_catalog *catalog, shf_context *context, const char *url,
-                            shf_error *err) {
+shf_status shf_manifest_writer_open(shf_manifest_writer *manifest, shf_context *context,
+                                    const char *url, shf_error *err) {
     struct stat info;
-    *catalog = (shf_catalog){.context = context, .url = url};
+    *manifest = (shf_manifest_writer){.context = context, .url = url};
     if (!shf_url_has_suffix(url, ".json")) {
         shf_error_set(err, SHF_ERR_USAGE, "a manifest is known by its name; end it with .json");
-        shf_error_place(err, url, -1, NULL);
+        shf_error_locate(err, url, -1, NULL);
         return SHF_ERR_USAGE;
     }
-    shf_url_canonical(&catalog->folder, url);
-    if (catalog->folder.failed)
+    shf_url_canonical(&manifest->folder, url);
+    if (manifest->folder.failed)
         return shf_error_nomem(err);
-    if (shf_url_is_local(url) && stat(catalog->folder.data, &info) == 0)
-        catalog->written_at = shf_nanoseconds(info.st_mtim);
-    const char *slash =
-        memrchr(catalog->folder.data, '/',
-                shf_url_is_local(url) ? catalog->folder.size : strcspn(catalog->folder.data, "?"));
-    shf_buf_cut(&catalog->folder, slash ? (size_t)(slash + 1 - catalog->folder.data) : 0);
+    if (shf_url_is_local(url) && stat(manifest->folder.data, &info) == 0)
+        manifest->written_at = shf_nanoseconds(info.st_mtim);
+    const char *slash = memrchr(manifest->folder.data, '/',
+                                shf_url_is_local(url) ? manifest->folder.size
+                                                      : strcspn(manifest->folder.data, "?"));
+    shf_buf_cut(&manifest->folder, slash ? (size_t)(slash + 1 - manifest->folder.data) : 0);
     shf_buf_add_text(
-        &catalog->text,
+        &manifest->text,
         "{\n  \"__kind__\": \"wids-shard-index-v1\",\n  \"wids_version\": 1,\n  \"shardlist\": [");
-    return shf_url_has_scheme(url, "pipe") ? SHF_OK : read_old(catalog, err);
+    return shf_url_has_scheme(url, "pipe") ? SHF_OK : read_old(manifest, err);
 }
 
-void shf_catalog_free(shf_catalog *catalog) {
-    shf_buf_free(&catalog->folder);
-    shf_buf_free(&catalog->text);
-    free(catalog->before.items);
+void shf_manifest_writer_free(shf_manifest_writer *manifest) {
+    shf_buf_free(&manifest->folder);
+    shf_buf_free(&manifest->text);
+    free(manifest->before.items);
 }
 
-bool shf_catalog_recall(const shf_catalog *catalog, const char *url, shf_facts *out) {
+bool shf_manifest_writer_find_old(const shf_manifest_writer *manifest, const char *url,
+                                  shf_shard_info *out) {
     shf_buf canonical = {0};
-    if (catalog->before.count)
+    if (manifest->before.count)
         shf_url_canonical(&canonical, url);
-    bool found = shf_name_table_find(&catalog->before, shf_buf_text(&canonical), out);
+    bool found = shf_name_table_find(&manifest->before, shf_buf_text(&canonical), out);
     shf_buf_free(&canonical);
     return found;
 }
 
-shf_status shf_catalog_check(const char *url, shf_error *err) {
+shf_status shf_manifest_writer_check(const char *url, shf_error *err) {
     static const char *const words[] = {"sig",        "token", "key", "secret",
                                         "credential", "auth",  "pass"};
     char plain[8192];
@@ -143,12 +144,12 @@ shf_status shf_catalog_check(const char *url, shf_error *err) {
     shf_error_set(err, SHF_ERR_USAGE,
                   "this seems to hold a secret, which a manifest must not; give it through "
                   "`header` or the store's own credentials");
-    shf_error_place(err, url, -1, NULL);
+    shf_error_locate(err, url, -1, NULL);
     return SHF_ERR_USAGE;
 }
 
 /* A local path goes up at most one folder; one that is further away is unlikely to move along. */
-static void add_name(shf_catalog *self, const char *key, const char *url) {
+static void add_name(shf_manifest_writer *self, const char *key, const char *url) {
     shf_buf whole = {0}, name = {0};
     const char *folder = shf_buf_text(&self->folder);
     size_t shared = self->folder.size;
@@ -175,33 +176,34 @@ static void add_name(shf_catalog *self, const char *key, const char *url) {
     shf_buf_free(&name);
 }
 
-void shf_catalog_add(shf_catalog *catalog, const char *url, shf_facts facts, const char *offsets) {
-    shf_buf *text = &catalog->text;
-    shf_buf_add_text(text, catalog->count++ ? ",\n    {" : "\n    {");
-    add_name(catalog, "url", url);
-    shf_buf_printf(text, ", \"nsamples\": %" PRIu64, facts.samples);
-    if (facts.size != SHF_UNKNOWN)
-        shf_buf_printf(text, ", \"filesize\": %" PRIu64, facts.size);
+void shf_manifest_writer_add(shf_manifest_writer *manifest, const char *url, shf_shard_info info,
+                             const char *offsets) {
+    shf_buf *text = &manifest->text;
+    shf_buf_add_text(text, manifest->count++ ? ",\n    {" : "\n    {");
+    add_name(manifest, "url", url);
+    shf_buf_printf(text, ", \"nsamples\": %" PRIu64, info.samples);
+    if (info.size != SHF_UNKNOWN)
+        shf_buf_printf(text, ", \"filesize\": %" PRIu64, info.size);
     if (offsets) {
         shf_buf_add_text(text, ", ");
-        add_name(catalog, "offsets", offsets);
+        add_name(manifest, "offsets", offsets);
     }
     shf_buf_add_char(text, '}');
 }
 
-shf_status shf_catalog_publish(shf_catalog *catalog, shf_error *err) {
-    shf_io io = shf_io_of(catalog->context);
-    size_t open_size = catalog->text.size;
-    shf_buf_add_text(&catalog->text, "\n  ]\n}\n");
-    shf_status status = shf_buf_check(&catalog->text, err);
+shf_status shf_manifest_writer_publish(shf_manifest_writer *manifest, shf_error *err) {
+    shf_io io = shf_io_of(manifest->context);
+    size_t open_size = manifest->text.size;
+    shf_buf_add_text(&manifest->text, "\n  ]\n}\n");
+    shf_status status = shf_buf_check(&manifest->text, err);
     if (!status)
-        status = shf_store_whole(&io, catalog->url, catalog->text.data, catalog->text.size, err);
-    shf_buf_cut(&catalog->text, open_size);
+        status = shf_store_whole(&io, manifest->url, manifest->text.data, manifest->text.size, err);
+    shf_buf_cut(&manifest->text, open_size);
     return status;
 }
 
-shf_status shf_catalog_void(shf_catalog *catalog, shf_error *err) {
+shf_status shf_manifest_writer_invalidate(shf_manifest_writer *manifest, shf_error *err) {
     static const char text[] = "{\"wids_version\": 1, \"unfinished\": true}\n";
-    shf_io io = shf_io_of(catalog->context);
-    return shf_store_whole(&io, catalog->url, text, strlen(text), err);
+    shf_io io = shf_io_of(manifest->context);
+    return shf_store_whole(&io, manifest->url, text, strlen(text), err);
 }

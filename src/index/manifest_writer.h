@@ -10,7 +10,7 @@ typedef struct shf_name_table {
     size_t count, capacity;
 } shf_name_table;
 
-typedef struct shf_catalog {
+typedef struct shf_manifest_writer {
     shf_context *context;
     const char *url;
     shf_buf folder; /* with no links in it, if it is local */
@@ -19,34 +19,36 @@ typedef struct shf_catalog {
     shf_name_table before; /* the old manifest's shards */
     bool found;            /* there is an old one, or there may be */
     uint64_t written_at;   /* by shf_wall_time(); 0 if that is not known */
-} shf_catalog;
+} shf_manifest_writer;
 
-/* Call shf_catalog_free() even if this fails. */
-shf_status shf_catalog_open(shf_catalog *catalog, shf_context *context, const char *url,
-                            shf_error *err);
-void shf_catalog_free(shf_catalog *catalog);
+/* Call shf_manifest_writer_free() even if this fails. */
+shf_status shf_manifest_writer_open(shf_manifest_writer *manifest, shf_context *context,
+                                    const char *url, shf_error *err);
+void shf_manifest_writer_free(shf_manifest_writer *manifest);
 
 /* What the old manifest says of a shard. Safe from any thread. */
-bool shf_catalog_recall(const shf_catalog *catalog, const char *url, shf_facts *out);
+bool shf_manifest_writer_find_old(const shf_manifest_writer *manifest, const char *url,
+                                  shf_shard_info *out);
 
 /* An error if a URL has a secret in it, which must not go into a file. */
-shf_status shf_catalog_check(const char *url, shf_error *err);
+shf_status shf_manifest_writer_check(const char *url, shf_error *err);
 
 /* `offsets` is NULL if they are beside the shard, or if there are none. */
-void shf_catalog_add(shf_catalog *catalog, const char *url, shf_facts facts, const char *offsets);
+void shf_manifest_writer_add(shf_manifest_writer *manifest, const char *url, shf_shard_info info,
+                             const char *offsets);
 
-shf_status shf_catalog_publish(shf_catalog *catalog, shf_error *err);
+shf_status shf_manifest_writer_publish(shf_manifest_writer *manifest, shf_error *err);
 
 /* Replaces the old manifest with one that readers refuse. Not every store lets a writer delete. */
-shf_status shf_catalog_void(shf_catalog *catalog, shf_error *err);
+shf_status shf_manifest_writer_invalidate(shf_manifest_writer *manifest, shf_error *err);
 
-shf_status shf_name_table_add(shf_name_table *table, const char *name, shf_facts facts,
+shf_status shf_name_table_add(shf_name_table *table, const char *name, shf_shard_info info,
                               shf_error *err);
 
 /* Call this once, after the last add. */
 void shf_name_table_sort(shf_name_table *table);
 
 /* How often the name was added, up to 2. */
-size_t shf_name_table_find(const shf_name_table *table, const char *name, shf_facts *out);
+size_t shf_name_table_find(const shf_name_table *table, const char *name, shf_shard_info *out);
 
 #endif

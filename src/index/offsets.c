@@ -32,7 +32,7 @@ void shf_offsets_swap(uint64_t *offsets, size_t count) {
 static shf_status read_numbers(uint64_t *out, shf_stream *stream, uint64_t samples, uint64_t first,
                                uint64_t count, shf_error *err) {
     uint64_t size = stream->size;
-    shf_status status = shf_stream_move(stream, 8 * first, err);
+    shf_status status = shf_stream_seek(stream, 8 * first, err);
     size_t done = 0;
     for (size_t got = 1; !status && got && done < 8 * count; done += got)
         status = shf_stream_read(stream, &(struct iovec){(char *)out + done, 8 * count - done}, 1,
@@ -70,18 +70,18 @@ shf_status shf_offsets_read(uint64_t *out, shf_io *io, const char *url, uint64_t
         *written_at = stream->changed_at - (stream->remote && stream->changed_at ? SHF_SECOND : 0);
     shf_stream_close(stream);
     if (status)
-        shf_error_place(err, url, -1, NULL);
+        shf_error_locate(err, url, -1, NULL);
     return status;
 }
 
-typedef struct surveyor {
-    shf_survey *found;
+typedef struct shard_scanner {
+    shf_shard_scan *found;
     shf_grouper grouper;
     size_t capacity;
-} surveyor;
+} shard_scanner;
 
 /* The same two warnings as reading the shard in order would give. */
-static shf_status check_key(surveyor *self, shf_error *err) {
+static shf_status check_key(shard_scanner *self, shf_error *err) {
     shf_grouper *grouper = &self->grouper;
     const shf_member *member = &grouper->archive->member;
     const shf_buf *last = &grouper->plain_key;
@@ -89,21 +89,22 @@ static shf_status check_key(surveyor *self, shf_error *err) {
     size_t length = grouper->key_length;
     bool ascending = length != last->size ? length > last->size
                                           : memcmp(member->name, shf_buf_text(last), length) > 0;
-    shf_key_news news = shf_keyset_add(&grouper->keys, shf_hash(member->name, length), ascending);
+    shf_keyset_result news =
+        shf_keyset_add(&grouper->keys, shf_hash(member->name, length), ascending);
     if (news == SHF_KEY_NOMEM)
         return shf_error_nomem(err);
     if (news == SHF_KEY_SEEN && !warning->status) {
         shf_error_set(warning, SHF_ERR_FORMAT,
                       "this key came back after other keys, so its members are separate samples; "
                       "repack the shard sorted (shardfeed cat --sort)");
-        shf_error_place(warning, shf_shard_url(grouper->shard), (int64_t)member->offset,
-                        member->name);
+        shf_error_locate(warning, shf_shard_url(grouper->shard), (int64_t)member->offset,
+                         member->name);
     }
     return SHF_OK;
 }
 
-static shf_status take_sample(surveyor *self, bool with_offsets, shf_error *err) {
-    shf_survey *found = self->found;
+static shf_status take_sample(shard_scanner *self, bool with_offsets, shf_error *err) {
+    shf_shard_scan *found = self->found;
     const shf_member *member = &self->grouper.archive->member;
     if (with_offsets && !shf_array_reserve(&found->offsets, &self->capacity, found->samples + 2, 8))
         return shf_error_nomem(err);
@@ -120,11 +121,11 @@ static shf_status take_sample(surveyor *self, bool with_offsets, shf_error *err)
     return SHF_OK;
 }
 
-shf_status shf_survey_shard(shf_survey *out, shf_io *io, shf_shard *shard, bool offsets_only,
-                            shf_error *err) {
+shf_status shf_scan_shard(shf_shard_scan *out, shf_io *io, shf_shard *shard, bool offsets_only,
+                          shf_error *err) {
     static const shf_selector everything;
-    surveyor self = {.found = out};
-    *out = (shf_survey){0};
+    shard_scanner self = {.found = out};
+    *out = (shf_shard_scan){0};
     shf_grouper_init(&self.grouper, shard, io, &everything, false);
     shf_status status = shf_grouper_open(&self.grouper, err);
     const shf_archive *archive = self.grouper.archive;
@@ -140,16 +141,16 @@ shf_status shf_survey_shard(shf_survey *out, shf_io *io, shf_shard *shard, bool 
         shf_error_set(&out->warning, SHF_ERR_TRUNCATED,
                       "it has zeros that are not a tar's usual padding, so members may have been "
                       "wiped or never written; compare the shard with its original");
-        shf_error_place(&out->warning, shf_shard_url(shard), -1, NULL);
+        shf_error_locate(&out->warning, shf_shard_url(shard), -1, NULL);
     }
     shf_grouper_close(&self.grouper);
     return status == SHF_END ? SHF_OK : status;
 }
 
-shf_status shf_offsets_write(shf_io *io, const char *url, const shf_survey *survey,
+shf_status shf_offsets_write(shf_io *io, const char *url, const shf_shard_scan *scan,
                              shf_error *err) {
-    shf_offsets_swap(survey->offsets, survey->samples + 1);
-    shf_status status = shf_store_whole(io, url, survey->offsets, 8 * (survey->samples + 1), err);
-    shf_offsets_swap(survey->offsets, survey->samples + 1);
+    shf_offsets_swap(scan->offsets, scan->samples + 1);
+    shf_status status = shf_store_whole(io, url, scan->offsets, 8 * (scan->samples + 1), err);
+    shf_offsets_swap(scan->offsets, scan->samples + 1);
     return status;
 }

@@ -22,18 +22,19 @@ shf_status shf_offsets_read(uint64_t *out, shf_io *io, const char *url, uint64_t
 void shf_offsets_swap(uint64_t *offsets, size_t count);
 
 /* What a walk over a shard's headers finds. */
-typedef struct shf_survey {
+typedef struct shf_shard_scan {
     uint64_t
         *offsets; /* `samples` + 1, for the caller to free; NULL if it cannot be read in spans */
     uint64_t samples;  /* after an error: the whole ones before it */
     uint64_t size;     /* as stored, or SHF_UNKNOWN */
     shf_error warning; /* if its status is not SHF_OK */
-} shf_survey;
+} shf_shard_scan;
 
 /* With `offsets_only`, it stops at once if there can be none. */
-shf_status shf_survey_shard(shf_survey *out, shf_io *io, shf_shard *shard, bool offsets_only,
-                            shf_error *err);
+shf_status shf_scan_shard(shf_shard_scan *out, shf_io *io, shf_shard *shard, bool offsets_only,
+                          shf_error *err);
 
-shf_status shf_offsets_write(shf_io *io, const char *url, const shf_survey *survey, shf_error *err);
+shf_status shf_offsets_write(shf_io *io, const char *url, const shf_shard_scan *scan,
+                             shf_error *err);
 
 #endif

@@ -9,6 +9,6 @@
 uint64_t shf_disk_reads(void);
 
 /* The picks are of one local volume, in order. It is only advice, so errors wait for the read. */
-void shf_forewarn(shf_io *io, shf_pick *const *picks, size_t count);
+void shf_readahead(shf_io *io, shf_sample_request *const *requests, size_t count);
 
 #endif

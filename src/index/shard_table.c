@@ -10,141 +10,143 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-#define OFFSETS_MOST (64 * SHF_MIB)
-#define MEMORY_MOST (96 * SHF_MIB)
-enum { VOLUME_MEMORY = 1024, SAMPLE_MEMORY = 256, FILES_MOST = 16384 };
+#define MAX_OFFSETS (64 * SHF_MIB)
+#define MAX_MEMORY (96 * SHF_MIB)
+enum { VOLUME_MEMORY = 1024, SAMPLE_MEMORY = 256, MAX_FILES = 16384 };
 
-shf_status shf_shelf_new(shf_shelf **out, shf_source *source, uint64_t samples, shf_error *err) {
-    shf_shelf *shelf = *out = calloc(1, sizeof *shelf);
+shf_status shf_shard_table_new(shf_shard_table **out, shf_source *source, uint64_t samples,
+                               shf_error *err) {
+    shf_shard_table *table = *out = calloc(1, sizeof *table);
     struct rlimit files = {0};
-    if (!shelf)
+    if (!table)
         return shf_error_nomem(err);
     getrlimit(RLIMIT_NOFILE, &files);
-    shelf->source = shf_source_hold(source);
-    shelf->keeps_offsets = samples <= OFFSETS_MOST / 8;
-    shelf->spare_files = (long)shf_min(files.rlim_cur / 8, FILES_MOST);
-    shelf->volumes = calloc(source->count + 1, sizeof(shf_volume *));
-    shf_status status = shelf->volumes
-                            ? shf_selector_init(&shelf->selector, source->context->config, err)
+    table->source = shf_source_ref(source);
+    table->keeps_offsets = samples <= MAX_OFFSETS / 8;
+    table->spare_files = (long)shf_min(files.rlim_cur / 8, MAX_FILES);
+    table->entries = calloc(source->count + 1, sizeof(shf_shard_entry *));
+    shf_status status = table->entries
+                            ? shf_selector_init(&table->selector, source->context->config, err)
                             : shf_error_nomem(err);
     if (status) {
-        shf_shelf_free(shelf);
+        shf_shard_table_free(table);
         *out = NULL;
     }
     return status;
 }
 
-static void close_file(shf_volume *volume) {
-    volume->shelf->spare_files += volume->file != NULL;
-    shf_stream_close(volume->file);
-    volume->file = NULL;
+static void close_file(shf_shard_entry *entry) {
+    entry->table->spare_files += entry->file != NULL;
+    shf_stream_close(entry->file);
+    entry->file = NULL;
 }
 
-static void drop(shf_volume *volume) {
-    if (--volume->holds)
+static void drop(shf_shard_entry *entry) {
+    if (--entry->refcount)
         return;
-    close_file(volume);
-    shf_shard_free(volume->shard);
-    shf_buf_free(&volume->offsets_url);
-    pthread_mutex_destroy(&volume->lock);
-    free(volume->offsets);
-    free(volume->fault);
-    free(volume);
+    close_file(entry);
+    shf_shard_free(entry->shard);
+    shf_buf_free(&entry->offsets_url);
+    pthread_mutex_destroy(&entry->lock);
+    free(entry->offsets);
+    free(entry->fault);
+    free(entry);
 }
 
-static shf_volume **place_of(const shf_volume *volume) {
-    return &volume->shelf->volumes[volume->shard->ordinal - volume->shelf->source->first_ordinal];
+static shf_shard_entry **place_of(const shf_shard_entry *entry) {
+    return &entry->table->entries[entry->shard->ordinal - entry->table->source->first_ordinal];
 }
 
-static void evict_oldest(shf_shelf *shelf) {
-    shf_volume *volume = shelf->oldest;
-    shelf->oldest = volume->younger;
-    shelf->memory -= volume->charged;
-    *place_of(volume) = NULL;
-    drop(volume);
+static void evict_oldest(shf_shard_table *table) {
+    shf_shard_entry *entry = table->oldest;
+    table->oldest = entry->younger;
+    table->memory -= entry->charged;
+    *place_of(entry) = NULL;
+    drop(entry);
 }
 
-void shf_shelf_free(shf_shelf *shelf) {
-    if (!shelf)
+void shf_shard_table_free(shf_shard_table *table) {
+    if (!table)
         return;
-    while (shelf->oldest)
-        evict_oldest(shelf);
-    free((void *)shelf->volumes);
-    shf_selector_destroy(&shelf->selector);
-    shf_source_free(shelf->source);
-    free(shelf);
+    while (table->oldest)
+        evict_oldest(table);
+    free((void *)table->entries);
+    shf_selector_destroy(&table->selector);
+    shf_source_free(table->source);
+    free(table);
 }
 
-static shf_status shelve(shf_shelf *shelf, uint64_t index, shf_error *err) {
-    shf_source *source = shelf->source;
-    shf_volume *volume = calloc(1, sizeof *volume);
-    if (!volume)
+static shf_status shelve(shf_shard_table *table, uint64_t index, shf_error *err) {
+    shf_source *source = table->source;
+    shf_shard_entry *entry = calloc(1, sizeof *entry);
+    if (!entry)
         return shf_error_nomem(err);
-    volume->shelf = shelf;
-    volume->holds = 1;
-    pthread_mutex_init(&volume->lock, NULL);
+    entry->table = table;
+    entry->refcount = 1;
+    pthread_mutex_init(&entry->lock, NULL);
     shf_status status =
-        shf_source_make_shard(&volume->shard, source, source->first_ordinal + index, err);
+        shf_source_make_shard(&entry->shard, source, source->first_ordinal + index, err);
     if (!status)
-        source->ops->facts(source, volume->shard->ordinal, &volume->facts, &volume->offsets_url);
-    if (status || (status = shf_buf_check(&volume->offsets_url, err))) {
-        drop(volume);
+        source->ops->info(source, entry->shard->ordinal, &entry->info, &entry->offsets_url);
+    if (status || (status = shf_buf_check(&entry->offsets_url, err))) {
+        drop(entry);
         return status;
     }
-    volume->shard->patience = shelf->patience;
-    volume->sample_bulk =
-        shf_facts_bulk(volume->facts) / shf_max(volume->facts.samples, 1) + SAMPLE_MEMORY;
-    while (shelf->oldest && shelf->memory > MEMORY_MOST)
-        evict_oldest(shelf);
-    *(shelf->oldest ? &shelf->youngest->younger : &shelf->oldest) = volume;
-    shelf->youngest = *place_of(volume) = volume;
-    shelf->memory += volume->charged = VOLUME_MEMORY;
+    entry->shard->max_empty_shards = table->max_empty_shards;
+    entry->sample_bytes =
+        shf_shard_estimated_bytes(entry->info) / shf_max(entry->info.samples, 1) + SAMPLE_MEMORY;
+    while (table->oldest && table->memory > MAX_MEMORY)
+        evict_oldest(table);
+    *(table->oldest ? &table->youngest->younger : &table->oldest) = entry;
+    table->youngest = *place_of(entry) = entry;
+    table->memory += entry->charged = VOLUME_MEMORY;
     return SHF_OK;
 }
 
-shf_status shf_shelf_take(shf_volume **out, shf_shelf *shelf, uint64_t index, shf_error *err) {
-    shf_status status = shelf->volumes[index] ? SHF_OK : shelve(shelf, index, err);
-    *out = shelf->volumes[index];
+shf_status shf_shard_table_acquire(shf_shard_entry **out, shf_shard_table *table, uint64_t index,
+                                   shf_error *err) {
+    shf_status status = table->entries[index] ? SHF_OK : shelve(table, index, err);
+    *out = table->entries[index];
     if (!status)
-        (*out)->holds++;
+        (*out)->refcount++;
     return status;
 }
 
-void shf_shelf_give(shf_volume *volume) {
-    if (volume->charged == VOLUME_MEMORY && volume->ready && *place_of(volume) == volume) {
-        uint64_t more = 1 + (volume->offsets ? 8 * volume->usable : 0) +
-                        (volume->fault ? sizeof(shf_error) : 0);
-        volume->charged += more;
-        volume->shelf->memory += more;
+void shf_shard_entry_release(shf_shard_entry *entry) {
+    if (entry->charged == VOLUME_MEMORY && entry->ready && *place_of(entry) == entry) {
+        uint64_t more =
+            1 + (entry->offsets ? 8 * entry->usable : 0) + (entry->fault ? sizeof(shf_error) : 0);
+        entry->charged += more;
+        entry->table->memory += more;
     }
-    drop(volume);
+    drop(entry);
 }
 
-void shf_shelf_tell(shf_shelf *shelf) {
-    unsigned news = shelf->notes & ~shelf->told;
-    shelf->told |= news;
+void shf_shard_table_flush_warnings(shf_shard_table *table) {
+    unsigned news = table->notes & ~table->told;
+    table->told |= news;
     if (news & SHF_NOTE_UNSAVED)
         shf_warn(
-            shelf->source->context, SHF_ERR_NOT_FOUND,
+            table->source->context, SHF_ERR_NOT_FOUND,
             "some shards have no offsets, which are being built by reading them, and cannot be "
             "kept; run `shardfeed index` with `offsets-dir`, or for remote shards set `cache-dir`");
     if (news & SHF_NOTE_NO_RANGES)
-        shf_warn(shelf->source->context, SHF_ERR_UNSUPPORTED,
+        shf_warn(table->source->context, SHF_ERR_UNSUPPORTED,
                  "the server ignores ranges, so every request fetches a shard from its start; set "
                  "`plan=none` to stream the shards");
 }
 
-shf_status shf_volume_check_size(const shf_volume *volume, uint64_t size, shf_error *err) {
-    if (size == volume->facts.size || size == SHF_UNKNOWN || volume->facts.size == SHF_UNKNOWN)
+shf_status shf_shard_entry_check_size(const shf_shard_entry *entry, uint64_t size, shf_error *err) {
+    if (size == entry->info.size || size == SHF_UNKNOWN || entry->info.size == SHF_UNKNOWN)
         return SHF_OK;
     shf_error_set(err, SHF_ERR_FORMAT, "it has %" PRIu64 " bytes, but the manifest says %" PRIu64,
-                  size, volume->facts.size);
-    shf_error_place(err, shf_shard_url(volume->shard), -1, NULL);
+                  size, entry->info.size);
+    shf_error_locate(err, shf_shard_url(entry->shard), -1, NULL);
     return shf_index_is_stale(err);
 }
 
 /* Finds the first mirror that is there, if they are local. Others show when they are read. */
-static shf_status open_local(shf_volume *self, shf_io *io, shf_error *err) {
+static shf_status open_local(shf_shard_entry *self, shf_io *io, shf_error *err) {
     shf_shard *shard = self->shard;
     shf_error later;
     for (size_t i = 0; i < shard->urls.count; i++) {
@@ -152,18 +154,18 @@ static shf_status open_local(shf_volume *self, shf_io *io, shf_error *err) {
             return SHF_OK;
         if (!shf_stream_open(&self->file, io, shard->urls.items[i], i ? &later : err)) {
             shard->mirror = i;
-            self->shelf->spare_files--;
+            self->table->spare_files--;
             self->sequential |= !self->file->seekable;
-            return shf_volume_check_size(self, self->file->size, err);
+            return shf_shard_entry_check_size(self, self->file->size, err);
         }
     }
-    shf_error_place(err, shf_shard_url(shard), -1, NULL);
+    shf_error_locate(err, shf_shard_url(shard), -1, NULL);
     return err->status;
 }
 
-static shf_status load_from(shf_volume *self, shf_io *io, const char *url, shf_error *err) {
-    uint64_t samples = self->facts.samples, first;
-    if (!self->shelf->keeps_offsets)
+static shf_status load_from(shf_shard_entry *self, shf_io *io, const char *url, shf_error *err) {
+    uint64_t samples = self->info.samples, first;
+    if (!self->table->keeps_offsets)
         return shf_offsets_read(&first, io, url, samples, 0, 1, &self->offsets_time, err);
     if (!self->offsets && !(self->offsets = malloc(8 * (samples + 1))))
         return shf_error_nomem(err);
@@ -177,7 +179,7 @@ static bool is_absent(shf_status status) {
 }
 
 /* Tries what the manifest names, and then beside each mirror. Leaves the URL that worked. */
-static shf_status load(shf_volume *self, shf_io *io, shf_error *err) {
+static shf_status load(shf_shard_entry *self, shf_io *io, shf_error *err) {
     const shf_strings *urls = &self->shard->urls;
     shf_buf *url = &self->offsets_url;
     shf_status status = url->size ? load_from(self, io, url->data, err) : SHF_ERR_NOT_FOUND;
@@ -196,10 +198,10 @@ static shf_status load(shf_volume *self, shf_io *io, shf_error *err) {
     return status ? status : shf_buf_check(url, err);
 }
 
-static bool recall(shf_volume *self, shf_io *io) {
+static bool recall(shf_shard_entry *self, shf_io *io) {
     shf_buf bytes = {0};
-    if (!shf_cache_recall(&bytes, io, self->shard->urls.items[0], "offsets") ||
-        bytes.size != 8 * (self->facts.samples + 1)) {
+    if (!shf_cache_load(&bytes, io, self->shard->urls.items[0], "offsets") ||
+        bytes.size != 8 * (self->info.samples + 1)) {
         shf_buf_free(&bytes);
         return false;
     }
@@ -208,95 +210,96 @@ static bool recall(shf_volume *self, shf_io *io) {
     return true;
 }
 
-static bool keep(shf_volume *self, shf_io *io) {
-    size_t count = self->facts.samples + 1;
+static bool keep(shf_shard_entry *self, shf_io *io) {
+    size_t count = self->info.samples + 1;
     shf_offsets_swap(self->offsets, count);
-    bool kept = shf_cache_keep(io, self->shard->urls.items[0], "offsets", self->offsets, 8 * count);
+    bool kept =
+        shf_cache_store(io, self->shard->urls.items[0], "offsets", self->offsets, 8 * count);
     shf_offsets_swap(self->offsets, count);
     return kept;
 }
 
 /* The samples before any damage stay usable. */
-static shf_status build(shf_volume *self, shf_io *io, shf_error *err) {
+static shf_status build(shf_shard_entry *self, shf_io *io, shf_error *err) {
     shf_io uncached = {.context = io->context, .config = io->config, .cancel = io->cancel};
-    shf_survey survey;
+    shf_shard_scan scan;
     shf_error ignored;
-    shf_status status = shf_survey_shard(&survey, &uncached, self->shard, true, err);
-    self->offsets = survey.offsets;
-    self->sequential = !status && !survey.offsets;
+    shf_status status = shf_scan_shard(&scan, &uncached, self->shard, true, err);
+    self->offsets = scan.offsets;
+    self->sequential = !status && !scan.offsets;
     if (shf_is_damage(status))
-        self->usable = shf_min(survey.samples, self->facts.samples);
-    if (status || self->sequential || (status = shf_volume_check_size(self, survey.size, err)))
+        self->usable = shf_min(scan.samples, self->info.samples);
+    if (status || self->sequential || (status = shf_shard_entry_check_size(self, scan.size, err)))
         return status;
-    if (survey.samples != self->facts.samples) {
+    if (scan.samples != self->info.samples) {
         shf_error_set(err, SHF_ERR_FORMAT,
-                      "it has %" PRIu64 " samples, but the manifest says %" PRIu64, survey.samples,
-                      self->facts.samples);
-        shf_error_place(err, shf_shard_url(self->shard), -1, NULL);
+                      "it has %" PRIu64 " samples, but the manifest says %" PRIu64, scan.samples,
+                      self->info.samples);
+        shf_error_locate(err, shf_shard_url(self->shard), -1, NULL);
         return shf_index_is_stale(err);
     }
     self->checked = true;
-    self->doubted = false;
+    self->maybe_stale = false;
     self->offsets_time = UINT64_MAX;
     bool saved = self->file ? shf_stream_is_local(io, self->offsets_url.data) &&
-                                  !shf_offsets_write(io, self->offsets_url.data, &survey, &ignored)
+                                  !shf_offsets_write(io, self->offsets_url.data, &scan, &ignored)
                             : keep(self, io);
-    self->shelf->notes |= saved ? 0 : SHF_NOTE_UNSAVED;
+    self->table->notes |= saved ? 0 : SHF_NOTE_UNSAVED;
     return SHF_OK;
 }
 
-static shf_status find_offsets(shf_volume *self, shf_io *io, shf_error *err) {
+static shf_status find_offsets(shf_shard_entry *self, shf_io *io, shf_error *err) {
     self->sequential = shf_url_is_sequential(shf_shard_url(self->shard));
-    self->doubted = true;
+    self->maybe_stale = true;
     shf_status status = open_local(self, io, err);
     if (status || self->sequential || (!self->file && recall(self, io)))
         return status;
     status = load(self, io, err);
     if (!status && self->file)
-        self->doubted = shf_stream_may_be_newer(self->file, self->offsets_time);
+        self->maybe_stale = shf_stream_may_be_newer(self->file, self->offsets_time);
     else if (!status && self->offsets)
         keep(self, io);
     return is_absent(status) ? build(self, io, err) : status;
 }
 
-shf_status shf_volume_prepare(shf_volume *volume, shf_io *io, shf_error *err) {
-    if (volume->ready)
+shf_status shf_shard_entry_prepare(shf_shard_entry *entry, shf_io *io, shf_error *err) {
+    if (entry->ready)
         return SHF_OK;
-    pthread_mutex_lock(&volume->lock);
-    shf_status status = volume->ready ? SHF_OK : find_offsets(volume, io, err);
-    if (!status && !volume->ready)
-        volume->usable = volume->facts.samples;
-    if (status && status != SHF_ERR_IO && shf_is_about_data(err) &&
-        (volume->fault = malloc(sizeof *err))) {
-        *volume->fault = *err;
+    pthread_mutex_lock(&entry->lock);
+    shf_status status = entry->ready ? SHF_OK : find_offsets(entry, io, err);
+    if (!status && !entry->ready)
+        entry->usable = entry->info.samples;
+    if (status && status != SHF_ERR_IO && shf_error_is_skippable(err) &&
+        (entry->fault = malloc(sizeof *err))) {
+        *entry->fault = *err;
         status = SHF_OK;
     }
     if (status) {
-        free(volume->offsets);
-        volume->offsets = NULL;
+        free(entry->offsets);
+        entry->offsets = NULL;
     }
-    if (!volume->ready && (status || volume->sequential || volume->shelf->spare_files < 0))
-        close_file(volume);
-    volume->ready = !status;
-    pthread_mutex_unlock(&volume->lock);
+    if (!entry->ready && (status || entry->sequential || entry->table->spare_files < 0))
+        close_file(entry);
+    entry->ready = !status;
+    pthread_mutex_unlock(&entry->lock);
     return status;
 }
 
-shf_status shf_shelf_check_empty(shf_shelf *shelf, uint64_t index, shf_error *err) {
-    shf_io io = shf_io_of(shelf->source->context);
-    shf_survey survey = {0};
+shf_status shf_shard_table_check_empty(shf_shard_table *table, uint64_t index, shf_error *err) {
+    shf_io io = shf_io_of(table->source->context);
+    shf_shard_scan scan = {0};
     shf_shard *shard;
     shf_status status =
-        shf_source_make_shard(&shard, shelf->source, shelf->source->first_ordinal + index, err);
+        shf_source_make_shard(&shard, table->source, table->source->first_ordinal + index, err);
     if (!status)
-        status = shf_survey_shard(&survey, &io, shard, false, err);
-    free(survey.offsets);
-    if (survey.samples) {
+        status = shf_scan_shard(&scan, &io, shard, false, err);
+    free(scan.offsets);
+    if (scan.samples) {
         shf_error_set(err, SHF_ERR_FORMAT,
                       "it has samples, but the manifest says that it has none");
-        shf_error_place(err, shf_shard_url(shard), -1, NULL);
+        shf_error_locate(err, shf_shard_url(shard), -1, NULL);
         status = shf_index_is_stale(err);
     }
     shf_shard_free(shard);
-    return status && !survey.samples && shf_is_about_data(err) ? SHF_OK : status;
+    return status && !scan.samples && shf_error_is_skippable(err) ? SHF_OK : status;
 }

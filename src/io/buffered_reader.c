@@ -10,11 +10,11 @@ enum {
     ALIGNMENT = 64,
 
     /* The buffer stays in the processor's second-level cache between the read and the parse. */
-    WINDOW_MOST = 248 << 10,
+    MAX_WINDOW = 248 << 10,
     WINDOW_CROWDED = 96 << 10,
 
     /* Enough for the headers and small members between two large ones. */
-    WINDOW_LEAST = 4608,
+    MIN_WINDOW = 4608,
 
     /* From here, one more system call costs less than copying or reading needless bytes. */
     BYPASS_FROM = 12 << 10,
@@ -22,15 +22,15 @@ enum {
     /* A system call for each member costs a third as much again as copying a typical photograph. A
      * block that is lent takes many in one call. */
     LENT_BLOCK = SHF_LARGE_BLOCK,
-    LENT_MOST = LENT_BLOCK / 4,
+    MAX_LENT = LENT_BLOCK / 4,
 
     /* Each byte that could be lent earns a third of a byte of credit, and any other costs one. */
     CREDIT_NEEDED = 96 << 10,
-    CREDIT_MOST = 1 << 20
+    MAX_CREDIT = 1 << 20
 };
 
 void shf_input_init(shf_input *input, shf_stream *stream) {
-    *input = (shf_input){.stream = stream, .window = WINDOW_LEAST, .credit = CREDIT_NEEDED - 1};
+    *input = (shf_input){.stream = stream, .window = MIN_WINDOW, .credit = CREDIT_NEEDED - 1};
 }
 
 void shf_input_close(shf_input *input) {
@@ -40,11 +40,11 @@ void shf_input_close(shf_input *input) {
 }
 
 static size_t widest_window(const shf_input *input) {
-    return input->stream->io->crowded ? WINDOW_CROWDED : WINDOW_MOST;
+    return input->stream->io->small_buffers ? WINDOW_CROWDED : MAX_WINDOW;
 }
 
 static size_t plain_block(const shf_input *input) {
-    return widest_window(input) + WINDOW_LEAST;
+    return widest_window(input) + MIN_WINDOW;
 }
 
 /* Moves the unconsumed bytes to the front of a buffer of at least `capacity` bytes. They keep their
@@ -112,11 +112,11 @@ shf_status shf_input_lend(shf_input *input, size_t size, void **block, const cha
         bool fits = shf_input_available(input) > size && size >= input->capacity / 2;
         return fits ? lend(input, size, block, data) : SHF_SKIP;
     }
-    if (size > LENT_MOST || !input->stream->seekable)
+    if (size > MAX_LENT || !input->stream->seekable)
         return SHF_SKIP;
     uint64_t position = shf_input_position(input), gap = position - input->credited_to;
     uint64_t earned = input->credit + size / 3;
-    input->credit = earned > gap ? shf_min(earned - gap, CREDIT_MOST) : 0;
+    input->credit = earned > gap ? shf_min(earned - gap, MAX_CREDIT) : 0;
     input->credited_to = position + size;
     shf_status status = is_lending(input) ? shf_input_peek(input, size + 1, err) : SHF_SKIP;
     /* A block that is mostly empty, as at the end of a shard, is not worth keeping alive. */
@@ -131,9 +131,9 @@ static shf_status read_around(shf_input *input, char *out, size_t size, shf_erro
     size_t at = (input->stream->position + size) % ALIGNMENT;
     shf_status status = rebase(input, plain_block(input), err);
     input->at = input->end = at;
-    input->window = WINDOW_LEAST;
+    input->window = MIN_WINDOW;
     while (!status && size) {
-        struct iovec parts[] = {{out, size}, {input->buffer + at, WINDOW_LEAST}};
+        struct iovec parts[] = {{out, size}, {input->buffer + at, MIN_WINDOW}};
         size_t got = 0;
         if (!input->ended)
             status = shf_stream_read(input->stream, parts, 2, &got, err);
@@ -152,7 +152,7 @@ static shf_status read_around(shf_input *input, char *out, size_t size, shf_erro
 shf_status shf_input_read(shf_input *input, void *out, size_t size, shf_error *err) {
     char *to = out;
     /* A decompressor is fastest with a long run, so only the largest members go around. */
-    size_t bypass_from = input->stream->ops->is_filter ? widest_window(input) : BYPASS_FROM;
+    size_t bypass_from = input->stream->ops->is_decompressor ? widest_window(input) : BYPASS_FROM;
     for (;;) {
         size_t part = shf_min(size, shf_input_available(input));
         if (part)
@@ -191,11 +191,11 @@ shf_status shf_input_skip(shf_input *input, uint64_t size, shf_error *err) {
 void shf_input_seek(shf_input *input, uint64_t position) {
     input->stream->position = position;
     input->at = input->end;
-    input->window = WINDOW_LEAST;
+    input->window = MIN_WINDOW;
     input->ended = false;
 }
 
-void shf_input_aim(shf_input *input, uint64_t position, size_t size, bool alone) {
+void shf_input_seek_span(shf_input *input, uint64_t position, size_t size, bool alone) {
     shf_input_seek(input, position);
     input->window = shf_min(size, widest_window(input));
     input->alone = alone && size >= BYPASS_FROM && size <= LENT_BLOCK ? size : 0;

@@ -65,6 +65,6 @@ void shf_input_seek(shf_input *input, uint64_t position);
 
 /* shf_input_seek(), when the next `size` bytes are all that is wanted. If they are `alone`, one
  * sample's, then its largest member is lent without keeping anything else alive. */
-void shf_input_aim(shf_input *input, uint64_t position, size_t size, bool alone);
+void shf_input_seek_span(shf_input *input, uint64_t position, size_t size, bool alone);
 
 #endif

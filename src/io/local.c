@@ -66,7 +66,7 @@ shf_status shf_read_local(shf_buf *out, shf_io *io, const char *path, size_t lim
     shf_stream *stream = NULL;
     shf_io quiet = {.context = io->context, .config = io->config, .cancel = io->cancel};
     shf_status status = shf_file_open(&stream, &quiet, path, err);
-    return shf_stream_drain(out, stream, status, path, limit, err);
+    return shf_stream_read_all(out, stream, status, path, limit, err);
 }
 
 shf_status shf_read_setting(shf_buf *out, shf_io *io, const shf_file_choice *choices,

@@ -30,7 +30,7 @@ bool shf_is_same_file(int fd, const char *path);
 int shf_rename_new(const char *from, const char *to);
 int shf_write_at(int fd, const void *data, size_t size, uint64_t offset);
 
-/* shf_stream_slurp() for a path, which GOPEN_REWRITE does not touch. */
+/* shf_read_url() for a path, which GOPEN_REWRITE does not touch. */
 shf_status shf_read_local(shf_buf *out, shf_io *io, const char *path, size_t limit, shf_error *err);
 
 /* A file is named by a variable, or lies at `below` in the folder that it names. */

@@ -7,21 +7,22 @@
 
 #include <stdlib.h>
 
-void shf_place_free(shf_place *place) {
+void shf_location_free(shf_location *place) {
     shf_buf_free(&place->key);
     shf_buf_free(&place->bucket);
     shf_buf_free(&place->endpoint);
     shf_buf_free(&place->region);
     shf_buf_free(&place->profile);
     shf_credentials_free(&place->given);
-    *place = (shf_place){0};
+    *place = (shf_location){0};
 }
 
-shf_status shf_place_copy(shf_place *out, const shf_place *place, shf_error *err) {
+shf_status shf_location_copy(shf_location *out, const shf_location *place, shf_error *err) {
     const shf_buf *from[] = {&place->key, &place->bucket, &place->endpoint, &place->region,
                              &place->profile};
     shf_buf *to[] = {&out->key, &out->bucket, &out->endpoint, &out->region, &out->profile};
-    *out = (shf_place){.kind = place->kind, .anonymous = place->anonymous, .scheme = place->scheme};
+    *out =
+        (shf_location){.kind = place->kind, .anonymous = place->anonymous, .scheme = place->scheme};
     shf_status status = shf_credentials_copy(&out->given, &place->given, err);
     for (size_t i = 0; i < SHF_COUNT_OF(from) && !status; i++) {
         if (from[i]->data)
@@ -49,20 +50,20 @@ static shf_status rewrite(shf_buf *out, const char *url, shf_error *err) {
     return shf_buf_check(out, err);
 }
 
-void shf_bucket_split(shf_place *place, const char *rest) {
+void shf_bucket_split(shf_location *place, const char *rest) {
     size_t length = strcspn(rest, "/");
     shf_buf_add(&place->bucket, rest, length);
     shf_buf_set(&place->key, rest + length + (rest[length] == '/'));
 }
 
-shf_status shf_hub_locate(shf_place *place, const char *repository, const char *revision,
+shf_status shf_hub_locate(shf_location *place, const char *repository, const char *revision,
                           const char *path, shf_error *err) {
     const char *endpoint = shf_first_variable((const char *[]){"HF_ENDPOINT", NULL});
     if (strchr(path, '*'))
         return shf_fail(err, SHF_ERR_UNSUPPORTED,
                         "wildcards do not work on the Hugging Face Hub; use braces, as in "
                         "{000..099}");
-    place->kind = SHF_PLACE_HUB;
+    place->kind = SHF_LOCATION_HUB;
     shf_buf_set(&place->key, endpoint ? endpoint : "https://huggingface.co");
     shf_buf_add_path(&place->key, "");
     shf_url_encode(&place->key, repository, "/");
@@ -86,7 +87,7 @@ static char *skip_components(char *at, int count) {
 }
 
 /* [datasets/|spaces/]OWNER/NAME[@REVISION]/PATH. It cuts `rest` into pieces. */
-static shf_status find_on_hub(shf_place *place, char *rest, shf_error *err) {
+static shf_status find_on_hub(shf_location *place, char *rest, shf_error *err) {
     bool typed = shf_starts_with(rest, "datasets/") || shf_starts_with(rest, "spaces/");
     char *end = skip_components(rest, typed ? 3 : 2), *path = end;
     bool has_revision = end && *end == '@';
@@ -101,23 +102,23 @@ static shf_status find_on_hub(shf_place *place, char *rest, shf_error *err) {
     return shf_hub_locate(place, rest, has_revision ? end + 1 : "main", path + 1, err);
 }
 
-static shf_status find_by_scheme(shf_place *place, shf_io *io, shf_buf *url, shf_error *err) {
+static shf_status find_by_scheme(shf_location *place, shf_io *io, shf_buf *url, shf_error *err) {
     const char *text = shf_buf_text(url);
     size_t length = shf_url_scheme_length(text);
     bool is_s3 = shf_url_has_scheme(text, "s3");
     shf_buf_set(&place->key, text);
     if ((place->scheme = shf_scheme_find(text))) {
-        place->kind = SHF_PLACE_CUSTOM;
+        place->kind = SHF_LOCATION_CUSTOM;
     } else if (!length || shf_url_has_scheme(text, "file")) {
-        place->kind = SHF_PLACE_FILE;
+        place->kind = SHF_LOCATION_FILE;
     } else if (shf_url_has_scheme(text, "pipe")) {
-        place->kind = SHF_PLACE_PIPE;
+        place->kind = SHF_LOCATION_PIPE;
     } else if (shf_url_has_scheme(text, "http") || shf_url_has_scheme(text, "https")) {
-        place->kind = SHF_PLACE_HTTP;
+        place->kind = SHF_LOCATION_HTTP;
         shf_buf_cut(&place->key, 0);
         shf_url_encode(&place->key, text, "!#$%&'()*+,/:;=?@[]{}|^");
     } else if (is_s3 || shf_url_has_scheme(text, "gs")) {
-        place->kind = is_s3 ? SHF_PLACE_S3 : SHF_PLACE_GCS;
+        place->kind = is_s3 ? SHF_LOCATION_S3 : SHF_LOCATION_GCS;
         shf_bucket_split(place, text + length + 3);
     } else if (shf_url_has_scheme(text, "hf")) {
         return find_on_hub(place, url->data + length + 3, err);
@@ -132,14 +133,14 @@ static shf_status find_by_scheme(shf_place *place, shf_io *io, shf_buf *url, shf
     return SHF_OK;
 }
 
-static shf_status complete_bucket(shf_place *place, shf_io *io, shf_error *err) {
+static shf_status complete_bucket(shf_location *place, shf_io *io, shf_error *err) {
     if (!place->bucket.size || !shf_url_is_plain(place->bucket.data))
         return shf_fail(err, SHF_ERR_FORMAT,
                         "the bucket's name is missing or has odd characters; write it as in "
                         "s3://bucket/key");
     if (!place->key.size || shf_ends_with(place->key.data, "/"))
         return shf_fail(err, SHF_ERR_FORMAT, "this names no object; add a name, or *.tar");
-    if (place->kind == SHF_PLACE_S3)
+    if (place->kind == SHF_LOCATION_S3)
         return shf_aws_settings(place, io, err);
     const char *endpoint = shf_first_variable((const char *[]){"STORAGE_EMULATOR_HOST", NULL});
     if (!place->endpoint.size && endpoint && !shf_url_scheme_length(endpoint))
@@ -149,16 +150,16 @@ static shf_status complete_bucket(shf_place *place, shf_io *io, shf_error *err) 
     return SHF_OK;
 }
 
-shf_status shf_place_find(shf_place *out, shf_io *io, const char *url, shf_error *err) {
+shf_status shf_location_find(shf_location *out, shf_io *io, const char *url, shf_error *err) {
     shf_buf rewritten = {0};
-    *out = (shf_place){.anonymous = io->config->anonymous};
+    *out = (shf_location){.anonymous = io->config->anonymous};
     shf_status status = rewrite(&rewritten, url, err);
     if (!status)
         status = find_by_scheme(out, io, &rewritten, err);
     shf_buf_free(&rewritten);
     if (!status && (out->key.failed || out->bucket.failed))
         return shf_error_nomem(err);
-    if (!status && shf_place_is_bucket(out))
+    if (!status && shf_location_is_bucket(out))
         status = complete_bucket(out, io, err);
     if (!status && out->endpoint.size && !shf_url_has_scheme(out->endpoint.data, "http") &&
         !shf_url_has_scheme(out->endpoint.data, "https"))
@@ -166,14 +167,14 @@ shf_status shf_place_find(shf_place *out, shf_io *io, const char *url, shf_error
     return status ? status : shf_buf_check(&out->endpoint, err);
 }
 
-shf_status shf_place_open(shf_stream **out, shf_io *io, shf_place *place, shf_error *err) {
+shf_status shf_location_open(shf_stream **out, shf_io *io, shf_location *place, shf_error *err) {
     *out = NULL;
     switch (place->kind) {
-    case SHF_PLACE_FILE:
+    case SHF_LOCATION_FILE:
         return shf_file_open(out, io, shf_buf_text(&place->key), err);
-    case SHF_PLACE_PIPE:
+    case SHF_LOCATION_PIPE:
         return shf_pipe_open(out, io, place->key.data, err);
-    case SHF_PLACE_CUSTOM:
+    case SHF_LOCATION_CUSTOM:
         return shf_custom_open(out, io, place, err);
     default:
         return shf_download_open(out, io, place, err);

@@ -19,13 +19,13 @@ typedef struct failover_stream {
 /* Mirrors have ETags of their own, so the evidence is the size and the bytes around the break. */
 static bool holds_the_same(const failover_stream *self, shf_stream *other) {
     shf_error ignored;
-    if (other->size != self->base.size || shf_stream_move(other, self->recent_at, &ignored))
+    if (other->size != self->base.size || shf_stream_seek(other, self->recent_at, &ignored))
         return false;
     char theirs[OVERLAP];
     size_t size = 0;
     for (size_t got = 1; got && size < self->recent_size; size += got)
-        shf_stream_relay(other, &(struct iovec){theirs + size, self->recent_size - size}, 1, &got,
-                         &ignored);
+        shf_stream_read_uncounted(other, &(struct iovec){theirs + size, self->recent_size - size},
+                                  1, &got, &ignored);
     return size == self->recent_size && memcmp(theirs, self->recent, size) == 0;
 }
 
@@ -54,9 +54,9 @@ static shf_status failover_read(shf_stream *base, const struct iovec *parts, int
         shf_stream *current = self->current;
         status = !current->seekable && base->position < current->position
                      ? shf_fail(err, SHF_ERR_IO, "its mirror cannot go back; read the shard again")
-                     : shf_stream_move(current, base->position, err);
+                     : shf_stream_seek(current, base->position, err);
         if (!status)
-            status = shf_stream_relay(current, parts, 1, got, err);
+            status = shf_stream_read_uncounted(current, parts, 1, got, err);
     } while (status && status != SHF_ERR_CANCELLED && status != SHF_ERR_NOMEM &&
              err->os_error != ESTALE && switch_mirror(self));
     if (*got) {

@@ -25,7 +25,7 @@ static shf_status conclude(shf_status status, shf_error *failure, const char *ur
         failure->status = SHF_OK;
         return SHF_OK;
     }
-    shf_error_place(failure, url, -1, NULL);
+    shf_error_locate(failure, url, -1, NULL);
     return shf_error_copy(err, failure);
 }
 
@@ -40,7 +40,7 @@ shf_status shf_object_open(shf_object **out, shf_context *context, const char *u
     if (!object)
         return shf_error_nomem(err);
     memcpy(object->url, url, strlen(url) + 1);
-    object->io = shf_io_of(shf_context_hold(context));
+    object->io = shf_io_of(shf_context_ref(context));
     shf_status status = check_usable(&object->io, &object->failure);
     if (!status)
         status = shf_stream_open(&object->stream, &object->io, url, &object->failure);
@@ -53,7 +53,7 @@ shf_status shf_object_open(shf_object **out, shf_context *context, const char *u
 }
 
 void shf_object_free(shf_object *object) {
-    if (object && !shf_context_inherited(object->io.context)) {
+    if (object && !shf_context_is_from_parent(object->io.context)) {
         shf_stream_close(object->stream);
         shf_context_free(object->io.context);
     }
@@ -72,7 +72,7 @@ shf_status shf_object_read(shf_object *object, uint64_t offset, void *out, size_
         return shf_fail(err, SHF_ERR_UNSUPPORTED, "this object can be read only in order");
     shf_status status = check_usable(&object->io, &object->failure);
     if (!status)
-        status = shf_stream_move(stream, offset, &object->failure);
+        status = shf_stream_seek(stream, offset, &object->failure);
     for (size_t piece = 1; !status && piece && *got < size; *got += piece)
         status = shf_stream_read(stream, &(struct iovec){(char *)out + *got, size - *got}, 1,
                                  &piece, &object->failure);
@@ -86,7 +86,7 @@ shf_status shf_upload_open(shf_upload **out, shf_context *context, const char *u
     if (!upload)
         return shf_error_nomem(err);
     memcpy(upload->url, url, strlen(url) + 1);
-    upload->io = shf_io_of(shf_context_hold(context));
+    upload->io = shf_io_of(shf_context_ref(context));
     shf_status status = check_usable(&upload->io, &upload->failure);
     if (!status)
         status = shf_sink_open(&upload->sink, &upload->io, url, attributes, &upload->failure);
@@ -123,7 +123,7 @@ shf_status shf_upload_commit(shf_upload *upload, shf_error *err) {
 }
 
 void shf_upload_free(shf_upload *upload) {
-    if (upload && !shf_context_inherited(upload->io.context)) {
+    if (upload && !shf_context_is_from_parent(upload->io.context)) {
         shf_sink_close(upload->sink);
         shf_context_free(upload->io.context);
     }

@@ -8,24 +8,24 @@
 #include <stdlib.h>
 
 shf_status shf_stream_open(shf_stream **out, shf_io *io, const char *url, shf_error *err) {
-    shf_place place;
+    shf_location place;
     *out = NULL;
-    shf_status status = shf_place_find(&place, io, url, err);
-    if (!status && place.kind == SHF_PLACE_PIPE)
+    shf_status status = shf_location_find(&place, io, url, err);
+    if (!status && place.kind == SHF_LOCATION_PIPE)
         status = shf_pipe_allowed(err);
-    if (!status && io->cached && io->config->cache_dir[0] && place.kind != SHF_PLACE_FILE)
+    if (!status && io->cached && io->config->cache_dir[0] && place.kind != SHF_LOCATION_FILE)
         status = (io->span_to ? shf_cache_open_span : shf_cache_open)(out, io, &place, err);
     else if (!status)
-        status = shf_place_open(out, io, &place, err);
-    shf_place_free(&place);
+        status = shf_location_open(out, io, &place, err);
+    shf_location_free(&place);
     return status;
 }
 
 bool shf_stream_is_local(shf_io *io, const char *url) {
-    shf_place place;
+    shf_location place;
     shf_error ignored;
-    bool local = !shf_place_find(&place, io, url, &ignored) && place.kind == SHF_PLACE_FILE;
-    shf_place_free(&place);
+    bool local = !shf_location_find(&place, io, url, &ignored) && place.kind == SHF_LOCATION_FILE;
+    shf_location_free(&place);
     return local;
 }
 
@@ -47,7 +47,7 @@ shf_status shf_stream_read(shf_stream *stream, const struct iovec *parts, int co
     status = stream->ops->read(stream, parts, count, got, err);
     uint64_t own_time = shf_now() - start - (io->read_time + io->inflate_time - counted);
     stream->position += *got;
-    if (stream->ops->is_filter) {
+    if (stream->ops->is_decompressor) {
         io->inflate_time += own_time;
     } else {
         io->read_time += own_time;
@@ -56,8 +56,8 @@ shf_status shf_stream_read(shf_stream *stream, const struct iovec *parts, int co
     return status;
 }
 
-shf_status shf_stream_relay(shf_stream *stream, const struct iovec *parts, int count, size_t *got,
-                            shf_error *err) {
+shf_status shf_stream_read_uncounted(shf_stream *stream, const struct iovec *parts, int count,
+                                     size_t *got, shf_error *err) {
     *got = 0;
     shf_status status = shf_cancel_check(stream->io->cancel, err);
     if (!status)
@@ -66,14 +66,14 @@ shf_status shf_stream_relay(shf_stream *stream, const struct iovec *parts, int c
     return status;
 }
 
-shf_status shf_stream_move(shf_stream *stream, uint64_t position, shf_error *err) {
+shf_status shf_stream_seek(shf_stream *stream, uint64_t position, shf_error *err) {
     shf_status status = SHF_OK;
     if (stream->seekable)
         stream->position = position;
     for (size_t got = 1; !status && got && stream->position < position;) {
         char piece[16384];
         struct iovec room = {piece, shf_min(sizeof piece, position - stream->position)};
-        status = shf_stream_relay(stream, &room, 1, &got, err);
+        status = shf_stream_read_uncounted(stream, &room, 1, &got, err);
     }
     return status;
 }
@@ -84,15 +84,14 @@ void shf_stream_close(shf_stream *stream) {
     free(stream);
 }
 
-shf_status shf_stream_slurp(shf_buf *out, shf_io *io, const char *url, size_t limit,
-                            shf_error *err) {
+shf_status shf_read_url(shf_buf *out, shf_io *io, const char *url, size_t limit, shf_error *err) {
     shf_stream *stream;
     shf_status status = shf_stream_open(&stream, io, url, err);
-    return shf_stream_drain(out, stream, status, url, limit, err);
+    return shf_stream_read_all(out, stream, status, url, limit, err);
 }
 
-shf_status shf_stream_drain(shf_buf *out, shf_stream *stream, shf_status status, const char *url,
-                            size_t limit, shf_error *err) {
+shf_status shf_stream_read_all(shf_buf *out, shf_stream *stream, shf_status status, const char *url,
+                               size_t limit, shf_error *err) {
     for (size_t got = 1; !status && got;) {
         char piece[16384];
         status = shf_stream_read(stream, &(struct iovec){piece, sizeof piece}, 1, &got, err);
@@ -105,7 +104,7 @@ shf_status shf_stream_drain(shf_buf *out, shf_stream *stream, shf_status status,
     }
     shf_stream_close(stream);
     if (status)
-        shf_error_place(err, url, -1, NULL);
+        shf_error_locate(err, url, -1, NULL);
     return status;
 }
 

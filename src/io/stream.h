@@ -14,15 +14,15 @@ typedef struct shf_io {
     shf_context *context;
     const shf_config *config;
     const shf_cancel *cancel;
-    shf_pool_cache *cache;       /* for buffers; may be NULL */
-    bool crowded;                /* many streams take turns, so their buffers should be small */
-    bool cached;                 /* shards go through `cache-dir` */
-    bool in_bulk;                /* what is written is a dataset, which nobody is about to read */
-    const atomic_bool *on_stage; /* NULL, or false while these streams only read ahead */
-    size_t rivals;               /* other shards that are read in turn with this one */
-    char *const *mirrors;        /* of the shard that is being opened */
+    shf_block_cache *cache;       /* for buffers; may be NULL */
+    bool small_buffers;           /* many streams take turns, so their buffers should be small */
+    bool cached;                  /* shards go through `cache-dir` */
+    bool drop_page_cache;         /* what is written is a dataset, which nobody is about to read */
+    const atomic_bool *is_active; /* NULL, or false while these streams only read ahead */
+    size_t concurrent_shards;     /* other shards that are read in turn with this one */
+    char *const *mirrors;         /* of the shard that is being opened */
     size_t mirror_count;
-    bool hurried; /* give up opening soon, and try one of those */
+    bool fail_fast; /* give up opening soon, and try one of those */
 
     /* Unless `span_to` is 0, only these bytes of the object that is being opened are likely to be
      * wanted, so no others are fetched ahead. The stream may start anywhere up to `span_from`. */
@@ -46,7 +46,7 @@ typedef struct shf_stream_ops {
     shf_status (*read)(shf_stream *self, const struct iovec *parts, int count, size_t *got,
                        shf_error *err);
     void (*close)(shf_stream *self);
-    bool is_filter; /* its time counts as inflating, not as reading */
+    bool is_decompressor; /* its time counts as inflating, not as reading */
 } shf_stream_ops;
 
 struct shf_stream {
@@ -72,11 +72,11 @@ shf_status shf_stream_read(shf_stream *stream, const struct iovec *parts, int co
 void shf_stream_close(shf_stream *stream);
 
 /* For a stream that reads through another, and has the read accounted to itself. */
-shf_status shf_stream_relay(shf_stream *stream, const struct iovec *parts, int count, size_t *got,
-                            shf_error *err);
+shf_status shf_stream_read_uncounted(shf_stream *stream, const struct iovec *parts, int count,
+                                     size_t *got, shf_error *err);
 
 /* Seeks; or, if it cannot, reads forward as far as `position` or the end. */
-shf_status shf_stream_move(shf_stream *stream, uint64_t position, shf_error *err);
+shf_status shf_stream_seek(shf_stream *stream, uint64_t position, shf_error *err);
 
 /* Whether the URL comes to a local file. */
 bool shf_stream_is_local(shf_io *io, const char *url);
@@ -85,12 +85,11 @@ bool shf_stream_is_local(shf_io *io, const char *url);
 shf_status shf_failover_wrap(shf_stream **stream, shf_error *err);
 
 /* Reads a whole small file, of at most `limit` bytes. The error has its place. */
-shf_status shf_stream_slurp(shf_buf *out, shf_io *io, const char *url, size_t limit,
-                            shf_error *err);
+shf_status shf_read_url(shf_buf *out, shf_io *io, const char *url, size_t limit, shf_error *err);
 
 /* The same, for a stream whose opening gave `status`. It closes the stream. */
-shf_status shf_stream_drain(shf_buf *out, shf_stream *stream, shf_status status, const char *url,
-                            size_t limit, shf_error *err);
+shf_status shf_stream_read_all(shf_buf *out, shf_stream *stream, shf_status status, const char *url,
+                               size_t limit, shf_error *err);
 
 /* For schemes and filters: allocates a zeroed stream of `size` bytes that starts with one. */
 void *shf_stream_create(size_t size, const shf_stream_ops *ops, shf_io *io);

@@ -51,11 +51,12 @@ static int spawn(pid_t *pid, const char *command, int data, int data_fd, int mes
     return code;
 }
 
-shf_status shf_child_start(shf_child *child, const char *command, int input, shf_error *err) {
+shf_status shf_subprocess_start(shf_subprocess *child, const char *command, int input,
+                                shf_error *err) {
     int data[2] = {-1, -1}, messages[2] = {-1, -1};
     bool piped = (input >= 0 || pipe2(data, O_CLOEXEC) == 0) && pipe2(messages, O_CLOEXEC) == 0;
     int code = piped ? 0 : errno;
-    *child = (shf_child){.data = data[0], .messages = messages[0]};
+    *child = (shf_subprocess){.data = data[0], .messages = messages[0]};
     if (!code && input < 0) {
         fcntl(child->data, F_SETFL, O_NONBLOCK);
         fcntl(child->data, F_SETPIPE_SZ, 1 << 20); /* fewer wake-ups, where it is allowed */
@@ -73,7 +74,7 @@ shf_status shf_child_start(shf_child *child, const char *command, int input, shf
 }
 
 /* Returns whether there was anything to collect. */
-static bool collect_messages(shf_child *child) {
+static bool collect_messages(shf_subprocess *child) {
     char text[sizeof child->tail + 4096];
     size_t kept = strlen(child->tail);
     memcpy(text, child->tail, kept);
@@ -94,7 +95,7 @@ static bool collect_messages(shf_child *child) {
     return true;
 }
 
-shf_status shf_child_wait(shf_child *child, shf_io *io, shf_error *err) {
+shf_status shf_subprocess_wait(shf_subprocess *child, shf_io *io, shf_error *err) {
     for (;;) {
         struct pollfd fds[] = {{child->data, POLLIN, 0}, {child->messages, POLLIN, 0}};
         shf_status status = shf_io_wait(io, fds, 2, err);
@@ -106,14 +107,14 @@ shf_status shf_child_wait(shf_child *child, shf_io *io, shf_error *err) {
 }
 
 /* If the program ignores SIGCHLD, the status is lost, and only the data can show a failure. */
-static bool try_reap(shf_child *child, int *wait_status) {
+static bool try_reap(shf_subprocess *child, int *wait_status) {
     *wait_status = 0;
     if (waitpid(child->pid, wait_status, WNOHANG) != 0)
         child->pid = 0;
     return child->pid == 0;
 }
 
-static shf_status describe_failure(shf_child *child, int wait_status, shf_error *err) {
+static shf_status describe_failure(shf_subprocess *child, int wait_status, shf_error *err) {
     for (int i = 0; i < 64 && collect_messages(child);)
         i++;
     if (WIFSIGNALED(wait_status))
@@ -135,7 +136,7 @@ static shf_status describe_failure(shf_child *child, int wait_status, shf_error 
     return SHF_ERR_IO;
 }
 
-shf_status shf_child_finish(shf_child *child, shf_io *io, shf_error *err) {
+shf_status shf_subprocess_finish(shf_subprocess *child, shf_io *io, shf_error *err) {
     int wait_status = 0;
     close_if_open(&child->data);
     for (uint64_t pause = 50000; child->pid && !try_reap(child, &wait_status);
@@ -151,7 +152,7 @@ shf_status shf_child_finish(shf_child *child, shf_io *io, shf_error *err) {
     return wait_status ? describe_failure(child, wait_status, err) : SHF_OK;
 }
 
-void shf_child_stop(shf_child *child) {
+void shf_subprocess_stop(shf_subprocess *child) {
     int wait_status;
     if (child->pid) {
         kill(-child->pid, SIGTERM);

@@ -6,25 +6,26 @@
 
 #include <sys/types.h>
 
-typedef struct shf_child {
+typedef struct shf_subprocess {
     pid_t pid;      /* 0 once reaped */
     int data;       /* our end of its standard output, or -1; never blocks */
     int messages;   /* our end of its standard error, or -1 at its end */
     char tail[600]; /* the last that it wrote there */
-} shf_child;
+} shf_subprocess;
 
 /* With an `input` of -1, its output is ours to read. Otherwise it reads that descriptor, and writes
- * where we do. Call shf_child_stop() even if this fails. */
-shf_status shf_child_start(shf_child *child, const char *command, int input, shf_error *err);
+ * where we do. Call shf_subprocess_stop() even if this fails. */
+shf_status shf_subprocess_start(shf_subprocess *child, const char *command, int input,
+                                shf_error *err);
 
 /* Waits until `data` is readable, collecting messages meanwhile. */
-shf_status shf_child_wait(shf_child *child, shf_io *io, shf_error *err);
+shf_status shf_subprocess_wait(shf_subprocess *child, shf_io *io, shf_error *err);
 
 /* Closes `data` and waits for the command. If it failed, the error quotes its messages. */
-shf_status shf_child_finish(shf_child *child, shf_io *io, shf_error *err);
+shf_status shf_subprocess_finish(shf_subprocess *child, shf_io *io, shf_error *err);
 
 /* Ends the command and all that it started, quietly. */
-void shf_child_stop(shf_child *child);
+void shf_subprocess_stop(shf_subprocess *child);
 
 /* Runs one of the user's own commands, and adds its output. */
 shf_status shf_command_output(shf_buf *out, shf_io *io, const char *command, shf_error *err);

@@ -7,23 +7,23 @@
 #include <stdlib.h>
 
 /* Going through so many positions takes about a second. */
-enum { WALKED_MOST = 1 << 24 };
+enum { MAX_WALKED = 1 << 24 };
 
-static uint64_t dealt_to(shf_source *source, shf_deal_rules rules, shf_topology at) {
+static uint64_t dealt_to(shf_source *source, shf_assign_rules rules, shf_topology at) {
     uint64_t count = 0;
     for (at.worker = 0; at.worker < at.workers; at.worker++)
-        count = shf_add_capped(
-            count, shf_deal_count(source, rules, shf_reader_index(at), shf_reader_count(at)));
+        count = shf_add_capped(count, shf_assigned_shard_count(source, rules, shf_reader_index(at),
+                                                               shf_reader_count(at)));
     return count;
 }
 
 static shf_status foresee_stream(shf_forecast *out, shf_source *source, shf_topology at,
                                  shf_error *err) {
     const shf_config *config = source->context->config;
-    shf_deal_rules rules = shf_deal_rules_of(config);
+    shf_assign_rules rules = shf_assign_rules_of(config);
     *out = (shf_forecast){{SHF_UNKNOWN, SHF_UNKNOWN, SHF_UNKNOWN}, 0, SHF_UNKNOWN, false};
-    if (config->epoch_size != SHF_WORD)
-        out->length = shf_quota_of(config, (shf_topology){at.rank, at.world_size, 0, 1});
+    if (config->epoch_size != SHF_UNSET)
+        out->length = shf_epoch_size_share(config, (shf_topology){at.rank, at.world_size, 0, 1});
     if (!source->weighted)
         out->shards = source->ops->watch ? SHF_UNKNOWN : dealt_to(source, rules, at);
     rules.even = true;
@@ -50,37 +50,37 @@ typedef struct walker {
 
 static void weigh(walker *self) {
     const shf_source *source = self->plan->source;
-    const shf_blend *blend = &self->plan->blend;
+    const shf_mix_schedule *mix = &self->plan->mix;
     uint64_t shard = 0;
     bool known = true;
-    for (const shf_ingredient *part = blend->parts; part < blend->parts + blend->count; part++)
+    for (const shf_mix_dataset *part = mix->parts; part < mix->parts + mix->count; part++)
         for (uint64_t end = shard + part->shards; shard < end; shard++) {
-            shf_facts facts;
-            source->ops->facts(source, source->first_ordinal + shard, &facts, NULL);
-            if (!facts.samples || !part->given)
+            shf_shard_info info;
+            source->ops->info(source, source->first_ordinal + shard, &info, NULL);
+            if (!info.samples || !part->given)
                 continue;
-            known &= facts.size != SHF_UNKNOWN;
-            self->sizes[shard] = (double)facts.size / (double)facts.samples;
-            self->mean += (double)facts.size * (double)part->given / (double)part->samples /
-                          (double)blend->length;
+            known &= info.size != SHF_UNKNOWN;
+            self->sizes[shard] = (double)info.size / (double)info.samples;
+            self->mean += (double)info.size * (double)part->given / (double)part->samples /
+                          (double)mix->length;
         }
     self->mean = known ? self->mean : -1;
 }
 
-static shf_status walk(shf_forecast *out, double *bytes, walker *self, const shf_course *course,
-                       shf_error *err) {
-    shf_share share;
+static shf_status walk(shf_forecast *out, double *bytes, walker *self,
+                       const shf_partition *partition, shf_error *err) {
+    shf_rank_batch share;
     uint64_t shard = 0;
-    for (uint64_t position = 0; (share = shf_course_share(course, position)).size;
-         position += course->step) {
-        shf_course_positions(self->positions, course, share);
+    for (uint64_t position = 0; (share = shf_partition_rank_batch(partition, position)).size;
+         position += partition->step) {
+        shf_partition_positions(self->positions, partition, share);
         for (uint64_t i = 0; i < share.real; i++) {
-            shf_spot spot;
-            if (shf_plan_locate(&spot, self->plan, self->epoch, self->positions[i], err))
+            shf_plan_entry entry;
+            if (shf_plan_locate(&entry, self->plan, self->epoch, self->positions[i], err))
                 return SHF_ERR_NOMEM;
-            shard = shf_census_find(&self->plan->census, spot.number, shard);
-            out->shards += self->visitors[shard] != course->at.rank + 1;
-            self->visitors[shard] = course->at.rank + 1;
+            shard = shf_sample_counts_find(&self->plan->counts, entry.number, shard);
+            out->shards += self->visitors[shard] != partition->at.rank + 1;
+            self->visitors[shard] = partition->at.rank + 1;
             *bytes += self->sizes[shard];
         }
     }
@@ -88,16 +88,17 @@ static shf_status walk(shf_forecast *out, double *bytes, walker *self, const shf
 }
 
 /* Each stretch of neighbouring samples is taken to start in a shard at random. */
-static uint64_t estimate_shards(const shf_plan *plan, const shf_course *course, uint64_t samples) {
-    uint64_t shards = plan->census.shards;
+static uint64_t estimate_shards(const shf_plan *plan, const shf_partition *partition,
+                                uint64_t samples) {
+    uint64_t shards = plan->counts.shards;
     uint64_t stretch = plan->shuffle == SHF_SHUFFLE_GLOBAL ? 1
-                       : plan->shuffle == SHF_SHUFFLE_NONE ? course->batch
+                       : plan->shuffle == SHF_SHUFFLE_NONE ? partition->batch
                                                            : plan->room.items;
-    if (samples >= plan->census.samples)
+    if (samples >= plan->counts.samples)
         return shards;
     double missed = 1, factor = 1 - 1 / (double)shards;
     for (uint64_t visits = samples / stretch +
-                           shf_scale(samples - samples / stretch, shards, plan->census.samples);
+                           shf_scale(samples - samples / stretch, shards, plan->counts.samples);
          visits; visits /= 2) {
         missed *= visits % 2 ? factor : 1;
         factor *= factor;
@@ -107,19 +108,20 @@ static uint64_t estimate_shards(const shf_plan *plan, const shf_course *course, 
 
 static shf_status foresee_plan(shf_forecast *out, walker *self, shf_topology at, uint32_t ranks,
                                shf_error *err) {
-    shf_course course = shf_plan_course(self->plan, (shf_topology){at.rank, at.world_size, 0, 1});
-    if (course.length == SHF_NO_END) {
+    shf_partition partition =
+        shf_plan_partition(self->plan, (shf_topology){at.rank, at.world_size, 0, 1});
+    if (partition.length == SHF_NO_END) {
         *out = (shf_forecast){
-            {SHF_UNKNOWN, SHF_UNKNOWN, SHF_UNKNOWN}, self->plan->census.shards, SHF_UNKNOWN, false};
+            {SHF_UNKNOWN, SHF_UNKNOWN, SHF_UNKNOWN}, self->plan->counts.shards, SHF_UNKNOWN, false};
         return SHF_OK;
     }
-    *out = (shf_forecast){.length = shf_course_length(&course)};
+    *out = (shf_forecast){.length = shf_partition_length(&partition)};
     uint64_t real = out->length.samples - out->length.padding;
-    out->estimated = shf_scale(course.length, ranks, at.world_size) > WALKED_MOST;
+    out->estimated = shf_scale(partition.length, ranks, at.world_size) > MAX_WALKED;
     double bytes = out->estimated ? self->mean * (double)real : 0;
     if (out->estimated)
-        out->shards = estimate_shards(self->plan, &course, real);
-    shf_status status = out->estimated ? SHF_OK : walk(out, &bytes, self, &course, err);
+        out->shards = estimate_shards(self->plan, &partition, real);
+    shf_status status = out->estimated ? SHF_OK : walk(out, &bytes, self, &partition, err);
     out->bytes = self->mean < 0 || bytes >= 0x1p63 ? SHF_UNKNOWN : (uint64_t)(bytes + 0.5);
     return status;
 }

@@ -12,11 +12,11 @@ typedef struct shf_phase {
     bool repeats;
 } phase;
 
-static double runs_out_at(const shf_ingredient *part) {
+static double runs_out_at(const shf_mix_dataset *part) {
     return (double)part->samples / part->weight;
 }
 
-static uint64_t given_by(const shf_ingredient *part, const phase *when) {
+static uint64_t given_by(const shf_mix_dataset *part, const phase *when) {
     if (part->weight <= 0)
         return 0;
     double due = when->time * part->weight + 0.5;
@@ -27,19 +27,20 @@ static uint64_t given_by(const shf_ingredient *part, const phase *when) {
                                                            : part->samples;
 }
 
-static shf_status list_parts(shf_blend *self, const shf_source *source, const shf_census *census,
-                             shf_error *err) {
+static shf_status list_parts(shf_mix_schedule *self, const shf_source *source,
+                             const shf_sample_counts *counts, shf_error *err) {
     uint64_t shard = 0;
     for (size_t i = 0; i < self->count; i++) {
-        shf_ingredient *part = &self->parts[i];
+        shf_mix_dataset *part = &self->parts[i];
         part->shards = self->count > 1 ? source->datasets[i].shards : source->count;
-        part->first = census->starts[shard];
+        part->first = counts->starts[shard];
         for (uint64_t end = shard + part->shards; shard < end; shard++) {
-            shf_facts facts;
-            source->ops->facts(source, source->first_ordinal + shard, &facts, NULL);
-            part->bulk = shf_add_capped(part->bulk, shf_facts_bulk(facts));
+            shf_shard_info info;
+            source->ops->info(source, source->first_ordinal + shard, &info, NULL);
+            part->estimated_bytes =
+                shf_add_capped(part->estimated_bytes, shf_shard_estimated_bytes(info));
         }
-        part->samples = census->starts[shard] - part->first;
+        part->samples = counts->starts[shard] - part->first;
         part->weight = source->weighted ? source->datasets[i].weight : (double)part->samples;
         shf_quote name;
         if (part->weight > 0 && !part->samples)
@@ -55,7 +56,7 @@ static int by_time(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
-static void list_phases(shf_blend *self, shf_exhausted rule) {
+static void list_phases(shf_mix_schedule *self, shf_exhausted rule) {
     size_t count = 0;
     for (size_t i = 0; i < self->count; i++)
         if (self->parts[i].weight > 0)
@@ -75,51 +76,52 @@ static void list_phases(shf_blend *self, shf_exhausted rule) {
     }
 }
 
-shf_status shf_blend_init(shf_blend *blend, const shf_source *source, const shf_census *census,
-                          bool apart, shf_error *err) {
+shf_status shf_mix_schedule_init(shf_mix_schedule *mix, const shf_source *source,
+                                 const shf_sample_counts *counts, bool apart, shf_error *err) {
     size_t count = source->dataset_count && (apart || source->weighted) ? source->dataset_count : 1;
-    *blend = (shf_blend){calloc(count + 1, sizeof(shf_ingredient)), count,
-                         calloc(count, sizeof(phase)), .mean = 1};
-    shf_status status = blend->parts && blend->phases ? list_parts(blend, source, census, err)
-                                                      : shf_error_nomem(err);
+    *mix = (shf_mix_schedule){calloc(count + 1, sizeof(shf_mix_dataset)), count,
+                              calloc(count, sizeof(phase)), .mean = 1};
+    shf_status status =
+        mix->parts && mix->phases ? list_parts(mix, source, counts, err) : shf_error_nomem(err);
     if (status)
         return status;
-    list_phases(blend, shf_config_endless(source->context->config) || !source->weighted
-                           ? SHF_EXHAUSTED_REPEAT
-                           : source->exhausted);
-    if (blend->length >> 60)
+    list_phases(mix, shf_config_endless(source->context->config) || !source->weighted
+                         ? SHF_EXHAUSTED_REPEAT
+                         : source->exhausted);
+    if (mix->length >> 60)
         return shf_fail(
             err, SHF_ERR_LIMIT,
             "these weights make a pass of more than 2^60 samples; bring them closer together");
-    shf_wide bulk = 0;
-    for (const shf_ingredient *part = blend->parts; part < blend->parts + count; part++)
-        bulk += part->given ? (shf_wide)part->bulk * part->given / part->samples : 0;
-    blend->mean = blend->length ? shf_max((uint64_t)(bulk / blend->length), 1) : 1;
+    shf_wide estimated_bytes = 0;
+    for (const shf_mix_dataset *part = mix->parts; part < mix->parts + count; part++)
+        estimated_bytes +=
+            part->given ? (shf_wide)part->estimated_bytes * part->given / part->samples : 0;
+    mix->mean = mix->length ? shf_max((uint64_t)(estimated_bytes / mix->length), 1) : 1;
     return SHF_OK;
 }
 
-void shf_blend_free(shf_blend *blend) {
-    free(blend->parts);
-    free(blend->phases);
+void shf_mix_schedule_free(shf_mix_schedule *mix) {
+    free(mix->parts);
+    free(mix->phases);
 }
 
-void shf_blend_enter(shf_blend *blend, uint64_t position) {
+void shf_mix_schedule_enter(shf_mix_schedule *mix, uint64_t position) {
     size_t at = 0;
-    while (blend->phases[at].end <= position)
+    while (mix->phases[at].end <= position)
         at++;
-    blend->phase = at;
-    blend->phase_start = at ? blend->phases[at - 1].end : 0;
-    blend->phase_length = blend->phases[at].end - blend->phase_start;
-    for (shf_ingredient *part = blend->parts; part < blend->parts + blend->count; part++) {
-        part->earlier = at ? given_by(part, &blend->phases[at - 1]) : 0;
-        part[1].start = part->start + given_by(part, &blend->phases[at]) - part->earlier;
+    mix->phase = at;
+    mix->phase_start = at ? mix->phases[at - 1].end : 0;
+    mix->phase_length = mix->phases[at].end - mix->phase_start;
+    for (shf_mix_dataset *part = mix->parts; part < mix->parts + mix->count; part++) {
+        part->earlier = at ? given_by(part, &mix->phases[at - 1]) : 0;
+        part[1].start = part->start + given_by(part, &mix->phases[at]) - part->earlier;
     }
 }
 
 /* The two halves of the datasets take turns in proportion, and so on within each half. */
-size_t shf_blend_weave(const shf_blend *blend, uint64_t *index) {
-    const shf_ingredient *parts = blend->parts;
-    size_t low = 0, high = blend->count;
+size_t shf_mix_schedule_interleave(const shf_mix_schedule *mix, uint64_t *index) {
+    const shf_mix_dataset *parts = mix->parts;
+    size_t low = 0, high = mix->count;
     while (high - low > 1) {
         size_t middle = (low + high) / 2;
         uint64_t left = parts[middle].start - parts[low].start,
@@ -134,10 +136,10 @@ size_t shf_blend_weave(const shf_blend *blend, uint64_t *index) {
     return low;
 }
 
-size_t shf_blend_chain(const shf_blend *blend, uint64_t *index) {
+size_t shf_mix_schedule_concatenate(const shf_mix_schedule *mix, uint64_t *index) {
     size_t low = 0;
-    for (size_t count = blend->count; count > 1; count -= count / 2)
-        low += blend->parts[low + count / 2].start <= *index ? count / 2 : 0;
-    *index += blend->parts[low].earlier - blend->parts[low].start;
+    for (size_t count = mix->count; count > 1; count -= count / 2)
+        low += mix->parts[low + count / 2].start <= *index ? count / 2 : 0;
+    *index += mix->parts[low].earlier - mix->parts[low].start;
     return low;
 }

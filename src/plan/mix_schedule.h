@@ -7,19 +7,19 @@
 
 #include "plan/sample_counts.h"
 
-typedef struct shf_ingredient {
+typedef struct shf_mix_dataset {
     uint64_t first, samples; /* the numbers of its samples */
-    uint64_t shards, bulk;
+    uint64_t shards, estimated_bytes;
     double weight;
     uint64_t given; /* in a whole pass */
 
     /* Of the phase that was entered last. */
     uint64_t earlier; /* how many it gave before that */
     uint64_t start;   /* how many the datasets before it give in that */
-} shf_ingredient;
+} shf_mix_dataset;
 
-typedef struct shf_blend {
-    shf_ingredient *parts; /* and one more, whose `start` is the phase's length */
+typedef struct shf_mix_schedule {
+    shf_mix_dataset *parts; /* and one more, whose `start` is the phase's length */
     size_t count;
     struct shf_phase *phases;
     size_t phase_count;
@@ -28,20 +28,21 @@ typedef struct shf_blend {
 
     size_t phase;
     uint64_t phase_start, phase_length;
-} shf_blend;
+} shf_mix_schedule;
 
-/* Unless `apart`, a source without weights is one dataset. Call shf_blend_free() even on failure.
+/* Unless `apart`, a source without weights is one dataset. Call shf_mix_schedule_free() even on
+ * failure.
  */
-shf_status shf_blend_init(shf_blend *blend, const shf_source *source, const shf_census *census,
-                          bool apart, shf_error *err);
-void shf_blend_free(shf_blend *blend);
+shf_status shf_mix_schedule_init(shf_mix_schedule *mix, const shf_source *source,
+                                 const shf_sample_counts *counts, bool apart, shf_error *err);
+void shf_mix_schedule_free(shf_mix_schedule *mix);
 
 /* Enters the phase that holds this position of a pass. */
-void shf_blend_enter(shf_blend *blend, uint64_t position);
+void shf_mix_schedule_enter(shf_mix_schedule *mix, uint64_t position);
 
 /* Each turns `*index`, in the phase, into an index among one dataset's samples in the pass, and
  * returns the dataset. The first spreads each dataset evenly; the second lays them end to end. */
-size_t shf_blend_weave(const shf_blend *blend, uint64_t *index);
-size_t shf_blend_chain(const shf_blend *blend, uint64_t *index);
+size_t shf_mix_schedule_interleave(const shf_mix_schedule *mix, uint64_t *index);
+size_t shf_mix_schedule_concatenate(const shf_mix_schedule *mix, uint64_t *index);
 
 #endif

@@ -10,10 +10,10 @@ static uint64_t gcd(uint64_t a, uint64_t b) {
 
 /* A stride near the golden section spreads any range of lanes evenly over the order, so a rank
  * keeps its lanes even when a batch does not reach them all. */
-shf_course shf_course_of(const shf_config *config, shf_topology at, uint64_t length,
-                         uint64_t lanes) {
-    shf_course self = {at, length, shf_max(config->batch_size, 1), .uneven = config->uneven};
-    bool in_step = at.world_size > 1 && (config->batch_size || config->epoch_size != SHF_WORD);
+shf_partition shf_partition_of(const shf_config *config, shf_topology at, uint64_t length,
+                               uint64_t lanes) {
+    shf_partition self = {at, length, shf_max(config->batch_size, 1), .uneven = config->uneven};
+    bool in_step = at.world_size > 1 && (config->batch_size || config->epoch_size != SHF_UNSET);
     if (self.uneven == SHF_UNEVEN_AUTO)
         self.uneven = in_step ? SHF_UNEVEN_PAD : SHF_UNEVEN_EXACT;
     self.global = self.batch * at.world_size;
@@ -30,7 +30,7 @@ typedef struct cut {
     uint64_t first, count, from, to;
 } cut;
 
-static cut cut_of(const shf_course *self, uint64_t first, uint64_t size) {
+static cut cut_of(const shf_partition *self, uint64_t first, uint64_t size) {
     uint64_t classes = self->classes, peers = self->at.world_size / classes,
              seat = self->at.rank / classes;
     uint64_t skip = (self->at.rank + classes - first % classes) % classes;
@@ -39,53 +39,54 @@ static cut cut_of(const shf_course *self, uint64_t first, uint64_t size) {
     return (cut){first + skip, count, from, from + count / peers + (seat < count % peers)};
 }
 
-static shf_share share_at(const shf_course *self, uint64_t position) {
+static shf_rank_batch share_at(const shf_partition *self, uint64_t position) {
     uint64_t first = shf_add_capped(position, shf_mul_capped(self->at.worker, self->global));
     uint64_t size = first < self->length ? shf_min(self->length - first, self->global) : 0;
     if (size == self->global)
-        return (shf_share){first, size, self->batch, self->batch};
+        return (shf_rank_batch){first, size, self->batch, self->batch};
     cut own = cut_of(self, first, size);
     uint64_t real = own.to - own.from, ranks = self->at.world_size;
-    return (shf_share){first, size, real,
-                       self->uneven == SHF_UNEVEN_PAD ? (size + ranks - 1) / ranks : real};
+    return (shf_rank_batch){first, size, real,
+                            self->uneven == SHF_UNEVEN_PAD ? (size + ranks - 1) / ranks : real};
 }
 
-shf_share shf_course_share(const shf_course *course, uint64_t position) {
-    shf_share share = share_at(course, position);
-    return share.size < course->global && course->uneven == SHF_UNEVEN_DROP ? (shf_share){0}
-                                                                            : share;
+shf_rank_batch shf_partition_rank_batch(const shf_partition *partition, uint64_t position) {
+    shf_rank_batch share = share_at(partition, position);
+    return share.size < partition->global && partition->uneven == SHF_UNEVEN_DROP
+               ? (shf_rank_batch){0}
+               : share;
 }
 
-void shf_course_positions(uint64_t *out, const shf_course *course, shf_share share) {
-    if (course->at.world_size == 1) {
+void shf_partition_positions(uint64_t *out, const shf_partition *partition, shf_rank_batch share) {
+    if (partition->at.world_size == 1) {
         for (uint64_t i = 0; i < share.real; i++)
             out[i] = share.first + i;
         return;
     }
-    cut own = cut_of(course, share.first, share.size);
-    uint64_t lanes = course->lanes, each = own.count / lanes, longer = own.count % lanes;
-    uint64_t skip = (lanes - own.first / course->classes % lanes) % lanes;
+    cut own = cut_of(partition, share.first, share.size);
+    uint64_t lanes = partition->lanes, each = own.count / lanes, longer = own.count % lanes;
+    uint64_t skip = (lanes - own.first / partition->classes % lanes) % lanes;
     for (uint64_t seen = 0; seen < own.to;
-         skip += course->stride, skip -= skip < lanes ? 0 : lanes) {
+         skip += partition->stride, skip -= skip < lanes ? 0 : lanes) {
         uint64_t end = seen + each + (skip < longer);
         for (uint64_t i = shf_max(seen, own.from); i < shf_min(end, own.to); i++)
-            *out++ = own.first + (skip + (i - seen) * lanes) * course->classes;
+            *out++ = own.first + (skip + (i - seen) * lanes) * partition->classes;
         seen = end;
     }
 }
 
-uint64_t shf_course_dropped(const shf_course *course, uint64_t position) {
-    return course->uneven == SHF_UNEVEN_DROP ? share_at(course, position).real : 0;
+uint64_t shf_partition_dropped(const shf_partition *partition, uint64_t position) {
+    return partition->uneven == SHF_UNEVEN_DROP ? share_at(partition, position).real : 0;
 }
 
-shf_length shf_course_length(const shf_course *course) {
-    uint64_t steps = course->length / course->step;
-    shf_share last = shf_course_share(course, steps * course->step);
-    return (shf_length){steps * course->batch + last.total, steps + (last.total > 0),
+shf_length shf_partition_length(const shf_partition *partition) {
+    uint64_t steps = partition->length / partition->step;
+    shf_rank_batch last = shf_partition_rank_batch(partition, steps * partition->step);
+    return (shf_length){steps * partition->batch + last.total, steps + (last.total > 0),
                         last.total - last.real};
 }
 
-shf_length shf_quota_of(const shf_config *config, shf_topology at) {
+shf_length shf_epoch_size_share(const shf_config *config, shf_topology at) {
     uint64_t size = config->epoch_size, batch = shf_max(config->batch_size, 1);
     uint64_t real = size / at.world_size + (at.rank < size % at.world_size);
     uint64_t total = (size + at.world_size - 1) / at.world_size;

@@ -4,17 +4,18 @@
 
 #include "shards/source.h"
 
-typedef struct shf_census {
+typedef struct shf_sample_counts {
     uint64_t *starts; /* for each shard, and then the total */
     uint64_t shards, samples;
     bool sequential; /* some shard can be read only from its start */
-} shf_census;
+} shf_sample_counts;
 
-/* Fails unless manifests count the whole source. Call shf_census_free() even then. */
-shf_status shf_census_take(shf_census *census, const shf_source *source, shf_error *err);
-void shf_census_free(shf_census *census);
+/* Fails unless manifests count the whole source. Call shf_sample_counts_free() even then. */
+shf_status shf_sample_counts_init(shf_sample_counts *counts, const shf_source *source,
+                                  shf_error *err);
+void shf_sample_counts_free(shf_sample_counts *counts);
 
 /* The index of the shard that holds a sample. `guess` is tried first. */
-uint64_t shf_census_find(const shf_census *census, uint64_t number, uint64_t guess);
+uint64_t shf_sample_counts_find(const shf_sample_counts *counts, uint64_t number, uint64_t guess);
 
 #endif

@@ -11,24 +11,24 @@
 /* A run should make a request that is worth its round trip. */
 #define RUN_BYTES (5 * SHF_MIB / 2)
 
-enum { STAGGER_LEAST = 4, FOR_LONG_RUNS = 0, FOR_SHORT_RUNS, FOR_ROTATION, FOR_PIECES };
+enum { MIN_STAGGER = 4, FOR_LONG_RUNS = 0, FOR_SHORT_RUNS, FOR_ROTATION, FOR_PIECES };
 
 static uint64_t divide_up(uint64_t a, uint64_t b) {
     return (a + b - 1) / b;
 }
 
-shf_layout shf_layout_of(uint64_t count, uint64_t lanes, shf_lane_room room) {
-    shf_layout self = {
+shf_window_order shf_window_order_of(uint64_t count, uint64_t lanes, shf_lane_budget room) {
+    shf_window_order self = {
         .count = count, .lanes = shf_min(lanes, count), .parts = 1, .shuffled = true};
     self.group = shf_min(shf_max(room.bytes / RUN_BYTES, 1), room.items);
     self.rounds = divide_up(count / self.lanes, room.items / self.group);
-    self.staggered = divide_up(self.rounds, self.group) >= STAGGER_LEAST;
+    self.staggered = divide_up(self.rounds, self.group) >= MIN_STAGGER;
     return self;
 }
 
-shf_layout shf_layout_of_shards(uint64_t count, uint64_t lanes, shf_lane_room room,
-                                uint64_t shards) {
-    shf_layout self = {
+shf_window_order shf_window_order_of_shards(uint64_t count, uint64_t lanes, shf_lane_budget room,
+                                            uint64_t shards) {
+    shf_window_order self = {
         .count = count, .lanes = shf_min(lanes, count), .group = 1, .shuffled = true};
     self.rounds = shf_min(shf_max(shards / self.lanes, 1), count / self.lanes);
     self.parts = divide_up(count / self.lanes / self.rounds, room.items);
@@ -49,13 +49,14 @@ static uint64_t round_at(strip self, uint64_t index) {
     return index < edge ? index / (self.length + 1) : self.longs + (index - edge) / self.length;
 }
 
-static uint64_t run_start(const shf_layout *self, uint64_t slot) {
+static uint64_t run_start(const shf_window_order *self, uint64_t slot) {
     uint64_t runs = self->lanes * self->rounds, longs = self->count % runs, run;
     if (slot < longs) {
-        uint64_t nth = shf_permute(shf_draw(self->key, FOR_LONG_RUNS), slot, longs);
+        uint64_t nth = shf_permute(shf_random_at(self->key, FOR_LONG_RUNS), slot, longs);
         run = (uint64_t)(((shf_wide)(nth + 1) * runs - 1) / longs);
     } else {
-        uint64_t nth = shf_permute(shf_draw(self->key, FOR_SHORT_RUNS), slot - longs, runs - longs);
+        uint64_t nth =
+            shf_permute(shf_random_at(self->key, FOR_SHORT_RUNS), slot - longs, runs - longs);
         run = shf_scale(nth, runs, runs - longs);
     }
     return shf_scale(run, self->count, runs);
@@ -63,8 +64,8 @@ static uint64_t run_start(const shf_layout *self, uint64_t slot) {
 
 /* Sets the piece's turns, and returns where in the strip its items start. If the lanes are
  * staggered, the rest of the first group comes last, so that they do not all run dry at once. */
-static uint64_t find_piece(shf_piece *piece, const shf_layout *self, strip runs, uint64_t lane,
-                           uint64_t turn) {
+static uint64_t find_piece(shf_lane_window *piece, const shf_window_order *self, strip runs,
+                           uint64_t lane, uint64_t turn) {
     uint64_t total = round_start(runs, self->rounds);
     uint64_t opening = self->staggered ? round_start(runs, self->group) : 0;
     uint64_t early = opening * lane / self->lanes, late = opening - early;
@@ -83,16 +84,16 @@ static uint64_t find_piece(shf_piece *piece, const shf_layout *self, strip runs,
     return from + skipped;
 }
 
-shf_status shf_layout_fill(shf_piece *piece, const shf_layout *layout, uint64_t lane, uint64_t turn,
-                           shf_error *err) {
-    uint64_t count = layout->count, slots = layout->lanes * layout->rounds;
-    strip runs = {count / slots, (count % slots + layout->lanes - 1 - lane) / layout->lanes};
+shf_status shf_window_order_fill(shf_lane_window *piece, const shf_window_order *layout,
+                                 uint64_t lane, uint64_t turn, shf_error *err) {
+    uint64_t count = layout->count, fields = layout->lanes * layout->rounds;
+    strip runs = {count / fields, (count % fields + layout->lanes - 1 - lane) / layout->lanes};
     uint64_t from = find_piece(piece, layout, runs, lane, turn);
     if (!shf_array_reserve(&piece->items, &piece->capacity, piece->count, sizeof(uint64_t))) {
         piece->count = 0;
         return shf_error_nomem(err);
     }
-    uint64_t *items = piece->items, rotation = shf_draw_below(layout->key, FOR_ROTATION, count);
+    uint64_t *items = piece->items, rotation = shf_random_below(layout->key, FOR_ROTATION, count);
     for (uint64_t i = 0, round = round_at(runs, from); i < piece->count; round++) {
         uint64_t item = run_start(layout, round * layout->lanes + lane) + from + i -
                         round_start(runs, round) + rotation;
@@ -100,9 +101,9 @@ shf_status shf_layout_fill(shf_piece *piece, const shf_layout *layout, uint64_t 
              i++, item++)
             items[i] = item < count ? item : item - count;
     }
-    uint64_t key = shf_draw(shf_draw(shf_draw(layout->key, FOR_PIECES), lane), from);
+    uint64_t key = shf_random_at(shf_random_at(shf_random_at(layout->key, FOR_PIECES), lane), from);
     for (uint64_t i = 1; layout->shuffled && i < piece->count; i++) {
-        uint64_t other = shf_draw_below(key, i, i + 1), moved = items[other];
+        uint64_t other = shf_random_below(key, i, i + 1), moved = items[other];
         items[other] = items[i];
         items[i] = moved;
     }

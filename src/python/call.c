@@ -80,7 +80,8 @@ static void enter(py_call *call, py_handle *handle) {
     call->handle = handle;
     call->outer = current;
     call->raised[0] = call->raised[1] = call->raised[2] = NULL;
-    call->locked = root->birth == py_generation && root->user != PyThread_get_thread_ident();
+    call->locked =
+        root->fork_generation == py_generation && root->user != PyThread_get_thread_ident();
     call->thread = PyEval_SaveThread();
     if (call->locked)
         pthread_mutex_lock(&root->lock);

@@ -38,7 +38,7 @@ typedef struct py_handle {
     /* In a root: all that is made from it is used by one thread at a time. */
     pthread_mutex_t lock;
     unsigned long user; /* that thread, while it may run Python code */
-    unsigned birth;
+    unsigned fork_generation;
     void (*cancel)(void *it);
 
     PyObject *convert; /* turns a Tensor into the framework's */

@@ -9,7 +9,7 @@ py_handle *py_handle_new(const py_kind *kind, py_handle *from) {
     if (self) {
         self->kind = kind;
         self->root = from ? (py_handle *)Py_NewRef((PyObject *)from->root) : self;
-        self->birth = py_generation;
+        self->fork_generation = py_generation;
         pthread_mutex_init(&self->lock, NULL);
     }
     return self;
@@ -63,12 +63,12 @@ static void count_fork(void) {
 }
 
 int py_handles_init(PyObject *module) {
-    PyType_Slot slots[] = {{Py_tp_dealloc, (void *)dealloc},
-                           {Py_tp_traverse, (void *)traverse},
-                           {Py_tp_clear, (void *)clear},
-                           {0}};
+    PyType_Slot fields[] = {{Py_tp_dealloc, (void *)dealloc},
+                            {Py_tp_traverse, (void *)traverse},
+                            {Py_tp_clear, (void *)clear},
+                            {0}};
     PyType_Spec spec = {"shardfeed._core.Handle", sizeof(py_handle), 0,
-                        Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+                        Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION, fields};
     pthread_atfork(NULL, NULL, count_fork);
     handle_type = (PyTypeObject *)PyType_FromSpec(&spec);
     return handle_type ? PyModule_AddType(module, handle_type) : -1;

@@ -5,24 +5,24 @@
 
 #include <inttypes.h>
 
-typedef struct dealer {
+typedef struct shard_assigner {
     shf_iter base;
     shf_source *source;
-    shf_deal_rules rules;
+    shf_assign_rules rules;
     shf_round round;
     uint64_t reader, readers;
     uint64_t draws; /* for each pass, if resampling; else 0 */
     uint64_t taken; /* in this pass */
-} dealer;
+} shard_assigner;
 
 /* The reader's place moves on each pass, so that the longer shares go round. */
-static uint64_t seat(const dealer *self) {
+static uint64_t seat(const shard_assigner *self) {
     return (self->reader + self->round.pass % self->readers) % self->readers;
 }
 
 /* The shards of a pass that are left over when each reader has had as many as the others, if the
  * readers are to share them. */
-static uint64_t shared_count(const dealer *self) {
+static uint64_t shared_count(const shard_assigner *self) {
     uint64_t picks = self->source->picks;
     bool share = self->rules.even || (self->rules.endless && picks < self->readers);
     return share && !self->draws ? picks % self->readers : 0;
@@ -30,16 +30,16 @@ static uint64_t shared_count(const dealer *self) {
 
 /* Think of each shared shard as `readers` slices, by ordinal. Each reader takes the same number of
  * neighbouring slices, which lie in one shard or two. */
-static uint64_t first_slice(const dealer *self) {
+static uint64_t first_slice(const shard_assigner *self) {
     return seat(self) * shared_count(self);
 }
 
-static uint64_t whole_shards(const dealer *self) {
+static uint64_t whole_shards(const shard_assigner *self) {
     uint64_t picks = self->source->picks - shared_count(self);
     return picks / self->readers + (seat(self) < picks % self->readers);
 }
 
-static uint64_t shards_in_pass(const dealer *self) {
+static uint64_t shards_in_pass(const shard_assigner *self) {
     uint64_t shared = shared_count(self);
     if (!self->source->picks || self->draws)
         return self->source->picks ? self->draws : 0;
@@ -49,22 +49,23 @@ static uint64_t shards_in_pass(const dealer *self) {
 }
 
 /* Which of the shared shards is next. */
-static uint64_t shared_index(const dealer *self) {
+static uint64_t shared_index(const shard_assigner *self) {
     return first_slice(self) / self->readers + self->taken - whole_shards(self);
 }
 
-static uint64_t next_position(const dealer *self) {
+static uint64_t next_position(const shard_assigner *self) {
     uint64_t picks = self->source->picks;
     if (self->draws) {
-        uint64_t key = shf_reader_key(self->base.context, SHF_FOR_RESAMPLING, self->round.epoch);
-        return shf_draw_below(shf_draw(key, self->round.pass), self->taken, picks);
+        uint64_t key =
+            shf_reader_random_key(self->base.context, SHF_FOR_RESAMPLING, self->round.epoch);
+        return shf_random_below(shf_random_at(key, self->round.pass), self->taken, picks);
     }
     if (self->taken < whole_shards(self))
         return seat(self) + self->taken * self->readers;
     return picks - shared_count(self) + shared_index(self);
 }
 
-static void label(const dealer *self, shf_shard *shard) {
+static void label(const shard_assigner *self, shf_shard *shard) {
     const shf_source *source = self->source;
     shard->pass = self->round.pass;
     if (!self->draws && self->taken >= whole_shards(self)) {
@@ -75,17 +76,18 @@ static void label(const dealer *self, shf_shard *shard) {
     }
     shard->place = shard->ordinal - source->first_ordinal;
     if (self->rules.endless || self->draws)
-        shard->universe = source->count;
+        shard->distinct_shards = source->count;
     if (self->rules.endless) {
         bool sees_all = self->readers == 1 && !self->draws && source->picks == source->count;
         uint64_t shares_of_shards =
             shf_max(source->count, shared_count(self) ? 2 * self->readers : 0);
-        shard->patience = shf_mul_capped(shares_of_shards, sees_all ? 3 : SHF_RANDOM_PATIENCE);
+        shard->max_empty_shards =
+            shf_mul_capped(shares_of_shards, sees_all ? 3 : SHF_DRAWS_PER_SHARD);
     }
 }
 
 static shf_status dealer_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
-    dealer *self = (dealer *)base;
+    shard_assigner *self = (shard_assigner *)base;
     shf_source *source = self->source;
     (void)wait;
     if (self->taken == shards_in_pass(self)) {
@@ -106,7 +108,7 @@ static shf_status dealer_next(shf_iter *base, void **item, shf_wait wait, shf_er
 }
 
 static void dealer_clear(shf_iter *base) {
-    shf_source_free(((dealer *)base)->source);
+    shf_source_free(((shard_assigner *)base)->source);
 }
 
 typedef struct deal_mark {
@@ -120,7 +122,7 @@ typedef struct deal_mark {
 static uint64_t check_picks(const shf_source *source, shf_round round) {
     uint64_t check = source->picks;
     for (uint64_t i = 0; i < shf_min(source->picks, 16); i++)
-        check = shf_draw(check, source->ops->pick(source, round, i));
+        check = shf_random_at(check, source->ops->pick(source, round, i));
     return check >> 32;
 }
 
@@ -137,15 +139,15 @@ static void clear_mark(shf_mark *base) {
 
 static shf_mark *dealer_mark(shf_iter *base) {
     static const shf_mark_kind kind = {"deal", describe, clear_mark};
-    const dealer *self = (dealer *)base;
+    const shard_assigner *self = (shard_assigner *)base;
     deal_mark *mark = shf_mark_first(sizeof *mark, &kind);
     if (mark)
-        *mark = (deal_mark){mark->base, shf_source_hold(self->source), self->round, self->taken};
+        *mark = (deal_mark){mark->base, shf_source_ref(self->source), self->round, self->taken};
     return (shf_mark *)mark;
 }
 
 static shf_status dealer_restore(shf_iter *base, const json_t *state, shf_error *err) {
-    dealer *self = (dealer *)base;
+    shard_assigner *self = (shard_assigner *)base;
     uint64_t at[3];
     shf_status status = shf_state_expect(state, "deal", err);
     if (status || (status = shf_source_compare(self->source, state, err)) ||
@@ -162,12 +164,12 @@ static shf_status dealer_restore(shf_iter *base, const json_t *state, shf_error 
     return SHF_OK;
 }
 
-static dealer *dealer_new(shf_source *source, uint64_t epoch) {
+static shard_assigner *dealer_new(shf_source *source, uint64_t epoch) {
     static const shf_iter_ops ops = {
         .next = dealer_next, .clear = dealer_clear, .mark = dealer_mark, .restore = dealer_restore};
-    dealer *self = shf_iter_create(sizeof *self, &ops, &shf_shard_type, source->context);
+    shard_assigner *self = shf_iter_create(sizeof *self, &ops, &shf_shard_type, source->context);
     if (self) {
-        self->source = shf_source_hold(source);
+        self->source = shf_source_ref(source);
         self->round.epoch = epoch;
         self->readers = 1;
     }
@@ -198,7 +200,7 @@ shf_status shf_check_empty(shf_context *context, const shf_error *note, shf_erro
     return SHF_OK;
 }
 
-static shf_status check_share(const dealer *self, shf_error *err) {
+static shf_status check_share(const shard_assigner *self, shf_error *err) {
     shf_context *context = self->base.context;
     shf_topology at = context->topology;
     shf_error note;
@@ -216,8 +218,8 @@ static shf_status check_share(const dealer *self, shf_error *err) {
     return shf_check_empty(context, &note, err);
 }
 
-shf_status shf_deal(shf_iter **out, shf_source *source, uint64_t epoch, shf_deal_rules rules,
-                    shf_error *err) {
+shf_status shf_assign_shards(shf_iter **out, shf_source *source, uint64_t epoch,
+                             shf_assign_rules rules, shf_error *err) {
     const shf_context *context = source->context;
     *out = NULL;
     shf_status status = context->config->single_node_only ? shf_check_single_node(context, err) : 0;
@@ -225,7 +227,7 @@ shf_status shf_deal(shf_iter **out, shf_source *source, uint64_t epoch, shf_deal
         return status;
     if (source->ops->watch)
         return source->ops->watch(out, source, epoch, err);
-    dealer *self = dealer_new(source, epoch);
+    shard_assigner *self = dealer_new(source, epoch);
     if (!self)
         return shf_error_nomem(err);
     self->rules = rules;
@@ -240,16 +242,16 @@ shf_status shf_deal(shf_iter **out, shf_source *source, uint64_t epoch, shf_deal
     return status;
 }
 
-uint64_t shf_deal_count(shf_source *source, shf_deal_rules rules, uint64_t reader,
-                        uint64_t readers) {
-    dealer one = {.source = source,
-                  .rules = rules,
-                  .reader = reader,
-                  .readers = readers,
-                  .draws = source->context->config->resample};
+uint64_t shf_assigned_shard_count(shf_source *source, shf_assign_rules rules, uint64_t reader,
+                                  uint64_t readers) {
+    shard_assigner one = {.source = source,
+                          .rules = rules,
+                          .reader = reader,
+                          .readers = readers,
+                          .draws = source->context->config->resample};
     return shards_in_pass(&one);
 }
 
 shf_status shf_source_deal(shf_iter **out, shf_source *source, uint64_t epoch, shf_error *err) {
-    return shf_deal(out, source, epoch, shf_deal_rules_of(source->context->config), err);
+    return shf_assign_shards(out, source, epoch, shf_assign_rules_of(source->context->config), err);
 }

@@ -4,22 +4,22 @@
 
 #include "shards/source.h"
 
-typedef struct shf_deal_rules {
+typedef struct shf_assign_rules {
     bool endless; /* pass after pass */
     bool even;    /* readers share the shards that are left over, so that all get as much */
-} shf_deal_rules;
+} shf_assign_rules;
 
-static inline shf_deal_rules shf_deal_rules_of(const shf_config *config) {
-    return (shf_deal_rules){shf_config_endless(config), config->epoch_size != SHF_WORD};
+static inline shf_assign_rules shf_assign_rules_of(const shf_config *config) {
+    return (shf_assign_rules){shf_config_endless(config), config->epoch_size != SHF_UNSET};
 }
 
 /* shf_source_deal(), with rules that the options do not decide. */
-shf_status shf_deal(shf_iter **out, shf_source *source, uint64_t epoch, shf_deal_rules rules,
-                    shf_error *err);
+shf_status shf_assign_shards(shf_iter **out, shf_source *source, uint64_t epoch,
+                             shf_assign_rules rules, shf_error *err);
 
 /* How many shards one of so many readers opens in the first pass. */
-uint64_t shf_deal_count(shf_source *source, shf_deal_rules rules, uint64_t reader,
-                        uint64_t readers);
+uint64_t shf_assigned_shard_count(shf_source *source, shf_assign_rules rules, uint64_t reader,
+                                  uint64_t readers);
 
 /* An error if there are several ranks. */
 shf_status shf_check_single_node(const shf_context *context, shf_error *err);

@@ -9,12 +9,13 @@
 #include <inttypes.h>
 
 /* Of a longer list, so many evenly spaced shards stand for all. */
-enum { NAMED_MOST = 1 << 20 };
+enum { MAX_NAMED = 1 << 20 };
 
 enum { SHARDS, NAMES, FOLDERS, COUNTS, PARTS };
 
 /* A query is left out, since a signature in it changes from run to run. */
-static void add_url(shf_print *print, const char *url, const shf_buf *here, shf_buf *scratch) {
+static void add_url(shf_fingerprint *print, const char *url, const shf_buf *here,
+                    shf_buf *scratch) {
     char plain[2048];
     if (shf_url_scheme_length(url)) {
         shf_redact(plain, sizeof plain, url);
@@ -26,25 +27,25 @@ static void add_url(shf_print *print, const char *url, const shf_buf *here, shf_
     shf_buf_add_text(scratch, url);
     const char *text = shf_buf_text(scratch), *slash = strrchr(text, '/');
     size_t folder = slash ? (size_t)(slash - text) : 0;
-    print->folders = shf_draw(print->folders, shf_hash(text, folder));
-    print->names = shf_draw(print->names, shf_hash(text + folder, scratch->size - folder));
+    print->folders = shf_random_at(print->folders, shf_hash(text, folder));
+    print->names = shf_random_at(print->names, shf_hash(text + folder, scratch->size - folder));
 }
 
 static shf_status take_print(shf_source *source, shf_error *err) {
-    shf_print print = {.known = true, .sized = true};
+    shf_fingerprint print = {.known = true, .sized = true};
     shf_buf here = {0}, scratch = {0};
     shf_status status = shf_path_absolute(&here, "", err);
-    for (uint64_t i = 0; i < source->count && !status; i += source->count / NAMED_MOST + 1) {
+    for (uint64_t i = 0; i < source->count && !status; i += source->count / MAX_NAMED + 1) {
         shf_shard *shard;
-        shf_facts facts;
+        shf_shard_info info;
         status = shf_source_make_shard(&shard, source, source->first_ordinal + i, err);
         if (status)
             break;
         add_url(&print, shf_shard_url(shard), &here, &scratch);
-        bool counted = source->ops->facts(source, shard->ordinal, &facts, NULL);
+        bool counted = source->ops->info(source, shard->ordinal, &info, NULL);
         if (counted)
-            print.counts = shf_draw(shf_draw(print.counts, facts.samples), facts.size);
-        print.sized &= counted && facts.size != SHF_UNKNOWN;
+            print.counts = shf_random_at(shf_random_at(print.counts, info.samples), info.size);
+        print.sized &= counted && info.size != SHF_UNKNOWN;
         shf_shard_free(shard);
     }
     if (!status && !(status = shf_buf_check(&scratch, err)))

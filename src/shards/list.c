@@ -32,8 +32,9 @@ static void list_clear(shf_source *self) {
     shf_urls_free(&((list_source *)self)->urls);
 }
 
-static bool list_facts(const shf_source *self, uint64_t ordinal, shf_facts *out, shf_buf *offsets) {
-    return shf_urls_facts(&((const list_source *)self)->urls, ordinal, out, offsets);
+static bool list_facts(const shf_source *self, uint64_t ordinal, shf_shard_info *out,
+                       shf_buf *offsets) {
+    return shf_urls_shard_info(&((const list_source *)self)->urls, ordinal, out, offsets);
 }
 
 static list_source *list_new(shf_context *context) {

@@ -12,14 +12,14 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#define TEXT_MOST (500 * SHF_MIB)
-#define SAMPLES_MOST ((uint64_t)1 << 32)
-#define SIZE_MOST ((uint64_t)1 << 53)
+#define MAX_TEXT (500 * SHF_MIB)
+#define MAX_SAMPLES ((uint64_t)1 << 32)
+#define MAX_SIZE ((uint64_t)1 << 53)
 
-enum { DEPTH_MOST = 8, FILES_MOST = 10000, PAGE_MOST = 64 << 10, SPOILED_AT_ONCE = 4 << 20 };
+enum { MAX_DEPTH = 8, MAX_FILES = 10000, MAX_PAGE = 64 << 10, SPOILED_AT_ONCE = 4 << 20 };
 
-typedef struct shf_listed {
-    shf_facts facts;
+typedef struct shf_manifest_entry {
+    shf_shard_info info;
     uint32_t name_at, offsets_at; /* in the names; 0 for none */
 } listed;
 
@@ -44,7 +44,7 @@ static shf_status convert_utf16(shf_buf *text, const char *url, shf_error *err) 
         return SHF_OK;
     }
     shf_error_set(err, SHF_ERR_FORMAT, "this cannot be read as UTF-16; save it as UTF-8");
-    shf_error_place(err, url, -1, NULL);
+    shf_error_locate(err, url, -1, NULL);
     return SHF_ERR_FORMAT;
 }
 
@@ -56,8 +56,9 @@ static shf_status open_inflated(shf_stream **out, shf_io *io, const char *url, s
     shf_input_init(&input, *out);
     *out = NULL;
     status = shf_input_peek(&input, 16, err);
-    const shf_filter *filter =
-        status ? NULL : shf_filter_detect(shf_input_data(&input), shf_input_available(&input));
+    const shf_decompressor *filter =
+        status ? NULL
+               : shf_decompressor_detect(shf_input_data(&input), shf_input_available(&input));
     if (filter)
         status = filter->open(out, filter, &input, err);
     else if (!status)
@@ -70,8 +71,8 @@ shf_status shf_json_fetch(shf_buf *out, shf_context *context, const char *url, s
     shf_io io = shf_io_of(context);
     shf_stream *stream;
     shf_status status = open_inflated(&stream, &io, url, err);
-    status = shf_stream_drain(out, stream, status, url, TEXT_MOST, err);
-    status = shf_cache_stand_in(out, &io, url, status, err);
+    status = shf_stream_read_all(out, stream, status, url, MAX_TEXT, err);
+    status = shf_cache_fallback(out, &io, url, status, err);
     const char *text = shf_buf_text(out);
     bool wide = shf_starts_with(text, "\xFF\xFE") || shf_starts_with(text, "\xFE\xFF");
     return !status && wide ? convert_utf16(out, url, err) : status;
@@ -85,8 +86,8 @@ bool shf_json_is_manifest(const shf_buf *text) {
     return false;
 }
 
-shf_listing *shf_listing_free(shf_listing *listing) {
-    shf_listing *next = listing->next;
+shf_manifest *shf_manifest_free(shf_manifest *listing) {
+    shf_manifest *next = listing->next;
     shf_buf_free(&listing->base);
     shf_buf_free(&listing->names);
     free(listing->entries);
@@ -94,24 +95,25 @@ shf_listing *shf_listing_free(shf_listing *listing) {
     return next;
 }
 
-void shf_listing_url(shf_buf *out, const shf_listing *listing, size_t index) {
+void shf_manifest_url(shf_buf *out, const shf_manifest *listing, size_t index) {
     shf_url_join(out, shf_buf_text(&listing->base),
                  listing->names.data + listing->entries[index].name_at);
 }
 
-shf_facts shf_listing_facts(const shf_listing *listing, size_t index, shf_buf *offsets) {
+shf_shard_info shf_manifest_shard_info(const shf_manifest *listing, size_t index,
+                                       shf_buf *offsets) {
     const listed *entry = &listing->entries[index];
     if (offsets && entry->offsets_at)
         shf_url_join(offsets, shf_buf_text(&listing->base),
                      listing->names.data + entry->offsets_at);
-    shf_facts facts = entry->facts;
-    facts.sequential = shf_url_is_sequential(listing->names.data + entry->name_at) ||
-                       shf_starts_with(shf_buf_text(&listing->base), "pipe:");
-    return facts;
+    shf_shard_info info = entry->info;
+    info.sequential = shf_url_is_sequential(listing->names.data + entry->name_at) ||
+                      shf_starts_with(shf_buf_text(&listing->base), "pipe:");
+    return info;
 }
 
 typedef struct parser {
-    shf_scan scan;
+    shf_json_reader scan;
     shf_context *context;
     bool sealed; /* it came from a network, so it may not run commands */
     char *unspoiled;
@@ -130,14 +132,15 @@ static void check_memory(parser *p, bool enough) {
 
 static void take_url(parser *p, shf_buf *out, const char *what) {
     size_t at = out->size;
-    shf_scan_text(&p->scan, out, what);
+    shf_json_reader_text(&p->scan, out, what);
     check_memory(p, !out->failed);
     if (p->sealed && !p->scan.status && shf_url_has_scheme(shf_buf_text(out) + at, "pipe"))
-        shf_scan_fail(&p->scan, "a manifest from a network names a pipe: command, which is "
-                                "refused; if you trust the manifest, set `trust-remote-specs`");
+        shf_json_reader_fail(&p->scan,
+                             "a manifest from a network names a pipe: command, which is "
+                             "refused; if you trust the manifest, set `trust-remote-specs`");
 }
 
-static uint32_t take_name(parser *p, shf_listing *listing, const char *what) {
+static uint32_t take_name(parser *p, shf_manifest *listing, const char *what) {
     shf_buf_add_char(&listing->names, '\0');
     size_t at = listing->names.size;
     take_url(p, &listing->names, what);
@@ -146,35 +149,35 @@ static uint32_t take_name(parser *p, shf_listing *listing, const char *what) {
 
 /* Gives the pages that have been read back to the system. */
 static void spoil(parser *p) {
-    char *from = p->unspoiled + -(uintptr_t)p->unspoiled % PAGE_MOST;
+    char *from = p->unspoiled + -(uintptr_t)p->unspoiled % MAX_PAGE;
     if (p->scan.at - from < SPOILED_AT_ONCE)
         return;
     madvise(from, SPOILED_AT_ONCE, MADV_DONTNEED);
     p->unspoiled = from + SPOILED_AT_ONCE;
 }
 
-static void parse_shard(parser *p, shf_listing *listing) {
+static void parse_shard(parser *p, shf_manifest *listing) {
     listed entry = {{UINT64_MAX, SHF_UNKNOWN, false}, 0, 0};
-    shf_scan *scan = &p->scan;
-    shf_scan_enter(scan, '{', "a shard");
-    shf_scan start = *scan;
-    while (shf_scan_member(scan)) {
-        if (shf_scan_null(scan))
+    shf_json_reader *scan = &p->scan;
+    shf_json_reader_enter(scan, '{', "a shard");
+    shf_json_reader start = *scan;
+    while (shf_json_reader_member(scan)) {
+        if (shf_json_reader_null(scan))
             continue;
         if (key_is(p, "url"))
             entry.name_at = take_name(p, listing, "`url`");
         else if (key_is(p, "nsamples"))
-            entry.facts.samples = shf_scan_count(scan, SAMPLES_MOST, "`nsamples`");
+            entry.info.samples = shf_json_reader_count(scan, MAX_SAMPLES, "`nsamples`");
         else if (key_is(p, "filesize"))
-            entry.facts.size = shf_scan_count(scan, SIZE_MOST, "`filesize`");
+            entry.info.size = shf_json_reader_count(scan, MAX_SIZE, "`filesize`");
         else if (key_is(p, "offsets"))
             entry.offsets_at = take_name(p, listing, "`offsets`");
         else
-            shf_scan_skip(scan);
+            shf_json_reader_skip(scan);
     }
-    if (!scan->status && (!entry.name_at || entry.facts.samples == UINT64_MAX)) {
-        shf_scan_fail(&start, "this shard has no `%s`; add it, or run `shardfeed index`",
-                      entry.name_at ? "nsamples" : "url");
+    if (!scan->status && (!entry.name_at || entry.info.samples == UINT64_MAX)) {
+        shf_json_reader_fail(&start, "this shard has no `%s`; add it, or run `shardfeed index`",
+                             entry.name_at ? "nsamples" : "url");
         scan->status = start.status;
     }
     check_memory(p, shf_array_reserve(&listing->entries, &listing->capacity, listing->count + 1,
@@ -184,40 +187,41 @@ static void parse_shard(parser *p, shf_listing *listing) {
     spoil(p);
 }
 
-static void parse_dataset(parser *p, shf_listing **at);
+static void parse_dataset(parser *p, shf_manifest **at);
 
-static shf_listing **chain_end(shf_listing **at) {
+static shf_manifest **chain_end(shf_manifest **at) {
     while (*at)
         at = &(*at)->next;
     return at;
 }
 
-static void parse_member(parser *p, shf_listing *own, shf_buf *base) {
-    shf_scan *scan = &p->scan;
+static void parse_member(parser *p, shf_manifest *own, shf_buf *base) {
+    shf_json_reader *scan = &p->scan;
     if (key_is(p, "shardlist")) {
-        for (shf_scan_enter(scan, '[', "`shardlist`"); shf_scan_item(scan);)
+        for (shf_json_reader_enter(scan, '[', "`shardlist`"); shf_json_reader_item(scan);)
             parse_shard(p, own);
     } else if (key_is(p, "datasets")) {
-        shf_scan_enter(scan, '[', "`datasets`");
-        for (shf_listing **at = &own->next; shf_scan_item(scan);)
+        shf_json_reader_enter(scan, '[', "`datasets`");
+        for (shf_manifest **at = &own->next; shf_json_reader_item(scan);)
             parse_dataset(p, at = chain_end(at));
     } else if (key_is(p, "base")) {
         take_url(p, base, "`base`");
     } else if (key_is(p, "source_url") && !own->names.size) {
         take_name(p, own, "`source_url`");
     } else if (key_is(p, "unfinished")) {
-        shf_scan_fail(scan,
-                      "a run that overwrites this dataset has not finished, so its shards may "
-                      "be a mix of old and new; wait for it, or run it again");
+        shf_json_reader_fail(
+            scan, "a run that overwrites this dataset has not finished, so its shards may "
+                  "be a mix of old and new; wait for it, or run it again");
     } else if (!key_is(p, "wids_version")) {
-        shf_scan_skip(scan);
-    } else if (shf_scan_count(scan, UINT32_MAX, "`wids_version`") != 1) {
-        shf_scan_fail(scan, "only `wids_version` 1 is known; run `shardfeed index` on the shards");
+        shf_json_reader_skip(scan);
+    } else if (shf_json_reader_count(scan, UINT32_MAX, "`wids_version`") != 1) {
+        shf_json_reader_fail(scan,
+                             "only `wids_version` 1 is known; run `shardfeed index` on the shards");
     }
 }
 
 /* Puts `base` before the base of each listing in a chain. */
-static bool rebase(shf_listing *listing, const char *base) {
+static bool rebase(shf_manifest *listing, const char *base) {
     for (; listing && *base; listing = listing->next) {
         shf_buf joined = {0};
         shf_url_join(&joined, base, shf_buf_text(&listing->base));
@@ -231,38 +235,39 @@ static bool rebase(shf_listing *listing, const char *base) {
 
 /* A dataset's own shards come before those of its `datasets`. Until its base is known, a listing
  * with a name and no entry stands for a `source_url`. */
-static void parse_dataset(parser *p, shf_listing **at) {
+static void parse_dataset(parser *p, shf_manifest **at) {
     shf_buf base = {0};
-    shf_listing *own = *at = calloc(1, sizeof *own);
+    shf_manifest *own = *at = calloc(1, sizeof *own);
     check_memory(p, own != NULL);
-    if (++p->depth > DEPTH_MOST)
-        shf_scan_fail(&p->scan, "manifests are nested more than %d deep; does one name itself?",
-                      DEPTH_MOST);
-    for (shf_scan_enter(&p->scan, '{', "a dataset"); own && shf_scan_member(&p->scan);)
-        if (!shf_scan_null(&p->scan))
+    if (++p->depth > MAX_DEPTH)
+        shf_json_reader_fail(
+            &p->scan, "manifests are nested more than %d deep; does one name itself?", MAX_DEPTH);
+    for (shf_json_reader_enter(&p->scan, '{', "a dataset");
+         own && shf_json_reader_member(&p->scan);)
+        if (!shf_json_reader_null(&p->scan))
             parse_member(p, own, &base);
     check_memory(p, rebase(own, shf_buf_text(&base)));
     shf_buf_free(&base);
     p->depth--;
 }
 
-static shf_status parse_file(shf_listing **out, parser outer, const char *url, shf_buf *text,
+static shf_status parse_file(shf_manifest **out, parser outer, const char *url, shf_buf *text,
                              shf_error *err);
 
-static shf_status follow_sources(shf_listing *listing, parser outer, shf_error *err) {
+static shf_status follow_sources(shf_manifest *listing, parser outer, shf_error *err) {
     shf_status status = SHF_OK;
     outer.depth++;
-    for (shf_listing *next; listing && !status; listing = next) {
+    for (shf_manifest *next; listing && !status; listing = next) {
         shf_buf url = {0}, text = {0};
         next = listing->next;
         if (listing->count || listing->names.size < 2)
             continue;
         shf_url_join(&url, shf_buf_text(&listing->base), listing->names.data + 1);
         shf_buf_free(&listing->names);
-        status = ++*outer.files > FILES_MOST
+        status = ++*outer.files > MAX_FILES
                      ? shf_fail(err, SHF_ERR_LIMIT,
                                 "a manifest names over %d others; join them with `shardfeed index`",
-                                FILES_MOST)
+                                MAX_FILES)
                      : shf_buf_check(&url, err);
         listing->next = NULL;
         if (!status && !(status = shf_json_fetch(&text, outer.context, url.data, err)))
@@ -274,23 +279,23 @@ static shf_status follow_sources(shf_listing *listing, parser outer, shf_error *
     return status;
 }
 
-static shf_status parse_file(shf_listing **out, parser outer, const char *url, shf_buf *text,
+static shf_status parse_file(shf_manifest **out, parser outer, const char *url, shf_buf *text,
                              shf_error *err) {
     shf_io io = shf_io_of(outer.context);
     shf_buf folder = {0};
     parser p = outer;
-    p.scan = shf_scan_begin(url, shf_buf_text(text), text->size, err);
+    p.scan = shf_json_reader_begin(url, shf_buf_text(text), text->size, err);
     p.sealed |= !io.config->trust_remote_specs && !shf_stream_is_local(&io, url);
     p.unspoiled = text->data;
     if (!shf_json_is_manifest(text)) {
         shf_error_set(err, SHF_ERR_FORMAT,
                       "this is not a manifest, since it has no `shardlist`; `shardfeed index` "
                       "writes one, and a spec must be the only source");
-        shf_error_place(err, url, -1, NULL);
+        shf_error_locate(err, url, -1, NULL);
         return SHF_ERR_FORMAT;
     }
     parse_dataset(&p, out);
-    shf_status status = shf_scan_end(&p.scan);
+    shf_status status = shf_json_reader_end(&p.scan);
     if (!status)
         status = shf_url_folder(&folder, url, err);
     if (!status && !rebase(*out, shf_buf_text(&folder)))
@@ -299,15 +304,15 @@ static shf_status parse_file(shf_listing **out, parser outer, const char *url, s
     return status ? status : follow_sources(*out, p, err);
 }
 
-shf_status shf_manifest_parse(shf_listing **out, shf_context *context, const char *url,
+shf_status shf_manifest_parse(shf_manifest **out, shf_context *context, const char *url,
                               shf_buf *text, shf_error *err) {
     size_t files = 0;
     *out = NULL;
     return parse_file(out, (parser){.context = context, .files = &files}, url, text, err);
 }
 
-uint64_t shf_facts_bulk(shf_facts facts) {
-    if (facts.size == SHF_UNKNOWN)
-        return shf_mul_capped(facts.samples, 128 * SHF_KIB);
-    return shf_mul_capped(facts.size, facts.sequential ? 4 : 1);
+uint64_t shf_shard_estimated_bytes(shf_shard_info info) {
+    if (info.size == SHF_UNKNOWN)
+        return shf_mul_capped(info.samples, 128 * SHF_KIB);
+    return shf_mul_capped(info.size, info.sequential ? 4 : 1);
 }

@@ -4,23 +4,23 @@
 
 #include "io/stream.h"
 
-typedef struct shf_facts {
+typedef struct shf_shard_info {
     uint64_t samples;
     uint64_t size;   /* or SHF_UNKNOWN */
     bool sequential; /* by its name, it can be read only from its start */
-} shf_facts;
+} shf_shard_info;
 
 /* About the memory that a shard's samples take. A plan's windows are measured in it, so it is part
  * of the order, and never changes. */
-uint64_t shf_facts_bulk(shf_facts facts);
+uint64_t shf_shard_estimated_bytes(shf_shard_info info);
 
 /* One `shardlist`. A manifest with `datasets` has several, in a chain. */
-typedef struct shf_listing {
-    struct shf_listing *next;
+typedef struct shf_manifest {
+    struct shf_manifest *next;
     shf_buf base, names;
-    struct shf_listed *entries;
+    struct shf_manifest_entry *entries;
     size_t count, capacity;
-} shf_listing;
+} shf_manifest;
 
 /* Whether a URL is named like a manifest. A spec in JSON is too. */
 bool shf_names_json(const char *url);
@@ -31,16 +31,16 @@ shf_status shf_json_fetch(shf_buf *out, shf_context *context, const char *url, s
 bool shf_json_is_manifest(const shf_buf *text);
 
 /* It spoils the text as it goes, to save memory. The caller frees the chain even on failure. */
-shf_status shf_manifest_parse(shf_listing **out, shf_context *context, const char *url,
+shf_status shf_manifest_parse(shf_manifest **out, shf_context *context, const char *url,
                               shf_buf *text, shf_error *err);
 
 /* Frees one, and returns the next. */
-shf_listing *shf_listing_free(shf_listing *listing);
+shf_manifest *shf_manifest_free(shf_manifest *listing);
 
 /* Adds the URL of shard `index` to `out`. */
-void shf_listing_url(shf_buf *out, const shf_listing *listing, size_t index);
+void shf_manifest_url(shf_buf *out, const shf_manifest *listing, size_t index);
 
 /* Adds the URL of its offsets to `offsets`, if that is not NULL and the manifest names them. */
-shf_facts shf_listing_facts(const shf_listing *listing, size_t index, shf_buf *offsets);
+shf_shard_info shf_manifest_shard_info(const shf_manifest *listing, size_t index, shf_buf *offsets);
 
 #endif

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 /* Without `max-urls`, an endless upstream must still come to an error. */
-enum { COLLECTED_MOST = 1000000 };
+enum { MAX_COLLECTED = 1000000 };
 
 typedef struct resampler {
     shf_iter base;
@@ -24,18 +24,18 @@ static shf_status collect(resampler *self, shf_error *err) {
     shf_status status;
     self->start = shf_iter_mark(self->base.upstream);
     while (!(status = shf_iter_pull(self->base.upstream, &shard, SHF_WAIT_ALWAYS, err))) {
-        if (self->count == (most == SHF_WORD ? COLLECTED_MOST : most) ||
+        if (self->count == (most == SHF_UNSET ? MAX_COLLECTED : most) ||
             !shf_array_reserve(&self->shards, &self->capacity, self->count + 1, sizeof shard))
             break;
         self->shards[self->count++] = shard;
     }
     if (!status) {
         shf_shard_free(shard);
-        if (most == SHF_WORD && self->count == COLLECTED_MOST)
+        if (most == SHF_UNSET && self->count == MAX_COLLECTED)
             return shf_fail(err, SHF_ERR_LIMIT,
                             "there are over %d shards to resample; set `max-urls`, or use the "
                             "`resample` option, which needs no memory",
-                            COLLECTED_MOST);
+                            MAX_COLLECTED);
         if (self->count != most)
             return shf_error_nomem(err);
         shf_warn(context, SHF_ERR_LIMIT, "`max-urls` keeps only the first %" PRIu64 " shards",
@@ -68,13 +68,13 @@ static shf_status resampler_next(shf_iter *base, void **item, shf_wait wait, shf
     if (status || !self->count || self->drawn == self->draws)
         return status ? status : SHF_END;
     shf_shard *shard;
-    uint64_t place = shf_draw_below(self->key, self->drawn++, self->count);
+    uint64_t place = shf_random_below(self->key, self->drawn++, self->count);
     status = copy_shard(&shard, self->shards[place], err);
     if (status)
         return status;
-    shard->universe = self->count;
+    shard->distinct_shards = self->count;
     shard->place = place;
-    shard->patience = self->draws == SHF_ENDLESS ? self->count * SHF_RANDOM_PATIENCE : 0;
+    shard->max_empty_shards = self->draws == SHF_ENDLESS ? self->count * SHF_DRAWS_PER_SHARD : 0;
     *item = shard;
     return SHF_OK;
 }
@@ -90,13 +90,13 @@ static void resampler_clear(shf_iter *base) {
 static shf_mark *resampler_mark(shf_iter *base) {
     resampler *self = (resampler *)base;
     return shf_mark_count("resample", self->drawn,
-                          self->collected ? shf_mark_hold(self->start)
+                          self->collected ? shf_mark_ref(self->start)
                                           : shf_iter_mark(base->upstream));
 }
 
 static shf_status resampler_restore(shf_iter *base, const json_t *state, shf_error *err) {
     resampler *self = (resampler *)base;
-    return shf_iter_move_count(&self->drawn, self->draws, base, state, "resample", err);
+    return shf_iter_restore_count(&self->drawn, self->draws, base, state, "resample", err);
 }
 
 shf_status shf_iter_resample(shf_iter **iter, uint64_t count, uint64_t epoch, shf_error *err) {
@@ -107,13 +107,14 @@ shf_status shf_iter_resample(shf_iter **iter, uint64_t count, uint64_t epoch, sh
     shf_status status = shf_iter_expect(*iter, SHF_KIND_SHARDS, "shf_iter_resample", err);
     if (status)
         return status;
-    if ((*iter)->arrivals)
+    if ((*iter)->from_watched_dir)
         return shf_fail(err, SHF_ERR_USAGE,
                         "a watched directory cannot be resampled; use `mode=resample`");
     resampler *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
     if (!self)
         return shf_error_nomem(err);
     self->draws = count;
-    self->key = shf_draw(shf_reader_key(self->base.context, SHF_FOR_RESAMPLING, epoch), 0);
+    self->key =
+        shf_random_at(shf_reader_random_key(self->base.context, SHF_FOR_RESAMPLING, epoch), 0);
     return SHF_OK;
 }

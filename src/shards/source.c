@@ -8,19 +8,19 @@ void *shf_source_create(size_t size, const shf_source_ops *ops, shf_context *con
     shf_source *source = calloc(1, size);
     if (source) {
         source->ops = ops;
-        source->context = shf_context_hold(context);
-        atomic_init(&source->holds, 1);
+        source->context = shf_context_ref(context);
+        atomic_init(&source->refcount, 1);
     }
     return source;
 }
 
-shf_source *shf_source_hold(shf_source *source) {
-    atomic_fetch_add(&source->holds, 1);
+shf_source *shf_source_ref(shf_source *source) {
+    atomic_fetch_add(&source->refcount, 1);
     return source;
 }
 
 void shf_source_free(shf_source *source) {
-    if (!source || atomic_fetch_sub(&source->holds, 1) > 1)
+    if (!source || atomic_fetch_sub(&source->refcount, 1) > 1)
         return;
     source->ops->clear(source);
     shf_context_free(source->context);
@@ -66,10 +66,11 @@ shf_status shf_source_make_shard(shf_shard **out, const shf_source *source, uint
 
 uint64_t shf_round_permute(const shf_context *context, shf_round round, uint64_t position,
                            uint64_t count) {
-    uint64_t key = shf_draw(shf_key(context->seed, SHF_FOR_SHARD_ORDER, round.epoch), round.pass);
+    uint64_t key =
+        shf_random_at(shf_random_key(context->seed, SHF_FOR_SHARD_ORDER, round.epoch), round.pass);
     return shf_permute(key, position, count);
 }
 
 bool shf_config_endless(const shf_config *config) {
-    return config->repeat || config->epoch_size != SHF_WORD || config->resample == SHF_WORD;
+    return config->repeat || config->epoch_size != SHF_UNSET || config->resample == SHF_UNSET;
 }

@@ -13,11 +13,11 @@ typedef struct shf_round {
 } shf_round;
 
 /* What a saved state remembers of a source. */
-typedef struct shf_print {
+typedef struct shf_fingerprint {
     uint64_t names, folders, counts;
     bool known;
     bool sized; /* a manifest gives every shard's size */
-} shf_print;
+} shf_fingerprint;
 
 /* A source is either a list, with `shard` and `pick`, or a stream of arrivals, with `watch`. */
 typedef struct shf_source_ops {
@@ -37,13 +37,13 @@ typedef struct shf_source_ops {
 
     /* What a manifest says of a shard, if one does. It adds the URL of the shard's offsets to
      * `offsets`, which may be NULL, if the manifest names them. NULL for arrivals. */
-    bool (*facts)(const shf_source *self, uint64_t ordinal, shf_facts *out, shf_buf *offsets);
+    bool (*info)(const shf_source *self, uint64_t ordinal, shf_shard_info *out, shf_buf *offsets);
 } shf_source_ops;
 
 struct shf_source {
     const shf_source_ops *ops;
     shf_context *context;
-    atomic_uint holds;
+    atomic_uint refcount;
     uint64_t first_ordinal, count; /* the ordinals that it can yield */
     uint64_t picks;                /* shards in a round */
     const shf_dataset_info *datasets;
@@ -51,12 +51,12 @@ struct shf_source {
     bool weighted;
     shf_exhausted exhausted;
     bool counted; /* manifests give every shard's samples, and each round takes every shard once */
-    shf_print print;
+    shf_fingerprint print;
 };
 
 /* Allocates a zeroed source of `size` bytes. NULL when out of memory. */
 void *shf_source_create(size_t size, const shf_source_ops *ops, shf_context *context);
-shf_source *shf_source_hold(shf_source *source);
+shf_source *shf_source_ref(shf_source *source);
 
 /* Where the round's permutation of `count` shards sends `position`. */
 uint64_t shf_round_permute(const shf_context *context, shf_round round, uint64_t position,

@@ -41,7 +41,7 @@ static shf_status refuse_watching(const shf_strings *patterns, shf_error *err) {
     shf_error_set(err, SHF_ERR_USAGE,
                   "`mode` watches one directory, which must exist; name one, or drop `mode`");
     if (patterns->count == 1)
-        shf_error_place(err, patterns->items[0], -1, NULL);
+        shf_error_locate(err, patterns->items[0], -1, NULL);
     return SHF_ERR_USAGE;
 }
 
@@ -67,7 +67,7 @@ static shf_status open_patterns(shf_source **out, shf_context *context, const sh
     } else if (!status && spec && !single) {
         status = shf_fail(err, SHF_ERR_USAGE,
                           "a spec must be the only source; add the others to it as datasets");
-        shf_error_place(err, spec, -1, NULL);
+        shf_error_locate(err, spec, -1, NULL);
     } else if (!status) {
         status = single && !is_directory ? open_file(out, context, url.data, err)
                                          : shf_list_open(out, context, patterns, err);

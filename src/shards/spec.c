@@ -9,7 +9,7 @@
 
 #include <stdlib.h>
 
-#define SPEC_SIZE_MOST (64 * SHF_MIB)
+#define MAX_SPEC_SIZE (64 * SHF_MIB)
 
 /* Where a dataset starts among the spec's shards, and among an epoch's picks. */
 typedef struct start {
@@ -66,11 +66,12 @@ static shf_status spec_shard(const shf_source *base, shf_shard *shard, shf_error
     return status;
 }
 
-static bool spec_facts(const shf_source *base, uint64_t ordinal, shf_facts *out, shf_buf *offsets) {
+static bool spec_facts(const shf_source *base, uint64_t ordinal, shf_shard_info *out,
+                       shf_buf *offsets) {
     const spec_source *self = (const spec_source *)base;
     size_t index = find_dataset(self, ordinal, true);
-    return shf_urls_facts(&self->spec.datasets[index].urls, ordinal - self->starts[index].ordinal,
-                          out, offsets);
+    return shf_urls_shard_info(&self->spec.datasets[index].urls,
+                               ordinal - self->starts[index].ordinal, out, offsets);
 }
 
 static bool is_counted(const shf_dataset *dataset) {
@@ -82,10 +83,10 @@ static bool is_counted(const shf_dataset *dataset) {
 static uint64_t pick_in_dataset(const spec_source *self, size_t index, shf_round round,
                                 uint64_t position) {
     const shf_dataset *dataset = &self->spec.datasets[index];
-    uint64_t key = shf_key(self->base.context->seed, SHF_FOR_PICKS, round.epoch);
-    key = shf_draw(shf_draw(key, round.pass), index);
+    uint64_t key = shf_random_key(self->base.context->seed, SHF_FOR_PICKS, round.epoch);
+    key = shf_random_at(shf_random_at(key, round.pass), index);
     return self->starts[index].ordinal + (dataset->with_replacement
-                                              ? shf_draw_below(key, position, dataset->urls.count)
+                                              ? shf_random_below(key, position, dataset->urls.count)
                                               : shf_permute(key, position, dataset->urls.count));
 }
 
@@ -112,7 +113,8 @@ static uint64_t part_pick(const shf_source *base, shf_round round, uint64_t posi
     return pick_in_dataset(self->whole, self->index, round, position);
 }
 
-static bool part_facts(const shf_source *base, uint64_t ordinal, shf_facts *out, shf_buf *offsets) {
+static bool part_facts(const shf_source *base, uint64_t ordinal, shf_shard_info *out,
+                       shf_buf *offsets) {
     return spec_facts(&((const part_source *)base)->whole->base, ordinal, out, offsets);
 }
 
@@ -125,7 +127,7 @@ static shf_status spec_part(shf_source **out, shf_source *base, size_t index, sh
     part_source *part = shf_source_create(sizeof *part, &ops, base->context);
     if (!part)
         return shf_error_nomem(err);
-    part->whole = (spec_source *)shf_source_hold(base);
+    part->whole = (spec_source *)shf_source_ref(base);
     part->index = index;
     part->base.first_ordinal = part->whole->starts[index].ordinal;
     part->base.count = base->datasets[index].shards;
@@ -164,7 +166,7 @@ static shf_status open_text(shf_source **out, shf_context *context, const shf_sp
                                        spec_part,  spec_clear, spec_facts};
     shf_error own;
     *out = NULL;
-    if (context->config->max_urls != SHF_WORD)
+    if (context->config->max_urls != SHF_UNSET)
         return shf_fail(err, SHF_ERR_USAGE, "`max-urls` is for lists; in a spec, use `choose`");
     spec_source *self = shf_source_create(sizeof *self, &ops, context);
     if (!self)
@@ -190,7 +192,7 @@ shf_status shf_spec_open_text(shf_source **out, shf_context *context, const char
     bool sealed = !context->config->trust_remote_specs && !shf_stream_is_local(&io, url);
     shf_buf folder = {0};
     shf_status status = shf_url_folder(&folder, url, err);
-    if (!status && data->size > SPEC_SIZE_MOST)
+    if (!status && data->size > MAX_SPEC_SIZE)
         status =
             shf_fail(err, SHF_ERR_LIMIT, "a spec can have at most 64 MiB; is it the right file?");
     if (!status)
@@ -205,8 +207,8 @@ shf_status shf_spec_open_url(shf_source **out, shf_context *context, const char 
                              shf_error *err) {
     shf_io io = shf_io_of(context);
     shf_buf data = {0};
-    shf_status status = shf_stream_slurp(&data, &io, url, SPEC_SIZE_MOST, err);
-    status = shf_cache_stand_in(&data, &io, url, status, err);
+    shf_status status = shf_read_url(&data, &io, url, MAX_SPEC_SIZE, err);
+    status = shf_cache_fallback(&data, &io, url, status, err);
     if (!status)
         status = shf_spec_open_text(out, context, url, &data, err);
     shf_buf_free(&data);

@@ -31,7 +31,7 @@ typedef struct parser {
 #define FAIL(p, node, ...) shf_yaml_fail(&(p)->yaml, node, (p)->err, __VA_ARGS__)
 
 static shf_status placed(parser *p, const yaml_node_t *node, shf_status status) {
-    return status ? shf_yaml_place(&p->yaml, node, p->err) : SHF_OK;
+    return status ? shf_yaml_locate_error(&p->yaml, node, p->err) : SHF_OK;
 }
 
 /* Adds a string with its variables and ~ replaced, as a pattern. A block scalar's last line end is

@@ -21,7 +21,7 @@ static shf_mark *split_mark(shf_iter *base) {
 }
 
 static shf_status split_restore(shf_iter *base, const json_t *state, shf_error *err) {
-    return shf_iter_move_count(&((splitter *)base)->seen, UINT64_MAX, base, state, "split", err);
+    return shf_iter_restore_count(&((splitter *)base)->seen, UINT64_MAX, base, state, "split", err);
 }
 
 static shf_status split(shf_iter **iter, uint64_t index, uint64_t count, shf_error *err) {
@@ -71,7 +71,7 @@ static shf_mark *guard_mark(shf_iter *base) {
 }
 
 static shf_status guard_restore(shf_iter *base, const json_t *state, shf_error *err) {
-    return shf_iter_move_count(&((guard *)base)->any, 1, base, state, "non-empty", err);
+    return shf_iter_restore_count(&((guard *)base)->any, 1, base, state, "non-empty", err);
 }
 
 shf_status shf_iter_non_empty(shf_iter **iter, shf_error *err) {

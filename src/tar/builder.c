@@ -15,15 +15,15 @@ enum {
 
 static void drop_drafts(shf_builder *builder) {
     for (size_t i = 0; i < builder->count; i++)
-        if (builder->drafts[i].block)
-            shf_block_free(builder->drafts[i].block);
+        if (builder->fields[i].block)
+            shf_block_free(builder->fields[i].block);
     builder->count = builder->bytes = builder->table_size = 0;
 }
 
 void shf_builder_free(shf_builder *builder) {
     drop_drafts(builder);
     shf_buf_free(&builder->text);
-    free(builder->drafts);
+    free(builder->fields);
     free(builder->table);
 }
 
@@ -39,20 +39,21 @@ shf_status shf_builder_begin(shf_builder *builder, const char *key, size_t lengt
     return SHF_OK;
 }
 
-static const char *name_of(const shf_builder *builder, const shf_draft *draft) {
-    return builder->text.data + draft->name_at;
+static const char *name_of(const shf_builder *builder, const shf_pending_field *field) {
+    return builder->text.data + field->name_at;
 }
 
-static bool same_name(const shf_builder *builder, const shf_draft *a, const shf_draft *b) {
+static bool same_name(const shf_builder *builder, const shf_pending_field *a,
+                      const shf_pending_field *b) {
     return a->name_hash == b->name_hash && strcmp(name_of(builder, a), name_of(builder, b)) == 0;
 }
 
 /* Enters a draft in the table, unless one of its name is there. */
 static bool enter(shf_builder *builder, size_t index) {
-    const shf_draft *draft = &builder->drafts[index];
-    size_t mask = builder->table_size - 1, at = shf_scramble(draft->name_hash) & mask;
+    const shf_pending_field *field = &builder->fields[index];
+    size_t mask = builder->table_size - 1, at = shf_mix64(field->name_hash) & mask;
     for (; builder->table[at]; at = (at + 1) & mask)
-        if (same_name(builder, draft, &builder->drafts[builder->table[at] - 1]))
+        if (same_name(builder, field, &builder->fields[builder->table[at] - 1]))
             return false;
     builder->table[at] = (uint32_t)index + 1;
     return true;
@@ -63,7 +64,7 @@ static shf_status check_name(shf_builder *builder, shf_error *err) {
     size_t count = builder->count;
     if (count < FEW_FIELDS) {
         for (size_t i = 0; i < count; i++)
-            if (same_name(builder, &builder->drafts[i], &builder->drafts[count]))
+            if (same_name(builder, &builder->fields[i], &builder->fields[count]))
                 return SHF_ERR_FORMAT;
         return SHF_OK;
     }
@@ -114,12 +115,12 @@ shf_status shf_builder_add(shf_builder *builder, const char **out, const char *n
     size_t name_at = text->size;
     uint64_t hash = add_name(text, name, length);
     if (text->failed || (builder->count == builder->capacity &&
-                         !shf_array_reserve(&builder->drafts, &builder->capacity,
-                                            builder->count + 1, sizeof(shf_draft))))
+                         !shf_array_reserve(&builder->fields, &builder->capacity,
+                                            builder->count + 1, sizeof(shf_pending_field))))
         return shf_error_nomem(err);
-    shf_draft *draft = &builder->drafts[builder->count];
-    *draft = (shf_draft){name_at, text->size - name_at - 1, .name_hash = hash};
-    *out = name_of(builder, draft);
+    shf_pending_field *field = &builder->fields[builder->count];
+    *field = (shf_pending_field){name_at, text->size - name_at - 1, .name_hash = hash};
+    *out = name_of(builder, field);
     shf_status status = check_name(builder, err);
     shf_quote quote;
     if (status == SHF_ERR_FORMAT)
@@ -132,10 +133,10 @@ shf_status shf_builder_add(shf_builder *builder, const char **out, const char *n
 }
 
 void shf_builder_adopt(shf_builder *builder, void *block, const char *data, size_t size) {
-    shf_draft *draft = &builder->drafts[builder->count - 1];
-    draft->block = block;
-    draft->data = data;
-    draft->size = size;
+    shf_pending_field *field = &builder->fields[builder->count - 1];
+    field->block = block;
+    field->data = data;
+    field->size = size;
     builder->bytes += size;
 }
 
@@ -147,7 +148,7 @@ void *shf_builder_payload(shf_builder *builder, size_t size) {
     } else {
         size_t at = shf_round_up(text->size, PAYLOAD_ALIGNMENT);
         room = shf_buf_extend(text, at - text->size + size + 1) ? text->data + at : NULL;
-        builder->drafts[builder->count - 1].data_at = at;
+        builder->fields[builder->count - 1].data_at = at;
     }
     if (room)
         room[size] = '\0';
@@ -155,10 +156,10 @@ void *shf_builder_payload(shf_builder *builder, size_t size) {
     return room;
 }
 
-static shf_draft *find_draft(const shf_builder *builder, const char *name) {
+static shf_pending_field *find_draft(const shf_builder *builder, const char *name) {
     for (size_t i = 0; i < builder->count; i++)
-        if (strcmp(name_of(builder, &builder->drafts[i]), name) == 0)
-            return &builder->drafts[i];
+        if (strcmp(name_of(builder, &builder->fields[i]), name) == 0)
+            return &builder->fields[i];
     return NULL;
 }
 
@@ -170,7 +171,7 @@ static shf_status missing_field(const shf_builder *builder, size_t position, shf
             shf_buf_printf(&wanted, "%s%s", wanted.size ? ";" : "", selector->names.items[i]);
     for (size_t i = 0; i < builder->count && i <= LISTED_FIELDS; i++)
         shf_buf_printf(&present, "%s%s", i ? ", " : "",
-                       i < LISTED_FIELDS ? name_of(builder, &builder->drafts[i]) : "...");
+                       i < LISTED_FIELDS ? name_of(builder, &builder->fields[i]) : "...");
     shf_quote a, b;
     shf_error_set(err, SHF_ERR_FIELD,
                   "this sample has no field '%s', only: %s; change `fields`, or set `on-error` to "
@@ -181,14 +182,14 @@ static shf_status missing_field(const shf_builder *builder, size_t position, shf
     return SHF_ERR_FIELD;
 }
 
-static inline void move_field(shf_sample *sample, const char *tail, shf_draft *draft) {
-    const void *data = draft->block ? draft->data : tail + draft->data_at;
-    sample->slots[sample->count++] =
-        (shf_slot){{tail + draft->name_at, data, draft->size}, draft->block};
-    sample->has_blocks |= draft->block != NULL;
-    sample->bytes += draft->size;
-    sample->cost += shf_field_cost(draft->name_length, draft->size);
-    draft->block = NULL;
+static inline void move_field(shf_sample *sample, const char *tail, shf_pending_field *field) {
+    const void *data = field->block ? field->data : tail + field->data_at;
+    sample->fields[sample->count++] =
+        (shf_stored_field){{tail + field->name_at, data, field->size}, field->block};
+    sample->has_blocks |= field->block != NULL;
+    sample->bytes += field->size;
+    sample->cost += shf_field_cost(field->name_length, field->size);
+    field->block = NULL;
 }
 
 shf_status shf_builder_finish(shf_builder *builder, shf_sample **out, shf_error *err) {
@@ -201,14 +202,14 @@ shf_status shf_builder_finish(shf_builder *builder, shf_sample **out, shf_error 
     sample->key = memcpy(tail, builder->text.data, builder->text.size);
     sample->cost = SHF_SAMPLE_COST + builder->key_length;
     for (size_t i = 0; !selector->field_count && i < count; i++)
-        move_field(sample, tail, &builder->drafts[i]);
+        move_field(sample, tail, &builder->fields[i]);
     /* Of a field's alternatives, the first that is present wins. */
     for (size_t i = 0; i < selector->names.count; i++) {
-        shf_draft *draft = selector->positions[i] == sample->count
-                               ? find_draft(builder, selector->names.items[i])
-                               : NULL;
-        if (draft)
-            move_field(sample, tail, draft);
+        shf_pending_field *field = selector->positions[i] == sample->count
+                                       ? find_draft(builder, selector->names.items[i])
+                                       : NULL;
+        if (field)
+            move_field(sample, tail, field);
     }
     if (sample->count < count) {
         size_t position = sample->count;

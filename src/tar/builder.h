@@ -9,20 +9,20 @@
 enum { SHF_LARGE_PAYLOAD = 4096 };
 
 /* A field that has been seen, whether or not its payload is wanted. */
-typedef struct shf_draft {
+typedef struct shf_pending_field {
     size_t name_at, name_length, data_at; /* in the builder's text */
     uint64_t size, name_hash;
     void *block;      /* holds the payload, if it is large */
     const char *data; /* in that block */
-} shf_draft;
+} shf_pending_field;
 
 /* Zeroed and given a selector and a cache, it is ready. */
 typedef struct shf_builder {
     const shf_selector *selector;
-    shf_pool_cache *cache;
+    shf_block_cache *cache;
     shf_buf text; /* the key, then names and small payloads, laid out as in the sample */
     size_t key_length;
-    shf_draft *drafts;
+    shf_pending_field *fields;
     size_t count, capacity;
     uint64_t bytes;
     uint32_t *table; /* finds duplicates among many fields: indexes of drafts, plus one */

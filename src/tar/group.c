@@ -8,7 +8,7 @@
 
 #include <inttypes.h>
 
-enum { HOLDS_AT_ONCE = 1 << 20 };
+enum { REFS_AT_ONCE = 1 << 20 };
 
 void shf_grouper_init(shf_grouper *grouper, shf_shard *shard, shf_io *io,
                       const shf_selector *selector, bool may_borrow) {
@@ -21,13 +21,13 @@ void shf_grouper_close(shf_grouper *grouper) {
     shf_archive_close(grouper->archive);
     shf_links_free(grouper->links);
     if (grouper->damaged)
-        shf_cache_forget(grouper->io, shf_shard_url(grouper->shard));
+        shf_cache_remove(grouper->io, shf_shard_url(grouper->shard));
     shf_builder_free(&grouper->builder);
     shf_keyset_free(&grouper->keys);
     shf_buf_free(&grouper->plain_key);
     shf_select_scratch_free(&grouper->scratch);
-    if (grouper->spare_holds)
-        shf_shard_drop(grouper->shard, grouper->spare_holds);
+    if (grouper->spare_refs)
+        shf_shard_unref(grouper->shard, grouper->spare_refs);
     *grouper = (shf_grouper){0};
 }
 
@@ -38,8 +38,8 @@ static shf_status fail_member(shf_grouper *self, shf_loss loss, shf_error *err) 
     if (loss == SHF_LOSS_SAMPLE)
         self->state = SHF_PASSING;
     self->damaged |= loss == SHF_LOSS_SHARD && shf_is_damage(err->status);
-    shf_error_place(err, shf_shard_url(self->shard), (int64_t)archive->fault_offset,
-                    archive->member.name);
+    shf_error_locate(err, shf_shard_url(self->shard), (int64_t)archive->fault_offset,
+                     archive->member.name);
     return err->status;
 }
 
@@ -57,8 +57,8 @@ static bool try_mirrors(shf_grouper *self, bool *passing, shf_error *err) {
         if (!status)
             return true;
         if (shf_is_damage(status))
-            shf_cache_forget(self->io, shf_shard_url(shard));
-        shf_error_place(own, shf_shard_url(shard), shf_is_damage(status) ? 0 : -1, NULL);
+            shf_cache_remove(self->io, shf_shard_url(shard));
+        shf_error_locate(own, shf_shard_url(shard), shf_is_damage(status) ? 0 : -1, NULL);
         *passing |= status == SHF_ERR_IO && shf_url_is_remote(shf_shard_url(shard));
         if (status == SHF_ERR_CANCELLED || status == SHF_ERR_NOMEM) {
             *passing = false;
@@ -75,9 +75,9 @@ static bool try_mirrors(shf_grouper *self, bool *passing, shf_error *err) {
 /* With mirrors, a quick round comes first, and only then one with all the retries. */
 static bool open_any_mirror(shf_grouper *self, shf_error *err) {
     bool passing = false, several = self->shard->urls.count > 1;
-    self->io->hurried = several;
+    self->io->fail_fast = several;
     bool opened = try_mirrors(self, &passing, err);
-    self->io->hurried = false;
+    self->io->fail_fast = false;
     if (opened || (several && passing && try_mirrors(self, &passing, err)))
         return true;
     shf_quote dataset;
@@ -130,13 +130,13 @@ static shf_status finish_sample(shf_grouper *self, shf_sample **out, shf_error *
     self->state = SHF_PASSING;
     if (status) {
         self->loss = SHF_LOSS_SAMPLE;
-        shf_error_place(err, shf_shard_url(self->shard), (int64_t)self->offset,
-                        self->builder.text.data);
+        shf_error_locate(err, shf_shard_url(self->shard), (int64_t)self->offset,
+                         self->builder.text.data);
         return status;
     }
-    if (!self->spare_holds)
-        shf_shard_hold(self->shard, self->spare_holds = HOLDS_AT_ONCE);
-    self->spare_holds--;
+    if (!self->spare_refs)
+        shf_shard_ref(self->shard, self->spare_refs = REFS_AT_ONCE);
+    self->spare_refs--;
     shf_sample *sample = *out;
     sample->shard = self->shard;
     sample->ordinal = self->ordinal - 1;
@@ -157,7 +157,8 @@ static shf_status begin_sample(shf_grouper *self, int order, shf_error *err) {
     self->ordinal++;
     uint64_t hash = shf_hash(self->name, self->key_length);
     self->check = (uint32_t)hash;
-    shf_key_news news = self->warned ? SHF_KEY_NEW : shf_keyset_add(&self->keys, hash, order > 0);
+    shf_keyset_result news =
+        self->warned ? SHF_KEY_NEW : shf_keyset_add(&self->keys, hash, order > 0);
     shf_status status = news == SHF_KEY_NOMEM
                             ? shf_error_nomem(err)
                             : shf_builder_begin(&self->builder, self->name, self->key_length, err);
@@ -272,7 +273,7 @@ static shf_status warn_of_no_samples(shf_grouper *self, shf_error *err) {
     shf_error_set(err, SHF_ERR_EMPTY, "it has files, but none is part of a sample; %s",
                   self->builder.selector->rule_count ? "check `include`, `exclude` and `rename`"
                                                      : "names must be like KEY.EXTENSION");
-    shf_error_place(err, shf_shard_url(self->shard), -1, NULL);
+    shf_error_locate(err, shf_shard_url(self->shard), -1, NULL);
     return SHF_ERR_EMPTY;
 }
 

@@ -26,7 +26,7 @@ typedef struct shf_grouper {
     uint64_t ordinal; /* samples begun, this reader's or not */
 
     shf_shard *shard;
-    uint64_t spare_holds;
+    uint64_t spare_refs;
     shf_io *io;
     bool may_borrow; /* neighbouring samples may share the block that they were read into */
     shf_archive *archive;

@@ -27,7 +27,7 @@ static bool rebuild(shf_keyset *set) {
     return true;
 }
 
-shf_key_news shf_keyset_add(shf_keyset *set, uint64_t hash, bool ascending) {
+shf_keyset_result shf_keyset_add(shf_keyset *set, uint64_t hash, bool ascending) {
     hash |= 1;
     bool has_room = set->count < SHF_KEYS_REMEMBERED;
     if (!set->is_table && ascending) {

@@ -17,11 +17,11 @@ typedef struct shf_keyset {
     bool is_table; /* until then, `hashes` is a plain list */
 } shf_keyset;
 
-typedef enum shf_key_news { SHF_KEY_NEW, SHF_KEY_SEEN, SHF_KEY_NOMEM } shf_key_news;
+typedef enum shf_keyset_result { SHF_KEY_NEW, SHF_KEY_SEEN, SHF_KEY_NOMEM } shf_keyset_result;
 
 /* `ascending` says that the key sorts after the one before it. While all do, none can have come
  * back, and no look-up is needed. */
-shf_key_news shf_keyset_add(shf_keyset *set, uint64_t hash, bool ascending);
+shf_keyset_result shf_keyset_add(shf_keyset *set, uint64_t hash, bool ascending);
 
 void shf_keyset_free(shf_keyset *set);
 

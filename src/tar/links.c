@@ -7,8 +7,8 @@
 
 #include <stdlib.h>
 
-#define TABLE_MOST (512 * SHF_MIB)
-#define KEPT_MOST (8 * SHF_MIB)
+#define MAX_TABLE (512 * SHF_MIB)
+#define MAX_KEPT (8 * SHF_MIB)
 #define NOT_KEPT SIZE_MAX
 
 typedef struct file {
@@ -95,7 +95,7 @@ static size_t resolve(shf_links *links, const shf_member *link) {
 }
 
 static shf_status make_room(shf_links *links, shf_error *err) {
-    if (links->names.size + links->slot_count * (sizeof(slot) + sizeof(file)) > TABLE_MOST)
+    if (links->names.size + links->slot_count * (sizeof(slot) + sizeof(file)) > MAX_TABLE)
         return shf_fail(err, SHF_ERR_LIMIT,
                         "the shard has too many members to look up links in; pack it again with "
                         "tar --dereference --hard-dereference");
@@ -216,7 +216,7 @@ shf_status shf_links_read(shf_links *links, void *out, shf_error *err) {
         return SHF_OK;
     }
     shf_status status = fetch(links, wanted, out, err);
-    if (!status && !links->fetcher->seekable && links->kept.size + wanted->size <= KEPT_MOST) {
+    if (!status && !links->fetcher->seekable && links->kept.size + wanted->size <= MAX_KEPT) {
         size_t at = links->kept.size;
         shf_buf_add(&links->kept, out, wanted->size);
         wanted->kept_at = links->kept.failed ? NOT_KEPT : at;

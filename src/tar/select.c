@@ -10,7 +10,7 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
-enum { GROUPS_MOST = 64 };
+enum { MAX_GROUPS = 64 };
 
 typedef enum rule_kind { RENAME, INCLUDE, EXCLUDE } rule_kind;
 static const char *const option_names[] = {"rename", "include", "exclude"};
@@ -165,7 +165,7 @@ static int substitute(const rule *self, void *match, const char *name, size_t le
 
 shf_status shf_selector_apply(const shf_selector *selector, shf_select_scratch *scratch,
                               const char **name, size_t *length, shf_error *err) {
-    if (!scratch->match && !(scratch->match = pcre2_match_data_create(GROUPS_MOST, NULL)))
+    if (!scratch->match && !(scratch->match = pcre2_match_data_create(MAX_GROUPS, NULL)))
         return shf_error_nomem(err);
     bool matched[3] = {false}, must_include = false;
     for (size_t i = 0; i < selector->rule_count; i++) {

@@ -148,7 +148,7 @@ const char *shf_quoted_url(shf_quote *room, const char *url) {
     return room->text;
 }
 
-void shf_error_place(shf_error *err, const char *url, int64_t offset, const char *member) {
+void shf_error_locate(shf_error *err, const char *url, int64_t offset, const char *member) {
     if (!err || err->url[0] || err->member[0])
         return;
     if (member && member[0]) {
@@ -163,7 +163,7 @@ void shf_error_place(shf_error *err, const char *url, int64_t offset, const char
         shf_error_prepend(err, "%s: ", strcmp(url, "-") == 0 ? "standard input" : err->url);
 }
 
-void shf_error_place_line(shf_error *err, const char *url, size_t line, size_t column) {
+void shf_error_locate_line(shf_error *err, const char *url, size_t line, size_t column) {
     if (!err || err->line)
         return;
     err->line = (int32_t)line;

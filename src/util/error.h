@@ -16,7 +16,7 @@ static inline bool shf_is_damage(shf_status status) {
 }
 
 /* Whether the fault lies with the data or its storage, so that other data may still be readable. */
-static inline bool shf_is_about_data(const shf_error *err) {
+static inline bool shf_error_is_skippable(const shf_error *err) {
     return err->status != SHF_ERR_NOMEM && err->status != SHF_ERR_CANCELLED &&
            err->status != SHF_ERR_USAGE && err->os_error != EMFILE && err->os_error != ENFILE;
 }
@@ -30,8 +30,8 @@ void shf_error_append(shf_error *err, const char *format, ...) SHF_PRINTF(2, 3);
 
 /* Records where the error arose and puts that before the message, unless it has a place already.
  * `offset` may be -1 and `member` NULL. The URL's secrets are left out. */
-void shf_error_place(shf_error *err, const char *url, int64_t offset, const char *member);
-void shf_error_place_line(shf_error *err, const char *url, size_t line, size_t column);
+void shf_error_locate(shf_error *err, const char *url, int64_t offset, const char *member);
+void shf_error_locate_line(shf_error *err, const char *url, size_t line, size_t column);
 
 /* Copies `from` into `err`, which may be NULL, and returns its status. */
 shf_status shf_error_copy(shf_error *err, const shf_error *from);

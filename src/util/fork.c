@@ -13,7 +13,7 @@ static void watch_forks(void) {
     pthread_atfork(NULL, NULL, note_fork);
 }
 
-unsigned shf_birth(void) {
+unsigned shf_fork_generation(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_forks);
     return shf_forks;

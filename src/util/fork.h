@@ -8,10 +8,10 @@
 extern unsigned shf_forks;
 
 /* A mark for something that is made now. */
-unsigned shf_birth(void);
+unsigned shf_fork_generation(void);
 
-static inline bool shf_inherited(unsigned birth) {
-    return birth != shf_forks;
+static inline bool shf_is_from_parent(unsigned fork_generation) {
+    return fork_generation != shf_forks;
 }
 
 #endif

@@ -21,7 +21,7 @@ uint64_t shf_permute(uint64_t key, uint64_t index, uint64_t count) {
     do {
         uint64_t left = index >> half, right = index & mask;
         for (uint64_t round = 0; round < ROUNDS; round++) {
-            uint64_t mixed = left ^ (shf_draw(key, right * ROUNDS + round) & mask);
+            uint64_t mixed = left ^ (shf_random_at(key, right * ROUNDS + round) & mask);
             left = right;
             right = mixed;
         }
@@ -35,16 +35,16 @@ uint64_t shf_hash(const void *data, size_t size) {
     uint64_t hash = size * 0x9E3779B97F4A7C15U, word = 0;
     for (; size >= 8; at += 8, size -= 8) {
         memcpy(&word, at, 8);
-        hash = shf_scramble(hash ^ le64toh(word));
+        hash = shf_mix64(hash ^ le64toh(word));
     }
     for (word = 0; size; size--)
         word = word << 8 | *at++;
-    return shf_scramble(hash ^ word);
+    return shf_mix64(hash ^ word);
 }
 
 uint64_t shf_fresh_seed(void) {
     uint64_t seed;
     if (getrandom(&seed, sizeof seed, GRND_NONBLOCK) == (ssize_t)sizeof seed)
         return seed;
-    return shf_draw(shf_now(), (uint64_t)getpid());
+    return shf_random_at(shf_now(), (uint64_t)getpid());
 }

@@ -19,19 +19,21 @@ typedef struct shf_attachment {
 
 /* Enters the old manifest's shards that are numbered below `first-shard`, and counts those that
  * the pattern does not stand for. */
-static shf_status keep_listed(shf_register *record, uint64_t *foreign, const shf_listing *listing,
-                              const shf_naming *naming, shf_error *err) {
+static shf_status keep_listed(shf_dataset_output *record, uint64_t *foreign,
+                              const shf_manifest *listing, const shf_output_pattern *naming,
+                              shf_error *err) {
     shf_buf url = {0}, offsets = {0};
     for (size_t i = 0; i < listing->count; i++) {
         uint64_t number;
         shf_buf_cut(&url, 0);
         shf_buf_cut(&offsets, 0);
-        shf_listing_url(&url, listing, i);
-        shf_facts facts = shf_listing_facts(listing, i, &offsets);
-        if (!shf_naming_find(&number, naming, shf_buf_text(&url)))
+        shf_manifest_url(&url, listing, i);
+        shf_shard_info info = shf_manifest_shard_info(listing, i, &offsets);
+        if (!shf_output_pattern_find(&number, naming, shf_buf_text(&url)))
             ++*foreign;
         else if (number < record->catalog.context->config->first_shard)
-            shf_catalog_add(&record->catalog, url.data, facts, offsets.size ? offsets.data : NULL);
+            shf_manifest_writer_add(&record->catalog, url.data, info,
+                                    offsets.size ? offsets.data : NULL);
     }
     shf_status status = url.failed || offsets.failed ? shf_error_nomem(err) : SHF_OK;
     shf_buf_free(&url);
@@ -39,20 +41,21 @@ static shf_status keep_listed(shf_register *record, uint64_t *foreign, const shf
     return status;
 }
 
-static shf_status keep_earlier(shf_register *record, const shf_naming *naming, shf_error *err) {
+static shf_status keep_earlier(shf_dataset_output *record, const shf_output_pattern *naming,
+                               shf_error *err) {
     shf_context *context = record->catalog.context;
     shf_buf text = {0};
-    shf_listing *listing = NULL;
+    shf_manifest *listing = NULL;
     uint64_t foreign = 0;
     shf_quote name;
     shf_status status = shf_json_fetch(&text, context, record->url.data, err);
     if (!status)
         status = shf_manifest_parse(&listing, context, record->url.data, &text, err);
-    for (; listing; listing = shf_listing_free(listing))
+    for (; listing; listing = shf_manifest_free(listing))
         status = status ? status : keep_listed(record, &foreign, listing, naming, err);
     shf_buf_free(&text);
     record->listed = record->kept = record->catalog.count;
-    if (status && !shf_is_about_data(err))
+    if (status && !shf_error_is_skippable(err))
         return status;
     if (status || foreign)
         shf_warn(context, SHF_ERR_USAGE,
@@ -63,10 +66,10 @@ static shf_status keep_earlier(shf_register *record, const shf_naming *naming, s
     return SHF_OK;
 }
 
-shf_status shf_register_open(shf_register *record, shf_io *io, const shf_naming *naming,
-                             shf_error *err) {
+shf_status shf_dataset_output_open(shf_dataset_output *record, shf_io *io,
+                                   const shf_output_pattern *naming, shf_error *err) {
     const shf_config *config = io->config;
-    shf_catalog *catalog = &record->catalog;
+    shf_manifest_writer *catalog = &record->catalog;
     bool automatic = strcmp(config->manifest, "auto") == 0;
     if (strcmp(config->manifest, "none") == 0 || (automatic && !naming->stem.size))
         return SHF_OK;
@@ -77,15 +80,16 @@ shf_status shf_register_open(shf_register *record, shf_io *io, const shf_naming 
         shf_buf_printf(&record->url, "%s.json%s", naming->stem.data, shf_buf_text(&naming->query));
     else
         shf_buf_set(&record->url, config->manifest);
-    shf_status status = record->url.failed ? shf_error_nomem(err)
-                                           : shf_catalog_check(shf_buf_text(&naming->before), err);
+    shf_status status = record->url.failed
+                            ? shf_error_nomem(err)
+                            : shf_manifest_writer_check(shf_buf_text(&naming->before), err);
     if (status ||
-        (status = shf_catalog_open(catalog, io->context, shf_buf_text(&record->url), err)))
+        (status = shf_manifest_writer_open(catalog, io->context, shf_buf_text(&record->url), err)))
         return status;
     if (catalog->before.count && !config->overwrite) {
         shf_error_os(err, EEXIST, "cannot create");
         shf_error_append(err, "; choose another name or `manifest`, or set `overwrite`");
-        shf_error_place(err, record->url.data, -1, NULL);
+        shf_error_locate(err, record->url.data, -1, NULL);
         return SHF_ERR_IO;
     }
     if (catalog->found && config->first_shard && naming->numbered)
@@ -101,19 +105,19 @@ static void free_attachment(attachment *self) {
     free(self);
 }
 
-void shf_register_free(shf_register *record) {
+void shf_dataset_output_free(shf_dataset_output *record) {
     for (attachment *next, *each = record->attachments; each; each = next) {
         next = each->next;
         free_attachment(each);
     }
-    shf_catalog_free(&record->catalog);
+    shf_manifest_writer_free(&record->catalog);
     shf_buf_free(&record->url);
     shf_strings_free(&record->created);
     free(record->offsets);
 }
 
-static void name_attachment(shf_buf *out, const shf_register *record, const shf_naming *naming,
-                            const char *suffix) {
+static void name_attachment(shf_buf *out, const shf_dataset_output *record,
+                            const shf_output_pattern *naming, const char *suffix) {
     const char *manifest = record->url.data;
     if (!record->url.size || shf_url_has_scheme(manifest, "pipe")) {
         shf_buf_printf(out, "%s%s%s", naming->stem.data, suffix, shf_buf_text(&naming->query));
@@ -123,9 +127,9 @@ static void name_attachment(shf_buf *out, const shf_register *record, const shf_
     shf_buf_printf(out, "%.*s%s%s", (int)(end - strlen(".json")), manifest, suffix, manifest + end);
 }
 
-shf_status shf_register_attach(const char **url, shf_register *record, shf_io *io,
-                               const shf_naming *naming, const char *suffix, const void *data,
-                               size_t size, shf_error *err) {
+shf_status shf_dataset_output_attach(const char **url, shf_dataset_output *record, shf_io *io,
+                                     const shf_output_pattern *naming, const char *suffix,
+                                     const void *data, size_t size, shf_error *err) {
     uint64_t number;
     if (!naming->stem.size)
         return shf_fail(err, SHF_ERR_UNSUPPORTED, "these shards have no folder to put it in");
@@ -135,13 +139,14 @@ shf_status shf_register_attach(const char **url, shf_register *record, shf_io *i
     name_attachment(&fresh->url, record, naming, suffix);
     const char *name = shf_buf_text(&fresh->url);
     shf_status status = shf_buf_check(&fresh->url, err);
-    if (!status && (shf_register_names(record, name) || shf_naming_find(&number, naming, name)))
+    if (!status &&
+        (shf_dataset_output_names(record, name) || shf_output_pattern_find(&number, naming, name)))
         status =
             shf_fail(err, SHF_ERR_USAGE, "two of the files would have this name; choose another");
     if (!status && !(status = shf_sink_open(&fresh->sink, io, name, NULL, err)))
         status = fresh->sink->ops->write(fresh->sink, data, size, err);
     if (status) {
-        shf_error_place(err, name, -1, NULL);
+        shf_error_locate(err, name, -1, NULL);
         free_attachment(fresh);
         return status;
     }
@@ -165,25 +170,26 @@ static bool is_same_place(const char *first, const char *second) {
     return same;
 }
 
-bool shf_register_names(const shf_register *record, const char *url) {
+bool shf_dataset_output_names(const shf_dataset_output *record, const char *url) {
     for (const attachment *each = record->attachments; each; each = each->next)
         if (is_same_place(each->url.data, url))
             return true;
     return record->url.size && is_same_place(record->url.data, url);
 }
 
-shf_status shf_register_make_way(shf_register *record, const char *url, bool is_new,
-                                 shf_error *err) {
-    shf_facts facts;
-    if (!record->outdated || (is_new && !shf_catalog_recall(&record->catalog, url, &facts)))
+shf_status shf_dataset_output_invalidate_old_manifest(shf_dataset_output *record, const char *url,
+                                                      bool is_new, shf_error *err) {
+    shf_shard_info info;
+    if (!record->outdated ||
+        (is_new && !shf_manifest_writer_find_old(&record->catalog, url, &info)))
         return SHF_OK;
-    shf_status status = shf_catalog_void(&record->catalog, err);
+    shf_status status = shf_manifest_writer_invalidate(&record->catalog, err);
     record->outdated = false;
     record->voided = !status;
     return status;
 }
 
-shf_status shf_register_offset(shf_register *record, uint64_t offset, shf_error *err) {
+shf_status shf_dataset_output_offset(shf_dataset_output *record, uint64_t offset, shf_error *err) {
     if (!record->url.size)
         return SHF_OK;
     if (!shf_array_reserve(&record->offsets, &record->capacity, record->count + 1, sizeof offset))
@@ -192,7 +198,7 @@ shf_status shf_register_offset(shf_register *record, uint64_t offset, shf_error 
     return SHF_OK;
 }
 
-bool shf_register_is_new(const char *url) {
+bool shf_dataset_output_is_new(const char *url) {
     shf_buf path = {0};
     bool is_new = shf_url_is_local(url) && !shf_url_to_path(&path, url, NULL) &&
                   access(shf_buf_text(&path), F_OK) != 0;
@@ -201,64 +207,66 @@ bool shf_register_is_new(const char *url) {
 }
 
 /* A query that holds a secret is needed for writing, but must not go into a file. */
-static void list_shard(shf_register *record, const char *url, shf_facts facts) {
+static void list_shard(shf_dataset_output *record, const char *url, shf_shard_info info) {
     shf_buf name = {0};
-    shf_buf_add(&name, url, shf_catalog_check(url, NULL) ? shf_url_bare_length(url) : strlen(url));
-    shf_catalog_add(&record->catalog, shf_buf_text(&name), facts, NULL);
+    shf_buf_add(&name, url,
+                shf_manifest_writer_check(url, NULL) ? shf_url_bare_length(url) : strlen(url));
+    shf_manifest_writer_add(&record->catalog, shf_buf_text(&name), info, NULL);
     record->catalog.text.failed |= name.failed;
     shf_buf_free(&name);
 }
 
-shf_status shf_register_enter(shf_register *record, shf_io *io, const char *url, bool is_new,
-                              uint64_t size, shf_error *err) {
+shf_status shf_dataset_output_add_shard(shf_dataset_output *record, shf_io *io, const char *url,
+                                        bool is_new, uint64_t size, shf_error *err) {
     shf_buf beside = {0};
-    shf_survey survey = {.offsets = record->offsets, .samples = record->count - 1};
+    shf_shard_scan scan = {.offsets = record->offsets, .samples = record->count - 1};
     bool sequential = shf_url_is_sequential(url);
     record->lasting += !is_new && strcmp(url, "-") != 0;
     record->count = 0;
     shf_status status = is_new ? shf_strings_add(&record->created, url, strlen(url), err) : SHF_OK;
     if (status || !record->url.size)
         return status;
-    list_shard(record, url, (shf_facts){survey.samples, size, sequential});
+    list_shard(record, url, (shf_shard_info){scan.samples, size, sequential});
     shf_offsets_url(&beside, url);
     if (!sequential && !(status = shf_buf_check(&beside, err)) && is_new)
         status = shf_strings_add(&record->created, beside.data, beside.size, err);
     if (!sequential && !status)
-        status = shf_offsets_write(io, beside.data, &survey, err);
+        status = shf_offsets_write(io, beside.data, &scan, err);
     shf_buf_free(&beside);
     return status;
 }
 
-static shf_status publish_attachment(shf_register *record, attachment *self, shf_error *err) {
-    bool is_new = shf_register_is_new(self->url.data);
-    shf_status status = shf_register_make_way(record, self->url.data, is_new, err);
+static shf_status publish_attachment(shf_dataset_output *record, attachment *self, shf_error *err) {
+    bool is_new = shf_dataset_output_is_new(self->url.data);
+    shf_status status =
+        shf_dataset_output_invalidate_old_manifest(record, self->url.data, is_new, err);
     if (!status && !(status = shf_sink_commit(self->sink, err)) && is_new)
         status = shf_strings_add(&record->created, self->url.data, self->url.size, err);
     if (status)
-        shf_error_place(err, self->url.data, -1, NULL);
+        shf_error_locate(err, self->url.data, -1, NULL);
     shf_sink_close(self->sink);
     self->sink = NULL;
     return status;
 }
 
-shf_status shf_register_publish(shf_register *record, shf_error *err) {
+shf_status shf_dataset_output_publish(shf_dataset_output *record, shf_error *err) {
     for (attachment *each = record->attachments; each; each = each->next)
         if (each->sink && publish_attachment(record, each, err))
             return err->status;
     if (record->listed == record->catalog.count)
         return SHF_OK;
     shf_status status =
-        shf_register_is_new(record->url.data)
+        shf_dataset_output_is_new(record->url.data)
             ? shf_strings_add(&record->created, record->url.data, record->url.size, err)
             : SHF_OK;
-    if (status || (status = shf_catalog_publish(&record->catalog, err)))
+    if (status || (status = shf_manifest_writer_publish(&record->catalog, err)))
         return status;
     record->listed = record->catalog.count;
     record->outdated = record->voided = false;
     return SHF_OK;
 }
 
-void shf_register_retract(shf_register *record, shf_context *context) {
+void shf_dataset_output_retract(shf_dataset_output *record, shf_context *context) {
     for (size_t i = record->created.count; i--;) {
         shf_buf path = {0};
         if (!shf_url_to_path(&path, record->created.items[i], NULL))

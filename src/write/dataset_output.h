@@ -5,9 +5,9 @@
 #include "index/manifest_writer.h"
 #include "write/output_pattern.h"
 
-typedef struct shf_register {
+typedef struct shf_dataset_output {
     shf_buf url; /* of the manifest; empty if there is none */
-    shf_catalog catalog;
+    shf_manifest_writer catalog;
     uint64_t listed; /* shards in the manifest that is published */
     uint64_t kept;   /* those that come from the old one */
     bool outdated;   /* the old one is still there, and writing can make it wrong */
@@ -17,36 +17,36 @@ typedef struct shf_register {
     size_t count, capacity;
     shf_strings created; /* local files that were not there before */
     uint64_t lasting;    /* shards that cannot be taken back */
-} shf_register;
+} shf_dataset_output;
 
-shf_status shf_register_open(shf_register *record, shf_io *io, const shf_naming *naming,
-                             shf_error *err);
-void shf_register_free(shf_register *record);
+shf_status shf_dataset_output_open(shf_dataset_output *record, shf_io *io,
+                                   const shf_output_pattern *naming, shf_error *err);
+void shf_dataset_output_free(shf_dataset_output *record);
 
 /* Where the next sample of the present shard starts; and at last, where they end. */
-shf_status shf_register_offset(shf_register *record, uint64_t offset, shf_error *err);
+shf_status shf_dataset_output_offset(shf_dataset_output *record, uint64_t offset, shf_error *err);
 
 /* Whether publishing this would make a new local file. */
-bool shf_register_is_new(const char *url);
+bool shf_dataset_output_is_new(const char *url);
 
 /* As shf_writer_attach(). */
-shf_status shf_register_attach(const char **url, shf_register *record, shf_io *io,
-                               const shf_naming *naming, const char *suffix, const void *data,
-                               size_t size, shf_error *err);
+shf_status shf_dataset_output_attach(const char **url, shf_dataset_output *record, shf_io *io,
+                                     const shf_output_pattern *naming, const char *suffix,
+                                     const void *data, size_t size, shf_error *err);
 
 /* Whether `url` is the manifest or an attachment. */
-bool shf_register_names(const shf_register *record, const char *url);
+bool shf_dataset_output_names(const shf_dataset_output *record, const char *url);
 
 /* Before anything is published: voids the old manifest, if that would make it wrong. */
-shf_status shf_register_make_way(shf_register *record, const char *url, bool is_new,
-                                 shf_error *err);
+shf_status shf_dataset_output_invalidate_old_manifest(shf_dataset_output *record, const char *url,
+                                                      bool is_new, shf_error *err);
 
 /* After a shard has been published. */
-shf_status shf_register_enter(shf_register *record, shf_io *io, const char *url, bool is_new,
-                              uint64_t size, shf_error *err);
+shf_status shf_dataset_output_add_shard(shf_dataset_output *record, shf_io *io, const char *url,
+                                        bool is_new, uint64_t size, shf_error *err);
 
 /* The attachments, and then the manifest. */
-shf_status shf_register_publish(shf_register *record, shf_error *err);
-void shf_register_retract(shf_register *record, shf_context *context);
+shf_status shf_dataset_output_publish(shf_dataset_output *record, shf_error *err);
+void shf_dataset_output_retract(shf_dataset_output *record, shf_context *context);
 
 #endif

@@ -23,7 +23,7 @@ bool shf_names_differ(const char *first, const char *second) {
 }
 
 /* The pattern is never handed to printf(). Any % that is not %% or like %Nd is plain text. */
-static shf_status split(shf_naming *self, const char *pattern, shf_error *err) {
+static shf_status split(shf_output_pattern *self, const char *pattern, shf_error *err) {
     const char *query = pattern + shf_url_bare_length(pattern);
     shf_buf *out = &self->before;
     for (const char *at = pattern; *at; at++) {
@@ -52,7 +52,7 @@ static shf_status split(shf_naming *self, const char *pattern, shf_error *err) {
 }
 
 /* Why the pattern cannot be meant, or NULL. */
-static const char *find_fault(const shf_naming *self, const char *pattern) {
+static const char *find_fault(const shf_output_pattern *self, const char *pattern) {
     const char *end = pattern + shf_url_bare_length(pattern),
                *slash = memrchr(pattern, '/', (size_t)(end - pattern)),
                *name = slash ? slash + 1 : pattern, *mark = strpbrk(name, "{*");
@@ -81,7 +81,7 @@ static size_t without_suffix(const char *url) {
     return length - (length >= 4 && strncasecmp(url + length - 4, ".tar", 4) == 0 ? 4 : 0);
 }
 
-static void find_stem(shf_naming *self) {
+static void find_stem(shf_output_pattern *self) {
     const char *text = shf_buf_text(&self->before);
     if (self->streams || text[shf_url_bare_length(text)])
         return;
@@ -92,7 +92,8 @@ static void find_stem(shf_naming *self) {
     shf_buf_add_text(&self->stem, !length || text[length - 1] == '/' ? "dataset" : "");
 }
 
-shf_status shf_naming_parse(shf_naming *naming, const char *pattern, shf_error *err) {
+shf_status shf_output_pattern_parse(shf_output_pattern *naming, const char *pattern,
+                                    shf_error *err) {
     naming->streams = strcmp(pattern, "-") == 0 || shf_url_has_scheme(pattern, "pipe");
     shf_status status = split(naming, pattern, err);
     const char *fault = status ? NULL : find_fault(naming, pattern);
@@ -105,21 +106,21 @@ shf_status shf_naming_parse(shf_naming *naming, const char *pattern, shf_error *
                : SHF_OK;
 }
 
-void shf_naming_free(shf_naming *naming) {
+void shf_output_pattern_free(shf_output_pattern *naming) {
     shf_buf_free(&naming->before);
     shf_buf_free(&naming->after);
     shf_buf_free(&naming->query);
     shf_buf_free(&naming->stem);
 }
 
-void shf_naming_shard(shf_buf *out, const shf_naming *naming, uint64_t number) {
+void shf_output_pattern_shard(shf_buf *out, const shf_output_pattern *naming, uint64_t number) {
     shf_buf_add_text(out, shf_buf_text(&naming->before));
     if (naming->numbered)
         shf_buf_printf(out, "%0*" PRIu64, naming->width, number);
     shf_buf_printf(out, "%s%s", shf_buf_text(&naming->after), shf_buf_text(&naming->query));
 }
 
-bool shf_naming_find(uint64_t *number, const shf_naming *naming, const char *url) {
+bool shf_output_pattern_find(uint64_t *number, const shf_output_pattern *naming, const char *url) {
     shf_buf start = {0}, ours = {0}, theirs = {0};
     if (naming->streams ||
         shf_names_differ(shf_buf_text(naming->numbered ? &naming->after : &naming->before), url))

@@ -12,9 +12,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
-struct shf_pack {
+struct shf_tar_writer {
     shf_sink *sink;
-    shf_compressor *zstd; /* or NULL */
+    shf_zstd_writer *zstd; /* or NULL */
     struct archive *archive;
     struct archive_entry *entry;
     shf_buf name;
@@ -49,7 +49,8 @@ static const char *find_fault(const shf_sample *sample, const shf_field *field, 
     return NULL;
 }
 
-shf_status shf_pack_check(const shf_sample *sample, const shf_config *config, shf_error *err) {
+shf_status shf_tar_writer_check(const shf_sample *sample, const shf_config *config,
+                                shf_error *err) {
     shf_buf name = {0}, lower = {0};
     shf_quote quote;
     shf_status status = SHF_OK;
@@ -60,7 +61,7 @@ shf_status shf_pack_check(const shf_sample *sample, const shf_config *config, sh
                           sample->count ? "it is above `max-fields` or `max-sample-size`"
                                         : "it has no field; add one");
     for (size_t i = 0; i < sample->count && !status; i++) {
-        const shf_field *field = &sample->slots[i].view;
+        const shf_field *field = &sample->fields[i].view;
         make_name(&name, sample, field);
         shf_buf_cut(&lower, 0);
         shf_buf_add_lower(&lower, field->name, strlen(field->name));
@@ -82,11 +83,11 @@ static bool is_ascii(const char *text) {
     return !*text;
 }
 
-uint64_t shf_pack_bound(const shf_sample *sample) {
+uint64_t shf_tar_writer_bound(const shf_sample *sample) {
     const uint64_t ustar_name = sizeof(((shf_tar_header *)0)->name), ustar_size = (uint64_t)1 << 33;
     uint64_t bound = 0;
     for (size_t i = 0; i < sample->count; i++) {
-        const shf_field *field = &sample->slots[i].view;
+        const shf_field *field = &sample->fields[i].view;
         size_t length = strlen(sample->key) + 1 + strlen(field->name);
         bound += SHF_BLOCK + shf_tar_padded(field->size);
         if (length > ustar_name || field->size >= ustar_size || !is_ascii(sample->key) ||
@@ -97,19 +98,19 @@ uint64_t shf_pack_bound(const shf_sample *sample) {
 }
 
 static la_ssize_t give_bytes(struct archive *archive, void *user, const void *data, size_t size) {
-    shf_pack *pack = user;
+    shf_tar_writer *pack = user;
     (void)archive;
     /* Once the shard is lost, libarchive is humoured, since only a clean close frees all it has. */
     if (pack->abandoned || pack->fault.status)
         return (la_ssize_t)size;
     if (pack->zstd)
-        shf_compressor_write(pack->zstd, data, size, &pack->fault);
+        shf_zstd_writer_write(pack->zstd, data, size, &pack->fault);
     else if (!pack->sink->ops->write(pack->sink, data, size, &pack->fault))
         pack->stored += size;
     return (la_ssize_t)size;
 }
 
-static shf_status outcome(const shf_pack *pack, bool ok, shf_error *err) {
+static shf_status outcome(const shf_tar_writer *pack, bool ok, shf_error *err) {
     if (pack->fault.status)
         return shf_error_copy(err, &pack->fault);
     if (ok)
@@ -120,17 +121,17 @@ static shf_status outcome(const shf_pack *pack, bool ok, shf_error *err) {
     return shf_fail(err, SHF_ERR_IO, "cannot write: %s", reason);
 }
 
-static bool add_compression(shf_pack *pack, const char *url) {
+static bool add_compression(shf_tar_writer *pack, const char *url) {
     struct archive *archive = pack->archive;
     int code = shf_url_compression(url);
     if (code == ARCHIVE_FILTER_ZSTD)
-        return (pack->zstd = shf_compressor_new(pack->sink, &pack->stored)) != NULL;
+        return (pack->zstd = shf_zstd_writer_new(pack->sink, &pack->stored)) != NULL;
     return archive_write_add_filter(archive, code) == ARCHIVE_OK &&
            (code != ARCHIVE_FILTER_GZIP ||
             archive_write_set_filter_option(archive, "gzip", "timestamp", NULL) == ARCHIVE_OK);
 }
 
-static bool start(shf_pack *pack, const char *url) {
+static bool start(shf_tar_writer *pack, const char *url) {
     struct archive *archive = pack->archive;
     archive_entry_set_filetype(pack->entry, AE_IFREG);
     archive_entry_set_perm(pack->entry, 0644);
@@ -141,8 +142,8 @@ static bool start(shf_pack *pack, const char *url) {
            archive_write_open(archive, pack, NULL, give_bytes, NULL) == ARCHIVE_OK;
 }
 
-shf_status shf_pack_open(shf_pack **out, shf_io *io, const char *url, shf_error *err) {
-    shf_pack *pack = calloc(1, sizeof *pack);
+shf_status shf_tar_writer_open(shf_tar_writer **out, shf_io *io, const char *url, shf_error *err) {
+    shf_tar_writer *pack = calloc(1, sizeof *pack);
     *out = NULL;
     if (!pack)
         return shf_error_nomem(err);
@@ -155,19 +156,19 @@ shf_status shf_pack_open(shf_pack **out, shf_io *io, const char *url, shf_error 
     if (!status)
         status = outcome(pack, start(pack, url), err);
     if (status)
-        shf_pack_free(pack);
+        shf_tar_writer_free(pack);
     else
         *out = pack;
     return status;
 }
 
-shf_status shf_pack_add(shf_pack *pack, const shf_sample *sample, shf_error *err) {
+shf_status shf_tar_writer_add(shf_tar_writer *pack, const shf_sample *sample, shf_error *err) {
     /* libarchive takes names in the thread's locale. It warns of one that is not UTF-8, and then
      * stores it byte for byte. */
     locale_t before = uselocale(shf_utf8_locale());
     bool ok = true;
     for (size_t i = 0; i < sample->count && ok; i++) {
-        const shf_field *field = &sample->slots[i].view;
+        const shf_field *field = &sample->fields[i].view;
         make_name(&pack->name, sample, field);
         archive_entry_copy_pathname(pack->entry, shf_buf_text(&pack->name));
         archive_entry_set_size(pack->entry, (la_int64_t)field->size);
@@ -184,22 +185,22 @@ shf_status shf_pack_add(shf_pack *pack, const shf_sample *sample, shf_error *err
     return outcome(pack, ok, err);
 }
 
-shf_status shf_pack_publish(shf_pack *pack, shf_error *err) {
+shf_status shf_tar_writer_publish(shf_tar_writer *pack, shf_error *err) {
     shf_status status = outcome(pack, archive_write_close(pack->archive) == ARCHIVE_OK, err);
     if (!status && pack->zstd)
-        status = shf_compressor_finish(pack->zstd, err);
+        status = shf_zstd_writer_finish(pack->zstd, err);
     return status ? status : shf_sink_commit(pack->sink, err);
 }
 
-uint64_t shf_pack_size(const shf_pack *pack) {
+uint64_t shf_tar_writer_size(const shf_tar_writer *pack) {
     return (uint64_t)archive_filter_bytes(pack->archive, 0) + 2 * (uint64_t)SHF_BLOCK;
 }
 
-uint64_t shf_pack_stored(const shf_pack *pack) {
+uint64_t shf_tar_writer_stored(const shf_tar_writer *pack) {
     return pack->stored;
 }
 
-void shf_pack_free(shf_pack *pack) {
+void shf_tar_writer_free(shf_tar_writer *pack) {
     if (!pack)
         return;
     pack->abandoned = true;
@@ -207,7 +208,7 @@ void shf_pack_free(shf_pack *pack) {
         archive_write_free(pack->archive);
     if (pack->entry)
         archive_entry_free(pack->entry);
-    shf_compressor_free(pack->zstd);
+    shf_zstd_writer_free(pack->zstd);
     shf_sink_close(pack->sink);
     shf_buf_free(&pack->name);
     free(pack);

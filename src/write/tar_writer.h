@@ -5,26 +5,26 @@
 #include "data/sample.h"
 #include "io/sink/sink.h"
 
-typedef struct shf_pack shf_pack;
+typedef struct shf_tar_writer shf_tar_writer;
 
 /* SHF_ERR_USAGE unless the sample would read back as it is. */
-shf_status shf_pack_check(const shf_sample *sample, const shf_config *config, shf_error *err);
+shf_status shf_tar_writer_check(const shf_sample *sample, const shf_config *config, shf_error *err);
 
 /* The most that the sample can add to a shard, before compression. */
-uint64_t shf_pack_bound(const shf_sample *sample);
+uint64_t shf_tar_writer_bound(const shf_sample *sample);
 
 /* Errors say what went wrong; the caller adds where. After one, a pack can only be freed. */
-shf_status shf_pack_open(shf_pack **out, shf_io *io, const char *url, shf_error *err);
-shf_status shf_pack_add(shf_pack *pack, const shf_sample *sample, shf_error *err);
-shf_status shf_pack_publish(shf_pack *pack, shf_error *err);
+shf_status shf_tar_writer_open(shf_tar_writer **out, shf_io *io, const char *url, shf_error *err);
+shf_status shf_tar_writer_add(shf_tar_writer *pack, const shf_sample *sample, shf_error *err);
+shf_status shf_tar_writer_publish(shf_tar_writer *pack, shf_error *err);
 
 /* What the shard would come to if it ended now, before compression. */
-uint64_t shf_pack_size(const shf_pack *pack);
+uint64_t shf_tar_writer_size(const shf_tar_writer *pack);
 
 /* Once it is published: its size. */
-uint64_t shf_pack_stored(const shf_pack *pack);
+uint64_t shf_tar_writer_stored(const shf_tar_writer *pack);
 
 /* Leaves nothing behind unless it was published. */
-void shf_pack_free(shf_pack *pack);
+void shf_tar_writer_free(shf_tar_writer *pack);
 
 #endif

@@ -15,7 +15,7 @@
     "threads=1", "retries=0", "max-member-size=1M", "max-decoded-size=4M", "max-pixels=1M",        \
         "max-shards=1e4"
 
-enum { ITEMS_MOST = 200 };
+enum { MAX_ITEMS = 200 };
 
 static shf_context *plain, *shuffling, *cropping;
 static shf_error error;
@@ -44,8 +44,8 @@ static void read_some(shf_context *context, const char *name, const char *state)
     shf_status status = shf_source_open(&source, context, name, &error);
     if (!status && !(status = shf_loader_new(&loader, source, &error)) && state)
         status = shf_loader_restore(loader, state, &error);
-    for (int i = 0;
-         i < ITEMS_MOST && !status && !(status = shf_loader_next(&batch, loader, &error)); i++)
+    for (int i = 0; i < MAX_ITEMS && !status && !(status = shf_loader_next(&batch, loader, &error));
+         i++)
         shf_batch_free(batch);
     if (loader)
         shf_loader_save(&saved, loader, &error);
@@ -61,7 +61,7 @@ static void list_some(shf_source *source) {
     shf_sample_id id;
     shf_status status = source ? shf_source_epoch(&iter, source, 0, &error) : SHF_END;
     for (int i = 0;
-         i < ITEMS_MOST && !status && !(status = shf_iter_next_shard(&shard, iter, &error)); i++)
+         i < MAX_ITEMS && !status && !(status = shf_iter_next_shard(&shard, iter, &error)); i++)
         shf_shard_free(shard);
     if (source && !shf_plan_new(&plan, source, &error))
         shf_plan_sample(&id, plan, 1, shf_plan_length(plan) - 1, &error);
@@ -115,10 +115,10 @@ static void state(const char *data, size_t size) {
 
 static void msc(const char *data, size_t size) {
     shf_io io = shf_io_of(plain);
-    shf_place place = {0};
+    shf_location place = {0};
     store("msc.yaml", data, size);
-    shf_place_find(&place, &io, "msc://p/a.tar", &error);
-    shf_place_free(&place);
+    shf_location_find(&place, &io, "msc://p/a.tar", &error);
+    shf_location_free(&place);
 }
 
 static void decode(shf_context *context, const char *name, const char *data, size_t size) {
@@ -149,7 +149,7 @@ static void line(const char *data, size_t size) {
     shf_sample *sample;
     bool mended;
     if (!shf_sample_new(&sample, "k", NULL))
-        shf_line_parse(sample, &mended, data, size, "text", &error);
+        shf_jsonl_parse_line(sample, &mended, data, size, "text", &error);
     shf_sample_free(sample);
 }
 
@@ -157,7 +157,7 @@ static void line(const char *data, size_t size) {
 static void pt(const char *data, size_t size) {
     shf_record records[] = {{strdup("a/data.pkl"), size, shf_storage_new(NULL, size + 1), false},
                             {strdup("a/data/k"), 12, shf_storage_new(NULL, 12), false}};
-    shf_bundle bundle = {.most = 4 << 20, .records = records, .count = 2};
+    shf_zip_records bundle = {.most = 4 << 20, .records = records, .count = 2};
     shf_value *value = NULL, *copy = NULL;
     memcpy(records[0].storage->data, data, size + 1);
     memset(records[1].storage->data, 1, 12);

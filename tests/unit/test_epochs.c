@@ -87,7 +87,7 @@ static void run_reader(haul *total, job plan, uint64_t rank, uint64_t worker) {
 TEST(ranks_get_equal_batches_despite_filters_bad_shards_and_few_shards) {
     write_shards("s", 9, 3);
     for (uint64_t seed = 0; seed < 150; seed++) {
-#define PICK(bound) shf_draw_below(seed, __LINE__, bound)
+#define PICK(bound) shf_random_below(seed, __LINE__, bound)
         job plan = {.shards = 1 + PICK(9),
                     .ranks = 1 + PICK(7),
                     .workers = 1 + PICK(3),

@@ -9,7 +9,7 @@ enum { SAMPLES = 400 };
 
 /* Mostly photographs, with some tiny, huge, and exact multiples of a tar block. */
 static size_t size_of(unsigned number) {
-    size_t size = 8000 + shf_draw_below(1, number, 90000);
+    size_t size = 8000 + shf_random_below(1, number, 90000);
     return number % 50 == 49  ? 9 * size
            : number % 11 == 0 ? size / 512 * 512
            : number % 37      ? size

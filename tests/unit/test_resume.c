@@ -6,7 +6,7 @@
 static uint64_t case_key, draws;
 
 static unsigned pick(unsigned bound) {
-    return (unsigned)shf_draw_below(case_key, draws++, bound);
+    return (unsigned)shf_random_below(case_key, draws++, bound);
 }
 
 #define ONE_OF(...)                                                                                \

@@ -77,8 +77,8 @@ static shf_source *open_either(bool is_spec, const char *settings) {
 
 TEST(the_readers_shards_partition_the_epoch) {
     for (unsigned seed = 0; seed < 200; seed++) {
-        unsigned ranks = 1 + (unsigned)shf_draw_below(seed, 0, 12);
-        unsigned workers = 1 + (unsigned)shf_draw_below(seed, 1, 4);
+        unsigned ranks = 1 + (unsigned)shf_random_below(seed, 0, 12);
+        unsigned workers = 1 + (unsigned)shf_random_below(seed, 1, 4);
         shf_strings dealt = {0}, all = {0};
         for (unsigned reader = 0; reader < ranks * workers; reader++) {
             char settings[200];

@@ -44,7 +44,7 @@ json_t *__wrap_json_loads(const char *text, size_t flags, json_error_t *error) {
 static uint64_t digest;
 
 static void see(const void *data, size_t size) {
-    digest = shf_draw(digest, shf_hash(data, size));
+    digest = shf_random_at(digest, shf_hash(data, size));
 }
 
 static shf_status see_batch(shf_batch *batch) {

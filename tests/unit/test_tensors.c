@@ -13,16 +13,16 @@ TEST(the_vector_resize_gives_the_portable_ones_bits) {
     shf_scratch source = {0}, rows = {0}, results[2] = {{0}, {0}};
     shf_taps taps[2] = {{0}, {0}};
     for (uint64_t key = 0; key < 200; key++) {
-        uint32_t sides[2], size = 1 + (uint32_t)shf_draw_below(key, 0, 50);
+        uint32_t sides[2], size = 1 + (uint32_t)shf_random_below(key, 0, 50);
         for (size_t i = 0; i < 2; i++) {
-            sides[i] = 1 + (uint32_t)shf_draw_below(key, 1 + i, key % 4 ? 90 : 400);
+            sides[i] = 1 + (uint32_t)shf_random_below(key, 1 + i, key % 4 ? 90 : 400);
             assert_true(shf_taps_make(
                 &taps[i], (shf_axis){0, (double)sides[i] / size, 0, sides[i], key % 3 == i}, size));
         }
         size_t stride = 3 * (size_t)sides[0];
         uint8_t *pixels = shf_scratch_reserve(&source, stride * sides[1]);
         for (size_t i = 0; i < stride * sides[1]; i++)
-            pixels[i] = key % 7 ? (uint8_t)shf_draw(key, i) : 255;
+            pixels[i] = key % 7 ? (uint8_t)shf_random_at(key, i) : 255;
         shf_pixel_form form = {key & 1, key & 2, {0.1F, 0.2F, 0.3F}, {-1, 2, 0.7F}};
         size_t bytes = (size_t)size * size * (form.is_float ? 12 : 3);
         for (size_t i = 0; i < 2; i++) {

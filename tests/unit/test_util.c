@@ -73,7 +73,7 @@ TEST(small_permutations_are_equally_likely) {
     for (uint64_t seed = 0; seed < 24000; seed++) {
         uint64_t code = 0;
         for (uint64_t i = 0; i < 4; i++)
-            code = code * 4 + shf_permute(shf_key(seed, SHF_FOR_SHARD_ORDER, 0), i, 4);
+            code = code * 4 + shf_permute(shf_random_key(seed, SHF_FOR_SHARD_ORDER, 0), i, 4);
         counts[code]++;
     }
     for (size_t i = 0; i < 256; i++)
@@ -120,7 +120,7 @@ TEST(long_names_do_not_push_the_remedy_out_of_a_message) {
     memset(name, '\x01', sizeof name);
     memcpy(name + sizeof name - 9, "-end.jpg", 9);
     shf_error_set(&fault, SHF_ERR_FORMAT, "the remedy");
-    shf_error_place(&fault, name, 512, name);
+    shf_error_locate(&fault, name, 512, name);
     assert_true(shf_ends_with(fault.message, "-end.jpg': the remedy"));
     assert_null(strchr(fault.message, '\x01'));
     assert_int_equal(fault.offset, 512);

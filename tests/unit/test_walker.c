@@ -14,7 +14,7 @@ typedef struct dice {
 } dice;
 
 static size_t roll(dice *d, size_t bound) {
-    return shf_draw_below(d->key, d->rolls++, bound);
+    return shf_random_below(d->key, d->rolls++, bound);
 }
 
 static void random_name(dice *d, shf_buf *name, unsigned number) {
@@ -47,7 +47,7 @@ static void add_random_entry(dice *d, struct archive *out, const char *name) {
     if (archive_write_header(out, entry) >= ARCHIVE_WARN) {
         uint64_t *data = calloc(size / 8 + 1, 8);
         for (size_t i = 0; i <= size / 8; i++)
-            data[i] = shf_draw(d->key, d->rolls++);
+            data[i] = shf_random_at(d->key, d->rolls++);
         archive_write_data(out, data, size);
         free(data);
     }
@@ -140,7 +140,7 @@ TEST(the_vector_and_portable_checksums_agree) {
     for (uint64_t seed = 0; seed < 500; seed++) {
         uint32_t sum = 0;
         for (size_t i = 1; i <= SHF_BLOCK; i++) {
-            block[i] = (char)(seed ? shf_draw(seed, i) : 0xFF);
+            block[i] = (char)(seed ? shf_random_at(seed, i) : 0xFF);
             sum += (uint8_t)block[i];
         }
         assert_int_equal(shf_block_sum_portable(block + 1), sum);

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { SHOWN_MOST = 60 };
+enum { MAX_SHOWN = 60 };
 
 typedef struct printer {
     bool json;
@@ -14,12 +14,12 @@ typedef struct printer {
 } printer;
 
 static void put_detail(const shf_value *leaf) {
-    char start[SHOWN_MOST + 1];
+    char start[MAX_SHOWN + 1];
     if (leaf->tensor) {
         cli_put_shape(leaf->tensor);
     } else if (leaf->kind == SHF_VALUE_TEXT) {
         size_t length = shf_text_escape(start, sizeof start, leaf->data, SHF_ESCAPE_TERMINAL);
-        printf("%s%s", start, length > SHOWN_MOST ? "..." : "");
+        printf("%s%s", start, length > MAX_SHOWN ? "..." : "");
     } else if (leaf->data) {
         printf("%zu", leaf->size);
     } else if (leaf->kind == SHF_VALUE_REAL) {

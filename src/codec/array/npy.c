@@ -66,7 +66,7 @@ static void copy_elements(shf_tensor *to, const char *from, bool by_column) {
     shf_tensor_scatter(to->data, to->strides, &stored);
 }
 
-shf_status shf_decode_npy(shf_value **out, shf_decoding *job, const shf_field *field,
+shf_status shf_decode_npy(shf_value **out, shf_decode_job *job, const shf_field *field,
                           shf_error *err) {
     const char *data = field->data;
     if (field->size < 12 || memcmp(data, "\x93NUMPY", 6) != 0 || data[6] < 1 || data[6] > 3)
@@ -88,19 +88,21 @@ shf_status shf_decode_npy(shf_value **out, shf_decoding *job, const shf_field *f
         return shf_fail(err, SHF_ERR_TRUNCATED,
                         "its array has fewer bytes than its shape needs" REMEDY);
     shf_tensor *tensor;
-    if (!(status = shf_berth_tensor(&tensor, job->berth, &shape, err))) {
+    if (!(status = shf_batch_row_tensor(&tensor, job->batch_row, &shape, err))) {
         copy_elements(tensor, data + start + length, by_column);
         shf_swap_bytes(tensor->data, swapped ? bytes : 0, shape.dtype);
     }
     return shf_value_of_tensor(out, tensor, status, err);
 }
 
-static shf_status add_array(shf_value *dict, shf_decoding job, shf_record *record, shf_error *err) {
+static shf_status add_array(shf_value *dict, shf_decode_job job, shf_record *record,
+                            shf_error *err) {
     shf_field field = {record->name, record->storage->data, record->size};
     shf_value *item = NULL;
     shf_quote name;
     shf_status status;
-    job.berth.column = shf_draw(job.berth.column, shf_hash(record->name, strlen(record->name)));
+    job.batch_row.column =
+        shf_random_at(job.batch_row.column, shf_hash(record->name, strlen(record->name)));
     if (shf_ends_with(record->name, ".npy")) {
         record->name[strlen(record->name) - 4] = '\0';
         if ((status = shf_decode_npy(&item, &job, &field, err)))
@@ -113,15 +115,15 @@ static shf_status add_array(shf_value *dict, shf_decoding job, shf_record *recor
     return shf_value_put(dict, record->name, item, status, err);
 }
 
-shf_status shf_decode_npz(shf_value **out, shf_decoding *job, const shf_field *field,
+shf_status shf_decode_npz(shf_value **out, shf_decode_job *job, const shf_field *field,
                           shf_error *err) {
-    shf_bundle bundle = {.most = job->context->config->max_decoded_size};
-    shf_status status = shf_bundle_parse(&bundle, job->context, field->data, field->size, err);
+    shf_zip_records bundle = {.most = job->context->config->max_decoded_size};
+    shf_status status = shf_zip_records_parse(&bundle, job->context, field->data, field->size, err);
     if (!status)
         status = shf_value_new(out, &(shf_value){.kind = SHF_VALUE_DICT}, err);
     for (size_t i = 0; i < bundle.count && !status; i++)
         status = add_array(*out, *job, &bundle.records[i], err);
-    shf_bundle_free(&bundle);
+    shf_zip_records_free(&bundle);
     if (status)
         shf_value_free(*out);
     return status;

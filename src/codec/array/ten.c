@@ -20,7 +20,8 @@ static bool take_chunk(shf_field *chunk, shf_field *rest) {
     return true;
 }
 
-static shf_status take_array(shf_value **out, shf_berth berth, shf_field *rest, shf_error *err) {
+static shf_status take_array(shf_value **out, shf_batch_row batch_row, shf_field *rest,
+                             shf_error *err) {
     shf_field header, body;
     if (!take_chunk(&header, rest) || !take_chunk(&body, rest) || header.size / WORD < 3)
         return damaged(err);
@@ -34,19 +35,19 @@ static shf_status take_array(shf_value **out, shf_berth berth, shf_field *rest, 
     if (status || shf_shape_bytes(&shape) != body.size)
         return status ? status : damaged(err);
     shf_tensor *tensor;
-    if (!(status = shf_berth_tensor(&tensor, berth, &shape, err)))
+    if (!(status = shf_batch_row_tensor(&tensor, batch_row, &shape, err)))
         memcpy(tensor->data, body.data, body.size);
     return shf_value_of_tensor(out, tensor, status, err);
 }
 
-shf_status shf_decode_ten(shf_value **out, shf_decoding *job, const shf_field *field,
+shf_status shf_decode_ten(shf_value **out, shf_decode_job *job, const shf_field *field,
                           shf_error *err) {
     shf_status status = shf_value_new(out, &(shf_value){.kind = SHF_VALUE_LIST}, err);
-    shf_berth berth = job->berth;
+    shf_batch_row batch_row = job->batch_row;
     for (shf_field rest = *field; rest.size && !status;) {
         shf_value *item;
-        berth.column = shf_draw(berth.column, 0);
-        if (!(status = take_array(&item, berth, &rest, err)))
+        batch_row.column = shf_random_at(batch_row.column, 0);
+        if (!(status = take_array(&item, batch_row, &rest, err)))
             status = shf_value_add(*out, NULL, item, err);
     }
     if (status)

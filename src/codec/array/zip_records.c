@@ -9,10 +9,10 @@
 
 enum { EMPTY_ZIP = 22 };
 
-static shf_status explain(shf_bridge *bridge, shf_error *err) {
+static shf_status explain(shf_libarchive_input *bridge, shf_error *err) {
     const char *reason = archive_error_string(bridge->archive);
     if (bridge->fault.status || archive_errno(bridge->archive) == ENOMEM)
-        return shf_bridge_error(bridge, "zip", err);
+        return shf_libarchive_input_error(bridge, "zip", err);
     if (reason && shf_ends_with(reason, "should be 0x0"))
         return shf_fail(err, SHF_ERR_UNSUPPORTED,
                         "its zip has no checksums; save it with set_crc32_options(True)");
@@ -20,8 +20,8 @@ static shf_status explain(shf_bridge *bridge, shf_error *err) {
                     reason ? reason : "it cannot be read");
 }
 
-static shf_status add_record(shf_bundle *self, shf_bridge *bridge, struct archive_entry *entry,
-                             shf_error *err) {
+static shf_status add_record(shf_zip_records *self, shf_libarchive_input *bridge,
+                             struct archive_entry *entry, shf_error *err) {
     const char *name = archive_entry_pathname(entry);
     if (!name || archive_entry_filetype(entry) == AE_IFDIR)
         return name ? SHF_OK : explain(bridge, err);
@@ -45,13 +45,13 @@ static shf_status add_record(shf_bundle *self, shf_bridge *bridge, struct archiv
     return whole ? SHF_OK : explain(bridge, err);
 }
 
-shf_status shf_bundle_read(shf_bundle *bundle, shf_stream *stream, shf_error *err) {
-    shf_bridge bridge = {0};
+shf_status shf_zip_records_read(shf_zip_records *bundle, shf_stream *stream, shf_error *err) {
+    shf_libarchive_input bridge = {0};
     shf_input input;
     shf_input_init(&input, stream);
-    shf_status status = shf_bridge_init(&bridge, &input, err);
+    shf_status status = shf_libarchive_input_init(&bridge, &input, err);
     if (!status && (archive_read_support_format_zip_seekable(bridge.archive) != ARCHIVE_OK ||
-                    shf_bridge_open(&bridge, true) != ARCHIVE_OK))
+                    shf_libarchive_input_open(&bridge, true) != ARCHIVE_OK))
         status = bridge.fault.status
                      ? shf_error_copy(err, &bridge.fault)
                      : shf_fail(err, SHF_ERR_FORMAT,
@@ -64,7 +64,7 @@ shf_status shf_bundle_read(shf_bundle *bundle, shf_stream *stream, shf_error *er
                      ? add_record(bundle, &bridge, entry, err)
                      : explain(&bridge, err);
     uselocale(before);
-    shf_bridge_close(&bridge);
+    shf_libarchive_input_close(&bridge);
     return status;
 }
 
@@ -87,23 +87,23 @@ static void memory_close(shf_stream *base) {
     (void)base;
 }
 
-shf_status shf_bundle_parse(shf_bundle *bundle, shf_context *context, const void *data, size_t size,
-                            shf_error *err) {
+shf_status shf_zip_records_parse(shf_zip_records *bundle, shf_context *context, const void *data,
+                                 size_t size, shf_error *err) {
     static const shf_stream_ops ops = {memory_read, memory_close, false};
     if (size == EMPTY_ZIP && memcmp(data, "PK\5\6", 4) == 0)
         return SHF_OK;
     shf_io io = shf_io_of(context);
-    io.crowded = true;
+    io.small_buffers = true;
     memory_stream *stream = shf_stream_create(sizeof *stream, &ops, &io);
     if (!stream)
         return shf_error_nomem(err);
     stream->data = data;
     stream->base.size = size;
     stream->base.seekable = true;
-    return shf_bundle_read(bundle, &stream->base, err);
+    return shf_zip_records_read(bundle, &stream->base, err);
 }
 
-void shf_bundle_free(shf_bundle *bundle) {
+void shf_zip_records_free(shf_zip_records *bundle) {
     for (size_t i = 0; i < bundle->count; i++) {
         free(bundle->records[i].name);
         shf_storage_free(bundle->records[i].storage);

@@ -13,17 +13,17 @@ typedef struct shf_record {
 } shf_record;
 
 /* Set the first two, and leave the rest zeroed. */
-typedef struct shf_bundle {
+typedef struct shf_zip_records {
     uint64_t most;                   /* bytes in all */
     bool (*wants)(const char *name); /* NULL for everything */
     shf_record *records;
     size_t count, capacity;
-} shf_bundle;
+} shf_zip_records;
 
-/* Takes over `stream`, which is seekable. Call shf_bundle_free() even if these fail. */
-shf_status shf_bundle_read(shf_bundle *bundle, shf_stream *stream, shf_error *err);
-shf_status shf_bundle_parse(shf_bundle *bundle, shf_context *context, const void *data, size_t size,
-                            shf_error *err);
-void shf_bundle_free(shf_bundle *bundle);
+/* Takes over `stream`, which is seekable. Call shf_zip_records_free() even if these fail. */
+shf_status shf_zip_records_read(shf_zip_records *bundle, shf_stream *stream, shf_error *err);
+shf_status shf_zip_records_parse(shf_zip_records *bundle, shf_context *context, const void *data,
+                                 size_t size, shf_error *err);
+void shf_zip_records_free(shf_zip_records *bundle);
 
 #endif

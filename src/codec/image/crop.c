@@ -40,7 +40,7 @@ static shf_status parse_mode(shf_image_rules *out, const shf_config *config, shf
     if (*text && (!end || *end || !out->size || out->size > 8192))
         return refuse("image", text, "train:N or eval:N, with N from 1 to 8192, such as train:224",
                       err);
-    out->shorter = config->image_resize == SHF_WORD ? out->size : (uint32_t)config->image_resize;
+    out->shorter = config->image_resize == SHF_UNSET ? out->size : (uint32_t)config->image_resize;
     if (out->mode == SHF_IMAGE_EVAL && out->shorter < out->size)
         return shf_fail(err, SHF_ERR_USAGE,
                         "`image-resize` is below the size in `image`, so there is too little to "
@@ -85,7 +85,7 @@ shf_status shf_image_rules_parse(shf_image_rules *out, const shf_config *config,
 }
 
 static double uniform(uint64_t key, uint64_t index, const double *range) {
-    return range[0] + (range[1] - range[0]) * (double)(shf_draw(key, index) >> 11) * 0x1p-53;
+    return range[0] + (range[1] - range[0]) * (double)(shf_random_at(key, index) >> 11) * 0x1p-53;
 }
 
 /* The crop is cut out first, so the filter does not reach beyond it. */
@@ -101,8 +101,8 @@ static shf_crop crop_at_random(const shf_image_rules *rules, double width, doubl
         double w = rint(sqrt(area * ratio)), h = rint(sqrt(area / ratio));
         if (w < 1 || h < 1 || w > width || h > height)
             continue;
-        uint64_t left = shf_draw_below(key, DRAW_LEFT, (uint64_t)(width - w + 1));
-        uint64_t top = shf_draw_below(key, DRAW_TOP, (uint64_t)(height - h + 1));
+        uint64_t left = shf_random_below(key, DRAW_LEFT, (uint64_t)(width - w + 1));
+        uint64_t top = shf_random_below(key, DRAW_TOP, (uint64_t)(height - h + 1));
         return (shf_crop){cut_out((double)left, w, rules->size),
                           cut_out((double)top, h, rules->size)};
     }

@@ -10,8 +10,8 @@
 
 #define SCRATCH_KEPT (64 * SHF_MIB)
 
-shf_darkroom *shf_darkroom_free(shf_darkroom *room) {
-    shf_darkroom *next = room->next;
+shf_image_scratch *shf_image_scratch_free(shf_image_scratch *room) {
+    shf_image_scratch *next = room->next;
     const shf_scratch *all[] = {&room->pixels, &room->upright, &room->rows, &room->across.memory,
                                 &room->down.memory};
     for (size_t i = 0; i < SHF_COUNT_OF(all); i++)
@@ -20,17 +20,17 @@ shf_darkroom *shf_darkroom_free(shf_darkroom *room) {
     return next;
 }
 
-static shf_darkroom *borrow_room(shf_decoder *decoder) {
+static shf_image_scratch *borrow_room(shf_decoder *decoder) {
     pthread_mutex_lock(&decoder->lock);
-    shf_darkroom *room = decoder->idle;
+    shf_image_scratch *room = decoder->idle;
     decoder->idle = room ? room->next : NULL;
     pthread_mutex_unlock(&decoder->lock);
     return room ? room : calloc(1, sizeof *room);
 }
 
-static void return_room(shf_decoder *decoder, shf_darkroom *room) {
+static void return_room(shf_decoder *decoder, shf_image_scratch *room) {
     if (room->pixels.size > SCRATCH_KEPT) {
-        shf_darkroom_free(room);
+        shf_image_scratch_free(room);
         return;
     }
     pthread_mutex_lock(&decoder->lock);
@@ -44,18 +44,18 @@ static shf_axis shrunk(shf_axis axis, unsigned by) {
                       axis.mirrored};
 }
 
-static void note_crop(shf_decoding *job, shf_crop crop, uint32_t size) {
+static void note_crop(shf_decode_job *job, shf_crop crop, uint32_t size) {
     const double box[] = {crop.across.start, crop.down.start, crop.across.step * size,
                           crop.down.step * size, crop.across.mirrored};
     memcpy(job->crop, box, sizeof box);
     job->cropped = true;
 }
 
-shf_status shf_picture_choose(shf_picture *picture, shf_error *err) {
+shf_status shf_image_select_region(shf_picture *picture, shf_error *err) {
     const shf_config *config = picture->job->context->config;
     const shf_image_rules *rules = &picture->job->decoder->rules;
     shf_picture_info info = picture->info;
-    shf_darkroom *room = picture->room;
+    shf_image_scratch *room = picture->room;
     if ((uint64_t)info.width * info.height > config->max_pixels)
         return shf_fail(err, SHF_ERR_LIMIT,
                         "its header claims %" PRIu32 " by %" PRIu32
@@ -96,13 +96,13 @@ static shf_status make_result(shf_picture *self, uint32_t width, uint32_t height
                        {height, width, channels}};
     if (form.is_planar)
         shape = (shf_shape){shape.dtype, 3, {channels, height, width}};
-    shf_status status = shf_berth_tensor(&self->tensor, self->job->berth, &shape, err);
+    shf_status status = shf_batch_row_tensor(&self->tensor, self->job->batch_row, &shape, err);
     if (!status)
         shf_tensor_own(self->tensor)->is_image = true;
     return status;
 }
 
-shf_status shf_picture_room(shf_picture *picture, shf_error *err) {
+shf_status shf_image_alloc_pixels(shf_picture *picture, shf_error *err) {
     const shf_image_rules *rules = &picture->job->decoder->rules;
     shf_region region = picture->region;
     if (rules->mode || rules->form.is_float || rules->form.is_planar || picture->orientation != 1) {
@@ -148,7 +148,7 @@ static void copy_whole(const shf_picture *self, shf_pixel_form form) {
 
 static shf_status develop(shf_picture *self, shf_error *err) {
     const shf_image_rules *rules = &self->job->decoder->rules;
-    shf_darkroom *room = self->room;
+    shf_image_scratch *room = self->room;
     shf_status status = self->orientation == 1 ? SHF_OK : turn_upright(self, err);
     shf_region region = self->region;
     if (status || (status = make_result(self, rules->mode ? rules->size : region.width,
@@ -183,7 +183,7 @@ static shf_status decode_by_content(shf_picture *self, const uint8_t *data, size
                     "it is not a JPEG, a PNG or a WebP, but %s" SHF_IMAGE_REMEDY, kind);
 }
 
-shf_status shf_decode_image(shf_value **out, shf_decoding *job, const shf_field *field,
+shf_status shf_decode_image(shf_value **out, shf_decode_job *job, const shf_field *field,
                             shf_error *err) {
     const shf_config *config = job->context->config;
     shf_picture self = {job, borrow_room(job->decoder), config->image_color == SHF_COLOR_STORED,

@@ -24,14 +24,14 @@ shf_crop shf_crop_choose(const shf_image_rules *rules, uint32_t width, uint32_t 
                          uint64_t key);
 
 /* One thread's working memory, kept from image to image. */
-typedef struct shf_darkroom {
-    struct shf_darkroom *next;
+typedef struct shf_image_scratch {
+    struct shf_image_scratch *next;
     shf_scratch pixels, upright, rows;
     shf_taps across, down;
-} shf_darkroom;
+} shf_image_scratch;
 
 /* Frees one, and returns the next. */
-shf_darkroom *shf_darkroom_free(shf_darkroom *room);
+shf_image_scratch *shf_image_scratch_free(shf_image_scratch *room);
 
 typedef struct shf_picture_info {
     uint32_t width, height;
@@ -48,11 +48,12 @@ typedef struct shf_region {
     unsigned shrink;
 } shf_region;
 
-/* A picture being decoded. A format reads the header, calls shf_picture_choose(), widens the region
- * if it must, and decodes into what shf_picture_room() gives, with no gap between rows. */
+/* A picture being decoded. A format reads the header, calls shf_image_select_region(), widens the
+ * region if it must, and decodes into what shf_image_alloc_pixels() gives, with no gap between
+ * rows. */
 typedef struct shf_picture {
-    shf_decoding *job;
-    shf_darkroom *room;
+    shf_decode_job *job;
+    shf_image_scratch *room;
     bool as_stored, coarse;
     shf_picture_info info;
     shf_region region;
@@ -62,8 +63,8 @@ typedef struct shf_picture {
     shf_tensor *tensor; /* if it is decoded straight into the result */
 } shf_picture;
 
-shf_status shf_picture_choose(shf_picture *picture, shf_error *err);
-shf_status shf_picture_room(shf_picture *picture, shf_error *err);
+shf_status shf_image_select_region(shf_picture *picture, shf_error *err);
+shf_status shf_image_alloc_pixels(shf_picture *picture, shf_error *err);
 
 shf_status shf_jpeg_decode(shf_picture *picture, const uint8_t *data, size_t size, shf_error *err);
 shf_status shf_png_decode(shf_picture *picture, const uint8_t *data, size_t size, shf_error *err);

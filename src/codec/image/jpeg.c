@@ -11,7 +11,7 @@
 
 /* Each scan of a progressive JPEG costs a pass over the image. Encoders write about ten. An image
  * of `max-pixels` may have SCANS_AT_LIMIT, and a smaller one more. */
-enum { SCANS_MOST = 500, SCANS_AT_LIMIT = 20, ROWS_AT_ONCE = 16 };
+enum { MAX_SCANS = 500, SCANS_AT_LIMIT = 20, ROWS_AT_ONCE = 16 };
 
 typedef struct reader {
     struct jpeg_decompress_struct jpeg;
@@ -105,7 +105,7 @@ static shf_status read_header(reader *self, shf_picture *picture, shf_error *err
             picture->info.exif_size = each->data_length;
         }
     jpeg->out_color_space = grey ? JCS_GRAYSCALE : jpeg->num_components == 4 ? JCS_CMYK : JCS_RGB;
-    shf_status status = shf_picture_choose(picture, err);
+    shf_status status = shf_image_select_region(picture, err);
     if (!status && !has_end(jpeg->src->next_input_byte, jpeg->src->bytes_in_buffer))
         return shf_fail(err, SHF_ERR_TRUNCATED, "its JPEG data is cut short" SHF_IMAGE_REMEDY);
     return status;
@@ -118,7 +118,7 @@ static shf_status read_picture(reader *self, shf_picture *picture, shf_error *er
     if (status)
         return status;
     uint64_t work = shf_mul_capped(picture->job->context->config->max_pixels, SCANS_AT_LIMIT);
-    self->scans_most = (int)shf_min(work / jpeg->image_width / jpeg->image_height, SCANS_MOST);
+    self->scans_most = (int)shf_min(work / jpeg->image_width / jpeg->image_height, MAX_SCANS);
     jpeg->scale_denom = region->shrink;
     jpeg->dct_method = picture->coarse ? JDCT_IFAST : JDCT_ISLOW;
     jpeg_start_decompress(jpeg);
@@ -134,7 +134,7 @@ static shf_status read_picture(reader *self, shf_picture *picture, shf_error *er
         region->width = jpeg->output_width;
     }
     jpeg_crop_scanline(jpeg, &region->left, &region->width);
-    if (!(status = shf_picture_room(picture, err)))
+    if (!(status = shf_image_alloc_pixels(picture, err)))
         read_rows(jpeg, picture);
     return status;
 }

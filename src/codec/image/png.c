@@ -4,7 +4,7 @@
 #include <png.h>
 
 /* libpng allocates its rows before `max-pixels` can be checked. */
-enum { WIDTH_MOST = 1 << 24 };
+enum { MAX_WIDTH = 1 << 24 };
 
 typedef struct reader {
     png_structp png;
@@ -66,10 +66,10 @@ static shf_status read_picture(reader *self, shf_picture *picture, shf_error *er
                                 3);
     png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     png_read_info(png, header);
-    if (png_get_image_width(png, header) > WIDTH_MOST)
+    if (png_get_image_width(png, header) > MAX_WIDTH)
         return shf_fail(err, SHF_ERR_LIMIT,
                         "its header claims rows of more than %d pixels" SHF_IMAGE_REMEDY,
-                        WIDTH_MOST);
+                        MAX_WIDTH);
     png_get_eXIf_1(png, header, &exif_size, &exif);
     choose_transforms(png, png_get_color_type(png, header), picture->as_stored);
     int passes = png_set_interlace_handling(png);
@@ -81,9 +81,9 @@ static shf_status read_picture(reader *self, shf_picture *picture, shf_error *er
                                        0,
                                        exif,
                                        exif_size};
-    shf_status status = shf_picture_choose(picture, err);
+    shf_status status = shf_image_select_region(picture, err);
     picture->region = (shf_region){0, 0, picture->info.width, picture->info.height, 1};
-    if (status || (status = shf_picture_room(picture, err)))
+    if (status || (status = shf_image_alloc_pixels(picture, err)))
         return status;
     size_t stride = png_get_rowbytes(png, header);
     while (passes--)

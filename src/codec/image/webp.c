@@ -38,9 +38,9 @@ shf_status shf_webp_decode(shf_picture *picture, const uint8_t *data, size_t siz
     *info = (shf_picture_info){
         (uint32_t)setup.input.width, (uint32_t)setup.input.height, alpha ? 4 : 3, 1, 0, NULL, 0};
     find_exif(info, data, size);
-    status = shf_picture_choose(picture, err);
+    status = shf_image_select_region(picture, err);
     picture->region = (shf_region){0, 0, info->width, info->height, 1};
-    if (status || (status = shf_picture_room(picture, err)))
+    if (status || (status = shf_image_alloc_pixels(picture, err)))
         return status;
     size_t stride = (size_t)info->width * info->channels;
     setup.output.colorspace = alpha ? MODE_RGBA : MODE_RGB;

@@ -16,15 +16,15 @@ struct shf_model {
     shf_strings others;
 };
 
-static shf_bundle bundle_for(unsigned flags) {
-    return (shf_bundle){.most = UINT64_MAX / 2,
-                        .wants = flags & SHF_MODEL_SHAPES_ONLY ? shf_torch_wants_shapes
-                                                               : shf_torch_wants_all};
+static shf_zip_records bundle_for(unsigned flags) {
+    return (shf_zip_records){.most = UINT64_MAX / 2,
+                             .wants = flags & SHF_MODEL_SHAPES_ONLY ? shf_torch_wants_shapes
+                                                                    : shf_torch_wants_all};
 }
 
 static shf_status load_in_order(shf_model *self, shf_context *context, shf_read_fn read, void *user,
                                 unsigned flags, shf_error *err) {
-    shf_bundle bundle = bundle_for(flags);
+    shf_zip_records bundle = bundle_for(flags);
     char *data = NULL;
     size_t size = 0, capacity = 0;
     shf_status status = SHF_OK;
@@ -41,11 +41,11 @@ static shf_status load_in_order(shf_model *self, shf_context *context, shf_read_
         }
     }
     if (!status)
-        status = shf_bundle_parse(&bundle, context, data, size, err);
+        status = shf_zip_records_parse(&bundle, context, data, size, err);
     free(data);
     if (!status)
         status = shf_torch_load(&self->value, &bundle, err);
-    shf_bundle_free(&bundle);
+    shf_zip_records_free(&bundle);
     return status;
 }
 
@@ -55,7 +55,7 @@ static shf_status read_stream(void *out, size_t size, size_t *got, void *stream,
 
 static shf_status load_url(shf_model *self, shf_context *context, unsigned flags, shf_error *err) {
     shf_io io = shf_io_of(context);
-    shf_bundle bundle = bundle_for(flags);
+    shf_zip_records bundle = bundle_for(flags);
     shf_stream *stream = NULL;
     char start[2];
     size_t got;
@@ -67,14 +67,14 @@ static shf_status load_url(shf_model *self, shf_context *context, unsigned flags
     } else if (!status && !(status = read_stream(start, sizeof start, &got, stream, err)) &&
                !(status = shf_torch_sniff(start, got, err))) {
         stream->position = 0;
-        if (!(status = shf_bundle_read(&bundle, stream, err)))
+        if (!(status = shf_zip_records_read(&bundle, stream, err)))
             status = shf_torch_load(&self->value, &bundle, err);
         stream = NULL;
     }
     shf_stream_close(stream);
-    shf_bundle_free(&bundle);
+    shf_zip_records_free(&bundle);
     if (status)
-        shf_error_place(err, shf_buf_text(&self->url), -1, NULL);
+        shf_error_locate(err, shf_buf_text(&self->url), -1, NULL);
     return status;
 }
 
@@ -125,7 +125,7 @@ static shf_status load_folder(shf_model *self, shf_context *context, const char 
         return status ? status : list_others(self, context, folder, err);
     shf_error_set(err, status, "this folder has no %s%s%s.pt or model.pt; name the file", stems[0],
                   *stems[0] ? ", " : "", stems[1]);
-    shf_error_place(err, folder, -1, NULL);
+    shf_error_locate(err, folder, -1, NULL);
     return status;
 }
 

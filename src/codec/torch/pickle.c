@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 /* About 400 MB. */
-enum { NODES_MOST = 1 << 22 };
+enum { MAX_NODES = 1 << 22 };
 
 typedef struct machine {
     shf_pickle *pickle;
@@ -37,7 +37,7 @@ static uint64_t take_number(machine *self, size_t size) {
 }
 
 static void append(machine *self, shf_node *list, shf_node *item) {
-    if (list->count >= 4 * (size_t)NODES_MOST)
+    if (list->count >= 4 * (size_t)MAX_NODES)
         fail(self, SHF_ERR_LIMIT);
     if (!self->status && !shf_array_reserve((void *)&list->items, &list->capacity, list->count + 1,
                                             sizeof(shf_node *)))
@@ -47,7 +47,7 @@ static void append(machine *self, shf_node *list, shf_node *item) {
 }
 
 static shf_node *push(machine *self, int kind) {
-    if (++self->pickle->nodes > NODES_MOST)
+    if (++self->pickle->nodes > MAX_NODES)
         return fail(self, SHF_ERR_LIMIT);
     shf_node *node = calloc(1, sizeof *node);
     if (!node)
@@ -220,7 +220,7 @@ shf_status shf_pickle_parse(shf_pickle *out, const char *data, size_t size, shf_
     if (self.status == SHF_ERR_LIMIT)
         return shf_fail(err, SHF_ERR_LIMIT,
                         "its pickle has more than %d objects; store long lists as tensors",
-                        NODES_MOST);
+                        MAX_NODES);
     if (self.status == SHF_ERR_UNSUPPORTED)
         return shf_fail(err, SHF_ERR_UNSUPPORTED,
                         "its pickle uses the opcode 0x%02x, which is not read; save plain data, "

@@ -35,7 +35,7 @@ static int by_name(const void *a, const void *b) {
     return strcmp(((const shf_record *)a)->name, ((const shf_record *)b)->name);
 }
 
-shf_record *shf_torch_record(const shf_bundle *bundle, const char *name) {
+shf_record *shf_torch_record(const shf_zip_records *bundle, const char *name) {
     return bundle->count ? bsearch(&(shf_record){.name = (char *)name}, bundle->records,
                                    bundle->count, sizeof(shf_record), by_name)
                          : NULL;
@@ -64,7 +64,7 @@ static shf_status add_constants(shf_value *module, shf_rebuilder *rebuilder, shf
     return status;
 }
 
-static shf_status add_extras(shf_value *module, const shf_bundle *bundle, shf_error *err) {
+static shf_status add_extras(shf_value *module, const shf_zip_records *bundle, shf_error *err) {
     shf_status status = SHF_OK;
     for (const shf_record *each = bundle->records;
          each < bundle->records + bundle->count && !status; each++) {
@@ -80,7 +80,7 @@ static shf_status add_extras(shf_value *module, const shf_bundle *bundle, shf_er
     return status;
 }
 
-shf_status shf_torch_load(shf_value **out, shf_bundle *bundle, shf_error *err) {
+shf_status shf_torch_load(shf_value **out, shf_zip_records *bundle, shf_error *err) {
     for (size_t i = 0; i < bundle->count; i++) {
         char *name = bundle->records[i].name;
         memmove(name, below_root(name), strlen(below_root(name)) + 1);
@@ -105,14 +105,14 @@ shf_status shf_torch_load(shf_value **out, shf_bundle *bundle, shf_error *err) {
     return status;
 }
 
-shf_status shf_decode_torch(shf_value **out, shf_decoding *job, const shf_field *field,
+shf_status shf_decode_torch(shf_value **out, shf_decode_job *job, const shf_field *field,
                             shf_error *err) {
-    shf_bundle bundle = {.most = job->context->config->max_decoded_size,
-                         .wants = shf_torch_wants_all};
+    shf_zip_records bundle = {.most = job->context->config->max_decoded_size,
+                              .wants = shf_torch_wants_all};
     shf_status status = shf_torch_sniff(field->data, field->size, err);
     if (!status &&
-        !(status = shf_bundle_parse(&bundle, job->context, field->data, field->size, err)))
+        !(status = shf_zip_records_parse(&bundle, job->context, field->data, field->size, err)))
         status = shf_torch_load(out, &bundle, err);
-    shf_bundle_free(&bundle);
+    shf_zip_records_free(&bundle);
     return status;
 }

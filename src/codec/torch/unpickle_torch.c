@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-enum { DEPTH_MOST = 100, VALUE_COST = 128 };
+enum { MAX_DEPTH = 100, VALUE_COST = 128 };
 
 #define damaged(what, err)                                                                         \
     shf_fail(err, SHF_ERR_FORMAT, "its pickle has a damaged " what "; save it again")
@@ -248,10 +248,10 @@ shf_status shf_torch_rebuild(shf_value **out, shf_rebuilder *self, const shf_nod
                              shf_error *err) {
     uint64_t cost = VALUE_COST + node->size + node->count + (node->arguments ? 8 * VALUE_COST : 0);
     *out = NULL;
-    if (self->depth == DEPTH_MOST)
+    if (self->depth == MAX_DEPTH)
         return shf_fail(err, SHF_ERR_LIMIT,
                         "it contains itself, or nests more than %d deep; save flatter data",
-                        DEPTH_MOST);
+                        MAX_DEPTH);
     if (cost > self->budget)
         return shf_too_large(err);
     self->budget -= cost;

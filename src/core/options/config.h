@@ -7,7 +7,7 @@
 #include <shardfeed/options.h>
 
 /* What an option's special word ("auto", "none", "endless", "random") parses to. */
-#define SHF_WORD UINT64_MAX
+#define SHF_UNSET UINT64_MAX
 
 /* Choices, in the order in which the table lists them. */
 enum { SHF_LAUNCHER_AUTO, SHF_LAUNCHER_NONE };

@@ -2,7 +2,7 @@
 #include "core/options/config.h"
 #include "util/util.h"
 
-#define ANY (SHF_WORD - 1)
+#define ANY (SHF_UNSET - 1)
 #define MANY ((uint64_t)INT32_MAX)
 #define HUGE ((uint64_t)1 << 62)
 

@@ -107,7 +107,7 @@ shf_status shf_option_parse(uint64_t *out, const shf_option_row *row, const char
             return refuse(row, text, err);
         value = (uint64_t)(is_switch ? index % 2 : index);
     } else if (index == 1) {
-        value = SHF_WORD;
+        value = SHF_UNSET;
     } else if (!parse_number(&value, text, row->type)) {
         return refuse(row, text, err);
     } else if (row->type == SHF_OPTION_SECONDS && value > row->most) {

@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 #define FORMAT_FOLDER "shardfeed-v1/"
-#define RECALLED_MOST (1000 * SHF_MIB)
+#define MAX_RECALLED (1000 * SHF_MIB)
 
 static bool starts_with_any_case(const char *text, const char *prefix) {
     return strncasecmp(text, prefix, strlen(prefix)) == 0;
@@ -40,14 +40,14 @@ static void identify_web(shf_buf *out, const char *url, const shf_config *config
             shf_buf_printf(out, "\n%s", config->header->items[i]);
 }
 
-static shf_status identify(shf_buf *out, const shf_place *place, const shf_config *config,
+static shf_status identify(shf_buf *out, const shf_location *place, const shf_config *config,
                            shf_error *err) {
-    if (place->kind == SHF_PLACE_HTTP)
+    if (place->kind == SHF_LOCATION_HTTP)
         identify_web(out, place->key.data, config);
     else
         shf_buf_printf(out, "%s/%s/%s", shf_buf_text(&place->endpoint),
                        shf_buf_text(&place->bucket), place->key.data);
-    if (place->kind != SHF_PLACE_PIPE)
+    if (place->kind != SHF_LOCATION_PIPE)
         return shf_buf_check(out, err);
     shf_buf_add_text(out, "\n");
     return shf_path_absolute(out, "", err); /* a command may name relative paths */
@@ -76,7 +76,7 @@ static size_t drop_numbers(char *text, size_t length) {
     return kept;
 }
 
-static shf_status make_name(shf_cache_entry *entry, const shf_place *place, const char *kind,
+static shf_status make_name(shf_cache_entry *entry, const shf_location *place, const char *kind,
                             const shf_config *config, shf_error *err) {
     shf_buf text = {0};
     shf_buf_printf(&text, "%s ", kind);
@@ -94,7 +94,7 @@ static shf_status make_name(shf_cache_entry *entry, const shf_place *place, cons
     return status;
 }
 
-shf_status shf_cache_entry_init(shf_cache_entry *entry, const shf_place *place, const char *kind,
+shf_status shf_cache_entry_init(shf_cache_entry *entry, const shf_location *place, const char *kind,
                                 const shf_config *config, shf_error *err) {
     *entry = (shf_cache_entry){0};
     shf_status status = make_name(entry, place, kind, config, err);
@@ -143,29 +143,30 @@ int shf_cache_take_partial(shf_cache_entry *entry) {
 }
 
 bool shf_cache_open_whole(shf_stream **out, shf_io *io, const shf_cache_entry *entry,
-                          const shf_place *place) {
+                          const shf_location *place) {
     if (shf_file_open(out, io, entry->whole.data, NULL))
         return false;
     utimensat(AT_FDCWD, entry->whole.data, NULL, 0); /* eviction goes by this */
     /* What a shard gives must not depend on the cache. */
-    (*out)->rereadable = place->kind != SHF_PLACE_PIPE;
+    (*out)->rereadable = place->kind != SHF_LOCATION_PIPE;
     shf_count_shared(io->context, SHF_COUNT_CACHE_HITS, 1);
     return true;
 }
 
 /* Whether the other reader's download has moved within `stall-timeout`. */
-static bool is_moving(const char *partial, uint64_t *last, uint64_t *moved_at, uint64_t patience) {
+static bool is_moving(const char *partial, uint64_t *last, uint64_t *moved_at,
+                      uint64_t max_empty_shards) {
     struct stat info = {0};
     if (stat(partial, &info) != 0 || shf_nanoseconds(info.st_mtim) != *last) {
         *last = shf_nanoseconds(info.st_mtim);
         *moved_at = shf_now();
     }
-    return shf_now() - *moved_at < patience;
+    return shf_now() - *moved_at < max_empty_shards;
 }
 
 /* Opens the whole entry, or sets `*fd` to a partial one to fill, or neither to do without. */
 static shf_status find_or_take(shf_stream **out, int *fd, shf_io *io, shf_cache_entry *entry,
-                               const shf_place *place, shf_error *err) {
+                               const shf_location *place, shf_error *err) {
     uint64_t last = 0, moved_at = shf_now();
     shf_status status = SHF_OK;
     for (uint64_t pause = SHF_MILLISECOND; !status && !shf_cache_open_whole(out, io, entry, place);
@@ -189,7 +190,7 @@ static shf_status find_or_take(shf_stream **out, int *fd, shf_io *io, shf_cache_
     return status;
 }
 
-shf_status shf_cache_open(shf_stream **out, shf_io *io, shf_place *place, shf_error *err) {
+shf_status shf_cache_open(shf_stream **out, shf_io *io, shf_location *place, shf_error *err) {
     shf_cache_entry entry;
     int fd = -1;
     *out = NULL;
@@ -197,7 +198,7 @@ shf_status shf_cache_open(shf_stream **out, shf_io *io, shf_place *place, shf_er
     if (!status)
         status = find_or_take(out, &fd, io, &entry, place, err);
     if (!status && !*out)
-        status = fd < 0 ? shf_place_open(out, io, place, err)
+        status = fd < 0 ? shf_location_open(out, io, place, err)
                         : shf_cache_fill(out, io, &entry, place, fd, err);
     shf_cache_entry_free(&entry);
     return status;
@@ -205,17 +206,17 @@ shf_status shf_cache_open(shf_stream **out, shf_io *io, shf_place *place, shf_er
 
 /* Whether the URL is one that the cache serves. Call shf_cache_entry_free() in any case. */
 static bool entry_for(shf_cache_entry *entry, shf_io *io, const char *url, const char *kind) {
-    shf_place place = {0};
+    shf_location place = {0};
     shf_error ignored;
     *entry = (shf_cache_entry){0};
-    bool found = io->config->cache_dir[0] && !shf_place_find(&place, io, url, &ignored) &&
-                 place.kind != SHF_PLACE_FILE &&
+    bool found = io->config->cache_dir[0] && !shf_location_find(&place, io, url, &ignored) &&
+                 place.kind != SHF_LOCATION_FILE &&
                  !shf_cache_entry_init(entry, &place, kind, io->config, &ignored);
-    shf_place_free(&place);
+    shf_location_free(&place);
     return found;
 }
 
-void shf_cache_forget(shf_io *io, const char *url) {
+void shf_cache_remove(shf_io *io, const char *url) {
     static const char *const kinds[] = {"shard", "spans", "offsets"};
     for (size_t i = 0; i < SHF_COUNT_OF(kinds); i++) {
         shf_cache_entry entry;
@@ -225,7 +226,7 @@ void shf_cache_forget(shf_io *io, const char *url) {
     }
 }
 
-bool shf_cache_keep(shf_io *io, const char *url, const char *kind, const void *data, size_t size) {
+bool shf_cache_store(shf_io *io, const char *url, const char *kind, const void *data, size_t size) {
     shf_cache_entry entry;
     int fd = entry_for(&entry, io, url, kind) ? shf_cache_take_partial(&entry) : -1;
     bool kept = fd >= 0 && !shf_cache_reserve(io->context, &entry, fd, 0, size) &&
@@ -239,23 +240,23 @@ bool shf_cache_keep(shf_io *io, const char *url, const char *kind, const void *d
     return kept;
 }
 
-bool shf_cache_recall(shf_buf *out, shf_io *io, const char *url, const char *kind) {
+bool shf_cache_load(shf_buf *out, shf_io *io, const char *url, const char *kind) {
     shf_cache_entry entry;
     shf_error ignored;
     shf_buf_cut(out, 0);
     bool found = entry_for(&entry, io, url, kind) &&
-                 !shf_read_local(out, io, entry.whole.data, RECALLED_MOST, &ignored);
+                 !shf_read_local(out, io, entry.whole.data, MAX_RECALLED, &ignored);
     shf_cache_entry_free(&entry);
     return found;
 }
 
-shf_status shf_cache_stand_in(shf_buf *text, shf_io *io, const char *url, shf_status status,
+shf_status shf_cache_fallback(shf_buf *text, shf_io *io, const char *url, shf_status status,
                               shf_error *err) {
     if (!status)
-        shf_cache_keep(io, url, "text", shf_buf_text(text), text->size);
-    if (status != SHF_ERR_IO || !shf_cache_recall(text, io, url, "text"))
+        shf_cache_store(io, url, "text", shf_buf_text(text), text->size);
+    if (status != SHF_ERR_IO || !shf_cache_load(text, io, url, "text"))
         return status;
-    shf_error_place(err, url, -1, NULL);
+    shf_error_locate(err, url, -1, NULL);
     shf_warn(io->context, SHF_ERR_IO, "%s (using the cache's copy)", err->message);
     return SHF_OK;
 }

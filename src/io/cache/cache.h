@@ -18,7 +18,7 @@ typedef struct shf_cache_entry {
 
 /* `kind` keeps apart the things that are kept about one URL. Call shf_cache_entry_free() even if
  * this fails. */
-shf_status shf_cache_entry_init(shf_cache_entry *entry, const shf_place *place, const char *kind,
+shf_status shf_cache_entry_init(shf_cache_entry *entry, const shf_location *place, const char *kind,
                                 const shf_config *config, shf_error *err);
 void shf_cache_entry_free(shf_cache_entry *entry);
 
@@ -28,7 +28,7 @@ int shf_cache_take_partial(shf_cache_entry *entry);
 
 /* Returns whether the entry is there. */
 bool shf_cache_open_whole(shf_stream **out, shf_io *io, const shf_cache_entry *entry,
-                          const shf_place *place);
+                          const shf_location *place);
 
 /* Grows the partial file `fd` from `held` bytes to `size`, evicting others to keep within the
  * limit. Returns 0, an errno, or -1 if the policy prefers what is there. */
@@ -38,27 +38,27 @@ int shf_cache_reserve(shf_context *context, const shf_cache_entry *entry, int fd
 /* Has the caller's thread warn, once, that the cache could not be used. */
 void shf_cache_note_trouble(shf_context *context, int code);
 
-/* shf_place_open(), through the cache. Trouble with the cache is never an error. */
-shf_status shf_cache_open(shf_stream **out, shf_io *io, shf_place *place, shf_error *err);
+/* shf_location_open(), through the cache. Trouble with the cache is never an error. */
+shf_status shf_cache_open(shf_stream **out, shf_io *io, shf_location *place, shf_error *err);
 
 /* The same for a span: only the parts that are read are fetched and kept. */
-shf_status shf_cache_open_span(shf_stream **out, shf_io *io, shf_place *place, shf_error *err);
+shf_status shf_cache_open_span(shf_stream **out, shf_io *io, shf_location *place, shf_error *err);
 
 /* Takes over `*entry` and `*place`, and `fd`, which is the locked partial file. */
-shf_status shf_cache_fill(shf_stream **out, shf_io *io, shf_cache_entry *entry, shf_place *place,
+shf_status shf_cache_fill(shf_stream **out, shf_io *io, shf_cache_entry *entry, shf_location *place,
                           int fd, shf_error *err);
 
 /* Removes a shard that has been replaced or turned out to be damaged, so that it is fetched again
  * next time. */
-void shf_cache_forget(shf_io *io, const char *url);
+void shf_cache_remove(shf_io *io, const char *url);
 
 /* Small things about a URL that is not local. Each returns whether it succeeded. */
-bool shf_cache_keep(shf_io *io, const char *url, const char *kind, const void *data, size_t size);
-bool shf_cache_recall(shf_buf *out, shf_io *io, const char *url, const char *kind);
+bool shf_cache_store(shf_io *io, const char *url, const char *kind, const void *data, size_t size);
+bool shf_cache_load(shf_buf *out, shf_io *io, const char *url, const char *kind);
 
 /* Keeps a copy of a remote spec or listing in `text`. If `status` says that the server could not
  * be reached, puts that copy there instead, with a warning, and returns SHF_OK. */
-shf_status shf_cache_stand_in(shf_buf *text, shf_io *io, const char *url, shf_status status,
+shf_status shf_cache_fallback(shf_buf *text, shf_io *io, const char *url, shf_status status,
                               shf_error *err);
 
 #endif

@@ -116,7 +116,7 @@ static shf_status read_on(fill_stream *self, const struct iovec *part, size_t *g
     if (!self->source)
         return self->failure.status ? shf_error_copy(err, &self->failure) : SHF_OK;
     self->source->io = self->base.io;
-    return shf_stream_relay(self->source, part, 1, got, err);
+    return shf_stream_read_uncounted(self->source, part, 1, got, err);
 }
 
 static shf_status fill_read(shf_stream *base, const struct iovec *parts, int count, size_t *got,
@@ -176,7 +176,7 @@ static bool start(fill_stream *self) {
     return self->started;
 }
 
-shf_status shf_cache_fill(shf_stream **out, shf_io *io, shf_cache_entry *entry, shf_place *place,
+shf_status shf_cache_fill(shf_stream **out, shf_io *io, shf_cache_entry *entry, shf_location *place,
                           int fd, shf_error *err) {
     static const shf_stream_ops ops = {fill_read, fill_close, false};
     fill_stream *self = shf_stream_create(sizeof *self, &ops, io);
@@ -192,7 +192,7 @@ shf_status shf_cache_fill(shf_stream **out, shf_io *io, shf_cache_entry *entry, 
     self->io = shf_io_of(io->context);
     shf_status status = shf_cancel_init(&self->stop, NULL, err);
     if (!status)
-        status = shf_place_open(&self->source, io, place, err);
+        status = shf_location_open(&self->source, io, place, err);
     if (!status && start(self)) {
         *out = &self->base;
         return SHF_OK;

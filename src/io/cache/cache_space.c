@@ -23,11 +23,11 @@ typedef struct victim {
     bool idle;
 } victim;
 
-typedef struct survey {
+typedef struct scan {
     victim *items;
     size_t count, capacity;
     uint64_t used, idle;
-} survey;
+} scan;
 
 static bool is_ours(const char *name, const char *suffix) {
     return strspn(name, "0123456789abcdef-") == SHF_CACHE_NAME_LENGTH &&
@@ -47,7 +47,7 @@ static bool remove_if_orphaned(int folder, const char *name) {
 
 /* An entry is idle if nobody has used it since this run began, unless it is of the family that is
  * being read, whose turn is likely to come. */
-static bool note_whole(survey *found, const shf_context *context, const char *own, const char *name,
+static bool note_whole(scan *found, const shf_context *context, const char *own, const char *name,
                        const struct stat *info) {
     if (!shf_array_reserve(&found->items, &found->capacity, found->count + 1, sizeof(victim)))
         return false;
@@ -61,7 +61,7 @@ static bool note_whole(survey *found, const shf_context *context, const char *ow
     return true;
 }
 
-static int take_survey(survey *found, DIR *folder, const shf_context *context, const char *own) {
+static int take_survey(scan *found, DIR *folder, const shf_context *context, const char *own) {
     for (const struct dirent *each; (each = readdir(folder));) {
         struct stat info;
         bool whole = is_ours(each->d_name, SHF_CACHE_WHOLE);
@@ -98,7 +98,7 @@ static uint64_t disk_room(int folder) {
     return free_bytes - shf_min(free_bytes, shf_min(disk.f_blocks * disk.f_frsize / 20, 1 << 30));
 }
 
-static int make_room(survey *found, int folder, uint64_t limit, uint64_t more) {
+static int make_room(scan *found, int folder, uint64_t limit, uint64_t more) {
     uint64_t on_disk = shf_add_capped(found->used, disk_room(folder));
     uint64_t allowed = shf_min(limit, on_disk);
     bool admit = found->used - found->idle + more <= allowed;
@@ -127,7 +127,7 @@ static int lock_folder(int folder) {
 int shf_cache_reserve(shf_context *context, const shf_cache_entry *entry, int fd, uint64_t held,
                       uint64_t size) {
     uint64_t limit = context->config->cache_size;
-    survey found = {0};
+    scan found = {0};
     DIR *folder = opendir(entry->folder.data);
     if (!folder)
         return errno;

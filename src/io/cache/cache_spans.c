@@ -20,7 +20,7 @@ enum { TAIL_VERSION, TAIL_TIME, TAIL_SIZE, TAIL_WORDS, TAIL = 8 * TAIL_WORDS };
 
 typedef struct span_stream {
     shf_stream base;
-    shf_place place;
+    shf_location place;
     shf_cache_entry entry;
     int fd;
     uint64_t wanted_to;
@@ -35,14 +35,14 @@ static uint64_t entry_size(uint64_t size) {
 
 static shf_status open_source(span_stream *self, uint64_t from, uint64_t to, shf_error *err) {
     shf_io *io = self->base.io;
-    shf_place place;
-    shf_status status = shf_place_copy(&place, &self->place, err);
+    shf_location place;
+    shf_status status = shf_location_copy(&place, &self->place, err);
     io->span_from = from / BLOCK * BLOCK;
     io->span_to = shf_round_up(to, BLOCK);
     if (!status)
-        status = shf_place_open(&self->source, io, &place, err);
+        status = shf_location_open(&self->source, io, &place, err);
     io->span_to = 0;
-    shf_place_free(&place);
+    shf_location_free(&place);
     if (status || self->fd < 0 ||
         (self->source->size == self->base.size && self->source->version == self->base.version))
         return status;
@@ -62,11 +62,11 @@ static shf_status fetch(span_stream *self, uint64_t from, uint64_t to, shf_error
                                        : open_source(self, from, to, err);
     int code = 0;
     if (!status)
-        status = shf_stream_move(self->source, from, err);
+        status = shf_stream_seek(self->source, from, err);
     size_t got = 0;
     for (uint64_t at = from; !status && !code && at < to; at += got) {
-        status = shf_stream_relay(self->source, &(struct iovec){piece, shf_min(PIECE, to - at)}, 1,
-                                  &got, err);
+        status = shf_stream_read_uncounted(
+            self->source, &(struct iovec){piece, shf_min(PIECE, to - at)}, 1, &got, err);
         if (!status && !got)
             status =
                 shf_fail(err, SHF_ERR_IO, "the server gave fewer bytes than the object's size");
@@ -120,8 +120,8 @@ static shf_status span_read(shf_stream *base, const struct iovec *parts, int cou
         status = secure(self, err);
     if (!status && self->bypassed && !self->source)
         status = open_source(self, position, shf_max(self->wanted_to, position + 1), err);
-    if (!status && self->bypassed && !(status = shf_stream_move(self->source, position, err)))
-        return shf_stream_relay(self->source, parts, 1, got, err);
+    if (!status && self->bypassed && !(status = shf_stream_seek(self->source, position, err)))
+        return shf_stream_read_uncounted(self->source, parts, 1, got, err);
     if (status)
         return status;
     ssize_t size = pread(self->fd, parts->iov_base,
@@ -136,7 +136,7 @@ static void span_close(shf_stream *base) {
     if (self->fd >= 0)
         close(self->fd);
     shf_cache_entry_free(&self->entry);
-    shf_place_free(&self->place);
+    shf_location_free(&self->place);
 }
 
 static bool open_entry(span_stream *self) {
@@ -196,14 +196,14 @@ static bool create_entry(span_stream *self) {
     return false;
 }
 
-shf_status shf_cache_open_span(shf_stream **out, shf_io *io, shf_place *place, shf_error *err) {
+shf_status shf_cache_open_span(shf_stream **out, shf_io *io, shf_location *place, shf_error *err) {
     static const shf_stream_ops ops = {span_read, span_close, false};
     span_stream *self = shf_stream_create(sizeof *self, &ops, io);
     if (!self)
         return shf_error_nomem(err);
     self->fd = -1;
     self->place = *place;
-    *place = (shf_place){0};
+    *place = (shf_location){0};
     self->base.seekable = self->base.rereadable = self->base.remote = true;
     self->wanted_to = io->span_to;
     *out = NULL;

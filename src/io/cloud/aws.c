@@ -16,7 +16,8 @@ typedef struct profile {
     bool found;
 } profile;
 
-static shf_status load_profile(profile *out, const shf_place *place, shf_io *io, shf_error *err) {
+static shf_status load_profile(profile *out, const shf_location *place, shf_io *io,
+                               shf_error *err) {
     static const shf_file_choice credentials[] = {
         {"AWS_SHARED_CREDENTIALS_FILE", NULL}, {"HOME", ".aws/credentials"}, {NULL, NULL}};
     static const shf_file_choice config[] = {
@@ -105,7 +106,7 @@ static void fill_setting(shf_buf *out, const char *const *variables, profile *fr
         look_up(out, from, key);
 }
 
-shf_status shf_aws_settings(shf_place *place, shf_io *io, shf_error *err) {
+shf_status shf_aws_settings(shf_location *place, shf_io *io, shf_error *err) {
     profile from;
     shf_status status = load_profile(&from, place, io, err);
     static const char *const endpoints[] = {"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", NULL};
@@ -153,8 +154,8 @@ static void from_variable(shf_buf *out, const char *name) {
     shf_buf_set(out, value ? value : "");
 }
 
-shf_status shf_aws_credentials(shf_credentials *out, const shf_place *place, shf_io *io, bool renew,
-                               shf_error *err) {
+shf_status shf_aws_credentials(shf_credentials *out, const shf_location *place, shf_io *io,
+                               bool renew, shf_error *err) {
     shf_status status = SHF_OK;
     if (place->given.id.size) {
         shf_buf_set(&out->id, place->given.id.data);

@@ -60,20 +60,21 @@ static shf_status run_process(shf_credentials *out, shf_io *io, const char *comm
     return status;
 }
 
-static shf_status ask_service(shf_call *call, shf_request *request, shf_io *io, const char *service,
-                              const char *path, const char *role, shf_error *err) {
+static shf_status ask_service(shf_http_call *call, shf_request *request, shf_io *io,
+                              const char *service, const char *path, const char *role,
+                              shf_error *err) {
     shf_buf_set(&request->url, service);
     shf_buf_add_path(&request->url, path);
     shf_url_encode(&request->url, role, "+=,@");
     shf_status status = shf_buf_check(&request->url, err);
-    return status ? status : shf_call_send(call, io, request, err);
+    return status ? status : shf_http_call_send(call, io, request, err);
 }
 
 /* IMDSv2: a session token, then the role's name, then its keys. */
 static shf_status ask_instance(shf_credentials *out, shf_io *io, const char *service,
                                shf_error *err) {
     shf_request request = {.direct = true, .advice = "check that the instance has a role"};
-    shf_call call = {.method = "PUT", .data = "", .hurried = true};
+    shf_http_call call = {.method = "PUT", .data = "", .fail_fast = true};
     shf_status status =
         shf_request_header(&request, "X-aws-ec2-metadata-token-ttl-seconds", "60", err);
     if (!status)
@@ -93,7 +94,7 @@ static shf_status ask_instance(shf_credentials *out, shf_io *io, const char *ser
         status = parse_keys(out, &call.answer, err);
     if (status)
         shf_error_prepend(err, "`instance-role`: the metadata service: ");
-    shf_call_free(&call);
+    shf_http_call_free(&call);
     shf_request_free(&request);
     return status;
 }
@@ -107,7 +108,7 @@ static shf_status ask_container(shf_credentials *out, shf_io *io, const char *ur
     static const shf_file_choice file[] = {{"AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", NULL},
                                            {NULL, NULL}};
     shf_request request = {.direct = true, .advice = "check that the container has a role"};
-    shf_call call = {.hurried = true};
+    shf_http_call call = {.fail_fast = true};
     shf_buf token = {0};
     shf_status status = shf_read_setting(&token, io, file, err);
     shf_buf_cut(&token, strcspn(shf_buf_text(&token), "\r\n"));
@@ -115,19 +116,19 @@ static shf_status ask_container(shf_credentials *out, shf_io *io, const char *ur
     shf_buf_set(&request.url, url);
     if (!status && !(status = shf_buf_check(&request.url, err)) && value)
         status = shf_request_header(&request, "Authorization", value, err);
-    if (!status && !(status = shf_call_send(&call, io, &request, err)))
+    if (!status && !(status = shf_http_call_send(&call, io, &request, err)))
         status = parse_keys(out, &call.answer, err);
     if (status)
         shf_error_prepend(err, "`instance-role`: the container's agent: ");
     shf_buf_free(&token);
-    shf_call_free(&call);
+    shf_http_call_free(&call);
     shf_request_free(&request);
     return status;
 }
 
 shf_status shf_aws_process_keys(shf_credentials *out, shf_io *io, const char *command, bool renew,
                                 shf_error *err) {
-    return shf_net_recall(out, io, command, run_process, renew, err);
+    return shf_credentials_cached(out, io, command, run_process, renew, err);
 }
 
 shf_status shf_aws_role_keys(shf_credentials *out, shf_io *io, bool renew, shf_error *err) {
@@ -140,14 +141,14 @@ shf_status shf_aws_role_keys(shf_credentials *out, shf_io *io, bool renew, shf_e
             "this job has a web identity, which `instance-role` cannot use; use a profile "
             "that has credential_process = aws configure export-credentials");
     if (!path && !agent)
-        return shf_net_recall(out, io, service ? service : METADATA_SERVICE, ask_instance, renew,
-                              err);
+        return shf_credentials_cached(out, io, service ? service : METADATA_SERVICE, ask_instance,
+                                      renew, err);
     shf_buf url = {0};
     shf_buf_set(&url, path ? CONTAINER_SERVICE "/" : agent);
     shf_buf_add_text(&url, path ? path + (*path == '/') : "");
     shf_status status = shf_buf_check(&url, err);
     if (!status)
-        status = shf_net_recall(out, io, url.data, ask_container, renew, err);
+        status = shf_credentials_cached(out, io, url.data, ask_container, renew, err);
     shf_buf_free(&url);
     return status;
 }

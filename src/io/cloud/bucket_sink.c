@@ -11,11 +11,11 @@
 
 /* An upload may have 10,000 parts. Doubling their size this often, up to 512 MiB, gives over 2 TB.
  */
-enum { PARTS_PER_SIZE = 1000, DOUBLINGS_MOST = 6 };
+enum { PARTS_PER_SIZE = 1000, MAX_DOUBLINGS = 6 };
 
 typedef struct bucket_sink {
     shf_sink base;
-    shf_call call;
+    shf_http_call call;
     shf_strings metadata; /* as headers */
     shf_buf pending, upload, receipts, query;
     unsigned parts;
@@ -23,29 +23,29 @@ typedef struct bucket_sink {
 } bucket_sink;
 
 static shf_status send_body(bucket_sink *self, shf_io *io, const char *method, const shf_buf *body,
-                            shf_errand errand, shf_error *err) {
+                            shf_request_params params, shf_error *err) {
     self->call.method = method;
     self->call.data = body ? shf_buf_text(body) : "";
     self->call.size = body ? body->size : 0;
     if (self->query.failed || (body && body->failed))
         return shf_error_nomem(err);
-    return shf_place_call(&self->call, &self->base.place, io, errand, err);
+    return shf_location_call(&self->call, &self->base.place, io, params, err);
 }
 
 /* For the part of that number, or with 0 for the upload as a whole. */
-static shf_errand upload_errand(bucket_sink *self, unsigned part) {
+static shf_request_params upload_errand(bucket_sink *self, unsigned part) {
     shf_buf_cut(&self->query, 0);
     if (part)
         shf_buf_printf(&self->query, "partNumber=%u&", part);
     shf_buf_add_text(&self->query, "uploadId=");
     shf_url_encode(&self->query, self->upload.data, "");
-    return (shf_errand){.query = self->query.data};
+    return (shf_request_params){.query = self->query.data};
 }
 
 static shf_status begin_upload(bucket_sink *self, shf_error *err) {
     shf_status status =
         send_body(self, self->base.io, "POST", NULL,
-                  (shf_errand){.query = "uploads=", .headers = &self->metadata}, err);
+                  (shf_request_params){.query = "uploads=", .headers = &self->metadata}, err);
     if (!status)
         status = shf_xml_first(&self->upload, &self->call.answer, "InitiateMultipartUploadResult",
                                "UploadId", err);
@@ -60,7 +60,7 @@ static shf_status send_part(bucket_sink *self, shf_error *err) {
     if (!status)
         status = send_body(self, self->base.io, "PUT", &self->pending,
                            upload_errand(self, ++self->parts), err);
-    const char *etag = self->call.exchange.reply.etag;
+    const char *etag = self->call.transfer.reply.etag;
     if (!status && (!etag[0] || strpbrk(etag, "<&")))
         return shf_fail(err, SHF_ERR_IO, "the server gave no usable ETag; check the endpoint");
     shf_buf_printf(&self->receipts, "<Part><PartNumber>%u</PartNumber><ETag>%s</ETag></Part>",
@@ -73,7 +73,7 @@ static shf_status bucket_write(shf_sink *base, const void *data, size_t size, sh
     bucket_sink *self = (bucket_sink *)base;
     shf_status status = SHF_OK;
     for (size_t done = 0; done < size && !status;) {
-        uint64_t full = PART_FIRST << shf_min(self->parts / PARTS_PER_SIZE, DOUBLINGS_MOST);
+        uint64_t full = PART_FIRST << shf_min(self->parts / PARTS_PER_SIZE, MAX_DOUBLINGS);
         size_t piece = shf_min(size - done, full - self->pending.size);
         shf_buf_add(&self->pending, (const char *)data + done, piece);
         done += piece;
@@ -86,12 +86,12 @@ static shf_status bucket_write(shf_sink *base, const void *data, size_t size, sh
 /* If the answer to a completion was lost, its retry finds no upload, but the object is there. A
  * multipart object's ETag ends with its number of parts. */
 static bool was_completed(bucket_sink *self) {
-    const shf_reply *reply = &self->call.exchange.reply;
+    const shf_reply *reply = &self->call.transfer.reply;
     shf_error ignored;
     char ending[24];
     snprintf(ending, sizeof ending, "-%u\"", self->parts);
     return self->call.retried &&
-           !send_body(self, self->base.io, "HEAD", NULL, (shf_errand){0}, &ignored) &&
+           !send_body(self, self->base.io, "HEAD", NULL, (shf_request_params){0}, &ignored) &&
            reply->length == self->size && shf_ends_with(reply->etag, ending);
 }
 
@@ -134,7 +134,7 @@ static shf_status bucket_commit(shf_sink *base, shf_error *err) {
     bucket_sink *self = (bucket_sink *)base;
     if (!self->upload.size)
         return send_body(self, base->io, "PUT", &self->pending,
-                         (shf_errand){.headers = &self->metadata}, err);
+                         (shf_request_params){.headers = &self->metadata}, err);
     shf_status status = send_part(self, err);
     shf_buf_add_text(&self->receipts, "</CompleteMultipartUpload>");
     if (!status)
@@ -150,7 +150,7 @@ static void abort_upload(bucket_sink *self) {
     shf_error ignored;
     shf_io io = shf_io_of(self->base.io->context);
     io.cancel = &never;
-    self->call.hurried = true;
+    self->call.fail_fast = true;
     if (!shf_cancel_init(&never, NULL, &ignored))
         send_body(self, &io, "DELETE", NULL, upload_errand(self, 0), &ignored);
     shf_cancel_destroy(&never);
@@ -160,7 +160,7 @@ static void bucket_close(shf_sink *base) {
     bucket_sink *self = (bucket_sink *)base;
     if (self->upload.size)
         abort_upload(self);
-    shf_call_free(&self->call);
+    shf_http_call_free(&self->call);
     shf_strings_free(&self->metadata);
     shf_buf_free(&self->pending);
     shf_buf_free(&self->upload);
@@ -182,7 +182,7 @@ static shf_status bucket_open(shf_sink *base, const char *const *attributes, shf
     for (size_t i = 0; i < base->attributes.count && !status; i += 2) {
         const char *name = base->attributes.items[i], *value = base->attributes.items[i + 1];
         shf_buf_set(&self->query,
-                    base->place.kind == SHF_PLACE_S3 ? "x-amz-meta-" : "x-goog-meta-");
+                    base->place.kind == SHF_LOCATION_S3 ? "x-amz-meta-" : "x-goog-meta-");
         shf_buf_add_text(&self->query, name);
         status = shf_buf_check(&self->query, err);
         if (!status && !fits_a_header(value))

@@ -9,7 +9,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-#define CONFIG_MOST (16 * SHF_MIB)
+#define MAX_CONFIG (16 * SHF_MIB)
 
 typedef struct reader {
     shf_yaml yaml;
@@ -58,7 +58,7 @@ static void add_option(reader *self, shf_buf *out, yaml_node_t *mapping, const c
     if (node && !self->status)
         self->status = shf_yaml_text(&text, &self->yaml, node, key, self->err);
     while (*text && !self->status) {
-        char name[SHF_VARIABLE_MOST + 1];
+        char name[SHF_MAX_VARIABLE + 1];
         size_t length = shf_variable_at(name, text, true);
         const char *value = length ? getenv(name) : NULL;
         if (length && !value)
@@ -71,7 +71,8 @@ static void add_option(reader *self, shf_buf *out, yaml_node_t *mapping, const c
         self->status = shf_buf_check(out, self->err);
 }
 
-static void place_on_hub(reader *self, shf_place *place, yaml_node_t *options, const char *path) {
+static void place_on_hub(reader *self, shf_location *place, yaml_node_t *options,
+                         const char *path) {
     shf_buf type = {0}, repository = {0}, revision = {0};
     add_option(self, &type, options, "repo_type");
     if (type.size && strcmp(type.data, "model") != 0)
@@ -86,7 +87,7 @@ static void place_on_hub(reader *self, shf_place *place, yaml_node_t *options, c
     shf_buf_free(&revision);
 }
 
-static void place_in_bucket(reader *self, shf_place *place, yaml_node_t *options,
+static void place_in_bucket(reader *self, shf_location *place, yaml_node_t *options,
                             const char *path) {
     shf_buf skip = {0}, version = {0};
     shf_bucket_split(place, path);
@@ -101,7 +102,7 @@ static void place_in_bucket(reader *self, shf_place *place, yaml_node_t *options
     shf_buf_free(&version);
 }
 
-static void take_credentials(reader *self, shf_place *place, yaml_node_t *provider) {
+static void take_credentials(reader *self, shf_location *place, yaml_node_t *provider) {
     yaml_node_t *options = shf_yaml_get(&self->yaml, provider, "options");
     shf_buf type = {0};
     add_option(self, &type, provider, "type");
@@ -119,7 +120,8 @@ static void take_credentials(reader *self, shf_place *place, yaml_node_t *provid
     shf_buf_free(&type);
 }
 
-static void take_profile(reader *self, shf_place *place, yaml_node_t *profile, const char *path) {
+static void take_profile(reader *self, shf_location *place, yaml_node_t *profile,
+                         const char *path) {
     yaml_node_t *provider = shf_yaml_get(&self->yaml, profile, "storage_provider");
     yaml_node_t *options = shf_yaml_get(&self->yaml, provider, "options");
     shf_buf type = {0}, full = {0};
@@ -132,11 +134,11 @@ static void take_profile(reader *self, shf_place *place, yaml_node_t *profile, c
     if (full.failed) {
         self->status = shf_error_nomem(self->err);
     } else if (strcmp(name, "file") == 0) {
-        place->kind = SHF_PLACE_FILE;
+        place->kind = SHF_LOCATION_FILE;
         shf_buf_cut(&place->key, 0);
         shf_url_from_path(&place->key, shf_buf_text(&full));
     } else if (strcmp(name, "s3") == 0 || strcmp(name, "gcs") == 0) {
-        place->kind = name[0] == 's' ? SHF_PLACE_S3 : SHF_PLACE_GCS;
+        place->kind = name[0] == 's' ? SHF_LOCATION_S3 : SHF_LOCATION_GCS;
         place_in_bucket(self, place, options, inside);
     } else if (strcmp(name, "huggingface") == 0) {
         place_on_hub(self, place, options, inside);
@@ -149,7 +151,7 @@ static void take_profile(reader *self, shf_place *place, yaml_node_t *profile, c
     shf_buf_free(&full);
 }
 
-shf_status shf_msc_find(shf_place *place, shf_io *io, const char *rest, shf_error *err) {
+shf_status shf_msc_find(shf_location *place, shf_io *io, const char *rest, shf_error *err) {
     shf_buf path = {0}, text = {0}, name = {0};
     reader self = {.err = err};
     shf_quote quote;
@@ -158,7 +160,7 @@ shf_status shf_msc_find(shf_place *place, shf_io *io, const char *rest, shf_erro
         self.status = shf_fail(err, SHF_ERR_NOT_FOUND,
                                "there is no msc configuration; set MSC_CONFIG to its path");
     if (!self.status)
-        self.status = shf_read_local(&text, io, path.data, CONFIG_MOST, err);
+        self.status = shf_read_local(&text, io, path.data, MAX_CONFIG, err);
     if (!self.status)
         self.status = shf_yaml_load(&self.yaml, path.data, shf_buf_text(&text), text.size, err);
     if (!self.status) {

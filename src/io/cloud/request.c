@@ -47,7 +47,7 @@ static shf_status authorise_web(shf_request *request, const shf_config *config, 
     return status;
 }
 
-static shf_status authorise_hub(shf_request *request, const shf_place *place, shf_io *io,
+static shf_status authorise_hub(shf_request *request, const shf_location *place, shf_io *io,
                                 shf_error *err) {
     static const shf_file_choice files[] = {{"HF_TOKEN_PATH", NULL},
                                             {"HF_HOME", "token"},
@@ -78,7 +78,7 @@ static shf_status run_token_command(shf_credentials *out, shf_io *io, const char
     return status;
 }
 
-static shf_status authorise_gcs(shf_request *request, const shf_place *place, shf_io *io,
+static shf_status authorise_gcs(shf_request *request, const shf_location *place, shf_io *io,
                                 bool renew, shf_error *err) {
     const char *command = io->config->gcs_token_command;
     const char *token =
@@ -87,13 +87,14 @@ static shf_status authorise_gcs(shf_request *request, const shf_place *place, sh
     request->advice = "set GCS_OAUTH_TOKEN, or `gcs-token-command` to 'gcloud auth "
                       "print-access-token', for an account that may use the bucket";
     if (!place->anonymous && command[0])
-        status = shf_net_recall(&request->credentials, io, command, run_token_command, renew, err);
+        status = shf_credentials_cached(&request->credentials, io, command, run_token_command,
+                                        renew, err);
     else if (!place->anonymous && token)
         shf_buf_set(&request->credentials.token, token);
     return status ? status : add_bearer(request, err);
 }
 
-static shf_status authorise_s3(shf_request *request, const shf_place *place, shf_io *io,
+static shf_status authorise_s3(shf_request *request, const shf_location *place, shf_io *io,
                                const shf_digest *body_hash, bool renew, shf_error *err) {
     const shf_credentials *keys = &request->credentials;
     shf_status status = place->anonymous
@@ -113,7 +114,8 @@ static shf_status authorise_s3(shf_request *request, const shf_place *place, shf
 }
 
 /* AWS's certificates do not cover a bucket's name as a host if it has dots. */
-static void address_bucket(shf_buf *url, const shf_place *place, const shf_errand *errand) {
+static void address_bucket(shf_buf *url, const shf_location *place,
+                           const shf_request_params *params) {
     const char *bucket = place->bucket.data, *region = shf_buf_text(&place->region);
     const char *domain = shf_starts_with(region, "cn-") ? "amazonaws.com.cn" : "amazonaws.com";
     if (place->endpoint.size) {
@@ -125,30 +127,30 @@ static void address_bucket(shf_buf *url, const shf_place *place, const shf_erran
         shf_buf_printf(url, "https://%s.s3.%s.%s", bucket, region, domain);
     }
     shf_buf_add_char(url, '/');
-    if (!errand->whole_bucket)
+    if (!params->whole_bucket)
         shf_url_encode(url, place->key.data, "/");
-    if (errand->query)
-        shf_buf_printf(url, "?%s", errand->query);
+    if (params->query)
+        shf_buf_printf(url, "?%s", params->query);
 }
 
-static shf_status build(shf_request *out, const shf_place *place, shf_io *io,
-                        const shf_errand *errand, bool renew, shf_error *err) {
-    if (shf_place_is_bucket(place))
-        address_bucket(&out->url, place, errand);
+static shf_status build(shf_request *out, const shf_location *place, shf_io *io,
+                        const shf_request_params *params, bool renew, shf_error *err) {
+    if (shf_location_is_bucket(place))
+        address_bucket(&out->url, place, params);
     else
         shf_buf_set(&out->url, place->key.data);
     shf_status status = shf_buf_check(&out->url, err);
-    for (size_t i = 0; errand->headers && i < errand->headers->count && !status; i += 2)
+    for (size_t i = 0; params->headers && i < params->headers->count && !status; i += 2)
         status =
-            shf_request_header(out, errand->headers->items[i], errand->headers->items[i + 1], err);
+            shf_request_header(out, params->headers->items[i], params->headers->items[i + 1], err);
     if (status)
         return status;
     switch (place->kind) {
-    case SHF_PLACE_S3:
-        return authorise_s3(out, place, io, errand->body_hash, renew, err);
-    case SHF_PLACE_GCS:
+    case SHF_LOCATION_S3:
+        return authorise_s3(out, place, io, params->body_hash, renew, err);
+    case SHF_LOCATION_GCS:
         return authorise_gcs(out, place, io, renew, err);
-    case SHF_PLACE_HUB:
+    case SHF_LOCATION_HUB:
         return authorise_hub(out, place, io, err);
     default:
         return authorise_web(out, io->config, err);
@@ -157,7 +159,7 @@ static shf_status build(shf_request *out, const shf_place *place, shf_io *io,
 
 /* S3 names the bucket's region when a request goes to another. That is kept for its other objects.
  */
-static shf_status update_region(shf_place *place, shf_io *io, const shf_reply *refusal,
+static shf_status update_region(shf_location *place, shf_io *io, const shf_reply *refusal,
                                 shf_error *err) {
     shf_buf key = {0};
     shf_credentials known = {0};
@@ -165,9 +167,9 @@ static shf_status update_region(shf_place *place, shf_io *io, const shf_reply *r
     shf_status status = shf_buf_check(&key, err);
     if (!status && refusal && refusal->region[0] && shf_url_is_plain(refusal->region) &&
         !strchr(refusal->region, '.'))
-        status = shf_net_remember(io, key.data, refusal->region, err);
+        status = shf_credentials_store(io, key.data, refusal->region, err);
     if (!status)
-        status = shf_net_recall(&known, io, key.data, NULL, false, err);
+        status = shf_credentials_cached(&known, io, key.data, NULL, false, err);
     if (known.id.size)
         shf_buf_set(&place->region, known.id.data);
     shf_credentials_free(&known);
@@ -185,30 +187,31 @@ bool shf_request_same(const shf_request *a, const shf_request *b) {
            same_text(&a->credentials.token, &b->credentials.token);
 }
 
-shf_status shf_place_request(shf_request *out, shf_place *place, shf_io *io,
-                             const shf_errand *errand, const shf_reply *refusal, shf_error *err) {
+shf_status shf_location_request(shf_request *out, shf_location *place, shf_io *io,
+                                const shf_request_params *params, const shf_reply *refusal,
+                                shf_error *err) {
     *out = (shf_request){0};
-    shf_status status = place->kind == SHF_PLACE_S3 ? update_region(place, io, refusal, err) : 0;
-    return status ? status : build(out, place, io, errand, refusal != NULL, err);
+    shf_status status = place->kind == SHF_LOCATION_S3 ? update_region(place, io, refusal, err) : 0;
+    return status ? status : build(out, place, io, params, refusal != NULL, err);
 }
 
-shf_status shf_place_call(shf_call *call, shf_place *place, shf_io *io, shf_errand errand,
-                          shf_error *err) {
+shf_status shf_location_call(shf_http_call *call, shf_location *place, shf_io *io,
+                             shf_request_params params, shf_error *err) {
     shf_request request, fresh = {0};
     shf_digest hash;
-    if (call->data && place->kind == SHF_PLACE_S3) {
+    if (call->data && place->kind == SHF_LOCATION_S3) {
         hash = shf_sha256(call->data, call->size);
-        errand.body_hash = &hash;
+        params.body_hash = &hash;
     }
     call->denied = false;
-    shf_status status = shf_place_request(&request, place, io, &errand, NULL, err);
+    shf_status status = shf_location_request(&request, place, io, &params, NULL, err);
     if (!status)
-        status = shf_call_send(call, io, &request, err);
+        status = shf_http_call_send(call, io, &request, err);
     if (call->denied) {
         shf_status renewal =
-            shf_place_request(&fresh, place, io, &errand, &call->exchange.reply, err);
+            shf_location_request(&fresh, place, io, &params, &call->transfer.reply, err);
         if (renewal || !shf_request_same(&fresh, &request))
-            status = renewal ? renewal : shf_call_send(call, io, &fresh, err);
+            status = renewal ? renewal : shf_http_call_send(call, io, &fresh, err);
     }
     shf_request_free(&fresh);
     shf_request_free(&request);

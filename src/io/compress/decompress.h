@@ -6,26 +6,28 @@
 
 struct archive;
 
-typedef struct shf_filter {
+typedef struct shf_decompressor {
     const char *name;
-    shf_status (*open)(shf_stream **out, const struct shf_filter *filter, shf_input *source,
+    shf_status (*open)(shf_stream **out, const struct shf_decompressor *filter, shf_input *source,
                        shf_error *err);
     int (*enable)(struct archive *archive); /* in libarchive */
-} shf_filter;
+} shf_decompressor;
 
 /* The decompressor for data that starts like this, or NULL. */
-const shf_filter *shf_filter_detect(const char *data, size_t size);
+const shf_decompressor *shf_decompressor_detect(const char *data, size_t size);
 
-shf_status shf_gzip_open(shf_stream **out, const shf_filter *filter, shf_input *source,
+shf_status shf_gzip_open(shf_stream **out, const shf_decompressor *filter, shf_input *source,
                          shf_error *err);
-shf_status shf_unpack_open(shf_stream **out, const shf_filter *filter, shf_input *source,
-                           shf_error *err);
+shf_status shf_libarchive_decompress_open(shf_stream **out, const shf_decompressor *filter,
+                                          shf_input *source, shf_error *err);
 
 /* Between two frames: passes over zero padding. SHF_OK if another frame follows, SHF_END at the end
  * of the data, and an error for anything else, which could be a damaged frame. */
-shf_status shf_filter_next_frame(const shf_filter *filter, shf_input *source, shf_error *err);
+shf_status shf_decompressor_next_frame(const shf_decompressor *filter, shf_input *source,
+                                       shf_error *err);
 
-shf_status shf_filter_truncated(const shf_filter *filter, shf_error *err);
-shf_status shf_filter_damaged(const shf_filter *filter, const char *reason, shf_error *err);
+shf_status shf_decompressor_truncated(const shf_decompressor *filter, shf_error *err);
+shf_status shf_decompressor_damaged(const shf_decompressor *filter, const char *reason,
+                                    shf_error *err);
 
 #endif

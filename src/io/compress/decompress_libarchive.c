@@ -5,8 +5,8 @@
 
 typedef struct unpack_stream {
     shf_stream base;
-    const shf_filter *filter;
-    shf_bridge bridge;
+    const shf_decompressor *filter;
+    shf_libarchive_input adapter;
     const char *block; /* libarchive's, not yet taken */
     size_t block_size;
     bool ended;
@@ -14,17 +14,17 @@ typedef struct unpack_stream {
 
 /* Some of libarchive's filters stop quietly at bytes that they do not recognise. */
 static shf_status check_nothing_follows(unpack_stream *stream, shf_error *err) {
-    shf_input *source = &stream->bridge.source;
-    if (stream->bridge.fault.status)
-        return shf_error_copy(err, &stream->bridge.fault);
-    uint64_t used = (uint64_t)archive_filter_bytes(stream->bridge.archive, -1);
+    shf_input *source = &stream->adapter.source;
+    if (stream->adapter.fault.status)
+        return shf_error_copy(err, &stream->adapter.fault);
+    uint64_t used = (uint64_t)archive_filter_bytes(stream->adapter.archive, -1);
     uint64_t unused = shf_input_position(source) - used;
     if (unused > source->at)
-        return shf_filter_damaged(stream->filter, "other bytes follow its end", err);
+        return shf_decompressor_damaged(stream->filter, "other bytes follow its end", err);
     source->at -= unused;
-    shf_status status = shf_filter_next_frame(stream->filter, source, err);
+    shf_status status = shf_decompressor_next_frame(stream->filter, source, err);
     if (status == SHF_OK)
-        return shf_filter_damaged(stream->filter, "a later frame cannot be read", err);
+        return shf_decompressor_damaged(stream->filter, "a later frame cannot be read", err);
     return status == SHF_END ? SHF_OK : status;
 }
 
@@ -36,14 +36,14 @@ static shf_status unpack_read(shf_stream *self, const struct iovec *parts, int c
         const void *block;
         la_int64_t offset;
         int result =
-            archive_read_data_block(stream->bridge.archive, &block, &stream->block_size, &offset);
+            archive_read_data_block(stream->adapter.archive, &block, &stream->block_size, &offset);
         stream->block = block;
         if (result != ARCHIVE_OK) {
             stream->ended = true;
             stream->block_size = 0;
             return result == ARCHIVE_EOF
                        ? check_nothing_follows(stream, err)
-                       : shf_bridge_error(&stream->bridge, stream->filter->name, err);
+                       : shf_libarchive_input_error(&stream->adapter, stream->filter->name, err);
         }
     }
     *got = stream->block_size < parts->iov_len ? stream->block_size : parts->iov_len;
@@ -56,11 +56,11 @@ static shf_status unpack_read(shf_stream *self, const struct iovec *parts, int c
 }
 
 static void unpack_close(shf_stream *self) {
-    shf_bridge_close(&((unpack_stream *)self)->bridge);
+    shf_libarchive_input_close(&((unpack_stream *)self)->adapter);
 }
 
 static shf_status begin(unpack_stream *stream, shf_error *err) {
-    struct archive *archive = stream->bridge.archive;
+    struct archive *archive = stream->adapter.archive;
     struct archive_entry *entry;
     /* Anything less than ARCHIVE_OK means that libarchive would run an outside program. */
     int result = stream->filter->enable(archive);
@@ -69,18 +69,18 @@ static shf_status begin(unpack_stream *stream, shf_error *err) {
                         "libarchive was built without %s; use 'pipe:%s -dc FILE'",
                         stream->filter->name, stream->filter->name);
     if (result != ARCHIVE_OK || archive_read_support_format_raw(archive) != ARCHIVE_OK ||
-        shf_bridge_open(&stream->bridge, false) != ARCHIVE_OK ||
+        shf_libarchive_input_open(&stream->adapter, false) != ARCHIVE_OK ||
         archive_read_next_header(archive, &entry) != ARCHIVE_OK)
-        return shf_bridge_error(&stream->bridge, stream->filter->name, err);
+        return shf_libarchive_input_error(&stream->adapter, stream->filter->name, err);
     if (archive_filter_count(archive) > 1)
         return SHF_OK;
-    return stream->bridge.source.ended
-               ? shf_filter_truncated(stream->filter, err)
-               : shf_filter_damaged(stream->filter, "its header is wrong", err);
+    return stream->adapter.source.ended
+               ? shf_decompressor_truncated(stream->filter, err)
+               : shf_decompressor_damaged(stream->filter, "its header is wrong", err);
 }
 
-shf_status shf_unpack_open(shf_stream **out, const shf_filter *filter, shf_input *source,
-                           shf_error *err) {
+shf_status shf_libarchive_decompress_open(shf_stream **out, const shf_decompressor *filter,
+                                          shf_input *source, shf_error *err) {
     static const shf_stream_ops ops = {unpack_read, unpack_close, true};
     unpack_stream *stream = shf_stream_create(sizeof *stream, &ops, source->stream->io);
     if (!stream) {
@@ -90,7 +90,7 @@ shf_status shf_unpack_open(shf_stream **out, const shf_filter *filter, shf_input
     stream->base.rereadable = source->stream->rereadable;
     stream->base.remote = source->stream->remote;
     stream->filter = filter;
-    shf_status status = shf_bridge_init(&stream->bridge, source, err);
+    shf_status status = shf_libarchive_input_init(&stream->adapter, source, err);
     if (!status)
         status = begin(stream, err);
     if (status)

@@ -15,7 +15,7 @@ typedef z_stream inflater;
 
 typedef struct gzip_stream {
     shf_stream base;
-    const shf_filter *filter;
+    const shf_decompressor *filter;
     shf_input source;
     const char *damage; /* found, and to be reported once the bytes before it have been taken */
     bool between_frames;
@@ -93,7 +93,7 @@ static shf_status gzip_read(shf_stream *self, const struct iovec *parts, int cou
     (void)count;
     while (!stream->damage) {
         if (stream->between_frames) {
-            shf_status status = shf_filter_next_frame(stream->filter, source, err);
+            shf_status status = shf_decompressor_next_frame(stream->filter, source, err);
             if (status)
                 return status == SHF_END ? SHF_OK : status;
             inflater_begin_frame(&stream->state);
@@ -105,10 +105,10 @@ static shf_status gzip_read(shf_stream *self, const struct iovec *parts, int cou
             size_t before = shf_input_available(source);
             shf_status status = shf_input_peek(source, before + 1, err);
             if (status || shf_input_available(source) == before)
-                return status ? status : shf_filter_truncated(stream->filter, err);
+                return status ? status : shf_decompressor_truncated(stream->filter, err);
         }
     }
-    return shf_filter_damaged(stream->filter, stream->damage, err);
+    return shf_decompressor_damaged(stream->filter, stream->damage, err);
 }
 
 static void gzip_close(shf_stream *self) {
@@ -117,7 +117,7 @@ static void gzip_close(shf_stream *self) {
     shf_input_close(&stream->source);
 }
 
-shf_status shf_gzip_open(shf_stream **out, const shf_filter *filter, shf_input *source,
+shf_status shf_gzip_open(shf_stream **out, const shf_decompressor *filter, shf_input *source,
                          shf_error *err) {
     static const shf_stream_ops ops = {gzip_read, gzip_close, true};
     gzip_stream *stream = shf_stream_create(sizeof *stream, &ops, source->stream->io);

@@ -8,40 +8,42 @@
 #include <errno.h>
 #include <stdio.h>
 
-shf_status shf_bridge_init(shf_bridge *bridge, shf_input *source, shf_error *err) {
-    bridge->source = *source;
+shf_status shf_libarchive_input_init(shf_libarchive_input *adapter, shf_input *source,
+                                     shf_error *err) {
+    adapter->source = *source;
     *source = (shf_input){0};
-    bridge->fault.status = SHF_OK;
-    bridge->archive = archive_read_new();
-    return bridge->archive ? SHF_OK : shf_error_nomem(err);
+    adapter->fault.status = SHF_OK;
+    adapter->archive = archive_read_new();
+    return adapter->archive ? SHF_OK : shf_error_nomem(err);
 }
 
 static la_ssize_t give_block(struct archive *archive, void *user, const void **block) {
-    shf_bridge *bridge = user;
+    shf_libarchive_input *adapter = user;
     (void)archive;
-    if (bridge->fault.status || shf_input_peek(&bridge->source, 1, &bridge->fault))
+    if (adapter->fault.status || shf_input_peek(&adapter->source, 1, &adapter->fault))
         return ARCHIVE_FATAL;
-    size_t size = shf_input_available(&bridge->source);
-    *block = shf_input_data(&bridge->source);
-    size_t fresh = shf_min(size, sizeof bridge->tail), kept = sizeof bridge->tail - fresh;
-    memmove(bridge->tail, bridge->tail + fresh, kept);
-    memcpy(bridge->tail + kept, (const char *)*block + size - fresh, fresh);
-    shf_input_consume(&bridge->source, size);
+    size_t size = shf_input_available(&adapter->source);
+    *block = shf_input_data(&adapter->source);
+    size_t fresh = shf_min(size, sizeof adapter->tail), kept = sizeof adapter->tail - fresh;
+    memmove(adapter->tail, adapter->tail + fresh, kept);
+    memcpy(adapter->tail + kept, (const char *)*block + size - fresh, fresh);
+    shf_input_consume(&adapter->source, size);
     return (la_ssize_t)size;
 }
 
-shf_status shf_bridge_drain(shf_bridge *bridge, shf_error *err) {
-    const shf_stream *stream = bridge->source.stream;
+shf_status shf_libarchive_input_drain(shf_libarchive_input *adapter, shf_error *err) {
+    const shf_stream *stream = adapter->source.stream;
     const void *block;
     if (stream->seekable)
-        shf_input_seek(&bridge->source, stream->size - shf_min(stream->size, sizeof bridge->tail));
-    while (give_block(NULL, bridge, &block) > 0)
+        shf_input_seek(&adapter->source,
+                       stream->size - shf_min(stream->size, sizeof adapter->tail));
+    while (give_block(NULL, adapter, &block) > 0)
         continue;
-    return bridge->fault.status ? shf_error_copy(err, &bridge->fault) : SHF_OK;
+    return adapter->fault.status ? shf_error_copy(err, &adapter->fault) : SHF_OK;
 }
 
 static la_int64_t seek(struct archive *archive, void *user, la_int64_t offset, int whence) {
-    shf_input *source = &((shf_bridge *)user)->source;
+    shf_input *source = &((shf_libarchive_input *)user)->source;
     (void)archive;
     uint64_t from = whence == SEEK_SET   ? 0
                     : whence == SEEK_CUR ? shf_input_position(source)
@@ -53,33 +55,34 @@ static la_int64_t seek(struct archive *archive, void *user, la_int64_t offset, i
     return (la_int64_t)target;
 }
 
-int shf_bridge_open(shf_bridge *bridge, bool allow_seeking) {
-    archive_read_set_read_callback(bridge->archive, give_block);
-    if (allow_seeking && bridge->source.stream->seekable)
-        archive_read_set_seek_callback(bridge->archive, seek);
-    archive_read_set_callback_data(bridge->archive, bridge);
-    return archive_read_open1(bridge->archive);
+int shf_libarchive_input_open(shf_libarchive_input *adapter, bool allow_seeking) {
+    archive_read_set_read_callback(adapter->archive, give_block);
+    if (allow_seeking && adapter->source.stream->seekable)
+        archive_read_set_seek_callback(adapter->archive, seek);
+    archive_read_set_callback_data(adapter->archive, adapter);
+    return archive_read_open1(adapter->archive);
 }
 
-shf_status shf_bridge_error(shf_bridge *bridge, const char *format, shf_error *err) {
-    if (bridge->fault.status)
-        return shf_error_copy(err, &bridge->fault);
-    if (archive_errno(bridge->archive) == ENOMEM)
+shf_status shf_libarchive_input_error(shf_libarchive_input *adapter, const char *format,
+                                      shf_error *err) {
+    if (adapter->fault.status)
+        return shf_error_copy(err, &adapter->fault);
+    if (archive_errno(adapter->archive) == ENOMEM)
         return shf_error_nomem(err);
-    const shf_filter named = {.name = format};
-    const char *reason = archive_error_string(bridge->archive);
+    const shf_decompressor named = {.name = format};
+    const char *reason = archive_error_string(adapter->archive);
     if (reason && strstr(reason, "Frame requires too much memory"))
         return shf_fail(err, SHF_ERR_UNSUPPORTED,
                         "its zstd window is above 128 MiB, as `zstd --long` can make it; read it "
                         "as 'pipe:zstd -dc --long=31 FILE'");
-    if (bridge->source.ended && (!reason || strcasestr(reason, "truncated") ||
-                                 strstr(reason, "No progress") || strstr(reason, "Unrecognized")))
-        return shf_filter_truncated(&named, err);
-    return shf_filter_damaged(&named, reason ? reason : "it cannot be read", err);
+    if (adapter->source.ended && (!reason || strcasestr(reason, "truncated") ||
+                                  strstr(reason, "No progress") || strstr(reason, "Unrecognized")))
+        return shf_decompressor_truncated(&named, err);
+    return shf_decompressor_damaged(&named, reason ? reason : "it cannot be read", err);
 }
 
-void shf_bridge_close(shf_bridge *bridge) {
-    if (bridge->archive)
-        archive_read_free(bridge->archive);
-    shf_input_close(&bridge->source);
+void shf_libarchive_input_close(shf_libarchive_input *adapter) {
+    if (adapter->archive)
+        archive_read_free(adapter->archive);
+    shf_input_close(&adapter->source);
 }

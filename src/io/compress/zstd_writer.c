@@ -7,15 +7,15 @@
 #include <zstd.h>
 #include <zstd_errors.h>
 
-struct shf_compressor {
+struct shf_zstd_writer {
     ZSTD_CCtx *state;
     shf_sink *sink;
     uint64_t *stored;
     char block[256 << 10];
 };
 
-shf_compressor *shf_compressor_new(shf_sink *sink, uint64_t *stored) {
-    shf_compressor *self = malloc(sizeof *self);
+shf_zstd_writer *shf_zstd_writer_new(shf_sink *sink, uint64_t *stored) {
+    shf_zstd_writer *self = malloc(sizeof *self);
     if (!self)
         return NULL;
     self->sink = sink;
@@ -23,18 +23,18 @@ shf_compressor *shf_compressor_new(shf_sink *sink, uint64_t *stored) {
     if ((self->state = ZSTD_createCCtx()) &&
         !ZSTD_isError(ZSTD_CCtx_setParameter(self->state, ZSTD_c_checksumFlag, 1)))
         return self;
-    shf_compressor_free(self);
+    shf_zstd_writer_free(self);
     return NULL;
 }
 
-void shf_compressor_free(shf_compressor *self) {
+void shf_zstd_writer_free(shf_zstd_writer *self) {
     if (self)
         ZSTD_freeCCtx(self->state);
     free(self);
 }
 
-static shf_status pump(shf_compressor *self, ZSTD_inBuffer in, ZSTD_EndDirective step,
-                       shf_error *err) {
+static shf_status downloader(shf_zstd_writer *self, ZSTD_inBuffer in, ZSTD_EndDirective step,
+                             shf_error *err) {
     for (;;) {
         ZSTD_outBuffer out = {self->block, sizeof self->block, 0};
         size_t left = ZSTD_compressStream2(self->state, &out, &in, step);
@@ -50,11 +50,11 @@ static shf_status pump(shf_compressor *self, ZSTD_inBuffer in, ZSTD_EndDirective
     }
 }
 
-shf_status shf_compressor_write(shf_compressor *self, const void *data, size_t size,
-                                shf_error *err) {
-    return pump(self, (ZSTD_inBuffer){data, size, 0}, ZSTD_e_continue, err);
+shf_status shf_zstd_writer_write(shf_zstd_writer *self, const void *data, size_t size,
+                                 shf_error *err) {
+    return downloader(self, (ZSTD_inBuffer){data, size, 0}, ZSTD_e_continue, err);
 }
 
-shf_status shf_compressor_finish(shf_compressor *self, shf_error *err) {
-    return pump(self, (ZSTD_inBuffer){"", 0, 0}, ZSTD_e_end, err);
+shf_status shf_zstd_writer_finish(shf_zstd_writer *self, shf_error *err) {
+    return downloader(self, (ZSTD_inBuffer){"", 0, 0}, ZSTD_e_end, err);
 }

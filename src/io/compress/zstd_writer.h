@@ -4,16 +4,16 @@
 
 #include "io/sink/sink.h"
 
-typedef struct shf_compressor shf_compressor;
+typedef struct shf_zstd_writer shf_zstd_writer;
 
 /* Borrows the sink, and adds what it gives that to `*stored`. NULL when out of memory. */
-shf_compressor *shf_compressor_new(shf_sink *sink, uint64_t *stored);
-void shf_compressor_free(shf_compressor *self);
+shf_zstd_writer *shf_zstd_writer_new(shf_sink *sink, uint64_t *stored);
+void shf_zstd_writer_free(shf_zstd_writer *self);
 
-shf_status shf_compressor_write(shf_compressor *self, const void *data, size_t size,
-                                shf_error *err);
+shf_status shf_zstd_writer_write(shf_zstd_writer *self, const void *data, size_t size,
+                                 shf_error *err);
 
 /* Ends the frame, with its checksum. */
-shf_status shf_compressor_finish(shf_compressor *self, shf_error *err);
+shf_status shf_zstd_writer_finish(shf_zstd_writer *self, shf_error *err);
 
 #endif

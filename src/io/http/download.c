@@ -12,10 +12,10 @@ enum { BEYOND_SPAN = 64 << 10 };
 
 typedef struct download_stream {
     shf_stream base;
-    shf_pump *pump;
-    shf_place place;
+    shf_downloader *downloader;
+    shf_location place;
     shf_download download;
-    shf_shortcut *shortcut; /* for a span; else NULL */
+    shf_redirect_entry *shortcut; /* for a span; else NULL */
 } download_stream;
 
 /* These run with the pump's lock, and may let go of it for a while. */
@@ -26,25 +26,25 @@ static shf_status await_change(download_stream *self, uint64_t wanted, shf_error
     shf_io *io = self->base.io;
     struct pollfd event = {download->event, POLLIN, 0};
     eventfd_t count;
-    if (download->starved)
+    if (download->out_of_memory)
         return shf_error_nomem(err);
     download->awaited = true;
     download->wanted = wanted;
-    pthread_mutex_unlock(&self->pump->lock);
+    pthread_mutex_unlock(&self->downloader->lock);
     shf_status status = wanted ? shf_cancel_poll(io->cancel, &event, 1, 2 * SHF_MILLISECOND, err)
                                : shf_io_wait(io, &event, 1, err);
     eventfd_read(download->event, &count);
-    pthread_mutex_lock(&self->pump->lock);
+    pthread_mutex_lock(&self->downloader->lock);
     return status;
 }
 
 /* Renewal may run a command, so it happens here and not on the pump's thread. */
 static shf_status renew(download_stream *self, const shf_reply *refusal, shf_error *err) {
     shf_request fresh;
-    pthread_mutex_unlock(&self->pump->lock);
-    shf_status status =
-        shf_place_request(&fresh, &self->place, self->base.io, &(shf_errand){0}, refusal, err);
-    pthread_mutex_lock(&self->pump->lock);
+    pthread_mutex_unlock(&self->downloader->lock);
+    shf_status status = shf_location_request(&fresh, &self->place, self->base.io,
+                                             &(shf_request_params){0}, refusal, err);
+    pthread_mutex_lock(&self->downloader->lock);
     if (!status && refusal && shf_request_same(&fresh, &self->download.request) &&
         self->download.first->sent_as == self->download.generation)
         status = SHF_SKIP;
@@ -58,19 +58,19 @@ static shf_status renew(download_stream *self, const shf_reply *refusal, shf_err
 
 /* For a first part that has stopped short. SHF_OK if it is being tried again. */
 static shf_status take_failure(download_stream *self, shf_error *err) {
-    shf_part *first = self->download.first;
-    shf_status status = first->state == SHF_PART_DENIED && !first->renewed
-                            ? renew(self, &first->exchange.reply, err)
+    shf_range_request *first = self->download.first;
+    shf_status status = first->state == SHF_RANGE_DENIED && !first->renewed
+                            ? renew(self, &first->transfer.reply, err)
                             : SHF_SKIP;
     if (status)
         return status == SHF_SKIP ? shf_error_copy(err, &first->error) : status;
     first->renewed = true;
-    for (shf_part *part = first; part; part = part->next)
-        if (part->state == SHF_PART_DENIED) {
-            part->state = SHF_PART_WAITING;
+    for (shf_range_request *part = first; part; part = part->next)
+        if (part->state == SHF_RANGE_DENIED) {
+            part->state = SHF_RANGE_WAITING;
             shf_buf_cut(&part->tries.location, 0);
         }
-    shf_pump_wake(self->pump);
+    shf_downloader_wake(self->downloader);
     return SHF_OK;
 }
 
@@ -82,19 +82,19 @@ static void catch_up(download_stream *self) {
                   position < (download->first ? download->first->start : download->requested);
     /* A part is kept until its request has ended, so that its connection can be used again. */
     while (download->first && (jumped || (position >= download->first->end &&
-                                          (download->first->state != SHF_PART_RUNNING ||
+                                          (download->first->state != SHF_RANGE_RUNNING ||
                                            download->first->filled < download->first->end)))) {
-        shf_pump_drop_first(self->pump, download);
+        shf_downloader_drop_first(self->downloader, download);
         download->allowed = shf_min(download->allowed + 1, download->share);
     }
     if (position >= download->limit) {
         download->limit = position + BEYOND_SPAN;
-        shf_pump_wake(self->pump);
+        shf_downloader_wake(self->downloader);
     }
     if (jumped) {
         download->requested = position;
         download->allowed = 1;
-        shf_pump_wake(self->pump);
+        shf_downloader_wake(self->downloader);
     }
 }
 
@@ -106,13 +106,13 @@ static shf_status find_bytes(download_stream *self, size_t room, shf_error *err)
     for (uint64_t wanted = position + room; !status; wanted = 0) {
         if (download->ranged && position < download->size)
             catch_up(self);
-        const shf_part *first = download->first;
+        const shf_range_request *first = download->first;
         if (position >= download->size || (!download->ranged && position >= first->end))
             return SHF_END;
         if (first && position < first->filled)
             break;
-        status = first && first->state >= SHF_PART_DENIED ? take_failure(self, err)
-                                                          : await_change(self, wanted, err);
+        status = first && first->state >= SHF_RANGE_DENIED ? take_failure(self, err)
+                                                           : await_change(self, wanted, err);
     }
     return status;
 }
@@ -121,28 +121,29 @@ static shf_status download_read(shf_stream *base, const struct iovec *parts, int
                                 shf_error *err) {
     download_stream *self = (download_stream *)base;
     (void)count;
-    pthread_mutex_lock(&self->pump->lock);
+    pthread_mutex_lock(&self->downloader->lock);
     shf_status status = find_bytes(self, parts->iov_len, err);
     if (!status) {
-        shf_part *first = self->download.first;
+        shf_range_request *first = self->download.first;
         size_t at = (base->position - first->start) % first->capacity;
         *got =
             shf_min(shf_min(parts->iov_len, first->filled - base->position), first->capacity - at);
-        pthread_mutex_unlock(&self->pump->lock);
+        pthread_mutex_unlock(&self->downloader->lock);
         memcpy(parts->iov_base, first->ring + at, *got);
-        pthread_mutex_lock(&self->pump->lock);
+        pthread_mutex_lock(&self->downloader->lock);
         if (!self->download.ranged)
             first->taken = base->position + *got;
         if (first->paused)
-            shf_pump_wake(self->pump);
+            shf_downloader_wake(self->downloader);
     }
-    pthread_mutex_unlock(&self->pump->lock);
+    pthread_mutex_unlock(&self->downloader->lock);
     return status == SHF_END ? SHF_OK : status;
 }
 
 static void take_shortcut(download_stream *self) {
     const shf_buf *url = &self->download.request.url;
-    self->shortcut = &self->pump->shortcuts[shf_hash(url->data, url->size) % SHF_SHORTCUTS];
+    self->shortcut =
+        &self->downloader->shortcuts[shf_hash(url->data, url->size) % SHF_REDIRECT_ENTRIES];
     if (strcmp(shf_buf_text(&self->shortcut->url), url->data) == 0)
         shf_buf_set(&self->download.location, shf_buf_text(&self->shortcut->location));
 }
@@ -161,41 +162,41 @@ static void leave_shortcut(download_stream *self) {
 static void download_close(shf_stream *base) {
     download_stream *self = (download_stream *)base;
     shf_download *download = &self->download;
-    if (self->pump) {
-        pthread_mutex_lock(&self->pump->lock);
+    if (self->downloader) {
+        pthread_mutex_lock(&self->downloader->lock);
         while (download->first)
-            shf_pump_drop_first(self->pump, download);
-        shf_download **at = &self->pump->downloads;
+            shf_downloader_drop_first(self->downloader, download);
+        shf_download **at = &self->downloader->downloads;
         while (*at != download)
             at = &(*at)->next;
         *at = download->next;
         if (self->shortcut)
             leave_shortcut(self);
-        pthread_mutex_unlock(&self->pump->lock);
+        pthread_mutex_unlock(&self->downloader->lock);
     }
     if (download->event >= 0)
         close(download->event);
     shf_request_free(&download->request);
     shf_buf_free(&download->location);
-    shf_place_free(&self->place);
+    shf_location_free(&self->place);
 }
 
 /* The first reply gives the size, and shows whether the server does ranges. */
 static shf_status begin(download_stream *self, shf_error *err) {
-    shf_download *download = &self->download, **at = &self->pump->downloads;
+    shf_download *download = &self->download, **at = &self->downloader->downloads;
     shf_status status = SHF_OK;
-    pthread_mutex_lock(&self->pump->lock);
+    pthread_mutex_lock(&self->downloader->lock);
     while (*at)
         at = &(*at)->next;
     *at = download;
     if (self->base.io->span_to)
         take_shortcut(self);
-    shf_pump_wake(self->pump);
+    shf_downloader_wake(self->downloader);
     while (!status && !download->known)
-        status = download->first && download->first->state >= SHF_PART_DENIED
+        status = download->first && download->first->state >= SHF_RANGE_DENIED
                      ? take_failure(self, err)
                      : await_change(self, 0, err);
-    download->hurried = false;
+    download->fail_fast = false;
     self->base.size = download->size;
     self->base.seekable = download->ranged;
     const shf_reply *reply = &download->identity;
@@ -203,11 +204,11 @@ static shf_status begin(download_stream *self, shf_error *err) {
     time_t seconds = curl_getdate(reply->modified, NULL);
     self->base.version = *tag ? shf_hash(tag, strlen(tag)) : 0;
     self->base.changed_at = seconds > 0 ? ((uint64_t)seconds + 1) * SHF_SECOND : 0;
-    pthread_mutex_unlock(&self->pump->lock);
+    pthread_mutex_unlock(&self->downloader->lock);
     return status;
 }
 
-shf_status shf_download_open(shf_stream **out, shf_io *io, shf_place *place, shf_error *err) {
+shf_status shf_download_open(shf_stream **out, shf_io *io, shf_location *place, shf_error *err) {
     static const shf_stream_ops ops = {download_read, download_close, false};
     download_stream *self = shf_stream_create(sizeof *self, &ops, io);
     if (!self)
@@ -215,20 +216,20 @@ shf_status shf_download_open(shf_stream **out, shf_io *io, shf_place *place, shf
     shf_download *download = &self->download;
     self->base.rereadable = self->base.remote = true;
     self->place = *place;
-    *place = (shf_place){0};
-    download->on_stage = io->on_stage;
-    download->hurried = io->hurried;
+    *place = (shf_location){0};
+    download->is_active = io->is_active;
+    download->fail_fast = io->fail_fast;
     download->requested = self->base.position = io->span_to ? io->span_from : 0;
     download->limit = io->span_to ? io->span_to : UINT64_MAX;
     download->allowed = download->share =
-        shf_max(io->span_to ? 0 : io->config->connections / (io->rivals + 1), 2);
+        shf_max(io->span_to ? 0 : io->config->connections / (io->concurrent_shards + 1), 2);
     download->event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    shf_status status =
-        download->event < 0
-            ? shf_error_os(err, errno, "cannot make an event descriptor")
-            : shf_place_request(&download->request, &self->place, io, &(shf_errand){0}, NULL, err);
+    shf_status status = download->event < 0
+                            ? shf_error_os(err, errno, "cannot make an event descriptor")
+                            : shf_location_request(&download->request, &self->place, io,
+                                                   &(shf_request_params){0}, NULL, err);
     if (!status)
-        status = shf_pump_get(&self->pump, io->context, err);
+        status = shf_downloader_get(&self->downloader, io->context, err);
     if (!status)
         status = begin(self, err);
     if (status)

@@ -8,21 +8,21 @@
 
 #include "io/http/http.h"
 
-typedef enum shf_part_state {
-    SHF_PART_WAITING,
-    SHF_PART_RUNNING,
-    SHF_PART_DONE,
-    SHF_PART_DENIED,
-    SHF_PART_FAILED
-} shf_part_state;
+typedef enum shf_range_request_state {
+    SHF_RANGE_WAITING,
+    SHF_RANGE_RUNNING,
+    SHF_RANGE_DONE,
+    SHF_RANGE_DENIED,
+    SHF_RANGE_FAILED
+} shf_range_request_state;
 
 /* A range fits its ring. From a server that ignores ranges, one part is the whole object, which
  * goes round the ring as fast as it is read. */
-typedef struct shf_part {
-    struct shf_part *next;
-    struct shf_pump *pump;
+typedef struct shf_range_request {
+    struct shf_range_request *next;
+    struct shf_downloader *downloader;
     struct shf_download *download; /* NULL once dropped */
-    shf_part_state state;
+    shf_range_request_state state;
     uint64_t start, end;    /* in the object */
     uint64_t taken, filled; /* likewise */
     char *ring;
@@ -35,30 +35,30 @@ typedef struct shf_part {
     uint64_t skip;     /* of this try's body, which began before `filled` */
     uint64_t began_at; /* this try */
     uint64_t moved_at; /* when running: the last sign of life. When waiting: when to start */
-    shf_tries tries;
-    shf_exchange exchange;
+    shf_retry_state tries;
+    shf_http_transfer transfer;
     shf_error error;
-} shf_part;
+} shf_range_request;
 
 typedef struct shf_download {
     struct shf_download *next;
     shf_request request;
-    unsigned generation;         /* how often the request has been renewed */
-    shf_buf location;            /* where redirects led, so that later parts go straight there */
-    const atomic_bool *on_stage; /* NULL, or false while its shard's turn has not come */
-    bool hurried;
+    unsigned generation;          /* how often the request has been renewed */
+    shf_buf location;             /* where redirects led, so that later parts go straight there */
+    const atomic_bool *is_active; /* NULL, or false while its shard's turn has not come */
+    bool fail_fast;
 
     /* From the first reply. */
     bool known, ranged;
     uint64_t size;
     shf_reply identity;
 
-    shf_part *first, *last;
+    shf_range_request *first, *last;
     size_t count, allowed; /* parts held, and the most that it may hold for now */
     size_t share;          /* and ever, so that the first to open do not take all */
     uint64_t requested;    /* the end of the last part */
     uint64_t limit;        /* nothing from here on is requested until it is asked for */
-    bool starved;          /* there was no memory for a part */
+    bool out_of_memory;    /* there was no memory for a part */
 
     int event; /* written to when the first part changes, if `awaited` */
     bool awaited;
@@ -67,40 +67,40 @@ typedef struct shf_download {
 
 /* Where a URL's redirects led. A shard that is read in spans is opened for each, and a service may
  * limit how often it is asked the way. */
-enum { SHF_SHORTCUTS = 4096 };
-typedef struct shf_shortcut {
+enum { SHF_REDIRECT_ENTRIES = 4096 };
+typedef struct shf_redirect_entry {
     shf_buf url, location;
-} shf_shortcut;
+} shf_redirect_entry;
 
-typedef struct shf_pump {
+typedef struct shf_downloader {
     pthread_mutex_t lock;
     shf_context *context;
     CURLM *multi;
     pthread_t thread;
     shf_download *downloads; /* oldest first */
-    shf_part *dropped;
+    shf_range_request *dropped;
     size_t parts, window; /* how many there are, and may be for now */
     uint64_t widened_at;
     bool stopping;
-    shf_pool_cache cache;
-    shf_shortcut shortcuts[SHF_SHORTCUTS]; /* by the URL's hash */
-} shf_pump;
+    shf_block_cache cache;
+    shf_redirect_entry shortcuts[SHF_REDIRECT_ENTRIES]; /* by the URL's hash */
+} shf_downloader;
 
 /* Starts it on first use. */
-shf_status shf_pump_get(shf_pump **out, shf_context *context, shf_error *err);
+shf_status shf_downloader_get(shf_downloader **out, shf_context *context, shf_error *err);
 
 /* The rest need the lock. */
 
-static inline void shf_pump_wake(shf_pump *pump) {
-    curl_multi_wakeup(pump->multi);
+static inline void shf_downloader_wake(shf_downloader *downloader) {
+    curl_multi_wakeup(downloader->multi);
 }
 
 /* Gives the download's first part to the pump, to stop and free. */
-void shf_pump_drop_first(shf_pump *pump, shf_download *download);
+void shf_downloader_drop_first(shf_downloader *downloader, shf_download *download);
 
 /* For the pump's thread: the life of a part's request. */
-void shf_part_start(shf_part *part);
-void shf_part_finish(shf_part *part, CURLcode result);
+void shf_range_request_start(shf_range_request *part);
+void shf_range_request_finish(shf_range_request *part, CURLcode result);
 void shf_download_notify(shf_download *download);
 
 #endif

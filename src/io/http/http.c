@@ -15,9 +15,9 @@
 #include <unistd.h>
 
 #define PAUSE_FIRST (100 * SHF_MILLISECOND)
-#define PAUSE_MOST (20 * SHF_SECOND)
+#define MAX_PAUSE (20 * SHF_SECOND)
 
-enum { REDIRECTS_MOST = 10, RETRY_AFTER_MOST = 600, RETRIES_UNREACHED = 3, RETRIES_HURRIED = 1 };
+enum { MAX_REDIRECTS = 10, MAX_RETRY_AFTER = 600, RETRIES_UNREACHED = 3, RETRIES_HURRIED = 1 };
 
 void shf_request_free(shf_request *request) {
     shf_buf_free(&request->url);
@@ -108,22 +108,22 @@ static bool same_origin(const char *first, const char *second) {
     return same;
 }
 
-static bool add_line(shf_exchange *exchange, const char *line) {
-    struct curl_slist *longer = curl_slist_append(exchange->headers, line);
-    exchange->headers = longer ? longer : exchange->headers;
+static bool add_line(shf_http_transfer *transfer, const char *line) {
+    struct curl_slist *longer = curl_slist_append(transfer->headers, line);
+    transfer->headers = longer ? longer : transfer->headers;
     return longer != NULL;
 }
 
 #define SET(option, value) (curl_easy_setopt(easy, CURLOPT_##option, value) == CURLE_OK)
 
-static shf_status add_authority(shf_exchange *exchange, const shf_request *request,
+static shf_status add_authority(shf_http_transfer *transfer, const shf_request *request,
                                 const char *method, const char *url, shf_error *err) {
     shf_strings signed_lines = {0};
     bool sign = request->region.size > 0;
     const shf_strings *lines = sign ? &signed_lines : &request->headers;
     shf_status status = sign ? shf_sigv4(&signed_lines, request, method, url, err) : SHF_OK;
     for (size_t i = 0; i < lines->count && !status; i++)
-        if (!add_line(exchange, lines->items[i]))
+        if (!add_line(transfer, lines->items[i]))
             status = shf_error_nomem(err);
     shf_strings_free(&signed_lines);
     return status;
@@ -138,14 +138,14 @@ static curl_socket_t open_socket(void *user, curlsocktype purpose, struct curl_s
     (void)purpose;
     int made = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
     if (made < 0)
-        ((shf_exchange *)user)->socket_error = errno;
+        ((shf_http_transfer *)user)->socket_error = errno;
     else /* Or a slow upload would sit in the kernel's buffer, and seem to have stalled. */
         setsockopt(made, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){128 << 10}, sizeof(int));
     return made;
 }
 
 /* HTTP/1.1, because object stores limit each connection, and HTTP/2 would use only one. Redirects
- * are followed by shf_exchange_judge(), which knows what must not go along. */
+ * are followed by shf_http_transfer_judge(), which knows what must not go along. */
 static bool set_transport(CURL *easy, const shf_config *config, bool direct) {
     const char *ca_file = choose_ca_file(config);
     return SET(NOSIGNAL, 1L) && SET(PATH_AS_IS, 1L) && SET(TCP_KEEPALIVE, 1L) &&
@@ -155,44 +155,44 @@ static bool set_transport(CURL *easy, const shf_config *config, bool direct) {
            (!(direct || config->proxy[0]) || SET(PROXY, direct ? "" : config->proxy));
 }
 
-shf_status shf_exchange_prepare(shf_exchange *exchange, shf_context *context,
-                                const shf_request *request, const char *method,
-                                const char *location, const char *extra, shf_error *err) {
-    if (exchange->easy)
-        curl_easy_reset(exchange->easy);
+shf_status shf_http_transfer_prepare(shf_http_transfer *transfer, shf_context *context,
+                                     const shf_request *request, const char *method,
+                                     const char *location, const char *extra, shf_error *err) {
+    if (transfer->easy)
+        curl_easy_reset(transfer->easy);
     else
-        exchange->easy = curl_easy_init();
-    curl_slist_free_all(exchange->headers);
-    exchange->headers = NULL;
-    exchange->reply.code = exchange->socket_error = 0;
-    exchange->reason[0] = '\0';
-    CURL *easy = exchange->easy;
+        transfer->easy = curl_easy_init();
+    curl_slist_free_all(transfer->headers);
+    transfer->headers = NULL;
+    transfer->reply.code = transfer->socket_error = 0;
+    transfer->reason[0] = '\0';
+    CURL *easy = transfer->easy;
     const char *url = *location ? location : request->url.data;
     shf_status status = !*location || same_origin(request->url.data, location)
-                            ? add_authority(exchange, request, method, url, err)
+                            ? add_authority(transfer, request, method, url, err)
                             : SHF_OK;
     if (status)
         return status;
     shf_count_shared(context, SHF_COUNT_REQUESTS, 1);
     bool ok = easy && set_transport(easy, context->config, request->direct) && SET(URL, url) &&
-              SET(ERRORBUFFER, exchange->reason) && SET(HEADERFUNCTION, take_header) &&
-              SET(HEADERDATA, &exchange->reply) && SET(OPENSOCKETFUNCTION, open_socket) &&
-              SET(OPENSOCKETDATA, exchange) && (!extra || add_line(exchange, extra)) &&
-              SET(HTTPHEADER, exchange->headers);
+              SET(ERRORBUFFER, transfer->reason) && SET(HEADERFUNCTION, take_header) &&
+              SET(HEADERDATA, &transfer->reply) && SET(OPENSOCKETFUNCTION, open_socket) &&
+              SET(OPENSOCKETDATA, transfer) && (!extra || add_line(transfer, extra)) &&
+              SET(HTTPHEADER, transfer->headers);
     return ok ? SHF_OK : shf_error_nomem(err);
 }
 
-void shf_exchange_free(shf_exchange *exchange) {
-    if (exchange->easy)
-        curl_easy_cleanup(exchange->easy);
-    curl_slist_free_all(exchange->headers);
+void shf_http_transfer_free(shf_http_transfer *transfer) {
+    if (transfer->easy)
+        curl_easy_cleanup(transfer->easy);
+    curl_slist_free_all(transfer->headers);
 }
 
-static shf_verdict follow(const char *target, const shf_request *request, shf_tries *tries,
-                          shf_error *err) {
+static shf_http_outcome follow(const char *target, const shf_request *request,
+                               shf_retry_state *tries, shf_error *err) {
     bool secure = shf_url_has_scheme(target, "https");
     const char *fault = NULL;
-    if (++tries->redirects > REDIRECTS_MOST)
+    if (++tries->redirects > MAX_REDIRECTS)
         fault = "over and over; check the URL";
     else if (!secure && !shf_url_has_scheme(target, "http"))
         fault = "to something other than a web address; check the URL";
@@ -200,7 +200,7 @@ static shf_verdict follow(const char *target, const shf_request *request, shf_tr
         fault = "from HTTPS to plain HTTP; if you trust that, name the http:// URL yourself";
     if (fault) {
         shf_error_set(err, SHF_ERR_IO, "the server redirects %s", fault);
-        return SHF_VERDICT_FAILED;
+        return SHF_HTTP_FAILED;
     }
     shf_buf_cut(&tries->location, 0);
     for (; *target; target++)
@@ -209,7 +209,7 @@ static shf_verdict follow(const char *target, const shf_request *request, shf_tr
         else
             shf_buf_add_char(&tries->location, *target);
     tries->pause = 0;
-    return shf_buf_check(&tries->location, err) ? SHF_VERDICT_FAILED : SHF_VERDICT_AGAIN;
+    return shf_buf_check(&tries->location, err) ? SHF_HTTP_FAILED : SHF_HTTP_AGAIN;
 }
 
 /* Of a failure's body, only an object store's error code is shown: the rest may echo credentials.
@@ -224,7 +224,8 @@ static void describe_reply(const shf_reply *reply, shf_status status, shf_error 
         shf_error_append(err, " (%.*s)", length, code + strlen("<Code>"));
 }
 
-static shf_verdict judge_reply(const shf_reply *reply, const shf_request *request, shf_error *err) {
+static shf_http_outcome judge_reply(const shf_reply *reply, const shf_request *request,
+                                    shf_error *err) {
     long code = reply->code;
     /* The answer to a HEAD has no body to say so in. */
     bool expired = code == 400 && (strstr(reply->excerpt, "Token") ||
@@ -234,25 +235,25 @@ static shf_verdict judge_reply(const shf_reply *reply, const shf_request *reques
         shf_error_append(err, ", so access is refused; %s",
                          strstr(reply->excerpt, "TimeTooSkewed") ? "set this machine's clock"
                                                                  : request->advice);
-        return SHF_VERDICT_DENIED;
+        return SHF_HTTP_DENIED;
     }
     if (code == 404 || code == 410) {
         describe_reply(reply, SHF_ERR_NOT_FOUND, err);
         shf_error_append(err, ", so it is not found; check the name and the ends of its range");
-        return SHF_VERDICT_FAILED;
+        return SHF_HTTP_FAILED;
     }
     describe_reply(reply, SHF_ERR_IO, err);
     if (code == 408 || code == 429 || (code >= 500 && code != 501) ||
         strstr(reply->excerpt, "<Code>RequestTimeout"))
-        return SHF_VERDICT_AGAIN;
+        return SHF_HTTP_AGAIN;
     shf_error_append(err, code == 407 ? "; check the proxy's credentials"
                                       : "; check the URL, the endpoint and the region");
-    return reply->region[0] ? SHF_VERDICT_DENIED : SHF_VERDICT_FAILED;
+    return reply->region[0] ? SHF_HTTP_DENIED : SHF_HTTP_FAILED;
 }
 
 /* Looking up a name and reading certificates take descriptors too, and do not say why they fail. */
-static int descriptor_shortage(const shf_exchange *exchange) {
-    int code = exchange->socket_error,
+static int descriptor_shortage(const shf_http_transfer *transfer) {
+    int code = transfer->socket_error,
         probe = code ? -1 : socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (probe >= 0)
         close(probe);
@@ -261,60 +262,61 @@ static int descriptor_shortage(const shf_exchange *exchange) {
     return code == EMFILE || code == ENFILE ? code : 0;
 }
 
-static shf_verdict judge_transport(const shf_exchange *exchange, CURLcode result, shf_error *err) {
+static shf_http_outcome judge_transport(const shf_http_transfer *transfer, CURLcode result,
+                                        shf_error *err) {
     shf_quote quote;
     const char *reason =
-        shf_quoted_url(&quote, exchange->reason[0] ? exchange->reason : curl_easy_strerror(result));
-    int shortage = descriptor_shortage(exchange);
+        shf_quoted_url(&quote, transfer->reason[0] ? transfer->reason : curl_easy_strerror(result));
+    int shortage = descriptor_shortage(transfer);
     if (shortage) {
         shf_error_os(err, shortage, "cannot connect");
-        return SHF_VERDICT_AGAIN;
+        return SHF_HTTP_AGAIN;
     }
     switch (result) {
     case CURLE_OUT_OF_MEMORY:
         shf_error_set(err, SHF_ERR_NOMEM, "out of memory");
-        return SHF_VERDICT_FAILED;
+        return SHF_HTTP_FAILED;
     case CURLE_PEER_FAILED_VERIFICATION:
     case CURLE_SSL_CACERT_BADFILE:
         shf_error_set(err, SHF_ERR_PERMISSION,
                       "the server's certificate cannot be trusted (%s); check the host's name, or "
                       "give its authority's certificate as `ca-file`",
                       reason);
-        return SHF_VERDICT_FAILED;
+        return SHF_HTTP_FAILED;
     case CURLE_URL_MALFORMAT:
     case CURLE_UNSUPPORTED_PROTOCOL:
     case CURLE_READ_ERROR:
     case CURLE_WRITE_ERROR:
         shf_error_set(err, SHF_ERR_IO, "the request failed (%s); check the URL and the endpoint",
                       curl_easy_strerror(result));
-        return SHF_VERDICT_FAILED;
+        return SHF_HTTP_FAILED;
     case CURLE_ABORTED_BY_CALLBACK:
         shf_error_set(err, SHF_ERR_IO, "the connection stalled for longer than `stall-timeout`");
-        return SHF_VERDICT_AGAIN;
+        return SHF_HTTP_AGAIN;
     default:
         shf_error_set(err, SHF_ERR_IO, "the connection failed (%s)", reason);
-        return SHF_VERDICT_AGAIN;
+        return SHF_HTTP_AGAIN;
     }
 }
 
 uint64_t shf_backoff(unsigned failures) {
-    uint64_t half = shf_min(PAUSE_FIRST << shf_min(failures, 16) >> 1, PAUSE_MOST) / 2;
+    uint64_t half = shf_min(PAUSE_FIRST << shf_min(failures, 16) >> 1, MAX_PAUSE) / 2;
     return failures ? half + shf_fresh_seed() % half : 0;
 }
 
 /* Only tries that bring nothing count. Before any server has answered, a mistyped host is likelier
  * than an outage, so by default it is given up sooner. */
-static shf_verdict plan_retry(const shf_exchange *exchange, shf_context *context, shf_tries *tries,
-                              shf_error *err) {
+static shf_http_outcome plan_retry(const shf_http_transfer *transfer, shf_context *context,
+                                   shf_retry_state *tries, shf_error *err) {
     uint64_t allowed = context->config->retries;
-    if (!atomic_load(&((shf_net *)context->net)->reached) &&
+    if (!atomic_load(&((shf_http_client *)context->http_client)->reached) &&
         !shf_options_get(context->options, "retries"))
         allowed = RETRIES_UNREACHED;
     curl_off_t asked = 0;
-    curl_easy_getinfo(exchange->easy, CURLINFO_RETRY_AFTER, &asked);
-    if (asked <= 0 && exchange->reply.code == 429)
-        asked = (curl_off_t)shf_min(exchange->reply.limit_ends_in, RETRY_AFTER_MOST);
-    if (tries->hurried)
+    curl_easy_getinfo(transfer->easy, CURLINFO_RETRY_AFTER, &asked);
+    if (asked <= 0 && transfer->reply.code == 429)
+        asked = (curl_off_t)shf_min(transfer->reply.limit_ends_in, MAX_RETRY_AFTER);
+    if (tries->fail_fast)
         allowed = shf_min(allowed, asked > 1 ? 0 : RETRIES_HURRIED);
     tries->failures = tries->progressed ? 0 : tries->failures + 1;
     tries->redirects = 0;
@@ -323,29 +325,31 @@ static shf_verdict plan_retry(const shf_exchange *exchange, shf_context *context
                          ", after %" PRIu64 " retries; check the server and the network, or "
                          "raise `retries`",
                          allowed);
-        return SHF_VERDICT_FAILED;
+        return SHF_HTTP_FAILED;
     }
     tries->pause = shf_backoff(tries->failures);
     if (asked > 0)
-        tries->pause += shf_min((uint64_t)asked, RETRY_AFTER_MOST) * SHF_SECOND;
+        tries->pause += shf_min((uint64_t)asked, MAX_RETRY_AFTER) * SHF_SECOND;
     shf_count_shared(context, SHF_COUNT_RETRIES, 1);
-    return SHF_VERDICT_AGAIN;
+    return SHF_HTTP_AGAIN;
 }
 
-shf_verdict shf_exchange_judge(shf_exchange *exchange, CURLcode result, shf_context *context,
-                               const shf_request *request, shf_tries *tries, shf_error *err) {
-    const shf_reply *reply = &exchange->reply;
+shf_http_outcome shf_http_transfer_judge(shf_http_transfer *transfer, CURLcode result,
+                                         shf_context *context, const shf_request *request,
+                                         shf_retry_state *tries, shf_error *err) {
+    const shf_reply *reply = &transfer->reply;
     char *target = NULL;
 
     if (reply->code)
-        atomic_store(&((shf_net *)context->net)->reached, true);
+        atomic_store(&((shf_http_client *)context->http_client)->reached, true);
     if (!result && shf_reply_ok(reply))
-        return SHF_VERDICT_DONE;
+        return SHF_HTTP_DONE;
     if (!result && reply->code / 100 == 3)
-        curl_easy_getinfo(exchange->easy, CURLINFO_REDIRECT_URL, &target);
+        curl_easy_getinfo(transfer->easy, CURLINFO_REDIRECT_URL, &target);
     if (target)
         return follow(target, request, tries, err);
-    shf_verdict verdict = reply->code >= 400 || !result ? judge_reply(reply, request, err)
-                                                        : judge_transport(exchange, result, err);
-    return verdict == SHF_VERDICT_AGAIN ? plan_retry(exchange, context, tries, err) : verdict;
+    shf_http_outcome outcome = reply->code >= 400 || !result
+                                   ? judge_reply(reply, request, err)
+                                   : judge_transport(transfer, result, err);
+    return outcome == SHF_HTTP_AGAIN ? plan_retry(transfer, context, tries, err) : outcome;
 }

@@ -41,20 +41,20 @@ typedef struct shf_reply {
 } shf_reply;
 
 /* One try at a request. Zeroed, it is ready; it can be used again, and keeps its connections. */
-typedef struct shf_exchange {
+typedef struct shf_http_transfer {
     CURL *easy;
     struct curl_slist *headers;
     shf_reply reply;
     char reason[CURL_ERROR_SIZE];
     int socket_error; /* errno, if no socket could be made */
-} shf_exchange;
+} shf_http_transfer;
 
 /* Sets up a request. `location` is where redirects have led, or "". `extra` is one more header, or
  * NULL. The caller then sets the method and the callbacks. */
-shf_status shf_exchange_prepare(shf_exchange *exchange, shf_context *context,
-                                const shf_request *request, const char *method,
-                                const char *location, const char *extra, shf_error *err);
-void shf_exchange_free(shf_exchange *exchange);
+shf_status shf_http_transfer_prepare(shf_http_transfer *transfer, shf_context *context,
+                                     const shf_request *request, const char *method,
+                                     const char *location, const char *extra, shf_error *err);
+void shf_http_transfer_free(shf_http_transfer *transfer);
 
 static inline bool shf_reply_ok(const shf_reply *reply) {
     return reply->code >= 200 && reply->code < 300;
@@ -63,46 +63,48 @@ static inline bool shf_reply_ok(const shf_reply *reply) {
 /* For the write callback of a reply that is not OK. */
 void shf_reply_keep_excerpt(shf_reply *reply, const char *data, size_t size);
 
-typedef enum shf_verdict {
-    SHF_VERDICT_DONE,
-    SHF_VERDICT_AGAIN,  /* after `pause`; a redirect has changed `location` */
-    SHF_VERDICT_DENIED, /* worth one more try with fresh credentials or another region */
-    SHF_VERDICT_FAILED
-} shf_verdict;
+typedef enum shf_http_outcome {
+    SHF_HTTP_DONE,
+    SHF_HTTP_AGAIN,  /* after `pause`; a redirect has changed `location` */
+    SHF_HTTP_DENIED, /* worth one more try with fresh credentials or another region */
+    SHF_HTTP_FAILED
+} shf_http_outcome;
 
 /* The state of a request across its tries. Zeroed, it is ready. */
-typedef struct shf_tries {
+typedef struct shf_retry_state {
     shf_buf location;
     unsigned failures, redirects;
     bool progressed; /* the last try brought new bytes */
-    bool hurried;    /* a mirror is waiting */
+    bool fail_fast;  /* a mirror is waiting */
     uint64_t pause;
-} shf_tries;
+} shf_retry_state;
 
 /* How long to wait after this many failures in a row, with jitter. */
 uint64_t shf_backoff(unsigned failures);
 
 /* Judges a finished try. Unless it is DONE or a redirect, `err` says what went wrong. */
-shf_verdict shf_exchange_judge(shf_exchange *exchange, CURLcode result, shf_context *context,
-                               const shf_request *request, shf_tries *tries, shf_error *err);
+shf_http_outcome shf_http_transfer_judge(shf_http_transfer *transfer, CURLcode result,
+                                         shf_context *context, const shf_request *request,
+                                         shf_retry_state *tries, shf_error *err);
 
 /* A request that is sent and awaited on the calling thread. Zeroed, it is a GET. */
-typedef struct shf_call {
+typedef struct shf_http_call {
     const char *method;
     const char *data; /* the body; or, if NULL, the first `size` bytes of `fd` */
     int fd;
     uint64_t size;
-    bool hurried;
+    bool fail_fast;
 
     shf_buf answer;
-    shf_exchange exchange;
+    shf_http_transfer transfer;
     CURLM *multi;
     uint64_t sent;
     bool denied, retried, unreadable;
-} shf_call;
+} shf_http_call;
 
 /* Retries as the options say. An answer is at most 64 MiB. */
-shf_status shf_call_send(shf_call *call, shf_io *io, const shf_request *request, shf_error *err);
-void shf_call_free(shf_call *call);
+shf_status shf_http_call_send(shf_http_call *call, shf_io *io, const shf_request *request,
+                              shf_error *err);
+void shf_http_call_free(shf_http_call *call);
 
 #endif

@@ -36,17 +36,17 @@ shf_status shf_credentials_copy(shf_credentials *out, const shf_credentials *fro
     return status;
 }
 
-static void free_net(void *attachment) {
-    shf_net *net = attachment;
-    shf_pump_free(net->pump);
-    while (net->remembered) {
-        remembered *next = net->remembered->next;
-        shf_credentials_free(&net->remembered->value);
-        free(net->remembered);
-        net->remembered = next;
+static void free_http_client(void *attachment) {
+    shf_http_client *client = attachment;
+    shf_downloader_free(client->downloader);
+    while (client->remembered) {
+        remembered *next = client->remembered->next;
+        shf_credentials_free(&client->remembered->value);
+        free(client->remembered);
+        client->remembered = next;
     }
-    pthread_mutex_destroy(&net->lock);
-    free(net);
+    pthread_mutex_destroy(&client->lock);
+    free(client);
 }
 
 static CURLcode curl_started;
@@ -55,30 +55,30 @@ static void start_curl(void) {
     curl_started = curl_global_init(CURL_GLOBAL_DEFAULT);
 }
 
-shf_status shf_net_get(shf_net **out, shf_context *context, shf_error *err) {
+shf_status shf_http_client_get(shf_http_client **out, shf_context *context, shf_error *err) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_curl);
     if (curl_started)
         return shf_fail(err, SHF_ERR_IO, "cannot start libcurl: %s",
                         curl_easy_strerror(curl_started));
-    shf_workers_lock(&context->workers);
-    if (!context->net && (context->net = calloc(1, sizeof(shf_net)))) {
-        pthread_mutex_init(&((shf_net *)context->net)->lock, NULL);
-        context->free_net = free_net;
+    shf_thread_pool_lock(&context->thread_pool);
+    if (!context->http_client && (context->http_client = calloc(1, sizeof(shf_http_client)))) {
+        pthread_mutex_init(&((shf_http_client *)context->http_client)->lock, NULL);
+        context->free_http_client = free_http_client;
     }
-    *out = context->net;
-    shf_workers_unlock(&context->workers);
+    *out = context->http_client;
+    shf_thread_pool_unlock(&context->thread_pool);
     return *out ? SHF_OK : shf_error_nomem(err);
 }
 
 /* Finds or adds an entry, and takes the lock if it succeeds. */
-static shf_status lock_entry(remembered **out, shf_net **net, shf_io *io, const char *key,
-                             shf_error *err) {
-    shf_status status = shf_net_get(net, io->context, err);
+static shf_status lock_entry(remembered **out, shf_http_client **client, shf_io *io,
+                             const char *key, shf_error *err) {
+    shf_status status = shf_http_client_get(client, io->context, err);
     if (status)
         return status;
-    pthread_mutex_lock(&(*net)->lock);
-    remembered **at = &(*net)->remembered;
+    pthread_mutex_lock(&(*client)->lock);
+    remembered **at = &(*client)->remembered;
     while (*at && strcmp((*at)->key, key) != 0)
         at = &(*at)->next;
     if (!*at && (*at = calloc(1, sizeof **at + strlen(key) + 1)))
@@ -86,7 +86,7 @@ static shf_status lock_entry(remembered **out, shf_net **net, shf_io *io, const 
     *out = *at;
     if (*out)
         return SHF_OK;
-    pthread_mutex_unlock(&(*net)->lock);
+    pthread_mutex_unlock(&(*client)->lock);
     return shf_error_nomem(err);
 }
 
@@ -107,11 +107,11 @@ static shf_status refresh(remembered *entry, shf_io *io, shf_fetch_fn fetch, boo
     return status;
 }
 
-shf_status shf_net_recall(shf_credentials *out, shf_io *io, const char *key, shf_fetch_fn fetch,
-                          bool renew, shf_error *err) {
-    shf_net *net;
+shf_status shf_credentials_cached(shf_credentials *out, shf_io *io, const char *key,
+                                  shf_fetch_fn fetch, bool renew, shf_error *err) {
+    shf_http_client *client;
     remembered *entry;
-    shf_status status = lock_entry(&entry, &net, io, key, err);
+    shf_status status = lock_entry(&entry, &client, io, key, err);
     if (status)
         return status;
     uint64_t now = shf_now(), stale_at = entry->value.stale_at;
@@ -120,18 +120,18 @@ shf_status shf_net_recall(shf_credentials *out, shf_io *io, const char *key, shf
         status = refresh(entry, io, fetch, renew, err);
     if (!status)
         status = shf_credentials_copy(out, &entry->value, err);
-    pthread_mutex_unlock(&net->lock);
+    pthread_mutex_unlock(&client->lock);
     return status;
 }
 
-shf_status shf_net_remember(shf_io *io, const char *key, const char *id, shf_error *err) {
-    shf_net *net;
+shf_status shf_credentials_store(shf_io *io, const char *key, const char *id, shf_error *err) {
+    shf_http_client *client;
     remembered *entry;
-    shf_status status = lock_entry(&entry, &net, io, key, err);
+    shf_status status = lock_entry(&entry, &client, io, key, err);
     if (status)
         return status;
     shf_buf_set(&entry->value.id, id);
     status = shf_buf_check(&entry->value.id, err);
-    pthread_mutex_unlock(&net->lock);
+    pthread_mutex_unlock(&client->lock);
     return status;
 }

@@ -13,29 +13,29 @@ typedef struct shf_credentials {
 void shf_credentials_free(shf_credentials *credentials);
 shf_status shf_credentials_copy(shf_credentials *out, const shf_credentials *from, shf_error *err);
 
-typedef struct shf_net {
+typedef struct shf_http_client {
     atomic_bool reached; /* some server has answered */
 
     /* Guards the rest. It is held while credentials are fetched, so that happens once. */
     pthread_mutex_t lock;
     struct shf_remembered *remembered;
-    struct shf_pump *pump;
-} shf_net;
+    struct shf_downloader *downloader;
+} shf_http_client;
 
 /* Makes it on first use. It goes with the context. */
-shf_status shf_net_get(shf_net **out, shf_context *context, shf_error *err);
+shf_status shf_http_client_get(shf_http_client **out, shf_context *context, shf_error *err);
 
 typedef shf_status (*shf_fetch_fn)(shf_credentials *out, shf_io *io, const char *key,
                                    shf_error *err);
 
 /* Copies what `fetch` last gave for `key`, calling it first if that is stale or `renew` is set. A
  * NULL `fetch` only looks. */
-shf_status shf_net_recall(shf_credentials *out, shf_io *io, const char *key, shf_fetch_fn fetch,
-                          bool renew, shf_error *err);
+shf_status shf_credentials_cached(shf_credentials *out, shf_io *io, const char *key,
+                                  shf_fetch_fn fetch, bool renew, shf_error *err);
 
 /* Remembers `id` under `key`. */
-shf_status shf_net_remember(shf_io *io, const char *key, const char *id, shf_error *err);
+shf_status shf_credentials_store(shf_io *io, const char *key, const char *id, shf_error *err);
 
-void shf_pump_free(struct shf_pump *pump);
+void shf_downloader_free(struct shf_downloader *downloader);
 
 #endif

@@ -7,19 +7,19 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define ANSWER_MOST (64 * SHF_MIB)
+#define MAX_ANSWER (64 * SHF_MIB)
 
 static size_t take_answer(char *data, size_t one, size_t size, void *user) {
-    shf_call *call = user;
-    if (shf_reply_ok(&call->exchange.reply))
+    shf_http_call *call = user;
+    if (shf_reply_ok(&call->transfer.reply))
         shf_buf_add(&call->answer, data, one * size);
     else
-        shf_reply_keep_excerpt(&call->exchange.reply, data, one * size);
-    return call->answer.failed || call->answer.size > ANSWER_MOST ? 0 : one * size;
+        shf_reply_keep_excerpt(&call->transfer.reply, data, one * size);
+    return call->answer.failed || call->answer.size > MAX_ANSWER ? 0 : one * size;
 }
 
 static size_t give_body(char *out, size_t one, size_t room, void *user) {
-    shf_call *call = user;
+    shf_http_call *call = user;
     size_t size = shf_min(one * room, call->size - call->sent);
     if (size && call->data)
         memcpy(out, call->data + call->sent, size);
@@ -32,12 +32,12 @@ static size_t give_body(char *out, size_t one, size_t room, void *user) {
 }
 
 static int rewind_body(void *user, curl_off_t offset, int whence) {
-    ((shf_call *)user)->sent = (uint64_t)offset;
+    ((shf_http_call *)user)->sent = (uint64_t)offset;
     return whence == SEEK_SET ? CURL_SEEKFUNC_OK : CURL_SEEKFUNC_CANTSEEK;
 }
 
-static void set_method(shf_call *call, const char *method) {
-    CURL *easy = call->exchange.easy;
+static void set_method(shf_http_call *call, const char *method) {
+    CURL *easy = call->transfer.easy;
     call->sent = 0;
     shf_buf_cut(&call->answer, 0);
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, take_answer);
@@ -55,7 +55,7 @@ static void set_method(shf_call *call, const char *method) {
 }
 
 /* A stall is reported as CURLE_ABORTED_BY_CALLBACK. */
-static CURLcode drive(shf_call *call, const shf_io *io) {
+static CURLcode drive(shf_http_call *call, const shf_io *io) {
     const shf_cancel *parent = io->cancel->parent;
     struct curl_waitfd cancels[] = {{io->cancel->fd, CURL_WAIT_POLLIN, 0},
                                     {parent ? parent->fd : -1, CURL_WAIT_POLLIN, 0}};
@@ -89,38 +89,39 @@ static void drop_sigpipe(const sigset_t *pipe_only, const sigset_t *before) {
     pthread_sigmask(SIG_SETMASK, before, NULL);
 }
 
-static CURLcode drive_without_sigpipe(shf_call *call, const shf_io *io) {
+static CURLcode drive_without_sigpipe(shf_http_call *call, const shf_io *io) {
     sigset_t pipe_only, before;
     hold_sigpipe(&pipe_only, &before);
     CURLcode result = CURLE_OUT_OF_MEMORY;
-    if (!curl_multi_add_handle(call->multi, call->exchange.easy)) {
+    if (!curl_multi_add_handle(call->multi, call->transfer.easy)) {
         result = drive(call, io);
-        curl_multi_remove_handle(call->multi, call->exchange.easy);
+        curl_multi_remove_handle(call->multi, call->transfer.easy);
     }
     drop_sigpipe(&pipe_only, &before);
     return result;
 }
 
 /* These redirects ask for a GET, so following one would seem to succeed and store nothing. */
-static bool turned_away(const shf_call *call) {
-    long code = call->exchange.reply.code;
+static bool turned_away(const shf_http_call *call) {
+    long code = call->transfer.reply.code;
     return call->method && call->method[0] == 'P' && code >= 301 && code <= 303 &&
-           !call->exchange.reply.region[0];
+           !call->transfer.reply.region[0];
 }
 
-shf_status shf_call_send(shf_call *call, shf_io *io, const shf_request *request, shf_error *err) {
-    shf_net *net;
+shf_status shf_http_call_send(shf_http_call *call, shf_io *io, const shf_request *request,
+                              shf_error *err) {
+    shf_http_client *client;
     const char *method = call->method ? call->method : "GET";
-    shf_tries tries = {.hurried = call->hurried};
-    shf_status status = shf_net_get(&net, io->context, err);
+    shf_retry_state tries = {.fail_fast = call->fail_fast};
+    shf_status status = shf_http_client_get(&client, io->context, err);
     if (!status && !call->multi && !(call->multi = curl_multi_init()))
         status = shf_error_nomem(err);
-    shf_verdict verdict = SHF_VERDICT_AGAIN;
-    while (!status && verdict == SHF_VERDICT_AGAIN) {
+    shf_http_outcome outcome = SHF_HTTP_AGAIN;
+    while (!status && outcome == SHF_HTTP_AGAIN) {
         status = shf_cancel_sleep(io->cancel, tries.pause, err);
         if (!status)
-            status = shf_exchange_prepare(&call->exchange, io->context, request, method,
-                                          shf_buf_text(&tries.location), NULL, err);
+            status = shf_http_transfer_prepare(&call->transfer, io->context, request, method,
+                                               shf_buf_text(&tries.location), NULL, err);
         if (status)
             break;
         set_method(call, method);
@@ -132,21 +133,21 @@ shf_status shf_call_send(shf_call *call, shf_io *io, const shf_request *request,
             status = shf_fail(err, SHF_ERR_IO,
                               "the server redirected the upload (HTTP %ld), perhaps to a login "
                               "page; check the URL and the credentials",
-                              call->exchange.reply.code);
+                              call->transfer.reply.code);
         if (!status)
-            verdict =
-                shf_exchange_judge(&call->exchange, result, io->context, request, &tries, err);
+            outcome =
+                shf_http_transfer_judge(&call->transfer, result, io->context, request, &tries, err);
     }
     shf_buf_free(&tries.location);
     call->retried = tries.failures > 0;
-    call->denied = verdict == SHF_VERDICT_DENIED;
-    return status || verdict == SHF_VERDICT_DONE ? status : err->status;
+    call->denied = outcome == SHF_HTTP_DENIED;
+    return status || outcome == SHF_HTTP_DONE ? status : err->status;
 }
 
-void shf_call_free(shf_call *call) {
+void shf_http_call_free(shf_http_call *call) {
     sigset_t pipe_only, before;
     hold_sigpipe(&pipe_only, &before);
-    shf_exchange_free(&call->exchange);
+    shf_http_transfer_free(&call->transfer);
     if (call->multi)
         curl_multi_cleanup(call->multi);
     drop_sigpipe(&pipe_only, &before);

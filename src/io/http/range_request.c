@@ -27,7 +27,7 @@ static bool is_another_object(const shf_download *download, const shf_reply *rep
                                             : differ(reply->modified, first->modified);
 }
 
-static void learn(shf_part *part, const shf_reply *reply, uint64_t size) {
+static void learn(shf_range_request *part, const shf_reply *reply, uint64_t size) {
     shf_download *download = part->download;
     download->known = true;
     download->ranged = reply->code != 200;
@@ -37,13 +37,13 @@ static void learn(shf_part *part, const shf_reply *reply, uint64_t size) {
     shf_download_notify(download);
 }
 
-static bool refuse(shf_part *part, const char *fault) {
+static bool refuse(shf_range_request *part, const char *fault) {
     shf_error_set(&part->error, SHF_ERR_IO, "%s", fault);
     return false;
 }
 
 /* ESTALE tells the mirrors not to carry on from bytes of another version. */
-static bool refuse_change(shf_part *part) {
+static bool refuse_change(shf_range_request *part) {
     refuse(part, "the object changed on the server while it was being read; read it again once it "
                  "has settled");
     part->error.os_error = ESTALE;
@@ -57,9 +57,9 @@ static bool can_compare(const shf_download *download, const shf_reply *reply, ui
            (reply->etag[0] && first->etag[0]) || (reply->modified[0] && first->modified[0]);
 }
 
-static bool check_reply(shf_part *part) {
+static bool check_reply(shf_range_request *part) {
     shf_download *download = part->download;
-    const shf_reply *reply = &part->exchange.reply;
+    const shf_reply *reply = &part->transfer.reply;
     bool partial = reply->code == 206;
     uint64_t size = partial ? reply->total : reply->length, first = partial ? reply->first : 0;
     part->checked = true;
@@ -85,8 +85,8 @@ static bool check_reply(shf_part *part) {
 }
 
 /* Needs the lock. Returns how many bytes to store, and sets `*result` for libcurl. */
-static size_t admit(shf_part *part, const char **data, size_t size, size_t *result) {
-    shf_reply *reply = &part->exchange.reply;
+static size_t admit(shf_range_request *part, const char **data, size_t size, size_t *result) {
+    shf_reply *reply = &part->transfer.reply;
     *result = 0;
     if (!part->download)
         return 0;
@@ -110,38 +110,38 @@ static size_t admit(shf_part *part, const char **data, size_t size, size_t *resu
 }
 
 static size_t take_bytes(char *bytes, size_t one, size_t count, void *user) {
-    shf_part *part = user;
-    shf_pump *pump = part->pump;
+    shf_range_request *part = user;
+    shf_downloader *downloader = part->downloader;
     const char *data = bytes;
     size_t result;
-    pthread_mutex_lock(&pump->lock);
+    pthread_mutex_lock(&downloader->lock);
     size_t size = admit(part, &data, one * count, &result);
-    pthread_mutex_unlock(&pump->lock);
+    pthread_mutex_unlock(&downloader->lock);
     if (!size)
         return result;
     size_t at = (part->filled - part->start) % part->capacity;
     size_t before_wrap = shf_min(size, part->capacity - at);
     memcpy(part->ring + at, data, before_wrap);
     memcpy(part->ring, data + before_wrap, size - before_wrap);
-    shf_count_shared(pump->context, SHF_COUNT_BYTES_FETCHED, size);
+    shf_count_shared(downloader->context, SHF_COUNT_BYTES_FETCHED, size);
 
-    pthread_mutex_lock(&pump->lock);
+    pthread_mutex_lock(&downloader->lock);
     part->filled += size;
     part->tries.progressed = true;
     part->renewed = part->went_back = false;
     if (part->download && part == part->download->first &&
         part->filled >= shf_min(part->download->wanted, part->end))
         shf_download_notify(part->download);
-    pthread_mutex_unlock(&pump->lock);
+    pthread_mutex_unlock(&downloader->lock);
     return result;
 }
 
-static void settle(shf_part *part, shf_part_state state) {
+static void settle(shf_range_request *part, shf_range_request_state state) {
     part->state = state;
     shf_download_notify(part->download);
 }
 
-void shf_part_start(shf_part *part) {
+void shf_range_request_start(shf_range_request *part) {
     shf_download *download = part->download;
     char range[64];
     int length = snprintf(range, sizeof range, "Range: bytes=%" PRIu64 "-", part->filled);
@@ -149,28 +149,29 @@ void shf_part_start(shf_part *part) {
         snprintf(range + length, sizeof range - (size_t)length, "%" PRIu64, part->end - 1);
     part->checked = part->paused = part->tries.progressed = false;
     part->sent_as = download->generation;
-    part->tries.hurried = download->hurried;
+    part->tries.fail_fast = download->fail_fast;
     part->error.status = SHF_OK;
     part->began_at = part->moved_at = shf_now();
-    if (shf_exchange_prepare(&part->exchange, part->pump->context, &download->request, "GET",
-                             shf_buf_text(&part->tries.location), range, &part->error)) {
-        settle(part, SHF_PART_FAILED);
+    if (shf_http_transfer_prepare(&part->transfer, part->downloader->context, &download->request,
+                                  "GET", shf_buf_text(&part->tries.location), range,
+                                  &part->error)) {
+        settle(part, SHF_RANGE_FAILED);
         return;
     }
-    CURL *easy = part->exchange.easy;
+    CURL *easy = part->transfer.easy;
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, take_bytes);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, part);
     curl_easy_setopt(easy, CURLOPT_PRIVATE, part);
-    part->state = SHF_PART_RUNNING;
-    if (curl_multi_add_handle(part->pump->multi, easy)) {
+    part->state = SHF_RANGE_RUNNING;
+    if (curl_multi_add_handle(part->downloader->multi, easy)) {
         shf_error_set(&part->error, SHF_ERR_NOMEM, "out of memory");
-        settle(part, SHF_PART_FAILED);
+        settle(part, SHF_RANGE_FAILED);
     }
 }
 
 /* Turns libcurl's result into what it means for the part. */
-static CURLcode interpret(shf_part *part, CURLcode result) {
-    shf_reply *reply = &part->exchange.reply;
+static CURLcode interpret(shf_range_request *part, CURLcode result) {
+    shf_reply *reply = &part->transfer.reply;
     if (reply->code == 416 && !part->download->known &&
         (reply->total <= part->start || reply->total == SHF_UNKNOWN)) {
         /* The object ends before the range, as an empty one always does. */
@@ -195,31 +196,32 @@ static CURLcode interpret(shf_part *part, CURLcode result) {
     return result ? result : CURLE_PARTIAL_FILE;
 }
 
-void shf_part_finish(shf_part *part, CURLcode result) {
+void shf_range_request_finish(shf_range_request *part, CURLcode result) {
     shf_download *download = part->download;
-    shf_tries *tries = &part->tries;
+    shf_retry_state *tries = &part->tries;
     result = interpret(part, result);
     if (part->error.status) {
-        settle(part, SHF_PART_FAILED);
+        settle(part, SHF_RANGE_FAILED);
         return;
     }
-    shf_verdict verdict = shf_exchange_judge(&part->exchange, result, part->pump->context,
-                                             &download->request, tries, &part->error);
+    shf_http_outcome outcome =
+        shf_http_transfer_judge(&part->transfer, result, part->downloader->context,
+                                &download->request, tries, &part->error);
     /* A remembered location may have expired, so a refusal there goes back to the start. */
-    bool refused = verdict == SHF_VERDICT_DENIED || part->error.status == SHF_ERR_NOT_FOUND ||
-                   part->exchange.reply.code == 400;
+    bool refused = outcome == SHF_HTTP_DENIED || part->error.status == SHF_ERR_NOT_FOUND ||
+                   part->transfer.reply.code == 400;
     if (refused && tries->location.size && !tries->redirects && !part->went_back) {
         part->went_back = true;
         shf_buf_cut(&tries->location, 0);
         shf_buf_cut(&download->location, 0);
         tries->pause = 0;
-        verdict = SHF_VERDICT_AGAIN;
+        outcome = SHF_HTTP_AGAIN;
     }
     part->moved_at = shf_now() + tries->pause;
-    if (verdict == SHF_VERDICT_AGAIN)
-        part->state = SHF_PART_WAITING;
+    if (outcome == SHF_HTTP_AGAIN)
+        part->state = SHF_RANGE_WAITING;
     else
-        settle(part, verdict == SHF_VERDICT_DONE     ? SHF_PART_DONE
-                     : verdict == SHF_VERDICT_DENIED ? SHF_PART_DENIED
-                                                     : SHF_PART_FAILED);
+        settle(part, outcome == SHF_HTTP_DONE     ? SHF_RANGE_DONE
+                     : outcome == SHF_HTTP_DENIED ? SHF_RANGE_DENIED
+                                                  : SHF_RANGE_FAILED);
 }

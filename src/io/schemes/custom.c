@@ -78,7 +78,8 @@ static void custom_close(shf_stream *base) {
     self->scheme->close(self->handle);
 }
 
-shf_status shf_custom_open(shf_stream **out, shf_io *io, const shf_place *place, shf_error *err) {
+shf_status shf_custom_open(shf_stream **out, shf_io *io, const shf_location *place,
+                           shf_error *err) {
     static const shf_stream_ops ops = {custom_read, custom_close, false};
     custom_stream *self = shf_stream_create(sizeof *self, &ops, io);
     if (!self)

@@ -8,12 +8,12 @@
 
 typedef struct pipe_stream {
     shf_stream base;
-    shf_child child;
+    shf_subprocess child;
 } pipe_stream;
 
 static shf_status pipe_read(shf_stream *self, const struct iovec *parts, int count, size_t *got,
                             shf_error *err) {
-    shf_child *child = &((pipe_stream *)self)->child;
+    shf_subprocess *child = &((pipe_stream *)self)->child;
     shf_status status = SHF_OK;
     while (!status && child->data >= 0) {
         ssize_t size = readv(child->data, parts, count);
@@ -22,9 +22,9 @@ static shf_status pipe_read(shf_stream *self, const struct iovec *parts, int cou
             break;
         }
         if (size == 0)
-            status = shf_child_finish(child, self->io, err);
+            status = shf_subprocess_finish(child, self->io, err);
         else if (errno == EAGAIN || errno == EINTR)
-            status = shf_child_wait(child, self->io, err);
+            status = shf_subprocess_wait(child, self->io, err);
         else
             status = shf_error_os(err, errno, "cannot read from the command");
     }
@@ -32,7 +32,7 @@ static shf_status pipe_read(shf_stream *self, const struct iovec *parts, int cou
 }
 
 static void pipe_close(shf_stream *self) {
-    shf_child_stop(&((pipe_stream *)self)->child);
+    shf_subprocess_stop(&((pipe_stream *)self)->child);
 }
 
 static shf_status start(shf_stream **out, shf_io *io, const char *command, shf_error *err) {
@@ -40,7 +40,7 @@ static shf_status start(shf_stream **out, shf_io *io, const char *command, shf_e
     pipe_stream *stream = shf_stream_create(sizeof *stream, &ops, io);
     if (!stream)
         return shf_error_nomem(err);
-    shf_status status = shf_child_start(&stream->child, command, -1, err);
+    shf_status status = shf_subprocess_start(&stream->child, command, -1, err);
     if (status)
         shf_stream_close(&stream->base);
     else
@@ -64,5 +64,5 @@ shf_status shf_command_output(shf_buf *out, shf_io *io, const char *command, shf
     shf_stream *stream = NULL;
     shf_io quiet = {.context = io->context, .config = io->config, .cancel = io->cancel};
     shf_status status = start(&stream, &quiet, command, err);
-    return shf_stream_drain(out, stream, status, "", SHF_MIB, err);
+    return shf_stream_read_all(out, stream, status, "", SHF_MIB, err);
 }

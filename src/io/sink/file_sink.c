@@ -31,7 +31,7 @@ static int flush(file_sink *self) {
     sync_file_range(self->fd, (off_t)self->flushed, (off_t)(self->size - self->flushed),
                     SYNC_FILE_RANGE_WRITE);
     self->flushed = self->size;
-    if (!self->base.io->in_bulk || self->size <= KEPT + self->dropped)
+    if (!self->base.io->drop_page_cache || self->size <= KEPT + self->dropped)
         return 0;
     off_t from = (off_t)self->dropped;
     self->dropped = (self->size - KEPT) / FLUSH_EVERY * FLUSH_EVERY;

@@ -8,7 +8,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-enum { NAME_MOST = 32, VALUE_MOST = 128 };
+enum { MAX_NAME = 32, MAX_VALUE = 128 };
 
 static size_t count_characters(const char *text) {
     size_t count = 0;
@@ -26,26 +26,26 @@ static shf_status add_attribute(shf_strings *out, const char *text, shf_error *e
     if (status)
         return status;
     const char *name = out->items[out->count - 1];
-    if (!text[length] || !length || length > NAME_MOST || !shf_url_is_plain(name) ||
-        count_characters(value) > VALUE_MOST)
+    if (!text[length] || !length || length > MAX_NAME || !shf_url_is_plain(name) ||
+        count_characters(value) > MAX_VALUE)
         return shf_fail(err, SHF_ERR_USAGE,
                         "the attribute '%s' must be NAME=VALUE, with a name of up to %d letters, "
                         "digits, '-', '_' or '.', and a value of up to %d characters",
-                        shf_quoted(&quote, name), NAME_MOST, VALUE_MOST);
+                        shf_quoted(&quote, name), MAX_NAME, MAX_VALUE);
     return shf_strings_add(out, value, strlen(value), err);
 }
 
-static const shf_sink_ops *choose(const shf_place *place) {
+static const shf_sink_ops *choose(const shf_location *place) {
     switch (place->kind) {
-    case SHF_PLACE_FILE:
+    case SHF_LOCATION_FILE:
         return shf_url_is_local(shf_buf_text(&place->key)) ? &shf_file_sink : &shf_stdout_sink;
-    case SHF_PLACE_PIPE:
-    case SHF_PLACE_HTTP:
+    case SHF_LOCATION_PIPE:
+    case SHF_LOCATION_HTTP:
         return &shf_spool_sink;
-    case SHF_PLACE_CUSTOM:
+    case SHF_LOCATION_CUSTOM:
         return &shf_custom_sink;
     default:
-        return shf_place_is_bucket(place) ? &shf_bucket_sink : NULL;
+        return shf_location_is_bucket(place) ? &shf_bucket_sink : NULL;
     }
 }
 
@@ -53,7 +53,7 @@ shf_status shf_sink_open(shf_sink **out, shf_io *io, const char *url, const char
                          shf_error *err) {
     shf_sink start = {.io = io};
     *out = NULL;
-    shf_status status = shf_place_find(&start.place, io, url, err);
+    shf_status status = shf_location_find(&start.place, io, url, err);
     for (size_t i = 0; attributes && attributes[i] && !status; i++)
         status = add_attribute(&start.attributes, attributes[i], err);
     if (!status && !(start.ops = choose(&start.place)))
@@ -61,7 +61,7 @@ shf_status shf_sink_open(shf_sink **out, shf_io *io, const char *url, const char
                           "this kind of URL cannot be written to; write a file, and upload that");
     shf_sink *sink = status ? NULL : calloc(1, start.ops->size);
     if (!sink) {
-        shf_place_free(&start.place);
+        shf_location_free(&start.place);
         shf_strings_free(&start.attributes);
         return status ? status : shf_error_nomem(err);
     }
@@ -80,7 +80,7 @@ shf_status shf_sink_open(shf_sink **out, shf_io *io, const char *url, const char
 shf_status shf_sink_commit(shf_sink *sink, shf_error *err) {
     shf_status status = sink->ops->commit(sink, err);
     if (!status)
-        shf_cache_forget(sink->io, sink->url.data);
+        shf_cache_remove(sink->io, sink->url.data);
     return status;
 }
 
@@ -89,7 +89,7 @@ void shf_sink_close(shf_sink *sink) {
         return;
     sink->ops->close(sink);
     shf_buf_free(&sink->url);
-    shf_place_free(&sink->place);
+    shf_location_free(&sink->place);
     shf_strings_free(&sink->attributes);
     free(sink);
 }
@@ -107,7 +107,7 @@ shf_status shf_store_whole(const shf_io *io, const char *url, const void *data, 
         status = shf_sink_commit(sink, err);
     shf_sink_close(sink);
     if (status)
-        shf_error_place(err, url, -1, NULL);
+        shf_error_locate(err, url, -1, NULL);
     return status;
 }
 
@@ -118,15 +118,16 @@ shf_status shf_sink_exists_error(shf_error *err) {
 }
 
 /* One who may only write is refused a look, so only a plain "yes" counts. */
-shf_status shf_sink_check_absent(shf_sink *sink, shf_call *call, shf_error *err) {
+shf_status shf_sink_check_absent(shf_sink *sink, shf_http_call *call, shf_error *err) {
     if (sink->io->config->overwrite)
         return SHF_OK;
     call->method = "HEAD";
-    shf_status status = shf_place_call(call, &sink->place, sink->io, (shf_errand){0}, err);
+    shf_status status =
+        shf_location_call(call, &sink->place, sink->io, (shf_request_params){0}, err);
     if (!status)
         return shf_sink_exists_error(err);
-    long code = call->exchange.reply.code;
+    long code = call->transfer.reply.code;
     bool unanswered =
-        code == 408 || code == 429 || (code == 400 && shf_place_is_bucket(&sink->place));
+        code == 408 || code == 429 || (code == 400 && shf_location_is_bucket(&sink->place));
     return (code / 100 == 4 && !unanswered) || code == 501 ? SHF_OK : status;
 }

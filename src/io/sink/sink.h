@@ -24,7 +24,7 @@ struct shf_sink {
     const shf_sink_ops *ops;
     shf_io *io;
     shf_buf url;
-    shf_place place;
+    shf_location place;
     shf_strings attributes; /* name, value, name, value, ... */
 };
 
@@ -44,12 +44,12 @@ void shf_sink_close(shf_sink *sink);
 shf_status shf_store_whole(const shf_io *io, const char *url, const void *data, size_t size,
                            shf_error *err);
 
-/* shf_error_place() for what is being written, where "-" is standard output. */
-void shf_error_place_output(shf_error *err, const char *url);
+/* shf_error_locate() for what is being written, where "-" is standard output. */
+void shf_error_locate_output(shf_error *err, const char *url);
 
 shf_status shf_sink_exists_error(shf_error *err);
 
 /* For a sink that speaks HTTP: an error if the object exists and `overwrite` is not set. */
-shf_status shf_sink_check_absent(shf_sink *sink, shf_call *call, shf_error *err);
+shf_status shf_sink_check_absent(shf_sink *sink, shf_http_call *call, shf_error *err);
 
 #endif

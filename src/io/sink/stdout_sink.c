@@ -5,9 +5,9 @@
 
 #include <unistd.h>
 
-void shf_error_place_output(shf_error *err, const char *url) {
+void shf_error_locate_output(shf_error *err, const char *url) {
     if (strcmp(url, "-") != 0) {
-        shf_error_place(err, url, -1, NULL);
+        shf_error_locate(err, url, -1, NULL);
     } else if (err && !err->url[0]) {
         shf_error_prepend(err, "standard output: ");
         memcpy(err->url, "-", 2);
@@ -15,7 +15,7 @@ void shf_error_place_output(shf_error *err, const char *url) {
 }
 
 static shf_status placed(shf_status status, shf_error *err) {
-    shf_error_place_output(err, "-");
+    shf_error_locate_output(err, "-");
     return status;
 }
 

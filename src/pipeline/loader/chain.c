@@ -24,16 +24,16 @@ static shf_status add_map(shf_iter **iter, const shf_loader *loader, shf_mapping
 /* One source's way from shards to mapped samples. */
 typedef struct branch {
     shf_source *source;
-    shf_deal_rules rules;
+    shf_assign_rules rules;
     uint64_t epoch, shuffle_epoch;
     uint64_t prefetch, shuffle_buffer;
 } branch;
 
 static shf_status build_branch(shf_iter **iter, const shf_loader *loader, branch plan,
                                shf_error *err) {
-    shf_status status = shf_deal(iter, plan.source, plan.epoch, plan.rules, err);
+    shf_status status = shf_assign_shards(iter, plan.source, plan.epoch, plan.rules, err);
     if (!status)
-        status = shf_read_stage(iter, plan.prefetch, err);
+        status = shf_interleave_stage(iter, plan.prefetch, err);
     if (!status && loader->keep)
         status = shf_iter_filter(iter, loader->keep, loader->keep_user, err);
     if (!status && loader->context->config->shuffle != SHF_SHUFFLE_NONE)
@@ -61,7 +61,7 @@ static shf_status build_mix(shf_iter **out, const shf_loader *loader, branch who
         branch part = {
             .rules = {whole.rules.endless || spec->exhausted == SHF_EXHAUSTED_REPEAT, true},
             .epoch = whole.epoch,
-            .shuffle_epoch = shf_draw(whole.epoch, i),
+            .shuffle_epoch = shf_random_at(whole.epoch, i),
             .prefetch = (uint64_t)((double)whole.prefetch * share),
             .shuffle_buffer = (uint64_t)((double)whole.shuffle_buffer * share),
         };
@@ -84,8 +84,8 @@ static shf_status build_mix(shf_iter **out, const shf_loader *loader, branch who
 static shf_status build_stream(shf_iter **out, const shf_loader *loader, uint64_t epoch,
                                shf_error *err) {
     const shf_config *config = loader->context->config;
-    branch whole = {loader->source, shf_deal_rules_of(config), epoch,
-                    epoch,          loader->context->prefetch, loader->context->shuffle_buffer};
+    branch whole = {loader->source, shf_assign_rules_of(config), epoch,
+                    epoch,          loader->context->prefetch,   loader->context->shuffle_buffer};
     return loader->source->weighted ? build_mix(out, loader, whole, err)
                                     : build_branch(out, loader, whole, err);
 }
@@ -100,9 +100,10 @@ static shf_status sift(shf_iter **iter, uint64_t epoch, bool in_rows, void *user
 
 static shf_status build_planned(shf_iter **out, shf_loader *loader, uint64_t epoch,
                                 shf_error *err) {
-    shf_itinerary way = {loader->plan, loader->shelf,
-                         shf_plan_course(loader->plan, loader->context->topology), epoch};
-    return shf_steps_chain(out, &way, sift, loader, err);
+    shf_plan_reader_args args = {loader->plan, loader->table,
+                                 shf_plan_partition(loader->plan, loader->context->topology),
+                                 epoch};
+    return shf_rank_batch_chain(out, &args, sift, loader, err);
 }
 
 shf_status shf_chain_build(shf_chain *out, shf_loader *loader, uint64_t epoch, shf_error *err) {
@@ -114,8 +115,8 @@ shf_status shf_chain_build(shf_chain *out, shf_loader *loader, uint64_t epoch, s
         status = planned ? build_planned(&last, loader, epoch, err)
                          : build_stream(&last, loader, epoch, err);
     *out = (shf_chain){.stream = last, .epoch = epoch};
-    if (!status && !planned && config->epoch_size != SHF_WORD)
-        status = shf_quota_stage(&last, err);
+    if (!status && !planned && config->epoch_size != SHF_UNSET)
+        status = shf_epoch_size_stage(&last, err);
     if (!status)
         status = shf_iter_limit(&last, config->limit, err);
     out->limiter = last;

@@ -26,12 +26,12 @@ static shf_status rebuild(shf_loader *loader, uint64_t epoch, shf_error *err) {
 
 static shf_status make_plan(shf_loader *loader, shf_error *err) {
     shf_status status = shf_plan_new(&loader->plan, loader->source, err);
-    if (status ||
-        (status = shf_shelf_new(&loader->shelf, loader->source, loader->plan->census.samples, err)))
+    if (status || (status = shf_shard_table_new(&loader->table, loader->source,
+                                                loader->plan->counts.samples, err)))
         return status;
     uint64_t readers = shf_reader_count(loader->context->topology);
     if (shf_config_endless(loader->context->config))
-        loader->shelf->patience = readers > 1 ? SHF_RANDOM_PATIENCE * readers : 3;
+        loader->table->max_empty_shards = readers > 1 ? SHF_DRAWS_PER_SHARD * readers : 3;
     return SHF_OK;
 }
 
@@ -40,11 +40,11 @@ shf_status shf_loader_new(shf_loader **out, shf_source *source, shf_error *err) 
     *out = NULL;
     if (!loader)
         return shf_error_nomem(err);
-    loader->source = shf_source_hold(source);
+    loader->source = shf_source_ref(source);
     loader->context = source->context;
     shf_status status = shf_source_is_planned(source) ? make_plan(loader, err) : SHF_OK;
     if (!status)
-        status = shf_loader_advise(loader, err);
+        status = shf_loader_validate(loader, err);
     if (!status)
         status = rebuild(loader, loader->context->config->epoch, err);
     if (status)
@@ -70,10 +70,10 @@ shf_status shf_loader_open(shf_loader **out, const char *source, const shf_optio
 }
 
 void shf_loader_free(shf_loader *loader) {
-    if (!loader || shf_context_inherited(loader->context))
+    if (!loader || shf_context_is_from_parent(loader->context))
         return;
     shf_iter_free(loader->chain.last);
-    shf_shelf_free(loader->shelf);
+    shf_shard_table_free(loader->table);
     shf_plan_free(loader->plan);
     shf_source_free(loader->source);
     free(loader);
@@ -143,12 +143,12 @@ shf_status shf_loader_next_sample(shf_sample **out, shf_loader *loader, shf_erro
 
 shf_status shf_loader_next_epoch(shf_loader *loader, shf_error *err) {
     const shf_chain *chain = &loader->chain;
-    bool endless = loader->plan
-                       ? loader->plan->length == SHF_NO_END
-                       : shf_config_endless(loader->context->config) || chain->stream->arrivals;
-    if (!endless || chain->stream->last || shf_failed(chain->last->last))
+    bool endless = loader->plan ? loader->plan->length == SHF_NO_END
+                                : shf_config_endless(loader->context->config) ||
+                                      chain->stream->from_watched_dir;
+    if (!endless || chain->stream->final_status || shf_failed(chain->last->final_status))
         return rebuild(loader, loader->epoch + 1, err);
-    shf_iter_rearm(chain->last);
+    shf_iter_reset_epoch(chain->last);
     shf_limit_renew(chain->limiter, loader->context->config->limit);
     loader->epoch++;
     loader->batches = 0;
@@ -176,11 +176,11 @@ uint64_t shf_loader_batch_count(const shf_loader *loader) {
 bool shf_loader_length(shf_length *out, const shf_loader *loader) {
     const shf_config *config = loader->context->config;
     if (loader->plan && loader->plan->length != SHF_NO_END) {
-        shf_course course = shf_plan_course(loader->plan, loader->context->topology);
-        *out = shf_course_length(&course);
-    } else if (config->epoch_size != SHF_WORD) {
-        *out = shf_quota_of(config, loader->context->topology);
-    } else if (shf_config_endless(config) && config->limit != SHF_WORD) {
+        shf_partition partition = shf_plan_partition(loader->plan, loader->context->topology);
+        *out = shf_partition_length(&partition);
+    } else if (config->epoch_size != SHF_UNSET) {
+        *out = shf_epoch_size_share(config, loader->context->topology);
+    } else if (shf_config_endless(config) && config->limit != SHF_UNSET) {
         out->samples = SHF_UNKNOWN;
     } else {
         return false;

@@ -17,8 +17,8 @@ typedef struct shf_chain {
 struct shf_loader {
     shf_context *context;
     shf_source *source;
-    shf_plan *plan;   /* NULL when streaming */
-    shf_shelf *shelf; /* likewise */
+    shf_plan *plan;         /* NULL when streaming */
+    shf_shard_table *table; /* likewise */
     shf_filter_fn keep, keep_late;
     shf_map_fn map;
     void *keep_user, *late_user, *map_user;
@@ -37,6 +37,6 @@ shf_status shf_chain_build(shf_chain *out, shf_loader *loader, uint64_t epoch, s
 void shf_loader_adopt(shf_loader *loader, shf_chain chain);
 
 /* Refuses options that cannot work together, and warns of those that will disappoint. */
-shf_status shf_loader_advise(const shf_loader *loader, shf_error *err);
+shf_status shf_loader_validate(const shf_loader *loader, shf_error *err);
 
 #endif

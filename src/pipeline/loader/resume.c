@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define STATE_MOST (256 * SHF_MIB)
+#define MAX_STATE (256 * SHF_MIB)
 
 /* Batches are counted over a rank's workers, so that their number may change. */
 enum { EPOCH, FIRST_EPOCH, STREAM_EPOCH, BATCHES, FILTERS, COLUMNS };
@@ -106,9 +106,9 @@ shf_status shf_loader_restore_from(shf_loader *loader, const char *url, shf_erro
     shf_error own;
     err = err ? err : &own;
     shf_status status = shf_context_check(loader->context, err);
-    if (!status && !(status = shf_stream_slurp(&text, &io, url, STATE_MOST, err)) &&
+    if (!status && !(status = shf_read_url(&text, &io, url, MAX_STATE, err)) &&
         (status = shf_loader_restore(loader, shf_buf_text(&text), err)))
-        shf_error_place(err, url, -1, NULL);
+        shf_error_locate(err, url, -1, NULL);
     shf_buf_free(&text);
     return status;
 }

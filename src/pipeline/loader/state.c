@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 #define VERSION_KEY "shardfeed_state"
-enum { STATE_VERSION = 1, FACTS_MOST = 24 };
+enum { STATE_VERSION = 1, MAX_FACTS = 24 };
 
 typedef struct fact {
     const char *name;
@@ -18,7 +18,7 @@ typedef struct fact {
 } fact;
 
 typedef struct facts {
-    fact items[FACTS_MOST];
+    fact items[MAX_FACTS];
     size_t count;
 } facts;
 
@@ -30,7 +30,7 @@ static void add_word(facts *list, const char *name, const char *word) {
 static void add_number(facts *list, const char *name, uint64_t number) {
     char text[24];
     snprintf(text, sizeof text, "%" PRIu64, number);
-    add_word(list, name, number == SHF_WORD ? "unset" : text);
+    add_word(list, name, number == SHF_UNSET ? "unset" : text);
 }
 
 /* Text is kept as a hash, behind a '#', so that a state stays small. */
@@ -38,7 +38,7 @@ static void add_texts(facts *list, const char *name, const char *const *texts, s
     uint64_t hash = 0;
     char text[24];
     for (size_t i = 0; i < count; i++)
-        hash = shf_draw(hash, shf_hash(texts[i], strlen(texts[i])));
+        hash = shf_random_at(hash, shf_hash(texts[i], strlen(texts[i])));
     snprintf(text, sizeof text, "#%08" PRIx64, hash >> 32);
     add_word(list, name, count ? text : "unset");
 }
@@ -55,7 +55,7 @@ static void add_streamed(facts *list, const shf_context *context) {
     add_number(list, "resample", config->resample);
     if (config->shuffle != SHF_SHUFFLE_NONE)
         add_number(list, "shuffle-buffer", context->shuffle_buffer);
-    if (config->epoch_size != SHF_WORD) {
+    if (config->epoch_size != SHF_UNSET) {
         add_word(list, "uneven", uneven[config->uneven]);
         add_number(list, "batch-size", config->batch_size);
     }
@@ -71,7 +71,7 @@ static facts facts_of(const shf_context *context, bool planned) {
     facts list = {0};
     add_word(&list, "shuffle", shuffles[config->shuffle]);
     add_number(&list, "epoch-size", config->epoch_size);
-    add_word(&list, "repeat", config->repeat && config->epoch_size == SHF_WORD ? "true" : "false");
+    add_word(&list, "repeat", config->repeat && config->epoch_size == SHF_UNSET ? "true" : "false");
     if (!planned) {
         add_streamed(&list, context);
     } else if (config->shuffle == SHF_SHUFFLE_WINDOW) {
@@ -86,7 +86,7 @@ shf_status shf_state_begin(json_t **out, shf_iter *chain, bool planned, shf_erro
     facts list = facts_of(context, planned);
     json_t *place;
     *out = NULL;
-    if (shf_context_inherited(context))
+    if (shf_context_is_from_parent(context))
         return shf_context_check(context, err);
     *out = json_pack("{s:i,s:b,s:o,s:{}}", VERSION_KEY, STATE_VERSION, "planned", planned, "seed",
                      shf_json_number(context->seed), "options");
@@ -98,7 +98,7 @@ shf_status shf_state_begin(json_t **out, shf_iter *chain, bool planned, shf_erro
         return status;
     shf_iter_before_save(chain);
     shf_mark *mark = shf_iter_mark(chain);
-    status = shf_mark_describe(&place, mark, err);
+    status = shf_mark_to_json(&place, mark, err);
     shf_mark_free(mark);
     return status ? status : shf_state_put(*out, "place", place, err);
 }
@@ -169,7 +169,7 @@ static shf_status parse(json_t **out, const char *text, shf_error *err) {
 shf_status shf_state_open(json_t **out, uint64_t *seed, shf_context *context, const char *text,
                           bool planned, shf_error *err) {
     shf_status status = parse(out, text, err);
-    if (status || (status = shf_state_number(seed, *out, "seed", SHF_WORD - 1, err)))
+    if (status || (status = shf_state_number(seed, *out, "seed", SHF_UNSET - 1, err)))
         return status;
     if (json_is_true(json_object_get(*out, "planned")) != planned)
         return shf_fail(
@@ -178,7 +178,7 @@ shf_status shf_state_open(json_t **out, uint64_t *seed, shf_context *context, co
                       "source that it was saved from, or `plan=none`"
                     : "the state was saved while reading by plan, and this run streams; use the "
                       "manifest that it was saved from, without `plan=none` or `resample`");
-    if (*seed != context->seed && context->config->seed != SHF_WORD)
+    if (*seed != context->seed && context->config->seed != SHF_UNSET)
         return shf_fail(err, SHF_ERR_USAGE,
                         "the state was saved with `seed` %" PRIu64 ", and this run has %" PRIu64
                         "; that decides the order, so change it back, or start afresh",
@@ -191,10 +191,10 @@ shf_status shf_state_open(json_t **out, uint64_t *seed, shf_context *context, co
 shf_status shf_state_apply(shf_iter *chain, const json_t *state, shf_error *err) {
     chain->started = true;
     chain->context->depth++;
-    shf_status status = shf_iter_move(chain, json_object_get(state, "place"), err);
+    shf_status status = shf_iter_restore_state(chain, json_object_get(state, "place"), err);
     chain->context->depth--;
     if (status)
-        shf_iter_settle(chain, status, err);
+        shf_iter_set_final_status(chain, status, err);
     return status;
 }
 

@@ -41,34 +41,34 @@ static shf_status advise_on_stream(const shf_source *source, shf_error *err) {
 
 static shf_status advise_on_plan(const shf_plan *plan, shf_error *err) {
     shf_context *context = plan->source->context;
-    shf_course course = shf_plan_course(plan, context->topology);
+    shf_partition partition = shf_plan_partition(plan, context->topology);
     shf_error note;
     if (context->config->single_node_only && shf_check_single_node(context, err))
         return SHF_ERR_USAGE;
-    uint64_t sharing = course.at.workers * (uint64_t)course.at.world_size / course.classes;
-    if (plan->census.sequential && sharing > course.lanes)
+    uint64_t sharing = partition.at.workers * (uint64_t)partition.at.world_size / partition.classes;
+    if (plan->counts.sequential && sharing > partition.lanes)
         shf_warn(context, SHF_ERR_USAGE,
                  "compressed or piped shards can be read only from their start, so about %" PRIu64
                  " readers each go through the same shard; plain tars avoid that, and so does "
                  "`plan=none`",
-                 (sharing + course.lanes - 1) / course.lanes);
+                 (sharing + partition.lanes - 1) / partition.lanes);
     if (!plan->length)
         shf_error_set(&note, SHF_ERR_EMPTY,
                       "the manifest counts no sample; check the shards, and index them again");
-    else if (course.uneven == SHF_UNEVEN_DROP && plan->length < course.global)
+    else if (partition.uneven == SHF_UNEVEN_DROP && plan->length < partition.global)
         shf_error_set(&note, SHF_ERR_EMPTY,
                       "an epoch has %" PRIu64 " samples, fewer than one global batch of %" PRIu64
                       ", so `uneven=drop` leaves nothing; use smaller batches, or `uneven=pad`",
-                      plan->length, course.global);
+                      plan->length, partition.global);
     else
         return SHF_OK;
     return shf_check_empty(context, &note, err);
 }
 
-shf_status shf_loader_advise(const shf_loader *loader, shf_error *err) {
+shf_status shf_loader_validate(const shf_loader *loader, shf_error *err) {
     const shf_config *config = loader->context->config;
     advise_on_buffer(loader->context);
-    if (config->mode == SHF_MODE_NONE && config->timeout != SHF_WORD)
+    if (config->mode == SHF_MODE_NONE && config->timeout != SHF_UNSET)
         shf_warn(loader->context, SHF_ERR_USAGE,
                  "`timeout` does nothing without `mode`; see `stall-timeout`");
     return loader->plan ? advise_on_plan(loader->plan, err) : advise_on_stream(loader->source, err);

@@ -9,9 +9,9 @@
 
 struct shf_lookup {
     shf_context *context;
-    shf_census census;
-    shf_shelf *shelf;
-    shf_picker *picker;
+    shf_sample_counts counts;
+    shf_shard_table *table;
+    shf_indexed_reader *reader;
 };
 
 shf_status shf_lookup_new(shf_lookup **out, shf_source *source, shf_error *err) {
@@ -19,10 +19,11 @@ shf_status shf_lookup_new(shf_lookup **out, shf_source *source, shf_error *err) 
     if (!self)
         return shf_error_nomem(err);
     self->context = source->context;
-    shf_status status = shf_census_take(&self->census, source, err);
+    shf_status status = shf_sample_counts_init(&self->counts, source, err);
     if (!status)
-        status = shf_shelf_new(&self->shelf, source, self->census.samples, err);
-    if (!status && !(self->picker = shf_picker_new(self->shelf, &self->context->cancel, false)))
+        status = shf_shard_table_new(&self->table, source, self->counts.samples, err);
+    if (!status &&
+        !(self->reader = shf_indexed_reader_new(self->table, &self->context->cancel, false)))
         status = shf_error_nomem(err);
     if (status) {
         shf_lookup_free(self);
@@ -32,44 +33,44 @@ shf_status shf_lookup_new(shf_lookup **out, shf_source *source, shf_error *err) 
 }
 
 void shf_lookup_free(shf_lookup *lookup) {
-    if (!lookup || shf_context_inherited(lookup->context))
+    if (!lookup || shf_context_is_from_parent(lookup->context))
         return;
-    shf_picker_free(lookup->picker);
-    shf_shelf_free(lookup->shelf);
-    shf_census_free(&lookup->census);
+    shf_indexed_reader_free(lookup->reader);
+    shf_shard_table_free(lookup->table);
+    shf_sample_counts_free(&lookup->counts);
     free(lookup);
 }
 
 uint64_t shf_lookup_sample_count(const shf_lookup *lookup) {
-    return lookup->census.samples;
+    return lookup->counts.samples;
 }
 
 shf_status shf_lookup_read(shf_sample **out, shf_lookup *lookup, uint64_t number, shf_error *err) {
     *out = NULL;
-    if (number >= lookup->census.samples)
+    if (number >= lookup->counts.samples)
         return shf_fail(err, SHF_ERR_USAGE,
                         "there is no sample %" PRIu64 ": the source has %" PRIu64, number,
-                        lookup->census.samples);
-    uint64_t shard = shf_census_find(&lookup->census, number, 0);
-    shf_pick pick = {.ordinal = number - lookup->census.starts[shard]};
+                        lookup->counts.samples);
+    uint64_t shard = shf_sample_counts_find(&lookup->counts, number, 0);
+    shf_sample_request request = {.ordinal = number - lookup->counts.starts[shard]};
     shf_status status = shf_context_check(lookup->context, err);
-    if (status || (status = shf_shelf_take(&pick.volume, lookup->shelf, shard, err)))
+    if (status || (status = shf_shard_table_acquire(&request.entry, lookup->table, shard, err)))
         return status;
-    shf_tally tally = {0};
-    shf_pick_all(lookup->picker, &(shf_pick *){&pick}, 1, &tally);
-    shf_tally_report(&tally, lookup->context);
-    shf_shelf_tell(lookup->shelf);
-    if (pick.sample)
-        shf_sample_type.count(lookup->context, *out = pick.sample);
-    else if (pick.fault)
-        status = shf_error_copy(err, &pick.fault->error);
-    else if (pick.starved)
+    shf_read_stats stats = {0};
+    shf_read_requests(lookup->reader, &(shf_sample_request *){&request}, 1, &stats);
+    shf_read_stats_report(&stats, lookup->context);
+    shf_shard_table_flush_warnings(lookup->table);
+    if (request.sample)
+        shf_sample_type.count(lookup->context, *out = request.sample);
+    else if (request.fault)
+        status = shf_error_copy(err, &request.fault->error);
+    else if (request.out_of_memory)
         status = shf_error_nomem(err);
     else
         status = shf_fail(err, SHF_ERR_FIELD,
                           "`include` and `exclude` leave nothing of sample %" PRIu64, number);
-    pick.sample = NULL;
-    shf_pick_clear(&pick);
-    shf_shelf_give(pick.volume);
+    request.sample = NULL;
+    shf_sample_request_clear(&request);
+    shf_shard_entry_release(request.entry);
     return status;
 }

@@ -13,13 +13,13 @@
 typedef struct stepper {
     shf_iter base;
     shf_iter *fetcher; /* further up the chain */
-    shf_itinerary way;
+    shf_plan_reader_args args;
     shf_sift_fn sift;
     void *user;
 
     uint64_t position; /* at which the present step starts */
     uint32_t slot;     /* of its first sample */
-    shf_share share;
+    shf_rank_batch share;
     shf_sample **places; /* NULL for a hole, and for what has been given */
     size_t capacity;
     size_t reached;    /* while gathering: how many places are settled */
@@ -55,13 +55,13 @@ static shf_status gather(stepper *self, shf_wait wait, shf_error *err) {
  * makes the same one. */
 static shf_status find_stand_in(stepper *self, shf_sample **out, shf_error *err) {
     shf_context *context = self->base.context;
-    uint64_t key = shf_key(context->seed, SHF_FOR_STAND_INS, self->way.epoch);
+    uint64_t key = shf_random_key(context->seed, SHF_FOR_FALLBACK_SAMPLES, self->args.epoch);
     shf_iter *chain;
     void *found = NULL;
-    shf_status status = shf_fetch_stand_ins(
-        &chain, &self->way, shf_draw(shf_draw(key, self->share.first), context->topology.rank),
-        err);
-    if (!status && !(status = self->sift(&chain, self->way.epoch, false, self->user, err)))
+    shf_status status = shf_planned_read_fallbacks(
+        &chain, &self->args,
+        shf_random_at(shf_random_at(key, self->share.first), context->topology.rank), err);
+    if (!status && !(status = self->sift(&chain, self->args.epoch, false, self->user, err)))
         status = shf_iter_pull(chain, &found, SHF_WAIT_ALWAYS, err);
     shf_iter_free(chain);
     *out = status ? NULL : found;
@@ -97,21 +97,22 @@ static shf_status fill_holes(stepper *self, shf_error *err) {
 }
 
 static void end_step(stepper *self) {
-    self->position = shf_min(self->position + self->way.course.step, self->way.course.length);
+    self->position =
+        shf_min(self->position + self->args.partition.step, self->args.partition.length);
     self->slot += (uint32_t)self->share.real;
     self->reached = self->taken = self->end = 0;
 }
 
 static shf_status begin_step(stepper *self, shf_wait wait, shf_error *err) {
-    const shf_course *course = &self->way.course;
-    self->share = shf_course_share(course, self->position);
+    const shf_partition *partition = &self->args.partition;
+    self->share = shf_partition_rank_batch(partition, self->position);
     if (!self->share.size) {
         shf_count(self->base.context, SHF_COUNT_DROPPED,
-                  shf_course_dropped(course, self->position));
-        self->position = course->length;
+                  shf_partition_dropped(partition, self->position));
+        self->position = partition->length;
         return SHF_END;
     }
-    bool fills = course->uneven != SHF_UNEVEN_EXACT;
+    bool fills = partition->uneven != SHF_UNEVEN_EXACT;
     shf_status status = gather(self, wait, err);
     if (status || (fills && (status = fill_holes(self, err))))
         return status;
@@ -161,15 +162,16 @@ typedef struct step_mark {
 
 static shf_status describe(shf_mark *base, json_t *state, shf_error *err) {
     const step_mark *self = (step_mark *)base;
-    const shf_itinerary *way = &self->stage->way;
-    uint64_t row[] = {self->taken, way->course.at.world_size, way->course.batch,
-                      way->course.at.workers};
+    const shf_plan_reader_args *args = &self->stage->args;
+    uint64_t row[] = {self->taken, args->partition.at.world_size, args->partition.batch,
+                      args->partition.at.workers};
     shf_status status = shf_state_put(state, "position", shf_json_number(self->position), err);
     if (!status && self->taken)
         status = shf_state_put(state, "within", shf_json_numbers(row, COLUMNS), err);
     if (!status)
-        status = shf_state_put(state, "recipe", shf_json_number(shf_plan_recipe(way->plan)), err);
-    return status ? status : shf_source_describe(way->plan->source, state, err);
+        status =
+            shf_state_put(state, "recipe", shf_json_number(shf_plan_mix_hash(args->plan)), err);
+    return status ? status : shf_source_describe(args->plan->source, state, err);
 }
 
 static shf_mark *stepper_mark(shf_iter *base) {
@@ -183,13 +185,13 @@ static shf_mark *stepper_mark(shf_iter *base) {
 
 /* Only a lone reader takes a batch's positions in order, so only its place in one is a position. */
 static shf_status resume_within(stepper *self, const json_t *within, shf_error *err) {
-    const shf_course *course = &self->way.course;
+    const shf_partition *partition = &self->args.partition;
     uint64_t row[COLUMNS];
     if (shf_state_numbers(row, COLUMNS, within, "within", err) || row[TAKEN] >= row[BATCH] ||
-        row[TAKEN] > course->length - self->position)
+        row[TAKEN] > partition->length - self->position)
         return shf_state_damaged("within", err);
-    if (row[RANKS] == course->at.world_size && row[BATCH] == course->batch &&
-        row[WORKERS] == course->at.workers)
+    if (row[RANKS] == partition->at.world_size && row[BATCH] == partition->batch &&
+        row[WORKERS] == partition->at.workers)
         self->taken = row[TAKEN];
     else if (row[RANKS] == 1 && row[WORKERS] == 1)
         self->position += row[TAKEN];
@@ -206,35 +208,35 @@ static shf_status resume_within(stepper *self, const json_t *within, shf_error *
 static shf_status stepper_restore(shf_iter *base, const json_t *state, shf_error *err) {
     stepper *self = (stepper *)base;
     const json_t *within = json_object_get(state, "within");
-    uint64_t recipe;
+    uint64_t mix_hash;
     shf_status status = shf_state_expect(state, "plan", err);
-    if (status || (status = shf_source_compare(self->way.plan->source, state, err)) ||
-        (status = shf_state_number(&recipe, state, "recipe", UINT32_MAX, err)))
+    if (status || (status = shf_source_compare(self->args.plan->source, state, err)) ||
+        (status = shf_state_number(&mix_hash, state, "recipe", UINT32_MAX, err)))
         return status;
-    if (recipe != shf_plan_recipe(self->way.plan))
+    if (mix_hash != shf_plan_mix_hash(self->args.plan))
         return shf_fail(err, SHF_ERR_USAGE, SHF_OTHER_MIX);
-    status = shf_state_number(&self->position, state, "position", self->way.course.length, err);
+    status = shf_state_number(&self->position, state, "position", self->args.partition.length, err);
     if (!status && within)
         status = resume_within(self, within, err);
-    shf_fetch_seek(self->fetcher, self->position);
+    shf_planned_read_seek(self->fetcher, self->position);
     return status;
 }
 
-shf_status shf_steps_chain(shf_iter **out, const shf_itinerary *way, shf_sift_fn sift, void *user,
-                           shf_error *err) {
+shf_status shf_rank_batch_chain(shf_iter **out, const shf_plan_reader_args *args, shf_sift_fn sift,
+                                void *user, shf_error *err) {
     static const shf_iter_ops ops = {.next = stepper_next,
                                      .clear = stepper_clear,
                                      .mark = stepper_mark,
                                      .restore = stepper_restore};
-    shf_status status = shf_fetch_stage(out, way, err);
+    shf_status status = shf_planned_read_stage(out, args, err);
     shf_iter *fetcher = *out;
-    if (status || (status = sift(out, way->epoch, true, user, err)))
+    if (status || (status = sift(out, args->epoch, true, user, err)))
         return status;
     stepper *self = shf_iter_wrap(out, sizeof *self, &ops, NULL);
     if (!self)
         return shf_error_nomem(err);
     self->fetcher = fetcher;
-    self->way = *way;
+    self->args = *args;
     self->sift = sift;
     self->user = user;
     return SHF_OK;

@@ -10,7 +10,7 @@ typedef shf_status (*shf_sift_fn)(shf_iter **iter, uint64_t epoch, bool in_rows,
                                   shf_error *err);
 
 /* Makes the chain fetch -> sift -> steps. On failure the caller still frees `*out`. */
-shf_status shf_steps_chain(shf_iter **out, const shf_itinerary *way, shf_sift_fn sift, void *user,
-                           shf_error *err);
+shf_status shf_rank_batch_chain(shf_iter **out, const shf_plan_reader_args *args, shf_sift_fn sift,
+                                void *user, shf_error *err);
 
 #endif

@@ -6,148 +6,153 @@
 
 #include <stdlib.h>
 
-shf_status shf_depot_init(shf_depot *depot, shf_shelf *shelf, shf_error *err) {
-    shf_context *context = shelf->source->context;
-    *depot = (shf_depot){.context = context, .shelf = shelf};
-    shf_workers_init(&depot->couriers, context->threads > 1 ? context->config->connections : 0);
-    pthread_mutex_init(&depot->lock, NULL);
-    return shf_cancel_init(&depot->stop, &context->cancel, err);
+shf_status shf_read_job_pool_init(shf_read_job_pool *pool, shf_shard_table *table, shf_error *err) {
+    shf_context *context = table->source->context;
+    *pool = (shf_read_job_pool){.context = context, .table = table};
+    shf_thread_pool_init(&pool->remote_threads,
+                         context->threads > 1 ? context->config->connections : 0);
+    pthread_mutex_init(&pool->lock, NULL);
+    return shf_cancel_init(&pool->stop, &context->cancel, err);
 }
 
-void shf_depot_destroy(shf_depot *depot) {
-    shf_workers_destroy(&depot->couriers);
-    for (size_t i = 0; i < SHF_COUNT_OF(depot->idle); i++)
-        for (shf_picker *next, *each = depot->idle[i]; each; each = next) {
+void shf_read_job_pool_destroy(shf_read_job_pool *pool) {
+    shf_thread_pool_destroy(&pool->remote_threads);
+    for (size_t i = 0; i < SHF_COUNT_OF(pool->idle); i++)
+        for (shf_indexed_reader *next, *each = pool->idle[i]; each; each = next) {
             next = each->next;
-            shf_picker_free(each);
+            shf_indexed_reader_free(each);
         }
-    pthread_mutex_destroy(&depot->lock);
-    shf_cancel_destroy(&depot->stop);
+    pthread_mutex_destroy(&pool->lock);
+    shf_cancel_destroy(&pool->stop);
 }
 
-static shf_picker *borrow_picker(shf_depot *depot, bool remote) {
-    pthread_mutex_lock(&depot->lock);
-    shf_picker *picker = depot->idle[remote];
-    if (picker)
-        depot->idle[remote] = picker->next;
-    pthread_mutex_unlock(&depot->lock);
-    if (!picker && (picker = shf_picker_new(depot->shelf, &depot->stop, remote)))
-        picker->may_share = depot->may_share && !remote && !depot->context->scatters;
-    return picker;
+static shf_indexed_reader *borrow_picker(shf_read_job_pool *pool, bool remote) {
+    pthread_mutex_lock(&pool->lock);
+    shf_indexed_reader *reader = pool->idle[remote];
+    if (reader)
+        pool->idle[remote] = reader->next;
+    pthread_mutex_unlock(&pool->lock);
+    if (!reader && (reader = shf_indexed_reader_new(pool->table, &pool->stop, remote)))
+        reader->may_share = pool->may_share && !remote && !pool->context->scatters;
+    return reader;
 }
 
-static void return_picker(shf_depot *depot, shf_picker *picker, bool remote) {
-    pthread_mutex_lock(&depot->lock);
-    picker->next = depot->idle[remote];
-    depot->idle[remote] = picker;
-    pthread_mutex_unlock(&depot->lock);
+static void return_picker(shf_read_job_pool *pool, shf_indexed_reader *reader, bool remote) {
+    pthread_mutex_lock(&pool->lock);
+    reader->next = pool->idle[remote];
+    pool->idle[remote] = reader;
+    pthread_mutex_unlock(&pool->lock);
 }
 
 static int by_place(const void *a, const void *b) {
-    const shf_pick *first = *(shf_pick *const *)a, *second = *(shf_pick *const *)b;
-    bool same = first->volume == second->volume;
-    uint64_t x = same ? first->ordinal : first->volume->shard->ordinal;
-    uint64_t y = same ? second->ordinal : second->volume->shard->ordinal;
+    const shf_sample_request *first = *(shf_sample_request *const *)a,
+                             *second = *(shf_sample_request *const *)b;
+    bool same = first->entry == second->entry;
+    uint64_t x = same ? first->ordinal : first->entry->shard->ordinal;
+    uint64_t y = same ? second->ordinal : second->entry->shard->ordinal;
     if (!same && x == y) /* the shelf let go of the shard, and took it again */
-        return (uintptr_t)first->volume > (uintptr_t)second->volume ? 1 : -1;
+        return (uintptr_t)first->entry > (uintptr_t)second->entry ? 1 : -1;
     return (x > y) - (x < y);
 }
 
 /* How many of the first picks have one volume. */
-static size_t run_length(shf_pick *const *picks, size_t count) {
+static size_t run_length(shf_sample_request *const *requests, size_t count) {
     size_t end = 1;
-    while (end < count && picks[end]->volume == picks[0]->volume)
+    while (end < count && requests[end]->entry == requests[0]->entry)
         end++;
     return end;
 }
 
-void shf_pick_all(shf_picker *picker, shf_pick **picks, size_t count, shf_tally *tally) {
+void shf_read_requests(shf_indexed_reader *reader, shf_sample_request **requests, size_t count,
+                       shf_read_stats *stats) {
     uint64_t start = shf_now();
     size_t end = 1;
-    while (end < count && by_place(&picks[end - 1], &picks[end]) <= 0)
+    while (end < count && by_place(&requests[end - 1], &requests[end]) <= 0)
         end++;
     if (end < count)
-        qsort((void *)picks, count, sizeof(shf_pick *), by_place);
-    for (size_t i = 0; picker->forewarns && i < count; i += end)
-        shf_forewarn(&picker->io, picks + i, end = run_length(picks + i, count - i));
-    for (; count; picks += end, count -= end) {
-        end = run_length(picks, count);
-        shf_picker_read(picker, picks, end);
-        shf_tally_members(tally, &picker->spans);
-        shf_tally_members(tally, &picker->cursor);
+        qsort((void *)requests, count, sizeof(shf_sample_request *), by_place);
+    for (size_t i = 0; reader->uses_readahead && i < count; i += end)
+        shf_readahead(&reader->io, requests + i, end = run_length(requests + i, count - i));
+    for (; count; requests += end, count -= end) {
+        end = run_length(requests, count);
+        shf_indexed_reader_read(reader, requests, end);
+        shf_read_stats_members(stats, &reader->spans);
+        shf_read_stats_members(stats, &reader->cursor);
     }
-    shf_tally_io(tally, &picker->io, shf_now() - start);
+    shf_read_stats_io(stats, &reader->io, shf_now() - start);
 }
 
-static shf_workers *workers_of(const shf_parcel *parcel) {
-    return parcel->remote && !parcel->picker ? &parcel->depot->couriers
-                                             : &parcel->depot->context->workers;
+static shf_thread_pool *workers_of(const shf_read_job *job) {
+    return job->remote && !job->reader ? &job->pool->remote_threads
+                                       : &job->pool->context->thread_pool;
 }
 
 /* Advice costs a system call for each sample, so it is given only while reads reach the disk. */
-static void read_picks(shf_parcel *self, shf_picker *picker, shf_pick **order) {
-    bool scattered = self->depot->scattered && !self->remote;
+static void read_picks(shf_read_job *self, shf_indexed_reader *reader, shf_sample_request **order) {
+    bool scattered = self->pool->scattered && !self->remote;
     uint64_t before = scattered ? shf_disk_reads() : 0;
-    shf_pick_all(picker, order, self->count, &self->tally);
-    picker->forewarns = scattered && shf_disk_reads() > before;
+    shf_read_requests(reader, order, self->count, &self->stats);
+    reader->uses_readahead = scattered && shf_disk_reads() > before;
 }
 
-static bool run(shf_job *job, bool on_caller) {
-    shf_parcel *self = (shf_parcel *)job;
+static bool run(shf_job *base, bool on_caller) {
+    shf_read_job *self = (shf_read_job *)base;
     (void)on_caller;
-    shf_workers_unlock(workers_of(self));
-    shf_picker *picker = self->picker ? self->picker : borrow_picker(self->depot, self->remote);
-    shf_pick **order = (shf_pick **)calloc(self->count, sizeof(shf_pick *));
+    shf_thread_pool_unlock(workers_of(self));
+    shf_indexed_reader *reader =
+        self->reader ? self->reader : borrow_picker(self->pool, self->remote);
+    shf_sample_request **order =
+        (shf_sample_request **)calloc(self->count, sizeof(shf_sample_request *));
     for (size_t i = 0; i < self->count; i++) {
-        if (picker && order)
-            order[i] = &self->picks[i];
+        if (reader && order)
+            order[i] = &self->requests[i];
         else
-            self->picks[i].starved = true;
+            self->requests[i].out_of_memory = true;
     }
-    if (picker && order)
-        read_picks(self, picker, order);
+    if (reader && order)
+        read_picks(self, reader, order);
     free((void *)order);
-    if (picker && !self->picker)
-        return_picker(self->depot, picker, self->remote);
-    shf_workers_lock(workers_of(self));
+    if (reader && !self->reader)
+        return_picker(self->pool, reader, self->remote);
+    shf_thread_pool_lock(workers_of(self));
     self->done = true;
     return false;
 }
 
-void shf_parcel_start(shf_parcel *parcel) {
-    parcel->job.run = run;
-    parcel->started = true;
-    shf_workers_lock(workers_of(parcel));
-    shf_workers_submit(workers_of(parcel), &parcel->job);
-    shf_workers_unlock(workers_of(parcel));
+void shf_read_job_start(shf_read_job *job) {
+    job->base.run = run;
+    job->started = true;
+    shf_thread_pool_lock(workers_of(job));
+    shf_thread_pool_submit(workers_of(job), &job->base);
+    shf_thread_pool_unlock(workers_of(job));
 }
 
-bool shf_parcel_receive(shf_parcel *parcel, bool waits) {
-    shf_workers *workers = workers_of(parcel);
-    shf_workers_lock(workers);
-    if (waits && !parcel->done) {
+bool shf_read_job_receive(shf_read_job *job, bool waits) {
+    shf_thread_pool *workers = workers_of(job);
+    shf_thread_pool_lock(workers);
+    if (waits && !job->done) {
         uint64_t start = shf_now();
-        while (!parcel->done)
-            shf_workers_await(workers, &parcel->job);
-        shf_count(parcel->depot->context, SHF_TIME_WAITED, shf_now() - start);
+        while (!job->done)
+            shf_thread_pool_await(workers, &job->base);
+        shf_count(job->pool->context, SHF_TIME_WAITED, shf_now() - start);
     }
-    bool done = parcel->done;
-    shf_workers_unlock(workers);
+    bool done = job->done;
+    shf_thread_pool_unlock(workers);
     if (done)
-        shf_tally_report(&parcel->tally, parcel->depot->context);
+        shf_read_stats_report(&job->stats, job->pool->context);
     return done;
 }
 
-void shf_parcel_free(shf_parcel *parcel) {
-    if (parcel->started && !parcel->received) {
-        shf_workers_lock(workers_of(parcel));
-        shf_workers_withdraw(workers_of(parcel), &parcel->job);
-        shf_workers_unlock(workers_of(parcel));
+void shf_read_job_free(shf_read_job *job) {
+    if (job->started && !job->received) {
+        shf_thread_pool_lock(workers_of(job));
+        shf_thread_pool_withdraw(workers_of(job), &job->base);
+        shf_thread_pool_unlock(workers_of(job));
     }
-    for (size_t i = parcel->taken; i < parcel->count; i++) {
-        shf_pick_clear(&parcel->picks[i]);
-        shf_shelf_give(parcel->picks[i].volume);
+    for (size_t i = job->taken; i < job->count; i++) {
+        shf_sample_request_clear(&job->requests[i]);
+        shf_shard_entry_release(job->requests[i].entry);
     }
-    free(parcel->picks);
-    free(parcel);
+    free(job->requests);
+    free(job);
 }

@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-enum { RESERVED_MOST = 65536 };
+enum { MAX_RESERVED = 65536 };
 
 typedef struct batcher {
     shf_iter base;
@@ -22,7 +22,7 @@ static shf_status fill(batcher *self, shf_batch *batch, shf_wait wait, shf_error
     while (batch->count < self->size) {
         if (batch->count == batch->capacity &&
             !shf_array_reserve(&batch->samples, &batch->capacity,
-                               shf_min(self->size, batch->count + RESERVED_MOST),
+                               shf_min(self->size, batch->count + MAX_RESERVED),
                                sizeof(shf_sample *)))
             return shf_iter_nomem_upstream(&self->base, err);
         void *sample;
@@ -45,7 +45,7 @@ static void batcher_clear(shf_iter *base) {
 
 static shf_mark *batcher_mark(shf_iter *base) {
     batcher *self = (batcher *)base;
-    return self->filling && self->filling->count ? shf_mark_hold(self->start)
+    return self->filling && self->filling->count ? shf_mark_ref(self->start)
                                                  : shf_iter_mark(base->upstream);
 }
 
@@ -64,10 +64,10 @@ static shf_status batcher_next(shf_iter *base, void **item, shf_wait wait, shf_e
         batcher_clear(base);
         return SHF_END;
     }
-    bool in_step = base->context->config->epoch_size != SHF_WORD && shf_failed(status);
+    bool in_step = base->context->config->epoch_size != SHF_UNSET && shf_failed(status);
     if (status && (!batch->count || self->drop_last || in_step || !shf_should_flush(status)))
         return status;
-    batch->stock = shf_stock_hold(base->context->stock);
+    batch->tensor_pool = shf_tensor_pool_ref(base->context->tensor_pool);
     batch->padding = self->padding;
     if (!self->planned && batch->count)
         base->context->batch_start = batch->samples[batch->count - 1]->slot + 1;
@@ -78,8 +78,10 @@ static shf_status batcher_next(shf_iter *base, void **item, shf_wait wait, shf_e
 
 shf_status shf_batch_stage(shf_iter **iter, size_t size, bool drop_last, bool planned,
                            shf_error *err) {
-    static const shf_iter_ops ops = {
-        .next = batcher_next, .clear = batcher_clear, .rearm = batcher_clear, .mark = batcher_mark};
+    static const shf_iter_ops ops = {.next = batcher_next,
+                                     .clear = batcher_clear,
+                                     .reset_epoch = batcher_clear,
+                                     .mark = batcher_mark};
     shf_status status = shf_iter_expect(*iter, SHF_KIND_SAMPLES, "shf_iter_batch", err);
     if (status)
         return status;

@@ -3,41 +3,43 @@
 
 #include <stdlib.h>
 
-shf_status shf_barren_error(shf_error *err) {
+shf_status shf_empty_shard_streak_error(shf_error *err) {
     return shf_fail(err, SHF_ERR_EMPTY,
                     "a whole pass over the shards gave no sample, so going on would loop for ever; "
                     "check that they have samples, that `include` and `exclude` keep some, and any "
                     "errors that were skipped");
 }
 
-shf_status shf_barren_add(shf_barren *barren, const shf_shard *shard, bool empty, shf_error *err) {
-    if (shard->universe && empty) {
-        if (!barren->seen && !(barren->seen = calloc(shard->universe / 8 + 1, 1)))
+shf_status shf_empty_shard_streak_add(shf_empty_shard_streak *barren, const shf_shard *shard,
+                                      bool empty, shf_error *err) {
+    if (shard->distinct_shards && empty) {
+        if (!barren->seen && !(barren->seen = calloc(shard->distinct_shards / 8 + 1, 1)))
             return shf_error_nomem(err);
         uint8_t *byte = &barren->seen[shard->place / 8], bit = (uint8_t)(1U << shard->place % 8);
         barren->distinct += !(*byte & bit);
         *byte |= bit;
     }
     barren->in_a_row++;
-    bool hopeless = (shard->universe && barren->distinct == shard->universe) ||
-                    (shard->patience && barren->in_a_row > shard->patience);
+    bool hopeless = (shard->distinct_shards && barren->distinct == shard->distinct_shards) ||
+                    (shard->max_empty_shards && barren->in_a_row > shard->max_empty_shards);
     if (!hopeless)
         return SHF_OK;
-    shf_barren_error(err);
-    shf_error_place(err, shf_shard_url(shard), -1, NULL);
+    shf_empty_shard_streak_error(err);
+    shf_error_locate(err, shf_shard_url(shard), -1, NULL);
     return SHF_ERR_EMPTY;
 }
 
-void shf_barren_reset(shf_barren *barren) {
+void shf_empty_shard_streak_reset(shf_empty_shard_streak *barren) {
     free(barren->seen);
-    *barren = (shf_barren){0};
+    *barren = (shf_empty_shard_streak){0};
 }
 
-shf_status shf_drought_drop(shf_drought *drought, shf_sample *sample, shf_error *err) {
-    uint64_t patience = sample->shard ? sample->shard->patience : 0;
+shf_status shf_filtered_streak_drop(shf_filtered_streak *drought, shf_sample *sample,
+                                    shf_error *err) {
+    uint64_t max_empty_shards = sample->shard ? sample->shard->max_empty_shards : 0;
     drought->shards += sample->opens_shard;
     shf_sample_free(sample);
-    if (!patience || drought->shards <= patience)
+    if (!max_empty_shards || drought->shards <= max_empty_shards)
         return SHF_OK;
     return shf_fail(err, SHF_ERR_EMPTY,
                     "a filter or a map has left out every sample of several passes, so going on "

@@ -5,27 +5,29 @@
 #include "data/sample.h"
 
 /* For the reader: the shards that have given nothing since the last one that gave a sample. */
-typedef struct shf_barren {
+typedef struct shf_empty_shard_streak {
     uint8_t *seen; /* a bit for each of the source's shards */
     uint64_t distinct, in_a_row;
-} shf_barren;
+} shf_empty_shard_streak;
 
 /* Notes a shard that gave this reader nothing. `empty` says that it gives no other reader anything
  * either. Fails once there is no hope left. */
-shf_status shf_barren_add(shf_barren *barren, const shf_shard *shard, bool empty, shf_error *err);
+shf_status shf_empty_shard_streak_add(shf_empty_shard_streak *barren, const shf_shard *shard,
+                                      bool empty, shf_error *err);
 
-shf_status shf_barren_error(shf_error *err);
-void shf_barren_reset(shf_barren *barren);
+shf_status shf_empty_shard_streak_error(shf_error *err);
+void shf_empty_shard_streak_reset(shf_empty_shard_streak *barren);
 
 /* For a stage that leaves samples out: how many shards have gone by since it last kept one. */
-typedef struct shf_drought {
+typedef struct shf_filtered_streak {
     uint64_t shards;
-} shf_drought;
+} shf_filtered_streak;
 
 /* Frees a sample that the stage leaves out. Fails once there is no hope left. */
-shf_status shf_drought_drop(shf_drought *drought, shf_sample *sample, shf_error *err);
+shf_status shf_filtered_streak_drop(shf_filtered_streak *drought, shf_sample *sample,
+                                    shf_error *err);
 
-static inline void shf_drought_keep(shf_drought *drought, shf_sample *sample) {
+static inline void shf_filtered_streak_keep(shf_filtered_streak *drought, shf_sample *sample) {
     if (drought->shards)
         sample->opens_shard = true; /* in place of the one that was left out */
     drought->shards = 0;

@@ -17,7 +17,7 @@ static shf_status limiter_next(shf_iter *base, void **item, shf_wait wait, shf_e
     return status;
 }
 
-static void limiter_rearm(shf_iter *base) {
+static void limiter_reset_epoch(shf_iter *base) {
     ((limiter *)base)->given = 0;
 }
 
@@ -31,7 +31,7 @@ static shf_mark *limiter_mark(shf_iter *base) {
 static shf_status limiter_restore(shf_iter *base, const json_t *state, shf_error *err) {
     limiter *self = (limiter *)base;
     uint64_t left = 0;
-    shf_status status = shf_iter_move_count(&left, UINT64_MAX, base, state, "limit", err);
+    shf_status status = shf_iter_restore_count(&left, UINT64_MAX, base, state, "limit", err);
     if (left && left <= self->count && self->count != SHF_ENDLESS)
         self->given = self->count - (left - 1);
     return status;
@@ -45,7 +45,7 @@ void shf_limit_renew(shf_iter *stage, uint64_t count) {
 
 shf_status shf_iter_limit(shf_iter **iter, uint64_t count, shf_error *err) {
     static const shf_iter_ops ops = {.next = limiter_next,
-                                     .rearm = limiter_rearm,
+                                     .reset_epoch = limiter_reset_epoch,
                                      .mark = limiter_mark,
                                      .restore = limiter_restore};
     limiter *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);

@@ -26,8 +26,8 @@ typedef struct group {
     bool done;       /* guarded by the workers' lock */
     struct {
         shf_sample *sample;
-        shf_mark *after; /* the upstream's */
-        shf_tray *tray;  /* until it has been decoded */
+        shf_mark *after;                /* the upstream's */
+        shf_batch_buffer *batch_buffer; /* until it has been decoded */
         size_t row;
         shf_status status;
         shf_error *error; /* NULL after a failure if there was no memory for it */
@@ -38,24 +38,24 @@ typedef struct mapper {
     shf_iter base;
     shf_mapping mapping;
     shf_decoder *decoder;
-    shf_tray *tray; /* of the batch that starts at `tray_start` */
+    shf_batch_buffer *batch_buffer; /* of the batch that starts at `tray_start` */
     uint32_t tray_start, slot;
     _Atomic uint64_t irregular;
     group *first, *last;
     bool first_is_done;
     uint64_t groups, samples, cost; /* under way */
     uint64_t growth;                /* that of the last group */
-    shf_drought drought;
+    shf_filtered_streak drought;
     bool begun;
     shf_mark *done; /* the upstream's, after the last sample that has been dealt with */
 } mapper;
 
-static shf_status apply(const mapper *self, shf_sample *sample, shf_tray *tray, size_t row,
-                        shf_error *err) {
-    shf_status status = self->decoder
-                            ? shf_decode_sample(self->decoder, sample, self->mapping.epoch,
-                                                (shf_berth){tray, row, 0}, &(size_t){0}, err)
-                            : SHF_OK;
+static shf_status apply(const mapper *self, shf_sample *sample, shf_batch_buffer *batch_buffer,
+                        size_t row, shf_error *err) {
+    shf_status status =
+        self->decoder ? shf_decode_sample(self->decoder, sample, self->mapping.epoch,
+                                          (shf_batch_row){batch_buffer, row, 0}, &(size_t){0}, err)
+                      : SHF_OK;
     if (status || !self->mapping.map)
         return status;
     shf_error_before_callback(err);
@@ -63,7 +63,7 @@ static shf_status apply(const mapper *self, shf_sample *sample, shf_tray *tray, 
     if (status == SHF_OK || status == SHF_SKIP)
         return status;
     shf_error_after_callback(err, status, "the map callback");
-    shf_error_place_sample(err, sample);
+    shf_error_locate_sample(err, sample);
     return err->status;
 }
 
@@ -71,7 +71,7 @@ static bool run_group(shf_job *job, bool on_caller) {
     group *self = (group *)job;
     shf_context *context = self->mapper->base.context;
     (void)on_caller;
-    shf_workers_unlock(&context->workers);
+    shf_thread_pool_unlock(&context->thread_pool);
     uint64_t start = shf_now();
     size_t first = self->ran;
     uint64_t grown = 0;
@@ -79,10 +79,10 @@ static bool run_group(shf_job *job, bool on_caller) {
         shf_error error;
         shf_status status = shf_cancel_check(&context->cancel, &error);
         status = status ? status
-                        : apply(self->mapper, self->items[i].sample, self->items[i].tray,
+                        : apply(self->mapper, self->items[i].sample, self->items[i].batch_buffer,
                                 self->items[i].row, &error);
-        shf_tray_free(self->items[i].tray);
-        self->items[i].tray = NULL;
+        shf_batch_buffer_free(self->items[i].batch_buffer);
+        self->items[i].batch_buffer = NULL;
         self->items[i].status = status;
         for (size_t j = 0; self->items[i].sample->values && j < self->items[i].sample->count; j++)
             grown += shf_value_size(self->items[i].sample->values[j]);
@@ -91,7 +91,7 @@ static bool run_group(shf_job *job, bool on_caller) {
     }
     self->time = shf_now() - start;
     self->growth = grown / shf_max(self->ran - first, 1);
-    shf_workers_lock(&context->workers);
+    shf_thread_pool_lock(&context->thread_pool);
     self->done = true;
     return false;
 }
@@ -111,7 +111,7 @@ static bool wants_more(const mapper *self) {
 }
 
 /* With no memory for a tray, the sample is just copied later. */
-static shf_tray *find_tray(mapper *self, shf_sample *sample, size_t *row) {
+static shf_batch_buffer *find_tray(mapper *self, shf_sample *sample, size_t *row) {
     shf_context *context = self->base.context;
     uint64_t rows = context->config->batch_size;
     if (!self->decoder || !self->mapping.rows || !rows)
@@ -122,12 +122,12 @@ static shf_tray *find_tray(mapper *self, shf_sample *sample, size_t *row) {
     } else {
         *row = (uint32_t)(sample->slot - self->tray_start) % rows;
     }
-    if (!self->tray || self->tray_start != sample->slot - (uint32_t)*row) {
-        shf_tray_free(self->tray);
-        self->tray = shf_tray_new(context->stock, rows, &self->irregular);
+    if (!self->batch_buffer || self->tray_start != sample->slot - (uint32_t)*row) {
+        shf_batch_buffer_free(self->batch_buffer);
+        self->batch_buffer = shf_batch_buffer_new(context->tensor_pool, rows, &self->irregular);
         self->tray_start = sample->slot - (uint32_t)*row;
     }
-    return shf_tray_hold(self->tray);
+    return shf_batch_buffer_ref(self->batch_buffer);
 }
 
 /* Starts a group. It waits only for the first sample, and only if nothing is under way. */
@@ -154,7 +154,8 @@ static shf_status start_group(mapper *self, shf_wait wait, shf_error *err) {
     fresh->mapper = self;
     do {
         fresh->items[fresh->count].after = shf_iter_mark(self->base.upstream);
-        fresh->items[fresh->count].tray = find_tray(self, sample, &fresh->items[fresh->count].row);
+        fresh->items[fresh->count].batch_buffer =
+            find_tray(self, sample, &fresh->items[fresh->count].row);
         fresh->items[fresh->count++].sample = sample;
         fresh->cost += ((shf_sample *)sample)->cost;
     } while (fresh->count < most && fresh->cost < GROUP_BYTES &&
@@ -164,22 +165,22 @@ static shf_status start_group(mapper *self, shf_wait wait, shf_error *err) {
     self->groups++;
     self->samples += fresh->count;
     self->cost += fresh->cost;
-    shf_workers_lock(&context->workers);
-    shf_workers_submit(&context->workers, &fresh->job);
-    shf_workers_unlock(&context->workers);
+    shf_thread_pool_lock(&context->thread_pool);
+    shf_thread_pool_submit(&context->thread_pool, &fresh->job);
+    shf_thread_pool_unlock(&context->thread_pool);
     return SHF_OK;
 }
 
 static void free_first_group(mapper *self) {
     group *spent = self->first;
-    shf_workers *workers = &self->base.context->workers;
-    shf_workers_lock(workers);
-    shf_workers_withdraw(workers, &spent->job);
-    shf_workers_unlock(workers);
+    shf_thread_pool *workers = &self->base.context->thread_pool;
+    shf_thread_pool_lock(workers);
+    shf_thread_pool_withdraw(workers, &spent->job);
+    shf_thread_pool_unlock(workers);
     for (size_t i = spent->taken; i < spent->count; i++) {
         shf_sample_abandon(spent->items[i].sample);
         shf_mark_free(spent->items[i].after);
-        shf_tray_free(spent->items[i].tray);
+        shf_batch_buffer_free(spent->items[i].batch_buffer);
         free(spent->items[i].error);
     }
     self->first = spent->next;
@@ -198,10 +199,10 @@ static shf_status prepare(mapper *self, shf_wait wait, shf_error *err) {
     if (self->first && self->first_is_done && self->first->taken < self->first->ran)
         return SHF_OK;
     if (self->first && self->first_is_done) {
-        shf_workers_lock(&context->workers);
+        shf_thread_pool_lock(&context->thread_pool);
         self->first->done = self->first_is_done = false;
-        shf_workers_submit(&context->workers, &self->first->job);
-        shf_workers_unlock(&context->workers);
+        shf_thread_pool_submit(&context->thread_pool, &self->first->job);
+        shf_thread_pool_unlock(&context->thread_pool);
     }
     shf_status status = SHF_OK;
     while (!status && wants_more(self))
@@ -209,11 +210,11 @@ static shf_status prepare(mapper *self, shf_wait wait, shf_error *err) {
     if (!self->first)
         return status;
     uint64_t start = shf_now();
-    shf_workers_lock(&context->workers);
+    shf_thread_pool_lock(&context->thread_pool);
     while (!self->first->done && wait != SHF_WAIT_NEVER)
-        shf_workers_await(&context->workers, &self->first->job);
+        shf_thread_pool_await(&context->thread_pool, &self->first->job);
     self->first_is_done = self->first->done;
-    shf_workers_unlock(&context->workers);
+    shf_thread_pool_unlock(&context->thread_pool);
     if (!self->first_is_done)
         return SHF_AGAIN;
     shf_count(context, SHF_TIME_WAITED, shf_now() - start);
@@ -228,19 +229,20 @@ static shf_status leave_out(mapper *self, shf_sample *sample, shf_status status,
     shf_context *context = self->base.context;
     if (status == SHF_SKIP) {
         shf_count(context, SHF_COUNT_FILTERED, 1);
-        return shf_drought_drop(&self->drought, sample, err);
+        return shf_filtered_streak_drop(&self->drought, sample, err);
     }
     if (error)
         *err = *error;
-    status = error ? shf_tolerate(context, SHF_COUNT_SKIPPED_SAMPLES, err) : shf_error_nomem(err);
+    status = error ? shf_apply_error_policy(context, SHF_COUNT_SKIPPED_SAMPLES, err)
+                   : shf_error_nomem(err);
     free(error);
     if (status) {
         shf_sample_abandon(sample);
         return status;
     }
     if (sample->shard)
-        shf_shard_note(sample->shard, SHF_SHARD_LOSSY);
-    return shf_drought_drop(&self->drought, sample, err);
+        shf_shard_add_event(sample->shard, SHF_SHARD_LOSSY);
+    return shf_filtered_streak_drop(&self->drought, sample, err);
 }
 
 static shf_status mapper_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
@@ -258,7 +260,7 @@ static shf_status mapper_next(shf_iter *base, void **item, shf_wait wait, shf_er
             shf_mark_replace(&self->done, first->items[at].after);
         if (!first->items[at].status) {
             *item = first->items[at].sample;
-            shf_drought_keep(&self->drought, *item);
+            shf_filtered_streak_keep(&self->drought, *item);
             break;
         }
     }
@@ -267,22 +269,22 @@ static shf_status mapper_next(shf_iter *base, void **item, shf_wait wait, shf_er
 
 static shf_mark *mapper_mark(shf_iter *base) {
     const mapper *self = (mapper *)base;
-    return self->begun ? shf_mark_hold(self->done) : shf_iter_mark(base->upstream);
+    return self->begun ? shf_mark_ref(self->done) : shf_iter_mark(base->upstream);
 }
 
 static void mapper_clear(shf_iter *base) {
     mapper *self = (mapper *)base;
-    shf_workers *workers = &base->context->workers;
+    shf_thread_pool *workers = &base->context->thread_pool;
     /* Take back all that have not started, before waiting for any that have. */
-    shf_workers_lock(workers);
+    shf_thread_pool_lock(workers);
     for (group *each = self->first; each; each = each->next)
         if (each->job.state == SHF_JOB_QUEUED)
-            shf_workers_withdraw(workers, &each->job);
-    shf_workers_unlock(workers);
+            shf_thread_pool_withdraw(workers, &each->job);
+    shf_thread_pool_unlock(workers);
     while (self->first)
         free_first_group(self);
     shf_mark_free(self->done);
-    shf_tray_free(self->tray);
+    shf_batch_buffer_free(self->batch_buffer);
     shf_decoder_free(self->decoder);
 }
 

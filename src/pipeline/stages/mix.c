@@ -21,13 +21,14 @@ typedef struct mixer {
     shf_exhausted rule;
     bool jitter;
     uint64_t key;
-    uint64_t recipe; /* a hash of all that decides the order */
+    uint64_t mix_hash; /* a hash of all that decides the order */
     size_t count, unlapped;
     input inputs[];
 } mixer;
 
 static void schedule(mixer *self, input *one) {
-    uint64_t bits = shf_draw(shf_draw(self->key, (uint64_t)(one - self->inputs)), one->given);
+    uint64_t bits =
+        shf_random_at(shf_random_at(self->key, (uint64_t)(one - self->inputs)), one->given);
     double offset = self->jitter ? (double)(bits >> 11) * 0x1p-53 : 0;
     one->due = one->weight > 0 ? ((double)one->given + offset) / one->weight : INFINITY;
 }
@@ -90,7 +91,7 @@ static void mixer_clear(shf_iter *base) {
 
 typedef struct mix_mark {
     shf_mark base;
-    uint64_t recipe;
+    uint64_t mix_hash;
     size_t count;
     struct {
         uint64_t counts[2]; /* given, and lapped */
@@ -100,12 +101,12 @@ typedef struct mix_mark {
 
 static shf_status describe(shf_mark *base, json_t *state, shf_error *err) {
     const mix_mark *self = (mix_mark *)base;
-    shf_status status = shf_state_put(state, "recipe", shf_json_number(self->recipe), err);
+    shf_status status = shf_state_put(state, "recipe", shf_json_number(self->mix_hash), err);
     if (!status)
         status = shf_state_put(state, "inputs", json_array(), err);
     for (size_t i = 0; i < self->count && !status; i++) {
         json_t *from;
-        status = shf_mark_describe(&from, self->inputs[i].from, err);
+        status = shf_mark_to_json(&from, self->inputs[i].from, err);
         if (!status)
             status = shf_state_append(json_object_get(state, "inputs"),
                                       json_pack("{s:o,s:o}", "counts",
@@ -128,7 +129,7 @@ static shf_mark *mixer_mark(shf_iter *base) {
     mix_mark *mark = shf_mark_first(sizeof *mark + self->count * sizeof mark->inputs[0], &kind);
     if (!mark)
         return NULL;
-    mark->recipe = self->recipe >> 32;
+    mark->mix_hash = self->mix_hash >> 32;
     mark->count = self->count;
     for (size_t i = 0; i < self->count; i++) {
         mark->inputs[i].counts[0] = self->inputs[i].given;
@@ -141,17 +142,18 @@ static shf_mark *mixer_mark(shf_iter *base) {
 /* An input that had ended ends again when its turn comes. */
 static shf_status mixer_restore(shf_iter *base, const json_t *state, shf_error *err) {
     mixer *self = (mixer *)base;
-    uint64_t recipe, counts[2];
+    uint64_t mix_hash, counts[2];
     shf_status status = shf_state_expect(state, "mix", err);
-    if (status || (status = shf_state_number(&recipe, state, "recipe", UINT32_MAX, err)))
+    if (status || (status = shf_state_number(&mix_hash, state, "recipe", UINT32_MAX, err)))
         return status;
-    if (recipe != self->recipe >> 32)
+    if (mix_hash != self->mix_hash >> 32)
         return shf_fail(err, SHF_ERR_USAGE, SHF_OTHER_MIX);
     for (size_t i = 0; i < self->count; i++) {
         const json_t *saved = json_array_get(json_object_get(state, "inputs"), i);
         input *one = &self->inputs[i];
         status = shf_state_numbers(counts, 2, json_object_get(saved, "counts"), "counts", err);
-        if (status || (status = shf_iter_move(one->iter, json_object_get(saved, "from"), err)))
+        if (status ||
+            (status = shf_iter_restore_state(one->iter, json_object_get(saved, "from"), err)))
             return status;
         one->given = counts[0];
         schedule(self, one);
@@ -203,15 +205,16 @@ shf_status shf_iter_mix(shf_iter **out, shf_iter *const *inputs, const double *w
         return shf_error_nomem(err);
     self->rule = rule;
     self->jitter = weights != NULL;
-    self->key = shf_reader_key(context, SHF_FOR_MIXING, epoch);
-    self->recipe = shf_draw(self->key, rule);
+    self->key = shf_reader_random_key(context, SHF_FOR_MIXING, epoch);
+    self->mix_hash = shf_random_at(self->key, rule);
     self->count = count;
     for (size_t i = 0; i < count; i++) {
         self->inputs[i] = (input){.iter = inputs[i], .weight = weights ? weights[i] : 1};
         schedule(self, &self->inputs[i]);
-        self->recipe = shf_draw(self->recipe, shf_hash(&self->inputs[i].weight, sizeof(double)));
+        self->mix_hash =
+            shf_random_at(self->mix_hash, shf_hash(&self->inputs[i].weight, sizeof(double)));
         self->unlapped += self->inputs[i].weight > 0;
-        self->base.arrivals |= inputs[i]->arrivals;
+        self->base.from_watched_dir |= inputs[i]->from_watched_dir;
     }
     *out = &self->base;
     return SHF_OK;

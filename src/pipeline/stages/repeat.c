@@ -60,7 +60,7 @@ static shf_status repeater_next(shf_iter *base, void **item, shf_wait wait, shf_
 static shf_mark *repeater_mark(shf_iter *base) {
     const repeater *self = (repeater *)base;
     if (!base->upstream)
-        return shf_mark_refusal("the state cannot be saved once a pass could not be made");
+        return shf_mark_unsupported("the state cannot be saved once a pass could not be made");
     return shf_mark_count("repeat", 2 * self->pass + self->any, shf_iter_mark(base->upstream));
 }
 
@@ -74,7 +74,7 @@ static shf_status repeater_restore(shf_iter *base, const json_t *state, shf_erro
     if (!status && count / 2)
         status = begin_pass(self, count / 2, err);
     self->any = count % 2;
-    return status ? status : shf_iter_move_upstream(base, state, "repeat", err);
+    return status ? status : shf_iter_restore_upstream(base, state, "repeat", err);
 }
 
 shf_status shf_iter_repeat(shf_iter **out, shf_pass_fn make, void *user, uint64_t passes,

@@ -43,10 +43,10 @@ static void note_idleness(adapter *self) {
 static shf_mark *adapter_mark(shf_iter *base) {
     adapter *self = (adapter *)base;
     if (!self->stage.save)
-        return shf_mark_refusal(NO_STATE);
-    if (!shf_failed(base->last))
+        return shf_mark_unsupported(NO_STATE);
+    if (!shf_failed(base->final_status))
         note_idleness(self);
-    return shf_mark_count("stage", self->given, shf_mark_hold(self->idle));
+    return shf_mark_count("stage", self->given, shf_mark_ref(self->idle));
 }
 
 static shf_status adapter_restore(shf_iter *base, const json_t *state, shf_error *err) {
@@ -58,7 +58,7 @@ static shf_status adapter_restore(shf_iter *base, const json_t *state, shf_error
         return shf_fail(err, SHF_ERR_UNSUPPORTED, NO_STATE);
     shf_status status = shf_state_expect(state, "stage", err);
     if (status || (status = shf_state_number(&given, state, "count", UINT64_MAX, err)) ||
-        (status = shf_iter_move_upstream(base, idle, "own", err)))
+        (status = shf_iter_restore_upstream(base, idle, "own", err)))
         return status;
     if (!text)
         return shf_state_damaged("text", err);
@@ -77,7 +77,7 @@ static shf_status call_stage(adapter *self, void **item, shf_wait wait, shf_erro
     shf_iter *upstream = base->upstream;
     /* A user's stage always waits. Over a watched directory that could be for ever, so a look ahead
      * calls it only if an item is there for it. */
-    if (base->arrivals && wait != SHF_WAIT_ALWAYS && !upstream->held) {
+    if (base->from_watched_dir && wait != SHF_WAIT_ALWAYS && !upstream->held) {
         void *ready;
         shf_status pulled = shf_iter_pull(upstream, &ready, wait, err);
         if (pulled == SHF_AGAIN)

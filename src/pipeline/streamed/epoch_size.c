@@ -53,22 +53,22 @@ static void quota_clear(shf_iter *base) {
 static shf_mark *quota_mark(shf_iter *base) {
     const quota *self = (quota *)base;
     return shf_mark_count("epoch-size", self->given,
-                          self->held ? shf_mark_hold(self->before) : shf_iter_mark(base->upstream));
+                          self->held ? shf_mark_ref(self->before) : shf_iter_mark(base->upstream));
 }
 
 static shf_status quota_restore(shf_iter *base, const json_t *state, shf_error *err) {
     quota *self = (quota *)base;
-    return shf_iter_move_count(&self->given, self->total, base, state, "epoch-size", err);
+    return shf_iter_restore_count(&self->given, self->total, base, state, "epoch-size", err);
 }
 
-static void quota_rearm(shf_iter *base) {
+static void epoch_size_reset_epoch(shf_iter *base) {
     ((quota *)base)->given = 0;
 }
 
-shf_status shf_quota_stage(shf_iter **iter, shf_error *err) {
+shf_status shf_epoch_size_stage(shf_iter **iter, shf_error *err) {
     static const shf_iter_ops ops = {.next = quota_next,
                                      .clear = quota_clear,
-                                     .rearm = quota_rearm,
+                                     .reset_epoch = epoch_size_reset_epoch,
                                      .mark = quota_mark,
                                      .restore = quota_restore};
     const shf_context *context = (*iter)->context;
@@ -82,7 +82,7 @@ shf_status shf_quota_stage(shf_iter **iter, shf_error *err) {
     quota *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
     if (!self)
         return shf_error_nomem(err);
-    shf_length share = shf_quota_of(config, context->topology);
+    shf_length share = shf_epoch_size_share(config, context->topology);
     self->total = share.samples;
     self->real = share.samples - share.padding;
     return SHF_OK;

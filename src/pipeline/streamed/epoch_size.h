@@ -5,6 +5,6 @@
 #include "core/iter.h"
 
 /* Adds the stage that ends an endless stream of samples at this reader's share of the epoch. */
-shf_status shf_quota_stage(shf_iter **iter, shf_error *err);
+shf_status shf_epoch_size_stage(shf_iter **iter, shf_error *err);
 
 #endif

@@ -27,26 +27,27 @@ enum {
 };
 
 typedef struct seat {
-    shf_lane *lane; /* NULL for a spent shard, and for a restored one until reading begins */
+    shf_shard_prefetcher
+        *lane; /* NULL for a spent shard, and for a restored one until reading begins */
     shf_cursor cursor;
     uint64_t last_at; /* how many samples the reader had given by this shard's last */
     bool at_marker;
     shf_shard *shard;
-    shf_ticket *ticket; /* held */
+    shf_shard_progress *ticket; /* held */
 } seat;
 
 typedef struct reader {
     shf_iter base;
-    shf_lane_setup setup;
+    shf_shard_prefetcher_setup setup;
     seat *seats;
     size_t interleave, capacity; /* the most active seats, and the most of all */
     size_t active, count;
     size_t turn; /* the front of the active seats, which form a ring */
     uint64_t given, prefetch;
-    shf_ticket *upcoming; /* for the next shard from the upstream */
+    shf_shard_progress *upcoming; /* for the next shard from the upstream */
     bool needs_shards, any_sample, any_barren, warned_of_nothing;
     shf_buf pipes; /* the device and inode of each that has been opened */
-    shf_barren barren;
+    shf_empty_shard_streak barren;
 } reader;
 
 static bool is_pipe(struct stat *info, const char *url) {
@@ -78,7 +79,7 @@ static shf_status check_once_only(reader *self, const shf_shard *shard, shf_erro
     shf_error_set(err, SHF_ERR_USAGE,
                   "a pipe can be read only once; to repeat it, save it to a file, or name its "
                   "command as pipe:COMMAND");
-    shf_error_place(err, url, -1, NULL);
+    shf_error_locate(err, url, -1, NULL);
     return SHF_ERR_USAGE;
 }
 
@@ -88,17 +89,17 @@ static void mark_upcoming(reader *self) {
 }
 
 static void clear_seat(seat *one) {
-    shf_lane_free(one->lane);
+    shf_shard_prefetcher_free(one->lane);
     if (one->shard)
         shf_shard_closed(one->shard);
     shf_shard_free(one->shard);
-    shf_ticket_free(one->ticket);
+    shf_shard_progress_free(one->ticket);
 }
 
 static shf_status take_shard(reader *self, seat *out, shf_wait wait, shf_error *err) {
     void *shard;
     mark_upcoming(self);
-    if (!shf_ticket_next(self->upcoming))
+    if (!shf_shard_progress_next(self->upcoming))
         return shf_error_nomem(err);
     shf_status status = shf_iter_pull(self->base.upstream, &shard, wait, err);
     if (status)
@@ -106,7 +107,7 @@ static shf_status take_shard(reader *self, seat *out, shf_wait wait, shf_error *
     out->shard = shard;
     out->ticket = self->upcoming;
     out->shard->ticket = out->ticket->number;
-    self->upcoming = shf_ticket_hold(out->ticket->next);
+    self->upcoming = shf_shard_progress_ref(out->ticket->next);
     return SHF_OK;
 }
 
@@ -119,7 +120,7 @@ static shf_status open_lane(reader *self, seat *one, shf_error *err) {
         self->setup.budget = shf_max(self->prefetch / shf_max(self->capacity, 1), 1);
     }
     shf_status status = check_once_only(self, one->shard, err);
-    if (!status && !(one->lane = shf_lane_new(&self->setup, one->shard, one->cursor)))
+    if (!status && !(one->lane = shf_shard_prefetcher_new(&self->setup, one->shard, one->cursor)))
         return shf_error_nomem(err);
     return status;
 }
@@ -132,7 +133,7 @@ static shf_status open_lanes(reader *self, shf_wait wait, shf_error *err) {
         if ((status = open_lane(self, &self->seats[i], err)))
             return status;
         if (self->seats[i].lane)
-            shf_lane_activate(self->seats[i].lane);
+            shf_shard_prefetcher_activate(self->seats[i].lane);
     }
     while (!status && self->count < self->capacity) {
         seat fresh = {0};
@@ -140,10 +141,10 @@ static shf_status open_lanes(reader *self, shf_wait wait, shf_error *err) {
             self, &fresh,
             self->count ? SHF_WAIT_FOR_READS : (shf_wait)shf_max(wait, SHF_WAIT_FOR_READS), err);
         if (!status && (status = open_lane(self, &fresh, err))) {
-            shf_ticket_free(self->upcoming);
-            self->upcoming = shf_ticket_hold(fresh.ticket);
+            shf_shard_progress_free(self->upcoming);
+            self->upcoming = shf_shard_progress_ref(fresh.ticket);
             clear_seat(&fresh);
-            shf_iter_settle(self->base.upstream, status, err);
+            shf_iter_set_final_status(self->base.upstream, status, err);
         }
         if (!status)
             self->seats[self->count++] = fresh;
@@ -161,7 +162,7 @@ static void activate_seats(reader *self) {
                 (self->active - self->turn) * sizeof(seat));
         seats[self->turn] = fresh;
         if (fresh.lane)
-            shf_lane_activate(fresh.lane);
+            shf_shard_prefetcher_activate(fresh.lane);
         self->active++;
         self->turn = (self->turn + 1) % self->active;
     }
@@ -181,14 +182,14 @@ static shf_status retire_seat(reader *self, shf_error *err) {
     shf_status status = SHF_OK;
     if (one->cursor.given) {
         self->any_sample = true;
-        shf_barren_reset(&self->barren);
-    } else if (!one->ticket->foretold) {
-        bool empty = shard->stride == 1 || !shf_lane_saw_samples(one->lane);
-        self->any_barren |= shard->universe > 0;
-        status = shf_barren_add(&self->barren, shard, empty, err);
+        shf_empty_shard_streak_reset(&self->barren);
+    } else if (!one->ticket->end_from_state) {
+        bool empty = shard->stride == 1 || !shf_shard_prefetcher_saw_samples(one->lane);
+        self->any_barren |= shard->distinct_shards > 0;
+        status = shf_empty_shard_streak_add(&self->barren, shard, empty, err);
     }
     note_end(one);
-    shf_shard_note(shard, SHF_SHARD_READ);
+    shf_shard_add_event(shard, SHF_SHARD_READ);
     clear_seat(one);
     self->count--;
     memmove(one, one + 1, (self->count - self->turn) * sizeof(seat));
@@ -201,7 +202,7 @@ static shf_status retire_seat(reader *self, shf_error *err) {
 static void take_warning(reader *self, shf_shard *shard, shf_error *warning) {
     bool gave_nothing = warning->status == SHF_ERR_EMPTY;
     if (gave_nothing || warning->status == SHF_ERR_TRUNCATED)
-        shf_shard_note(shard, SHF_SHARD_LOSSY);
+        shf_shard_add_event(shard, SHF_SHARD_LOSSY);
     if (shard->owner && !shard->release_early && (shard->events & SHF_SHARD_LOSSY))
         shf_error_append(warning, SET_ASIDE);
     if (!gave_nothing || !self->warned_of_nothing || shard->owner)
@@ -220,14 +221,14 @@ static shf_status take_fault(reader *self, shf_loss loss, shf_error *err) {
     }
     bool to_blame = shf_is_damage(err->status) || err->status == SHF_ERR_LIMIT ||
                     err->status == SHF_ERR_UNSUPPORTED;
-    bool goes_on = shf_would_tolerate(context, err);
+    bool goes_on = shf_error_policy_would_skip(context, err);
     unsigned fate = goes_on && loss == SHF_LOSS_SAMPLE ? SHF_SHARD_LOSSY
                     : goes_on || to_blame              ? SHF_SHARD_DAMAGED
                                                        : 0;
-    shf_shard_note(one->shard, fate);
+    shf_shard_add_event(one->shard, fate);
     if (one->shard->owner && fate && (fate == SHF_SHARD_DAMAGED || !one->shard->release_early))
         shf_error_append(err, SET_ASIDE);
-    shf_status status = shf_tolerate(
+    shf_status status = shf_apply_error_policy(
         context, loss == SHF_LOSS_SAMPLE ? SHF_COUNT_SKIPPED_SAMPLES : SHF_COUNT_SKIPPED_SHARDS,
         err);
     if (status || loss == SHF_LOSS_SAMPLE)
@@ -264,7 +265,8 @@ static shf_status reader_next(shf_iter *base, void **item, shf_wait wait, shf_er
             self->needs_shards = false;
         }
         seat *one = &self->seats[self->turn];
-        if (SHF_UNLIKELY(one->ticket->foretold) && one->cursor.given >= one->ticket->samples) {
+        if (SHF_UNLIKELY(one->ticket->end_from_state) &&
+            one->cursor.given >= one->ticket->samples) {
             status = retire_seat(self, err);
             continue;
         }
@@ -275,7 +277,7 @@ static shf_status reader_next(shf_iter *base, void **item, shf_wait wait, shf_er
         }
         shf_loss loss;
         shf_sample *sample;
-        status = shf_lane_next(one->lane, &sample, wait, &loss, err);
+        status = shf_shard_prefetcher_next(one->lane, &sample, wait, &loss, err);
         if (!status) {
             *item = give(self, one, sample);
             return SHF_OK;
@@ -288,7 +290,7 @@ static shf_status reader_next(shf_iter *base, void **item, shf_wait wait, shf_er
         }
     }
     if (status == SHF_END && self->any_barren && !self->any_sample && base->context->errors)
-        return shf_barren_error(err);
+        return shf_empty_shard_streak_error(err);
     return status;
 }
 
@@ -296,16 +298,16 @@ static void reader_before_save(shf_iter *base) {
     reader *self = (reader *)base;
     for (seat *one = self->seats; one < self->seats + self->active; one++)
         if (one->at_marker && strcmp(shf_shard_url(one->shard), "-") != 0 &&
-            shf_lane_is_spent(one->lane))
+            shf_shard_prefetcher_is_spent(one->lane))
             note_end(one);
 }
 
 static shf_mark *reader_mark(shf_iter *base) {
     reader *self = (reader *)base;
     mark_upcoming(self);
-    shf_ticket *waiting =
+    shf_shard_progress *waiting =
         self->active < self->count ? self->seats[self->active].ticket : self->upcoming;
-    shf_ticket *oldest = waiting;
+    shf_shard_progress *oldest = waiting;
     for (size_t i = 0; i < self->active; i++)
         if (self->seats[i].ticket->number < oldest->number)
             oldest = self->seats[i].ticket;
@@ -343,7 +345,7 @@ static shf_status reader_restore(shf_iter *base, const json_t *state, shf_error 
     reader *self = (reader *)base;
     const json_t *open = json_object_get(state, "open");
     uint64_t tickets[2];
-    shf_status status = shf_iter_move_upstream(base, state, "read", err);
+    shf_status status = shf_iter_restore_upstream(base, state, "read", err);
     if (status ||
         (status = shf_state_numbers(tickets, 2, json_object_get(state, "tickets"), "tickets", err)))
         return status;
@@ -366,17 +368,17 @@ static shf_status reader_restore(shf_iter *base, const json_t *state, shf_error 
 static void reader_clear(shf_iter *base) {
     reader *self = (reader *)base;
     /* A claimed shard whose last sample has gone is finished, though nobody has asked for more. */
-    for (seat *one = self->seats; !base->last && one < self->seats + self->active; one++)
-        if (one->shard->owner && one->cursor.given && shf_lane_is_spent(one->lane))
-            shf_shard_note(one->shard, SHF_SHARD_READ);
+    for (seat *one = self->seats; !base->final_status && one < self->seats + self->active; one++)
+        if (one->shard->owner && one->cursor.given && shf_shard_prefetcher_is_spent(one->lane))
+            shf_shard_add_event(one->shard, SHF_SHARD_READ);
     shf_buf_free(&self->pipes);
     if (self->count)
         shf_cancel_fire(&self->setup.stop);
     for (size_t i = 0; i < self->count; i++)
         clear_seat(&self->seats[i]);
     free(self->seats);
-    shf_ticket_free(self->upcoming);
-    shf_barren_reset(&self->barren);
+    shf_shard_progress_free(self->upcoming);
+    shf_empty_shard_streak_reset(&self->barren);
     shf_selector_destroy(&self->setup.selector);
     shf_cancel_destroy(&self->setup.stop);
 }
@@ -392,17 +394,17 @@ static shf_status set_up(reader *self, uint64_t prefetch, shf_error *err) {
     self->needs_shards = true;
     self->setup.context = context;
     self->setup.interleave = self->interleave;
-    self->setup.crowded = self->interleave > 2 || self->capacity > 4;
+    self->setup.small_buffers = self->interleave > 2 || self->capacity > 4;
     shf_status status = shf_cancel_init(&self->setup.stop, &context->cancel, err);
     if (!status)
         status = shf_selector_init(&self->setup.selector, &config, err);
     if (!status && (!(self->seats = calloc(self->capacity + REMOTE_AHEAD, sizeof(seat))) ||
-                    !(self->upcoming = shf_ticket_new(0))))
+                    !(self->upcoming = shf_shard_progress_new(0))))
         status = shf_error_nomem(err);
     return status;
 }
 
-shf_status shf_read_stage(shf_iter **iter, uint64_t prefetch, shf_error *err) {
+shf_status shf_interleave_stage(shf_iter **iter, uint64_t prefetch, shf_error *err) {
     static const shf_iter_ops ops = {.next = reader_next,
                                      .clear = reader_clear,
                                      .mark = reader_mark,
@@ -417,7 +419,7 @@ shf_status shf_read_stage(shf_iter **iter, uint64_t prefetch, shf_error *err) {
     shf_iter *shards = self->base.upstream;
     status = set_up(self, prefetch, err);
     if (!status && shards->context->config->sort)
-        status = shf_regroup_stage(iter, err);
+        status = shf_sort_stage(iter, err);
     if (status) {
         self->base.upstream = NULL;
         shf_iter_free(*iter);
@@ -427,5 +429,5 @@ shf_status shf_read_stage(shf_iter **iter, uint64_t prefetch, shf_error *err) {
 }
 
 shf_status shf_iter_read(shf_iter **iter, shf_error *err) {
-    return shf_read_stage(iter, *iter ? (*iter)->context->prefetch : 0, err);
+    return shf_interleave_stage(iter, *iter ? (*iter)->context->prefetch : 0, err);
 }

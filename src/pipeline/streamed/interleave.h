@@ -5,12 +5,12 @@
 #include "core/iter.h"
 
 static inline uint64_t shf_interleave_of(const shf_config *config) {
-    return config->interleave != SHF_WORD        ? config->interleave
+    return config->interleave != SHF_UNSET       ? config->interleave
            : config->shuffle == SHF_SHUFFLE_NONE ? 1
                                                  : 8;
 }
 
 /* shf_iter_read(), with its own share of `prefetch`. */
-shf_status shf_read_stage(shf_iter **iter, uint64_t prefetch, shf_error *err);
+shf_status shf_interleave_stage(shf_iter **iter, uint64_t prefetch, shf_error *err);
 
 #endif

@@ -28,15 +28,15 @@ typedef struct chunk {
     shf_sample *samples[CHUNK_SAMPLES];
 } chunk;
 
-struct shf_lane {
+struct shf_shard_prefetcher {
     shf_job job;
-    const shf_lane_setup *setup;
-    atomic_bool on_stage;
+    const shf_shard_prefetcher_setup *setup;
+    atomic_bool is_active;
 
     /* Guarded by the workers' lock. Once `finished`, so is the outcome. */
     chunk *first, *last, *spare;
     uint64_t queued;
-    shf_tally tally;
+    shf_read_stats stats;
     bool finished, saw_samples, borrows;
     shf_status outcome;
 
@@ -48,13 +48,13 @@ struct shf_lane {
     char another_cache_line[64];
     chunk *filling;
     shf_io io;
-    shf_pool_cache cache;
+    shf_block_cache cache;
     shf_grouper grouper;
     shf_error error;
 };
 
-static shf_workers *workers_of(const shf_lane *lane) {
-    return &lane->setup->context->workers;
+static shf_thread_pool *workers_of(const shf_shard_prefetcher *lane) {
+    return &lane->setup->context->thread_pool;
 }
 
 static void free_chunk(chunk *self) {
@@ -67,7 +67,7 @@ static void free_chunk(chunk *self) {
 }
 
 /* Needs the lock. */
-static chunk *take_spare(shf_lane *lane) {
+static chunk *take_spare(shf_shard_prefetcher *lane) {
     chunk *self = lane->spare ? lane->spare : malloc(sizeof *self);
     lane->spare = NULL;
     if (self) {
@@ -79,7 +79,7 @@ static chunk *take_spare(shf_lane *lane) {
 }
 
 /* Needs the lock. */
-static void publish(shf_lane *lane, chunk *full) {
+static void publish(shf_shard_prefetcher *lane, chunk *full) {
     full->cost += sizeof *full + (full->note ? sizeof *full->note : 0);
     *(lane->first ? &lane->last->next : &lane->first) = full;
     lane->last = full;
@@ -87,28 +87,29 @@ static void publish(shf_lane *lane, chunk *full) {
 }
 
 /* Borrowed payloads keep whole blocks alive, at both ends of the queue and between them. */
-static bool has_room(const shf_lane *lane) {
+static bool has_room(const shf_shard_prefetcher *lane) {
     uint64_t held = lane->borrows ? 2 * lane->queued : lane->queued;
     return !lane->finished && held < lane->setup->budget;
 }
 
 /* A slow pipe must not keep finished samples from the caller. */
 static void publish_early(shf_io *io) {
-    shf_lane *lane = (shf_lane *)(void *)((char *)io - offsetof(shf_lane, io));
+    shf_shard_prefetcher *lane =
+        (shf_shard_prefetcher *)(void *)((char *)io - offsetof(shf_shard_prefetcher, io));
     if (!lane->filling || !lane->filling->count)
         return;
-    shf_workers_lock(workers_of(lane));
+    shf_thread_pool_lock(workers_of(lane));
     chunk *fresh = take_spare(lane);
     if (fresh) {
         publish(lane, lane->filling);
         lane->filling = fresh;
-        shf_workers_notify(workers_of(lane), &lane->job);
+        shf_thread_pool_notify(workers_of(lane), &lane->job);
     }
-    shf_workers_unlock(workers_of(lane));
+    shf_thread_pool_unlock(workers_of(lane));
 }
 
 /* Fills a chunk. Returns SHF_OK if the shard has more to give, or else its outcome. */
-static shf_status fill(shf_lane *lane, bool on_caller) {
+static shf_status fill(shf_shard_prefetcher *lane, bool on_caller) {
     shf_grouper *grouper = &lane->grouper;
     uint64_t most = !on_caller              ? shf_min(CHUNK_BYTES, lane->setup->budget / 4)
                     : grouper->has_borrowed ? OWN_BORROWED_BYTES
@@ -141,40 +142,42 @@ static shf_status fill(shf_lane *lane, bool on_caller) {
 }
 
 static bool run(shf_job *job, bool on_caller) {
-    shf_lane *lane = (shf_lane *)job;
+    shf_shard_prefetcher *lane = (shf_shard_prefetcher *)job;
     shf_io *io = &lane->io;
     lane->filling = take_spare(lane);
-    shf_workers_unlock(workers_of(lane));
+    shf_thread_pool_unlock(workers_of(lane));
 
     uint64_t start = shf_now();
     shf_status status = lane->filling ? fill(lane, on_caller) : shf_error_nomem(&lane->error);
     bool saw_samples = lane->grouper.ordinal > 0;
-    shf_tally members = {0};
-    shf_tally_members(&members, &lane->grouper);
+    shf_read_stats members = {0};
+    shf_read_stats_members(&members, &lane->grouper);
 
     if (status) {
         shf_grouper_close(&lane->grouper);
-        shf_pool_cache_flush(&lane->cache);
+        shf_block_cache_flush(&lane->cache);
     }
     uint64_t elapsed = shf_now() - start;
 
-    shf_workers_lock(workers_of(lane));
+    shf_thread_pool_lock(workers_of(lane));
     if (lane->filling)
         publish(lane, lane->filling);
     lane->filling = NULL;
-    lane->tally.hidden += members.hidden;
-    lane->tally.other += members.other;
-    shf_tally_io(&lane->tally, io, elapsed);
+    lane->stats.hidden += members.hidden;
+    lane->stats.other += members.other;
+    shf_read_stats_io(&lane->stats, io, elapsed);
     lane->saw_samples = saw_samples;
     lane->borrows = lane->grouper.has_borrowed;
     lane->outcome = status;
     lane->finished = status != SHF_OK;
     /* A download reads ahead by itself. Until its turn, a lane that would only copy it waits. */
-    return has_room(lane) && (lane->on_stage || !lane->borrows || !lane->grouper.archive->may_wait);
+    return has_room(lane) &&
+           (lane->is_active || !lane->borrows || !lane->grouper.archive->may_wait);
 }
 
-shf_lane *shf_lane_new(const shf_lane_setup *setup, shf_shard *shard, shf_cursor after) {
-    shf_lane *lane = calloc(1, sizeof *lane);
+shf_shard_prefetcher *shf_shard_prefetcher_new(const shf_shard_prefetcher_setup *setup,
+                                               shf_shard *shard, shf_cursor after) {
+    shf_shard_prefetcher *lane = calloc(1, sizeof *lane);
     if (!lane)
         return NULL;
     lane->job.run = run;
@@ -183,32 +186,32 @@ shf_lane *shf_lane_new(const shf_lane_setup *setup, shf_shard *shard, shf_cursor
     lane->io = shf_io_of(setup->context);
     lane->io.cancel = &setup->stop;
     lane->io.cache = &lane->cache;
-    lane->io.crowded = setup->crowded;
+    lane->io.small_buffers = setup->small_buffers;
     lane->io.cached = true;
-    lane->io.rivals = setup->interleave - 1;
-    lane->io.on_stage = &lane->on_stage;
+    lane->io.concurrent_shards = setup->interleave - 1;
+    lane->io.is_active = &lane->is_active;
     lane->io.before_wait = publish_early;
     lane->cache.pool = setup->context->pool;
     shf_grouper_init(&lane->grouper, shard, &lane->io, &setup->selector,
-                     !setup->context->scatters && !setup->crowded);
+                     !setup->context->scatters && !setup->small_buffers);
     lane->grouper.after = after;
     lane->grouper.warned = setup->context->config->sort; /* keys may come back */
     if (setup->budget) {
-        shf_workers_lock(workers_of(lane));
-        shf_workers_submit(workers_of(lane), &lane->job);
-        shf_workers_unlock(workers_of(lane));
+        shf_thread_pool_lock(workers_of(lane));
+        shf_thread_pool_submit(workers_of(lane), &lane->job);
+        shf_thread_pool_unlock(workers_of(lane));
     }
     return lane;
 }
 
-void shf_lane_free(shf_lane *lane) {
+void shf_shard_prefetcher_free(shf_shard_prefetcher *lane) {
     if (!lane)
         return;
-    shf_workers_lock(workers_of(lane));
-    shf_workers_withdraw(workers_of(lane), &lane->job);
-    shf_workers_unlock(workers_of(lane));
+    shf_thread_pool_lock(workers_of(lane));
+    shf_thread_pool_withdraw(workers_of(lane), &lane->job);
+    shf_thread_pool_unlock(workers_of(lane));
     shf_grouper_close(&lane->grouper);
-    shf_pool_cache_flush(&lane->cache);
+    shf_block_cache_flush(&lane->cache);
     free_chunk(lane->current);
     free(lane->spare);
     while (lane->first) {
@@ -221,9 +224,9 @@ void shf_lane_free(shf_lane *lane) {
 }
 
 /* Replaces the caller's spent chunk with the next. SHF_END if there will be none. */
-static shf_status next_chunk(shf_lane *lane, shf_wait wait) {
-    shf_workers *workers = workers_of(lane);
-    shf_workers_lock(workers);
+static shf_status next_chunk(shf_shard_prefetcher *lane, shf_wait wait) {
+    shf_thread_pool *workers = workers_of(lane);
+    shf_thread_pool_lock(workers);
     if (lane->current) {
         free(lane->spare);
         lane->spare = lane->current;
@@ -231,8 +234,8 @@ static shf_status next_chunk(shf_lane *lane, shf_wait wait) {
     if (!lane->first && !lane->finished && wait != SHF_WAIT_NEVER) {
         uint64_t start = shf_now();
         do {
-            shf_workers_submit(workers, &lane->job);
-            shf_workers_await(workers, &lane->job);
+            shf_thread_pool_submit(workers, &lane->job);
+            shf_thread_pool_await(workers, &lane->job);
         } while (!lane->first && !lane->finished);
         shf_count(lane->setup->context, SHF_TIME_WAITED, shf_now() - start);
     }
@@ -242,15 +245,15 @@ static shf_status next_chunk(shf_lane *lane, shf_wait wait) {
         lane->queued -= lane->current->cost;
     }
     if (has_room(lane))
-        shf_workers_submit(workers, &lane->job);
-    shf_tally_report(&lane->tally, lane->setup->context);
+        shf_thread_pool_submit(workers, &lane->job);
+    shf_read_stats_report(&lane->stats, lane->setup->context);
     shf_status status = lane->current ? SHF_OK : lane->finished ? SHF_END : SHF_AGAIN;
-    shf_workers_unlock(workers);
+    shf_thread_pool_unlock(workers);
     return status;
 }
 
-shf_status shf_lane_next(shf_lane *lane, shf_sample **out, shf_wait wait, shf_loss *loss,
-                         shf_error *err) {
+shf_status shf_shard_prefetcher_next(shf_shard_prefetcher *lane, shf_sample **out, shf_wait wait,
+                                     shf_loss *loss, shf_error *err) {
     for (;;) {
         chunk *current = lane->current;
         if (current && current->taken < current->count) {
@@ -279,11 +282,11 @@ shf_status shf_lane_next(shf_lane *lane, shf_sample **out, shf_wait wait, shf_lo
     }
 }
 
-void shf_lane_activate(shf_lane *lane) {
-    lane->on_stage = true;
+void shf_shard_prefetcher_activate(shf_shard_prefetcher *lane) {
+    lane->is_active = true;
 }
 
-bool shf_lane_is_spent(shf_lane *lane) {
+bool shf_shard_prefetcher_is_spent(shf_shard_prefetcher *lane) {
     shf_status status = SHF_OK;
     while (!status && (!lane->current ||
                        (lane->current->taken == lane->current->count && !lane->current->note)))
@@ -291,6 +294,6 @@ bool shf_lane_is_spent(shf_lane *lane) {
     return status == SHF_END && !shf_failed(lane->outcome);
 }
 
-bool shf_lane_saw_samples(const shf_lane *lane) {
+bool shf_shard_prefetcher_saw_samples(const shf_shard_prefetcher *lane) {
     return lane->saw_samples;
 }

@@ -8,34 +8,35 @@
 #include "tar/group.h"
 
 /* What all the lanes of one reader share. */
-typedef struct shf_lane_setup {
+typedef struct shf_shard_prefetcher_setup {
     shf_context *context;
     shf_selector selector;
     shf_cancel stop;
     size_t interleave;
-    bool crowded;
+    bool small_buffers;
     uint64_t budget; /* bytes that each lane may queue */
-} shf_lane_setup;
+} shf_shard_prefetcher_setup;
 
-typedef struct shf_lane shf_lane;
+typedef struct shf_shard_prefetcher shf_shard_prefetcher;
 
 /* Borrows `shard`, and starts to read ahead. NULL when out of memory. */
-shf_lane *shf_lane_new(const shf_lane_setup *setup, shf_shard *shard, shf_cursor after);
+shf_shard_prefetcher *shf_shard_prefetcher_new(const shf_shard_prefetcher_setup *setup,
+                                               shf_shard *shard, shf_cursor after);
 
 /* If the lane may be waiting for data, fire `stop` first. */
-void shf_lane_free(shf_lane *lane);
+void shf_shard_prefetcher_free(shf_shard_prefetcher *lane);
 
 /* A sample, SHF_END, SHF_AGAIN, or an error whose cost is `*loss`. */
-shf_status shf_lane_next(shf_lane *lane, shf_sample **out, shf_wait wait, shf_loss *loss,
-                         shf_error *err);
+shf_status shf_shard_prefetcher_next(shf_shard_prefetcher *lane, shf_sample **out, shf_wait wait,
+                                     shf_loss *loss, shf_error *err);
 
 /* Says that its turn has come, which gives its download a share of the connections. */
-void shf_lane_activate(shf_lane *lane);
+void shf_shard_prefetcher_activate(shf_shard_prefetcher *lane);
 
 /* Whether the next call would give SHF_END. It waits to find out. */
-bool shf_lane_is_spent(shf_lane *lane);
+bool shf_shard_prefetcher_is_spent(shf_shard_prefetcher *lane);
 
 /* Once it has ended: whether the shard held any sample, for this reader or another. */
-bool shf_lane_saw_samples(const shf_lane *lane);
+bool shf_shard_prefetcher_saw_samples(const shf_shard_prefetcher *lane);
 
 #endif

@@ -22,12 +22,12 @@ typedef struct shuffler {
     shf_iter base;
     uint64_t bytes, key;
 
-    shf_window *giving;
+    shf_shuffle_block *giving;
     shf_sample **order; /* NULL for a hole */
     size_t given, count, order_capacity;
     uint64_t giving_cost;
 
-    shf_window *filling; /* NULL until the first sample is asked for */
+    shf_shuffle_block *filling; /* NULL until the first sample is asked for */
     arrival *arrivals;
     size_t arrived, arrival_capacity;
     uint64_t filling_cost, pass;
@@ -36,11 +36,11 @@ typedef struct shuffler {
     shf_mark *anchor;      /* the upstream's, from inside that window */
 
     shf_mark *restored; /* until the window of a state has been filled again */
-    shf_window_replay replay;
+    shf_shuffle_block_replay replay;
 } shuffler;
 
 static shf_status add(shuffler *self, shf_sample *sample, shf_error *err) {
-    shf_window *to = self->filling;
+    shf_shuffle_block *to = self->filling;
     if (SHF_UNLIKELY(!self->arrived)) {
         if (sample->pass + 1 == to->old_pass) {
             shf_sample_free(sample);
@@ -54,11 +54,11 @@ static shf_status add(shuffler *self, shf_sample *sample, shf_error *err) {
         self->full = true;
         return SHF_OK;
     }
-    size_t strand = shf_window_strand_of(to, sample);
+    size_t strand = shf_shuffle_block_strand_of(to, sample);
     if ((self->arrived == self->arrival_capacity &&
          !shf_array_reserve(&self->arrivals, &self->arrival_capacity, self->arrived + 1,
                             sizeof(arrival))) ||
-        !shf_window_add(to, strand, 1, sample->check)) {
+        !shf_shuffle_block_add(to, strand, 1, sample->check)) {
         shf_sample_abandon(sample);
         return shf_error_nomem(err);
     }
@@ -94,7 +94,7 @@ static shf_status fill(shuffler *self, shf_wait wait, shf_error *err) {
     return status;
 }
 
-static void lay_out(shuffler *self, shf_window *window) {
+static void lay_out(shuffler *self, shf_shuffle_block *window) {
     shf_sample **order = self->order;
     uint64_t at = 0;
     for (size_t i = 0; i < window->strand_count; i++) {
@@ -106,7 +106,7 @@ static void lay_out(shuffler *self, shf_window *window) {
     for (size_t i = 0; i < self->arrived; i++)
         order[window->strands[self->arrivals[i].strand].end++] = self->arrivals[i].sample;
     for (size_t i = 1; i < window->count; i++) {
-        size_t other = shf_window_partner(window, i);
+        size_t other = shf_shuffle_block_partner(window, i);
         shf_sample *moved = order[other];
         order[other] = order[i];
         order[i] = moved;
@@ -119,7 +119,7 @@ static void lay_out(shuffler *self, shf_window *window) {
 
 /* Drops what the caller had before the state was saved. */
 static shf_status end_replay(shuffler *self, shf_error *err) {
-    if (shf_window_matches(self->giving, &self->replay)) {
+    if (shf_shuffle_block_matches(self->giving, &self->replay)) {
         for (; self->given < self->replay.given; self->given++) {
             self->giving_cost -= self->order[self->given] ? self->order[self->given]->cost : 0;
             shf_sample_free(self->order[self->given]);
@@ -144,7 +144,7 @@ static shf_status end_replay(shuffler *self, shf_error *err) {
 /* The sample that opens a pass has been pulled already, so its window starts from an earlier mark,
  * and passes over the rest of the old pass. */
 static shf_status turn_window(shuffler *self, shf_error *err) {
-    shf_window *closed = self->filling;
+    shf_shuffle_block *closed = self->filling;
     shf_sample *waiting = self->next_pass;
     shf_mark *now = shf_iter_mark(self->base.upstream);
     const shf_read_mark *reader = shf_read_mark_of(now);
@@ -152,9 +152,9 @@ static shf_status turn_window(shuffler *self, shf_error *err) {
     if (reader && waiting)
         closed->beyond = waiting->shard->ticket;
     if (waiting)
-        shf_mark_replace(&now, shf_mark_hold(self->anchor));
-    shf_window *fresh =
-        shf_window_new(closed->number + 1, self->key, now, waiting ? self->pass + 1 : 0);
+        shf_mark_replace(&now, shf_mark_ref(self->anchor));
+    shf_shuffle_block *fresh =
+        shf_shuffle_block_new(closed->number + 1, self->key, now, waiting ? self->pass + 1 : 0);
     if (!fresh || !shf_array_reserve(&self->order, &self->order_capacity, closed->count + 1,
                                      sizeof(shf_sample *))) {
         shf_mark_free((shf_mark *)fresh);
@@ -174,7 +174,7 @@ static shf_status turn_window(shuffler *self, shf_error *err) {
 
 static bool begin(shuffler *self) {
     if (!self->filling)
-        self->filling = shf_window_new(0, self->key, shf_iter_mark(self->base.upstream), 0);
+        self->filling = shf_shuffle_block_new(0, self->key, shf_iter_mark(self->base.upstream), 0);
     return self->filling != NULL;
 }
 
@@ -202,12 +202,12 @@ static shf_status shuffler_next(shf_iter *base, void **item, shf_wait wait, shf_
 static shf_mark *shuffler_mark(shf_iter *base) {
     shuffler *self = (shuffler *)base;
     if (self->restored)
-        return shf_mark_hold(self->restored);
+        return shf_mark_ref(self->restored);
     if (self->giving)
-        return shf_window_mark(self->giving, self->given);
-    shf_window *empty =
-        begin(self) ? shf_window_new(0, 0, shf_mark_hold(self->filling->base.from), 0) : NULL;
-    shf_mark *mark = empty ? shf_window_mark(empty, 0) : NULL;
+        return shf_shuffle_block_mark(self->giving, self->given);
+    shf_shuffle_block *empty =
+        begin(self) ? shf_shuffle_block_new(0, 0, shf_mark_ref(self->filling->base.from), 0) : NULL;
+    shf_mark *mark = empty ? shf_shuffle_block_mark(empty, 0) : NULL;
     shf_mark_free((shf_mark *)empty);
     return mark;
 }
@@ -216,14 +216,14 @@ static shf_status shuffler_restore(shf_iter *base, const json_t *state, shf_erro
     shuffler *self = (shuffler *)base;
     shf_mark_free((shf_mark *)self->filling);
     self->filling = NULL;
-    shf_status status = shf_iter_move_upstream(base, state, "shuffle", err);
+    shf_status status = shf_iter_restore_upstream(base, state, "shuffle", err);
     if (!status)
-        status = shf_window_restore(&self->filling, &self->replay, self->key,
-                                    shf_iter_mark(base->upstream), state, err);
+        status = shf_shuffle_block_restore(&self->filling, &self->replay, self->key,
+                                           shf_iter_mark(base->upstream), state, err);
     if (status || !self->replay.count)
         return status;
     self->full = self->filling->count == self->replay.count;
-    self->restored = shf_mark_as(state);
+    self->restored = shf_mark_from_json(state);
     return self->restored ? SHF_OK : shf_error_nomem(err);
 }
 
@@ -255,6 +255,6 @@ shf_status shf_iter_shuffle(shf_iter **iter, uint64_t bytes, uint64_t epoch, shf
         return shf_error_nomem(err);
     self->base.context->scatters = true;
     self->bytes = bytes;
-    self->key = shf_reader_key(self->base.context, SHF_FOR_SHUFFLE, epoch);
+    self->key = shf_reader_random_key(self->base.context, SHF_FOR_SHUFFLE, epoch);
     return SHF_OK;
 }

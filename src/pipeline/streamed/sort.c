@@ -15,7 +15,7 @@ typedef struct spilled {
     uint64_t at, size, offset;
 } spilled;
 
-typedef struct regrouper {
+typedef struct sorter {
     shf_iter base;
     shf_selector selector;
     shf_builder builder;
@@ -27,16 +27,16 @@ typedef struct regrouper {
     bool sorted;
     shf_shard *shard;  /* held */
     shf_sample *early; /* of the next shard */
-} regrouper;
+} sorter;
 
-static shf_status spill(regrouper *self, const shf_sample *sample, shf_error *err) {
+static shf_status spill(sorter *self, const shf_sample *sample, shf_error *err) {
     size_t key_at = self->names.size;
     shf_buf_add(&self->names, sample->key, strlen(sample->key) + 1);
     if (!shf_array_reserve(&self->fields, &self->capacity, self->count + sample->count,
                            sizeof(spilled)))
         return shf_error_nomem(err);
     for (size_t i = 0; i < sample->count; i++) {
-        const shf_field *field = &sample->slots[i].view;
+        const shf_field *field = &sample->fields[i].view;
         int code = shf_write_at(self->fd, field->data, field->size, self->size);
         if (code)
             return shf_error_os(err, code, "cannot write a temporary file in TMPDIR, for `sort`");
@@ -54,7 +54,7 @@ static int by_key(const void *a, const void *b, void *names) {
     return order ? order : (first->name_at > second->name_at) - (first->name_at < second->name_at);
 }
 
-static const char *key_of(const regrouper *self, size_t field) {
+static const char *key_of(const sorter *self, size_t field) {
     return self->names.data + self->fields[field].key_at;
 }
 
@@ -63,7 +63,7 @@ static int by_text(const void *key, const void *item) {
 }
 
 /* A sample that an error cost in one place must not come back as its members from another. */
-static void drop_lost(regrouper *self) {
+static void drop_lost(sorter *self) {
     shf_strings *lost = &self->shard->lost_keys;
     size_t kept = 0;
     if (!lost->count)
@@ -76,7 +76,7 @@ static void drop_lost(regrouper *self) {
 }
 
 /* Any sample may have had members in the part of the shard that could not be read. */
-static void drop_all(regrouper *self) {
+static void drop_all(sorter *self) {
     shf_context *context = self->base.context;
     shf_quote url;
     uint64_t samples = 0;
@@ -92,7 +92,7 @@ static void drop_all(regrouper *self) {
 }
 
 /* After an error, what has been spilled may lack fields, so it is not given. */
-static shf_status take_shard(regrouper *self, shf_wait wait, shf_error *err) {
+static shf_status take_shard(sorter *self, shf_wait wait, shf_error *err) {
     shf_status status = SHF_OK;
     while (!status) {
         void *pulled = self->early;
@@ -102,7 +102,7 @@ static shf_status take_shard(regrouper *self, shf_wait wait, shf_error *err) {
         if ((self->early = self->shard && sample->shard != self->shard ? sample : NULL))
             break;
         if (!self->shard)
-            shf_shard_hold(self->shard = sample->shard, 1);
+            shf_shard_ref(self->shard = sample->shard, 1);
         status = spill(self, sample, err);
         shf_sample_free(sample);
     }
@@ -116,7 +116,7 @@ static shf_status take_shard(regrouper *self, shf_wait wait, shf_error *err) {
     return SHF_OK;
 }
 
-static shf_status add_field(regrouper *self, const spilled *field, shf_error *err) {
+static shf_status add_field(sorter *self, const spilled *field, shf_error *err) {
     const char *name = self->names.data + field->name_at;
     shf_status status = shf_builder_add(&self->builder, &name, name, strlen(name), err);
     if (status || !shf_selector_wants(&self->selector, name))
@@ -128,7 +128,7 @@ static shf_status add_field(regrouper *self, const spilled *field, shf_error *er
                   : SHF_OK;
 }
 
-static shf_status make_sample(regrouper *self, shf_sample **out, shf_error *err) {
+static shf_status make_sample(sorter *self, shf_sample **out, shf_error *err) {
     const spilled *first = &self->fields[self->taken];
     const char *key = self->names.data + first->key_at;
     shf_status status = shf_builder_begin(&self->builder, key, strlen(key), err);
@@ -137,11 +137,11 @@ static shf_status make_sample(regrouper *self, shf_sample **out, shf_error *err)
          self->taken++)
         status = status ? status : add_field(self, &self->fields[self->taken], err);
     if (status || (status = shf_builder_finish(&self->builder, out, err))) {
-        shf_error_place(err, shf_shard_url(self->shard), (int64_t)first->offset, key);
-        shf_shard_note(self->shard, SHF_SHARD_LOSSY);
+        shf_error_locate(err, shf_shard_url(self->shard), (int64_t)first->offset, key);
+        shf_shard_add_event(self->shard, SHF_SHARD_LOSSY);
         return status;
     }
-    shf_shard_hold((*out)->shard = self->shard, 1);
+    shf_shard_ref((*out)->shard = self->shard, 1);
     (*out)->opens_shard = !self->ordinal;
     (*out)->ordinal = self->ordinal++;
     (*out)->offset = first->offset;
@@ -150,7 +150,7 @@ static shf_status make_sample(regrouper *self, shf_sample **out, shf_error *err)
 }
 
 static shf_status regrouper_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
-    regrouper *self = (regrouper *)base;
+    sorter *self = (sorter *)base;
     shf_status status = SHF_OK;
     while (!status) {
         if (self->sorted && self->taken == self->count) {
@@ -163,7 +163,7 @@ static shf_status regrouper_next(shf_iter *base, void **item, shf_wait wait, shf
         if (!self->sorted)
             status = take_shard(self, wait, err);
         else if (make_sample(self, (shf_sample **)item, err))
-            status = shf_tolerate(base->context, SHF_COUNT_SKIPPED_SAMPLES, err);
+            status = shf_apply_error_policy(base->context, SHF_COUNT_SKIPPED_SAMPLES, err);
         else
             break;
     }
@@ -171,10 +171,10 @@ static shf_status regrouper_next(shf_iter *base, void **item, shf_wait wait, shf
 }
 
 static void regrouper_clear(shf_iter *base) {
-    regrouper *self = (regrouper *)base;
+    sorter *self = (sorter *)base;
     shf_sample_abandon(self->early);
     if (self->taken < self->count)
-        shf_shard_note(self->shard, SHF_SHARD_ABANDONED);
+        shf_shard_add_event(self->shard, SHF_SHARD_ABANDONED);
     shf_shard_free(self->shard);
     shf_builder_free(&self->builder);
     shf_selector_destroy(&self->selector);
@@ -186,16 +186,16 @@ static void regrouper_clear(shf_iter *base) {
 
 static shf_mark *regrouper_mark(shf_iter *base) {
     (void)base;
-    return shf_mark_refusal("no state can be saved with `sort`; write sorted shards with "
-                            "`shardfeed cat --sort`, and read those");
+    return shf_mark_unsupported("no state can be saved with `sort`; write sorted shards with "
+                                "`shardfeed cat --sort`, and read those");
 }
 
-shf_status shf_regroup_stage(shf_iter **iter, shf_error *err) {
+shf_status shf_sort_stage(shf_iter **iter, shf_error *err) {
     static const shf_iter_ops ops = {.next = regrouper_next,
                                      .clear = regrouper_clear,
                                      .mark = regrouper_mark,
                                      .restore = shf_iter_cannot_restore};
-    regrouper *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
+    sorter *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
     if (!self)
         return shf_error_nomem(err);
     self->builder.selector = &self->selector;

@@ -5,6 +5,6 @@
 #include "core/iter.h"
 
 /* It follows a reader, which then takes one shard at a time and leaves `fields` to this stage. */
-shf_status shf_regroup_stage(shf_iter **iter, shf_error *err);
+shf_status shf_sort_stage(shf_iter **iter, shf_error *err);
 
 #endif

@@ -14,7 +14,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-enum { NAME_PATTERNS_MOST = 100000 };
+enum { MAX_NAME_PATTERNS = 100000 };
 
 bool shf_glob_can_list(const char *url) {
     return !shf_url_scheme_length(url) || shf_url_has_scheme(url, "s3") ||
@@ -96,15 +96,15 @@ static shf_status match_files(shf_strings *out, const char *pattern, shf_error *
 }
 
 /* The listing is also kept in the cache, as names that each end with a zero byte. */
-static shf_status match_objects(shf_strings *out, shf_io *io, shf_place *place, const char *pattern,
-                                shf_error *err) {
+static shf_status match_objects(shf_strings *out, shf_io *io, shf_location *place,
+                                const char *pattern, shf_error *err) {
     shf_buf text = {0};
     shf_status status = shf_bucket_list(out, place, io, err);
     for (size_t i = 0; i < out->count; i++)
         shf_buf_add(&text, out->items[i], strlen(out->items[i]) + 1);
     shf_strings_free(out);
     status =
-        shf_cache_stand_in(&text, io, pattern, status ? status : shf_buf_check(&text, err), err);
+        shf_cache_fallback(&text, io, pattern, status ? status : shf_buf_check(&text, err), err);
     for (size_t at = 0; !status && at < text.size; at += strlen(text.data + at) + 1)
         status = shf_strings_add(out, text.data + at, strlen(text.data + at), err);
     shf_strings_sort(out);
@@ -115,18 +115,18 @@ static shf_status match_objects(shf_strings *out, shf_io *io, shf_place *place, 
 }
 
 /* The matches keep the pattern's own start, whatever that stood for. */
-static shf_status match_elsewhere(shf_strings *out, shf_io *io, shf_place *place,
+static shf_status match_elsewhere(shf_strings *out, shf_io *io, shf_location *place,
                                   const char *pattern, shf_error *err) {
     shf_strings names = {0};
     shf_buf url = {0};
     const char *key = shf_buf_text(&place->key), *tail = strpbrk(pattern, SHF_WILDCARDS);
     shf_status status;
-    if (!shf_ends_with(key, tail) || (!shf_place_is_bucket(place) && shf_url_scheme_length(key)))
+    if (!shf_ends_with(key, tail) || (!shf_location_is_bucket(place) && shf_url_scheme_length(key)))
         status = shf_fail(err, SHF_ERR_UNSUPPORTED,
                           "wildcards work only on files and inside buckets; use braces");
     else
-        status = shf_place_is_bucket(place) ? match_objects(&names, io, place, pattern, err)
-                                            : match_files(&names, key, err);
+        status = shf_location_is_bucket(place) ? match_objects(&names, io, place, pattern, err)
+                                               : match_files(&names, key, err);
     for (size_t i = 0; i < names.count && !status; i++) {
         shf_buf_cut(&url, 0);
         shf_buf_add(&url, pattern, (size_t)(tail - pattern));
@@ -143,15 +143,15 @@ static shf_status match_elsewhere(shf_strings *out, shf_io *io, shf_place *place
 
 shf_status shf_glob(shf_strings *out, shf_context *context, const char *pattern, shf_error *err) {
     shf_io io = shf_io_of(context);
-    shf_place place;
-    shf_status status = shf_place_find(&place, &io, pattern, err);
-    if (!status && place.kind == SHF_PLACE_FILE && strcmp(place.key.data, pattern) == 0)
+    shf_location place;
+    shf_status status = shf_location_find(&place, &io, pattern, err);
+    if (!status && place.kind == SHF_LOCATION_FILE && strcmp(place.key.data, pattern) == 0)
         status = match_files(out, pattern, err);
     else if (!status)
         status = match_elsewhere(out, &io, &place, pattern, err);
     if (status)
-        shf_error_place(err, pattern, -1, NULL);
-    shf_place_free(&place);
+        shf_error_locate(err, pattern, -1, NULL);
+    shf_location_free(&place);
     return status;
 }
 
@@ -159,9 +159,9 @@ shf_status shf_name_patterns(shf_strings *out, const shf_config *config, shf_err
     shf_braces *braces;
     shf_buf one = {0};
     shf_status status = shf_braces_parse(&braces, config->pattern, config->max_brace_depth, err);
-    if (!status && shf_braces_count(braces) > NAME_PATTERNS_MOST)
+    if (!status && shf_braces_count(braces) > MAX_NAME_PATTERNS)
         status = shf_fail(err, SHF_ERR_USAGE, "it has over %d expansions; use a wildcard",
-                          NAME_PATTERNS_MOST);
+                          MAX_NAME_PATTERNS);
     if (!status && strchr(config->pattern, '/'))
         status = shf_fail(err, SHF_ERR_USAGE, "it matches file names, so it cannot hold a slash");
     for (uint64_t i = 0; !status && i < shf_braces_count(braces); i++) {
@@ -201,7 +201,7 @@ shf_status shf_directory_visit(const char *path, shf_visit_fn visit, void *user,
     if (directory)
         closedir(directory);
     if (status)
-        shf_error_place(err, path, -1, NULL);
+        shf_error_locate(err, path, -1, NULL);
     return status;
 }
 
@@ -258,7 +258,7 @@ shf_status shf_directory_list(shf_strings *out, shf_context *context, const char
             shf_error_set(&note, SHF_ERR_EMPTY,
                           "no file here matches '%s'; set `pattern`, or `mode` to wait for shards",
                           pattern.text);
-        shf_error_place(&note, path, -1, NULL);
+        shf_error_locate(&note, path, -1, NULL);
         if (out->count == before && context->config->empty_check)
             status = shf_error_copy(err, &note);
         else

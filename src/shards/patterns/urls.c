@@ -13,14 +13,14 @@
 #include <sys/stat.h>
 
 /* Wildcards must be looked up one expansion at a time. */
-enum { GLOBS_MOST = 1000000 };
+enum { MAX_GLOBS = 1000000 };
 
 /* A pattern, names that came from the file system, or a manifest's. */
 typedef struct shf_url_run {
     uint64_t first;
     shf_braces *braces;
     shf_strings names;
-    shf_listing *listing;
+    shf_manifest *listing;
 } run;
 
 /* The next "::" that is not part of an IPv6 address, or the end. */
@@ -45,7 +45,7 @@ shf_status shf_split_source(shf_strings *out, const char *source, shf_error *err
         if (!status && piece.size)
             status = shf_strings_add(out, shf_buf_text(&replaced), replaced.size, err);
         if (status)
-            shf_error_place(err, shf_buf_text(&piece), -1, NULL);
+            shf_error_locate(err, shf_buf_text(&piece), -1, NULL);
         source = *end ? end + 2 : end;
     }
     shf_buf_free(&piece);
@@ -62,7 +62,7 @@ static shf_status parse_pattern(shf_braces **out, const char *pattern, const shf
     if (!status)
         status = shf_braces_parse(out, shf_buf_text(&full), config->max_brace_depth, err);
     if (status)
-        shf_error_place(err, shf_buf_text(&full), -1, NULL);
+        shf_error_locate(err, shf_buf_text(&full), -1, NULL);
     shf_buf_free(&full);
     return status;
 }
@@ -88,11 +88,11 @@ bool shf_url_is_directory(shf_buf *path, const char *url) {
 static shf_status look_up(run *self, shf_context *context, const char *pattern, shf_error *err) {
     uint64_t count = shf_braces_count(self->braces);
     bool wild = shf_glob_applies(pattern);
-    if (wild && count > GLOBS_MOST)
+    if (wild && count > MAX_GLOBS)
         return shf_fail(err, SHF_ERR_LIMIT,
                         "braces with over %d expansions cannot be combined with wildcards; use one "
                         "or the other",
-                        GLOBS_MOST);
+                        MAX_GLOBS);
     shf_buf url = {0}, path = {0};
     shf_status status = SHF_OK;
     for (uint64_t i = 0; (wild || count == 1) && i < count && !status; i++) {
@@ -122,7 +122,7 @@ static void free_run(run *self) {
     shf_braces_free(self->braces);
     shf_strings_free(&self->names);
     if (self->listing)
-        shf_listing_free(self->listing);
+        shf_manifest_free(self->listing);
 }
 
 static uint64_t run_count(const run *self) {
@@ -133,7 +133,7 @@ static uint64_t run_count(const run *self) {
 
 static void run_get(shf_buf *out, const run *self, uint64_t index) {
     if (self->listing)
-        shf_listing_url(out, self->listing, index);
+        shf_manifest_url(out, self->listing, index);
     else if (self->braces)
         shf_braces_expand(out, self->braces, index);
     else
@@ -164,12 +164,12 @@ static shf_status add_run(shf_urls *urls, const shf_config *config, run fresh, s
 
 shf_status shf_urls_add_manifest(shf_urls *urls, shf_context *context, const char *url,
                                  shf_buf *text, shf_error *err) {
-    shf_listing *listing;
+    shf_manifest *listing;
     shf_status status = shf_manifest_parse(&listing, context, url, text, err);
-    for (shf_listing *next; listing; listing = next) {
+    for (shf_manifest *next; listing; listing = next) {
         next = listing->next;
         if (status || !listing->count)
-            shf_listing_free(listing);
+            shf_manifest_free(listing);
         else
             status = add_run(urls, context->config, (run){.listing = listing}, err);
     }
@@ -227,7 +227,7 @@ shf_status shf_urls_add(shf_urls *urls, shf_context *context, const char *patter
     else
         status = add_run(urls, context->config, fresh, err);
     if (status)
-        shf_error_place(err, pattern, -1, NULL);
+        shf_error_locate(err, pattern, -1, NULL);
     return status;
 }
 
@@ -263,10 +263,11 @@ void shf_urls_get(shf_buf *out, const shf_urls *urls, uint64_t index) {
     run_get(out, found, index - found->first);
 }
 
-bool shf_urls_facts(const shf_urls *urls, uint64_t index, shf_facts *out, shf_buf *offsets) {
+bool shf_urls_shard_info(const shf_urls *urls, uint64_t index, shf_shard_info *out,
+                         shf_buf *offsets) {
     const run *found = find_run(urls, index);
     if (found->listing)
-        *out = shf_listing_facts(found->listing, index - found->first, offsets);
+        *out = shf_manifest_shard_info(found->listing, index - found->first, offsets);
     return found->listing != NULL;
 }
 

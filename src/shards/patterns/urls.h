@@ -36,8 +36,9 @@ void shf_urls_get(shf_buf *out, const shf_urls *urls, uint64_t index);
 shf_status shf_urls_add_manifest(shf_urls *urls, shf_context *context, const char *url,
                                  shf_buf *text, shf_error *err);
 
-/* As shf_listing_facts(). False if the URL is not from a manifest. */
-bool shf_urls_facts(const shf_urls *urls, uint64_t index, shf_facts *out, shf_buf *offsets);
+/* As shf_manifest_shard_info(). False if the URL is not from a manifest. */
+bool shf_urls_shard_info(const shf_urls *urls, uint64_t index, shf_shard_info *out,
+                         shf_buf *offsets);
 
 void shf_urls_free(shf_urls *urls);
 

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { RESCANS = 10, GROWTH_MOST = 16 << 20 };
+enum { RESCANS = 10, MAX_GROWTH = 16 << 20 };
 
 typedef struct rules {
     bool in_spec;
@@ -32,7 +32,7 @@ static shf_status add_value(shf_buf *out, const char *name, rules *how, unsigned
         shf_braces_quote(out, how->spec_dir);
         return SHF_OK;
     }
-    char prefixed[SHF_VARIABLE_MOST + 5];
+    char prefixed[SHF_MAX_VARIABLE + 5];
     snprintf(prefixed, sizeof prefixed, "WDS_%s", name);
     const char *first = how->in_spec ? name : prefixed, *second = how->in_spec ? prefixed : name;
     const char *value = getenv(first);
@@ -45,7 +45,7 @@ static shf_status add_value(shf_buf *out, const char *name, rules *how, unsigned
         return shf_fail(err, SHF_ERR_USAGE,
                         "${%s} is still expanding after %d rounds or %d MiB; does a variable refer "
                         "to itself?",
-                        name, RESCANS, GROWTH_MOST >> 20);
+                        name, RESCANS, MAX_GROWTH >> 20);
     if (!how->in_spec)
         return substitute(out, value, how, depth + 1, err);
     shf_buf_add_text(out, value);
@@ -56,7 +56,7 @@ static shf_status substitute(shf_buf *out, const char *text, rules *how, unsigne
                              shf_error *err) {
     shf_status status = SHF_OK;
     while (*text && !status) {
-        char name[SHF_VARIABLE_MOST + 1];
+        char name[SHF_MAX_VARIABLE + 1];
         size_t length = shf_variable_at(name, text, how->in_spec);
         if (length) {
             status = add_value(out, name, how, depth, err);
@@ -71,24 +71,24 @@ static shf_status substitute(shf_buf *out, const char *text, rules *how, unsigne
 }
 
 shf_status shf_variables_in_pattern(shf_buf *out, const char *text, shf_error *err) {
-    rules how = {false, NULL, strlen(text) + GROWTH_MOST, 1 << 20};
+    rules how = {false, NULL, strlen(text) + MAX_GROWTH, 1 << 20};
     return substitute(out, text, &how, 0, err);
 }
 
 shf_status shf_variables_in_spec(shf_buf *out, const char *text, const char *spec_dir,
                                  shf_error *err) {
-    rules how = {true, spec_dir, strlen(text) + GROWTH_MOST, 1 << 20};
+    rules how = {true, spec_dir, strlen(text) + MAX_GROWTH, 1 << 20};
     return substitute(out, text, &how, 0, err);
 }
 
 void shf_expand_home(shf_buf *out, const char *text) {
     size_t length = text[0] == '~' ? strcspn(text, "/") : 0;
     const char *home = length == 1 ? getenv("HOME") : NULL;
-    char user[SHF_VARIABLE_MOST + 1], room[4096];
+    char user[SHF_MAX_VARIABLE + 1], room[4096];
     struct passwd entry, *found = NULL;
     if (length == 1 && !home) {
         getpwuid_r(getuid(), &entry, room, sizeof room, &found);
-    } else if (length > 1 && length <= SHF_VARIABLE_MOST) {
+    } else if (length > 1 && length <= SHF_MAX_VARIABLE) {
         snprintf(user, sizeof user, "%.*s", (int)length - 1, text + 1);
         getpwnam_r(user, &entry, room, sizeof room, &found);
     }

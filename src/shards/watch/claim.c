@@ -20,22 +20,22 @@
 #define MARK "user.shardfeed.claim"
 
 typedef struct claim {
-    shf_ledger *ledger;
+    shf_claim_state *ledger;
     int fd;
 } claim;
 
-shf_ledger *shf_ledger_new(uint64_t mode) {
-    shf_ledger *ledger = calloc(1, sizeof *ledger);
+shf_claim_state *shf_claim_state_new(uint64_t mode) {
+    shf_claim_state *ledger = calloc(1, sizeof *ledger);
     if (ledger) {
-        atomic_init(&ledger->holds, 1);
+        atomic_init(&ledger->refcount, 1);
         ledger->mode = mode;
-        ledger->birth = shf_birth();
+        ledger->fork_generation = shf_fork_generation();
     }
     return ledger;
 }
 
-void shf_ledger_free(shf_ledger *ledger) {
-    if (ledger && atomic_fetch_sub(&ledger->holds, 1) == 1)
+void shf_claim_state_free(shf_claim_state *ledger) {
+    if (ledger && atomic_fetch_sub(&ledger->refcount, 1) == 1)
         free(ledger);
 }
 
@@ -106,8 +106,8 @@ static void let_go(int fd) {
 
 static void settle(shf_shard *shard, unsigned events) {
     claim *self = shard->owner;
-    shf_ledger *ledger = self->ledger;
-    if (shf_inherited(ledger->birth))
+    shf_claim_state *ledger = self->ledger;
+    if (shf_is_from_parent(ledger->fork_generation))
         return;
     bool finished = (events & (SHF_SHARD_READ | SHF_SHARD_ABANDONED)) == SHF_SHARD_READ &&
                     ledger->mode != SHF_MODE_RESAMPLE;
@@ -124,13 +124,13 @@ static void settle(shf_shard *shard, unsigned events) {
     if (code && code != ENOENT)
         atomic_store(&ledger->failure, code);
     let_go(self->fd);
-    shf_ledger_free(ledger);
+    shf_claim_state_free(ledger);
     free(self);
 }
 
 /* The lock is shared: it shows life just as well, NFS gives it on a file that is open only for
  * reading, and links to one file can be claimed together. The rename decides between readers. */
-static shf_status take(shf_ledger *ledger, const char *path, shf_buf *claimed, int fd,
+static shf_status take(shf_claim_state *ledger, const char *path, shf_buf *claimed, int fd,
                        shf_error *err) {
     bool locked = flock(fd, LOCK_SH | LOCK_NB) == 0;
     if (!locked && errno == EWOULDBLOCK)
@@ -158,7 +158,7 @@ static shf_status take(shf_ledger *ledger, const char *path, shf_buf *claimed, i
     return SHF_OK;
 }
 
-shf_status shf_claim(shf_shard *shard, shf_ledger *ledger, const char *path, int fd,
+shf_status shf_claim(shf_shard *shard, shf_claim_state *ledger, const char *path, int fd,
                      shf_error *err) {
     shf_buf claimed = {0};
     claim *self = malloc(sizeof *self);
@@ -169,7 +169,7 @@ shf_status shf_claim(shf_shard *shard, shf_ledger *ledger, const char *path, int
         free(self);
         return status;
     }
-    atomic_fetch_add(&ledger->holds, 1);
+    atomic_fetch_add(&ledger->refcount, 1);
     *self = (claim){ledger, fd};
     shard->location = claimed.data;
     shard->owner = self;

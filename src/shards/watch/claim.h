@@ -8,23 +8,23 @@
 #include "data/shard.h"
 
 /* What the claims of one iterator share. They may outlive it, and end on any thread. */
-typedef struct shf_ledger {
-    atomic_uint holds;  /* one for each claim, and one for the iterator */
-    atomic_int failure; /* the errno of a claim that could not be settled, or 0 */
+typedef struct shf_claim_state {
+    atomic_uint refcount; /* one for each claim, and one for the iterator */
+    atomic_int failure;   /* the errno of a claim that could not be settled, or 0 */
     uint64_t mode;
-    unsigned birth;
+    unsigned fork_generation;
     bool unlocked; /* the file system has refused a lock */
-} shf_ledger;
+} shf_claim_state;
 
-shf_ledger *shf_ledger_new(uint64_t mode);
-void shf_ledger_free(shf_ledger *ledger);
+shf_claim_state *shf_claim_state_new(uint64_t mode);
+void shf_claim_state_free(shf_claim_state *ledger);
 
 /* Whether any process on this machine has the file open for writing, as far as we may know. */
 bool shf_has_writer(int fd);
 
 /* Claims the file at `path`, which is open as `fd`, for `shard`. It takes over `fd` in any case.
  * SHF_SKIP if another reader has taken the file, and SHF_AGAIN if it is worth another try soon. */
-shf_status shf_claim(shf_shard *shard, shf_ledger *ledger, const char *path, int fd,
+shf_status shf_claim(shf_shard *shard, shf_claim_state *ledger, const char *path, int fd,
                      shf_error *err);
 
 /* The length of the shard's own name if `name` ends with ._PID_, ._done_ or ._bad_; otherwise 0.

@@ -10,7 +10,8 @@ static bool older(const shf_candidate *a, const shf_candidate *b) {
     return a->modified != b->modified ? a->modified < b->modified : strcmp(a->name, b->name) < 0;
 }
 
-bool shf_waiting_add(shf_waiting *waiting, const char *name, uint64_t modified, bool complete) {
+bool shf_pending_files_add(shf_pending_files *waiting, const char *name, uint64_t modified,
+                           bool complete) {
     shf_candidate fresh = {NULL, modified, complete};
     if (!shf_array_reserve(&waiting->items, &waiting->capacity, waiting->count + 1, sizeof fresh) ||
         !(fresh.name = strdup(name)))
@@ -23,10 +24,10 @@ bool shf_waiting_add(shf_waiting *waiting, const char *name, uint64_t modified, 
     return true;
 }
 
-shf_candidate shf_waiting_take(shf_waiting *waiting) {
+shf_candidate shf_pending_files_take(shf_pending_files *waiting) {
     shf_candidate *items = waiting->items;
     size_t at =
-        waiting->random ? shf_draw_below(waiting->key, waiting->draws++, waiting->count) : 0;
+        waiting->random ? shf_random_below(waiting->key, waiting->draws++, waiting->count) : 0;
     shf_candidate taken = items[at], last = items[--waiting->count];
     for (size_t child; !waiting->random && (child = 2 * at + 1) < waiting->count; at = child) {
         child += child + 1 < waiting->count && older(&items[child + 1], &items[child]);
@@ -38,7 +39,7 @@ shf_candidate shf_waiting_take(shf_waiting *waiting) {
     return taken;
 }
 
-void shf_waiting_clear(shf_waiting *waiting) {
+void shf_pending_files_clear(shf_pending_files *waiting) {
     while (waiting->count)
         free(waiting->items[--waiting->count].name);
     free(waiting->items);

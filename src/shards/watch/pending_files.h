@@ -13,20 +13,21 @@ typedef struct shf_candidate {
     bool complete; /* it was seen to arrive by a rename */
 } shf_candidate;
 
-typedef struct shf_waiting {
+typedef struct shf_pending_files {
     shf_candidate *items; /* a heap, unless `random` */
     size_t count, capacity;
     bool random;
     uint64_t key, draws;
-} shf_waiting;
+} shf_pending_files;
 
 /* Copies `name`. Returns false when out of memory. */
-bool shf_waiting_add(shf_waiting *waiting, const char *name, uint64_t modified, bool complete);
+bool shf_pending_files_add(shf_pending_files *waiting, const char *name, uint64_t modified,
+                           bool complete);
 
 /* There must be one. The caller frees its name. */
-shf_candidate shf_waiting_take(shf_waiting *waiting);
+shf_candidate shf_pending_files_take(shf_pending_files *waiting);
 
 /* Frees them all. It can be used again. */
-void shf_waiting_clear(shf_waiting *waiting);
+void shf_pending_files_clear(shf_pending_files *waiting);
 
 #endif

@@ -24,7 +24,7 @@
 
 enum {
     SCAN_SHARE = 20, /* scans take at most this part of the time, however large the directory */
-    CLAIMS_MOST = 1024
+    MAX_CLAIMS = 1024
 };
 
 typedef struct watch_source {
@@ -37,8 +37,8 @@ typedef struct watch_source {
 typedef struct watcher {
     shf_iter base;
     watch_source *source;
-    shf_ledger *ledger;
-    shf_waiting waiting;
+    shf_claim_state *ledger;
+    shf_pending_files waiting;
     shf_buf path;
     int events; /* inotify's descriptor, or -1 */
     uint64_t scanned_at, scan_cost, claimed, claims_most;
@@ -86,8 +86,8 @@ static shf_status refuse_unreadable(watcher *self, const char *name, shf_error *
         if (strcmp(self->unreadable.items[i], name) == 0)
             return SHF_SKIP;
     shf_error_os(err, EACCES, "cannot open");
-    shf_error_place(err, path_of(self, name), -1, NULL);
-    shf_status status = shf_tolerate(self->base.context, SHF_COUNT_SKIPPED_SHARDS, err);
+    shf_error_locate(err, path_of(self, name), -1, NULL);
+    shf_status status = shf_apply_error_policy(self->base.context, SHF_COUNT_SKIPPED_SHARDS, err);
     if (!status)
         status = shf_strings_add(&self->unreadable, name, strlen(name), err);
     return status ? status : SHF_SKIP;
@@ -97,7 +97,7 @@ static shf_status add_candidate(watcher *self, const char *name, bool complete, 
     struct stat info = {0};
     if (!self->waiting.random && stat(path_of(self, name), &info) != 0)
         return shf_buf_check(&self->path, err);
-    return shf_waiting_add(&self->waiting, name, shf_nanoseconds(info.st_mtim), complete)
+    return shf_pending_files_add(&self->waiting, name, shf_nanoseconds(info.st_mtim), complete)
                ? SHF_OK
                : shf_error_nomem(err);
 }
@@ -126,12 +126,12 @@ static shf_status scan(watcher *self, shf_error *err) {
     uint64_t start = shf_now();
     self->listing = self->ledger->mode != SHF_MODE_RESAMPLE || !self->waiting.count;
     if (self->listing) {
-        shf_waiting_clear(&self->waiting);
+        shf_pending_files_clear(&self->waiting);
         self->stale = self->unsettled = false;
     }
     shf_status status = shf_directory_visit(self->source->path.data, visit, self, err);
     if (self->listing)
-        self->known = self->waiting.count + self->ledger->holds - 1;
+        self->known = self->waiting.count + self->ledger->refcount - 1;
     self->scanned_at = shf_now();
     self->scan_cost = self->scanned_at - start;
     return status;
@@ -139,7 +139,7 @@ static shf_status scan(watcher *self, shf_error *err) {
 
 static uint64_t next_scan_at(const watcher *self) {
     uint64_t poll = self->base.context->config->poll;
-    poll = poll == SHF_WORD ? SHF_SECOND : poll;
+    poll = poll == SHF_UNSET ? SHF_SECOND : poll;
     if (self->unsettled && !self->waiting.count)
         poll = shf_min(poll, RETRY_AFTER);
     return self->scanned_at + shf_max(poll, SCAN_SHARE * self->scan_cost);
@@ -215,7 +215,7 @@ static shf_status try_candidate(watcher *self, const shf_candidate *candidate, v
     if (!status)
         status = shf_claim(shard, self->ledger, path, fd, err);
     if (shf_failed(status))
-        shf_error_place(err, shard ? shf_shard_url(shard) : "", -1, NULL);
+        shf_error_locate(err, shard ? shf_shard_url(shard) : "", -1, NULL);
     if (status)
         shf_shard_free(shard);
     else
@@ -232,7 +232,7 @@ static void note_claim(watcher *self, shf_shard *shard) {
             self->pass_began = self->claimed;
         }
         shard->pass = self->pass;
-        shard->patience = SHF_RANDOM_PATIENCE * self->known;
+        shard->max_empty_shards = SHF_DRAWS_PER_SHARD * self->known;
     }
     self->claimed++;
     self->stale |= self->events < 0 || resampling;
@@ -253,7 +253,7 @@ static shf_status claim_next(watcher *self, void **item, shf_error *err) {
         may_scan = false;
         if (status || !self->waiting.count)
             return status ? status : SHF_AGAIN;
-        shf_candidate candidate = shf_waiting_take(&self->waiting);
+        shf_candidate candidate = shf_pending_files_take(&self->waiting);
         status = try_candidate(self, &candidate, item, err);
         free(candidate.name);
         if (!status)
@@ -272,7 +272,7 @@ static shf_status wait_for_shard(watcher *self, void **item, shf_error *err) {
     uint64_t deadline = shf_add_capped(shf_now(), config->timeout);
     for (;;) {
         bool timed_out = shf_now() >= deadline;
-        bool last_look = timed_out || (config->poll == SHF_WORD && !self->unsettled);
+        bool last_look = timed_out || (config->poll == SHF_UNSET && !self->unsettled);
         self->stale |= last_look;
         shf_status status = claim_next(self, item, err);
         if (status != SHF_AGAIN)
@@ -281,7 +281,7 @@ static shf_status wait_for_shard(watcher *self, void **item, shf_error *err) {
             continue;
         if (timed_out || (last_look && !self->unsettled))
             return SHF_END;
-        if (config->poll == SHF_WORD && !self->unsettled)
+        if (config->poll == SHF_UNSET && !self->unsettled)
             continue;
         uint64_t now = shf_now(), until = shf_max(now, shf_min(deadline, next_scan_at(self)));
         status = shf_cancel_poll(&self->base.context->cancel,
@@ -296,13 +296,13 @@ static shf_status watcher_next(shf_iter *base, void **item, shf_wait wait, shf_e
     int failure = atomic_load(&self->ledger->failure);
     if (failure) {
         shf_error_os(err, failure, "cannot delete or rename a shard that was read");
-        shf_error_place(err, self->source->shown.data, -1, NULL);
+        shf_error_locate(err, self->source->shown.data, -1, NULL);
         return err->status;
     }
     if (wait == SHF_WAIT_ALWAYS)
         return wait_for_shard(self, item, err);
     /* Each claim holds a descriptor, so a buffer must drain before it takes them all. */
-    return self->ledger->holds > self->claims_most ? SHF_AGAIN : claim_next(self, item, err);
+    return self->ledger->refcount > self->claims_most ? SHF_AGAIN : claim_next(self, item, err);
 }
 
 #define NO_STATE                                                                                   \
@@ -311,7 +311,7 @@ static shf_status watcher_next(shf_iter *base, void **item, shf_wait wait, shf_e
 
 static shf_mark *watcher_mark(shf_iter *base) {
     (void)base;
-    return shf_mark_refusal(NO_STATE);
+    return shf_mark_unsupported(NO_STATE);
 }
 
 static shf_status watcher_restore(shf_iter *base, const json_t *state, shf_error *err) {
@@ -323,10 +323,10 @@ static void watcher_clear(shf_iter *base) {
     watcher *self = (watcher *)base;
     if (self->events >= 0)
         close(self->events);
-    shf_waiting_clear(&self->waiting);
+    shf_pending_files_clear(&self->waiting);
     shf_buf_free(&self->path);
     shf_strings_free(&self->unreadable);
-    shf_ledger_free(self->ledger);
+    shf_claim_state_free(self->ledger);
     shf_source_free(&self->source->base);
 }
 
@@ -338,19 +338,19 @@ static shf_status start_watching(shf_iter **out, shf_source *source, uint64_t ep
                                      .restore = watcher_restore};
     const shf_config *config = source->context->config;
     (void)epoch;
-    shf_ledger *ledger = shf_ledger_new(config->mode);
+    shf_claim_state *ledger = shf_claim_state_new(config->mode);
     watcher *self =
         ledger ? shf_iter_create(sizeof *self, &ops, &shf_shard_type, source->context) : NULL;
     if (!self) {
-        shf_ledger_free(ledger);
+        shf_claim_state_free(ledger);
         return shf_error_nomem(err);
     }
     struct rlimit files = {0};
     getrlimit(RLIMIT_NOFILE, &files);
-    self->base.arrivals = self->stale = true;
-    self->source = (watch_source *)shf_source_hold(source);
+    self->base.from_watched_dir = self->stale = true;
+    self->source = (watch_source *)shf_source_ref(source);
     self->ledger = ledger;
-    self->claims_most = shf_min(files.rlim_cur / 4, CLAIMS_MOST);
+    self->claims_most = shf_min(files.rlim_cur / 4, MAX_CLAIMS);
     self->waiting.random = config->select == SHF_SELECT_RANDOM;
     self->waiting.key = shf_fresh_seed(); /* readers with one seed would all go for the same file */
     self->events = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-enum { LAYERS_MOST = 4, SHOWN_BYTES = 48 };
+enum { MAX_LAYERS = 4, SHOWN_BYTES = 48 };
 
 static bool has_magic(const char *data, size_t size, const char *magic) {
     return size >= strlen(magic) && strncasecmp(data, magic, strlen(magic)) == 0;
@@ -41,7 +41,8 @@ static const char *resemblance(const char *data, size_t size) {
     return has_magic(data, size, "<") ? web : NULL;
 }
 
-static shf_status explain(const char *data, size_t size, const shf_filter *undone, shf_error *err) {
+static shf_status explain(const char *data, size_t size, const shf_decompressor *undone,
+                          shf_error *err) {
     if (!size)
         return shf_fail(err, SHF_ERR_TRUNCATED,
                         "it is empty (0 bytes), not a tar archive; copy or download it again");
@@ -81,7 +82,7 @@ static bool looks_like_tar(const char *data, size_t size, bool strictly) {
 shf_status shf_archive_open(shf_archive **out, shf_io *io, const char *url, shf_error *err) {
     shf_stream *stream;
     shf_input input = {0};
-    const shf_filter *undone = NULL;
+    const shf_decompressor *undone = NULL;
     *out = NULL;
     uint64_t start = shf_now() - io->read_time;
     shf_status status = shf_stream_open(&stream, io, url, err);
@@ -98,13 +99,13 @@ shf_status shf_archive_open(shf_archive **out, shf_io *io, const char *url, shf_
         size_t size = shf_min(shf_input_available(&input), SHF_BLOCK);
         /* A tar comes first, since its first member may be named like any magic number. */
         bool is_tar = looks_like_tar(data, size, true);
-        const shf_filter *filter = is_tar ? NULL : shf_filter_detect(data, size);
-        if (filter && layers < LAYERS_MOST)
+        const shf_decompressor *filter = is_tar ? NULL : shf_decompressor_detect(data, size);
+        if (filter && layers < MAX_LAYERS)
             status = filter->open(&stream, undone = filter, &input, err);
         else if (filter)
             status = shf_fail(err, SHF_ERR_LIMIT,
                               "it has more than %d layers of compression; decompress it first",
-                              LAYERS_MOST);
+                              MAX_LAYERS);
         else if (!is_tar && (has_magic(data, size, "PK\3\4") || has_magic(data, size, "PK\5\6")))
             status = shf_zip_open(out, &input, err);
         else if (looks_like_tar(data, size, false))

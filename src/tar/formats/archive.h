@@ -64,8 +64,8 @@ void shf_archive_close(shf_archive *archive);
 shf_status shf_tar_open(shf_archive **out, shf_input *source, shf_error *err);
 shf_status shf_zip_open(shf_archive **out, shf_input *source, shf_error *err);
 
-/* Has an archive from shf_tar_open() start afresh, after shf_input_aim() on its input. */
-void shf_tar_aim(shf_archive *archive, uint64_t offset, size_t size, bool alone);
+/* Has an archive from shf_tar_open() start afresh, after shf_input_seek_span() on its input. */
+void shf_tar_seek_span(shf_archive *archive, uint64_t offset, size_t size, bool alone);
 
 shf_status shf_name_too_long(const shf_config *config, shf_error *err);
 

@@ -5,7 +5,7 @@
 #include "util/util.h"
 
 enum {
-    NUMBERS_MOST = 1 << 22,
+    MAX_NUMBERS = 1 << 22,
     OLD_MAP_AT = 386,
     OLD_MORE_AT = 482,
     OLD_SIZE_AT = 483,
@@ -30,10 +30,10 @@ bool shf_decimal(uint64_t *out, const char *text, size_t length) {
 }
 
 static shf_status add_number(shf_sparse *sparse, uint64_t number, shf_error *err) {
-    if (sparse->count == NUMBERS_MOST)
+    if (sparse->count == MAX_NUMBERS)
         return shf_fail(err, SHF_ERR_LIMIT,
                         "this sparse member has over %d pieces; pack it without --sparse",
-                        NUMBERS_MOST / 2);
+                        MAX_NUMBERS / 2);
     if (!shf_array_reserve(&sparse->numbers, &sparse->capacity, sparse->count + 1, sizeof number))
         return shf_error_nomem(err);
     sparse->numbers[sparse->count++] = number;

@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define EXTENSION_MOST (32 * SHF_MIB)
+#define MAX_EXTENSION (32 * SHF_MIB)
 enum { RECORD = 20 * SHF_BLOCK };
 
 typedef struct walker {
@@ -127,11 +127,11 @@ static shf_status take_extension(walker *self, char type, uint64_t size, shf_err
     bool is_name = type == 'L' || type == 'K';
     if (is_name && size > self->config->max_name_length + 1)
         return shf_name_too_long(self->config, err);
-    if (size > EXTENSION_MOST)
+    if (size > MAX_EXTENSION)
         return shf_fail(err, SHF_ERR_LIMIT,
                         "a PAX header of %" PRIu64 " bytes is above the limit of %" PRIu64
                         "; pack the shard without extended attributes",
-                        size, EXTENSION_MOST);
+                        size, MAX_EXTENSION);
     size_t whole = SHF_BLOCK + shf_tar_padded(size);
     shf_status status = shf_input_peek(&self->input, whole, err);
     if (status || shf_input_available(&self->input) < whole)
@@ -313,9 +313,9 @@ static shf_status walker_jump(shf_archive *base, uint64_t offset, shf_error *err
     return status == SHF_END ? truncated(self, "before a member that it had", err) : status;
 }
 
-void shf_tar_aim(shf_archive *archive, uint64_t offset, size_t size, bool alone) {
+void shf_tar_seek_span(shf_archive *archive, uint64_t offset, size_t size, bool alone) {
     walker *self = (walker *)archive;
-    shf_input_aim(&self->input, offset, size, alone);
+    shf_input_seek_span(&self->input, offset, size, alone);
     self->unread = 0;
     self->between = self->has_globals = archive->cut_short = archive->suspect = false;
     self->jumped = true;
@@ -340,7 +340,7 @@ shf_status shf_tar_open(shf_archive **out, shf_input *source, shf_error *err) {
     self->base.rereadable = source->stream->rereadable;
     self->base.may_wait = source->stream->remote || !source->stream->rereadable;
     self->base.seekable = source->stream->seekable;
-    self->base.plain = source->stream->rereadable && !source->stream->ops->is_filter;
+    self->base.plain = source->stream->rereadable && !source->stream->ops->is_decompressor;
     self->config = source->stream->io->config;
     self->sum = shf_block_sum_best();
     self->input = *source;

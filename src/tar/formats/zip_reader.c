@@ -8,11 +8,11 @@
 #include <archive_entry.h>
 #include <stdlib.h>
 
-#define EARLY_MOST (500 * SHF_MIB)
+#define MAX_EARLY (500 * SHF_MIB)
 
 typedef struct zip_reader {
     shf_archive base;
-    shf_bridge bridge;
+    shf_libarchive_input bridge;
     const shf_config *config;
     uint64_t count, members; /* calls of `next`; those that gave a member */
     shf_buf early;           /* the data of a member whose size comes only after it */
@@ -21,7 +21,7 @@ typedef struct zip_reader {
 
 static shf_status zip_error(zip_reader *self, shf_error *err) {
     self->base.fault_offset = (uint64_t)archive_filter_bytes(self->bridge.archive, 0);
-    return shf_bridge_error(&self->bridge, "zip", err);
+    return shf_libarchive_input_error(&self->bridge, "zip", err);
 }
 
 /* Stops one byte above the limit, which is enough for the caller to refuse the member. */
@@ -30,7 +30,7 @@ static shf_status read_early(zip_reader *self, shf_error *err) {
     la_ssize_t got = 1;
     shf_buf_cut(&self->early, 0);
     while (got > 0 && !self->early.failed && self->early.size <= self->config->max_member_size) {
-        if (self->early.size > EARLY_MOST)
+        if (self->early.size > MAX_EARLY)
             return shf_fail(err, SHF_ERR_LIMIT,
                             "a member whose size comes after it is above the limit of 500 MiB; "
                             "read the zip as a file, where its directory gives the size");
@@ -65,7 +65,7 @@ static shf_status describe(zip_reader *self, struct archive_entry *entry, shf_er
  * zips. The end record says how many members there are, and how long the zip is. */
 static shf_status check_end_record(zip_reader *self, shf_error *err) {
     enum { RECORD = 22, ZIP64_RECORDS = 76 };
-    shf_status status = shf_bridge_drain(&self->bridge, err);
+    shf_status status = shf_libarchive_input_drain(&self->bridge, err);
     const uint8_t *end = self->bridge.tail + sizeof self->bridge.tail, *at = end - RECORD;
     while (at > self->bridge.tail && memcmp(at, "PK\5\6", 4) != 0)
         at--;
@@ -129,7 +129,7 @@ static shf_status zip_jump(shf_archive *base, uint64_t offset, shf_error *err) {
 
 static void zip_close(shf_archive *base) {
     zip_reader *self = (zip_reader *)base;
-    shf_bridge_close(&self->bridge);
+    shf_libarchive_input_close(&self->bridge);
     shf_buf_free(&self->early);
 }
 
@@ -145,15 +145,15 @@ shf_status shf_zip_open(shf_archive **out, shf_input *source, shf_error *err) {
     self->base.may_wait = source->stream->remote || !source->stream->rereadable;
     self->config = source->stream->io->config;
     bool seekable = source->stream->seekable;
-    shf_status status = shf_bridge_init(&self->bridge, source, err);
+    shf_status status = shf_libarchive_input_init(&self->bridge, source, err);
     struct archive *archive = self->bridge.archive;
     /* In a file, the directory at the end is required: it is the zip's end marker. */
     if (!status &&
         ((seekable ? archive_read_support_format_zip_seekable(archive)
                    : archive_read_support_format_zip_streamable(archive)) != ARCHIVE_OK ||
-         shf_bridge_open(&self->bridge, true) != ARCHIVE_OK)) {
+         shf_libarchive_input_open(&self->bridge, true) != ARCHIVE_OK)) {
         self->bridge.source.ended = true;
-        status = shf_bridge_error(&self->bridge, "zip", err);
+        status = shf_libarchive_input_error(&self->bridge, "zip", err);
     }
     if (status)
         shf_archive_close(&self->base);

@@ -44,24 +44,24 @@ static void look_for_gap(inquiry *self, const char *before, const char *url) {
                   "the shards numbered %" PRIu64 " to %" PRIu64
                   " are missing before this one; copy them, unless the gap is meant",
                   old + 1, new - 1);
-    shf_error_place(&problem, url, -1, NULL);
+    shf_error_locate(&problem, url, -1, NULL);
     tell(self, &problem, false);
 }
 
-static shf_status begin(shf_task *task, shf_error *err) {
+static shf_status begin(shf_shard_task *task, shf_error *err) {
     const inquiry *self = task->sweep->user;
     (void)err;
-    ((shf_examination *)task)->selector = &self->selector;
-    ((shf_examination *)task)->decoder = self->decoder;
+    ((shf_shard_check *)task)->selector = &self->selector;
+    ((shf_shard_check *)task)->decoder = self->decoder;
     return SHF_OK;
 }
 
-static void count_omissions(inquiry *self, const shf_examination *one) {
+static void count_omissions(inquiry *self, const shf_shard_check *one) {
     self->hidden_members += one->hidden_members;
     self->other_members += one->other_members;
     self->uncompared += one->uncompared;
     if (!self->littered && (one->hidden_members || one->other_members))
-        shf_shard_hold(self->littered = one->base.shard, 1);
+        shf_shard_ref(self->littered = one->base.shard, 1);
 }
 
 static void tell_omissions(inquiry *self) {
@@ -73,7 +73,7 @@ static void tell_omissions(inquiry *self) {
             " with no extension or a name like __meta__, and %" PRIu64
             " hidden; if they are data, name them like KEY.EXTENSION",
             self->other_members, self->hidden_members);
-        shf_error_place(&problem, shf_shard_url(self->littered), -1, NULL);
+        shf_error_locate(&problem, shf_shard_url(self->littered), -1, NULL);
         tell(self, &problem, false);
     }
     if (self->uncompared) {
@@ -85,9 +85,9 @@ static void tell_omissions(inquiry *self) {
     }
 }
 
-static shf_status finish(shf_task *task, shf_error *err) {
+static shf_status finish(shf_shard_task *task, shf_error *err) {
     inquiry *self = task->sweep->user;
-    shf_examination *one = (shf_examination *)task;
+    shf_shard_check *one = (shf_shard_check *)task;
     shf_summary *summary = &self->summary;
     shf_error problem;
     if (task->status)
@@ -95,7 +95,7 @@ static shf_status finish(shf_task *task, shf_error *err) {
     if (self->previous)
         look_for_gap(self, shf_shard_url(self->previous), shf_shard_url(task->shard));
     shf_shard_free(self->previous);
-    shf_shard_hold(self->previous = task->shard, 1);
+    shf_shard_ref(self->previous = task->shard, 1);
     for (const shf_finding *each = one->first; each; each = each->next) {
         shf_finding_expand(&problem, each);
         tell(self, &problem, each->is_error);
@@ -104,7 +104,7 @@ static shf_status finish(shf_task *task, shf_error *err) {
         shf_error_set(&problem, SHF_ERR_LIMIT,
                       "it has %" PRIu64 " more problems; mend those above, and check it again",
                       one->untold);
-        shf_error_place(&problem, shf_shard_url(task->shard), -1, NULL);
+        shf_error_locate(&problem, shf_shard_url(task->shard), -1, NULL);
         tell(self, &problem, true);
     }
     count_omissions(self, one);
@@ -126,7 +126,7 @@ static void judge_field(inquiry *self, const shf_field_record *record) {
     uint64_t all = self->fields.samples;
     bool dotted = strchr(field->name, '.') && !shf_ends_with(field->name, ".gz") &&
                   (field->samples <= all / 2 || (all == 1 && shf_is_digit(field->name[0])));
-    const shf_whereabouts *place =
+    const shf_sample_location *place =
         dotted || field->samples < all / 2 ? &record->present : &record->absent;
     shf_error problem;
     shf_quote name;
@@ -147,7 +147,7 @@ static void judge_field(inquiry *self, const shf_field_record *record) {
     else
         return;
     if (place->url)
-        shf_error_place(&problem, place->url, (int64_t)place->offset, place->key);
+        shf_error_locate(&problem, place->url, (int64_t)place->offset, place->key);
     tell(self, &problem, false);
 }
 
@@ -189,12 +189,12 @@ shf_status shf_source_check(shf_source *source, const shf_checker *checker, shf_
                         "`shardfeed cat --sort` writes");
     inquiry self = {.checker = *checker,
                     .summary = {.shards = source->count, .fewest = UINT64_MAX}};
-    shf_sweep sweep = {source,      &self,  sizeof(shf_examination),       begin,
-                       shf_examine, finish, .clear = shf_examination_clear};
+    shf_shard_loop sweep = {source,          &self,  sizeof(shf_shard_check),       begin,
+                            shf_check_shard, finish, .clear = shf_shard_check_clear};
     shf_status status = shf_selector_init(&self.selector, source->context->config, err);
     if (!status && shf_config_decodes(source->context->config))
         status = shf_decoder_new(&self.decoder, source->context, err);
-    if (!status && !(status = shf_sweep_run(&sweep, err)))
+    if (!status && !(status = shf_for_each_shard(&sweep, err)))
         conclude(&self);
     shf_shard_free(self.previous);
     shf_shard_free(self.littered);

@@ -11,13 +11,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define FINDINGS_MOST (16 * SHF_MIB)
+#define MAX_FINDINGS (16 * SHF_MIB)
 
-static shf_status keep(shf_examination *self, bool is_error, shf_error *err) {
-    if (!shf_is_about_data(err))
+static shf_status keep(shf_shard_check *self, bool is_error, shf_error *err) {
+    if (!shf_error_is_skippable(err))
         return err->status;
     size_t size = strlen(err->url) + strlen(err->member) + strlen(err->message) + 3;
-    if ((self->memory += size) > FINDINGS_MOST) {
+    if ((self->memory += size) > MAX_FINDINGS) {
         self->untold++;
         return SHF_OK;
     }
@@ -41,24 +41,24 @@ void shf_finding_expand(shf_error *out, const shf_finding *finding) {
 
 /* What the manifest and the offsets say of the shard. */
 typedef struct claims {
-    shf_facts facts;
+    shf_shard_info info;
     bool counted;
     shf_buf url, offsets;
     uint64_t misplaced; /* the first sample that is not where its offset says, plus one */
     uint64_t misplaced_at;
 } claims;
 
-static shf_status fetch_claims(claims *out, shf_examination *self, shf_io *io, shf_error *err) {
+static shf_status fetch_claims(claims *out, shf_shard_check *self, shf_io *io, shf_error *err) {
     const shf_source *source = self->base.sweep->source;
     const char *url = shf_shard_url(self->base.shard);
-    out->counted = source->ops->facts(source, self->base.shard->ordinal, &out->facts, &out->url);
+    out->counted = source->ops->info(source, self->base.shard->ordinal, &out->info, &out->url);
     if (shf_url_is_sequential(url) || (!out->counted && !shf_url_is_local(url)))
         return SHF_OK;
     if (!out->url.size)
         shf_offsets_url(&out->url, url);
-    shf_status status =
-        out->url.failed ? shf_error_nomem(err)
-                        : shf_stream_slurp(&out->offsets, io, out->url.data, 1000 * SHF_MIB, err);
+    shf_status status = out->url.failed
+                            ? shf_error_nomem(err)
+                            : shf_read_url(&out->offsets, io, out->url.data, 1000 * SHF_MIB, err);
     if (!status)
         return SHF_OK;
     shf_buf_free(&out->url);
@@ -79,41 +79,42 @@ static void compare_offset(claims *said, const shf_sample *sample) {
 }
 
 /* Options that select members change what counts as a sample, so then only the size is compared. */
-static shf_status judge_claims(const claims *said, shf_examination *self, uint64_t size,
+static shf_status judge_claims(const claims *said, shf_shard_check *self, uint64_t size,
                                shf_error *err) {
     shf_quote name;
     bool plain = !self->selector->rule_count;
     self->uncompared = !plain && (said->counted || said->url.size);
-    if (plain && said->counted && said->facts.samples != self->samples)
+    if (plain && said->counted && said->info.samples != self->samples)
         shf_error_set(err, SHF_ERR_FORMAT,
                       "it has %" PRIu64 " samples, but the manifest says %" PRIu64, self->samples,
-                      said->facts.samples);
-    else if (said->counted && said->facts.size != size && size != SHF_UNKNOWN &&
-             said->facts.size != SHF_UNKNOWN)
+                      said->info.samples);
+    else if (said->counted && said->info.size != size && size != SHF_UNKNOWN &&
+             said->info.size != SHF_UNKNOWN)
         shf_error_set(err, SHF_ERR_FORMAT,
                       "it has %" PRIu64 " bytes, but the manifest says %" PRIu64, size,
-                      said->facts.size);
+                      said->info.size);
     else if (plain && said->url.size &&
              (said->misplaced || said->offsets.size != 8 * (self->samples + 1)))
         shf_error_set(err, SHF_ERR_FORMAT, "its samples are not where %s says",
                       shf_quoted_url(&name, said->url.data));
     else
         return SHF_OK;
-    shf_error_place(err, shf_shard_url(self->base.shard),
-                    plain && said->misplaced ? (int64_t)said->misplaced_at : -1, NULL);
+    shf_error_locate(err, shf_shard_url(self->base.shard),
+                     plain && said->misplaced ? (int64_t)said->misplaced_at : -1, NULL);
     shf_index_is_stale(err);
     return keep(self, true, err);
 }
 
-static shf_status decode_all(shf_examination *self, shf_sample *sample, shf_error *err) {
+static shf_status decode_all(shf_shard_check *self, shf_sample *sample, shf_error *err) {
     shf_status status = SHF_OK;
     for (size_t from = 0;
-         !status && shf_decode_sample(self->decoder, sample, 0, (shf_berth){0}, &from, err); from++)
+         !status && shf_decode_sample(self->decoder, sample, 0, (shf_batch_row){0}, &from, err);
+         from++)
         status = keep(self, true, err);
     return status;
 }
 
-static shf_status read_all(shf_examination *self, shf_grouper *grouper, claims *said,
+static shf_status read_all(shf_shard_check *self, shf_grouper *grouper, claims *said,
                            shf_error *err) {
     for (shf_status status = SHF_OK;;) {
         shf_sample *sample;
@@ -134,9 +135,9 @@ static shf_status read_all(shf_examination *self, shf_grouper *grouper, claims *
     }
 }
 
-shf_status shf_examine(shf_task *task, shf_io *io, shf_error *err) {
-    shf_examination *self = (shf_examination *)task;
-    shf_pool_cache cache = {.pool = io->context->pool};
+shf_status shf_check_shard(shf_shard_task *task, shf_io *io, shf_error *err) {
+    shf_shard_check *self = (shf_shard_check *)task;
+    shf_block_cache cache = {.pool = io->context->pool};
     shf_grouper grouper;
     claims said = {0};
     io->cache = &cache;
@@ -151,19 +152,19 @@ shf_status shf_examine(shf_task *task, shf_io *io, shf_error *err) {
         status = judge_claims(&said, self, grouper.archive->stored_size, err);
     if (!status && self->whole && !self->samples && !self->first) {
         shf_error_set(err, SHF_ERR_EMPTY, "it has no sample; remove it, unless that is meant");
-        shf_error_place(err, shf_shard_url(task->shard), -1, NULL);
+        shf_error_locate(err, shf_shard_url(task->shard), -1, NULL);
         status = keep(self, false, err);
     }
     shf_grouper_close(&grouper);
-    shf_pool_cache_flush(&cache);
+    shf_block_cache_flush(&cache);
     io->cache = NULL;
     shf_buf_free(&said.url);
     shf_buf_free(&said.offsets);
     return status;
 }
 
-void shf_examination_clear(shf_task *task) {
-    shf_examination *self = (shf_examination *)task;
+void shf_shard_check_clear(shf_shard_task *task) {
+    shf_shard_check *self = (shf_shard_check *)task;
     for (shf_finding *next, *each = self->first; each; each = next) {
         next = each->next;
         free(each);

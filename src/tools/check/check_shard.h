@@ -17,8 +17,8 @@ typedef struct shf_finding {
     char text[]; /* the URL, the member and the message, each with a zero byte after it */
 } shf_finding;
 
-typedef struct shf_examination {
-    shf_task base;
+typedef struct shf_shard_check {
+    shf_shard_task base;
     const shf_selector *selector;
     shf_decoder *decoder; /* may be NULL */
 
@@ -29,11 +29,11 @@ typedef struct shf_examination {
     bool uncompared; /* it has a count or offsets, which the options make useless */
     uint64_t hidden_members, other_members;
     uint64_t samples; /* those with an error included */
-} shf_examination;
+} shf_shard_check;
 
 /* Its problems become findings. It fails only if the check cannot go on. */
-shf_status shf_examine(shf_task *task, shf_io *io, shf_error *err);
-void shf_examination_clear(shf_task *task);
+shf_status shf_check_shard(shf_shard_task *task, shf_io *io, shf_error *err);
+void shf_shard_check_clear(shf_shard_task *task);
 void shf_finding_expand(shf_error *out, const shf_finding *finding);
 
 #endif

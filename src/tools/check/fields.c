@@ -7,10 +7,10 @@
 #include <stdlib.h>
 
 /* Keeps the first place that it is given. False when out of memory. */
-static bool locate(shf_whereabouts *out, const shf_whereabouts *place) {
+static bool locate(shf_sample_location *out, const shf_sample_location *place) {
     if (out->url || !place->url)
         return true;
-    *out = (shf_whereabouts){strdup(place->url), strdup(place->key), place->offset};
+    *out = (shf_sample_location){strdup(place->url), strdup(place->key), place->offset};
     return out->url && out->key;
 }
 
@@ -26,7 +26,7 @@ static shf_field_record *find(shf_field_table *table, const char *name, size_t g
 
 /* Adds counts under a name. A name that is new was absent from the table's first sample. */
 static bool count(shf_field_table *table, shf_field_summary more, size_t guess,
-                  const shf_whereabouts *place) {
+                  const shf_sample_location *place) {
     shf_field_record *record = find(table, more.name, guess);
     if (!record && table->count == SHF_FIELDS_COUNTED) {
         table->uncounted += more.samples;
@@ -52,7 +52,7 @@ static bool count(shf_field_table *table, shf_field_summary more, size_t guess,
     return true;
 }
 
-static bool note_absences(shf_field_table *table, const shf_whereabouts *place) {
+static bool note_absences(shf_field_table *table, const shf_sample_location *place) {
     bool fine = locate(&table->first, place);
     for (size_t i = 0; i < table->count && fine; i++)
         fine = table->records[i].last_seen == table->samples ||
@@ -61,12 +61,13 @@ static bool note_absences(shf_field_table *table, const shf_whereabouts *place) 
 }
 
 shf_status shf_field_table_add(shf_field_table *table, const shf_sample *sample, shf_error *err) {
-    shf_whereabouts place = {(char *)shf_sample_url(sample), (char *)sample->key, sample->offset};
+    shf_sample_location place = {(char *)shf_sample_url(sample), (char *)sample->key,
+                                 sample->offset};
     bool fine = true;
     table->samples++;
     table->bytes += sample->bytes;
     for (size_t i = 0; i < sample->count && fine; i++) {
-        const shf_field *field = &sample->slots[i].view;
+        const shf_field *field = &sample->fields[i].view;
         fine =
             count(table, (shf_field_summary){field->name, 1, field->size, field->size, field->size},
                   i, &place);
@@ -88,7 +89,7 @@ shf_status shf_field_table_merge(shf_field_table *table, shf_field_table *later,
     return fine && note_absences(table, &later->first) ? SHF_OK : shf_error_nomem(err);
 }
 
-static void forget(const shf_whereabouts *place) {
+static void forget(const shf_sample_location *place) {
     free(place->url);
     free(place->key);
 }

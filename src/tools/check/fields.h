@@ -9,15 +9,15 @@
 /* Dots that split names by accident can make a new field of every sample. */
 enum { SHF_FIELDS_COUNTED = 256 };
 
-typedef struct shf_whereabouts {
+typedef struct shf_sample_location {
     char *url, *key; /* NULL if there is none */
     uint64_t offset;
-} shf_whereabouts;
+} shf_sample_location;
 
 typedef struct shf_field_record {
     shf_field_summary summary;
     uint64_t last_seen; /* how many samples there had been, with that one */
-    shf_whereabouts present, absent;
+    shf_sample_location present, absent;
 } shf_field_record;
 
 /* Zeroed, it is empty and ready. */
@@ -26,7 +26,7 @@ typedef struct shf_field_table {
     size_t count, capacity;
     uint64_t samples, bytes;
     uint64_t uncounted; /* fields whose names did not fit */
-    shf_whereabouts first;
+    shf_sample_location first;
 } shf_field_table;
 
 shf_status shf_field_table_add(shf_field_table *table, const shf_sample *sample, shf_error *err);

@@ -29,7 +29,7 @@ shf_status shf_folder_add_file(shf_folder *folder, const char *path, const char 
                                shf_error *err) {
     uint64_t dots = folder->context->config->dots;
     const char *slash = strrchr(name, '/'), *base = slash ? slash + 1 : name;
-    size_t length = strlen(base), suffix = shf_lines_suffix(base, length);
+    size_t length = strlen(base), suffix = shf_jsonl_suffix(base, length);
     const char *last = suffix ? base + length - suffix : strrchr(base, '.'),
                *dot = dots == SHF_DOTS_KEY || (dots == SHF_DOTS_AUTO && folder->has_classes)
                           ? last
@@ -70,7 +70,7 @@ static int by_name(const void *a, const void *b, void *user) {
 static shf_status read_classes(shf_folder *self, shf_error *err) {
     shf_io io = shf_io_of(self->context);
     shf_buf text = {0};
-    shf_status status = shf_stream_slurp(&text, &io, io.config->classes, 256 * SHF_MIB, err);
+    shf_status status = shf_read_url(&text, &io, io.config->classes, 256 * SHF_MIB, err);
     const char *at = shf_buf_text(&text);
     for (at += shf_starts_with(at, "\xEF\xBB\xBF") ? 3 : 0; !status && *(at += strspn(at, "\r\n"));
          at += strcspn(at, "\r\n"))
@@ -199,13 +199,13 @@ static shf_status list_files(shf_folder *self, const char *path, shf_error *err)
     shf_status status;
     size_t length = shf_url_is_remote(path) ? strcspn(path, "?") : strlen(path);
     if (shf_url_is_directory(&local, path)) {
-        status = shf_folder_scan(self, shf_buf_text(&local), err);
+        status = shf_folder_walk(self, shf_buf_text(&local), err);
     } else if (local.failed) {
         status = shf_error_nomem(err);
     } else if (shf_url_is_local(path) && access(shf_buf_text(&local), F_OK) != 0 &&
                access(path, F_OK) != 0) {
         status = shf_error_os(err, errno, "cannot open");
-    } else if (self->has_classes || !(shf_lines_suffix(path, length) || strcmp(path, "-") == 0 ||
+    } else if (self->has_classes || !(shf_jsonl_suffix(path, length) || strcmp(path, "-") == 0 ||
                                       shf_url_has_scheme(path, "pipe"))) {
         status = shf_fail(err, SHF_ERR_USAGE,
                           "this is neither a local folder nor JSON Lines (.jsonl); for shards, use "
@@ -216,7 +216,7 @@ static shf_status list_files(shf_folder *self, const char *path, shf_error *err)
         const char *text = shf_buf_text(&local), *slash = strrchr(text, '/'),
                    *name = slash ? slash + 1 : text;
         status = shf_folder_add_file(self, path,
-                                     shf_lines_suffix(name, strlen(name)) && name[0] != '.' &&
+                                     shf_jsonl_suffix(name, strlen(name)) && name[0] != '.' &&
                                              !shf_url_has_scheme(path, "pipe")
                                          ? name
                                          : "lines.jsonl",
@@ -233,7 +233,7 @@ shf_status shf_folder_open(shf_folder **out, shf_context *context, const char *p
     if (!self)
         return shf_error_nomem(err);
     err = err ? err : &own;
-    self->context = shf_context_hold(context);
+    self->context = shf_context_ref(context);
     self->has_classes = context->config->class_folders || context->config->classes[0];
     shf_status status = list_files(self, path, err);
     if (!status)
@@ -245,7 +245,7 @@ shf_status shf_folder_open(shf_folder **out, shf_context *context, const char *p
             err, SHF_ERR_EMPTY,
             "there is nothing to pack here; check the path, and any `include` and `exclude`");
     if (status) {
-        shf_error_place(err, path, -1, NULL);
+        shf_error_locate(err, path, -1, NULL);
         shf_folder_free(self);
         *out = NULL;
     }

@@ -45,17 +45,17 @@ shf_status shf_folder_add_file(shf_folder *folder, const char *path, const char 
 shf_status shf_folder_add_sample(shf_folder *folder, shf_loose_sample sample, shf_error *err);
 
 /* Adds every file below `root`. */
-shf_status shf_folder_scan(shf_folder *folder, const char *root, shf_error *err);
+shf_status shf_folder_walk(shf_folder *folder, const char *root, shf_error *err);
 
 /* The length of the ending, such as ".jsonl.gz", that makes a name that of JSON Lines; or 0. */
-size_t shf_lines_suffix(const char *name, size_t length);
+size_t shf_jsonl_suffix(const char *name, size_t length);
 
 /* Adds a sample for each line of a file that is not blank. */
 shf_status shf_folder_add_lines(shf_folder *folder, size_t file, shf_error *err);
 
 /* Gives a sample the fields of one line, which a zero byte must follow. It sets `*mended` if half a
  * surrogate pair became U+FFFD in `txt`. */
-shf_status shf_line_parse(shf_sample *sample, bool *mended, const char *line, size_t size,
-                          const char *text_field, shf_error *err);
+shf_status shf_jsonl_parse_line(shf_sample *sample, bool *mended, const char *line, size_t size,
+                                const char *text_field, shf_error *err);
 
 #endif

@@ -29,8 +29,8 @@ static shf_status lister_next(shf_iter *base, void **item, shf_wait wait, shf_er
     if (number == folder->count)
         return SHF_END;
     if (base->context->config->shuffle != SHF_SHUFFLE_NONE)
-        number =
-            shf_permute(shf_key(base->context->seed, SHF_FOR_PACKING, 0), number, folder->count);
+        number = shf_permute(shf_random_key(base->context->seed, SHF_FOR_PACKING, 0), number,
+                             folder->count);
     const shf_loose_sample *loose = &folder->samples[number];
     shf_buf key = {0};
     shf_buf_set(&key, shf_folder_text(folder, folder->files[loose->file].key));
@@ -49,7 +49,7 @@ static shf_status lister_next(shf_iter *base, void **item, shf_wait wait, shf_er
 
 static shf_mark *lister_mark(shf_iter *base) {
     (void)base;
-    return shf_mark_refusal("a folder of loose files has no state; pack it first");
+    return shf_mark_unsupported("a folder of loose files has no state; pack it first");
 }
 
 static shf_status too_large(shf_error *err) {
@@ -99,8 +99,8 @@ static shf_status load_line(shf_sample *sample, const shf_folder *folder, shf_lo
     if (!code)
         line[loose->count] = '\0';
     shf_status status = code ? shf_error_os(err, code, "cannot read")
-                             : shf_line_parse(sample, &loose->mended, line, loose->count,
-                                              folder->context->config->text_field, err);
+                             : shf_jsonl_parse_line(sample, &loose->mended, line, loose->count,
+                                                    folder->context->config->text_field, err);
     if (fd != file->spool && fd >= 0)
         close(fd);
     shf_buf_free(&path);
@@ -129,12 +129,13 @@ static shf_status load(shf_sample *sample, void *user, shf_error *err) {
         status = load_file(sample, folder, ++file, err);
     if (!status && folder->has_classes)
         status = add_class(sample, file->label, err);
-    if (!status && (status = shf_pack_check(sample, folder->context->config, err)) == SHF_ERR_USAGE)
+    if (!status &&
+        (status = shf_tar_writer_check(sample, folder->context->config, err)) == SHF_ERR_USAGE)
         status = err->status = SHF_ERR_FORMAT;
     if (status && loose->line)
-        shf_error_place_line(err, shf_folder_text(folder, file->path), loose->line, 1);
+        shf_error_locate_line(err, shf_folder_text(folder, file->path), loose->line, 1);
     else if (status)
-        shf_error_place(err, shf_folder_text(folder, file->path), -1, NULL);
+        shf_error_locate(err, shf_folder_text(folder, file->path), -1, NULL);
     return status;
 }
 
@@ -147,8 +148,8 @@ typedef struct watcher {
 
 static void warn_of_line(const shf_folder *folder, const shf_loose_sample *loose,
                          shf_error *warning) {
-    shf_error_place_line(warning, shf_folder_text(folder, folder->files[loose->file].path),
-                         loose->line, 1);
+    shf_error_locate_line(warning, shf_folder_text(folder, folder->files[loose->file].path),
+                          loose->line, 1);
     shf_warn_about(folder->context, warning);
 }
 

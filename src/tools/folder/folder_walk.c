@@ -46,8 +46,8 @@ static shf_status take_file(scanner *self, shf_error *err) {
         return note(self, NO_EXTENSION);
     if (self->folder->has_classes && !strchr(name, '/'))
         return note(self, NO_CLASS);
-    bool is_lines = shf_lines_suffix(name, length);
-    if (!is_lines && shf_lines_suffix(name, (size_t)(strrchr(name, '.') - name)))
+    bool is_lines = shf_jsonl_suffix(name, length);
+    if (!is_lines && shf_jsonl_suffix(name, (size_t)(strrchr(name, '.') - name)))
         return note(self, BESIDE_LINES);
     if (strchr(name + key_length + 1, '.') && !is_lines)
         note(self, DOTTED);
@@ -78,8 +78,8 @@ static shf_status pass_over(scanner *self, int code, bool is_folder, shf_error *
         return status == SHF_SKIP ? SHF_OK : status;
     shf_error_os(err, code, code == ENOENT ? "cannot follow this link" : "cannot read");
     shf_error_append(err, "; mend it, `exclude` it, or set `on-error`");
-    shf_error_place(err, self->path.data, -1, NULL);
-    return shf_tolerate(self->folder->context, SHF_COUNT_SKIPPED_SAMPLES, err);
+    shf_error_locate(err, self->path.data, -1, NULL);
+    return shf_apply_error_policy(self->folder->context, SHF_COUNT_SKIPPED_SAMPLES, err);
 }
 
 static shf_status scan(scanner *self, const level *up, shf_error *err);
@@ -159,7 +159,7 @@ static void report(const scanner *self) {
     }
 }
 
-shf_status shf_folder_scan(shf_folder *folder, const char *root, shf_error *err) {
+shf_status shf_folder_walk(shf_folder *folder, const char *root, shf_error *err) {
     scanner self = {.folder = folder};
     level top = {0};
     shf_config config = *folder->context->config;

@@ -11,7 +11,7 @@ static bool ends_like(const char *name, size_t length, const char *suffix) {
     return length >= tail && strncasecmp(name + length - tail, suffix, tail) == 0;
 }
 
-size_t shf_lines_suffix(const char *name, size_t length) {
+size_t shf_jsonl_suffix(const char *name, size_t length) {
     static const char *const compressions[] = {".gz", ".gzip", ".zst", ".zstd",
                                                ".xz", ".bz2",  ".lz4"};
     size_t tail = 0;
@@ -79,8 +79,8 @@ static shf_status read_lines(splitter *self, shf_input *input, int *spool, shf_e
 static shf_status decompress(shf_input *input, shf_error *err) {
     shf_stream *stream;
     shf_status status = shf_input_peek(input, 16, err);
-    const shf_filter *filter =
-        status ? NULL : shf_filter_detect(shf_input_data(input), shf_input_available(input));
+    const shf_decompressor *filter =
+        status ? NULL : shf_decompressor_detect(shf_input_data(input), shf_input_available(input));
     if (filter && !(status = filter->open(&stream, filter, input, err)))
         shf_input_init(input, stream);
     return status;
@@ -101,6 +101,6 @@ shf_status shf_folder_add_lines(shf_folder *folder, size_t file, shf_error *err)
     shf_input_close(&input);
     if (!status)
         return SHF_OK;
-    shf_error_place(err, path, -1, NULL);
-    return shf_tolerate(folder->context, SHF_COUNT_SKIPPED_SHARDS, err);
+    shf_error_locate(err, path, -1, NULL);
+    return shf_apply_error_policy(folder->context, SHF_COUNT_SKIPPED_SHARDS, err);
 }

@@ -8,7 +8,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-enum { DEPTH_MOST = 512, REPLACEMENT = 0xFFFD };
+enum { MAX_DEPTH = 512, REPLACEMENT = 0xFFFD };
 
 static const char escapes[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
 
@@ -159,7 +159,7 @@ static bool pass_object(parser *p, unsigned depth) {
 }
 
 static bool pass_value(parser *p, unsigned depth) {
-    if (depth > DEPTH_MOST)
+    if (depth > MAX_DEPTH)
         return fail(p, "it is nested too deeply");
     return take(p, '{')     ? pass_object(p, depth + 1)
            : take(p, '[')   ? pass_list(p, depth + 1)
@@ -180,8 +180,8 @@ static shf_status set_rest(shf_sample *sample, const parser *p, const char *line
     return status;
 }
 
-shf_status shf_line_parse(shf_sample *sample, bool *mended, const char *line, size_t size,
-                          const char *text_field, shf_error *err) {
+shf_status shf_jsonl_parse_line(shf_sample *sample, bool *mended, const char *line, size_t size,
+                                const char *text_field, shf_error *err) {
     parser p = {.at = line, .text_field = text_field};
     size_t valid = shf_utf8_span(line, size);
     bool bare = peek(&p) == '"';

@@ -12,7 +12,7 @@
 #include <openssl/evp.h>
 #include <stdlib.h>
 
-enum { SIDE_MOST = 256, GAP = 4, GROUND = 32, SAMPLES_MOST = 1024, CAPTION_MOST = 400 };
+enum { MAX_SIDE = 256, GAP = 4, GROUND = 32, MAX_SAMPLES = 1024, MAX_CAPTION = 400 };
 
 static const char page_start[] =
     "<!doctype html>\n<meta charset=\"utf-8\">\n<title>shardfeed preview</title>\n<style>\n"
@@ -30,7 +30,7 @@ typedef struct sheet {
 } sheet;
 
 static void add_escaped(shf_buf *page, const char *text) {
-    char shown[CAPTION_MOST];
+    char shown[MAX_CAPTION];
     size_t length = shf_text_escape(shown, sizeof shown, text, SHF_ESCAPE_TERMINAL);
     for (const char *at = shown; *at; at++)
         if (strchr("<>&\"'", *at))
@@ -83,8 +83,8 @@ static shf_status add_sample(sheet *self, const shf_sample *sample, shf_error *e
             return shf_error_nomem(err);
         shf_thumbnail *picture = &self->pictures[self->count++];
         *picture = (shf_thumbnail){0};
-        if (!(status = shf_thumbnail_make(picture, sample->values[i]->tensor, &self->form,
-                                          SIDE_MOST, err)) &&
+        if (!(status = shf_thumbnail_make(picture, sample->values[i]->tensor, &self->form, MAX_SIDE,
+                                          err)) &&
             self->is_page)
             status = embed(&self->file, picture, err);
     }
@@ -94,7 +94,7 @@ static shf_status add_sample(sheet *self, const shf_sample *sample, shf_error *e
     add_escaped(&self->file, sample->key);
     shf_buf_add_text(&self->file, sample->padding ? "</b> (padding)" : "</b>");
     for (size_t i = 0; i < sample->count; i++)
-        add_caption(&self->file, &sample->slots[i].view, shf_sample_value(sample, i));
+        add_caption(&self->file, &sample->fields[i].view, shf_sample_value(sample, i));
     shf_buf_add_text(&self->file, "</figcaption></figure>\n");
     return SHF_OK;
 }
@@ -154,10 +154,9 @@ shf_status shf_loader_preview(shf_loader *loader, const char *url, size_t count,
     if (!self.is_page && !shf_url_has_suffix(url, ".png"))
         return shf_fail(err, SHF_ERR_USAGE,
                         "a preview's name says its form; end it with .png or .html");
-    if (!count || count > SAMPLES_MOST || !shf_config_decodes(io.config))
+    if (!count || count > MAX_SAMPLES || !shf_config_decodes(io.config))
         return shf_fail(err, SHF_ERR_USAGE,
-                        "a preview shows from 1 to %d samples, which must be decoded",
-                        SAMPLES_MOST);
+                        "a preview shows from 1 to %d samples, which must be decoded", MAX_SAMPLES);
     shf_status status = shf_image_rules_parse(&rules, io.config, err);
     self.form = rules.form;
     if (!status && !(status = fill(&self, loader, count, err)))

@@ -25,70 +25,70 @@ static shf_chunk *step(shf_chunk *chunk, ptrdiff_t units) {
     return chunk + units * (ptrdiff_t)(SHF_UNIT / sizeof *chunk);
 }
 
-static void enlist(shf_heap *heap, shf_chunk *chunk, uint32_t units) {
+static void enlist(shf_arena *arena, shf_chunk *chunk, uint32_t units) {
     unsigned size_class = shf_class_below(units);
     ASAN_UNPOISON_MEMORY_REGION(chunk, sizeof *chunk + sizeof(links));
     chunk->units = step(chunk, units)->units_before = units;
     chunk->is_free = true;
-    *links_of(chunk) = (links){NULL, heap->free[size_class]};
-    if (heap->free[size_class])
-        links_of(heap->free[size_class])->before = chunk;
-    heap->free[size_class] = chunk;
-    heap->occupied[size_class / 64] |= (uint64_t)1 << size_class % 64;
+    *links_of(chunk) = (links){NULL, arena->free[size_class]};
+    if (arena->free[size_class])
+        links_of(arena->free[size_class])->before = chunk;
+    arena->free[size_class] = chunk;
+    arena->occupied[size_class / 64] |= (uint64_t)1 << size_class % 64;
 }
 
-static void delist(shf_heap *heap, shf_chunk *chunk) {
+static void delist(shf_arena *arena, shf_chunk *chunk) {
     unsigned size_class = shf_class_below(chunk->units);
     links at = *links_of(chunk);
-    *(at.before ? &links_of(at.before)->after : &heap->free[size_class]) = at.after;
+    *(at.before ? &links_of(at.before)->after : &arena->free[size_class]) = at.after;
     if (at.after)
         links_of(at.after)->before = at.before;
-    if (!heap->free[size_class])
-        heap->occupied[size_class / 64] &= ~((uint64_t)1 << size_class % 64);
+    if (!arena->free[size_class])
+        arena->occupied[size_class / 64] &= ~((uint64_t)1 << size_class % 64);
     chunk->is_free = false;
 }
 
 /* A segment starts with a link to the one before, and ends with a chunk that is never free. */
-static bool add_segment(shf_heap *heap) {
+static bool add_segment(shf_arena *arena) {
     char *memory = mmap(NULL, SEGMENT, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED)
         return false;
     /* The last page holds only that chunk, and is not worth a huge one. */
     madvise(memory, SEGMENT - HUGE_PAGE, MADV_HUGEPAGE);
-    memcpy(memory, (void *)&heap->segments, sizeof heap->segments);
-    heap->segments = memory;
-    enlist(heap, (shf_chunk *)(void *)memory + 1, SEGMENT / SHF_UNIT - 1);
+    memcpy(memory, (void *)&arena->segments, sizeof arena->segments);
+    arena->segments = memory;
+    enlist(arena, (shf_chunk *)(void *)memory + 1, SEGMENT / SHF_UNIT - 1);
     return true;
 }
 
-static shf_chunk *find_fit(const shf_heap *heap, size_t units) {
+static shf_chunk *find_fit(const shf_arena *arena, size_t units) {
     unsigned size_class = shf_class_below(units);
-    shf_chunk *chunk = heap->free[size_class];
+    shf_chunk *chunk = arena->free[size_class];
     for (int tries = 0; chunk && tries < FIT_TRIES; tries++, chunk = links_of(chunk)->after)
         if (chunk->units >= units)
             return chunk;
-    for (size_class++; size_class < SHF_HEAP_CLASSES; size_class = (size_class | 63) + 1) {
-        uint64_t larger = heap->occupied[size_class / 64] >> size_class % 64;
+    for (size_class++; size_class < SHF_ARENA_CLASSES; size_class = (size_class | 63) + 1) {
+        uint64_t larger = arena->occupied[size_class / 64] >> size_class % 64;
         if (larger)
-            return heap->free[size_class + (unsigned)__builtin_ctzll(larger)];
+            return arena->free[size_class + (unsigned)__builtin_ctzll(larger)];
     }
     return NULL;
 }
 
-shf_chunk *shf_heap_take(shf_heap *heap, size_t units) {
-    shf_chunk *chunk = find_fit(heap, units);
-    if (!chunk && add_segment(heap))
-        chunk = find_fit(heap, units);
+shf_chunk *shf_arena_take(shf_arena *arena, size_t units) {
+    shf_chunk *chunk = find_fit(arena, units);
+    if (!chunk && add_segment(arena))
+        chunk = find_fit(arena, units);
     if (!chunk)
         return NULL;
-    delist(heap, chunk);
+    delist(arena, chunk);
     if (chunk->units > units) {
         shf_chunk *rest = step(chunk, (ptrdiff_t)units);
-        enlist(heap, rest, chunk->units - (uint32_t)units);
+        enlist(arena, rest, chunk->units - (uint32_t)units);
         chunk->units = rest->units_before = (uint32_t)units;
     }
-    heap->used_units += units;
+    arena->used_units += units;
     ASAN_POISON_MEMORY_REGION(chunk + 1, units * SHF_UNIT - sizeof *chunk);
     return chunk;
 }
@@ -101,36 +101,36 @@ static void release_pages(shf_chunk *chunk) {
         madvise(from, (size_t)(to - from), MADV_DONTNEED);
 }
 
-void shf_heap_give(shf_heap *heap, shf_chunk *chunk) {
+void shf_arena_give(shf_arena *arena, shf_chunk *chunk) {
     uint32_t units = chunk->units;
     shf_chunk *above = step(chunk, units), *below = step(chunk, -(ptrdiff_t)chunk->units_before);
-    heap->used_units -= units;
+    arena->used_units -= units;
     ASAN_POISON_MEMORY_REGION(chunk + 1, (size_t)units * SHF_UNIT - sizeof *chunk);
     if (above->is_free) {
-        delist(heap, above);
+        delist(arena, above);
         units += above->units;
     }
     if (below->is_free) {
-        delist(heap, below);
+        delist(arena, below);
         units += below->units;
         chunk = below;
     }
-    enlist(heap, chunk, units);
-    if (heap->shrinks)
+    enlist(arena, chunk, units);
+    if (arena->shrinks)
         release_pages(chunk);
 }
 
-void shf_heap_shrink(shf_heap *heap) {
-    heap->shrinks = true;
-    for (unsigned i = shf_class_below(RELEASE_GRAIN / SHF_UNIT); i < SHF_HEAP_CLASSES; i++)
-        for (shf_chunk *chunk = heap->free[i]; chunk; chunk = links_of(chunk)->after)
+void shf_arena_shrink(shf_arena *arena) {
+    arena->shrinks = true;
+    for (unsigned i = shf_class_below(RELEASE_GRAIN / SHF_UNIT); i < SHF_ARENA_CLASSES; i++)
+        for (shf_chunk *chunk = arena->free[i]; chunk; chunk = links_of(chunk)->after)
             release_pages(chunk);
 }
 
-void shf_heap_destroy(shf_heap *heap) {
-    while (heap->segments) {
-        void *memory = heap->segments;
-        memcpy((void *)&heap->segments, memory, sizeof heap->segments);
+void shf_arena_destroy(shf_arena *arena) {
+    while (arena->segments) {
+        void *memory = arena->segments;
+        memcpy((void *)&arena->segments, memory, sizeof arena->segments);
         ASAN_UNPOISON_MEMORY_REGION(memory, SEGMENT);
         munmap(memory, SEGMENT);
     }

@@ -20,8 +20,8 @@
 
 enum {
     SHF_UNIT = 64,                 /* sizes are in these, and a chunk's data starts on one */
-    SHF_HEAP_UNITS_MOST = 1 << 18, /* 16 MiB */
-    SHF_HEAP_CLASSES = 152
+    SHF_MAX_ARENA_UNITS = 1 << 18, /* 16 MiB */
+    SHF_ARENA_CLASSES = 152
 };
 
 /* Sits just before the chunk's data, and is counted in its size. */
@@ -39,13 +39,13 @@ typedef struct shf_chunk {
 
 _Static_assert(sizeof(shf_chunk) == 32, "a chunk's header is half a unit");
 
-typedef struct shf_heap {
-    shf_chunk *free[SHF_HEAP_CLASSES];
-    uint64_t occupied[(SHF_HEAP_CLASSES + 63) / 64]; /* a bit for each of those lists */
+typedef struct shf_arena {
+    shf_chunk *free[SHF_ARENA_CLASSES];
+    uint64_t occupied[(SHF_ARENA_CLASSES + 63) / 64]; /* a bit for each of those lists */
     void *segments;
     size_t used_units;
     bool shrinks; /* gives free pages back to the system */
-} shf_heap;
+} shf_arena;
 
 /* Classes are exact up to 16 units; from there each doubling has eight. This is the largest class
  * whose size is at most `units`. */
@@ -61,12 +61,12 @@ static inline size_t shf_class_units(unsigned size_class) {
 }
 
 /* NULL when out of memory. */
-shf_chunk *shf_heap_take(shf_heap *heap, size_t units);
-void shf_heap_give(shf_heap *heap, shf_chunk *chunk);
+shf_chunk *shf_arena_take(shf_arena *arena, size_t units);
+void shf_arena_give(shf_arena *arena, shf_chunk *chunk);
 
 /* From now on, only the chunks that are in use keep their memory. */
-void shf_heap_shrink(shf_heap *heap);
+void shf_arena_shrink(shf_arena *arena);
 
-void shf_heap_destroy(shf_heap *heap);
+void shf_arena_destroy(shf_arena *arena);
 
 #endif

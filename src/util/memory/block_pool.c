@@ -17,29 +17,29 @@ enum {
     LARGE_SHELF = 0, /* no small block has that class */
     REFILL_UNITS = (16 << 10) / SHF_UNIT,
     SLACK_UNITS = (256 << 10) / SHF_UNIT,
-    PAGE_MOST = 64 << 10
+    MAX_PAGE = 64 << 10
 };
 
-typedef struct shelf {
+typedef struct free_list {
     void **blocks;
     size_t count, capacity;
-} shelf;
+} free_list;
 
-struct shf_pool {
+struct shf_block_pool {
     pthread_mutex_t lock;
     size_t idle_units, peak_units; /* on the shelves; the most that was ever out */
-    unsigned birth, evict_next;
+    unsigned fork_generation, evict_next;
     bool closed; /* it then goes with its last block */
-    shelf shelves[SHF_POOL_SMALL_CLASSES];
-    shf_heap heap;
+    free_list shelves[SHF_POOL_SMALL_CLASSES];
+    shf_arena arena;
 };
 
 static shf_chunk *chunk_of(void *block) {
     return (shf_chunk *)block - 1;
 }
 
-shf_pool *shf_pool_new(void) {
-    shf_pool *pool = calloc(1, sizeof *pool);
+shf_block_pool *shf_block_pool_new(void) {
+    shf_block_pool *pool = calloc(1, sizeof *pool);
     if (!pool)
         return NULL;
     /* It is held for a few instructions, so spinning beats sleeping. */
@@ -50,55 +50,55 @@ shf_pool *shf_pool_new(void) {
 #endif
     pthread_mutex_init(&pool->lock, &attributes);
     pthread_mutexattr_destroy(&attributes);
-    pool->birth = shf_birth();
+    pool->fork_generation = shf_fork_generation();
     return pool;
 }
 
-static void unlock(shf_pool *pool) {
-    bool finished = pool->closed && !pool->heap.used_units;
+static void unlock(shf_block_pool *pool) {
+    bool finished = pool->closed && !pool->arena.used_units;
     pthread_mutex_unlock(&pool->lock);
     if (finished) {
-        shf_heap_destroy(&pool->heap);
+        shf_arena_destroy(&pool->arena);
         pthread_mutex_destroy(&pool->lock);
         free(pool);
     }
 }
 
-static void evict(shf_pool *pool, shelf *from) {
+static void evict(shf_block_pool *pool, free_list *from) {
     shf_chunk *chunk = chunk_of(from->blocks[--from->count]);
     pool->idle_units -= chunk->units;
-    shf_heap_give(&pool->heap, chunk);
+    shf_arena_give(&pool->arena, chunk);
 }
 
-void shf_pool_close(shf_pool *pool) {
+void shf_block_pool_close(shf_block_pool *pool) {
     if (!pool)
         return;
     pthread_mutex_lock(&pool->lock);
-    bool outlived = pool->heap.used_units > pool->idle_units;
+    bool outlived = pool->arena.used_units > pool->idle_units;
     for (unsigned i = 0; i < SHF_POOL_SMALL_CLASSES; i++) {
         while (outlived && pool->shelves[i].count)
             evict(pool, &pool->shelves[i]);
         free(pool->shelves[i].blocks);
     }
     if (outlived)
-        shf_heap_shrink(&pool->heap);
+        shf_arena_shrink(&pool->arena);
     else
-        pool->heap.used_units = 0;
+        pool->arena.used_units = 0;
     pool->closed = true;
     unlock(pool);
 }
 
 /* Takes from the heap. The shelves are emptied first, as far as they would make the pool hold much
  * more than was ever out at once. */
-static void *carve(shf_pool *pool, size_t units, unsigned size_class) {
-    shf_heap *heap = &pool->heap;
-    pool->peak_units = shf_max(pool->peak_units, heap->used_units + units - pool->idle_units);
-    while (heap->used_units + units > pool->peak_units + pool->peak_units / 64 + SLACK_UNITS) {
+static void *carve(shf_block_pool *pool, size_t units, unsigned size_class) {
+    shf_arena *arena = &pool->arena;
+    pool->peak_units = shf_max(pool->peak_units, arena->used_units + units - pool->idle_units);
+    while (arena->used_units + units > pool->peak_units + pool->peak_units / 64 + SLACK_UNITS) {
         pool->evict_next = (pool->evict_next + 1) % SHF_POOL_SMALL_CLASSES;
         if (pool->shelves[pool->evict_next].count)
             evict(pool, &pool->shelves[pool->evict_next]);
     }
-    shf_chunk *chunk = shf_heap_take(heap, units);
+    shf_chunk *chunk = shf_arena_take(arena, units);
     if (!chunk)
         return NULL;
     chunk->owner = pool;
@@ -107,10 +107,10 @@ static void *carve(shf_pool *pool, size_t units, unsigned size_class) {
     return chunk + 1;
 }
 
-static size_t refill(shf_pool *pool, unsigned size_class, void **out) {
+static size_t refill(shf_block_pool *pool, unsigned size_class, void **out) {
     size_t units = shf_class_units(size_class);
     size_t wanted = shf_min(SHF_POOL_SPARES, REFILL_UNITS / units);
-    shelf *from = &pool->shelves[size_class];
+    free_list *from = &pool->shelves[size_class];
     pthread_mutex_lock(&pool->lock);
     size_t count = shf_min(wanted, from->count);
     from->count -= count;
@@ -124,7 +124,7 @@ static size_t refill(shf_pool *pool, unsigned size_class, void **out) {
     return count;
 }
 
-static void *take_small(shf_pool_cache *cache, unsigned size_class) {
+static void *take_small(shf_block_cache *cache, unsigned size_class) {
     void **spare = cache->spare[size_class];
     size_t count = cache->counts[size_class];
     count = count ? count : refill(cache->pool, size_class, spare);
@@ -137,8 +137,8 @@ static void *take_small(shf_pool_cache *cache, unsigned size_class) {
     return spare[count];
 }
 
-static void *take_large(shf_pool *pool, size_t units, unsigned size_class) {
-    shelf *from = &pool->shelves[LARGE_SHELF];
+static void *take_large(shf_block_pool *pool, size_t units, unsigned size_class) {
+    free_list *from = &pool->shelves[LARGE_SHELF];
     pthread_mutex_lock(&pool->lock);
     bool reuse = size_class == LARGE_SHELF && from->count;
     void *block = reuse ? from->blocks[--from->count] : carve(pool, units, size_class);
@@ -152,15 +152,15 @@ static void *take_from_system(size_t size) {
     char *memory = size <= SIZE_MAX - extra ? malloc(size + extra) : NULL;
     if (!memory)
         return NULL;
-    if (size > (size_t)SHF_HEAP_UNITS_MOST * SHF_UNIT / 2)
-        madvise(memory + -(uintptr_t)memory % PAGE_MOST, size - PAGE_MOST, MADV_HUGEPAGE);
+    if (size > (size_t)SHF_MAX_ARENA_UNITS * SHF_UNIT / 2)
+        madvise(memory + -(uintptr_t)memory % MAX_PAGE, size - MAX_PAGE, MADV_HUGEPAGE);
     char *block = memory + extra - (uintptr_t)(memory + extra) % SHF_UNIT;
     *chunk_of(block) = (shf_chunk){.allocation = memory};
     return block;
 }
 
-void *shf_block_new(shf_pool_cache *cache, size_t size) {
-    if (!cache || size > (size_t)SHF_HEAP_UNITS_MOST * SHF_UNIT)
+void *shf_block_new(shf_block_cache *cache, size_t size) {
+    if (!cache || size > (size_t)SHF_MAX_ARENA_UNITS * SHF_UNIT)
         return take_from_system(size);
     size_t units = (size + sizeof(shf_chunk) + SHF_UNIT - 1) / SHF_UNIT;
     unsigned size_class = size == SHF_LARGE_BLOCK ? LARGE_SHELF : shf_class_below(units - 1) + 1;
@@ -185,10 +185,10 @@ static bool leave_to_others(shf_chunk *chunk) {
     return false;
 }
 
-static bool shelve(shf_pool *pool, shf_chunk *chunk) {
+static bool shelve(shf_block_pool *pool, shf_chunk *chunk) {
     if (pool->closed || chunk->size_class >= SHF_POOL_SMALL_CLASSES)
         return false;
-    shelf *to = &pool->shelves[chunk->size_class];
+    free_list *to = &pool->shelves[chunk->size_class];
     if (to->count == to->capacity &&
         !shf_array_reserve(&to->blocks, &to->capacity, to->count + 1, sizeof(void *)))
         return false;
@@ -202,18 +202,18 @@ void shf_block_free(void *block) {
     if (!block || leave_to_others(chunk_of(block)))
         return;
     shf_chunk *chunk = chunk_of(block);
-    shf_pool *pool = chunk->owner;
+    shf_block_pool *pool = chunk->owner;
     if (!pool) {
         free(chunk->allocation);
-    } else if (!shf_inherited(pool->birth)) {
+    } else if (!shf_is_from_parent(pool->fork_generation)) {
         pthread_mutex_lock(&pool->lock);
         if (!shelve(pool, chunk))
-            shf_heap_give(&pool->heap, chunk);
+            shf_arena_give(&pool->arena, chunk);
         unlock(pool);
     }
 }
 
-void shf_pool_cache_flush(shf_pool_cache *cache) {
+void shf_block_cache_flush(shf_block_cache *cache) {
     for (unsigned i = 0; i < SHF_POOL_SMALL_CLASSES; i++)
         while (cache->counts[i])
             shf_block_free(cache->spare[i][--cache->counts[i]]);

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-typedef struct shf_pool shf_pool;
+typedef struct shf_block_pool shf_block_pool;
 
 /* Blocks of just this size are kept whole for reuse, so that small ones do not break them up. */
 enum { SHF_LARGE_BLOCK = 2 << 20 };
@@ -14,22 +14,22 @@ enum { SHF_LARGE_BLOCK = 2 << 20 };
 enum { SHF_POOL_SMALL_CLASSES = 33, SHF_POOL_SPARES = 16 };
 
 /* One thread's supply of small blocks, which spares it the pool's lock. */
-typedef struct shf_pool_cache {
-    shf_pool *pool;
+typedef struct shf_block_cache {
+    shf_block_pool *pool;
     uint8_t counts[SHF_POOL_SMALL_CLASSES];
     void *spare[SHF_POOL_SMALL_CLASSES][SHF_POOL_SPARES];
-} shf_pool_cache;
+} shf_block_cache;
 
-shf_pool *shf_pool_new(void);
+shf_block_pool *shf_block_pool_new(void);
 
 /* Blocks that are still out stay valid. */
-void shf_pool_close(shf_pool *pool);
+void shf_block_pool_close(shf_block_pool *pool);
 
 /* Returns the cache's spare blocks to its pool. */
-void shf_pool_cache_flush(shf_pool_cache *cache);
+void shf_block_cache_flush(shf_block_cache *cache);
 
 /* At least `size` bytes, aligned to 64. With no cache, they come from malloc(). */
-void *shf_block_new(shf_pool_cache *cache, size_t size);
+void *shf_block_new(shf_block_cache *cache, size_t size);
 
 /* Adds an owner, who will free it too. */
 void shf_block_share(void *block);

@@ -9,13 +9,13 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { ALIGNMENT = 64, SPARES_MOST = 16, MAPPED_FROM = 256 << 10, PAGE = 4096 };
+enum { ALIGNMENT = 64, MAX_SPARES = 16, MAPPED_FROM = 256 << 10, PAGE = 4096 };
 
-struct shf_stock {
-    atomic_size_t holds;
+struct shf_tensor_pool {
+    atomic_size_t refcount;
     shf_allocator allocator;
     bool is_own;
-    unsigned birth;
+    unsigned fork_generation;
     pthread_mutex_t lock;
     shf_storage *spares; /* the latest first */
     bool closed;
@@ -35,60 +35,61 @@ static void unmap(void *data, size_t size, void *user) {
     munmap(data, size);
 }
 
-shf_stock *shf_stock_new(const shf_allocator *allocator) {
+shf_tensor_pool *shf_tensor_pool_new(const shf_allocator *allocator) {
     static const shf_allocator own = {sizeof own, {SHF_DEVICE_CPU, 0}, NULL, map, unmap};
-    shf_stock *stock = calloc(1, sizeof *stock);
-    if (stock) {
-        stock->holds = 1;
-        stock->allocator = allocator ? *allocator : own;
-        stock->is_own = !allocator;
-        stock->birth = shf_birth();
-        pthread_mutex_init(&stock->lock, NULL);
+    shf_tensor_pool *tensor_pool = calloc(1, sizeof *tensor_pool);
+    if (tensor_pool) {
+        tensor_pool->refcount = 1;
+        tensor_pool->allocator = allocator ? *allocator : own;
+        tensor_pool->is_own = !allocator;
+        tensor_pool->fork_generation = shf_fork_generation();
+        pthread_mutex_init(&tensor_pool->lock, NULL);
     }
-    return stock;
+    return tensor_pool;
 }
 
-shf_stock *shf_stock_hold(shf_stock *stock) {
-    stock->holds++;
-    return stock;
+shf_tensor_pool *shf_tensor_pool_ref(shf_tensor_pool *tensor_pool) {
+    tensor_pool->refcount++;
+    return tensor_pool;
 }
 
-void shf_stock_free(shf_stock *stock) {
-    if (stock && !shf_inherited(stock->birth) && !--stock->holds) {
-        pthread_mutex_destroy(&stock->lock);
-        free(stock);
+void shf_tensor_pool_free(shf_tensor_pool *tensor_pool) {
+    if (tensor_pool && !shf_is_from_parent(tensor_pool->fork_generation) &&
+        !--tensor_pool->refcount) {
+        pthread_mutex_destroy(&tensor_pool->lock);
+        free(tensor_pool);
     }
 }
 
-static void release_all(const shf_stock *stock, shf_storage *list) {
+static void release_all(const shf_tensor_pool *tensor_pool, shf_storage *list) {
     for (shf_storage *next; list; list = next) {
         next = list->next;
-        stock->allocator.release(list->data, list->size, stock->allocator.user);
+        tensor_pool->allocator.release(list->data, list->size, tensor_pool->allocator.user);
         free(list);
     }
 }
 
-void shf_stock_close(shf_stock *stock) {
-    if (!stock)
+void shf_tensor_pool_close(shf_tensor_pool *tensor_pool) {
+    if (!tensor_pool)
         return;
-    pthread_mutex_lock(&stock->lock);
-    shf_storage *spares = stock->spares;
-    stock->spares = NULL;
-    stock->closed = true;
-    pthread_mutex_unlock(&stock->lock);
-    release_all(stock, spares);
-    shf_stock_free(stock);
+    pthread_mutex_lock(&tensor_pool->lock);
+    shf_storage *spares = tensor_pool->spares;
+    tensor_pool->spares = NULL;
+    tensor_pool->closed = true;
+    pthread_mutex_unlock(&tensor_pool->lock);
+    release_all(tensor_pool, spares);
+    shf_tensor_pool_free(tensor_pool);
 }
 
-static shf_storage *take_spare(shf_stock *stock, size_t size) {
-    pthread_mutex_lock(&stock->lock);
-    shf_storage **at = &stock->spares;
+static shf_storage *take_spare(shf_tensor_pool *tensor_pool, size_t size) {
+    pthread_mutex_lock(&tensor_pool->lock);
+    shf_storage **at = &tensor_pool->spares;
     while (*at && ((*at)->size < size || (*at)->size / 2 > size))
         at = &(*at)->next;
     shf_storage *found = *at;
     if (found)
         *at = found->next;
-    pthread_mutex_unlock(&stock->lock);
+    pthread_mutex_unlock(&tensor_pool->lock);
     return found;
 }
 
@@ -103,45 +104,46 @@ static shf_storage *from_heap(size_t size) {
 }
 
 /* Sizes go up in eighths, so that batches of varying length can share blocks. */
-shf_storage *shf_storage_new(shf_stock *stock, size_t size) {
+shf_storage *shf_storage_new(shf_tensor_pool *tensor_pool, size_t size) {
     if (size >> 56)
         return NULL;
-    if (!stock || (stock->is_own && size < MAPPED_FROM) || shf_inherited(stock->birth))
+    if (!tensor_pool || (tensor_pool->is_own && size < MAPPED_FROM) ||
+        shf_is_from_parent(tensor_pool->fork_generation))
         return from_heap(size);
     size = shf_round_up(size + !size,
                         shf_max((uint64_t)1 << (63 - __builtin_clzll(size | 8)) >> 3, PAGE));
-    shf_storage *self = take_spare(stock, size);
+    shf_storage *self = take_spare(tensor_pool, size);
     if (!self && (self = calloc(1, sizeof *self))) {
         self->size = size;
-        self->data = stock->allocator.allocate(size, stock->allocator.user);
+        self->data = tensor_pool->allocator.allocate(size, tensor_pool->allocator.user);
     }
     if (!self || !self->data) {
         free(self);
         return NULL;
     }
-    self->holds = 1;
-    self->device = stock->allocator.device;
-    self->stock = shf_stock_hold(stock);
+    self->refcount = 1;
+    self->device = tensor_pool->allocator.device;
+    self->tensor_pool = shf_tensor_pool_ref(tensor_pool);
     return self;
 }
 
 void shf_storage_free(shf_storage *storage) {
-    if (!storage || --storage->holds)
+    if (!storage || --storage->refcount)
         return;
-    shf_stock *stock = storage->stock;
-    if (!stock || shf_inherited(stock->birth)) {
+    shf_tensor_pool *tensor_pool = storage->tensor_pool;
+    if (!tensor_pool || shf_is_from_parent(tensor_pool->fork_generation)) {
         free(storage);
         return;
     }
-    pthread_mutex_lock(&stock->lock);
-    storage->next = stock->spares;
-    stock->spares = storage;
-    shf_storage **end = &stock->spares;
-    for (size_t kept = 0; *end && !stock->closed && kept < SPARES_MOST; kept++)
+    pthread_mutex_lock(&tensor_pool->lock);
+    storage->next = tensor_pool->spares;
+    tensor_pool->spares = storage;
+    shf_storage **end = &tensor_pool->spares;
+    for (size_t kept = 0; *end && !tensor_pool->closed && kept < MAX_SPARES; kept++)
         end = &(*end)->next;
     shf_storage *surplus = *end;
     *end = NULL;
-    pthread_mutex_unlock(&stock->lock);
-    release_all(stock, surplus);
-    shf_stock_free(stock);
+    pthread_mutex_unlock(&tensor_pool->lock);
+    release_all(tensor_pool, surplus);
+    shf_tensor_pool_free(tensor_pool);
 }

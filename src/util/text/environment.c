@@ -23,12 +23,12 @@ static size_t name_length(const char *text) {
     return length;
 }
 
-size_t shf_variable_at(char name[SHF_VARIABLE_MOST + 1], const char *text, bool allow_bare) {
+size_t shf_variable_at(char name[SHF_MAX_VARIABLE + 1], const char *text, bool allow_bare) {
     if (text[0] != '$')
         return 0;
     size_t braced = text[1] == '{', length = name_length(text + 1 + braced);
-    if (!length || length > SHF_VARIABLE_MOST || (braced ? text[2 + length] != '}' : !allow_bare))
+    if (!length || length > SHF_MAX_VARIABLE || (braced ? text[2 + length] != '}' : !allow_bare))
         return 0;
-    snprintf(name, SHF_VARIABLE_MOST + 1, "%.*s", (int)length, text + 1 + braced);
+    snprintf(name, SHF_MAX_VARIABLE + 1, "%.*s", (int)length, text + 1 + braced);
     return 1 + length + 2 * braced;
 }

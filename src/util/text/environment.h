@@ -5,12 +5,12 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum { SHF_VARIABLE_MOST = 200 };
+enum { SHF_MAX_VARIABLE = 200 };
 
 /* The value of the first of a NULL-terminated list of variables that is not empty, or NULL. */
 const char *shf_first_variable(const char *const *names);
 
 /* The length of the ${NAME}, or with `allow_bare` the $NAME, at `text`; 0 if there is none. */
-size_t shf_variable_at(char name[SHF_VARIABLE_MOST + 1], const char *text, bool allow_bare);
+size_t shf_variable_at(char name[SHF_MAX_VARIABLE + 1], const char *text, bool allow_bare);
 
 #endif

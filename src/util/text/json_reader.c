@@ -8,14 +8,15 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-enum { DEPTH_MOST = 64 };
+enum { MAX_DEPTH = 64 };
 
-shf_scan shf_scan_begin(const char *url, const char *text, size_t size, shf_error *err) {
+shf_json_reader shf_json_reader_begin(const char *url, const char *text, size_t size,
+                                      shf_error *err) {
     const char *start = shf_starts_with(text, "\xEF\xBB\xBF") ? text + 3 : text;
-    return (shf_scan){url, start, text + size, start, 1, .err = err};
+    return (shf_json_reader){url, start, text + size, start, 1, .err = err};
 }
 
-void shf_scan_fail(shf_scan *scan, const char *format, ...) {
+void shf_json_reader_fail(shf_json_reader *scan, const char *format, ...) {
     char text[1024];
     va_list args;
     if (scan->status)
@@ -26,12 +27,12 @@ void shf_scan_fail(shf_scan *scan, const char *format, ...) {
     scan->status = scan->at < scan->end ? shf_fail(scan->err, SHF_ERR_FORMAT, "%s", text)
                                         : shf_fail(scan->err, SHF_ERR_TRUNCATED,
                                                    "the file stops short; copy or write it again");
-    shf_error_place_line(scan->err, scan->url, scan->line,
-                         (size_t)(scan->at - scan->line_start) + 1);
+    shf_error_locate_line(scan->err, scan->url, scan->line,
+                          (size_t)(scan->at - scan->line_start) + 1);
 }
 
 /* The next character that is not white space; 0 at the end, and after an error. */
-static char peek(shf_scan *scan) {
+static char peek(shf_json_reader *scan) {
     if (scan->status)
         return '\0';
     const char *at = scan->at;
@@ -44,55 +45,56 @@ static char peek(shf_scan *scan) {
     return *at;
 }
 
-static bool take(shf_scan *scan, char wanted) {
+static bool take(shf_json_reader *scan, char wanted) {
     bool found = peek(scan) == wanted;
     scan->at += found;
     return found;
 }
 
-shf_status shf_scan_end(shf_scan *scan) {
+shf_status shf_json_reader_end(shf_json_reader *scan) {
     peek(scan);
     if (scan->at < scan->end)
-        shf_scan_fail(scan, "there is more text after the JSON; remove it");
+        shf_json_reader_fail(scan, "there is more text after the JSON; remove it");
     if (!scan->status)
         scan->status = shf_buf_check(&scan->key, scan->err);
     shf_buf_free(&scan->key);
     return scan->status;
 }
 
-void shf_scan_enter(shf_scan *scan, char bracket, const char *what) {
+void shf_json_reader_enter(shf_json_reader *scan, char bracket, const char *what) {
     if (!take(scan, bracket))
-        shf_scan_fail(scan, "%s must be %s", what,
-                      bracket == '{' ? "an object, {...}" : "a list, [...]");
+        shf_json_reader_fail(scan, "%s must be %s", what,
+                             bracket == '{' ? "an object, {...}" : "a list, [...]");
     scan->first = true;
 }
 
 /* A comma before the closing bracket, as editing by hand leaves one, is accepted. */
-static bool step(shf_scan *scan, char closing) {
+static bool step(shf_json_reader *scan, char closing) {
     bool separated = scan->first || take(scan, ',');
     scan->first = false;
     if (take(scan, closing))
         return false;
     if (!separated || scan->at == scan->end)
-        shf_scan_fail(scan, "this is not valid JSON: a ',' or a '%c' should be here", closing);
+        shf_json_reader_fail(scan, "this is not valid JSON: a ',' or a '%c' should be here",
+                             closing);
     return !scan->status;
 }
 
-bool shf_scan_item(shf_scan *scan) {
+bool shf_json_reader_item(shf_json_reader *scan) {
     return step(scan, ']');
 }
 
-bool shf_scan_member(shf_scan *scan) {
+bool shf_json_reader_member(shf_json_reader *scan) {
     if (!step(scan, '}'))
         return false;
     shf_buf_cut(&scan->key, 0);
-    shf_scan_text(scan, &scan->key, "a member's name");
+    shf_json_reader_text(scan, &scan->key, "a member's name");
     if (!take(scan, ':'))
-        shf_scan_fail(scan, "this is not valid JSON: a ':' should be here");
+        shf_json_reader_fail(scan, "this is not valid JSON: a ':' should be here");
     return !scan->status;
 }
 
-bool shf_scan_null(shf_scan *scan) {
+bool shf_json_reader_null(shf_json_reader *scan) {
     bool found = peek(scan) == 'n' && shf_starts_with(scan->at, "null");
     scan->at += found ? 4 : 0;
     return found;
@@ -123,12 +125,12 @@ static void add_code(shf_buf *out, uint32_t code) {
         shf_buf_add_char(out, (char)(0x80 | (code >> 6 * more & 0x3F)));
 }
 
-static void take_escape(shf_scan *scan, shf_buf *out) {
+static void take_escape(shf_json_reader *scan, shf_buf *out) {
     static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
     const char *letter = scan->at[1] ? strchr(letters, scan->at[1]) : NULL;
     uint32_t code = letter ? (uint8_t)meanings[letter - letters] : code_at(scan->at);
     if (!code) {
-        shf_scan_fail(scan, "this escape cannot be in a name; write a backslash as \\\\");
+        shf_json_reader_fail(scan, "this escape cannot be in a name; write a backslash as \\\\");
         return;
     }
     scan->at += letter ? 2 : 6;
@@ -140,7 +142,7 @@ static void take_escape(shf_scan *scan, shf_buf *out) {
 }
 
 /* With `out` NULL, it passes over the string. */
-static void take_string(shf_scan *scan, shf_buf *out) {
+static void take_string(shf_json_reader *scan, shf_buf *out) {
     while (!scan->status) {
         size_t length = strcspn(scan->at, "\"\\\n");
         if (out)
@@ -151,7 +153,7 @@ static void take_string(shf_scan *scan, shf_buf *out) {
             return;
         }
         if (*scan->at != '\\' || !scan->at[1])
-            shf_scan_fail(scan, "this string has no closing quote; add one");
+            shf_json_reader_fail(scan, "this string has no closing quote; add one");
         else if (out)
             take_escape(scan, out);
         else
@@ -159,14 +161,14 @@ static void take_string(shf_scan *scan, shf_buf *out) {
     }
 }
 
-void shf_scan_text(shf_scan *scan, shf_buf *out, const char *what) {
+void shf_json_reader_text(shf_json_reader *scan, shf_buf *out, const char *what) {
     if (take(scan, '"'))
         take_string(scan, out);
     else
-        shf_scan_fail(scan, "%s must be a string, in double quotes", what);
+        shf_json_reader_fail(scan, "%s must be a string, in double quotes", what);
 }
 
-uint64_t shf_scan_count(shf_scan *scan, uint64_t most, const char *what) {
+uint64_t shf_json_reader_count(shf_json_reader *scan, uint64_t most, const char *what) {
     bool quoted = peek(scan) == '"';
     const char *start = scan->at + quoted, *at = start;
     uint64_t value = 0;
@@ -179,31 +181,32 @@ uint64_t shf_scan_count(shf_scan *scan, uint64_t most, const char *what) {
         at = end;
     }
     if (scan->status || at == start || value > most || (quoted && *at != '"')) {
-        shf_scan_fail(scan, "%s must be a whole number from 0 to %" PRIu64, what, most);
+        shf_json_reader_fail(scan, "%s must be a whole number from 0 to %" PRIu64, what, most);
         return 0;
     }
     scan->at = at + quoted;
     return value;
 }
 
-static void skip(shf_scan *scan, unsigned depth) {
+static void skip(shf_json_reader *scan, unsigned depth) {
     char first = peek(scan);
     if (first == '"') {
         scan->at++;
         take_string(scan, NULL);
-    } else if (depth == DEPTH_MOST) {
-        shf_scan_fail(scan, "this is nested more than %d deep; is it the right file?", DEPTH_MOST);
+    } else if (depth == MAX_DEPTH) {
+        shf_json_reader_fail(scan, "this is nested more than %d deep; is it the right file?",
+                             MAX_DEPTH);
     } else if (first == '{' || first == '[') {
-        shf_scan_enter(scan, first, "");
-        while (first == '{' ? shf_scan_member(scan) : shf_scan_item(scan))
+        shf_json_reader_enter(scan, first, "");
+        while (first == '{' ? shf_json_reader_member(scan) : shf_json_reader_item(scan))
             skip(scan, depth + 1);
     } else if (first && (shf_is_digit(first) || strchr("-tfnNI", first))) {
         scan->at += strcspn(scan->at, ",]} \t\r\n");
     } else {
-        shf_scan_fail(scan, "this is not valid JSON: a value should be here");
+        shf_json_reader_fail(scan, "this is not valid JSON: a value should be here");
     }
 }
 
-void shf_scan_skip(shf_scan *scan) {
+void shf_json_reader_skip(shf_json_reader *scan) {
     skip(scan, 0);
 }

@@ -5,7 +5,7 @@
 
 #include <shardfeed/text.h>
 
-enum { DEPTH_MOST = 64, ALIASES_MOST = 20000, NODES_MOST = 4000000, BYTES_PER_NODE = 32 };
+enum { MAX_DEPTH = 64, MAX_ALIASES = 20000, MAX_NODES = 4000000, BYTES_PER_NODE = 32 };
 
 #define QUOTE_ADVICE "put a pattern with braces or a star in quotes, as in \"{000..099}.tar\""
 
@@ -60,16 +60,16 @@ static shf_status syntax_error(const yaml_parser_t *parser, const source *from, 
         shf_error_append(err, "check the indentation and the quotes%s",
                          line_has(from, mark.line, "{*") ? ", and " QUOTE_ADVICE : "");
     }
-    shf_error_place_line(err, from->url, mark.line + 1, mark.column + 1);
+    shf_error_locate_line(err, from->url, mark.line + 1, mark.column + 1);
     return SHF_ERR_FORMAT;
 }
 
-typedef struct census {
+typedef struct counts {
     size_t depth, aliases, documents;
-} census;
+} counts;
 
 /* What is wrong with the text up to this event, or NULL. */
-static const char *count_event(census *seen, const yaml_event_t *event) {
+static const char *count_event(counts *seen, const yaml_event_t *event) {
     bool opens =
         event->type == YAML_SEQUENCE_START_EVENT || event->type == YAML_MAPPING_START_EVENT;
     bool is_value = opens || (event->type == YAML_SCALAR_EVENT && event->data.scalar.length);
@@ -79,20 +79,20 @@ static const char *count_event(census *seen, const yaml_event_t *event) {
     seen->documents += event->type == YAML_DOCUMENT_START_EVENT;
     seen->depth += opens;
     seen->depth -= event->type == YAML_SEQUENCE_END_EVENT || event->type == YAML_MAPPING_END_EVENT;
-    if (seen->depth > DEPTH_MOST)
+    if (seen->depth > MAX_DEPTH)
         return "it is nested too deeply; a few levels are all that it needs";
-    if (seen->aliases > ALIASES_MOST)
+    if (seen->aliases > MAX_ALIASES)
         return "it has too many anchors and aliases; write the values out";
     return is_value && seen->documents > 1 ? "a second document starts here; keep one in a file"
                                            : NULL;
 }
 
 /* libyaml's time grows with the square of the depth and of the aliases, so look before loading. */
-static shf_status survey(const source *from, shf_error *err) {
+static shf_status scan(const source *from, shf_error *err) {
     yaml_parser_t parser;
     if (!start_parser(&parser, from))
         return shf_error_nomem(err);
-    census seen = {0};
+    counts seen = {0};
     shf_status status = SHF_OK;
     for (bool more = true; more && !status;) {
         yaml_event_t event;
@@ -103,8 +103,8 @@ static shf_status survey(const source *from, shf_error *err) {
         const char *fault = count_event(&seen, &event);
         if (fault) {
             status = shf_fail(err, SHF_ERR_FORMAT, "%s", fault);
-            shf_error_place_line(err, from->url, event.start_mark.line + 1,
-                                 event.start_mark.column + 1);
+            shf_error_locate_line(err, from->url, event.start_mark.line + 1,
+                                  event.start_mark.column + 1);
         }
         more = event.type != YAML_STREAM_END_EVENT;
         yaml_event_delete(&event);
@@ -120,7 +120,7 @@ static yaml_node_t *node_at(shf_yaml *yaml, int index) {
 /* Walks the document as if its aliases were written out. Returns false once that is too much. */
 static bool fits(shf_yaml *yaml, yaml_node_t *node, size_t depth, uint64_t *size) {
     *size += 1 + (node->type == YAML_SCALAR_NODE ? node->data.scalar.length / BYTES_PER_NODE : 0);
-    bool ok = depth <= DEPTH_MOST && *size <= NODES_MOST;
+    bool ok = depth <= MAX_DEPTH && *size <= MAX_NODES;
     for (size_t i = 0; ok && node->type == YAML_SEQUENCE_NODE && i < shf_yaml_count(node); i++)
         ok = fits(yaml, shf_yaml_item(yaml, node, i), depth + 1, size);
     if (node->type == YAML_MAPPING_NODE)
@@ -136,7 +136,7 @@ shf_status shf_yaml_load(shf_yaml *yaml, const char *url, const char *text, size
     source from = {url, text, size};
     yaml_parser_t parser;
     *yaml = (shf_yaml){.url = url};
-    shf_status status = survey(&from, err);
+    shf_status status = scan(&from, err);
     if (status || !start_parser(&parser, &from))
         return status ? status : shf_error_nomem(err);
     yaml->loaded = yaml_parser_load(&parser, &yaml->document);
@@ -148,7 +148,7 @@ shf_status shf_yaml_load(shf_yaml *yaml, const char *url, const char *text, size
         return shf_yaml_fail(yaml, shf_yaml_root(yaml), err,
                              "its aliases expand to over %d nodes, or refer to themselves; write "
                              "the values out",
-                             NODES_MOST);
+                             MAX_NODES);
     return status;
 }
 
@@ -170,11 +170,11 @@ yaml_node_t *shf_yaml_root(shf_yaml *yaml) {
     return root && !is_null(root) ? root : NULL;
 }
 
-shf_status shf_yaml_place(const shf_yaml *yaml, const yaml_node_t *node, shf_error *err) {
+shf_status shf_yaml_locate_error(const shf_yaml *yaml, const yaml_node_t *node, shf_error *err) {
     if (err->status == SHF_ERR_USAGE)
         err->status = SHF_ERR_FORMAT;
-    shf_error_place_line(err, yaml->url, node ? node->start_mark.line + 1 : 1,
-                         node ? node->start_mark.column + 1 : 1);
+    shf_error_locate_line(err, yaml->url, node ? node->start_mark.line + 1 : 1,
+                          node ? node->start_mark.column + 1 : 1);
     return err->status;
 }
 
@@ -232,7 +232,7 @@ static shf_status unknown_key(const shf_yaml *yaml, const yaml_node_t *node, con
         shf_error_append(err, "did you mean `%s`?", nearest);
     for (size_t i = 0; !nearest && i < count; i++)
         shf_error_append(err, "%s%s", i ? ", " : "the keys are: ", keys[i]);
-    return shf_yaml_place(yaml, node, err);
+    return shf_yaml_locate_error(yaml, node, err);
 }
 
 /* Fills in the values that are still NULL: a mapping's own keys win over those that it merges. */

@@ -23,10 +23,10 @@ void shf_yaml_free(shf_yaml *yaml);
 yaml_node_t *shf_yaml_root(shf_yaml *yaml);
 
 /* Gives the error in `err` the node's place, as a fault of the file, and returns its status. */
-shf_status shf_yaml_place(const shf_yaml *yaml, const yaml_node_t *node, shf_error *err);
+shf_status shf_yaml_locate_error(const shf_yaml *yaml, const yaml_node_t *node, shf_error *err);
 
 #define shf_yaml_fail(yaml, node, err, ...)                                                        \
-    (shf_error_set(err, SHF_ERR_FORMAT, __VA_ARGS__), shf_yaml_place(yaml, node, err),             \
+    (shf_error_set(err, SHF_ERR_FORMAT, __VA_ARGS__), shf_yaml_locate_error(yaml, node, err),      \
      (shf_status)SHF_ERR_FORMAT)
 
 /* Finds the values of `keys` in a mapping, following merge keys. An absent or `null` one is NULL; a
