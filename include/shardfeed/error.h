@@ -57,4 +57,16 @@ SHF_API shf_status shf_error_set(shf_error *err, shf_status status, const char *
  * for the length of the call. */
 typedef void (*shf_warning_fn)(const shf_error *warning, void *user);
 
+/* What an error in the data costs. The numbers never change. */
+typedef enum shf_loss {
+    SHF_LOSS_NONE,   /* nothing: it is only a warning */
+    SHF_LOSS_SAMPLE, /* one sample */
+    SHF_LOSS_SHARD   /* the samples of a shard that have not been read yet */
+} shf_loss;
+
+/* Decides about one error in the data: returns true to skip what it costs and go on, or false to
+ * stop with that error. It is called in stream order, on the thread that called the library, and
+ * `loss` is never SHF_LOSS_NONE. The error is lent for the length of the call. */
+typedef bool (*shf_error_fn)(const shf_error *error, shf_loss loss, void *user);
+
 #endif

@@ -28,6 +28,10 @@ SHF_API uint64_t shf_options_get_number(const shf_options *options, const char *
 /* Without a callback, warnings are only counted. */
 SHF_API void shf_options_on_warning(shf_options *options, shf_warning_fn callback, void *user);
 
+/* Has `callback` decide in place of `on-error`, or with NULL no longer. What it skips is counted,
+ * towards `max-errors` too, and gives no warning. */
+SHF_API void shf_options_on_error(shf_options *options, shf_error_fn callback, void *user);
+
 /* Only the library makes these. */
 typedef struct shf_option_info {
     const char *name;

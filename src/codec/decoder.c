@@ -87,22 +87,12 @@ static shf_status report_crop(shf_sample *sample, const char *field, const doubl
     return status;
 }
 
-/* A shard that a stream takes twice has two tickets; a plan's sample has its position as its pass.
- */
-static uint64_t key_of(const shf_decoder *decoder, const shf_sample *sample, uint64_t epoch) {
-    const shf_shard *shard = sample->shard;
-    uint64_t key =
-        shf_random_at(shf_random_key(decoder->seed, SHF_FOR_CROPS, epoch),
-                      shard ? shard->ordinal : shf_hash(sample->key, strlen(sample->key)));
-    return shf_random_at(
-        shf_random_at(shf_random_at(key, sample->ordinal), shard ? shard->ticket : 0),
-        sample->pass);
-}
-
 shf_status shf_decode_sample(shf_decoder *decoder, shf_sample *sample, uint64_t epoch,
                              shf_batch_row row, size_t *index, shf_error *err) {
     const shf_config *config = decoder->context->config;
-    uint64_t key = decoder->rules.mode == SHF_IMAGE_TRAIN ? key_of(decoder, sample, epoch) : 0;
+    uint64_t key = decoder->rules.mode == SHF_IMAGE_TRAIN
+                       ? shf_sample_random_key(sample, decoder->seed, epoch)
+                       : 0;
     for (size_t i = *index, count = sample->count; i < count; i++) {
         if (sample->values && sample->values[i])
             continue;

@@ -1,14 +1,11 @@
-/* Makes contexts, and holds their policy for warnings and errors. */
+/* Makes contexts, and works out the settings that options leave to "auto". */
 #include "core/context.h"
 
 #include "util/error.h"
 #include "util/util.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <sched.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 static uint32_t choose_threads(const shf_config *config) {
@@ -180,75 +177,4 @@ uint64_t shf_reader_random_key(const shf_context *context, shf_purpose purpose, 
     if (context->config->worker_seed != SHF_UNSET)
         return shf_random_at(key, context->config->worker_seed);
     return shf_random_at(shf_random_at(key, context->topology.rank), context->topology.worker);
-}
-
-void shf_warn_about(shf_context *context, const shf_error *warning) {
-    shf_count(context, SHF_COUNT_WARNINGS, 1);
-    if (context->config->on_warning)
-        context->config->on_warning(warning, context->config->warning_user);
-}
-
-void shf_warn(shf_context *context, shf_status status, const char *format, ...) {
-    shf_error warning;
-    char text[sizeof warning.message];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
-    shf_error_set(&warning, status, "%s", text);
-    shf_warn_about(context, &warning);
-}
-
-void shf_warn_of_repeats(shf_context *context, const char *dataset) {
-    shf_quote name;
-    shf_warn(context, SHF_OK,
-             "the dataset '%s' has run out, and repeats to keep its share (see `exhausted`)",
-             shf_quoted(&name, dataset));
-}
-
-static bool may_pass_over(const shf_config *config, const shf_error *err) {
-    return config->on_error != SHF_ON_ERROR_FAIL && shf_error_is_skippable(err);
-}
-
-bool shf_error_policy_would_skip(const shf_context *context, const shf_error *err) {
-    return may_pass_over(context->config, err) && context->errors < context->config->max_errors;
-}
-
-shf_status shf_apply_error_policy(shf_context *context, shf_counter loss, shf_error *err) {
-    const shf_config *config = context->config;
-    if (!may_pass_over(config, err))
-        return err->status;
-    if (++context->errors > config->max_errors) {
-        shf_error_append(err, " (this is error %" PRIu64 ", and `max-errors` is %" PRIu64 ")",
-                         context->errors, config->max_errors);
-        return err->status;
-    }
-    shf_count(context, loss, 1);
-    if (config->on_error == SHF_ON_ERROR_WARN) {
-        shf_error_append(err, loss == SHF_COUNT_SKIPPED_SAMPLES
-                                  ? " (skipped this sample)"
-                                  : " (skipped the rest of this shard)");
-        shf_warn_about(context, err);
-    } else if (context->errors_unreported++ == 0) {
-        context->first_unreported = *err;
-    }
-    return SHF_OK;
-}
-
-void shf_report_skips(shf_context *context) {
-    shf_quote folder;
-    int trouble = atomic_load(&context->cache_trouble);
-    if (trouble > 0) {
-        atomic_store(&context->cache_trouble, -1);
-        shf_warn(context, SHF_ERR_IO, "some shards were read without the cache in '%s': %s",
-                 shf_quoted(&folder, context->config->cache_dir),
-                 trouble == EFBIG ? "they are larger than `cache-size`" : strerror(trouble));
-    }
-    if (!context->errors_unreported)
-        return;
-    shf_error_prepend(&context->first_unreported,
-                      "skipped data after %" PRIu64 " error%s (`on-error=warn` shows each), first ",
-                      context->errors_unreported, context->errors_unreported == 1 ? "" : "s");
-    context->errors_unreported = 0;
-    shf_warn_about(context, &context->first_unreported);
 }

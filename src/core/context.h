@@ -74,10 +74,13 @@ uint64_t shf_reader_random_key(const shf_context *context, shf_purpose purpose, 
 void shf_warn(shf_context *context, shf_status status, const char *format, ...) SHF_PRINTF(3, 4);
 void shf_warn_about(shf_context *context, const shf_error *warning);
 
-/* Applies `on-error` to the error in `err`, which cost a sample or a shard as `loss` says. Returns
- * SHF_OK to go on, or the error's status. */
-shf_status shf_apply_error_policy(shf_context *context, shf_counter loss, shf_error *err);
-bool shf_error_policy_would_skip(const shf_context *context, const shf_error *err);
+/* Applies the error policy to the error in `err`, which cost what `loss` says. Returns SHF_OK to
+ * skip that and go on, or else the error's status. */
+shf_status shf_apply_error_policy(shf_context *context, shf_loss loss, shf_error *err);
+
+/* The same in two steps, for a caller that adds to the message once it knows the decision. */
+bool shf_error_policy_skips(shf_context *context, shf_loss loss, shf_error *err);
+void shf_record_skip(shf_context *context, shf_loss loss, shf_error *err);
 
 /* Sums up, in one warning, the errors that `on-error=skip` has passed over since the last; and
  * tells of trouble with the cache. */

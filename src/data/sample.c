@@ -53,6 +53,9 @@ shf_status shf_sample_copy(shf_sample **out, const shf_sample *sample, shf_error
     copy->ordinal = sample->ordinal;
     copy->offset = sample->offset;
     copy->pass = sample->pass;
+    copy->position = sample->position;
+    copy->planned = sample->planned;
+    copy->sequence = sample->sequence;
     copy->check = sample->check;
     copy->padding = sample->padding;
     *out = copy;
@@ -235,6 +238,15 @@ shf_status shf_sample_set_value(shf_sample *sample, const char *name, shf_value 
         return shf_sample_adopt(sample, index, value, err);
     shf_value_free(value);
     return status;
+}
+
+uint64_t shf_sample_random_key(const shf_sample *sample, uint64_t seed, uint64_t epoch) {
+    const shf_shard *shard = sample->shard;
+    uint64_t key = shf_random_key(seed, SHF_FOR_CROPS, epoch);
+    key = shf_random_at(key, shard ? shard->ordinal : shf_hash(sample->key, strlen(sample->key)));
+    key = shf_random_at(key, sample->ordinal);
+    key = shf_random_at(key, shard ? shard->sequence : 0);
+    return shf_random_at(key, sample->planned ? sample->position : sample->pass);
 }
 
 void shf_error_locate_sample(shf_error *err, const shf_sample *sample) {

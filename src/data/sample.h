@@ -21,17 +21,22 @@ struct shf_sample {
     shf_stored_field *fields;  /* right after the struct, until they outgrow that */
     struct shf_value **values; /* NULL, or one for each of `capacity` slots */
     uint32_t count, capacity;
-    uint64_t ordinal, offset;
-    uint64_t pass;  /* of the repeat that it came through last; when planned, its position */
-    uint64_t bytes; /* of all payloads */
-    uint64_t cost;  /* see shf_field_cost() */
-    uint32_t check; /* a hash of its key, for saved states */
-    uint32_t slot;  /* how many of a plan's places, or of the samples to decode, came before it */
-    bool padding;
-    bool ends_part;   /* an end marker follows it */
-    bool ends_batch;  /* when planned: it is the last of the rank's share of a global batch */
-    bool opens_shard; /* set on one sample of each shard, so that later stages can count shards */
-    bool has_blocks;  /* any slot may have one */
+    uint64_t ordinal, offset; /* in its shard */
+    uint64_t pass;            /* how many times the stream had repeated before it */
+    uint64_t position;        /* in the epoch, if `planned` */
+    uint64_t bytes;           /* of all payloads */
+    uint64_t cost;            /* see shf_field_cost() */
+    uint32_t check;           /* a hash of its key, for saved states */
+
+    /* Counts the samples that a planned reader or a decoding stage has passed on, and wraps round.
+     * A later stage sees from a gap that samples were left out. */
+    uint32_t sequence;
+
+    bool planned, padding;
+    bool ends_archive; /* an end marker follows it */
+    bool ends_batch;   /* if `planned`: it is the last of this rank's part of a global batch */
+    bool opens_shard;  /* set on one sample of each shard, so that later stages can count shards */
+    bool has_blocks;   /* some field may have a block to free */
 };
 
 extern const shf_item_type shf_sample_type;
@@ -63,6 +68,9 @@ shf_status shf_sample_make_room(void **out, shf_sample *sample, const char *name
 /* Takes over `value`, even on failure. */
 shf_status shf_sample_adopt(shf_sample *sample, size_t index, struct shf_value *value,
                             shf_error *err);
+
+/* The key of the sample's random choices. It differs each time that an epoch gives the sample. */
+uint64_t shf_sample_random_key(const shf_sample *sample, uint64_t seed, uint64_t epoch);
 
 /* Gives an error the sample's URL, offset and key. */
 void shf_error_locate_sample(shf_error *err, const shf_sample *sample);

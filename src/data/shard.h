@@ -35,12 +35,12 @@ struct shf_shard {
     uint64_t stride, from,
         to; /* this reader takes samples whose ordinal % stride is in [from, to) */
     uint64_t distinct_shards; /* if the stream repeats or resamples: how many different shards */
-    uint64_t place;           /* and which of them this is */
+    uint64_t index_in_source; /* and which of them this is */
     uint64_t
         max_empty_shards; /* if it is endless: so many shards with no sample mean there is none */
 
     shf_strings lost_keys; /* with `sort`: the samples that an error cost; set by its lane */
-    uint64_t ticket;       /* set by the reader: how many shards it had taken before this one */
+    uint64_t sequence;     /* set by the reader: how many shards it had taken before this one */
 
     /* Called once: when the last hold goes or, with `release_early`, when reading is over. */
     void (*release)(struct shf_shard *shard, unsigned events);

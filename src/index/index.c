@@ -183,10 +183,11 @@ static shf_status list_shard(indexer *self, task *one, shf_error *err) {
     progress->done++;
     if (one->base.status) {
         *err = one->base.error;
-        if (one->unwritten || !shf_error_policy_would_skip(context, err))
+        if (one->unwritten || !shf_error_policy_skips(context, SHF_LOSS_SHARD, err))
             return one->base.status;
         shf_error_append(err, "; the whole shard is left out of the manifest");
-        return shf_apply_error_policy(context, SHF_COUNT_SKIPPED_SHARDS, err);
+        shf_record_skip(context, SHF_LOSS_SHARD, err);
+        return SHF_OK;
     }
     if (one->scan.warning.status)
         shf_warn_about(context, &one->scan.warning);

@@ -74,7 +74,7 @@ static void label(const shard_assigner *self, shf_shard *shard) {
         shard->from = shf_max(first, start) - start;
         shard->to = shf_min(first + shared_count(self) - start, self->readers);
     }
-    shard->place = shard->ordinal - source->first_ordinal;
+    shard->index_in_source = shard->ordinal - source->first_ordinal;
     if (self->rules.endless || self->draws)
         shard->distinct_shards = source->count;
     if (self->rules.endless) {

@@ -73,7 +73,7 @@ static shf_status resampler_next(shf_iter *base, void **item, shf_wait wait, shf
     if (status)
         return status;
     shard->distinct_shards = self->count;
-    shard->place = place;
+    shard->index_in_source = place;
     shard->max_empty_shards = self->draws == SHF_ENDLESS ? self->count * SHF_DRAWS_PER_SHARD : 0;
     *item = shard;
     return SHF_OK;

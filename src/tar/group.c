@@ -143,7 +143,7 @@ static shf_status finish_sample(shf_grouper *self, shf_sample **out, shf_error *
     sample->offset = self->offset;
     sample->pass = self->shard->pass;
     sample->check = self->check;
-    sample->ends_part = self->archive->member.kind == SHF_MEMBER_BOUNDARY;
+    sample->ends_archive = self->archive->member.kind == SHF_MEMBER_BOUNDARY;
     return SHF_OK;
 }
 

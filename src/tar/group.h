@@ -6,13 +6,6 @@
 #include "tar/keyset.h"
 #include "tar/links.h"
 
-/* What an error from shf_grouper_next() has cost. */
-typedef enum shf_loss {
-    SHF_LOSS_NONE,   /* it is only a warning */
-    SHF_LOSS_SAMPLE, /* reading can go on */
-    SHF_LOSS_SHARD
-} shf_loss;
-
 /* How far a shard has been read: the number of samples that it has given, and the last of them. */
 typedef struct shf_cursor {
     uint64_t given, ordinal, offset, check;

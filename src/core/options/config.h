@@ -49,7 +49,8 @@ typedef struct shf_config {
     uint64_t max_name_length, max_member_size, max_sample_size, max_fields, max_brace_depth;
     uint64_t max_shards;
     shf_warning_fn on_warning;
-    void *warning_user;
+    shf_error_fn error_callback;
+    void *warning_user, *error_user;
 } shf_config;
 
 typedef enum shf_option_type {

@@ -136,6 +136,7 @@ shf_status shf_options_copy(shf_options **out, const shf_options *options, shf_e
     if (status || !options)
         return status;
     shf_options_on_warning(*out, options->config.on_warning, options->config.warning_user);
+    shf_options_on_error(*out, options->config.error_callback, options->config.error_user);
     for (size_t i = 0; i < shf_option_count; i++)
         for (size_t j = 0; j < options->given[i].count && !status; j++)
             status = set_row(*out, i, options->given[i].items[j], err);
@@ -172,6 +173,11 @@ uint64_t shf_options_get_number(const shf_options *options, const char *name) {
 void shf_options_on_warning(shf_options *options, shf_warning_fn callback, void *user) {
     options->config.on_warning = callback;
     options->config.warning_user = user;
+}
+
+void shf_options_on_error(shf_options *options, shf_error_fn callback, void *user) {
+    options->config.error_callback = callback;
+    options->config.error_user = user;
 }
 
 const shf_config *shf_options_config(const shf_options *options) {

@@ -214,7 +214,7 @@ static shf_status check_empties(fetcher *self, shf_error *err) {
          !shf_reader_index(self->args.partition.at) && i < counts->shards && !status; i++)
         if (counts->starts[i] == counts->starts[i + 1] &&
             shf_shard_table_check_empty(self->args.table, i, err))
-            status = shf_apply_error_policy(self->base.context, SHF_COUNT_SKIPPED_SHARDS, err);
+            status = shf_apply_error_policy(self->base.context, SHF_LOSS_SHARD, err);
     self->args.table->empties_checked = !status;
     return status;
 }
@@ -254,8 +254,8 @@ static shf_status take_fault(fetcher *self, const shf_sample_request *request, s
     if (!*reported) {
         *err = fault->error;
         bool whole = fault->lasting || fault->lost > 1;
-        shf_status status = shf_apply_error_policy(
-            context, whole ? SHF_COUNT_SKIPPED_SHARDS : SHF_COUNT_SKIPPED_SAMPLES, err);
+        shf_status status =
+            shf_apply_error_policy(context, whole ? SHF_LOSS_SHARD : SHF_LOSS_SAMPLE, err);
         *reported = !status;
         if (status || !whole)
             return status;
@@ -305,8 +305,9 @@ static shf_status take(fetcher *self, shf_sample **out, shf_error *err) {
     shf_count(self->base.context, SHF_COUNT_SHARDS,
               request->ordinal + 1 == request->entry->info.samples);
     if ((*out = request->sample)) {
-        request->sample->slot = (uint32_t)self->head;
-        request->sample->pass = next.position;
+        request->sample->sequence = (uint32_t)self->head;
+        request->sample->position = next.position;
+        request->sample->planned = true;
         request->sample->opens_shard =
             self->barren_passes > 0; /* so a drought is counted in passes */
         self->barren_passes = 0;

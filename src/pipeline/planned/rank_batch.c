@@ -41,7 +41,7 @@ static shf_status gather(stepper *self, shf_wait wait, shf_error *err) {
             pulled ? SHF_OK : shf_iter_pull(self->base.upstream, &pulled, wait, err);
         if (status)
             return status == SHF_END ? SHF_OK : status;
-        uint32_t index = ((shf_sample *)pulled)->slot - self->slot;
+        uint32_t index = ((shf_sample *)pulled)->sequence - self->slot;
         self->early = index < self->share.real ? NULL : pulled;
         if (self->early)
             break;

@@ -70,7 +70,7 @@ static shf_status batcher_next(shf_iter *base, void **item, shf_wait wait, shf_e
     batch->tensor_pool = shf_tensor_pool_ref(base->context->tensor_pool);
     batch->padding = self->padding;
     if (!self->planned && batch->count)
-        base->context->batch_start = batch->samples[batch->count - 1]->slot + 1;
+        base->context->batch_start = batch->samples[batch->count - 1]->sequence + 1;
     *item = batch;
     self->filling = NULL;
     return SHF_OK;

@@ -15,7 +15,8 @@ shf_status shf_empty_shard_streak_add(shf_empty_shard_streak *barren, const shf_
     if (shard->distinct_shards && empty) {
         if (!barren->seen && !(barren->seen = calloc(shard->distinct_shards / 8 + 1, 1)))
             return shf_error_nomem(err);
-        uint8_t *byte = &barren->seen[shard->place / 8], bit = (uint8_t)(1U << shard->place % 8);
+        uint8_t *byte = &barren->seen[shard->index_in_source / 8],
+                bit = (uint8_t)(1U << shard->index_in_source % 8);
         barren->distinct += !(*byte & bit);
         *byte |= bit;
     }

@@ -117,15 +117,15 @@ static shf_batch_buffer *find_tray(mapper *self, shf_sample *sample, size_t *row
     if (!self->decoder || !self->mapping.rows || !rows)
         return NULL;
     if (self->mapping.rows == SHF_ROWS_IN_TURN) {
-        sample->slot = self->slot++;
-        *row = (uint32_t)(sample->slot - context->batch_start) % rows;
+        sample->sequence = self->slot++;
+        *row = (uint32_t)(sample->sequence - context->batch_start) % rows;
     } else {
-        *row = (uint32_t)(sample->slot - self->tray_start) % rows;
+        *row = (uint32_t)(sample->sequence - self->tray_start) % rows;
     }
-    if (!self->batch_buffer || self->tray_start != sample->slot - (uint32_t)*row) {
+    if (!self->batch_buffer || self->tray_start != sample->sequence - (uint32_t)*row) {
         shf_batch_buffer_free(self->batch_buffer);
         self->batch_buffer = shf_batch_buffer_new(context->tensor_pool, rows, &self->irregular);
-        self->tray_start = sample->slot - (uint32_t)*row;
+        self->tray_start = sample->sequence - (uint32_t)*row;
     }
     return shf_batch_buffer_ref(self->batch_buffer);
 }
@@ -233,8 +233,7 @@ static shf_status leave_out(mapper *self, shf_sample *sample, shf_status status,
     }
     if (error)
         *err = *error;
-    status = error ? shf_apply_error_policy(context, SHF_COUNT_SKIPPED_SAMPLES, err)
-                   : shf_error_nomem(err);
+    status = error ? shf_apply_error_policy(context, SHF_LOSS_SAMPLE, err) : shf_error_nomem(err);
     free(error);
     if (status) {
         shf_sample_abandon(sample);

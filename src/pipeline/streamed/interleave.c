@@ -106,7 +106,7 @@ static shf_status take_shard(reader *self, seat *out, shf_wait wait, shf_error *
         return status;
     out->shard = shard;
     out->ticket = self->upcoming;
-    out->shard->ticket = out->ticket->number;
+    out->shard->sequence = out->ticket->number;
     self->upcoming = shf_shard_progress_ref(out->ticket->next);
     return SHF_OK;
 }
@@ -221,18 +221,18 @@ static shf_status take_fault(reader *self, shf_loss loss, shf_error *err) {
     }
     bool to_blame = shf_is_damage(err->status) || err->status == SHF_ERR_LIMIT ||
                     err->status == SHF_ERR_UNSUPPORTED;
-    bool goes_on = shf_error_policy_would_skip(context, err);
+    bool goes_on = shf_error_policy_skips(context, loss, err);
     unsigned fate = goes_on && loss == SHF_LOSS_SAMPLE ? SHF_SHARD_LOSSY
                     : goes_on || to_blame              ? SHF_SHARD_DAMAGED
                                                        : 0;
     shf_shard_add_event(one->shard, fate);
     if (one->shard->owner && fate && (fate == SHF_SHARD_DAMAGED || !one->shard->release_early))
         shf_error_append(err, SET_ASIDE);
-    shf_status status = shf_apply_error_policy(
-        context, loss == SHF_LOSS_SAMPLE ? SHF_COUNT_SKIPPED_SAMPLES : SHF_COUNT_SKIPPED_SHARDS,
-        err);
-    if (status || loss == SHF_LOSS_SAMPLE)
-        return status;
+    if (!goes_on)
+        return err->status;
+    shf_record_skip(context, loss, err);
+    if (loss == SHF_LOSS_SAMPLE)
+        return SHF_OK;
     one->ticket->cut = true;
     one->last_at = self->given;
     return retire_seat(self, err);
@@ -247,7 +247,7 @@ static shf_sample *give(reader *self, seat *one, shf_sample *sample) {
         sample->opens_shard = true;
     one->cursor =
         (shf_cursor){one->cursor.given + 1, sample->ordinal, sample->offset, sample->check};
-    one->at_marker = sample->ends_part;
+    one->at_marker = sample->ends_archive;
     one->last_at = ++self->given;
     end_turn(self);
     return sample;

@@ -150,7 +150,7 @@ static shf_status turn_window(shuffler *self, shf_error *err) {
     const shf_read_mark *reader = shf_read_mark_of(now);
     closed->horizon = reader ? reader->given : 0;
     if (reader && waiting)
-        closed->beyond = waiting->shard->ticket;
+        closed->beyond = waiting->shard->sequence;
     if (waiting)
         shf_mark_replace(&now, shf_mark_ref(self->anchor));
     shf_shuffle_block *fresh =

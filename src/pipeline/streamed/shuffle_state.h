@@ -34,7 +34,7 @@ shf_shuffle_block *shf_shuffle_block_new(uint64_t number, uint64_t key, shf_mark
 static inline size_t shf_shuffle_block_strand_of(const shf_shuffle_block *window,
                                                  const shf_sample *sample) {
     const shf_read_mark *start = shf_read_mark_of(window->base.from);
-    return start ? sample->shard->ticket - start->oldest->number : 0;
+    return start ? sample->shard->sequence - start->oldest->number : 0;
 }
 
 /* False when out of memory. */

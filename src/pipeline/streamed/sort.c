@@ -163,7 +163,7 @@ static shf_status regrouper_next(shf_iter *base, void **item, shf_wait wait, shf
         if (!self->sorted)
             status = take_shard(self, wait, err);
         else if (make_sample(self, (shf_sample **)item, err))
-            status = shf_apply_error_policy(base->context, SHF_COUNT_SKIPPED_SAMPLES, err);
+            status = shf_apply_error_policy(base->context, SHF_LOSS_SAMPLE, err);
         else
             break;
     }

@@ -87,7 +87,7 @@ static shf_status refuse_unreadable(watcher *self, const char *name, shf_error *
             return SHF_SKIP;
     shf_error_os(err, EACCES, "cannot open");
     shf_error_locate(err, path_of(self, name), -1, NULL);
-    shf_status status = shf_apply_error_policy(self->base.context, SHF_COUNT_SKIPPED_SHARDS, err);
+    shf_status status = shf_apply_error_policy(self->base.context, SHF_LOSS_SHARD, err);
     if (!status)
         status = shf_strings_add(&self->unreadable, name, strlen(name), err);
     return status ? status : SHF_SKIP;

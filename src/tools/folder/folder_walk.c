@@ -79,7 +79,7 @@ static shf_status pass_over(scanner *self, int code, bool is_folder, shf_error *
     shf_error_os(err, code, code == ENOENT ? "cannot follow this link" : "cannot read");
     shf_error_append(err, "; mend it, `exclude` it, or set `on-error`");
     shf_error_locate(err, self->path.data, -1, NULL);
-    return shf_apply_error_policy(self->folder->context, SHF_COUNT_SKIPPED_SAMPLES, err);
+    return shf_apply_error_policy(self->folder->context, SHF_LOSS_SAMPLE, err);
 }
 
 static shf_status scan(scanner *self, const level *up, shf_error *err);

@@ -102,5 +102,5 @@ shf_status shf_folder_add_lines(shf_folder *folder, size_t file, shf_error *err)
     if (!status)
         return SHF_OK;
     shf_error_locate(err, path, -1, NULL);
-    return shf_apply_error_policy(folder->context, SHF_COUNT_SKIPPED_SHARDS, err);
+    return shf_apply_error_policy(folder->context, SHF_LOSS_SHARD, err);
 }

@@ -1,0 +1,85 @@
+/* Delivers warnings, and decides which errors are skipped. Every reader of data comes here, so
+ * `on-error`, `max-errors` and the error callback mean the same on both reading paths. */
+#include "core/context.h"
+#include "util/error.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+void shf_warn_about(shf_context *context, const shf_error *warning) {
+    shf_count(context, SHF_COUNT_WARNINGS, 1);
+    if (context->config->on_warning)
+        context->config->on_warning(warning, context->config->warning_user);
+}
+
+void shf_warn(shf_context *context, shf_status status, const char *format, ...) {
+    shf_error warning;
+    char text[sizeof warning.message];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    shf_error_set(&warning, status, "%s", text);
+    shf_warn_about(context, &warning);
+}
+
+void shf_warn_of_repeats(shf_context *context, const char *dataset) {
+    shf_quote name;
+    shf_warn(context, SHF_OK,
+             "the dataset '%s' has run out, and repeats to keep its share (see `exhausted`)",
+             shf_quoted(&name, dataset));
+}
+
+bool shf_error_policy_skips(shf_context *context, shf_loss loss, shf_error *err) {
+    const shf_config *config = context->config;
+    if (!shf_error_is_skippable(err))
+        return false;
+    bool skips = config->error_callback ? config->error_callback(err, loss, config->error_user)
+                                        : config->on_error != SHF_ON_ERROR_FAIL;
+    if (skips && ++context->errors > config->max_errors) {
+        shf_error_append(err, " (this is error %" PRIu64 ", and `max-errors` is %" PRIu64 ")",
+                         context->errors, config->max_errors);
+        return false;
+    }
+    return skips;
+}
+
+void shf_record_skip(shf_context *context, shf_loss loss, shf_error *err) {
+    bool is_sample = loss == SHF_LOSS_SAMPLE;
+    shf_count(context, is_sample ? SHF_COUNT_SKIPPED_SAMPLES : SHF_COUNT_SKIPPED_SHARDS, 1);
+    if (context->config->error_callback)
+        return;
+    if (context->config->on_error == SHF_ON_ERROR_WARN) {
+        shf_error_append(err, " (skipped %s)",
+                         is_sample ? "this sample" : "the rest of this shard");
+        shf_warn_about(context, err);
+    } else if (context->errors_unreported++ == 0) {
+        context->first_unreported = *err;
+    }
+}
+
+shf_status shf_apply_error_policy(shf_context *context, shf_loss loss, shf_error *err) {
+    if (!shf_error_policy_skips(context, loss, err))
+        return err->status;
+    shf_record_skip(context, loss, err);
+    return SHF_OK;
+}
+
+void shf_report_skips(shf_context *context) {
+    shf_quote folder;
+    int trouble = atomic_load(&context->cache_trouble);
+    if (trouble > 0) {
+        atomic_store(&context->cache_trouble, -1);
+        shf_warn(context, SHF_ERR_IO, "some shards were read without the cache in '%s': %s",
+                 shf_quoted(&folder, context->config->cache_dir),
+                 trouble == EFBIG ? "they are larger than `cache-size`" : strerror(trouble));
+    }
+    if (!context->errors_unreported)
+        return;
+    shf_error_prepend(&context->first_unreported,
+                      "skipped data after %" PRIu64 " error%s (`on-error=warn` shows each), first ",
+                      context->errors_unreported, context->errors_unreported == 1 ? "" : "s");
+    context->errors_unreported = 0;
+    shf_warn_about(context, &context->first_unreported);
+}
