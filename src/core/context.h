@@ -42,10 +42,6 @@ struct shf_context {
     shf_error first_unreported;
     unsigned depth; /* of nested public calls for an item */
     bool stdin_taken;
-    uint32_t batch_start; /* the `slot` of the first sample of the batch that is being filled */
-
-    /* Some stage may hold a sample long after its neighbours, so they must not share memory. */
-    bool scatters;
 };
 
 shf_context *shf_context_ref(shf_context *context);

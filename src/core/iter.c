@@ -24,9 +24,27 @@ void *shf_iter_wrap(shf_iter **iter, size_t size, const shf_iter_ops *ops,
     if (stage) {
         stage->upstream = *iter;
         stage->from_watched_dir = (*iter)->from_watched_dir;
+        stage->planned = (*iter)->planned;
         *iter = stage;
     }
     return stage;
+}
+
+void shf_iter_connect(shf_iter *iter, shf_consumer consumer) {
+    if (!iter)
+        return;
+    iter->connected = true;
+    if (iter->ops->connect)
+        iter->ops->connect(iter, consumer);
+}
+
+void shf_connect_unchanged(shf_iter *self, shf_consumer consumer) {
+    shf_iter_connect(self->upstream, consumer);
+}
+
+void shf_connect_filtering(shf_iter *self, shf_consumer consumer) {
+    consumer.frees_in_order = false;
+    shf_iter_connect(self->upstream, consumer);
 }
 
 shf_status shf_iter_expect(const shf_iter *iter, shf_kind kind, const char *user, shf_error *err) {
@@ -58,6 +76,8 @@ static shf_status next_item(void **out, shf_iter *iter, shf_kind kind, shf_error
     shf_status status = shf_context_check(context, err);
     if (status)
         return status;
+    if (SHF_UNLIKELY(!iter->connected))
+        shf_iter_connect(iter, (shf_consumer){.frees_in_order = context->depth == 0});
     context->depth++;
     iter->started = true;
     *out = iter->held;

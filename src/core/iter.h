@@ -15,12 +15,31 @@ typedef enum shf_wait {
     SHF_WAIT_ALWAYS
 } shf_wait;
 
+/* What the stages after an iterator will do with its samples. Each stage passes this upstream,
+ * changed as it sees fit, before the first item. It only saves memory and copies, and never changes
+ * a result. Zeroed, it promises nothing. */
+typedef struct shf_consumer {
+    /* Samples are freed at about the same time as their neighbours, so they may share memory. */
+    bool frees_in_order;
+
+    /* If not 0, samples go into batches of this size in the order in which they come, so a decoder
+     * can write straight into their rows. */
+    size_t batch_size;
+
+    /* The `sequence` of the first sample of the batch that is being filled. It is NULL by plan,
+     * where a sample that is left out leaves its row empty and so moves no other. */
+    const uint32_t *batch_start;
+} shf_consumer;
+
 typedef struct shf_iter_ops {
     /* `err` is never NULL. */
     shf_status (*next)(shf_iter *self, void **item, shf_wait wait, shf_error *err);
 
     /* Frees what the stage holds, but not the stage or its upstream. May be NULL. */
     void (*clear)(shf_iter *self);
+
+    /* Learns about the stages that follow. With NULL, nothing is passed upstream. */
+    void (*connect)(shf_iter *self, shf_consumer consumer);
 
     /* For the stages that measure out an epoch: start counting again. May be NULL. */
     void (*reset_epoch)(shf_iter *self);
@@ -36,6 +55,10 @@ typedef struct shf_iter_ops {
     /* Finds out what makes its marks cheaper to restore, though that may take a wait. May be NULL.
      */
     void (*before_save)(shf_iter *self);
+
+    /* It only changes samples or leaves them out, so it can come between a planned reader and the
+     * filling of batches. */
+    bool per_sample;
 } shf_iter_ops;
 
 /* What an iterator yields, and how to dispose of and count one. */
@@ -52,7 +75,9 @@ struct shf_iter {
     shf_iter *upstream;      /* owned; may be NULL */
     void *held;              /* pulled already, for the next public call */
     bool from_watched_dir;   /* a watched directory feeds it */
+    bool planned;            /* it yields what a planned reader feeds it, in that order */
     bool started;            /* the caller has asked it for an item, or restored it */
+    bool connected;          /* shf_iter_connect() has reached it */
     shf_status final_status; /* SHF_OK, or the end or error that every later call repeats */
     shf_error failure;
 };
@@ -65,6 +90,13 @@ void *shf_iter_create(size_t size, const shf_iter_ops *ops, const shf_item_type 
  */
 void *shf_iter_wrap(shf_iter **iter, size_t size, const shf_iter_ops *ops,
                     const shf_item_type *type);
+
+/* Tells `iter`, which may be NULL, about the stages that follow it. */
+void shf_iter_connect(shf_iter *iter, shf_consumer consumer);
+
+/* The `connect` of a stage that passes every item straight on, and of one that leaves some out. */
+void shf_connect_unchanged(shf_iter *self, shf_consumer consumer);
+void shf_connect_filtering(shf_iter *self, shf_consumer consumer);
 
 /* A usage error unless `iter` yields `kind`. */
 shf_status shf_iter_expect(const shf_iter *iter, shf_kind kind, const char *user, shf_error *err);

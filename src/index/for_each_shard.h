@@ -3,14 +3,14 @@
 #ifndef SHF_INDEX_FOR_EACH_SHARD_H
 #define SHF_INDEX_FOR_EACH_SHARD_H
 
+#include "core/task.h"
 #include "shards/source.h"
 
 /* One shard's work. The user's struct starts with one, and is zeroed. */
 typedef struct shf_shard_task {
-    shf_job job;
-    const struct shf_shard_loop *sweep;
+    shf_task base;
+    const struct shf_shard_loop *loop;
     shf_shard *shard;
-    bool done; /* guarded by the workers' lock */
     shf_status status;
     shf_error error;
 } shf_shard_task;
@@ -30,6 +30,6 @@ typedef struct shf_shard_loop {
     shf_cancel stop;
 } shf_shard_loop;
 
-shf_status shf_for_each_shard(shf_shard_loop *sweep, shf_error *err);
+shf_status shf_for_each_shard(shf_shard_loop *loop, shf_error *err);
 
 #endif

@@ -67,7 +67,7 @@ static bool has_offsets(task *self, shf_io *io, shf_shard_info info) {
  * one, only the size can be compared. Offsets alone prove nothing: another tool may count
  * otherwise. */
 static bool is_up_to_date(task *self, shf_io *io) {
-    const shf_manifest_writer *manifest = &((const indexer *)self->base.sweep->user)->manifest;
+    const shf_manifest_writer *manifest = &((const indexer *)self->base.loop->user)->manifest;
     const char *url = shf_shard_url(self->base.shard);
     shf_shard_info old;
     uint64_t size, offsets_size;
@@ -169,7 +169,7 @@ static shf_status begin_task(shf_shard_task *base, shf_error *err) {
             err, SHF_ERR_USAGE,
             "standard input cannot be read again, so it cannot be indexed; save it to a file");
     shf_status status = shf_manifest_writer_check(shf_shard_url(base->shard), err);
-    return status ? status : name_offsets(base->sweep->user, (task *)base, err);
+    return status ? status : name_offsets(base->loop->user, (task *)base, err);
 }
 
 static void clear_task(shf_shard_task *base) {
@@ -208,7 +208,7 @@ static shf_status list_shard(indexer *self, task *one, shf_error *err) {
 }
 
 static shf_status finish_task(shf_shard_task *base, shf_error *err) {
-    indexer *self = base->sweep->user;
+    indexer *self = base->loop->user;
     shf_status status = list_shard(self, (task *)base, err);
     if (!status && self->tell)
         self->tell(&self->progress, self->user);
@@ -220,8 +220,8 @@ shf_status shf_index_write(shf_source *source, const char *url, shf_index_progre
     shf_context *context = source->context;
     indexer self = {
         .source = source, .progress.shards = source->count, .tell = progress, .user = user};
-    shf_shard_loop sweep = {source,      &self,       sizeof(task),       begin_task,
-                            index_shard, finish_task, .clear = clear_task};
+    shf_shard_loop loop = {source,      &self,       sizeof(task),       begin_task,
+                           index_shard, finish_task, .clear = clear_task};
     shf_error own;
     err = err ? err : &own;
     if (source->ops->watch || !source->count)
@@ -237,7 +237,7 @@ shf_status shf_index_write(shf_source *source, const char *url, shf_index_progre
     if (!status && context->config->offsets_dir[0])
         status = count_file_names(&self, err);
     if (!status)
-        status = shf_for_each_shard(&sweep, err);
+        status = shf_for_each_shard(&loop, err);
     shf_report_skips(context);
     if (!status && !self.manifest.count)
         status =

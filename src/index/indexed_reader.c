@@ -230,7 +230,7 @@ static shf_status open_span(shf_indexed_reader *self, shf_shard_entry *entry, ui
         io->read_time = shf_now() - start;
         io->span_to = io->fail_fast = 0;
         if (!status)
-            status = shf_failover_wrap(inner, own);
+            status = SHF_OK;
     }
     if (status) {
         shf_error_locate(err, shf_shard_url(entry->shard), -1, NULL);

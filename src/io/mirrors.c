@@ -1,17 +1,61 @@
-/* Goes on from the next mirror, at the same byte, when a stream fails in the middle. */
-#include "io/stream.h"
+/* Tries mirrors in turn, when an object is opened and when its stream fails in the middle. */
+#include "io/mirrors.h"
+
+#include "io/url.h"
 #include "util/error.h"
 #include "util/util.h"
 
-#include <errno.h>
+static bool mirror_could_help(const shf_error *err) {
+    return err->status != SHF_ERR_CANCELLED && err->status != SHF_ERR_NOMEM &&
+           err->os_error != ESTALE;
+}
+
+/* Sets `*worth_retrying` if some mirror failed in a way that may not last. */
+static shf_status try_each(shf_mirrors *mirrors, shf_io *io, shf_mirror_fn attempt, void *user,
+                           bool *worth_retrying, shf_error *err) {
+    shf_error later;
+    for (size_t tried = 0; tried < mirrors->count; tried++) {
+        size_t index = (mirrors->current + tried) % mirrors->count;
+        const char *url = mirrors->urls[index];
+        shf_error *error = tried ? &later : err;
+        io->mirrors = mirrors->urls + index + 1;
+        io->mirror_count = mirrors->count - index - 1;
+        shf_status status = attempt(io, url, index, user, error);
+        io->mirror_count = 0;
+        if (!status) {
+            mirrors->current = index;
+            return SHF_OK;
+        }
+        shf_error_locate(error, url, -1, NULL);
+        if (!mirror_could_help(error)) {
+            *worth_retrying = false;
+            return shf_error_copy(err, error);
+        }
+        if (status == SHF_ERR_IO && shf_url_is_remote(url))
+            *worth_retrying = true;
+        if (tried)
+            shf_error_append(err, ". Its mirror failed too: %s", later.message);
+    }
+    return err->status;
+}
+
+shf_status shf_try_mirrors(shf_mirrors *mirrors, shf_io *io, shf_mirror_fn attempt, void *user,
+                           shf_error *err) {
+    bool worth_retrying = false, several = mirrors->count > 1;
+    io->fail_fast = several;
+    shf_status status = try_each(mirrors, io, attempt, user, &worth_retrying, err);
+    io->fail_fast = false;
+    if (status && several && worth_retrying)
+        status = try_each(mirrors, io, attempt, user, &worth_retrying, err);
+    return status;
+}
 
 enum { OVERLAP = 4096 };
 
 typedef struct failover_stream {
     shf_stream base;
     shf_stream *current;
-    char *const *mirrors;
-    size_t count;
+    shf_mirrors untried;
     char recent[OVERLAP]; /* the last bytes that were given */
     uint64_t recent_at, recent_size;
 } failover_stream;
@@ -29,20 +73,30 @@ static bool holds_the_same(const failover_stream *self, shf_stream *other) {
     return size == self->recent_size && memcmp(theirs, self->recent, size) == 0;
 }
 
-static bool switch_mirror(failover_stream *self) {
-    shf_error ignored;
-    for (; self->count; self->count--) {
-        shf_stream *other;
-        if (!shf_stream_open(&other, self->base.io, *self->mirrors++, &ignored) &&
-            holds_the_same(self, other)) {
-            shf_stream_close(self->current);
-            self->current = other;
-            self->count--;
-            return true;
-        }
+static shf_status switch_to(shf_io *io, const char *url, size_t index, void *user, shf_error *err) {
+    failover_stream *self = user;
+    shf_stream *other;
+    (void)index;
+    shf_status status = shf_stream_open(&other, io, url, err);
+    if (status)
+        return status;
+    if (!holds_the_same(self, other)) {
         shf_stream_close(other);
+        return shf_fail(err, SHF_ERR_FORMAT, "this mirror has other bytes");
     }
-    return false;
+    shf_stream_close(self->current);
+    self->current = other;
+    return SHF_OK;
+}
+
+static bool switch_mirror(failover_stream *self) {
+    shf_mirrors *untried = &self->untried;
+    shf_error ignored;
+    if (!untried->count || shf_try_mirrors(untried, self->base.io, switch_to, self, &ignored))
+        return false;
+    size_t used = untried->current + 1;
+    *untried = (shf_mirrors){.urls = untried->urls + used, .count = untried->count - used};
+    return true;
 }
 
 static shf_status failover_read(shf_stream *base, const struct iovec *parts, int count, size_t *got,
@@ -57,8 +111,7 @@ static shf_status failover_read(shf_stream *base, const struct iovec *parts, int
                      : shf_stream_seek(current, base->position, err);
         if (!status)
             status = shf_stream_read_uncounted(current, parts, 1, got, err);
-    } while (status && status != SHF_ERR_CANCELLED && status != SHF_ERR_NOMEM &&
-             err->os_error != ESTALE && switch_mirror(self));
+    } while (status && mirror_could_help(err) && switch_mirror(self));
     if (*got) {
         self->recent_size = shf_min(*got, OVERLAP);
         self->recent_at = base->position + *got - self->recent_size;
@@ -71,14 +124,16 @@ static void failover_close(shf_stream *base) {
     shf_stream_close(((failover_stream *)base)->current);
 }
 
-shf_status shf_failover_wrap(shf_stream **stream, shf_error *err) {
+shf_status shf_open_with_failover(shf_stream **out, shf_io *io, const char *url, shf_error *err) {
     static const shf_stream_ops ops = {failover_read, failover_close, false};
-    shf_stream *inner = *stream;
-    shf_io *io = inner->io;
-    if (!io->mirror_count || inner->size == SHF_UNKNOWN)
-        return SHF_OK;
+    uint64_t start = shf_now(), read_time = io->read_time;
+    shf_status status = shf_stream_open(out, io, url, err);
+    io->read_time = read_time + shf_now() - start;
+    if (status || !io->mirror_count || (*out)->size == SHF_UNKNOWN)
+        return status;
+    shf_stream *inner = *out;
     failover_stream *self = shf_stream_create(sizeof *self, &ops, io);
-    *stream = (shf_stream *)self;
+    *out = (shf_stream *)self;
     if (!self) {
         shf_stream_close(inner);
         return shf_error_nomem(err);
@@ -86,7 +141,6 @@ shf_status shf_failover_wrap(shf_stream **stream, shf_error *err) {
     self->base = *inner;
     self->base.ops = &ops;
     self->current = inner;
-    self->mirrors = io->mirrors;
-    self->count = io->mirror_count;
+    self->untried = (shf_mirrors){.urls = io->mirrors, .count = io->mirror_count};
     return SHF_OK;
 }

@@ -32,7 +32,8 @@ bool shf_stream_is_local(shf_io *io, const char *url) {
 void *shf_stream_create(size_t size, const shf_stream_ops *ops, shf_io *io) {
     shf_stream *stream = calloc(1, size);
     if (stream)
-        *stream = (shf_stream){.ops = ops, .io = io, .size = SHF_UNKNOWN};
+        *stream =
+            (shf_stream){.ops = ops, .io = io, .size = SHF_UNKNOWN, .identity = SHF_NO_IDENTITY};
     return stream;
 }
 

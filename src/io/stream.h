@@ -3,6 +3,7 @@
 #define SHF_IO_STREAM_H
 
 #include "core/context.h"
+#include "io/identity.h"
 #include "util/text/environment.h"
 
 #include <shardfeed/object.h>
@@ -52,13 +53,13 @@ typedef struct shf_stream_ops {
 struct shf_stream {
     const shf_stream_ops *ops;
     shf_io *io;
-    uint64_t position;   /* of the next read */
-    uint64_t size;       /* or SHF_UNKNOWN */
-    bool seekable;       /* `position` may be changed freely, and `size` is known */
-    bool rereadable;     /* opening it again gives the same bytes */
-    bool remote;         /* a read may wait for a network */
-    uint64_t changed_at; /* the latest that it can have been, as by shf_wall_time(); or 0 */
-    uint64_t version;    /* a hash of what the server knows it by; or 0 */
+    uint64_t position;     /* of the next read */
+    uint64_t size;         /* or SHF_UNKNOWN */
+    bool seekable;         /* `position` may be changed freely, and `size` is known */
+    bool rereadable;       /* opening it again gives the same bytes */
+    bool remote;           /* a read may wait for a network */
+    uint64_t changed_at;   /* the latest that it can have been, as by shf_wall_time(); or 0 */
+    shf_identity identity; /* at the time of opening */
 };
 
 static inline bool shf_stream_may_be_newer(const shf_stream *stream, uint64_t time) {
@@ -80,9 +81,6 @@ shf_status shf_stream_seek(shf_stream *stream, uint64_t position, shf_error *err
 
 /* Whether the URL comes to a local file. */
 bool shf_stream_is_local(shf_io *io, const char *url);
-
-/* Lets `*stream` go on from the mirrors in its surroundings. On failure it is closed. */
-shf_status shf_failover_wrap(shf_stream **stream, shf_error *err);
 
 /* Reads a whole small file, of at most `limit` bytes. The error has its place. */
 shf_status shf_read_url(shf_buf *out, shf_io *io, const char *url, size_t limit, shf_error *err);

@@ -30,7 +30,7 @@ static shf_status split(shf_iter **iter, uint64_t index, uint64_t count, shf_err
     splitter *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
     if (!self)
         return shf_error_nomem(err);
-    self->base.context->scatters |= self->base.type->kind == SHF_KIND_SAMPLES;
+    self->base.planned = false;
     self->index = index;
     self->count = count;
     return SHF_OK;

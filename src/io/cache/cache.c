@@ -149,19 +149,20 @@ bool shf_cache_open_whole(shf_stream **out, shf_io *io, const shf_cache_entry *e
     utimensat(AT_FDCWD, entry->whole.data, NULL, 0); /* eviction goes by this */
     /* What a shard gives must not depend on the cache. */
     (*out)->rereadable = place->kind != SHF_LOCATION_PIPE;
+    (*out)->identity =
+        (shf_identity){.size = (*out)->size}; /* the entry's time is not the object's */
     shf_count_shared(io->context, SHF_COUNT_CACHE_HITS, 1);
     return true;
 }
 
 /* Whether the other reader's download has moved within `stall-timeout`. */
-static bool is_moving(const char *partial, uint64_t *last, uint64_t *moved_at,
-                      uint64_t max_empty_shards) {
+static bool is_moving(const char *partial, uint64_t *last, uint64_t *moved_at, uint64_t timeout) {
     struct stat info = {0};
     if (stat(partial, &info) != 0 || shf_nanoseconds(info.st_mtim) != *last) {
         *last = shf_nanoseconds(info.st_mtim);
         *moved_at = shf_now();
     }
-    return shf_now() - *moved_at < max_empty_shards;
+    return shf_now() - *moved_at < timeout;
 }
 
 /* Opens the whole entry, or sets `*fd` to a partial one to fill, or neither to do without. */

@@ -44,14 +44,10 @@ static shf_status open_source(span_stream *self, uint64_t from, uint64_t to, shf
     io->span_to = 0;
     shf_location_free(&place);
     if (status || self->fd < 0 ||
-        (self->source->size == self->base.size && self->source->version == self->base.version))
+        !shf_identity_differs(self->base.identity, self->source->identity))
         return status;
     unlink(self->entry.whole.data);
-    shf_error_set(err, SHF_ERR_IO,
-                  "the object has changed since part of it was cached; that part is now gone, so "
-                  "read it again");
-    err->os_error = ESTALE;
-    return SHF_ERR_IO;
+    return shf_error_object_changed(err);
 }
 
 /* Copies whole blocks from the source into the entry. */
@@ -139,6 +135,10 @@ static void span_close(shf_stream *base) {
     shf_location_free(&self->place);
 }
 
+static shf_identity identity_of_tail(const uint64_t *tail) {
+    return (shf_identity){.size = le64toh(tail[TAIL_SIZE]), .version = le64toh(tail[TAIL_VERSION])};
+}
+
 static bool open_entry(span_stream *self) {
     struct stat info;
     uint64_t tail[TAIL_WORDS];
@@ -149,8 +149,7 @@ static bool open_entry(span_stream *self) {
         return false;
     if (fstat(fd, &info) || pread(fd, tail, TAIL, info.st_size - TAIL) != TAIL ||
         entry_size(le64toh(tail[TAIL_SIZE])) != (uint64_t)info.st_size ||
-        (self->source && (self->source->size != le64toh(tail[TAIL_SIZE]) ||
-                          self->source->version != le64toh(tail[TAIL_VERSION])))) {
+        (self->source && shf_identity_differs(identity_of_tail(tail), self->source->identity))) {
         unlink(self->entry.whole.data);
         close(fd);
         return false;
@@ -158,7 +157,7 @@ static bool open_entry(span_stream *self) {
     futimens(fd, NULL); /* eviction goes by this */
     self->fd = fd;
     self->base.size = le64toh(tail[TAIL_SIZE]);
-    self->base.version = le64toh(tail[TAIL_VERSION]);
+    self->base.identity = identity_of_tail(tail);
     self->base.changed_at = le64toh(tail[TAIL_TIME]);
     return true;
 }
@@ -167,7 +166,7 @@ static bool open_entry(span_stream *self) {
 static bool create_entry(span_stream *self) {
     shf_context *context = self->base.io->context;
     uint64_t size = self->source->size;
-    uint64_t tail[] = {htole64(self->source->version), htole64(self->source->changed_at),
+    uint64_t tail[] = {htole64(self->source->identity.version), htole64(self->source->changed_at),
                        htole64(size)};
     if (!self->source->seekable || shf_now() < context->cache_full_until)
         return false;

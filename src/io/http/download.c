@@ -199,11 +199,8 @@ static shf_status begin(download_stream *self, shf_error *err) {
     download->fail_fast = false;
     self->base.size = download->size;
     self->base.seekable = download->ranged;
-    const shf_reply *reply = &download->identity;
-    const char *tag = reply->etag[0] ? reply->etag : reply->modified;
-    time_t seconds = curl_getdate(reply->modified, NULL);
-    self->base.version = *tag ? shf_hash(tag, strlen(tag)) : 0;
-    self->base.changed_at = seconds > 0 ? ((uint64_t)seconds + 1) * SHF_SECOND : 0;
+    self->base.identity = download->identity;
+    self->base.changed_at = download->changed_at;
     pthread_mutex_unlock(&self->downloader->lock);
     return status;
 }

@@ -51,7 +51,8 @@ typedef struct shf_download {
     /* From the first reply. */
     bool known, ranged;
     uint64_t size;
-    shf_reply identity;
+    shf_identity identity;
+    uint64_t changed_at; /* as in shf_stream */
 
     shf_range_request *first, *last;
     size_t count, allowed; /* parts held, and the most that it may hold for now */

@@ -15,16 +15,9 @@ void shf_download_notify(shf_download *download) {
     download->awaited = false;
 }
 
-static bool differ(const char *a, const char *b) {
-    return a[0] && b[0] && strcmp(a, b) != 0;
-}
-
 static bool is_another_object(const shf_download *download, const shf_reply *reply, uint64_t size) {
-    const shf_reply *first = &download->identity;
-    if (size != SHF_UNKNOWN && download->size != SHF_UNKNOWN && size != download->size)
-        return true;
-    return reply->etag[0] && first->etag[0] ? differ(reply->etag, first->etag)
-                                            : differ(reply->modified, first->modified);
+    return shf_identity_differs(download->identity,
+                                shf_identity_of_reply(size, reply->etag, reply->modified));
 }
 
 static void learn(shf_range_request *part, const shf_reply *reply, uint64_t size) {
@@ -32,7 +25,9 @@ static void learn(shf_range_request *part, const shf_reply *reply, uint64_t size
     download->known = true;
     download->ranged = reply->code != 200;
     download->size = size;
-    download->identity = *reply;
+    download->identity = shf_identity_of_reply(size, reply->etag, reply->modified);
+    time_t seconds = curl_getdate(reply->modified, NULL);
+    download->changed_at = seconds > 0 ? ((uint64_t)seconds + 1) * SHF_SECOND : 0;
     download->requested = part->end = download->ranged ? shf_min(part->end, size) : size;
     shf_download_notify(download);
 }
@@ -42,19 +37,9 @@ static bool refuse(shf_range_request *part, const char *fault) {
     return false;
 }
 
-/* ESTALE tells the mirrors not to carry on from bytes of another version. */
 static bool refuse_change(shf_range_request *part) {
-    refuse(part, "the object changed on the server while it was being read; read it again once it "
-                 "has settled");
-    part->error.os_error = ESTALE;
+    shf_error_object_changed(&part->error);
     return false;
-}
-
-/* Whether this reply and the first have anything in common that could show a change. */
-static bool can_compare(const shf_download *download, const shf_reply *reply, uint64_t size) {
-    const shf_reply *first = &download->identity;
-    return (size != SHF_UNKNOWN && download->size != SHF_UNKNOWN) ||
-           (reply->etag[0] && first->etag[0]) || (reply->modified[0] && first->modified[0]);
 }
 
 static bool check_reply(shf_range_request *part) {
@@ -71,7 +56,9 @@ static bool check_reply(shf_range_request *part) {
         learn(part, reply, size);
     else if (is_another_object(download, reply, size))
         return refuse_change(part);
-    else if (part->filled && !can_compare(download, reply, size))
+    else if (part->filled &&
+             !shf_identity_is_comparable(download->identity,
+                                         shf_identity_of_reply(size, reply->etag, reply->modified)))
         return refuse(part, "the connection broke, and the server gives no ETag or length to prove "
                             "that the object is still the same; read it again");
     if (part->end == SHF_UNKNOWN && size != SHF_UNKNOWN)

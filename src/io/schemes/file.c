@@ -100,6 +100,9 @@ shf_status shf_file_open(shf_stream **out, shf_io *io, const char *url, shf_erro
     if (S_ISREG(info.st_mode) && strcmp(url, "-") != 0) {
         stream->base.size = (uint64_t)info.st_size;
         stream->base.changed_at = shf_nanoseconds(info.st_mtim);
+        stream->base.identity = (shf_identity){.size = stream->base.size,
+                                               .version = stream->base.changed_at,
+                                               .modified = stream->base.changed_at};
         stream->base.seekable = stream->base.rereadable = true;
         posix_fadvise(fd, 0, 0, POSIX_FADV_SEQUENTIAL);
     }

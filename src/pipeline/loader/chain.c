@@ -2,7 +2,6 @@
 #include "codec/codec.h"
 #include "pipeline/loader/loader.h"
 #include "pipeline/planned/rank_batch.h"
-#include "pipeline/stages/batcher.h"
 #include "pipeline/stages/map.h"
 #include "pipeline/streamed/epoch_size.h"
 #include "pipeline/streamed/interleave.h"
@@ -38,8 +37,7 @@ static shf_status build_branch(shf_iter **iter, const shf_loader *loader, branch
         status = shf_iter_filter(iter, loader->keep, loader->keep_user, err);
     if (!status && loader->context->config->shuffle != SHF_SHUFFLE_NONE)
         status = shf_iter_shuffle(iter, plan.shuffle_buffer, plan.shuffle_epoch, err);
-    shf_mapping mapping = {.epoch = plan.epoch,
-                           .rows = loader->source->weighted ? SHF_ROWS_UNKNOWN : SHF_ROWS_IN_TURN};
+    shf_mapping mapping = {.epoch = plan.epoch};
     return status ? status : add_map(iter, loader, mapping, err);
 }
 
@@ -94,7 +92,8 @@ static shf_status sift(shf_iter **iter, uint64_t epoch, bool in_rows, void *user
     const shf_loader *loader = user;
     shf_status status =
         loader->keep ? shf_iter_filter(iter, loader->keep, loader->keep_user, err) : SHF_OK;
-    shf_mapping mapping = {.epoch = epoch, .rows = in_rows ? SHF_ROWS_PLANNED : SHF_ROWS_UNKNOWN};
+    shf_mapping mapping = {.epoch = epoch};
+    (void)in_rows;
     return status ? status : add_map(iter, loader, mapping, err);
 }
 
@@ -121,8 +120,8 @@ shf_status shf_chain_build(shf_chain *out, shf_loader *loader, uint64_t epoch, s
         status = shf_iter_limit(&last, config->limit, err);
     out->limiter = last;
     if (!status && config->batch_size)
-        status = shf_batch_stage(&last, config->batch_size,
-                                 !planned && config->uneven == SHF_UNEVEN_DROP, planned, err);
+        status = shf_iter_batch(&last, config->batch_size,
+                                !planned && config->uneven == SHF_UNEVEN_DROP, err);
     if (status)
         shf_iter_free(last);
     out->last = status ? NULL : last;

@@ -378,6 +378,7 @@ shf_status shf_planned_read_stage(shf_iter **out, const shf_plan_reader_args *ar
     if (!(*out = (shf_iter *)self))
         return shf_error_nomem(err);
     self->args = *args;
+    self->base.planned = true;
     bool shares_blocks = plan->shuffle == SHF_SHUFFLE_NONE && plan->mix.mean > LARGE_SAMPLE;
     uint64_t bytes = context->threads > 1 ? shf_min(PARCEL_BYTES, context->prefetch / 4)
                      : shares_blocks      ? PARCEL_BYTES
@@ -387,7 +388,6 @@ shf_status shf_planned_read_stage(shf_iter **out, const shf_plan_reader_args *ar
     self->warned = calloc(plan->mix.count, sizeof(bool));
     shf_status status = shf_read_job_pool_init(&self->pool, args->table, err);
     self->pool.scattered = plan->shuffle == SHF_SHUFFLE_GLOBAL;
-    self->pool.may_share = plan->shuffle == SHF_SHUFFLE_NONE && plan->lanes == 1;
     if (!status && (!self->lanes || !self->warned))
         status = shf_error_nomem(err);
     if (status) {

@@ -33,7 +33,7 @@ static shf_indexed_reader *borrow_picker(shf_read_job_pool *pool, bool remote) {
         pool->idle[remote] = reader->next;
     pthread_mutex_unlock(&pool->lock);
     if (!reader && (reader = shf_indexed_reader_new(pool->table, &pool->stop, remote)))
-        reader->may_share = pool->may_share && !remote && !pool->context->scatters;
+        reader->may_share = pool->may_share && !remote;
     return reader;
 }
 

@@ -1,36 +1,36 @@
 /* Gathers samples into batches. */
-#include "pipeline/stages/batcher.h"
-
 #include "data/batch.h"
 
 #include <shardfeed/stages.h>
 
 #include <stdlib.h>
 
+/* A huge batch size must not reserve its memory before the samples have come. */
 enum { MAX_RESERVED = 65536 };
 
 typedef struct batcher {
     shf_iter base;
     size_t size;
-    bool drop_last, planned;
+    bool drop_last;
+    bool follows_plan; /* a batch also ends where the plan's does */
     shf_padding padding;
     shf_batch *filling;
-    shf_mark *start; /* the upstream's, from before `filling` */
+    shf_mark *start;      /* the upstream's, from before `filling` */
+    uint32_t batch_start; /* see shf_consumer */
 } batcher;
 
 static shf_status fill(batcher *self, shf_batch *batch, shf_wait wait, shf_error *err) {
     while (batch->count < self->size) {
+        size_t wanted = shf_min(self->size, batch->count + MAX_RESERVED);
         if (batch->count == batch->capacity &&
-            !shf_array_reserve(&batch->samples, &batch->capacity,
-                               shf_min(self->size, batch->count + MAX_RESERVED),
-                               sizeof(shf_sample *)))
+            !shf_array_reserve(&batch->samples, &batch->capacity, wanted, sizeof(shf_sample *)))
             return shf_iter_nomem_upstream(&self->base, err);
         void *sample;
         shf_status status = shf_iter_pull(self->base.upstream, &sample, wait, err);
         if (status)
             return status;
         batch->samples[batch->count++] = sample;
-        if (self->planned && ((shf_sample *)sample)->ends_batch)
+        if (self->follows_plan && ((shf_sample *)sample)->ends_batch)
             break;
     }
     return SHF_OK;
@@ -43,14 +43,27 @@ static void batcher_clear(shf_iter *base) {
     self->filling = NULL;
 }
 
+static void batcher_connect(shf_iter *base, shf_consumer consumer) {
+    batcher *self = (batcher *)base;
+    consumer.batch_size = self->size;
+    consumer.batch_start = &self->batch_start;
+    shf_iter_connect(base->upstream, consumer);
+}
+
 static shf_mark *batcher_mark(shf_iter *base) {
     batcher *self = (batcher *)base;
     return self->filling && self->filling->count ? shf_mark_ref(self->start)
                                                  : shf_iter_mark(base->upstream);
 }
 
-/* The samples before an error go out as a short batch, and the next call repeats the error; unless
- * ranks count on their number of batches, which a resumed run must keep. */
+/* The samples before an error go out as a short batch, and the next call repeats the error. That is
+ * not done with `epoch-size`, where ranks count on a number of batches that a restore must keep. */
+static bool yields_short_batch(const batcher *self, shf_status status) {
+    if (shf_failed(status) && self->base.context->config->epoch_size != SHF_UNSET)
+        return false;
+    return self->filling->count && !self->drop_last && shf_should_flush(status);
+}
+
 static shf_status batcher_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
     batcher *self = (batcher *)base;
     if (!self->filling && !(self->filling = calloc(1, sizeof(shf_batch))))
@@ -64,22 +77,20 @@ static shf_status batcher_next(shf_iter *base, void **item, shf_wait wait, shf_e
         batcher_clear(base);
         return SHF_END;
     }
-    bool in_step = base->context->config->epoch_size != SHF_UNSET && shf_failed(status);
-    if (status && (!batch->count || self->drop_last || in_step || !shf_should_flush(status)))
+    if (status && !yields_short_batch(self, status))
         return status;
     batch->tensor_pool = shf_tensor_pool_ref(base->context->tensor_pool);
     batch->padding = self->padding;
-    if (!self->planned && batch->count)
-        base->context->batch_start = batch->samples[batch->count - 1]->sequence + 1;
+    self->batch_start = batch->samples[batch->count - 1]->sequence + 1;
     *item = batch;
     self->filling = NULL;
     return SHF_OK;
 }
 
-shf_status shf_batch_stage(shf_iter **iter, size_t size, bool drop_last, bool planned,
-                           shf_error *err) {
+shf_status shf_iter_batch(shf_iter **iter, size_t size, bool drop_last, shf_error *err) {
     static const shf_iter_ops ops = {.next = batcher_next,
                                      .clear = batcher_clear,
+                                     .connect = batcher_connect,
                                      .reset_epoch = batcher_clear,
                                      .mark = batcher_mark};
     shf_status status = shf_iter_expect(*iter, SHF_KIND_SAMPLES, "shf_iter_batch", err);
@@ -87,19 +98,16 @@ shf_status shf_batch_stage(shf_iter **iter, size_t size, bool drop_last, bool pl
         return status;
     if (!size)
         return shf_fail(err, SHF_ERR_USAGE, "a batch must hold at least one sample");
+    const shf_config *config = (*iter)->context->config;
     shf_padding padding;
-    if ((status = shf_padding_parse(&padding, (*iter)->context->config, err)))
+    if ((status = shf_padding_parse(&padding, config, err)))
         return status;
     batcher *self = shf_iter_wrap(iter, sizeof *self, &ops, &shf_batch_type);
     if (!self)
         return shf_error_nomem(err);
     self->size = size;
     self->drop_last = drop_last;
-    self->planned = planned;
+    self->follows_plan = self->base.planned && size == config->batch_size;
     self->padding = padding;
     return SHF_OK;
-}
-
-shf_status shf_iter_batch(shf_iter **iter, size_t size, bool drop_last, shf_error *err) {
-    return shf_batch_stage(iter, size, drop_last, false, err);
 }

@@ -29,14 +29,14 @@ static shf_status filter_next(shf_iter *base, void **item, shf_wait wait, shf_er
 }
 
 shf_status shf_iter_filter(shf_iter **iter, shf_filter_fn keep, void *user, shf_error *err) {
-    static const shf_iter_ops ops = {.next = filter_next};
+    static const shf_iter_ops ops = {
+        .next = filter_next, .connect = shf_connect_filtering, .per_sample = true};
     shf_status status = shf_iter_expect(*iter, SHF_KIND_SAMPLES, "shf_iter_filter", err);
     if (status)
         return status;
     filter *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
     if (!self)
         return shf_error_nomem(err);
-    self->base.context->scatters = true;
     self->keep = keep;
     self->user = user;
     return SHF_OK;

@@ -45,6 +45,7 @@ void shf_limit_renew(shf_iter *stage, uint64_t count) {
 
 shf_status shf_iter_limit(shf_iter **iter, uint64_t count, shf_error *err) {
     static const shf_iter_ops ops = {.next = limiter_next,
+                                     .connect = shf_connect_unchanged,
                                      .reset_epoch = limiter_reset_epoch,
                                      .mark = limiter_mark,
                                      .restore = limiter_restore};

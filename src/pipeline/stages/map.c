@@ -1,309 +1,294 @@
-/* Decodes and maps samples on the context's threads, and gives the results in order. */
+/* Decodes and maps samples on the context's threads, and yields the results in order. */
 #include "pipeline/stages/map.h"
 
 #include "codec/codec.h"
+#include "core/task.h"
+#include "data/batch_buffer.h"
 #include "pipeline/stages/empty_guard.h"
 
 #include <stdlib.h>
 
 enum {
-    /* Small samples share a job, so that each does not cost a wake-up. */
-    GROUP_SAMPLES = 32,
-    GROUP_BYTES = 64 << 10,
-    GROUPS_PER_THREAD = 4,
+    /* Small samples share a task, so that each does not cost a wake-up. */
+    TASK_SAMPLES = 32,
+    TASK_BYTES = 64 << 10,
+    TASKS_PER_THREAD = 4,
 
-    /* What a small file decodes to may be large, so a job pauses once it has made this much. */
-    GROUP_DECODED = 1 << 20
+    /* What a small file decodes to may be large, so a task pauses once it has made this much. */
+    TASK_DECODED_BYTES = 1 << 20
 };
 
-typedef struct group {
-    shf_job job;
-    struct mapper *mapper;
-    struct group *next;
-    size_t count, ran, taken;
-    uint64_t cost, time;
-    uint64_t growth; /* for each sample of its last run: the bytes that decoding added */
-    bool done;       /* guarded by the workers' lock */
-    struct {
-        shf_sample *sample;
-        shf_mark *after;                /* the upstream's */
-        shf_batch_buffer *batch_buffer; /* until it has been decoded */
-        size_t row;
-        shf_status status;
-        shf_error *error; /* NULL after a failure if there was no memory for it */
-    } items[GROUP_SAMPLES];
-} group;
+typedef struct map_item {
+    shf_sample *sample;
+    shf_mark *after;          /* the upstream's, from just after this sample */
+    shf_batch_buffer *buffer; /* referenced until the sample has been decoded into `row` */
+    size_t row;
+    shf_status status;
+    shf_error *error; /* NULL after a failure if there was no memory for it */
+} map_item;
+
+typedef struct map_task {
+    shf_task base;
+    const struct mapper *mapper;
+    size_t count, mapped, taken;
+    uint64_t cost;
+    uint64_t time, decoded_per_sample; /* of its last run */
+    map_item items[TASK_SAMPLES];
+} map_task;
 
 typedef struct mapper {
     shf_iter base;
     shf_mapping mapping;
     shf_decoder *decoder;
-    shf_batch_buffer *batch_buffer; /* of the batch that starts at `tray_start` */
-    uint32_t tray_start, slot;
-    _Atomic uint64_t irregular;
-    group *first, *last;
-    bool first_is_done;
-    uint64_t groups, samples, cost; /* under way */
-    uint64_t growth;                /* that of the last group */
-    shf_filtered_streak drought;
-    bool begun;
-    shf_mark *done; /* the upstream's, after the last sample that has been dealt with */
+    shf_task_queue tasks;
+    uint64_t samples, cost;      /* of those tasks */
+    uint64_t decoded_per_sample; /* in bytes, as in the last task that ran */
+    shf_filtered_streak left_out;
+    bool has_pulled;
+    shf_mark *finished; /* the upstream's, after the last sample that was yielded or left out */
+
+    /* For decoding straight into batches. */
+    shf_consumer consumer;
+    shf_batch_buffer *buffer; /* of the batch whose first sample has the sequence `buffer_start` */
+    uint32_t buffer_start, next_sequence;
+    _Atomic uint64_t irregular; /* see shf_batch_buffer_new() */
 } mapper;
 
-static shf_status apply(const mapper *self, shf_sample *sample, shf_batch_buffer *batch_buffer,
-                        size_t row, shf_error *err) {
-    shf_status status =
-        self->decoder ? shf_decode_sample(self->decoder, sample, self->mapping.epoch,
-                                          (shf_batch_row){batch_buffer, row, 0}, &(size_t){0}, err)
-                      : SHF_OK;
+static shf_status map_sample(const mapper *self, const map_item *item, shf_error *err) {
+    shf_status status = shf_cancel_check(&self->base.context->cancel, err);
+    if (!status && self->decoder) {
+        size_t first_field = 0;
+        status = shf_decode_sample(self->decoder, item->sample, self->mapping.epoch,
+                                   (shf_batch_row){item->buffer, item->row, 0}, &first_field, err);
+    }
     if (status || !self->mapping.map)
         return status;
     shf_error_before_callback(err);
-    status = self->mapping.map(sample, self->mapping.user, err);
+    status = self->mapping.map(item->sample, self->mapping.user, err);
     if (status == SHF_OK || status == SHF_SKIP)
         return status;
     shf_error_after_callback(err, status, "the map callback");
-    shf_error_locate_sample(err, sample);
+    shf_error_locate_sample(err, item->sample);
     return err->status;
 }
 
-static bool run_group(shf_job *job, bool on_caller) {
-    group *self = (group *)job;
-    shf_context *context = self->mapper->base.context;
-    (void)on_caller;
-    shf_thread_pool_unlock(&context->thread_pool);
-    uint64_t start = shf_now();
-    size_t first = self->ran;
-    uint64_t grown = 0;
-    for (size_t i = first; i < self->count && grown < GROUP_DECODED; self->ran = ++i) {
+static void run_task(shf_task *base) {
+    map_task *task = (map_task *)base;
+    uint64_t start = shf_now(), decoded = 0;
+    size_t first = task->mapped;
+    while (task->mapped < task->count && decoded < TASK_DECODED_BYTES) {
+        map_item *item = &task->items[task->mapped++];
         shf_error error;
-        shf_status status = shf_cancel_check(&context->cancel, &error);
-        status = status ? status
-                        : apply(self->mapper, self->items[i].sample, self->items[i].batch_buffer,
-                                self->items[i].row, &error);
-        shf_batch_buffer_free(self->items[i].batch_buffer);
-        self->items[i].batch_buffer = NULL;
-        self->items[i].status = status;
-        for (size_t j = 0; self->items[i].sample->values && j < self->items[i].sample->count; j++)
-            grown += shf_value_size(self->items[i].sample->values[j]);
-        if (shf_failed(status) && (self->items[i].error = malloc(sizeof error)))
-            *self->items[i].error = error;
+        item->status = map_sample(task->mapper, item, &error);
+        if (shf_failed(item->status) && (item->error = malloc(sizeof error)))
+            *item->error = error;
+        shf_batch_buffer_free(item->buffer);
+        item->buffer = NULL;
+        for (size_t i = 0; item->sample->values && i < item->sample->count; i++)
+            decoded += shf_value_size(item->sample->values[i]);
     }
-    self->time = shf_now() - start;
-    self->growth = grown / shf_max(self->ran - first, 1);
-    shf_thread_pool_lock(&context->thread_pool);
-    self->done = true;
-    return false;
+    task->time = shf_now() - start;
+    task->decoded_per_sample = decoded / shf_max(task->mapped - first, 1);
 }
 
 /* Enough for two batches, so that one can be made while the caller trains on the other. */
-static bool wants_more(const mapper *self) {
+static bool wants_more_tasks(const mapper *self) {
     const shf_context *context = self->base.context;
-    if (!self->groups)
+    uint64_t tasks = self->tasks.count, two_batches = 2 * context->config->batch_size;
+    if (!tasks)
         return true;
-    uint64_t batches = 2 * context->config->batch_size;
-    if (self->groups > context->threads && self->samples > batches &&
-        (self->samples - batches) * self->growth > context->prefetch)
+    if (context->threads == 1 || self->cost >= context->prefetch)
         return false;
-    return context->threads > 1 && self->cost < context->prefetch &&
-           (self->groups < (uint64_t)GROUPS_PER_THREAD * context->threads ||
-            self->samples < batches);
+    if (self->samples < two_batches)
+        return true;
+    uint64_t beyond_batches = (self->samples - two_batches) * self->decoded_per_sample;
+    if (tasks > context->threads && beyond_batches > context->prefetch)
+        return false;
+    return tasks < (uint64_t)TASKS_PER_THREAD * context->threads;
 }
 
-/* With no memory for a tray, the sample is just copied later. */
-static shf_batch_buffer *find_tray(mapper *self, shf_sample *sample, size_t *row) {
-    shf_context *context = self->base.context;
-    uint64_t rows = context->config->batch_size;
-    if (!self->decoder || !self->mapping.rows || !rows)
-        return NULL;
-    if (self->mapping.rows == SHF_ROWS_IN_TURN) {
-        sample->sequence = self->slot++;
-        *row = (uint32_t)(sample->sequence - context->batch_start) % rows;
-    } else {
-        *row = (uint32_t)(sample->sequence - self->tray_start) % rows;
+/* Finds the row that the sample will have if no sample before it is left out. A wrong guess, or no
+ * memory for the buffer, only costs a copy when the batch is collated. */
+static void assign_row(mapper *self, map_item *item) {
+    const shf_consumer *consumer = &self->consumer;
+    shf_sample *sample = item->sample;
+    if (!consumer->batch_size)
+        return;
+    if (consumer->batch_start)
+        sample->sequence = self->next_sequence++;
+    uint32_t known_start = consumer->batch_start ? *consumer->batch_start : self->buffer_start;
+    item->row = (uint32_t)(sample->sequence - known_start) % consumer->batch_size;
+    uint32_t start = sample->sequence - (uint32_t)item->row;
+    if (!self->buffer || self->buffer_start != start) {
+        shf_batch_buffer_free(self->buffer);
+        self->buffer = shf_batch_buffer_new(self->base.context->tensor_pool, consumer->batch_size,
+                                            &self->irregular);
+        self->buffer_start = start;
     }
-    if (!self->batch_buffer || self->tray_start != sample->sequence - (uint32_t)*row) {
-        shf_batch_buffer_free(self->batch_buffer);
-        self->batch_buffer = shf_batch_buffer_new(context->tensor_pool, rows, &self->irregular);
-        self->tray_start = sample->sequence - (uint32_t)*row;
-    }
-    return shf_batch_buffer_ref(self->batch_buffer);
+    item->buffer = shf_batch_buffer_ref(self->buffer);
 }
 
-/* Starts a group. It waits only for the first sample, and only if nothing is under way. */
-static shf_status start_group(mapper *self, shf_wait wait, shf_error *err) {
+/* It waits only for the task's first sample, and only if no other task is under way. */
+static shf_status start_task(mapper *self, shf_wait wait, shf_error *err) {
     shf_context *context = self->base.context;
-    size_t most =
-        context->threads > 1 ? shf_min(GROUP_SAMPLES, GROUP_DECODED / (self->growth + 1)) : 1;
+    shf_iter *upstream = self->base.upstream;
+    size_t max_samples = 1;
+    if (context->threads > 1)
+        max_samples = shf_min(TASK_SAMPLES, TASK_DECODED_BYTES / (self->decoded_per_sample + 1));
+    if (!self->has_pulled)
+        self->finished = shf_iter_mark(upstream);
+    self->has_pulled = true;
     void *sample;
-    if (!self->begun) {
-        self->done = shf_iter_mark(self->base.upstream);
-        self->slot = context->batch_start;
-    }
-    self->begun = true;
     shf_status status =
-        shf_iter_pull(self->base.upstream, &sample, self->groups ? SHF_WAIT_NEVER : wait, err);
+        shf_iter_pull(upstream, &sample, self->tasks.count ? SHF_WAIT_NEVER : wait, err);
     if (status)
         return status;
-    group *fresh = calloc(1, sizeof *fresh);
-    if (!fresh) {
+    map_task *task = calloc(1, sizeof *task);
+    if (!task) {
         shf_sample_abandon(sample);
         return shf_iter_nomem_upstream(&self->base, err);
     }
-    fresh->job.run = run_group;
-    fresh->mapper = self;
+    task->mapper = self;
     do {
-        fresh->items[fresh->count].after = shf_iter_mark(self->base.upstream);
-        fresh->items[fresh->count].batch_buffer =
-            find_tray(self, sample, &fresh->items[fresh->count].row);
-        fresh->items[fresh->count++].sample = sample;
-        fresh->cost += ((shf_sample *)sample)->cost;
-    } while (fresh->count < most && fresh->cost < GROUP_BYTES &&
-             !shf_iter_pull(self->base.upstream, &sample, SHF_WAIT_NEVER, err));
-    *(self->first ? &self->last->next : &self->first) = fresh;
-    self->last = fresh;
-    self->groups++;
-    self->samples += fresh->count;
-    self->cost += fresh->cost;
-    shf_thread_pool_lock(&context->thread_pool);
-    shf_thread_pool_submit(&context->thread_pool, &fresh->job);
-    shf_thread_pool_unlock(&context->thread_pool);
+        map_item *item = &task->items[task->count++];
+        item->sample = sample;
+        item->after = shf_iter_mark(upstream);
+        assign_row(self, item);
+        task->cost += item->sample->cost;
+    } while (task->count < max_samples && task->cost < TASK_BYTES &&
+             shf_iter_pull(upstream, &sample, SHF_WAIT_NEVER, err) == SHF_OK);
+    self->samples += task->count;
+    self->cost += task->cost;
+    shf_task_queue_push(&self->tasks, &task->base);
+    shf_task_start(&task->base, &context->thread_pool, run_task);
     return SHF_OK;
 }
 
-static void free_first_group(mapper *self) {
-    group *spent = self->first;
-    shf_thread_pool *workers = &self->base.context->thread_pool;
-    shf_thread_pool_lock(workers);
-    shf_thread_pool_withdraw(workers, &spent->job);
-    shf_thread_pool_unlock(workers);
-    for (size_t i = spent->taken; i < spent->count; i++) {
-        shf_sample_abandon(spent->items[i].sample);
-        shf_mark_free(spent->items[i].after);
-        shf_batch_buffer_free(spent->items[i].batch_buffer);
-        free(spent->items[i].error);
+static void free_first_task(mapper *self) {
+    map_task *task = shf_task_queue_pop(&self->tasks);
+    for (map_item *item = task->items + task->taken; item < task->items + task->count; item++) {
+        shf_sample_abandon(item->sample);
+        shf_mark_free(item->after);
+        shf_batch_buffer_free(item->buffer);
+        free(item->error);
     }
-    self->first = spent->next;
-    self->first_is_done = false;
-    self->groups--;
-    self->samples -= spent->count;
-    self->cost -= spent->cost;
-    free(spent);
+    self->samples -= task->count;
+    self->cost -= task->cost;
+    free(task);
 }
 
-/* Makes the first group one that is done and has samples left. */
-static shf_status prepare(mapper *self, shf_wait wait, shf_error *err) {
+/* Takes the next result, and keeps the threads supplied with tasks. */
+static shf_status take_result(map_item *out, mapper *self, shf_wait wait, shf_error *err) {
     shf_context *context = self->base.context;
-    if (self->first && self->first->taken == self->first->count)
-        free_first_group(self);
-    if (self->first && self->first_is_done && self->first->taken < self->first->ran)
-        return SHF_OK;
-    if (self->first && self->first_is_done) {
-        shf_thread_pool_lock(&context->thread_pool);
-        self->first->done = self->first_is_done = false;
-        shf_thread_pool_submit(&context->thread_pool, &self->first->job);
-        shf_thread_pool_unlock(&context->thread_pool);
+    map_task *task = (map_task *)self->tasks.first;
+    if (task && task->taken == task->count)
+        free_first_task(self);
+    else if (task && task->base.done && task->taken == task->mapped)
+        shf_task_start(&task->base, &context->thread_pool, run_task); /* it had paused */
+    if (!self->tasks.first || !self->tasks.first->done) {
+        shf_status status = SHF_OK;
+        while (!status && wants_more_tasks(self))
+            status = start_task(self, wait, err);
+        task = (map_task *)self->tasks.first;
+        if (!task)
+            return status;
+        if (!shf_task_wait(&task->base, wait != SHF_WAIT_NEVER, context))
+            return SHF_AGAIN;
+        shf_count(context, SHF_TIME_MAP, task->time);
+        self->decoded_per_sample = task->decoded_per_sample;
     }
-    shf_status status = SHF_OK;
-    while (!status && wants_more(self))
-        status = start_group(self, wait, err);
-    if (!self->first)
-        return status;
-    uint64_t start = shf_now();
-    shf_thread_pool_lock(&context->thread_pool);
-    while (!self->first->done && wait != SHF_WAIT_NEVER)
-        shf_thread_pool_await(&context->thread_pool, &self->first->job);
-    self->first_is_done = self->first->done;
-    shf_thread_pool_unlock(&context->thread_pool);
-    if (!self->first_is_done)
-        return SHF_AGAIN;
-    shf_count(context, SHF_TIME_WAITED, shf_now() - start);
-    shf_count(context, SHF_TIME_MAP, self->first->time);
-    self->growth = self->first->growth;
+    task = (map_task *)self->tasks.first;
+    *out = task->items[task->taken++];
     return SHF_OK;
 }
 
-/* Disposes of a sample that the callback left out or failed on. SHF_OK to go on. */
-static shf_status leave_out(mapper *self, shf_sample *sample, shf_status status, shf_error *error,
-                            shf_error *err) {
+/* Disposes of a sample that the callback left out, or that failed. Returns SHF_OK to go on. */
+static shf_status leave_out(mapper *self, const map_item *item, shf_error *err) {
     shf_context *context = self->base.context;
-    if (status == SHF_SKIP) {
+    if (item->status == SHF_SKIP) {
         shf_count(context, SHF_COUNT_FILTERED, 1);
-        return shf_filtered_streak_drop(&self->drought, sample, err);
+        return shf_filtered_streak_drop(&self->left_out, item->sample, err);
     }
-    if (error)
-        *err = *error;
-    status = error ? shf_apply_error_policy(context, SHF_LOSS_SAMPLE, err) : shf_error_nomem(err);
-    free(error);
+    if (item->error)
+        shf_error_copy(err, item->error);
+    else
+        (void)shf_error_nomem(err);
+    free(item->error);
+    shf_status status = shf_apply_error_policy(context, SHF_LOSS_SAMPLE, err);
     if (status) {
-        shf_sample_abandon(sample);
+        shf_sample_abandon(item->sample);
         return status;
     }
-    if (sample->shard)
-        shf_shard_add_event(sample->shard, SHF_SHARD_LOSSY);
-    return shf_filtered_streak_drop(&self->drought, sample, err);
+    if (item->sample->shard)
+        shf_shard_add_event(item->sample->shard, SHF_SHARD_LOSSY);
+    return shf_filtered_streak_drop(&self->left_out, item->sample, err);
 }
 
-static shf_status mapper_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
+static shf_status mapper_next(shf_iter *base, void **out, shf_wait wait, shf_error *err) {
     mapper *self = (mapper *)base;
-    shf_status status = SHF_OK;
-    while (!status && !(status = prepare(self, wait, err))) {
-        group *first = self->first;
-        size_t at = first->taken++;
-        if (first->items[at].status)
-            status = leave_out(self, first->items[at].sample, first->items[at].status,
-                               first->items[at].error, err);
+    map_item item = {0};
+    do {
+        shf_status status = take_result(&item, self, wait, err);
         if (status)
-            shf_mark_free(first->items[at].after);
-        else
-            shf_mark_replace(&self->done, first->items[at].after);
-        if (!first->items[at].status) {
-            *item = first->items[at].sample;
-            shf_filtered_streak_keep(&self->drought, *item);
-            break;
+            return status;
+        if (item.status && (status = leave_out(self, &item, err))) {
+            shf_mark_free(item.after);
+            return status;
         }
+        shf_mark_replace(&self->finished, item.after);
+    } while (item.status);
+    shf_filtered_streak_keep(&self->left_out, item.sample);
+    *out = item.sample;
+    return SHF_OK;
+}
+
+/* Of several decoding stages, only the last writes into batches. */
+static void mapper_connect(shf_iter *base, shf_consumer consumer) {
+    mapper *self = (mapper *)base;
+    if (self->decoder) {
+        self->consumer = consumer;
+        self->next_sequence = consumer.batch_start ? *consumer.batch_start : 0;
+        consumer.batch_size = 0;
     }
-    return status;
+    shf_connect_filtering(base, consumer);
 }
 
 static shf_mark *mapper_mark(shf_iter *base) {
     const mapper *self = (mapper *)base;
-    return self->begun ? shf_mark_ref(self->done) : shf_iter_mark(base->upstream);
+    return self->has_pulled ? shf_mark_ref(self->finished) : shf_iter_mark(base->upstream);
 }
 
 static void mapper_clear(shf_iter *base) {
     mapper *self = (mapper *)base;
-    shf_thread_pool *workers = &base->context->thread_pool;
-    /* Take back all that have not started, before waiting for any that have. */
-    shf_thread_pool_lock(workers);
-    for (group *each = self->first; each; each = each->next)
-        if (each->job.state == SHF_JOB_QUEUED)
-            shf_thread_pool_withdraw(workers, &each->job);
-    shf_thread_pool_unlock(workers);
-    while (self->first)
-        free_first_group(self);
-    shf_mark_free(self->done);
-    shf_batch_buffer_free(self->batch_buffer);
+    shf_task_queue_stop(&self->tasks);
+    while (self->tasks.count)
+        free_first_task(self);
+    shf_mark_free(self->finished);
+    shf_batch_buffer_free(self->buffer);
     shf_decoder_free(self->decoder);
 }
 
 shf_status shf_map_stage(shf_iter **iter, shf_mapping mapping, shf_error *err) {
-    static const shf_iter_ops ops = {
-        .next = mapper_next, .clear = mapper_clear, .mark = mapper_mark};
+    static const shf_iter_ops ops = {.next = mapper_next,
+                                     .clear = mapper_clear,
+                                     .connect = mapper_connect,
+                                     .mark = mapper_mark,
+                                     .per_sample = true};
     shf_decoder *decoder = NULL;
     shf_status status = shf_iter_expect(*iter, SHF_KIND_SAMPLES,
                                         mapping.map ? "shf_iter_map" : "shf_iter_decode", err);
-    if (status || (mapping.decodes && (status = shf_decoder_new(&decoder, (*iter)->context, err))))
+    if (!status && mapping.decodes)
+        status = shf_decoder_new(&decoder, (*iter)->context, err);
+    if (status)
         return status;
     mapper *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
     if (!self) {
         shf_decoder_free(decoder);
         return shf_error_nomem(err);
     }
-    self->base.context->scatters = true;
     self->mapping = mapping;
     self->decoder = decoder;
-    self->growth = decoder ? GROUP_DECODED : 0;
+    self->decoded_per_sample = decoder ? TASK_DECODED_BYTES : 0;
     return SHF_OK;
 }
 
@@ -312,6 +297,5 @@ shf_status shf_iter_map(shf_iter **iter, shf_map_fn map, void *user, shf_error *
 }
 
 shf_status shf_iter_decode(shf_iter **iter, uint64_t epoch, shf_error *err) {
-    return shf_map_stage(
-        iter, (shf_mapping){.decodes = true, .epoch = epoch, .rows = SHF_ROWS_IN_TURN}, err);
+    return shf_map_stage(iter, (shf_mapping){.decodes = true, .epoch = epoch}, err);
 }

@@ -83,6 +83,13 @@ static shf_status mixer_next(shf_iter *base, void **item, shf_wait wait, shf_err
     return SHF_END;
 }
 
+static void mixer_connect(shf_iter *base, shf_consumer consumer) {
+    mixer *self = (mixer *)base;
+    for (size_t i = 0; i < self->count; i++)
+        shf_iter_connect(self->inputs[i].iter,
+                         (shf_consumer){.frees_in_order = consumer.frees_in_order});
+}
+
 static void mixer_clear(shf_iter *base) {
     mixer *self = (mixer *)base;
     for (size_t i = 0; i < self->count; i++)
@@ -192,6 +199,7 @@ shf_status shf_iter_mix(shf_iter **out, shf_iter *const *inputs, const double *w
                         size_t count, shf_exhausted rule, uint64_t epoch, shf_error *err) {
     static const shf_iter_ops ops = {.next = mixer_next,
                                      .clear = mixer_clear,
+                                     .connect = mixer_connect,
                                      .mark = mixer_mark,
                                      .restore = mixer_restore,
                                      .before_save = mixer_before_save};

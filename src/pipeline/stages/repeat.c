@@ -9,7 +9,8 @@ typedef struct repeater {
     shf_pass_fn make;
     void *user;
     uint64_t pass, passes;
-    bool any; /* in this pass */
+    shf_consumer consumer; /* for each pass */
+    bool any;              /* in this pass */
 } repeater;
 
 static shf_status make_pass(shf_iter **out, shf_pass_fn make, uint64_t pass, void *user,
@@ -31,6 +32,7 @@ static shf_status begin_pass(repeater *self, uint64_t pass, shf_error *err) {
     shf_iter *fresh;
     shf_status status = make_pass(&fresh, self->make, self->pass, self->user, err);
     self->base.upstream = status ? NULL : fresh;
+    shf_iter_connect(self->base.upstream, self->consumer);
     return status ? status : shf_iter_expect(fresh, self->base.type->kind, "a later pass", err);
 }
 
@@ -56,6 +58,11 @@ static shf_status repeater_next(shf_iter *base, void **item, shf_wait wait, shf_
     return SHF_OK;
 }
 
+static void repeater_connect(shf_iter *base, shf_consumer consumer) {
+    ((repeater *)base)->consumer = consumer;
+    shf_iter_connect(base->upstream, consumer);
+}
+
 /* The count is twice the pass, plus one if that has given anything. */
 static shf_mark *repeater_mark(shf_iter *base) {
     const repeater *self = (repeater *)base;
@@ -79,8 +86,10 @@ static shf_status repeater_restore(shf_iter *base, const json_t *state, shf_erro
 
 shf_status shf_iter_repeat(shf_iter **out, shf_pass_fn make, void *user, uint64_t passes,
                            shf_error *err) {
-    static const shf_iter_ops ops = {
-        .next = repeater_next, .mark = repeater_mark, .restore = repeater_restore};
+    static const shf_iter_ops ops = {.next = repeater_next,
+                                     .connect = repeater_connect,
+                                     .mark = repeater_mark,
+                                     .restore = repeater_restore};
     shf_error own;
     shf_iter *iter;
     *out = NULL;

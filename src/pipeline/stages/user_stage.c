@@ -124,6 +124,8 @@ static shf_status adapt(shf_iter **iter, shf_context *context, const shf_stage *
                         shf_error *err) {
     static const shf_iter_ops ops = {.next = adapter_next,
                                      .clear = adapter_clear,
+                                     .connect = shf_connect_filtering,
+                                     .per_sample = true,
                                      .mark = adapter_mark,
                                      .restore = adapter_restore};
     static const shf_item_type *const types[] = {&shf_shard_type, &shf_sample_type,
@@ -137,7 +139,6 @@ static shf_status adapt(shf_iter **iter, shf_context *context, const shf_stage *
                             : shf_iter_wrap(iter, sizeof *self, &ops, types[stage->kind]);
     if (!self)
         return shf_error_nomem(err);
-    self->base.context->scatters |= stage->kind != SHF_KIND_SHARDS;
     self->stage = *stage;
     self->user = user;
     *iter = &self->base;

@@ -67,6 +67,7 @@ static void epoch_size_reset_epoch(shf_iter *base) {
 
 shf_status shf_epoch_size_stage(shf_iter **iter, shf_error *err) {
     static const shf_iter_ops ops = {.next = quota_next,
+                                     .connect = shf_connect_unchanged,
                                      .clear = quota_clear,
                                      .reset_epoch = epoch_size_reset_epoch,
                                      .mark = quota_mark,

@@ -294,6 +294,10 @@ static shf_status reader_next(shf_iter *base, void **item, shf_wait wait, shf_er
     return status;
 }
 
+static void reader_connect(shf_iter *base, shf_consumer consumer) {
+    ((reader *)base)->setup.may_share_blocks = consumer.frees_in_order;
+}
+
 static void reader_before_save(shf_iter *base) {
     reader *self = (reader *)base;
     for (seat *one = self->seats; one < self->seats + self->active; one++)
@@ -407,6 +411,7 @@ static shf_status set_up(reader *self, uint64_t prefetch, shf_error *err) {
 shf_status shf_interleave_stage(shf_iter **iter, uint64_t prefetch, shf_error *err) {
     static const shf_iter_ops ops = {.next = reader_next,
                                      .clear = reader_clear,
+                                     .connect = reader_connect,
                                      .mark = reader_mark,
                                      .restore = reader_restore,
                                      .before_save = reader_before_save};

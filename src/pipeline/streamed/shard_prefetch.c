@@ -193,7 +193,7 @@ shf_shard_prefetcher *shf_shard_prefetcher_new(const shf_shard_prefetcher_setup 
     lane->io.before_wait = publish_early;
     lane->cache.pool = setup->context->pool;
     shf_grouper_init(&lane->grouper, shard, &lane->io, &setup->selector,
-                     !setup->context->scatters && !setup->small_buffers);
+                     setup->may_share_blocks && !setup->small_buffers);
     lane->grouper.after = after;
     lane->grouper.warned = setup->context->config->sort; /* keys may come back */
     if (setup->budget) {

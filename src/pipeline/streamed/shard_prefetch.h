@@ -14,7 +14,8 @@ typedef struct shf_shard_prefetcher_setup {
     shf_cancel stop;
     size_t interleave;
     bool small_buffers;
-    uint64_t budget; /* bytes that each lane may queue */
+    bool may_share_blocks; /* neighbouring samples may share the block that they were read into */
+    uint64_t budget;       /* bytes that each lane may queue */
 } shf_shard_prefetcher_setup;
 
 typedef struct shf_shard_prefetcher shf_shard_prefetcher;

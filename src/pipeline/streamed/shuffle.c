@@ -253,7 +253,7 @@ shf_status shf_iter_shuffle(shf_iter **iter, uint64_t bytes, uint64_t epoch, shf
     shuffler *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
     if (!self)
         return shf_error_nomem(err);
-    self->base.context->scatters = true;
+    self->base.planned = false;
     self->bytes = bytes;
     self->key = shf_reader_random_key(self->base.context, SHF_FOR_SHUFFLE, epoch);
     return SHF_OK;

@@ -1,6 +1,7 @@
 /* Recognises a shard's compression and format from its content, or says what it is instead. */
 #include "tar/formats/archive.h"
 #include "io/compress/decompress.h"
+#include "io/mirrors.h"
 #include "tar/formats/header.h"
 #include "util/error.h"
 #include "util/util.h"
@@ -84,12 +85,9 @@ shf_status shf_archive_open(shf_archive **out, shf_io *io, const char *url, shf_
     shf_input input = {0};
     const shf_decompressor *undone = NULL;
     *out = NULL;
-    uint64_t start = shf_now() - io->read_time;
-    shf_status status = shf_stream_open(&stream, io, url, err);
-    io->read_time = shf_now() - start;
-    if (!status)
-        status = shf_failover_wrap(&stream, err);
+    shf_status status = shf_open_with_failover(&stream, io, url, err);
     uint64_t stored_size = status ? 0 : stream->size;
+    shf_identity identity = status ? SHF_NO_IDENTITY : stream->identity;
     for (int layers = 0; !status && !*out; layers++) {
         shf_input_init(&input, stream);
         status = shf_input_peek(&input, SHF_BLOCK, err);
@@ -114,8 +112,10 @@ shf_status shf_archive_open(shf_archive **out, shf_io *io, const char *url, shf_
             status = explain(data, size, undone, err);
     }
     shf_input_close(&input);
-    if (!status)
+    if (!status) {
         (*out)->stored_size = stored_size;
+        (*out)->identity = identity;
+    }
     return status;
 }
 

@@ -48,7 +48,8 @@ struct shf_archive {
     const shf_archive_ops *ops;
     shf_member member;
     uint64_t fault_offset;
-    uint64_t stored_size; /* of the file, compressed or not; or SHF_UNKNOWN */
+    uint64_t stored_size;  /* of the file, compressed or not; or SHF_UNKNOWN */
+    shf_identity identity; /* of that file */
     bool rereadable, seekable;
     bool plain;     /* an uncompressed tar that is not in a pipe, so that it can have offsets */
     bool may_wait;  /* for a pipe or a network */

@@ -49,7 +49,7 @@ static void look_for_gap(inquiry *self, const char *before, const char *url) {
 }
 
 static shf_status begin(shf_shard_task *task, shf_error *err) {
-    const inquiry *self = task->sweep->user;
+    const inquiry *self = task->loop->user;
     (void)err;
     ((shf_shard_check *)task)->selector = &self->selector;
     ((shf_shard_check *)task)->decoder = self->decoder;
@@ -86,7 +86,7 @@ static void tell_omissions(inquiry *self) {
 }
 
 static shf_status finish(shf_shard_task *task, shf_error *err) {
-    inquiry *self = task->sweep->user;
+    inquiry *self = task->loop->user;
     shf_shard_check *one = (shf_shard_check *)task;
     shf_summary *summary = &self->summary;
     shf_error problem;
@@ -189,12 +189,12 @@ shf_status shf_source_check(shf_source *source, const shf_checker *checker, shf_
                         "`shardfeed cat --sort` writes");
     inquiry self = {.checker = *checker,
                     .summary = {.shards = source->count, .fewest = UINT64_MAX}};
-    shf_shard_loop sweep = {source,          &self,  sizeof(shf_shard_check),       begin,
-                            shf_check_shard, finish, .clear = shf_shard_check_clear};
+    shf_shard_loop loop = {source,          &self,  sizeof(shf_shard_check),       begin,
+                           shf_check_shard, finish, .clear = shf_shard_check_clear};
     shf_status status = shf_selector_init(&self.selector, source->context->config, err);
     if (!status && shf_config_decodes(source->context->config))
         status = shf_decoder_new(&self.decoder, source->context, err);
-    if (!status && !(status = shf_for_each_shard(&sweep, err)))
+    if (!status && !(status = shf_for_each_shard(&loop, err)))
         conclude(&self);
     shf_shard_free(self.previous);
     shf_shard_free(self.littered);

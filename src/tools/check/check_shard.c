@@ -49,7 +49,7 @@ typedef struct claims {
 } claims;
 
 static shf_status fetch_claims(claims *out, shf_shard_check *self, shf_io *io, shf_error *err) {
-    const shf_source *source = self->base.sweep->source;
+    const shf_source *source = self->base.loop->source;
     const char *url = shf_shard_url(self->base.shard);
     out->counted = source->ops->info(source, self->base.shard->ordinal, &out->info, &out->url);
     if (shf_url_is_sequential(url) || (!out->counted && !shf_url_is_local(url)))
