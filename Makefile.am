@@ -56,6 +56,7 @@ tests_unit_tests_SOURCES = \
     tests/unit/test_epochs.c \
     tests/unit/test_memory.c \
     tests/unit/test_objects.c \
+    tests/unit/test_own_stages.c \
     tests/unit/test_resume.c \
     tests/unit/test_sources.c \
     tests/unit/test_stages.c \

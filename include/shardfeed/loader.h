@@ -1,6 +1,6 @@
 /* The usual chain, assembled from options:
  *
- *     source -> deal -> read -> filter -> shuffle -> decode, map -> epoch-size -> limit -> batch
+ *     source -> split -> read -> filter -> shuffle -> decode, map -> epoch-size -> limit -> batch
  *
  * A spec with weights has a chain up to the map for each dataset, and then a mix. With a manifest:
  *
@@ -34,6 +34,11 @@ SHF_API shf_status shf_loader_set_map(shf_loader *loader, shf_map_fn map, void *
 /* A filter that sees samples after decoding and the map. */
 SHF_API shf_status shf_loader_set_late_filter(shf_loader *loader, shf_filter_fn keep, void *user,
                                               shf_error *err);
+
+/* Stages of your own, after that filter and any mix. By plan they follow shf_plan_read()'s rules.
+ */
+SHF_API shf_status shf_loader_set_stages(shf_loader *loader, shf_stages_fn add_stages, void *user,
+                                         shf_error *err);
 
 /* The next batch, which the caller frees; SHF_END at the epoch's end. Without `batch-size`, each
  * batch has one sample. */

@@ -32,6 +32,17 @@ SHF_API shf_status shf_plan_sample(shf_sample_id *out, shf_plan *plan, uint64_t 
 SHF_API shf_status shf_plan_batch(shf_sample_id *out, size_t *count, shf_plan *plan, uint64_t epoch,
                                   uint64_t batch, uint32_t rank, shf_error *err);
 
+/* The planned reader, for a chain of your own: this reader's samples of an epoch, padded as
+ * `uneven` says. shf_iter_batch() with `batch-size` cuts them where the plan does. The chain's
+ * state restores on any topology, and it keeps the plan alive.
+ *
+ * `add_stages` may be NULL. Its stages come before the padding, so all ranks get equal batches
+ * whatever they leave out. They may change or drop samples, but must keep their order, add none,
+ * and have no state: a `save` gives "". Other stages go after this one. One that shuffles or
+ * splits, or that holds items when the state is saved, ties that state to its reader. */
+SHF_API shf_status shf_plan_read(shf_iter **out, shf_plan *plan, uint64_t epoch,
+                                 shf_stages_fn add_stages, void *user, shf_error *err);
+
 /* Of an epoch. Without `batch-size`, each sample is a batch. */
 typedef struct shf_length {
     uint64_t samples; /* padding included */

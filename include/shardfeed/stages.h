@@ -25,6 +25,10 @@ SHF_API shf_status shf_iter_filter(shf_iter **iter, shf_filter_fn keep, void *us
 typedef shf_status (*shf_map_fn)(shf_sample *sample, void *user, shf_error *err);
 SHF_API shf_status shf_iter_map(shf_iter **iter, shf_map_fn map, void *user, shf_error *err);
 
+/* Adds stages to a chain of samples, with shf_iter_add() and the functions above. It is called for
+ * each chain that the library builds, so it must make new stages each time. */
+typedef shf_status (*shf_stages_fn)(shf_iter **iter, uint64_t epoch, void *user, shf_error *err);
+
 /* Samples -> batches of `size`. A last, short batch is kept unless `drop_last`. */
 SHF_API shf_status shf_iter_batch(shf_iter **iter, size_t size, bool drop_last, shf_error *err);
 

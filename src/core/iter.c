@@ -24,6 +24,7 @@ void *shf_iter_wrap(shf_iter **iter, size_t size, const shf_iter_ops *ops,
     if (stage) {
         stage->upstream = *iter;
         stage->from_watched_dir = (*iter)->from_watched_dir;
+        stage->searches = (*iter)->searches;
         stage->planned = (*iter)->planned;
         *iter = stage;
     }

@@ -72,12 +72,13 @@ struct shf_iter {
     const shf_iter_ops *ops;
     const shf_item_type *type;
     shf_context *context;
-    shf_iter *upstream;      /* owned; may be NULL */
-    void *held;              /* pulled already, for the next public call */
-    bool from_watched_dir;   /* a watched directory feeds it */
-    bool planned;            /* it yields what a planned reader feeds it, in that order */
-    bool started;            /* the caller has asked it for an item, or restored it */
-    bool connected;          /* shf_iter_connect() has reached it */
+    shf_iter *upstream;    /* owned; may be NULL */
+    void *held;            /* pulled already, for the next public call */
+    bool from_watched_dir; /* a watched directory feeds it */
+    bool planned;          /* it yields what a planned reader feeds it, in that order */
+    bool searches;  /* it only looks for a sample to pad with, so it skips errors in silence */
+    bool started;   /* the caller has asked it for an item, or restored it */
+    bool connected; /* shf_iter_connect() has reached it */
     shf_status final_status; /* SHF_OK, or the end or error that every later call repeats */
     shf_error failure;
 };

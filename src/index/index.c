@@ -1,4 +1,5 @@
 /* Writes the offsets of each shard that needs them, and lists the shards in a manifest. */
+#include "io/mirrors.h"
 #include "io/url.h"
 #include "util/util.h"
 
@@ -23,7 +24,7 @@ typedef struct task {
 typedef struct indexer {
     shf_source *source;
     shf_manifest_writer manifest;
-    shf_name_table file_names; /* with `offsets-dir` */
+    shf_hash_table file_names; /* with `offsets-dir`: how many shards have each */
     shf_index_progress progress;
     shf_index_progress_fn tell;
     void *user;
@@ -45,9 +46,7 @@ static uint64_t changed_at(const char *url, bool is_shard, uint64_t *size) {
 static uint64_t remote_size(shf_io *io, const char *url) {
     shf_stream *stream;
     shf_error ignored;
-    io->span_to = 1;
-    uint64_t size = shf_stream_open(&stream, io, url, &ignored) ? SHF_UNKNOWN : stream->size;
-    io->span_to = 0;
+    uint64_t size = shf_open_span(&stream, io, url, 0, 1, &ignored) ? SHF_UNKNOWN : stream->size;
     shf_stream_close(stream);
     return size;
 }
@@ -93,7 +92,7 @@ static shf_status index_shard(shf_shard_task *base, shf_io *io, shf_error *err) 
     task *self = (task *)base;
     if ((self->kept = is_up_to_date(self, io)))
         return SHF_OK;
-    shf_status status = shf_scan_shard(&self->scan, io, self->base.shard, false, err);
+    shf_status status = shf_scan_shard(&self->scan, io, self->base.shard, NULL, false, err);
     self->sequential = !self->scan.offsets;
     if (status || self->sequential)
         return status;
@@ -120,12 +119,14 @@ static shf_status count_file_names(indexer *self, shf_error *err) {
             break;
         shf_buf_cut(&name, 0);
         add_file_name(&name, shf_shard_url(shard));
-        status = name.failed ? shf_error_nomem(err)
-                             : shf_name_table_add(&self->file_names, shf_buf_text(&name),
-                                                  (shf_shard_info){0}, err);
+        uint64_t hash = shf_hash(name.data, name.size);
+        size_t *count = shf_hash_table_find(&self->file_names, hash, NULL, NULL);
+        if (count)
+            (*count)++;
+        if (name.failed || (!count && !shf_hash_table_add(&self->file_names, hash, 1)))
+            status = shf_error_nomem(err);
         shf_shard_free(shard);
     }
-    shf_name_table_sort(&self->file_names);
     shf_buf_free(&name);
     return status;
 }
@@ -151,8 +152,9 @@ static shf_status name_offsets(const indexer *self, task *one, shf_error *err) {
         bool taken = access(shf_buf_text(out), F_OK) == 0 &&
                      !shf_manifest_writer_find_old(&self->manifest, url, &info);
         name_in_folder(out, folder, &name, url);
-        if (!taken && access(shf_buf_text(out), F_OK) != 0 &&
-            shf_name_table_find(&self->file_names, shf_buf_text(&name), &info) < 2)
+        const size_t *count =
+            shf_hash_table_find(&self->file_names, shf_hash(name.data, name.size), NULL, NULL);
+        if (!taken && access(shf_buf_text(out), F_OK) != 0 && count && *count == 1)
             name_in_folder(out, folder, &name, NULL);
         out->failed |= name.failed;
         shf_buf_free(&name);
@@ -189,8 +191,10 @@ static shf_status list_shard(indexer *self, task *one, shf_error *err) {
         shf_record_skip(context, SHF_LOSS_SHARD, err);
         return SHF_OK;
     }
-    if (one->scan.warning.status)
-        shf_warn_about(context, &one->scan.warning);
+    if (one->scan.key_warning.status)
+        shf_warn_about(context, &one->scan.key_warning);
+    if (one->scan.zeros_warning.status)
+        shf_warn_about(context, &one->scan.zeros_warning);
     shf_buf beside = {0};
     const char *url = shf_shard_url(one->base.shard);
     shf_offsets_url(&beside, url);
@@ -245,7 +249,6 @@ shf_status shf_index_write(shf_source *source, const char *url, shf_index_progre
     if (!status)
         status = shf_manifest_writer_publish(&self.manifest, err);
     shf_manifest_writer_free(&self.manifest);
-
-    free(self.file_names.items);
+    shf_hash_table_free(&self.file_names);
     return status;
 }

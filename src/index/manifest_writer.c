@@ -14,50 +14,21 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-typedef struct shf_named {
-    uint64_t hash;
-    shf_shard_info info;
-} named;
-
-shf_status shf_name_table_add(shf_name_table *table, const char *name, shf_shard_info info,
-                              shf_error *err) {
-    if (!shf_array_reserve(&table->items, &table->capacity, table->count + 1, sizeof(named)))
-        return shf_error_nomem(err);
-    table->items[table->count++] = (named){shf_hash(name, strlen(name)), info};
-    return SHF_OK;
-}
-
-static int by_hash(const void *a, const void *b) {
-    uint64_t first = ((const named *)a)->hash, second = ((const named *)b)->hash;
-    return (first > second) - (first < second);
-}
-
-void shf_name_table_sort(shf_name_table *table) {
-    if (table->count)
-        qsort(table->items, table->count, sizeof(named), by_hash);
-}
-
-size_t shf_name_table_find(const shf_name_table *table, const char *name, shf_shard_info *out) {
-    named key = {.hash = shf_hash(name, strlen(name))};
-    const named *found =
-        table->count ? bsearch(&key, table->items, table->count, sizeof key, by_hash) : NULL;
-    if (!found)
-        return 0;
-    *out = found->info;
-    return 1U + ((found > table->items && found[-1].hash == key.hash) ||
-                 (found + 1 < table->items + table->count && found[1].hash == key.hash));
-}
-
-static shf_status remember(shf_manifest_writer *self, const shf_manifest *listing, shf_error *err) {
+static shf_status remember(shf_manifest_writer *self, const shf_manifest *old, shf_error *err) {
     shf_buf url = {0}, canonical = {0};
     shf_status status = SHF_OK;
-    for (size_t i = 0; i < listing->count && !status; i++) {
+    for (size_t i = 0; i < old->count && !status; i++) {
         shf_buf_cut(&url, 0);
         shf_buf_cut(&canonical, 0);
-        shf_manifest_url(&url, listing, i);
+        shf_manifest_url(&url, old, i);
         shf_url_canonical(&canonical, shf_buf_text(&url));
-        status = shf_name_table_add(&self->before, shf_buf_text(&canonical),
-                                    shf_manifest_shard_info(listing, i, NULL), err);
+        size_t index = self->old_urls.count;
+        if (shf_array_reserve(&self->old_shards, &self->old_capacity, index + 1,
+                              sizeof(shf_shard_info)) &&
+            shf_hash_table_add(&self->old_urls, shf_hash(canonical.data, canonical.size), index))
+            self->old_shards[index] = shf_manifest_shard_info(old, i, NULL);
+        else
+            status = shf_error_nomem(err);
     }
     shf_buf_free(&url);
     shf_buf_free(&canonical);
@@ -67,17 +38,16 @@ static shf_status remember(shf_manifest_writer *self, const shf_manifest *listin
 /* A manifest that cannot be read is just replaced. */
 static shf_status read_old(shf_manifest_writer *self, shf_error *err) {
     shf_buf text = {0};
-    shf_manifest *listing = NULL;
+    shf_manifest *old = NULL;
     shf_status status = shf_json_fetch(&text, self->context, self->url, err);
     self->found = status != SHF_ERR_NOT_FOUND;
     bool foreign = !status && text.size && !shf_json_is_manifest(&text);
     if (!status && !foreign)
-        shf_manifest_parse(&listing, self->context, self->url, &text, err);
+        shf_manifest_parse(&old, self->context, self->url, &text, err);
     shf_buf_free(&text);
     status = status && !shf_error_is_skippable(err) ? status : SHF_OK;
-    for (; listing; listing = shf_manifest_free(listing))
-        status = status ? status : remember(self, listing, err);
-    shf_name_table_sort(&self->before);
+    for (; old; old = shf_manifest_free(old))
+        status = status ? status : remember(self, old, err);
     if (!foreign || self->context->config->overwrite)
         return status;
     shf_error_set(err, SHF_ERR_IO,
@@ -113,17 +83,22 @@ shf_status shf_manifest_writer_open(shf_manifest_writer *manifest, shf_context *
 void shf_manifest_writer_free(shf_manifest_writer *manifest) {
     shf_buf_free(&manifest->folder);
     shf_buf_free(&manifest->text);
-    free(manifest->before.items);
+    shf_hash_table_free(&manifest->old_urls);
+    free(manifest->old_shards);
 }
 
 bool shf_manifest_writer_find_old(const shf_manifest_writer *manifest, const char *url,
                                   shf_shard_info *out) {
     shf_buf canonical = {0};
-    if (manifest->before.count)
-        shf_url_canonical(&canonical, url);
-    bool found = shf_name_table_find(&manifest->before, shf_buf_text(&canonical), out);
+    if (!manifest->old_urls.count)
+        return false;
+    shf_url_canonical(&canonical, url);
+    const size_t *index = shf_hash_table_find(&manifest->old_urls,
+                                              shf_hash(canonical.data, canonical.size), NULL, NULL);
     shf_buf_free(&canonical);
-    return found;
+    if (index)
+        *out = manifest->old_shards[*index];
+    return index != NULL;
 }
 
 shf_status shf_manifest_writer_check(const char *url, shf_error *err) {

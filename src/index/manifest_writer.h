@@ -3,12 +3,7 @@
 #define SHF_INDEX_MANIFEST_WRITER_H
 
 #include "shards/manifest.h"
-
-/* Finds strings by their hash. Zeroed, it is empty and ready. */
-typedef struct shf_name_table {
-    struct shf_named *items;
-    size_t count, capacity;
-} shf_name_table;
+#include "util/hash_table.h"
 
 typedef struct shf_manifest_writer {
     shf_context *context;
@@ -16,9 +11,11 @@ typedef struct shf_manifest_writer {
     shf_buf folder; /* with no links in it, if it is local */
     shf_buf text;
     uint64_t count;
-    shf_name_table before; /* the old manifest's shards */
-    bool found;            /* there is an old one, or there may be */
-    uint64_t written_at;   /* by shf_wall_time(); 0 if that is not known */
+    shf_shard_info *old_shards; /* what the old manifest says */
+    size_t old_capacity;
+    shf_hash_table old_urls; /* indexes of those */
+    bool found;              /* there is an old one, or there may be */
+    uint64_t written_at;     /* by shf_wall_time(); 0 if that is not known */
 } shf_manifest_writer;
 
 /* Call shf_manifest_writer_free() even if this fails. */
@@ -41,14 +38,5 @@ shf_status shf_manifest_writer_publish(shf_manifest_writer *manifest, shf_error 
 
 /* Replaces the old manifest with one that readers refuse. Not every store lets a writer delete. */
 shf_status shf_manifest_writer_invalidate(shf_manifest_writer *manifest, shf_error *err);
-
-shf_status shf_name_table_add(shf_name_table *table, const char *name, shf_shard_info info,
-                              shf_error *err);
-
-/* Call this once, after the last add. */
-void shf_name_table_sort(shf_name_table *table);
-
-/* How often the name was added, up to 2. */
-size_t shf_name_table_find(const shf_name_table *table, const char *name, shf_shard_info *out);
 
 #endif

@@ -74,77 +74,67 @@ shf_status shf_offsets_read(uint64_t *out, shf_io *io, const char *url, uint64_t
     return status;
 }
 
-typedef struct shard_scanner {
-    shf_shard_scan *found;
-    shf_grouper grouper;
-    size_t capacity;
-} shard_scanner;
-
-/* The same two warnings as reading the shard in order would give. */
-static shf_status check_key(shard_scanner *self, shf_error *err) {
-    shf_grouper *grouper = &self->grouper;
-    const shf_member *member = &grouper->archive->member;
-    const shf_buf *last = &grouper->plain_key;
-    shf_error *warning = &self->found->warning;
-    size_t length = grouper->key_length;
-    bool ascending = length != last->size ? length > last->size
-                                          : memcmp(member->name, shf_buf_text(last), length) > 0;
-    shf_keyset_result news =
-        shf_keyset_add(&grouper->keys, shf_hash(member->name, length), ascending);
-    if (news == SHF_KEY_NOMEM)
-        return shf_error_nomem(err);
-    if (news == SHF_KEY_SEEN && !warning->status) {
-        shf_error_set(warning, SHF_ERR_FORMAT,
-                      "this key came back after other keys, so its members are separate samples; "
-                      "repack the shard sorted (shardfeed cat --sort)");
-        shf_error_locate(warning, shf_shard_url(grouper->shard), (int64_t)member->offset,
-                         member->name);
-    }
-    return SHF_OK;
+shf_status shf_check_against_manifest(const shf_shard *shard, shf_shard_info listed,
+                                      uint64_t samples, uint64_t size, shf_error *err) {
+    if (samples != SHF_UNKNOWN && samples != listed.samples)
+        shf_error_set(err, SHF_ERR_FORMAT,
+                      "it has %" PRIu64 " samples, but the manifest says %" PRIu64, samples,
+                      listed.samples);
+    else if (size != SHF_UNKNOWN && listed.size != SHF_UNKNOWN && size != listed.size)
+        shf_error_set(err, SHF_ERR_FORMAT,
+                      "it has %" PRIu64 " bytes, but the manifest says %" PRIu64, size,
+                      listed.size);
+    else
+        return SHF_OK;
+    shf_error_locate(err, shf_shard_url(shard), -1, NULL);
+    return shf_index_is_stale(err);
 }
 
-static shf_status take_sample(shard_scanner *self, bool with_offsets, shf_error *err) {
-    shf_shard_scan *found = self->found;
-    const shf_member *member = &self->grouper.archive->member;
-    if (with_offsets && !shf_array_reserve(&found->offsets, &self->capacity, found->samples + 2, 8))
-        return shf_error_nomem(err);
-    if (with_offsets)
-        found->offsets[found->samples] = member->offset;
-    shf_status status = check_key(self, err);
-    if (status || (status = shf_grouper_pick(&self->grouper, NULL, UINT64_MAX, err)))
-        return status;
-    found->samples++;
-    if (with_offsets)
-        found->offsets[found->samples] = member->offset;
-    if (member->kind == SHF_MEMBER_BOUNDARY)
-        shf_keyset_free(&self->grouper.keys);
-    return SHF_OK;
+/* The grouper builds no sample, and pauses at the first member of each entry. */
+static shf_status scan_entries(shf_shard_scan *out, shf_grouper *grouper, shf_error *err) {
+    shf_entry_counter *entries = grouper->entries;
+    size_t capacity = 1;
+    shf_status status;
+    do {
+        shf_sample *none;
+        entries->pause_at = entries->begun;
+        status = shf_grouper_next(grouper, &none, err);
+        if (shf_failed(status) && grouper->loss == SHF_LOSS_NONE) {
+            shf_error_copy(status == SHF_ERR_TRUNCATED ? &out->zeros_warning : &out->key_warning,
+                           err);
+            status = SHF_AGAIN;
+        }
+        if (entries->begun == entries->pause_at || !out->offsets)
+            continue;
+        if (!shf_array_reserve(&out->offsets, &capacity, entries->begun + 1, sizeof(uint64_t)))
+            return shf_error_nomem(err);
+        out->offsets[entries->current] = grouper->archive->member.offset;
+    } while (status == SHF_AGAIN);
+    out->samples = entries->is_open ? entries->current : entries->begun;
+    if (out->offsets && !entries->is_open)
+        out->offsets[out->samples] = entries->marker_offset;
+    return status == SHF_END ? SHF_OK : status;
 }
 
-shf_status shf_scan_shard(shf_shard_scan *out, shf_io *io, shf_shard *shard, bool offsets_only,
-                          shf_error *err) {
+shf_status shf_scan_shard(shf_shard_scan *out, shf_io *io, shf_shard *shard,
+                          const shf_selector *selector, bool offsets_only, shf_error *err) {
     static const shf_selector everything;
-    shard_scanner self = {.found = out};
+    shf_entry_counter entries = {.wanted = SHF_NO_ENTRY, .total = SHF_UNKNOWN};
+    shf_grouper grouper;
     *out = (shf_shard_scan){0};
-    shf_grouper_init(&self.grouper, shard, io, &everything, false);
-    shf_status status = shf_grouper_open(&self.grouper, err);
-    const shf_archive *archive = self.grouper.archive;
+    shf_grouper_init(&grouper, shard, io, selector ? selector : &everything, false);
+    grouper.entries = &entries;
+    shf_status status = shf_grouper_open(&grouper, err);
     if (!status) {
-        out->size = archive->stored_size;
-        if (archive->plain && !(out->offsets = calloc(self.capacity = 1, 8)))
+        out->size = grouper.archive->stored_size;
+        if (grouper.archive->plain && !(out->offsets = calloc(1, sizeof(uint64_t))))
             status = shf_error_nomem(err);
     }
-    while (!status && (archive->plain || !offsets_only) &&
-           !(status = shf_grouper_find(&self.grouper, err)))
-        status = take_sample(&self, archive->plain, err);
-    if (archive && archive->suspect) {
-        shf_error_set(&out->warning, SHF_ERR_TRUNCATED,
-                      "it has zeros that are not a tar's usual padding, so members may have been "
-                      "wiped or never written; compare the shard with its original");
-        shf_error_locate(&out->warning, shf_shard_url(shard), -1, NULL);
-    }
-    shf_grouper_close(&self.grouper);
-    return status == SHF_END ? SHF_OK : status;
+    if (!status && (out->offsets || !offsets_only))
+        status = scan_entries(out, &grouper, err);
+    shf_grouper_close(&grouper);
+    shf_buf_free(&entries.key);
+    return status;
 }
 
 shf_status shf_offsets_write(shf_io *io, const char *url, const shf_shard_scan *scan,

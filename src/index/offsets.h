@@ -4,7 +4,8 @@
 #define SHF_INDEX_OFFSETS_H
 
 #include "data/shard.h"
-#include "io/stream.h"
+#include "shards/manifest.h"
+#include "tar/select.h"
 
 /* Adds the URL that they have beside the shard. */
 void shf_offsets_url(shf_buf *out, const char *shard_url);
@@ -21,18 +22,23 @@ shf_status shf_offsets_read(uint64_t *out, shf_io *io, const char *url, uint64_t
 /* Turns offsets into the bytes of a file, or back, in place. */
 void shf_offsets_swap(uint64_t *offsets, size_t count);
 
-/* What a walk over a shard's headers finds. */
+/* An error for a stale index, if the shard has another number of samples or bytes than `listed`.
+ * Either may be SHF_UNKNOWN. */
+shf_status shf_check_against_manifest(const shf_shard *shard, shf_shard_info listed,
+                                      uint64_t samples, uint64_t size, shf_error *err);
+
+/* What a walk over a shard's headers finds. A warning is there if its status is not SHF_OK. */
 typedef struct shf_shard_scan {
-    uint64_t
-        *offsets; /* `samples` + 1, for the caller to free; NULL if it cannot be read in spans */
+    uint64_t *offsets; /* `samples` + 1, for the caller to free; NULL unless it is a plain tar */
     uint64_t samples;  /* after an error: the whole ones before it */
     uint64_t size;     /* as stored, or SHF_UNKNOWN */
-    shf_error warning; /* if its status is not SHF_OK */
+    shf_error key_warning, zeros_warning;
 } shf_shard_scan;
 
-/* With `offsets_only`, it stops at once if there can be none. */
-shf_status shf_scan_shard(shf_shard_scan *out, shf_io *io, shf_shard *shard, bool offsets_only,
-                          shf_error *err);
+/* `selector` may be NULL, and changes only the warnings. With `offsets_only`, the scan stops at
+ * once if there can be no offsets. */
+shf_status shf_scan_shard(shf_shard_scan *out, shf_io *io, shf_shard *shard,
+                          const shf_selector *selector, bool offsets_only, shf_error *err);
 
 shf_status shf_offsets_write(shf_io *io, const char *url, const shf_shard_scan *scan,
                              shf_error *err);

@@ -17,28 +17,30 @@ uint64_t shf_disk_reads(void) {
 }
 
 static bool find_span(uint64_t *span, shf_io *io, const shf_sample_request *request) {
-    const shf_shard_entry *entry = request->entry;
+    const shf_indexed_shard *indexed = request->indexed;
     shf_error ignored;
-    if (request->ordinal >= entry->usable)
+    if (request->ordinal >= indexed->readable)
         return false;
-    if (!entry->offsets)
-        return !shf_offsets_read(span, io, entry->offsets_url.data, entry->info.samples,
+    if (!indexed->offsets)
+        return !shf_offsets_read(span, io, indexed->offsets_url.data, indexed->info.samples,
                                  request->ordinal, 2, NULL, &ignored);
-    memcpy(span, entry->offsets + request->ordinal, 2 * sizeof *span);
+    memcpy(span, indexed->offsets + request->ordinal, 2 * sizeof *span);
     return true;
 }
 
 void shf_readahead(shf_io *io, shf_sample_request *const *requests, size_t count) {
-    shf_shard_entry *entry = requests[0]->entry;
+    shf_indexed_shard *indexed = requests[0]->indexed;
     shf_stream *own = NULL;
     shf_error ignored;
     uint64_t span[2];
-    if (shf_shard_entry_prepare(entry, io, &ignored) || entry->sequential || !entry->usable)
+    if (shf_indexed_shard_prepare(indexed, io, &ignored) || indexed->sequential ||
+        !indexed->readable)
         return;
-    const char *url = shf_shard_url(entry->shard);
-    if (!entry->file && (!shf_stream_is_local(io, url) || shf_stream_open(&own, io, url, &ignored)))
+    const char *url = shf_shard_url(indexed->shard);
+    if (!indexed->file &&
+        (!shf_stream_is_local(io, url) || shf_stream_open(&own, io, url, &ignored)))
         return;
-    int fd = shf_file_descriptor(own ? own : entry->file);
+    int fd = shf_file_descriptor(own ? own : indexed->file);
     for (size_t i = 0; i < count && find_span(span, io, requests[i]); i++) {
         uint64_t size = shf_min(span[1] - span[0], MAX_SAMPLE) + BEYOND;
         for (uint64_t done = 0; done < size; done += STEP)

@@ -3,12 +3,13 @@
 #ifndef SHF_INDEX_READAHEAD_H
 #define SHF_INDEX_READAHEAD_H
 
-#include "index/indexed_reader.h"
+#include "index/sample_request.h"
 
 /* How much this thread has had read from disks so far. Hits in the page cache do not count. */
 uint64_t shf_disk_reads(void);
 
-/* The picks are of one local volume, in order. It is only advice, so errors wait for the read. */
+/* The requests are for one local shard, in order. It is only advice, so errors wait for the read.
+ */
 void shf_readahead(shf_io *io, shf_sample_request *const *requests, size_t count);
 
 #endif

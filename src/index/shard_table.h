@@ -3,37 +3,43 @@
 #define SHF_INDEX_SHARD_TABLE_H
 
 #include "shards/source.h"
-#include "tar/select.h"
+#include "tar/group.h"
 
-typedef struct shf_shard_entry {
+#include <sys/queue.h>
+
+typedef struct shf_indexed_shard {
     struct shf_shard_table *table;
     shf_shard *shard;
     shf_shard_info info;
     uint64_t sample_bytes; /* about the memory that one sample takes */
     shf_buf offsets_url;
 
-    /* The caller's thread's. */
+    /* Only the caller's thread uses these. */
     size_t refcount;
-    uint64_t charged; /* of the shelf's memory */
-    struct shf_shard_entry *younger;
-    bool reported;
+    uint64_t memory; /* that the table has counted for it; 0 once the table has let it go */
+    bool failed;     /* it has been lost or replaced, and is to be opened afresh */
+    TAILQ_ENTRY(shf_indexed_shard) by_age;
 
-    /* Set by shf_shard_entry_prepare(), under the lock, and then fixed. */
+    /* Set by shf_indexed_shard_prepare(), under the lock, and then fixed. */
     pthread_mutex_t lock;
     atomic_bool ready;
-    shf_stream *file;      /* if it is local and kept open; use only its descriptor and size */
-    uint64_t *offsets;     /* or NULL, if they are read as needed */
-    uint64_t usable;       /* how many samples come before `fault` */
-    shf_error *fault;      /* what is lastingly wrong with it, or NULL */
-    bool sequential;       /* it has no offsets, and is read from its start */
-    uint64_t offsets_time; /* when they were written, at the earliest */
+    shf_stream *file; /* if it is local and kept open; use only its descriptor, size and identity */
+    uint64_t *offsets; /* or NULL, if they are read as needed */
+    bool sequential;   /* it has no offsets, and is read from its start */
 
-    atomic_bool maybe_stale; /* it may have been written to since then */
-    atomic_bool checked;     /* some sample has been seen to start where its offset says */
-} shf_shard_entry;
+    /* Any thread may learn these while it reads. */
+    _Atomic uint64_t readable;     /* how many samples come before `error` */
+    shf_error *error;              /* or NULL; set once, before `readable` falls */
+    _Atomic uint64_t offsets_time; /* when the offsets were written, at the earliest */
+    atomic_bool maybe_stale;       /* the shard may have been written to since then */
+    atomic_bool offsets_checked;   /* some sample has been seen to start where its offset says */
+    atomic_bool keys_checked;      /* for keys that `rename` makes come back */
+    shf_link_table links;
+    struct shf_seen_identity *identities; /* for each mirror; under the lock */
+} shf_indexed_shard;
 
-/* Things to tell the user once, which any thread may come upon. */
-enum { SHF_NOTE_UNSAVED = 1, SHF_NOTE_NO_RANGES = 2 };
+/* Warnings that are given once, and that any thread may come upon. */
+enum { SHF_WARN_UNSAVED_OFFSETS = 1, SHF_WARN_NO_RANGES = 2 };
 
 typedef struct shf_shard_table {
     shf_source *source;
@@ -41,37 +47,57 @@ typedef struct shf_shard_table {
     uint64_t max_empty_shards; /* for its shards */
     bool keeps_offsets;        /* all of them fit in memory */
     atomic_long spare_files;
-    atomic_uint notes;
+    atomic_uint warnings;
+    atomic_uint epochs_begun;
 
-    unsigned told;
-    bool empties_checked;
-    shf_shard_entry **entries; /* by shard */
-    shf_shard_entry *oldest, *youngest;
+    /* Only the caller's thread uses these. */
+    unsigned warnings_given;
+    bool empty_shards_checked;
+    shf_indexed_shard **shards; /* NULL for those that are not in use */
+    TAILQ_HEAD(, shf_indexed_shard) oldest_first;
     uint64_t memory;
 } shf_shard_table;
 
-/* `samples` is how many the source has. It holds the source. */
+/* All that take a table, and shf_indexed_shard_release(), are for the caller's thread. */
+
+/* `samples` is how many the source has. The table keeps the source alive. */
 shf_status shf_shard_table_new(shf_shard_table **out, shf_source *source, uint64_t samples,
                                shf_error *err);
 
-/* Every volume must have been given back. */
+/* Every shard must have been released. */
 void shf_shard_table_free(shf_shard_table *table);
 
-/* These three are for the caller's thread, and do no I/O. `index` counts from the source's first
- * shard. */
-shf_status shf_shard_table_acquire(shf_shard_entry **out, shf_shard_table *table, uint64_t index,
+/* These do no I/O. `index` counts from the source's first shard. */
+shf_status shf_shard_table_acquire(shf_indexed_shard **out, shf_shard_table *table, uint64_t index,
                                    shf_error *err);
-void shf_shard_entry_release(shf_shard_entry *entry);
+void shf_indexed_shard_release(shf_indexed_shard *indexed);
 void shf_shard_table_flush_warnings(shf_shard_table *table);
 
-/* From any thread: finds or builds the offsets, the first time. It fails only with what may pass;
- * anything else becomes the volume's `fault`. */
-shf_status shf_shard_entry_prepare(shf_shard_entry *entry, shf_io *io, shf_error *err);
+/* Forgets the shards that have failed, so that they are tried again, as a stream would in its next
+ * pass. */
+void shf_shard_table_retry_failed(shf_shard_table *table);
 
-/* An error, with its place, unless the manifest gives the shard this size, or none. */
-shf_status shf_shard_entry_check_size(const shf_shard_entry *entry, uint64_t size, shf_error *err);
+/* From here on, a shard that has been replaced is no error, and is read as it now is. */
+void shf_shard_table_begin_epoch(shf_shard_table *table);
 
 /* Reads a shard that the manifest gives no samples, and so no plan would ever open. */
 shf_status shf_shard_table_check_empty(shf_shard_table *table, uint64_t index, shf_error *err);
+
+/* The rest, in indexed_shard.c, may be called from any thread. */
+
+/* Finds or builds the offsets, the first time. It fails only with what may pass; any other error
+ * becomes the shard's `error`. */
+shf_status shf_indexed_shard_prepare(shf_indexed_shard *indexed, shf_io *io, shf_error *err);
+
+/* Records that the samples from `ordinal` on cannot be read, unless the error may pass. */
+void shf_indexed_shard_fail_from(shf_indexed_shard *indexed, uint64_t ordinal,
+                                 const shf_error *err);
+
+/* Checks a mirror that has just been opened: its size must be the manifest's, and it must be the
+ * same object as earlier in this epoch. */
+shf_status shf_indexed_shard_check(shf_indexed_shard *indexed, const char *url, shf_identity seen,
+                                   shf_error *err);
+
+void shf_indexed_shard_close_file(shf_indexed_shard *indexed);
 
 #endif

@@ -144,3 +144,12 @@ shf_status shf_open_with_failover(shf_stream **out, shf_io *io, const char *url,
     self->untried = (shf_mirrors){.urls = io->mirrors, .count = io->mirror_count};
     return SHF_OK;
 }
+
+shf_status shf_open_span(shf_stream **out, shf_io *io, const char *url, uint64_t from, uint64_t to,
+                         shf_error *err) {
+    io->span_from = from;
+    io->span_to = to;
+    shf_status status = shf_open_with_failover(out, io, url, err);
+    io->span_to = 0;
+    return status;
+}

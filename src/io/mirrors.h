@@ -24,4 +24,8 @@ shf_status shf_try_mirrors(shf_mirrors *mirrors, shf_io *io, shf_mirror_fn attem
  * the middle goes on from the mirrors that follow, at the same byte. */
 shf_status shf_open_with_failover(shf_stream **out, shf_io *io, const char *url, shf_error *err);
 
+/* The same, when only the bytes from `from` to `to` are likely to be wanted. */
+shf_status shf_open_span(shf_stream **out, shf_io *io, const char *url, uint64_t from, uint64_t to,
+                         shf_error *err);
+
 #endif

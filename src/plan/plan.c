@@ -3,6 +3,7 @@
  * Epochs are stretches of one endless series of passes, each with its own key. */
 #include "plan/plan.h"
 
+#include "index/shard_table.h"
 #include "util/util.h"
 
 #include <inttypes.h>
@@ -57,6 +58,7 @@ shf_status shf_plan_new(shf_plan **out, shf_source *source, shf_error *err) {
     if (!self)
         return shf_error_nomem(err);
     self->source = shf_source_ref(source);
+    self->refcount = 1;
     shf_status status = set_up(self, err);
     if (status) {
         shf_plan_free(self);
@@ -66,8 +68,9 @@ shf_status shf_plan_new(shf_plan **out, shf_source *source, shf_error *err) {
 }
 
 void shf_plan_free(shf_plan *plan) {
-    if (!plan)
+    if (!plan || shf_context_is_from_parent(plan->source->context) || --plan->refcount)
         return;
+    shf_shard_table_free(plan->shard_table);
     for (uint64_t i = 0; plan->pieces && i < plan->lanes; i++)
         free(plan->pieces[i].items);
     free(plan->pieces);

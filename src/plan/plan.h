@@ -8,6 +8,8 @@
 
 struct shf_plan {
     shf_source *source;
+    size_t refcount;
+    struct shf_shard_table *shard_table; /* made by its first reader, and kept for later epochs */
     shf_sample_counts counts;
     shf_mix_schedule mix;
     uint64_t shuffle, length; /* of an epoch, or SHF_NO_END */

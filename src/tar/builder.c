@@ -13,22 +13,23 @@ enum {
     LISTED_FIELDS = 12
 };
 
-static void drop_drafts(shf_builder *builder) {
+static void drop_fields(shf_builder *builder) {
     for (size_t i = 0; i < builder->count; i++)
         if (builder->fields[i].block)
             shf_block_free(builder->fields[i].block);
-    builder->count = builder->bytes = builder->table_size = 0;
+    builder->count = builder->bytes = 0;
+    if (builder->names.slots)
+        shf_hash_table_free(&builder->names);
 }
 
 void shf_builder_free(shf_builder *builder) {
-    drop_drafts(builder);
+    drop_fields(builder);
     shf_buf_free(&builder->text);
     free(builder->fields);
-    free(builder->table);
 }
 
 shf_status shf_builder_begin(shf_builder *builder, const char *key, size_t length, shf_error *err) {
-    drop_drafts(builder);
+    drop_fields(builder);
     builder->text.size = 0;
     char *room = shf_buf_extend(&builder->text, length + 1);
     if (!room)
@@ -43,42 +44,30 @@ static const char *name_of(const shf_builder *builder, const shf_pending_field *
     return builder->text.data + field->name_at;
 }
 
-static bool same_name(const shf_builder *builder, const shf_pending_field *a,
-                      const shf_pending_field *b) {
-    return a->name_hash == b->name_hash && strcmp(name_of(builder, a), name_of(builder, b)) == 0;
+/* Whether field `index` has the name of the one that is being added. */
+static bool has_new_name(size_t index, const void *user) {
+    const shf_builder *builder = user;
+    const shf_pending_field *old = &builder->fields[index],
+                            *added = &builder->fields[builder->count];
+    return old->name_hash == added->name_hash &&
+           strcmp(name_of(builder, old), name_of(builder, added)) == 0;
 }
 
-/* Enters a draft in the table, unless one of its name is there. */
-static bool enter(shf_builder *builder, size_t index) {
-    const shf_pending_field *field = &builder->fields[index];
-    size_t mask = builder->table_size - 1, at = shf_mix64(field->name_hash) & mask;
-    for (; builder->table[at]; at = (at + 1) & mask)
-        if (same_name(builder, field, &builder->fields[builder->table[at] - 1]))
-            return false;
-    builder->table[at] = (uint32_t)index + 1;
-    return true;
-}
-
-/* Whether the draft at `count` has a new name. SHF_ERR_FORMAT, with no message, if not. */
+/* SHF_ERR_FORMAT, with no message, if the field that is being added is a duplicate. */
 static shf_status check_name(shf_builder *builder, shf_error *err) {
     size_t count = builder->count;
     if (count < FEW_FIELDS) {
         for (size_t i = 0; i < count; i++)
-            if (same_name(builder, &builder->fields[i], &builder->fields[count]))
+            if (has_new_name(i, builder))
                 return SHF_ERR_FORMAT;
         return SHF_OK;
     }
-    if (2 * count >= builder->table_size) {
-        size_t size = shf_max(4 * builder->table_size, 8 * (size_t)FEW_FIELDS);
-        free(builder->table);
-        builder->table = calloc(size, sizeof *builder->table);
-        builder->table_size = builder->table ? size : 0;
-        if (!builder->table)
+    for (size_t i = builder->names.count; i < count; i++)
+        if (!shf_hash_table_add(&builder->names, builder->fields[i].name_hash, i))
             return shf_error_nomem(err);
-        for (size_t i = 0; i < count; i++)
-            enter(builder, i);
-    }
-    return enter(builder, count) ? SHF_OK : SHF_ERR_FORMAT;
+    uint64_t hash = builder->fields[count].name_hash;
+    return shf_hash_table_find(&builder->names, hash, has_new_name, builder) ? SHF_ERR_FORMAT
+                                                                             : SHF_OK;
 }
 
 /* A name of up to 7 bytes as a number, the first byte lowest. */
@@ -156,7 +145,7 @@ void *shf_builder_payload(shf_builder *builder, size_t size) {
     return room;
 }
 
-static shf_pending_field *find_draft(const shf_builder *builder, const char *name) {
+static shf_pending_field *find_field(const shf_builder *builder, const char *name) {
     for (size_t i = 0; i < builder->count; i++)
         if (strcmp(name_of(builder, &builder->fields[i]), name) == 0)
             return &builder->fields[i];
@@ -206,7 +195,7 @@ shf_status shf_builder_finish(shf_builder *builder, shf_sample **out, shf_error 
     /* Of a field's alternatives, the first that is present wins. */
     for (size_t i = 0; i < selector->names.count; i++) {
         shf_pending_field *field = selector->positions[i] == sample->count
-                                       ? find_draft(builder, selector->names.items[i])
+                                       ? find_field(builder, selector->names.items[i])
                                        : NULL;
         if (field)
             move_field(sample, tail, field);

@@ -4,6 +4,7 @@
 
 #include "data/sample.h"
 #include "tar/select.h"
+#include "util/hash_table.h"
 
 /* A smaller payload is copied into the sample itself. */
 enum { SHF_LARGE_PAYLOAD = 4096 };
@@ -25,8 +26,7 @@ typedef struct shf_builder {
     shf_pending_field *fields;
     size_t count, capacity;
     uint64_t bytes;
-    uint32_t *table; /* finds duplicates among many fields: indexes of drafts, plus one */
-    size_t table_size;
+    shf_hash_table names; /* indexes of `fields`, once there are many */
 } shf_builder;
 
 void shf_builder_free(shf_builder *builder);

@@ -5,16 +5,14 @@
 #ifndef SHF_TAR_KEYSET_H
 #define SHF_TAR_KEYSET_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "util/hash_table.h"
 
 enum { SHF_KEYS_REMEMBERED = 1 << 17 };
 
 typedef struct shf_keyset {
-    uint64_t *hashes;
-    size_t count, capacity;
-    bool is_table; /* until then, `hashes` is a plain list */
+    uint64_t *listed; /* hashes that have not been needed in the table yet */
+    size_t listed_count, capacity;
+    shf_hash_table table;
 } shf_keyset;
 
 typedef enum shf_keyset_result { SHF_KEY_NEW, SHF_KEY_SEEN, SHF_KEY_NOMEM } shf_keyset_result;

@@ -23,6 +23,11 @@ static inline uint64_t shf_max(uint64_t a, uint64_t b) {
     return a > b ? a : b;
 }
 
+/* For qsort() and bsearch(). */
+static inline int shf_compare(uint64_t a, uint64_t b) {
+    return (a > b) - (a < b);
+}
+
 /* Sums and products that stop at UINT64_MAX instead of wrapping. */
 static inline uint64_t shf_add_capped(uint64_t a, uint64_t b) {
     return a > UINT64_MAX - b ? UINT64_MAX : a + b;

@@ -86,7 +86,7 @@ shf_status shf_dataset_output_open(shf_dataset_output *record, shf_io *io,
     if (status ||
         (status = shf_manifest_writer_open(catalog, io->context, shf_buf_text(&record->url), err)))
         return status;
-    if (catalog->before.count && !config->overwrite) {
+    if (catalog->old_urls.count && !config->overwrite) {
         shf_error_os(err, EEXIST, "cannot create");
         shf_error_append(err, "; choose another name or `manifest`, or set `overwrite`");
         shf_error_locate(err, record->url.data, -1, NULL);
@@ -94,7 +94,7 @@ shf_status shf_dataset_output_open(shf_dataset_output *record, shf_io *io,
     }
     if (catalog->found && config->first_shard && naming->numbered)
         status = keep_earlier(record, naming, err);
-    bool only_adds = record->kept && record->kept == catalog->before.count;
+    bool only_adds = record->kept && record->kept == catalog->old_urls.count;
     record->outdated = catalog->found && config->overwrite && !only_adds;
     return status;
 }

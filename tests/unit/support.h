@@ -63,6 +63,7 @@ int test_base(void);
 int test_epochs(void);
 int test_memory(void);
 int test_objects(void);
+int test_own_stages(void);
 int test_resume(void);
 int test_sources(void);
 int test_stages(void);

@@ -1,23 +1,29 @@
 /* Assembles the usual chain from the options. */
 #include "codec/codec.h"
 #include "pipeline/loader/loader.h"
-#include "pipeline/planned/rank_batch.h"
 #include "pipeline/stages/map.h"
+#include "pipeline/stages/user_stage.h"
 #include "pipeline/streamed/epoch_size.h"
 #include "pipeline/streamed/interleave.h"
 #include "shards/assign.h"
 
 #include <stdlib.h>
 
-static shf_status add_map(shf_iter **iter, const shf_loader *loader, shf_mapping mapping,
+static shf_status add_filter(shf_iter **iter, shf_filter_fn keep, void *user, shf_error *err) {
+    return keep ? shf_iter_filter(iter, keep, user, err) : SHF_OK;
+}
+
+/* Adds decoding, the map and the late filter, as far as the loader has them. */
+static shf_status add_map(shf_iter **iter, const shf_loader *loader, uint64_t epoch,
                           shf_error *err) {
-    mapping.decodes = shf_config_decodes(loader->context->config);
-    mapping.map = loader->map;
-    mapping.user = loader->map_user;
+    const shf_callbacks *callbacks = &loader->callbacks;
+    shf_mapping mapping = {.decodes = shf_config_decodes(loader->context->config),
+                           .epoch = epoch,
+                           .map = callbacks->map,
+                           .user = callbacks->map_user};
     shf_status status = mapping.decodes || mapping.map ? shf_map_stage(iter, mapping, err) : SHF_OK;
-    return status || !loader->keep_late
-               ? status
-               : shf_iter_filter(iter, loader->keep_late, loader->late_user, err);
+    return status ? status
+                  : add_filter(iter, callbacks->late_filter, callbacks->late_filter_user, err);
 }
 
 /* One source's way from shards to mapped samples. */
@@ -28,17 +34,16 @@ typedef struct branch {
     uint64_t prefetch, shuffle_buffer;
 } branch;
 
-static shf_status build_branch(shf_iter **iter, const shf_loader *loader, branch plan,
+static shf_status build_branch(shf_iter **iter, const shf_loader *loader, branch part,
                                shf_error *err) {
-    shf_status status = shf_assign_shards(iter, plan.source, plan.epoch, plan.rules, err);
+    shf_status status = shf_assign_shards(iter, part.source, part.epoch, part.rules, err);
     if (!status)
-        status = shf_interleave_stage(iter, plan.prefetch, err);
-    if (!status && loader->keep)
-        status = shf_iter_filter(iter, loader->keep, loader->keep_user, err);
+        status = shf_interleave_stage(iter, part.prefetch, err);
+    if (!status)
+        status = add_filter(iter, loader->callbacks.filter, loader->callbacks.filter_user, err);
     if (!status && loader->context->config->shuffle != SHF_SHUFFLE_NONE)
-        status = shf_iter_shuffle(iter, plan.shuffle_buffer, plan.shuffle_epoch, err);
-    shf_mapping mapping = {.epoch = plan.epoch};
-    return status ? status : add_map(iter, loader, mapping, err);
+        status = shf_iter_shuffle(iter, part.shuffle_buffer, part.shuffle_epoch, err);
+    return status ? status : add_map(iter, loader, part.epoch, err);
 }
 
 /* The mix comes last, so that the weights hold for what the caller receives. Every reader gets some
@@ -81,38 +86,44 @@ static shf_status build_mix(shf_iter **out, const shf_loader *loader, branch who
 
 static shf_status build_stream(shf_iter **out, const shf_loader *loader, uint64_t epoch,
                                shf_error *err) {
-    const shf_config *config = loader->context->config;
-    branch whole = {loader->source, shf_assign_rules_of(config), epoch,
-                    epoch,          loader->context->prefetch,   loader->context->shuffle_buffer};
-    return loader->source->weighted ? build_mix(out, loader, whole, err)
-                                    : build_branch(out, loader, whole, err);
+    const shf_context *context = loader->context;
+    const shf_callbacks *callbacks = &loader->callbacks;
+    branch whole = {.source = loader->source,
+                    .rules = shf_assign_rules_of(context->config),
+                    .epoch = epoch,
+                    .shuffle_epoch = epoch,
+                    .prefetch = context->prefetch,
+                    .shuffle_buffer = context->shuffle_buffer};
+    shf_status status = loader->source->weighted ? build_mix(out, loader, whole, err)
+                                                 : build_branch(out, loader, whole, err);
+    return status ? status
+                  : shf_add_user_stages(out, callbacks->add_stages, epoch, callbacks->stages_user,
+                                        err);
 }
 
-static shf_status sift(shf_iter **iter, uint64_t epoch, bool in_rows, void *user, shf_error *err) {
+/* The stages between the planned reader and the padding. */
+static shf_status add_planned_stages(shf_iter **iter, uint64_t epoch, void *user, shf_error *err) {
     const shf_loader *loader = user;
-    shf_status status =
-        loader->keep ? shf_iter_filter(iter, loader->keep, loader->keep_user, err) : SHF_OK;
-    shf_mapping mapping = {.epoch = epoch};
-    (void)in_rows;
-    return status ? status : add_map(iter, loader, mapping, err);
-}
-
-static shf_status build_planned(shf_iter **out, shf_loader *loader, uint64_t epoch,
-                                shf_error *err) {
-    shf_plan_reader_args args = {loader->plan, loader->table,
-                                 shf_plan_partition(loader->plan, loader->context->topology),
-                                 epoch};
-    return shf_rank_batch_chain(out, &args, sift, loader, err);
+    const shf_callbacks *callbacks = &loader->callbacks;
+    shf_status status = add_filter(iter, callbacks->filter, callbacks->filter_user, err);
+    if (!status)
+        status = add_map(iter, loader, epoch, err);
+    return status ? status
+                  : shf_add_user_stages(iter, callbacks->add_stages, epoch, callbacks->stages_user,
+                                        err);
 }
 
 shf_status shf_chain_build(shf_chain *out, shf_loader *loader, uint64_t epoch, shf_error *err) {
     const shf_config *config = loader->context->config;
     bool planned = loader->plan;
     shf_iter *last = NULL;
+    shf_error own;
+    err = err ? err : &own;
     shf_status status = shf_context_check(loader->context, err);
     if (!status)
-        status = planned ? build_planned(&last, loader, epoch, err)
-                         : build_stream(&last, loader, epoch, err);
+        status = planned
+                     ? shf_plan_read(&last, loader->plan, epoch, add_planned_stages, loader, err)
+                     : build_stream(&last, loader, epoch, err);
     *out = (shf_chain){.stream = last, .epoch = epoch};
     if (!status && !planned && config->epoch_size != SHF_UNSET)
         status = shf_epoch_size_stage(&last, err);

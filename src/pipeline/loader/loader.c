@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-void shf_loader_adopt(shf_loader *loader, shf_chain chain) {
+void shf_loader_use_chain(shf_loader *loader, shf_chain chain) {
     shf_iter_free(loader->chain.last);
     loader->chain = chain;
     loader->epoch = chain.epoch;
@@ -20,19 +20,8 @@ static shf_status rebuild(shf_loader *loader, uint64_t epoch, shf_error *err) {
     shf_chain chain;
     shf_status status = shf_chain_build(&chain, loader, epoch, err);
     if (!status)
-        shf_loader_adopt(loader, chain);
+        shf_loader_use_chain(loader, chain);
     return status;
-}
-
-static shf_status make_plan(shf_loader *loader, shf_error *err) {
-    shf_status status = shf_plan_new(&loader->plan, loader->source, err);
-    if (status || (status = shf_shard_table_new(&loader->table, loader->source,
-                                                loader->plan->counts.samples, err)))
-        return status;
-    uint64_t readers = shf_reader_count(loader->context->topology);
-    if (shf_config_endless(loader->context->config))
-        loader->table->max_empty_shards = readers > 1 ? SHF_DRAWS_PER_SHARD * readers : 3;
-    return SHF_OK;
 }
 
 shf_status shf_loader_new(shf_loader **out, shf_source *source, shf_error *err) {
@@ -42,7 +31,8 @@ shf_status shf_loader_new(shf_loader **out, shf_source *source, shf_error *err) 
         return shf_error_nomem(err);
     loader->source = shf_source_ref(source);
     loader->context = source->context;
-    shf_status status = shf_source_is_planned(source) ? make_plan(loader, err) : SHF_OK;
+    shf_status status =
+        shf_source_is_planned(source) ? shf_plan_new(&loader->plan, source, err) : SHF_OK;
     if (!status)
         status = shf_loader_validate(loader, err);
     if (!status)
@@ -73,47 +63,53 @@ void shf_loader_free(shf_loader *loader) {
     if (!loader || shf_context_is_from_parent(loader->context))
         return;
     shf_iter_free(loader->chain.last);
-    shf_shard_table_free(loader->table);
     shf_plan_free(loader->plan);
     shf_source_free(loader->source);
     free(loader);
 }
 
-/* Takes on the callbacks of `changed`, a copy of the loader. */
-static shf_status change_callbacks(shf_loader *loader, shf_loader changed, shf_error *err) {
+static shf_status set_callbacks(shf_loader *loader, shf_callbacks callbacks, shf_error *err) {
     if (loader->started || loader->restored)
         return shf_fail(
             err, SHF_ERR_USAGE,
             "set a filter or a map before asking for a sample, and before restoring a state");
-    shf_loader before = *loader;
-    *loader = changed;
+    shf_callbacks before = loader->callbacks;
+    loader->callbacks = callbacks;
     shf_status status = rebuild(loader, loader->epoch, err);
     if (status)
-        *loader = before;
+        loader->callbacks = before;
     return status;
 }
 
 shf_status shf_loader_set_filter(shf_loader *loader, shf_filter_fn keep, void *user,
                                  shf_error *err) {
-    shf_loader changed = *loader;
-    changed.keep = keep;
-    changed.keep_user = user;
-    return change_callbacks(loader, changed, err);
+    shf_callbacks callbacks = loader->callbacks;
+    callbacks.filter = keep;
+    callbacks.filter_user = user;
+    return set_callbacks(loader, callbacks, err);
+}
+
+shf_status shf_loader_set_map(shf_loader *loader, shf_map_fn map, void *user, shf_error *err) {
+    shf_callbacks callbacks = loader->callbacks;
+    callbacks.map = map;
+    callbacks.map_user = user;
+    return set_callbacks(loader, callbacks, err);
 }
 
 shf_status shf_loader_set_late_filter(shf_loader *loader, shf_filter_fn keep, void *user,
                                       shf_error *err) {
-    shf_loader changed = *loader;
-    changed.keep_late = keep;
-    changed.late_user = user;
-    return change_callbacks(loader, changed, err);
+    shf_callbacks callbacks = loader->callbacks;
+    callbacks.late_filter = keep;
+    callbacks.late_filter_user = user;
+    return set_callbacks(loader, callbacks, err);
 }
 
-shf_status shf_loader_set_map(shf_loader *loader, shf_map_fn map, void *user, shf_error *err) {
-    shf_loader changed = *loader;
-    changed.map = map;
-    changed.map_user = user;
-    return change_callbacks(loader, changed, err);
+shf_status shf_loader_set_stages(shf_loader *loader, shf_stages_fn add_stages, void *user,
+                                 shf_error *err) {
+    shf_callbacks callbacks = loader->callbacks;
+    callbacks.add_stages = add_stages;
+    callbacks.stages_user = user;
+    return set_callbacks(loader, callbacks, err);
 }
 
 shf_status shf_loader_next(shf_batch **out, shf_loader *loader, shf_error *err) {
@@ -125,7 +121,9 @@ shf_status shf_loader_next(shf_batch **out, shf_loader *loader, shf_error *err) 
     }
     loader->started = true;
     shf_status status = shf_iter_next_batch(out, loader->chain.last, err);
-    loader->batches += !status && (!loader->plan || (*out)->samples[(*out)->count - 1]->ends_batch);
+    /* By plan, a batch that `limit` has cut short is not over. */
+    if (!status && (!loader->plan || (*out)->samples[(*out)->count - 1]->ends_batch))
+        loader->batches++;
     return status;
 }
 
@@ -137,7 +135,8 @@ shf_status shf_loader_next_sample(shf_sample **out, shf_loader *loader, shf_erro
                         "shf_loader_next()");
     loader->started = true;
     shf_status status = shf_iter_next_sample(out, loader->chain.last, err);
-    loader->batches += !status;
+    if (!status)
+        loader->batches++;
     return status;
 }
 

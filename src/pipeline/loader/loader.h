@@ -2,7 +2,7 @@
 #ifndef SHF_PIPELINE_LOADER_LOADER_H
 #define SHF_PIPELINE_LOADER_LOADER_H
 
-#include "pipeline/planned/planned_read.h"
+#include "plan/plan.h"
 
 #include <shardfeed/loader.h>
 
@@ -14,18 +14,24 @@ typedef struct shf_chain {
     uint64_t epoch; /* in which the stream began */
 } shf_chain;
 
+/* The user's callbacks, in the order in which they see a sample. Any may be NULL. */
+typedef struct shf_callbacks {
+    shf_filter_fn filter;
+    shf_map_fn map;
+    shf_filter_fn late_filter;
+    shf_stages_fn add_stages;
+    void *filter_user, *map_user, *late_filter_user, *stages_user;
+} shf_callbacks;
+
 struct shf_loader {
     shf_context *context;
     shf_source *source;
-    shf_plan *plan;         /* NULL when streaming */
-    shf_shard_table *table; /* likewise */
-    shf_filter_fn keep, keep_late;
-    shf_map_fn map;
-    void *keep_user, *late_user, *map_user;
+    shf_plan *plan; /* NULL when streaming */
+    shf_callbacks callbacks;
 
     shf_chain chain;
     uint64_t epoch;
-    uint64_t batches; /* given in this epoch */
+    uint64_t batches; /* yielded in this epoch */
     bool started;     /* the chain has been asked for an item */
     bool restored;    /* and if not, whether it stands where a state said */
 };
@@ -33,8 +39,8 @@ struct shf_loader {
 /* Building reads nothing, so it is cheap. On failure nothing is left to free. */
 shf_status shf_chain_build(shf_chain *out, shf_loader *loader, uint64_t epoch, shf_error *err);
 
-/* Frees the loader's chain, and puts this one in its place, at the start of its epoch. */
-void shf_loader_adopt(shf_loader *loader, shf_chain chain);
+/* Frees the loader's chain, and uses this one from the start of its epoch. */
+void shf_loader_use_chain(shf_loader *loader, shf_chain chain);
 
 /* Refuses options that cannot work together, and warns of those that will disappoint. */
 shf_status shf_loader_validate(const shf_loader *loader, shf_error *err);

@@ -14,10 +14,11 @@ enum { EPOCH, FIRST_EPOCH, STREAM_EPOCH, BATCHES, FILTERS, COLUMNS };
 
 shf_status shf_loader_save(char **out, shf_loader *loader, shf_error *err) {
     uint64_t row[] = {loader->epoch, loader->context->config->epoch, loader->chain.epoch,
-                      loader->batches * loader->context->topology.workers, loader->keep != NULL};
+                      loader->batches * loader->context->topology.workers,
+                      loader->callbacks.filter != NULL};
     json_t *state;
     shf_error own;
-    shf_status status = shf_state_begin(&state, loader->chain.last, loader->plan, err ? err : &own);
+    shf_status status = shf_state_begin(&state, loader->chain.last, err ? err : &own);
     if (!status)
         status = shf_state_put(state, "loader", shf_json_numbers(row, COLUMNS), err);
     return shf_state_finish(out, state, status, err);
@@ -41,7 +42,7 @@ static shf_status read_row(uint64_t *row, const shf_loader *loader, const json_t
                         ", and this run starts at %" PRIu64
                         "; leave `epoch` out, since the state has it",
                         row[EPOCH], first);
-    if (!loader->plan && row[FILTERS] != (loader->keep != NULL))
+    if (!loader->plan && row[FILTERS] != (loader->callbacks.filter != NULL))
         return shf_fail(err, SHF_ERR_USAGE,
                         "the state was saved %s; set the same callbacks before restoring",
                         row[FILTERS] ? "with a filter" : "without a filter");
@@ -75,7 +76,7 @@ shf_status shf_loader_restore(shf_loader *loader, const char *text, shf_error *e
         set_seed(loader, drawn);
         return status;
     }
-    shf_loader_adopt(loader, chain);
+    shf_loader_use_chain(loader, chain);
     loader->epoch = row[EPOCH];
     loader->batches = row[BATCHES] / context->topology.workers;
     loader->restored = true;

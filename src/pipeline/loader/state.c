@@ -10,31 +10,32 @@
 #include <stdlib.h>
 
 #define VERSION_KEY "shardfeed_state"
-enum { STATE_VERSION = 1, MAX_FACTS = 24 };
+enum { STATE_VERSION = 1, MAX_SETTINGS = 24 };
 
-typedef struct fact {
+/* An option that decides the order, as a state records it. */
+typedef struct setting {
     const char *name;
     char value[24];
-} fact;
+} setting;
 
-typedef struct facts {
-    fact items[MAX_FACTS];
+typedef struct settings {
+    setting items[MAX_SETTINGS];
     size_t count;
-} facts;
+} settings;
 
-static void add_word(facts *list, const char *name, const char *word) {
+static void add_word(settings *list, const char *name, const char *word) {
     list->items[list->count].name = name;
     snprintf(list->items[list->count++].value, sizeof list->items->value, "%s", word);
 }
 
-static void add_number(facts *list, const char *name, uint64_t number) {
+static void add_number(settings *list, const char *name, uint64_t number) {
     char text[24];
     snprintf(text, sizeof text, "%" PRIu64, number);
     add_word(list, name, number == SHF_UNSET ? "unset" : text);
 }
 
 /* Text is kept as a hash, behind a '#', so that a state stays small. */
-static void add_texts(facts *list, const char *name, const char *const *texts, size_t count) {
+static void add_texts(settings *list, const char *name, const char *const *texts, size_t count) {
     uint64_t hash = 0;
     char text[24];
     for (size_t i = 0; i < count; i++)
@@ -43,13 +44,17 @@ static void add_texts(facts *list, const char *name, const char *const *texts, s
     add_word(list, name, count ? text : "unset");
 }
 
-static void add_streamed(facts *list, const shf_context *context) {
-    static const char *const uneven[] = {"pad", "exact", "drop", "pad"};
-    const shf_config *config = context->config;
+static void add_topology(settings *list, const shf_context *context) {
     add_number(list, "world-size", context->topology.world_size);
     add_number(list, "workers", context->topology.workers);
     add_number(list, "rank", context->topology.rank);
     add_number(list, "worker", context->topology.worker);
+}
+
+static void add_streamed(settings *list, const shf_context *context) {
+    static const char *const uneven[] = {"pad", "exact", "drop", "pad"};
+    const shf_config *config = context->config;
+    add_topology(list, context);
     add_number(list, "worker-seed", config->worker_seed);
     add_number(list, "interleave", shf_interleave_of(config));
     add_number(list, "resample", config->resample);
@@ -65,10 +70,19 @@ static void add_streamed(facts *list, const shf_context *context) {
     add_texts(list, "rename", (const char *const *)config->rename->items, config->rename->count);
 }
 
-static facts facts_of(const shf_context *context, bool planned) {
+/* A user's stage that held items is run forward over this reader's own samples, when restored. */
+static bool replays_user_stage(const json_t *mark) {
+    for (; mark; mark = json_object_get(mark, "from"))
+        if (!shf_state_expect(mark, "stage", NULL) &&
+            json_integer_value(json_object_get(mark, "count")))
+            return true;
+    return false;
+}
+
+static settings settings_of(const shf_context *context, bool planned, const json_t *mark) {
     static const char *const shuffles[] = {"none", "window", "global"};
     const shf_config *config = context->config;
-    facts list = {0};
+    settings list = {0};
     add_word(&list, "shuffle", shuffles[config->shuffle]);
     add_number(&list, "epoch-size", config->epoch_size);
     add_word(&list, "repeat", config->repeat && config->epoch_size == SHF_UNSET ? "true" : "false");
@@ -78,29 +92,34 @@ static facts facts_of(const shf_context *context, bool planned) {
         add_number(&list, "lanes", config->lanes);
         add_number(&list, "shuffle-buffer", shf_plan_buffer(config));
     }
+    if (planned && replays_user_stage(mark)) {
+        add_topology(&list, context);
+        add_number(&list, "batch-size", config->batch_size);
+    }
     return list;
 }
 
-shf_status shf_state_begin(json_t **out, shf_iter *chain, bool planned, shf_error *err) {
+shf_status shf_state_begin(json_t **out, shf_iter *chain, shf_error *err) {
     shf_context *context = chain->context;
-    facts list = facts_of(context, planned);
-    json_t *place;
+    json_t *mark_json;
     *out = NULL;
     if (shf_context_is_from_parent(context))
         return shf_context_check(context, err);
-    *out = json_pack("{s:i,s:b,s:o,s:{}}", VERSION_KEY, STATE_VERSION, "planned", planned, "seed",
-                     shf_json_number(context->seed), "options");
-    shf_status status = *out ? SHF_OK : shf_error_nomem(err);
+    shf_iter_before_save(chain);
+    shf_mark *mark = shf_iter_mark(chain);
+    shf_status status = shf_mark_to_json(&mark_json, mark, err);
+    shf_mark_free(mark);
+    if (status)
+        return status;
+    settings list = settings_of(context, chain->planned, mark_json);
+    *out =
+        json_pack("{s:i,s:b,s:o,s:{},s:o}", VERSION_KEY, STATE_VERSION, "planned", chain->planned,
+                  "seed", shf_json_number(context->seed), "options", "place", mark_json);
+    status = *out ? SHF_OK : shf_error_nomem(err);
     for (size_t i = 0; i < list.count && !status; i++)
         status = shf_state_put(json_object_get(*out, "options"), list.items[i].name,
                                json_string(list.items[i].value), err);
-    if (status)
-        return status;
-    shf_iter_before_save(chain);
-    shf_mark *mark = shf_iter_mark(chain);
-    status = shf_mark_to_json(&place, mark, err);
-    shf_mark_free(mark);
-    return status ? status : shf_state_put(*out, "place", place, err);
+    return status;
 }
 
 shf_status shf_state_finish(char **out, json_t *state, shf_status status, shf_error *err) {
@@ -118,9 +137,9 @@ shf_status shf_state_finish(char **out, json_t *state, shf_status status, shf_er
     return status;
 }
 
-static shf_status compare_options(const json_t *saved, const facts *now, bool planned,
+static shf_status compare_options(const json_t *saved, const settings *now, bool planned,
                                   shf_error *err) {
-    for (const fact *each = now->items; each < now->items + now->count; each++) {
+    for (const setting *each = now->items; each < now->items + now->count; each++) {
         const char *was = json_string_value(json_object_get(saved, each->name));
         shf_quote quote;
         if (!was)
@@ -145,16 +164,16 @@ static shf_status compare_options(const json_t *saved, const facts *now, bool pl
 }
 
 static shf_status parse(json_t **out, const char *text, shf_error *err) {
-    json_error_t fault;
+    json_error_t json_error;
     uint64_t version;
-    *out = json_loads(text + (shf_starts_with(text, "\xEF\xBB\xBF") ? 3 : 0), 0, &fault);
-    if (!*out && json_error_code(&fault) == json_error_out_of_memory)
+    *out = json_loads(text + (shf_starts_with(text, "\xEF\xBB\xBF") ? 3 : 0), 0, &json_error);
+    if (!*out && json_error_code(&json_error) == json_error_out_of_memory)
         return shf_error_nomem(err);
     if (!*out)
         return shf_fail(err, SHF_ERR_FORMAT,
                         "this is not a saved state, or it is cut short: it stops being JSON at "
                         "line %d, column %d; use an earlier one",
-                        fault.line, fault.column);
+                        json_error.line, json_error.column);
     if (shf_state_number(&version, *out, VERSION_KEY, UINT64_MAX, err))
         return shf_fail(err, SHF_ERR_FORMAT,
                         "this is not a saved state: it has no \"" VERSION_KEY "\"; check the name");
@@ -183,7 +202,7 @@ shf_status shf_state_open(json_t **out, uint64_t *seed, shf_context *context, co
                         "the state was saved with `seed` %" PRIu64 ", and this run has %" PRIu64
                         "; that decides the order, so change it back, or start afresh",
                         *seed, context->seed);
-    facts now = facts_of(context, planned);
+    settings now = settings_of(context, planned, json_object_get(*out, "place"));
     return compare_options(json_object_get(*out, "options"), &now, planned, err);
 }
 
@@ -201,7 +220,7 @@ shf_status shf_state_apply(shf_iter *chain, const json_t *state, shf_error *err)
 shf_status shf_iter_save(char **out, shf_iter *iter, shf_error *err) {
     json_t *state;
     shf_error own;
-    shf_status status = shf_state_begin(&state, iter, false, err ? err : &own);
+    shf_status status = shf_state_begin(&state, iter, err ? err : &own);
     return shf_state_finish(out, state, status, err);
 }
 
@@ -213,7 +232,8 @@ shf_status shf_iter_restore(shf_iter *iter, const char *text, shf_error *err) {
     shf_status status = shf_context_check(iter->context, err);
     if (!status && iter->started)
         status = shf_fail(err, SHF_ERR_USAGE, "only a new chain can be restored; make it again");
-    if (!status && !(status = shf_state_open(&state, &seed, iter->context, text, false, err)) &&
+    if (!status &&
+        !(status = shf_state_open(&state, &seed, iter->context, text, iter->planned, err)) &&
         seed != iter->context->seed)
         status = shf_fail(err, SHF_ERR_USAGE,
                           "this chain has drawn a seed of its own; make it with `seed` %" PRIu64

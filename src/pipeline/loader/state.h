@@ -4,8 +4,8 @@
 
 #include "core/iter.h"
 
-/* Starts a state with the chain's place. `planned` says which options count. */
-shf_status shf_state_begin(json_t **out, shf_iter *chain, bool planned, shf_error *err);
+/* Starts a state with the chain's mark, under "place", and the options. */
+shf_status shf_state_begin(json_t **out, shf_iter *chain, shf_error *err);
 
 /* Turns a state whose making gave `status` into text, and frees it. */
 shf_status shf_state_finish(char **out, json_t *state, shf_status status, shf_error *err);
@@ -15,7 +15,7 @@ shf_status shf_state_finish(char **out, json_t *state, shf_status status, shf_er
 shf_status shf_state_open(json_t **out, uint64_t *seed, shf_context *context, const char *text,
                           bool planned, shf_error *err);
 
-/* Moves a chain that has given nothing to the state's place. */
+/* Restores a chain that has yielded nothing. */
 shf_status shf_state_apply(shf_iter *chain, const json_t *state, shf_error *err);
 
 #endif

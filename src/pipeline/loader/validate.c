@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-static void advise_on_buffer(shf_context *context) {
+static void check_shuffle_buffer(shf_context *context) {
     const shf_config *config = context->config;
     const char *buffer = shf_options_get(context->options, "shuffle-buffer");
     if (config->shuffle != SHF_SHUFFLE_WINDOW && buffer)
@@ -15,7 +15,7 @@ static void advise_on_buffer(shf_context *context) {
                  buffer);
 }
 
-static shf_status advise_on_stream(const shf_source *source, shf_error *err) {
+static shf_status check_stream(const shf_source *source, shf_error *err) {
     shf_context *context = source->context;
     const shf_config *config = context->config;
     if (config->shuffle == SHF_SHUFFLE_GLOBAL)
@@ -39,10 +39,10 @@ static shf_status advise_on_stream(const shf_source *source, shf_error *err) {
     return SHF_OK;
 }
 
-static shf_status advise_on_plan(const shf_plan *plan, shf_error *err) {
+static shf_status check_plan(const shf_plan *plan, shf_error *err) {
     shf_context *context = plan->source->context;
     shf_partition partition = shf_plan_partition(plan, context->topology);
-    shf_error note;
+    shf_error empty;
     if (context->config->single_node_only && shf_check_single_node(context, err))
         return SHF_ERR_USAGE;
     uint64_t sharing = partition.at.workers * (uint64_t)partition.at.world_size / partition.classes;
@@ -53,23 +53,23 @@ static shf_status advise_on_plan(const shf_plan *plan, shf_error *err) {
                  "`plan=none`",
                  (sharing + partition.lanes - 1) / partition.lanes);
     if (!plan->length)
-        shf_error_set(&note, SHF_ERR_EMPTY,
+        shf_error_set(&empty, SHF_ERR_EMPTY,
                       "the manifest counts no sample; check the shards, and index them again");
     else if (partition.uneven == SHF_UNEVEN_DROP && plan->length < partition.global)
-        shf_error_set(&note, SHF_ERR_EMPTY,
+        shf_error_set(&empty, SHF_ERR_EMPTY,
                       "an epoch has %" PRIu64 " samples, fewer than one global batch of %" PRIu64
                       ", so `uneven=drop` leaves nothing; use smaller batches, or `uneven=pad`",
                       plan->length, partition.global);
     else
         return SHF_OK;
-    return shf_check_empty(context, &note, err);
+    return shf_check_empty(context, &empty, err);
 }
 
 shf_status shf_loader_validate(const shf_loader *loader, shf_error *err) {
     const shf_config *config = loader->context->config;
-    advise_on_buffer(loader->context);
+    check_shuffle_buffer(loader->context);
     if (config->mode == SHF_MODE_NONE && config->timeout != SHF_UNSET)
         shf_warn(loader->context, SHF_ERR_USAGE,
                  "`timeout` does nothing without `mode`; see `stall-timeout`");
-    return loader->plan ? advise_on_plan(loader->plan, err) : advise_on_stream(loader->source, err);
+    return loader->plan ? check_plan(loader->plan, err) : check_stream(loader->source, err);
 }

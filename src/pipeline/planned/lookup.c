@@ -1,5 +1,5 @@
 /* Reads single samples by their numbers, on the caller's thread. */
-#include "pipeline/planned/read_job.h"
+#include "index/indexed_reader.h"
 #include "plan/sample_counts.h"
 
 #include <shardfeed/plan.h>
@@ -53,24 +53,37 @@ shf_status shf_lookup_read(shf_sample **out, shf_lookup *lookup, uint64_t number
                         lookup->counts.samples);
     uint64_t shard = shf_sample_counts_find(&lookup->counts, number, 0);
     shf_sample_request request = {.ordinal = number - lookup->counts.starts[shard]};
+    shf_sample_request *requests[] = {&request};
     shf_status status = shf_context_check(lookup->context, err);
-    if (status || (status = shf_shard_table_acquire(&request.entry, lookup->table, shard, err)))
+    if (!status)
+        status = shf_shard_table_acquire(&request.indexed, lookup->table, shard, err);
+    if (status)
         return status;
     shf_read_stats stats = {0};
-    shf_read_requests(lookup->reader, &(shf_sample_request *){&request}, 1, &stats);
+    shf_indexed_reader_read(lookup->reader, requests, 1, &stats);
     shf_read_stats_report(&stats, lookup->context);
     shf_shard_table_flush_warnings(lookup->table);
-    if (request.sample)
-        shf_sample_type.count(lookup->context, *out = request.sample);
-    else if (request.fault)
-        status = shf_error_copy(err, &request.fault->error);
-    else if (request.out_of_memory)
+    shf_loss loss = request.error ? request.error->loss : SHF_LOSS_NONE;
+    if (request.error && loss == SHF_LOSS_NONE)
+        shf_warn_about(lookup->context, &request.error->error);
+    if (request.out_of_memory)
         status = shf_error_nomem(err);
-    else
+    else if (loss != SHF_LOSS_NONE)
+        status = shf_error_copy(err, &request.error->error);
+    else if (!request.sample)
         status = shf_fail(err, SHF_ERR_FIELD,
-                          "`include` and `exclude` leave nothing of sample %" PRIu64, number);
-    request.sample = NULL;
+                          "`include` and `exclude` leave nothing of sample %" PRIu64
+                          ", or `rename` joins it to the one before",
+                          number);
+    if (!status) {
+        *out = request.sample;
+        request.sample = NULL;
+        shf_sample_type.count(lookup->context, *out);
+    }
+    request.indexed->failed = loss == SHF_LOSS_SHARD;
     shf_sample_request_clear(&request);
-    shf_shard_entry_release(request.entry);
+    shf_indexed_shard_release(request.indexed);
+    if (loss == SHF_LOSS_SHARD)
+        shf_shard_table_retry_failed(lookup->table);
     return status;
 }

@@ -1,70 +1,90 @@
-/* Gathers this rank's share of each global batch, fills its holes, and keeps the one position that
- * is a plan's state.
+/* Gathers this rank's part of each global batch, pads it where samples are missing, and keeps the
+ * one position that is a plan's state.
  *
- * A share goes out whole or not at all, so after an error the state is still every rank's. */
-#include "pipeline/planned/rank_batch.h"
-
+ * A rank's batch goes out whole or not at all, so after an error the state is still every rank's.
+ */
 #include "data/sample.h"
+#include "pipeline/planned/planned_read.h"
+#include "pipeline/stages/user_stage.h"
 #include "util/util.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-typedef struct stepper {
+typedef struct rank_batcher {
     shf_iter base;
-    shf_iter *fetcher; /* further up the chain */
-    shf_plan_reader_args args;
-    shf_sift_fn sift;
+    shf_iter *reader; /* the chain's first stage, which keeps the plan alive */
+    shf_plan *plan;
+    shf_partition partition;
+    uint64_t epoch;
+    shf_stages_fn add_stages;
     void *user;
 
-    uint64_t position; /* at which the present step starts */
-    uint32_t slot;     /* of its first sample */
-    shf_rank_batch share;
-    shf_sample **places; /* NULL for a hole, and for what has been given */
+    uint64_t position;       /* at which the present step starts */
+    uint32_t first_sequence; /* that of the step's first position */
+    shf_rank_batch batch;
+    shf_sample **rows; /* NULL where a sample is missing, or has been yielded */
     size_t capacity;
-    size_t reached;    /* while gathering: how many places are settled */
-    size_t taken, end; /* `end` is 0 until it has been gathered */
-    shf_sample *early; /* of a later share */
-} stepper;
+    size_t gathered;      /* the rows up to the last sample that has come */
+    size_t yielded, end;  /* `end` is 0 until the batch is ready */
+    shf_sample *early;    /* of a later batch */
+    shf_sample *fallback; /* see pad_empty_batch() */
+} rank_batcher;
 
-static shf_status gather(stepper *self, shf_wait wait, shf_error *err) {
-    size_t old = self->capacity;
-    if (self->share.total > old) {
-        if (!shf_array_reserve(&self->places, &self->capacity, self->share.total,
-                               sizeof(shf_sample *)))
-            return shf_error_nomem(err);
-        memset((void *)(self->places + old), 0, (self->capacity - old) * sizeof(shf_sample *));
-    }
-    while (self->reached < self->share.real) {
+/* Adds the user's stages to a planned reader. On failure the caller still frees `*iter`. */
+static shf_status add_user_stages(shf_iter **iter, shf_stages_fn add_stages, uint64_t epoch,
+                                  void *user, shf_error *err) {
+    const shf_iter *reader = *iter;
+    shf_status status = shf_add_user_stages(iter, add_stages, epoch, user, err);
+    for (const shf_iter *stage = *iter; !status && stage != reader; stage = stage->upstream)
+        if (!stage->ops->per_sample || stage->type != &shf_sample_type || !stage->upstream)
+            return shf_fail(err, SHF_ERR_USAGE,
+                            "by plan, only filters, maps, decoding and stages of your own can come "
+                            "before the padding; add others after shf_plan_read()");
+    return status;
+}
+
+/* Pulls samples into their rows, until one belongs to a later batch. After the last batch it pulls
+ * once more, so that a stage before it cannot keep a sample back unnoticed. */
+static shf_status gather(rank_batcher *self, shf_wait wait, shf_error *err) {
+    while (self->gathered < self->batch.real || !self->batch.size) {
         void *pulled = self->early;
         shf_status status =
             pulled ? SHF_OK : shf_iter_pull(self->base.upstream, &pulled, wait, err);
         if (status)
             return status == SHF_END ? SHF_OK : status;
-        uint32_t index = ((shf_sample *)pulled)->sequence - self->slot;
-        self->early = index < self->share.real ? NULL : pulled;
-        if (self->early)
+        shf_sample *sample = self->early = pulled;
+        int64_t row = (int32_t)(sample->sequence - self->first_sequence);
+        if (!sample->planned || row < (int64_t)self->gathered || !self->batch.size)
+            return shf_fail(err, SHF_ERR_USAGE,
+                            "by plan, a stage of your own must pass samples on in order, each at "
+                            "most once, and changed in place or copied with shf_sample_copy(); for "
+                            "anything else, add it after shf_plan_read(), or set `plan=none`");
+        if (row >= (int64_t)self->batch.real)
             break;
-        self->places[index] = pulled;
-        self->reached = index + 1;
+        self->early = NULL;
+        self->rows[row] = sample;
+        self->gathered = (size_t)row + 1;
     }
     return SHF_OK;
 }
 
-/* For a share that has nothing to copy. The choice depends only on the place, so a resumed run
- * makes the same one. */
-static shf_status find_stand_in(stepper *self, shf_sample **out, shf_error *err) {
-    shf_context *context = self->base.context;
-    uint64_t key = shf_random_key(context->seed, SHF_FOR_FALLBACK_SAMPLES, self->args.epoch);
+static shf_status find_fallback(rank_batcher *self, uint64_t choice, shf_error *err) {
+    const shf_context *context = self->base.context;
+    uint64_t key = shf_random_key(context->seed, SHF_FOR_FALLBACK_SAMPLES, self->epoch);
     shf_iter *chain;
     void *found = NULL;
-    shf_status status = shf_planned_read_fallbacks(
-        &chain, &self->args,
-        shf_random_at(shf_random_at(key, self->share.first), context->topology.rank), err);
-    if (!status && !(status = self->sift(&chain, self->args.epoch, false, self->user, err)))
+    shf_status status = shf_planned_read_stage(&chain, self->plan, self->epoch, err);
+    if (!status) {
+        shf_planned_read_search(chain,
+                                shf_random_at(shf_random_at(key, choice), context->topology.rank));
+        status = add_user_stages(&chain, self->add_stages, self->epoch, self->user, err);
+    }
+    if (!status)
         status = shf_iter_pull(chain, &found, SHF_WAIT_ALWAYS, err);
     shf_iter_free(chain);
-    *out = status ? NULL : found;
+    if (!status)
+        self->fallback = found;
     if (status != SHF_END)
         return status;
     return shf_fail(
@@ -73,171 +93,220 @@ static shf_status find_stand_in(stepper *self, shf_sample **out, shf_error *err)
         "that were skipped, or set `uneven=exact`");
 }
 
-/* Holes take copies of the share's own samples, in turn. */
-static shf_status fill_holes(stepper *self, shf_error *err) {
-    shf_sample **places = self->places;
-    size_t total = self->share.total, model = 0;
-    if (!self->reached) {
-        shf_status status = find_stand_in(self, &places[0], err);
-        if (status)
-            return status;
-        places[0]->padding = true;
+/* A batch with no sample of its own is padded with one from elsewhere in the epoch. The choice
+ * depends only on the position, so a restored run makes the same one. Reaching a sample in a
+ * compressed shard costs all that comes before it, so there one sample serves the whole epoch. */
+static shf_status pad_empty_batch(rank_batcher *self, shf_error *err) {
+    bool is_costly = self->plan->counts.sequential;
+    if (!self->fallback && find_fallback(self, is_costly ? 0 : self->batch.first, err))
+        return err->status;
+    self->fallback->padding = true;
+    shf_status status = SHF_OK;
+    for (size_t i = 0; i < self->batch.total && !status; i++)
+        status = shf_sample_copy(&self->rows[i], self->fallback, err);
+    if (!is_costly) {
+        shf_sample_free(self->fallback);
+        self->fallback = NULL;
     }
+    return status;
+}
+
+/* Empty rows take copies of the batch's own samples, in turn. */
+static shf_status pad_batch(rank_batcher *self, shf_error *err) {
+    shf_sample **rows = self->rows;
+    size_t total = self->batch.total, original = 0;
     for (size_t i = 0; i < total; i++) {
-        if (places[i])
+        if (rows[i])
             continue;
-        while (!places[model] || (places[model]->padding && self->reached))
-            model = (model + 1) % total;
-        if (shf_sample_copy(&places[i], places[model], err))
+        while (!rows[original] || rows[original]->padding)
+            original = (original + 1) % total;
+        if (shf_sample_copy(&rows[i], rows[original], err))
             return SHF_ERR_NOMEM;
-        places[i]->padding = true;
-        model = (model + 1) % total;
+        rows[i]->padding = true;
+        original = (original + 1) % total;
     }
     return SHF_OK;
 }
 
-static void end_step(stepper *self) {
-    self->position =
-        shf_min(self->position + self->args.partition.step, self->args.partition.length);
-    self->slot += (uint32_t)self->share.real;
-    self->reached = self->taken = self->end = 0;
+static void end_step(rank_batcher *self) {
+    self->position = shf_min(self->position + self->partition.step, self->partition.length);
+    self->first_sequence += (uint32_t)self->batch.real;
+    self->gathered = self->yielded = self->end = 0;
 }
 
-static shf_status begin_step(stepper *self, shf_wait wait, shf_error *err) {
-    const shf_partition *partition = &self->args.partition;
-    self->share = shf_partition_rank_batch(partition, self->position);
-    if (!self->share.size) {
+static shf_status begin_step(rank_batcher *self, shf_wait wait, shf_error *err) {
+    const shf_partition *partition = &self->partition;
+    size_t old_capacity = self->capacity;
+    self->batch = shf_partition_rank_batch(partition, self->position);
+    if (self->batch.total > old_capacity) {
+        if (!shf_array_reserve(&self->rows, &self->capacity, self->batch.total,
+                               sizeof(shf_sample *)))
+            return shf_error_nomem(err);
+        memset((void *)(self->rows + old_capacity), 0,
+               (self->capacity - old_capacity) * sizeof(shf_sample *));
+    }
+    shf_status status = gather(self, wait, err);
+    if (!status && !self->batch.size) {
         shf_count(self->base.context, SHF_COUNT_DROPPED,
                   shf_partition_dropped(partition, self->position));
         self->position = partition->length;
         return SHF_END;
     }
-    bool fills = partition->uneven != SHF_UNEVEN_EXACT;
-    shf_status status = gather(self, wait, err);
-    if (status || (fills && (status = fill_holes(self, err))))
+    bool pads = partition->uneven != SHF_UNEVEN_EXACT;
+    if (!status && pads)
+        status = self->gathered ? pad_batch(self, err) : pad_empty_batch(self, err);
+    if (status)
         return status;
-    self->end = fills ? self->share.total : self->reached;
-    for (size_t i = 0; i < shf_min(self->taken, self->end); i++) { /* given before a restore */
-        shf_sample_free(self->places[i]);
-        self->places[i] = NULL;
+    self->end = pads ? self->batch.total : self->gathered;
+    /* After a restore in the middle of a batch, the caller has had its first rows. */
+    for (size_t i = 0; i < shf_min(self->yielded, self->end); i++) {
+        shf_sample_free(self->rows[i]);
+        self->rows[i] = NULL;
     }
-    if (self->taken >= self->end)
+    if (self->yielded >= self->end)
         end_step(self);
     return SHF_OK;
 }
 
-static shf_status stepper_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
-    stepper *self = (stepper *)base;
+static shf_status rank_batcher_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
+    rank_batcher *self = (rank_batcher *)base;
     while (!self->end) {
         shf_status status = begin_step(self, wait, err);
         if (status)
             return status;
     }
-    while (!self->places[self->taken])
-        self->taken++;
-    shf_sample *sample = *item = self->places[self->taken];
-    self->places[self->taken++] = NULL;
-    shf_count(base->context, SHF_COUNT_PADDING, sample->padding);
-    if ((sample->ends_batch = self->taken == self->end))
+    while (!self->rows[self->yielded])
+        self->yielded++;
+    shf_sample *sample = self->rows[self->yielded];
+    self->rows[self->yielded++] = NULL;
+    if (sample->padding)
+        shf_count(base->context, SHF_COUNT_PADDING, 1);
+    sample->ends_batch = self->yielded == self->end;
+    if (sample->ends_batch)
         end_step(self);
+    *item = sample;
     return SHF_OK;
 }
 
-static void stepper_clear(shf_iter *base) {
-    stepper *self = (stepper *)base;
-    for (size_t i = 0; i < self->capacity; i++)
-        shf_sample_free(self->places[i]);
-    free((void *)self->places);
-    shf_sample_free(self->early);
+static void rank_batcher_connect(shf_iter *base, shf_consumer consumer) {
+    consumer.batch_start = NULL;
+    shf_iter_connect(base->upstream, consumer);
 }
 
-/* In the middle of a share, the state also says how the batch was being cut. */
-enum { TAKEN, RANKS, BATCH, WORKERS, COLUMNS };
+static void rank_batcher_clear(shf_iter *base) {
+    rank_batcher *self = (rank_batcher *)base;
+    for (size_t i = 0; i < self->capacity; i++)
+        shf_sample_free(self->rows[i]);
+    free((void *)self->rows);
+    shf_sample_free(self->early);
+    shf_sample_free(self->fallback);
+}
 
-typedef struct step_mark {
+/* In the middle of a batch, a state also has "within": the rows yielded, and how batches were cut.
+ */
+enum { YIELDED, RANKS, BATCH_SIZE, WORKERS, WITHIN_COLUMNS };
+
+typedef struct position_mark {
     shf_mark base;
-    const stepper *stage; /* outlives it */
-    uint64_t position, taken;
-} step_mark;
+    const rank_batcher *stage; /* outlives the mark */
+    uint64_t position, yielded;
+} position_mark;
 
-static shf_status describe(shf_mark *base, json_t *state, shf_error *err) {
-    const step_mark *self = (step_mark *)base;
-    const shf_plan_reader_args *args = &self->stage->args;
-    uint64_t row[] = {self->taken, args->partition.at.world_size, args->partition.batch,
-                      args->partition.at.workers};
-    shf_status status = shf_state_put(state, "position", shf_json_number(self->position), err);
-    if (!status && self->taken)
-        status = shf_state_put(state, "within", shf_json_numbers(row, COLUMNS), err);
+static shf_status mark_to_json(shf_mark *base, json_t *state, shf_error *err) {
+    const position_mark *mark = (position_mark *)base;
+    const rank_batcher *stage = mark->stage;
+    const shf_partition *partition = &stage->partition;
+    uint64_t within[] = {mark->yielded, partition->at.world_size, partition->batch,
+                         partition->at.workers};
+    shf_status status = shf_check_user_stages_stateless(stage->base.upstream, err);
+    if (!status)
+        status = shf_state_put(state, "position", shf_json_number(mark->position), err);
+    if (!status && mark->yielded)
+        status = shf_state_put(state, "within", shf_json_numbers(within, WITHIN_COLUMNS), err);
     if (!status)
         status =
-            shf_state_put(state, "recipe", shf_json_number(shf_plan_mix_hash(args->plan)), err);
-    return status ? status : shf_source_describe(args->plan->source, state, err);
+            shf_state_put(state, "recipe", shf_json_number(shf_plan_mix_hash(stage->plan)), err);
+    return status ? status : shf_source_describe(stage->plan->source, state, err);
 }
 
-static shf_mark *stepper_mark(shf_iter *base) {
-    static const shf_mark_kind kind = {"plan", describe, NULL};
-    const stepper *self = (stepper *)base;
-    step_mark *mark = shf_mark_first(sizeof *mark, &kind);
+static shf_mark *rank_batcher_mark(shf_iter *base) {
+    static const shf_mark_kind kind = {"plan", mark_to_json, NULL};
+    const rank_batcher *self = (rank_batcher *)base;
+    position_mark *mark = shf_mark_first(sizeof *mark, &kind);
     if (mark)
-        *mark = (step_mark){mark->base, self, self->position, self->taken};
+        *mark = (position_mark){mark->base, self, self->position, self->yielded};
     return (shf_mark *)mark;
 }
 
-/* Only a lone reader takes a batch's positions in order, so only its place in one is a position. */
-static shf_status resume_within(stepper *self, const json_t *within, shf_error *err) {
-    const shf_partition *partition = &self->args.partition;
-    uint64_t row[COLUMNS];
-    if (shf_state_numbers(row, COLUMNS, within, "within", err) || row[TAKEN] >= row[BATCH] ||
-        row[TAKEN] > partition->length - self->position)
+/* Only a lone reader takes a batch's positions in order, so only its row in one is a position. */
+static shf_status restore_within_batch(rank_batcher *self, const json_t *saved, shf_error *err) {
+    const shf_partition *partition = &self->partition;
+    uint64_t within[WITHIN_COLUMNS];
+    if (shf_state_numbers(within, WITHIN_COLUMNS, saved, "within", err) ||
+        within[YIELDED] >= within[BATCH_SIZE] ||
+        within[YIELDED] > partition->length - self->position)
         return shf_state_damaged("within", err);
-    if (row[RANKS] == partition->at.world_size && row[BATCH] == partition->batch &&
-        row[WORKERS] == partition->at.workers)
-        self->taken = row[TAKEN];
-    else if (row[RANKS] == 1 && row[WORKERS] == 1)
-        self->position += row[TAKEN];
+    if (within[RANKS] == partition->at.world_size && within[BATCH_SIZE] == partition->batch &&
+        within[WORKERS] == partition->at.workers)
+        self->yielded = within[YIELDED];
+    else if (within[RANKS] == 1 && within[WORKERS] == 1)
+        self->position += within[YIELDED];
     else
         return shf_fail(
             err, SHF_ERR_USAGE,
             "the state was saved in the middle of a batch, so it needs `world-size` %" PRIu64
             ", `batch-size` %" PRIu64 " and `workers` %" PRIu64
             "; to change those, save after a whole batch",
-            row[RANKS], row[BATCH], row[WORKERS]);
+            within[RANKS], within[BATCH_SIZE], within[WORKERS]);
     return SHF_OK;
 }
 
-static shf_status stepper_restore(shf_iter *base, const json_t *state, shf_error *err) {
-    stepper *self = (stepper *)base;
+static shf_status rank_batcher_restore(shf_iter *base, const json_t *state, shf_error *err) {
+    rank_batcher *self = (rank_batcher *)base;
     const json_t *within = json_object_get(state, "within");
-    uint64_t mix_hash;
+    uint64_t mix_hash = 0;
     shf_status status = shf_state_expect(state, "plan", err);
-    if (status || (status = shf_source_compare(self->args.plan->source, state, err)) ||
-        (status = shf_state_number(&mix_hash, state, "recipe", UINT32_MAX, err)))
-        return status;
-    if (mix_hash != shf_plan_mix_hash(self->args.plan))
-        return shf_fail(err, SHF_ERR_USAGE, SHF_OTHER_MIX);
-    status = shf_state_number(&self->position, state, "position", self->args.partition.length, err);
+    if (!status)
+        status = shf_source_compare(self->plan->source, state, err);
+    if (!status)
+        status = shf_state_number(&mix_hash, state, "recipe", UINT32_MAX, err);
+    if (!status && mix_hash != shf_plan_mix_hash(self->plan))
+        status = shf_fail(err, SHF_ERR_USAGE, SHF_OTHER_MIX);
+    if (!status)
+        status = shf_state_number(&self->position, state, "position", self->partition.length, err);
     if (!status && within)
-        status = resume_within(self, within, err);
-    shf_planned_read_seek(self->fetcher, self->position);
+        status = restore_within_batch(self, within, err);
+    shf_planned_read_seek(self->reader, self->position);
     return status;
 }
 
-shf_status shf_rank_batch_chain(shf_iter **out, const shf_plan_reader_args *args, shf_sift_fn sift,
-                                void *user, shf_error *err) {
-    static const shf_iter_ops ops = {.next = stepper_next,
-                                     .clear = stepper_clear,
-                                     .mark = stepper_mark,
-                                     .restore = stepper_restore};
-    shf_status status = shf_planned_read_stage(out, args, err);
-    shf_iter *fetcher = *out;
-    if (status || (status = sift(out, args->epoch, true, user, err)))
-        return status;
-    stepper *self = shf_iter_wrap(out, sizeof *self, &ops, NULL);
-    if (!self)
-        return shf_error_nomem(err);
-    self->fetcher = fetcher;
-    self->args = *args;
-    self->sift = sift;
+shf_status shf_plan_read(shf_iter **out, shf_plan *plan, uint64_t epoch, shf_stages_fn add_stages,
+                         void *user, shf_error *err) {
+    static const shf_iter_ops ops = {.next = rank_batcher_next,
+                                     .clear = rank_batcher_clear,
+                                     .connect = rank_batcher_connect,
+                                     .mark = rank_batcher_mark,
+                                     .restore = rank_batcher_restore};
+    shf_iter *reader = NULL;
+    shf_error own;
+    err = err ? err : &own;
+    shf_status status = shf_context_check(plan->source->context, err);
+    if (!status)
+        status = shf_planned_read_stage(&reader, plan, epoch, err);
+    *out = reader;
+    if (!status)
+        status = add_user_stages(out, add_stages, epoch, user, err);
+    rank_batcher *self = status ? NULL : shf_iter_wrap(out, sizeof *self, &ops, NULL);
+    if (!self) {
+        shf_iter_free(*out);
+        *out = NULL;
+        return status ? status : shf_error_nomem(err);
+    }
+    self->reader = reader;
+    self->plan = plan;
+    self->partition = shf_plan_partition(plan, self->base.context->topology);
+    self->epoch = epoch;
+    self->add_stages = add_stages;
     self->user = user;
     return SHF_OK;
 }

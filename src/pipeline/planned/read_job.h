@@ -1,23 +1,23 @@
-/* Samples that one job reads together, and what runs those jobs. */
+/* Read jobs: the requests that one thread reads together, and what runs them. */
 #ifndef SHF_PIPELINE_PLANNED_READ_JOB_H
 #define SHF_PIPELINE_PLANNED_READ_JOB_H
 
+#include "core/task.h"
 #include "index/indexed_reader.h"
-#include "tar/read_stats.h"
 
-/* What a reader's parcels share. */
+/* What the jobs of one planned reader share. */
 typedef struct shf_read_job_pool {
     shf_context *context;
     shf_shard_table *table;
     shf_cancel stop;
-    bool may_share; /* as for a picker */
-    bool scattered; /* a parcel's samples lie far apart */
+    bool may_share; /* as in shf_indexed_reader */
+    bool scattered; /* a job's samples lie far apart */
 
-    /* A remote parcel spends its time waiting, so those have threads of their own. */
+    /* A remote job spends its time waiting, so those have threads of their own. */
     shf_thread_pool remote_threads;
 
     pthread_mutex_t lock;
-    shf_indexed_reader *idle[2]; /* for local parcels, and for remote ones */
+    shf_indexed_reader *idle[2]; /* for local jobs, and for remote ones */
 } shf_read_job_pool;
 
 /* Call shf_read_job_pool_destroy() even if this fails. */
@@ -25,34 +25,25 @@ shf_status shf_read_job_pool_init(shf_read_job_pool *pool, shf_shard_table *tabl
 void shf_read_job_pool_destroy(shf_read_job_pool *pool);
 
 typedef struct shf_read_job {
-    shf_job base;
+    shf_task task;
     shf_read_job_pool *pool;
-    shf_indexed_reader *reader; /* lent, if the parcel goes on where another stopped; else NULL */
+    shf_indexed_reader *reader; /* borrowed, if the job goes on where another stopped; else NULL */
     bool remote;
-
-    /* The job's, from its start until `done`, which the workers' lock guards. */
     shf_sample_request *requests; /* in the order in which they are wanted */
     size_t count, capacity;
     shf_read_stats stats;
-    bool done;
 
-    /* The reader's. */
-    struct shf_read_job *next; /* among those that have not started */
-    uint64_t lane, until, estimated_bytes;
-    size_t taken;
-    bool started, received;
+    /* Only the caller's thread uses these. */
+    uint64_t lane;
+    uint64_t until; /* the last position that may still join it; 0 once it is full */
+    uint64_t estimated_bytes;
+    size_t taken;  /* of the requests */
+    bool received; /* its first sample is the next to be yielded, or has been */
 } shf_read_job;
 
 void shf_read_job_start(shf_read_job *job);
 
-/* Whether its job is done; and then its counts are reported. */
-bool shf_read_job_receive(shf_read_job *job, bool waits);
-
-/* If it may be waiting for data, fire `stop` first. It gives back the volumes from `taken` on. */
+/* If it may be waiting for data, fire `stop` first. It releases the shards from `taken` on. */
 void shf_read_job_free(shf_read_job *job);
-
-/* Reads picks of any volumes, which it sorts. */
-void shf_read_requests(shf_indexed_reader *reader, shf_sample_request **requests, size_t count,
-                       shf_read_stats *stats);
 
 #endif

@@ -214,7 +214,8 @@ static shf_status leave_out(mapper *self, const map_item *item, shf_error *err) 
     else
         (void)shf_error_nomem(err);
     free(item->error);
-    shf_status status = shf_apply_error_policy(context, SHF_LOSS_SAMPLE, err);
+    bool is_silent = self->base.searches && shf_error_is_skippable(err);
+    shf_status status = is_silent ? SHF_OK : shf_apply_error_policy(context, SHF_LOSS_SAMPLE, err);
     if (status) {
         shf_sample_abandon(item->sample);
         return status;

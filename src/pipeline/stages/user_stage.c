@@ -1,13 +1,16 @@
 /* Adapts users' own stages to the iterator interface. */
+#include "pipeline/stages/user_stage.h"
+
 #include "data/batch.h"
 
 typedef struct adapter {
     shf_iter base;
     shf_stage stage;
     void *user;
-    shf_mark *idle; /* an idle_mark, from the last moment at which the stage held nothing */
-    uint64_t given; /* since then */
-    uint64_t owed;  /* how many of those a restored stage has yet to give again */
+    shf_mark *idle;   /* an idle_mark, from the last moment at which the stage held no item */
+    uint64_t yielded; /* since then */
+    uint64_t
+        to_replay; /* after a restore: how many of those are still to be made again and dropped */
 } adapter;
 
 /* Its `from` is the upstream's. */
@@ -16,16 +19,16 @@ typedef struct idle_mark {
     char text[];
 } idle_mark;
 
-static shf_status describe(shf_mark *base, json_t *state, shf_error *err) {
+static shf_status idle_mark_to_json(shf_mark *base, json_t *state, shf_error *err) {
     json_t *text = json_string(((idle_mark *)base)->text);
     if (!text)
         return shf_fail(err, SHF_ERR_USAGE, "a stage's `save` must give UTF-8 text");
     return shf_state_put(state, "text", text, err);
 }
 
-static void note_idleness(adapter *self) {
-    static const shf_mark_kind kind = {"own", describe, NULL};
-    const char *text = self->stage.save && !self->owed ? self->stage.save(self->user) : NULL;
+static void mark_if_idle(adapter *self) {
+    static const shf_mark_kind kind = {"own", idle_mark_to_json, NULL};
+    const char *text = self->stage.save && !self->to_replay ? self->stage.save(self->user) : NULL;
     if (!text)
         return;
     size_t size = sizeof(idle_mark) + strlen(text) + 1;
@@ -35,7 +38,7 @@ static void note_idleness(adapter *self) {
     if (mark)
         memcpy(mark->text, text, size - sizeof *mark);
     shf_mark_replace(&self->idle, (shf_mark *)mark);
-    self->given = 0;
+    self->yielded = 0;
 }
 
 #define NO_STATE "a stage of your own in this chain has no `save` and `restore`; give it both"
@@ -45,19 +48,19 @@ static shf_mark *adapter_mark(shf_iter *base) {
     if (!self->stage.save)
         return shf_mark_unsupported(NO_STATE);
     if (!shf_failed(base->final_status))
-        note_idleness(self);
-    return shf_mark_count("stage", self->given, shf_mark_ref(self->idle));
+        mark_if_idle(self);
+    return shf_mark_count("stage", self->yielded, shf_mark_ref(self->idle));
 }
 
 static shf_status adapter_restore(shf_iter *base, const json_t *state, shf_error *err) {
     adapter *self = (adapter *)base;
     const json_t *idle = json_object_get(state, "from");
     const char *text = json_string_value(json_object_get(idle, "text"));
-    uint64_t given = 0;
+    uint64_t yielded = 0;
     if (!self->stage.restore)
         return shf_fail(err, SHF_ERR_UNSUPPORTED, NO_STATE);
     shf_status status = shf_state_expect(state, "stage", err);
-    if (status || (status = shf_state_number(&given, state, "count", UINT64_MAX, err)) ||
+    if (status || (status = shf_state_number(&yielded, state, "count", UINT64_MAX, err)) ||
         (status = shf_iter_restore_upstream(base, idle, "own", err)))
         return status;
     if (!text)
@@ -67,8 +70,8 @@ static shf_status adapter_restore(shf_iter *base, const json_t *state, shf_error
         shf_error_after_callback(err, status, "a stage's `restore`");
         return err->status;
     }
-    note_idleness(self);
-    self->given = self->owed = given;
+    mark_if_idle(self);
+    self->yielded = self->to_replay = yielded;
     return SHF_OK;
 }
 
@@ -101,14 +104,15 @@ static shf_status call_stage(adapter *self, void **item, shf_wait wait, shf_erro
 static shf_status adapter_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
     adapter *self = (adapter *)base;
     shf_status status;
-    for (; self->owed; self->owed--) {
+    for (; self->to_replay; self->to_replay--) {
         if ((status = call_stage(self, item, wait, err)))
             return status;
         base->type->free(*item);
     }
-    note_idleness(self);
+    mark_if_idle(self);
     status = call_stage(self, item, wait, err);
-    self->given += !status;
+    if (!status)
+        self->yielded++;
     return status;
 }
 
@@ -153,4 +157,33 @@ shf_status shf_iter_new(shf_iter **out, shf_context *context, const shf_stage *s
 
 shf_status shf_iter_add(shf_iter **iter, const shf_stage *stage, void *user, shf_error *err) {
     return adapt(iter, NULL, stage, user, err);
+}
+
+shf_status shf_add_user_stages(shf_iter **iter, shf_stages_fn add_stages, uint64_t epoch,
+                               void *user, shf_error *err) {
+    shf_error_before_callback(err);
+    shf_status status = add_stages ? add_stages(iter, epoch, user, err) : SHF_OK;
+    if (!status)
+        return shf_iter_expect(*iter, SHF_KIND_SAMPLES, "the stage after those that were added",
+                               err);
+    shf_error_after_callback(err, status, "the callback that adds stages");
+    return err->status;
+}
+
+shf_status shf_check_user_stages_stateless(const shf_iter *iter, shf_error *err) {
+    for (; iter; iter = iter->upstream) {
+        const adapter *self = (const adapter *)iter;
+        if (iter->ops->next != adapter_next)
+            continue;
+        if (!self->stage.save)
+            return shf_fail(err, SHF_ERR_UNSUPPORTED, NO_STATE);
+        const char *text = self->stage.save(self->user);
+        if (text && *text)
+            return shf_fail(
+                err, SHF_ERR_UNSUPPORTED,
+                "by plan, one state serves every rank, so a stage of your own before the "
+                "padding can have none; have its `save` give \"\", or add it after "
+                "shf_plan_read()");
+    }
+    return SHF_OK;
 }

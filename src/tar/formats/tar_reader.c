@@ -22,7 +22,6 @@ typedef struct walker {
     bool announced;   /* an extended header has promised a member */
     bool extended;    /* `local` holds something */
     bool has_globals; /* `global` does */
-    bool jumped;      /* so `part_at` is not known */
     shf_overrides local, global;
     char name[sizeof(((shf_tar_header *)0)->prefix) + 1 + sizeof(((shf_tar_header *)0)->name) + 1];
     char target[sizeof(((shf_tar_header *)0)->target) + 1];
@@ -81,7 +80,7 @@ static bool is_padding(const walker *self, bool at_end) {
     uint64_t end = shf_input_position(&self->input), length = end - self->part_at;
     uint64_t extra = end - shf_min(end, self->marker_at + 2 * (uint64_t)SHF_BLOCK);
     if (!at_end)
-        return !extra || (extra < RECORD && (self->jumped || length % RECORD == 0));
+        return !extra || (extra < RECORD && length % RECORD == 0);
     return extra < RECORD || extra < (length & -length);
 }
 
@@ -97,7 +96,6 @@ static shf_status find_next_part(walker *self, shf_error *err) {
         if (!size || !all_zero(shf_input_data(input), size)) {
             self->base.suspect |= !is_padding(self, !size);
             self->part_at = self->marker_at = shf_input_position(input);
-            self->jumped = false;
             return size ? SHF_OK : SHF_END;
         }
         shf_input_consume(input, size);
@@ -304,7 +302,7 @@ static shf_status walker_jump(shf_archive *base, uint64_t offset, shf_error *err
     uint64_t position = shf_input_position(&self->input);
     self->unread = 0;
     self->between = base->cut_short = false;
-    self->jumped = offset > 0;
+    self->part_at = 0; /* not known; but padded tars all start on a record */
     if (offset < position) {
         shf_input_seek(&self->input, offset);
         return SHF_OK;
@@ -318,7 +316,7 @@ void shf_tar_seek_span(shf_archive *archive, uint64_t offset, size_t size, bool 
     shf_input_seek_span(&self->input, offset, size, alone);
     self->unread = 0;
     self->between = self->has_globals = archive->cut_short = archive->suspect = false;
-    self->jumped = true;
+    self->part_at = 0;
 }
 
 static void walker_close(shf_archive *base) {

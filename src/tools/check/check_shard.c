@@ -7,13 +7,12 @@
 #include "tar/group.h"
 #include "util/util.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #define MAX_FINDINGS (16 * SHF_MIB)
 
-static shf_status keep(shf_shard_check *self, bool is_error, shf_error *err) {
+static shf_status add_finding(shf_shard_check *self, bool is_error, shf_error *err) {
     if (!shf_error_is_skippable(err))
         return err->status;
     size_t size = strlen(err->url) + strlen(err->member) + strlen(err->message) + 3;
@@ -40,15 +39,15 @@ void shf_finding_expand(shf_error *out, const shf_finding *finding) {
 }
 
 /* What the manifest and the offsets say of the shard. */
-typedef struct claims {
+typedef struct shard_index {
     shf_shard_info info;
     bool counted;
     shf_buf url, offsets;
     uint64_t misplaced; /* the first sample that is not where its offset says, plus one */
     uint64_t misplaced_at;
-} claims;
+} shard_index;
 
-static shf_status fetch_claims(claims *out, shf_shard_check *self, shf_io *io, shf_error *err) {
+static shf_status read_index(shard_index *out, shf_shard_check *self, shf_io *io, shf_error *err) {
     const shf_source *source = self->base.loop->source;
     const char *url = shf_shard_url(self->base.shard);
     out->counted = source->ops->info(source, self->base.shard->ordinal, &out->info, &out->url);
@@ -63,46 +62,41 @@ static shf_status fetch_claims(claims *out, shf_shard_check *self, shf_io *io, s
         return SHF_OK;
     shf_buf_free(&out->url);
     shf_buf_free(&out->offsets);
-    return status == SHF_ERR_NOT_FOUND || status == SHF_ERR_PERMISSION ? SHF_OK
-                                                                       : keep(self, true, err);
+    return status == SHF_ERR_NOT_FOUND || status == SHF_ERR_PERMISSION
+               ? SHF_OK
+               : add_finding(self, true, err);
 }
 
-static void compare_offset(claims *said, const shf_sample *sample) {
-    if (said->misplaced || !said->offsets.data || said->offsets.size / 8 < sample->ordinal + 2)
+static void compare_offset(shard_index *index, const shf_sample *sample) {
+    if (index->misplaced || !index->offsets.data || index->offsets.size / 8 < sample->ordinal + 2)
         return;
-    const char *at = said->offsets.data + 8 * sample->ordinal;
+    const char *at = index->offsets.data + 8 * sample->ordinal;
     if (sample->offset < shf_little_endian(at, 8) ||
         sample->offset >= shf_little_endian(at + 8, 8)) {
-        said->misplaced = sample->ordinal + 1;
-        said->misplaced_at = sample->offset;
+        index->misplaced = sample->ordinal + 1;
+        index->misplaced_at = sample->offset;
     }
 }
 
 /* Options that select members change what counts as a sample, so then only the size is compared. */
-static shf_status judge_claims(const claims *said, shf_shard_check *self, uint64_t size,
-                               shf_error *err) {
+static shf_status compare_with_index(const shard_index *index, shf_shard_check *self, uint64_t size,
+                                     shf_error *err) {
     shf_quote name;
     bool plain = !self->selector->rule_count;
-    self->uncompared = !plain && (said->counted || said->url.size);
-    if (plain && said->counted && said->info.samples != self->samples)
-        shf_error_set(err, SHF_ERR_FORMAT,
-                      "it has %" PRIu64 " samples, but the manifest says %" PRIu64, self->samples,
-                      said->info.samples);
-    else if (said->counted && said->info.size != size && size != SHF_UNKNOWN &&
-             said->info.size != SHF_UNKNOWN)
-        shf_error_set(err, SHF_ERR_FORMAT,
-                      "it has %" PRIu64 " bytes, but the manifest says %" PRIu64, size,
-                      said->info.size);
-    else if (plain && said->url.size &&
-             (said->misplaced || said->offsets.size != 8 * (self->samples + 1)))
-        shf_error_set(err, SHF_ERR_FORMAT, "its samples are not where %s says",
-                      shf_quoted_url(&name, said->url.data));
-    else
+    self->uncompared = !plain && (index->counted || index->url.size);
+    if (index->counted &&
+        shf_check_against_manifest(self->base.shard, index->info,
+                                   plain ? self->samples : SHF_UNKNOWN, size, err))
+        return add_finding(self, true, err);
+    if (!plain || !index->url.size ||
+        (!index->misplaced && index->offsets.size == 8 * (self->samples + 1)))
         return SHF_OK;
+    shf_error_set(err, SHF_ERR_FORMAT, "its samples are not where %s says",
+                  shf_quoted_url(&name, index->url.data));
     shf_error_locate(err, shf_shard_url(self->base.shard),
-                     plain && said->misplaced ? (int64_t)said->misplaced_at : -1, NULL);
+                     index->misplaced ? (int64_t)index->misplaced_at : -1, NULL);
     shf_index_is_stale(err);
-    return keep(self, true, err);
+    return add_finding(self, true, err);
 }
 
 static shf_status decode_all(shf_shard_check *self, shf_sample *sample, shf_error *err) {
@@ -110,11 +104,11 @@ static shf_status decode_all(shf_shard_check *self, shf_sample *sample, shf_erro
     for (size_t from = 0;
          !status && shf_decode_sample(self->decoder, sample, 0, (shf_batch_row){0}, &from, err);
          from++)
-        status = keep(self, true, err);
+        status = add_finding(self, true, err);
     return status;
 }
 
-static shf_status read_all(shf_shard_check *self, shf_grouper *grouper, claims *said,
+static shf_status read_all(shf_shard_check *self, shf_grouper *grouper, shard_index *index,
                            shf_error *err) {
     for (shf_status status = SHF_OK;;) {
         shf_sample *sample;
@@ -122,9 +116,9 @@ static shf_status read_all(shf_shard_check *self, shf_grouper *grouper, claims *
         if ((self->whole = got == SHF_END))
             return SHF_OK;
         if (got) {
-            status = keep(self, grouper->loss != SHF_LOSS_NONE || got != SHF_ERR_EMPTY, err);
+            status = add_finding(self, grouper->loss != SHF_LOSS_NONE || got != SHF_ERR_EMPTY, err);
         } else {
-            compare_offset(said, sample);
+            compare_offset(index, sample);
             if (!(status = shf_field_table_add(&self->fields, sample, err)) && self->decoder)
                 status = decode_all(self, sample, err);
             shf_sample_free(sample);
@@ -139,27 +133,27 @@ shf_status shf_check_shard(shf_shard_task *task, shf_io *io, shf_error *err) {
     shf_shard_check *self = (shf_shard_check *)task;
     shf_block_cache cache = {.pool = io->context->pool};
     shf_grouper grouper;
-    claims said = {0};
+    shard_index index = {0};
     io->cache = &cache;
     shf_grouper_init(&grouper, task->shard, io, self->selector, true);
-    shf_status status = fetch_claims(&said, self, io, err);
+    shf_status status = read_index(&index, self, io, err);
     if (!status)
-        status = read_all(self, &grouper, &said, err);
+        status = read_all(self, &grouper, &index, err);
     self->samples = grouper.ordinal;
     self->hidden_members = grouper.hidden_members;
     self->other_members = grouper.other_members;
     if (!status && self->whole)
-        status = judge_claims(&said, self, grouper.archive->stored_size, err);
+        status = compare_with_index(&index, self, grouper.archive->stored_size, err);
     if (!status && self->whole && !self->samples && !self->first) {
         shf_error_set(err, SHF_ERR_EMPTY, "it has no sample; remove it, unless that is meant");
         shf_error_locate(err, shf_shard_url(task->shard), -1, NULL);
-        status = keep(self, false, err);
+        status = add_finding(self, false, err);
     }
     shf_grouper_close(&grouper);
     shf_block_cache_flush(&cache);
     io->cache = NULL;
-    shf_buf_free(&said.url);
-    shf_buf_free(&said.offsets);
+    shf_buf_free(&index.url);
+    shf_buf_free(&index.offsets);
     return status;
 }
 

@@ -1,0 +1,63 @@
+/* Looks ahead in the plan, and has the samples read before they are needed.
+ *
+ * Each position that this reader will need becomes a request, and requests that lie together go
+ * into one read job: under `window`, what the reader needs of one window of one lane. Jobs start in
+ * the order in which they are first needed, once no more requests can join them. */
+#ifndef SHF_PIPELINE_PLANNED_LOOKAHEAD_H
+#define SHF_PIPELINE_PLANNED_LOOKAHEAD_H
+
+#include "pipeline/planned/read_job.h"
+#include "plan/plan.h"
+
+/* A position that has been requested and not yet taken. */
+typedef struct shf_upcoming {
+    shf_read_job *job;
+    uint64_t position, pass;
+    uint32_t index; /* of its request in the job */
+    bool repeated;  /* to keep its dataset's share */
+} shf_upcoming;
+
+typedef struct shf_lookahead {
+    shf_plan *plan;
+    shf_partition partition;
+    uint64_t epoch;
+
+    /* If set, it goes through positions from all over the epoch, in an order chosen by the key. */
+    bool searches;
+    uint64_t search_key;
+
+    shf_read_job_pool jobs;
+    struct shf_lane *lanes;
+    uint64_t job_samples; /* the most that a job has, without a window */
+
+    uint64_t position, pass; /* that it has looked ahead to */
+    bool at_end;
+    uint64_t *batch_positions;
+    size_t batch_capacity;
+
+    shf_upcoming *ring; /* its size is a power of two */
+    size_t capacity;
+    uint64_t head, tail; /* how many positions have been taken, and requested */
+
+    shf_task_queue unstarted;
+    uint64_t bytes_ahead; /* in the jobs that have started and not been received */
+    bool remote;          /* the last job to start is */
+} shf_lookahead;
+
+/* Set `plan`, `partition` and `epoch` first. Call shf_lookahead_destroy() even if this fails. */
+shf_status shf_lookahead_init(shf_lookahead *self, shf_error *err);
+void shf_lookahead_destroy(shf_lookahead *self);
+
+/* The position that comes `ahead` after the next one. */
+static inline shf_upcoming *shf_lookahead_at(const shf_lookahead *self, uint64_t ahead) {
+    return &self->ring[(self->head + ahead) & (self->capacity - 1)];
+}
+
+/* Makes the next position's job ready, and starts others. Returns SHF_OK, SHF_END, an error, or
+ * SHF_AGAIN if the job is not done and `blocks` is false. */
+shf_status shf_lookahead_receive(shf_lookahead *self, bool blocks, shf_error *err);
+
+/* Moves on from the next position, and frees what is left in its request. */
+void shf_lookahead_advance(shf_lookahead *self);
+
+#endif

@@ -1,0 +1,263 @@
+/* Users' stages in a loader, and planned chains that are composed by hand. */
+#include "support.h"
+
+enum { SAMPLES = 90 };
+
+static void write_dataset(void) {
+    shf_context *context = context_of("");
+    shf_source *source;
+    write_shards("s", 3, SAMPLES / 3);
+    OK(shf_source_open(&source, context, "s-{0..2}.tar", &fault));
+    OK(shf_index_write(source, "m.json", NULL, NULL, &fault));
+    shf_source_free(source);
+    shf_context_free(context);
+}
+
+static const char *no_state(void *user) {
+    (void)user;
+    return "";
+}
+
+static const char *some_state(void *user) {
+    (void)user;
+    return "7";
+}
+
+static shf_status restore_nothing(const char *state, void *user, shf_error *err) {
+    (void)state, (void)user, (void)err;
+    return SHF_OK;
+}
+
+/* Drops the multiples of 3, and yields copies of the rest with a field added. */
+static shf_status drop_and_tag(void **item, shf_iter *upstream, void *user, shf_error *err) {
+    shf_sample *sample = NULL, *copy = NULL;
+    shf_status status;
+    (void)user;
+    do {
+        shf_sample_free(sample);
+        status = shf_iter_next_sample(&sample, upstream, err);
+    } while (!status && number_of(sample) % 3 == 0);
+    if (!status && !(status = shf_sample_copy(&copy, sample, err)))
+        status = shf_sample_set(copy, "tag", "", 0, err);
+    shf_sample_free(sample);
+    *item = copy;
+    return status;
+}
+
+static const shf_stage tagger = {sizeof(shf_stage), SHF_KIND_SAMPLES, drop_and_tag,
+                                 .save = no_state, .restore = restore_nothing};
+
+static shf_status add_stage(shf_iter **iter, uint64_t epoch, void *stage, shf_error *err) {
+    (void)epoch;
+    return shf_iter_add(iter, stage, NULL, err);
+}
+
+static const char *settings_for(const char *common, unsigned rank, unsigned ranks) {
+    static char text[200];
+    snprintf(text, sizeof text, "%s rank=%u world-size=%u", common, rank, ranks);
+    return text;
+}
+
+static shf_loader *loader_with(const shf_stage *stage, const char *settings) {
+    shf_loader *loader = loader_of("m.json", settings);
+    OK(shf_loader_set_stages(loader, add_stage, (void *)stage, &fault));
+    return loader;
+}
+
+/* The plan is freed at once, since the chain keeps it alive. */
+static shf_status read_by_hand(shf_iter **out, const char *settings, shf_stages_fn add_stages,
+                               const shf_stage *stage) {
+    shf_context *context = context_of(settings);
+    shf_source *source;
+    shf_plan *plan;
+    OK(shf_source_open(&source, context, "m.json", &fault));
+    OK(shf_plan_new(&plan, source, &fault));
+    shf_status status = shf_plan_read(out, plan, 0, add_stages, (void *)stage, &fault);
+    shf_plan_free(plan);
+    shf_source_free(source);
+    shf_context_free(context);
+    return status;
+}
+
+static void count_batch(unsigned *seen, shf_batch *batch) {
+    for (size_t i = 0; i < shf_batch_sample_count(batch); i++) {
+        const shf_sample *sample = shf_batch_sample(batch, i);
+        assert_non_null(shf_sample_find(sample, "tag"));
+        seen[number_of(sample)] += !shf_sample_is_padding(sample);
+    }
+    shf_batch_free(batch);
+}
+
+/* Runs one rank from `from` for at most `limit` batches, and returns how many it had. */
+static unsigned run_rank(bool by_hand, const char *settings, const char *from, unsigned limit,
+                         unsigned *seen, char **saved) {
+    shf_loader *loader = by_hand ? NULL : loader_with(&tagger, settings);
+    shf_iter *iter = NULL;
+    if (by_hand) {
+        OK(read_by_hand(&iter, settings, add_stage, &tagger));
+        OK(shf_iter_batch(&iter, 2, false, &fault));
+    }
+    if (from)
+        OK(by_hand ? shf_iter_restore(iter, from, &fault)
+                   : shf_loader_restore(loader, from, &fault));
+    unsigned count = 0;
+    for (shf_batch *batch; count < limit; count++) {
+        shf_status status = by_hand ? shf_iter_next_batch(&batch, iter, &fault)
+                                    : shf_loader_next(&batch, loader, &fault);
+        if (status == SHF_END)
+            break;
+        OK(status);
+        count_batch(seen, batch);
+    }
+    free(*saved);
+    OK(by_hand ? shf_iter_save(saved, iter, &fault) : shf_loader_save(saved, loader, &fault));
+    shf_iter_free(iter);
+    shf_loader_free(loader);
+    return count;
+}
+
+TEST(a_stage_keeps_equal_batches_and_resume_on_another_topology) {
+    static const char *const cases[] = {"batch-size=2", "batch-size=2 shuffle=global threads=1",
+                                        "batch-size=2 shuffle=window lanes=4 threads=3"};
+    write_dataset();
+    for (size_t i = 0; i < 2 * SHF_COUNT_OF(cases); i++) {
+        unsigned seen[SAMPLES] = {0};
+        char *saved = NULL, *last = NULL;
+        for (unsigned rank = 0; rank < 2; rank++)
+            assert_int_equal(
+                run_rank(i % 2, settings_for(cases[i / 2], rank, 2), NULL, 6, seen, &saved), 6);
+        for (unsigned rank = 0; rank < 3; rank++)
+            assert_int_equal(
+                run_rank(i % 2, settings_for(cases[i / 2], rank, 3), saved, 99, seen, &last), 11);
+        for (unsigned number = 0; number < SAMPLES; number++)
+            assert_int_equal(seen[number], number % 3 != 0);
+        free(saved);
+        free(last);
+    }
+}
+
+TEST(a_streamed_loader_takes_the_same_stage_and_resumes) {
+    const char *settings = "plan=none shuffle=window batch-size=2 epoch-size=60";
+    unsigned seen[SAMPLES] = {0};
+    char *saved = NULL, *last = NULL;
+    write_dataset();
+    assert_int_equal(run_rank(false, settings, NULL, 7, seen, &saved), 7);
+    assert_int_equal(run_rank(false, settings, saved, 99, seen, &last), 23);
+    for (unsigned number = 0; number < SAMPLES; number++)
+        assert_int_equal(seen[number], number % 3 != 0);
+    free(saved);
+    free(last);
+}
+
+TEST(a_chain_by_hand_gives_what_a_loader_does) {
+    const char *settings = "shuffle=window lanes=4 rank=1 world-size=2";
+    shf_iter *iter;
+    write_dataset();
+    OK(read_by_hand(&iter, settings, NULL, NULL));
+    shf_loader *loader = loader_of("m.json", settings);
+    assert_string_equal(drain(iter), drain_epoch(loader));
+    shf_loader_free(loader);
+}
+
+/* Yields each pair of samples in reverse. */
+static shf_sample *kept_back;
+
+static shf_status swap_pairs(void **item, shf_iter *upstream, void *user, shf_error *err) {
+    (void)user;
+    if (kept_back) {
+        *item = kept_back;
+        kept_back = NULL;
+        return SHF_OK;
+    }
+    shf_status status = shf_iter_next_sample(&kept_back, upstream, err);
+    return status ? status : shf_iter_next_sample((shf_sample **)item, upstream, err);
+}
+
+static const char *save_unless_holding(void *user) {
+    return kept_back ? NULL : no_state(user);
+}
+
+static void free_kept_back(void *user) {
+    (void)user;
+    shf_sample_free(kept_back);
+    kept_back = NULL;
+}
+
+static const shf_stage swapper = {sizeof(shf_stage), SHF_KIND_SAMPLES,    swap_pairs,
+                                  free_kept_back,    save_unless_holding, restore_nothing};
+
+static shf_status invent(void **item, shf_iter *upstream, void *user, shf_error *err) {
+    (void)upstream, (void)user;
+    return shf_sample_new((shf_sample **)item, "new", err);
+}
+
+static shf_status add_shuffle(shf_iter **iter, uint64_t epoch, void *user, shf_error *err) {
+    (void)user;
+    return shf_iter_shuffle(iter, 1000, epoch, err);
+}
+
+TEST(what_would_break_a_plan_is_refused) {
+    shf_stage inventor = tagger, stateful = tagger, unsaved = tagger;
+    inventor.next = invent;
+    stateful.save = some_state;
+    unsaved.save = NULL;
+    unsaved.restore = NULL;
+    write_dataset();
+    shf_iter *iter;
+    FAILS(read_by_hand(&iter, "", add_shuffle, NULL), SHF_ERR_USAGE, "before the padding");
+
+    const shf_stage *disorderly[] = {&swapper, &inventor}, *unrestorable[] = {&stateful, &unsaved};
+    for (size_t i = 0; i < 2; i++) {
+        shf_loader *loader = loader_with(disorderly[i], "batch-size=4");
+        shf_batch *batch;
+        char *saved;
+        FAILS(shf_loader_next(&batch, loader, &fault), SHF_ERR_USAGE, "pass samples on in order");
+        shf_loader_free(loader);
+        loader = loader_with(unrestorable[i], "batch-size=4");
+        FAILS(shf_loader_save(&saved, loader, &fault), SHF_ERR_UNSUPPORTED, "`save`");
+        shf_loader_free(loader);
+    }
+}
+
+static shf_iter *swapped_after_padding(const char *settings) {
+    shf_iter *iter;
+    OK(read_by_hand(&iter, settings, NULL, NULL));
+    OK(shf_iter_add(&iter, &swapper, NULL, &fault));
+    return iter;
+}
+
+TEST(a_later_stage_ties_the_state_to_its_reader_only_while_it_holds_items) {
+    char *saved[2];
+    shf_sample *sample;
+    write_dataset();
+    shf_iter *iter = swapped_after_padding("");
+    for (size_t i = 0; i < 2; i++) {
+        OK(shf_iter_next_sample(&sample, iter, &fault));
+        shf_sample_free(sample);
+        OK(shf_iter_save(&saved[i], iter, &fault));
+    }
+    shf_iter_free(iter);
+
+    iter = swapped_after_padding("");
+    OK(shf_iter_restore(iter, saved[0], &fault));
+    assert_true(shf_starts_with(drain(iter), "s0 s3 s2 "));
+    iter = swapped_after_padding("rank=0 world-size=2");
+    FAILS(shf_iter_restore(iter, saved[0], &fault), SHF_ERR_USAGE, "`world-size` 1");
+    shf_iter_free(iter);
+    iter = swapped_after_padding("rank=0 world-size=2");
+    OK(shf_iter_restore(iter, saved[1], &fault));
+    assert_true(shf_starts_with(drain(iter), "s4 s2 s8 s6 "));
+    free(saved[0]);
+    free(saved[1]);
+}
+
+int test_own_stages(void) {
+    const struct CMUnitTest tests[] = {
+        CASE(a_stage_keeps_equal_batches_and_resume_on_another_topology),
+        CASE(a_streamed_loader_takes_the_same_stage_and_resumes),
+        CASE(a_chain_by_hand_gives_what_a_loader_does),
+        CASE(what_would_break_a_plan_is_refused),
+        CASE(a_later_stage_ties_the_state_to_its_reader_only_while_it_holds_items),
+    };
+    return cmocka_run_group_tests_name("own stages", tests, NULL, NULL);
+}
