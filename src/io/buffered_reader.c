@@ -10,11 +10,11 @@ enum {
     ALIGNMENT = 64,
 
     /* The buffer stays in the processor's second-level cache between the read and the parse. */
-    MAX_WINDOW = 248 << 10,
-    WINDOW_CROWDED = 96 << 10,
+    MAX_READ = 248 << 10,
+    MAX_SMALL_READ = 96 << 10,
 
     /* Enough for the headers and small members between two large ones. */
-    MIN_WINDOW = 4608,
+    MIN_READ = 4608,
 
     /* From here, one more system call costs less than copying or reading needless bytes. */
     BYPASS_FROM = 12 << 10,
@@ -30,7 +30,7 @@ enum {
 };
 
 void shf_input_init(shf_input *input, shf_stream *stream) {
-    *input = (shf_input){.stream = stream, .window = MIN_WINDOW, .credit = CREDIT_NEEDED - 1};
+    *input = (shf_input){.stream = stream, .read_size = MIN_READ, .credit = CREDIT_NEEDED - 1};
 }
 
 void shf_input_close(shf_input *input) {
@@ -39,19 +39,19 @@ void shf_input_close(shf_input *input) {
     *input = (shf_input){0};
 }
 
-static size_t widest_window(const shf_input *input) {
-    return input->stream->io->small_buffers ? WINDOW_CROWDED : MAX_WINDOW;
+static size_t max_read_size(const shf_input *input) {
+    return input->stream->io->small_buffers ? MAX_SMALL_READ : MAX_READ;
 }
 
-static size_t plain_block(const shf_input *input) {
-    return widest_window(input) + MIN_WINDOW;
+static size_t default_capacity(const shf_input *input) {
+    return max_read_size(input) + MIN_READ;
 }
 
 /* Moves the unconsumed bytes to the front of a buffer of at least `capacity` bytes. They keep their
  * alignment in the stream, which makes the system's copies faster. */
-static shf_status rebase(shf_input *input, size_t capacity, shf_error *err) {
+static shf_status compact(shf_input *input, size_t capacity, shf_error *err) {
     size_t kept = shf_input_available(input), at = shf_input_position(input) % ALIGNMENT;
-    bool replace = input->lent || input->alone || capacity > input->capacity;
+    bool replace = input->lent || input->dedicated_size || capacity > input->capacity;
     char *buffer = replace ? shf_block_new(input->stream->io->cache, capacity) : input->buffer;
     if (!buffer)
         return shf_error_nomem(err);
@@ -62,7 +62,7 @@ static shf_status rebase(shf_input *input, size_t capacity, shf_error *err) {
         input->buffer = buffer;
         input->capacity = capacity;
         input->lent = false;
-        input->dedicated = input->alone;
+        input->dedicated = input->dedicated_size;
     }
     input->at = at;
     input->end = at + kept;
@@ -77,22 +77,24 @@ static bool is_lending(const shf_input *input) {
 shf_status shf_input_fill(shf_input *input, size_t size, shf_error *err) {
     const shf_stream *stream = input->stream;
     bool lending = is_lending(input), large = lending && stream->size >= 2 * (uint64_t)LENT_BLOCK;
-    size_t window = lending ? LENT_BLOCK : stream->seekable ? input->window : widest_window(input);
-    size_t capacity = input->alone ? input->alone + ALIGNMENT
-                      : large      ? LENT_BLOCK
-                                   : plain_block(input);
-    shf_status status = rebase(input, shf_max(capacity, size + ALIGNMENT), err);
-    window = input->alone ? input->alone : window;
-    input->alone = 0;
+    size_t read_size = lending            ? LENT_BLOCK
+                       : stream->seekable ? input->read_size
+                                          : max_read_size(input);
+    size_t capacity = input->dedicated_size ? input->dedicated_size + ALIGNMENT
+                      : large               ? LENT_BLOCK
+                                            : default_capacity(input);
+    shf_status status = compact(input, shf_max(capacity, size + ALIGNMENT), err);
+    read_size = input->dedicated_size ? input->dedicated_size : read_size;
+    input->dedicated_size = 0;
     while (!status && !input->ended && shf_input_available(input) < size) {
-        size_t got, wanted = shf_max(size - shf_input_available(input), window);
-        struct iovec room = {input->buffer + input->end,
-                             shf_min(wanted, input->capacity - input->end)};
-        status = shf_stream_read(input->stream, &room, 1, &got, err);
+        size_t got, wanted = shf_max(size - shf_input_available(input), read_size);
+        struct iovec iov = {input->buffer + input->end,
+                            shf_min(wanted, input->capacity - input->end)};
+        status = shf_stream_read(input->stream, &iov, 1, &got, err);
         input->end += got;
         input->ended = !status && !got;
     }
-    input->window = shf_min(2 * window, widest_window(input));
+    input->read_size = shf_min(2 * read_size, max_read_size(input));
     return status;
 }
 
@@ -127,24 +129,24 @@ shf_status shf_input_lend(shf_input *input, size_t size, void **block, const cha
 
 /* One read takes the rest of a large member into `out`, and the headers after it into the buffer.
  */
-static shf_status read_around(shf_input *input, char *out, size_t size, shf_error *err) {
+static shf_status read_direct(shf_input *input, char *out, size_t size, shf_error *err) {
     size_t at = (input->stream->position + size) % ALIGNMENT;
-    shf_status status = rebase(input, plain_block(input), err);
+    shf_status status = compact(input, default_capacity(input), err);
     input->at = input->end = at;
-    input->window = MIN_WINDOW;
+    input->read_size = MIN_READ;
     while (!status && size) {
-        struct iovec parts[] = {{out, size}, {input->buffer + at, MIN_WINDOW}};
+        struct iovec iov[] = {{out, size}, {input->buffer + at, MIN_READ}};
         size_t got = 0;
         if (!input->ended)
-            status = shf_stream_read(input->stream, parts, 2, &got, err);
+            status = shf_stream_read(input->stream, iov, 2, &got, err);
         if (!status && !got) {
             input->ended = true;
             return SHF_END;
         }
-        size_t ours = shf_min(got, size);
-        input->end += got - ours;
-        out += ours;
-        size -= ours;
+        size_t into_out = shf_min(got, size);
+        input->end += got - into_out;
+        out += into_out;
+        size -= into_out;
     }
     return status;
 }
@@ -152,18 +154,18 @@ static shf_status read_around(shf_input *input, char *out, size_t size, shf_erro
 shf_status shf_input_read(shf_input *input, void *out, size_t size, shf_error *err) {
     char *to = out;
     /* A decompressor is fastest with a long run, so only the largest members go around. */
-    size_t bypass_from = input->stream->ops->is_decompressor ? widest_window(input) : BYPASS_FROM;
+    size_t bypass_from = input->stream->ops->is_decompressor ? max_read_size(input) : BYPASS_FROM;
     for (;;) {
-        size_t part = shf_min(size, shf_input_available(input));
-        if (part)
-            memcpy(to, shf_input_data(input), part);
-        shf_input_consume(input, part);
-        to += part;
-        size -= part;
+        size_t buffered = shf_min(size, shf_input_available(input));
+        if (buffered)
+            memcpy(to, shf_input_data(input), buffered);
+        shf_input_consume(input, buffered);
+        to += buffered;
+        size -= buffered;
         if (!size)
             return SHF_OK;
         if (size >= bypass_from)
-            return read_around(input, to, size, err);
+            return read_direct(input, to, size, err);
         shf_status status = shf_input_fill(input, 1, err);
         if (status || !shf_input_available(input))
             return status ? status : SHF_END;
@@ -191,14 +193,14 @@ shf_status shf_input_skip(shf_input *input, uint64_t size, shf_error *err) {
 void shf_input_seek(shf_input *input, uint64_t position) {
     input->stream->position = position;
     input->at = input->end;
-    input->window = MIN_WINDOW;
+    input->read_size = MIN_READ;
     input->ended = false;
 }
 
 void shf_input_seek_span(shf_input *input, uint64_t position, size_t size, bool alone) {
     shf_input_seek(input, position);
-    input->window = shf_min(size, widest_window(input));
-    input->alone = alone && size >= BYPASS_FROM && size <= LENT_BLOCK ? size : 0;
+    input->read_size = shf_min(size, max_read_size(input));
+    input->dedicated_size = alone && size >= BYPASS_FROM && size <= LENT_BLOCK ? size : 0;
     input->credit = CREDIT_NEEDED - 1;
     input->credited_to = position;
 }

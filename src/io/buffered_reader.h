@@ -8,15 +8,16 @@ typedef struct shf_input {
     shf_stream *stream; /* owned */
     char *buffer;       /* a block */
     size_t capacity;
-    size_t at, end; /* the unconsumed bytes */
-    size_t window;  /* how much the next refill asks for */
+    size_t at, end;   /* the unconsumed bytes */
+    size_t read_size; /* how much the next refill asks for */
     bool ended;
 
-    size_t alone;    /* if not 0: the next refill is of so many bytes, into a block of their own */
-    bool dedicated;  /* the buffer is such a block */
-    bool lent;       /* others have views of the buffer, so it cannot be used again */
-    uint64_t credit; /* high while most of the stream is worth lending */
-    uint64_t credited_to; /* the position up to which that has been worked out */
+    size_t dedicated_size; /* if not 0: the next refill is of so many bytes, into a block of their
+                              own */
+    bool dedicated;        /* the buffer is such a block */
+    bool lent;             /* others have views of the buffer, so it cannot be used again */
+    uint64_t credit;       /* high while most of the stream is worth lending */
+    uint64_t credited_to;  /* the position up to which that has been worked out */
 } shf_input;
 
 /* Takes over `stream`. It allocates nothing yet. */

@@ -46,9 +46,9 @@ void shf_make_folders(char *path) {
 }
 
 bool shf_is_same_file(int fd, const char *path) {
-    struct stat held, named;
-    return fstat(fd, &held) == 0 && stat(path, &named) == 0 && held.st_ino == named.st_ino &&
-           held.st_dev == named.st_dev;
+    struct stat opened, named;
+    return fstat(fd, &opened) == 0 && stat(path, &named) == 0 && opened.st_ino == named.st_ino &&
+           opened.st_dev == named.st_dev;
 }
 
 int shf_write_at(int fd, const void *data, size_t size, uint64_t offset) {
@@ -69,8 +69,8 @@ shf_status shf_read_local(shf_buf *out, shf_io *io, const char *path, size_t lim
     return shf_stream_read_all(out, stream, status, path, limit, err);
 }
 
-shf_status shf_read_setting(shf_buf *out, shf_io *io, const shf_file_choice *choices,
-                            shf_error *err) {
+shf_status shf_read_config_file(shf_buf *out, shf_io *io, const shf_config_path *choices,
+                                shf_error *err) {
     const char *start = NULL;
     while (choices->variable &&
            !(start = shf_first_variable((const char *[]){choices->variable, NULL})))

@@ -34,12 +34,12 @@ int shf_write_at(int fd, const void *data, size_t size, uint64_t offset);
 shf_status shf_read_local(shf_buf *out, shf_io *io, const char *path, size_t limit, shf_error *err);
 
 /* A file is named by a variable, or lies at `below` in the folder that it names. */
-typedef struct shf_file_choice {
+typedef struct shf_config_path {
     const char *variable, *below;
-} shf_file_choice;
+} shf_config_path;
 
 /* Reads the file of the first choice whose variable is set. A missing one reads as empty. */
-shf_status shf_read_setting(shf_buf *out, shf_io *io, const shf_file_choice *choices,
-                            shf_error *err);
+shf_status shf_read_config_file(shf_buf *out, shf_io *io, const shf_config_path *choices,
+                                shf_error *err);
 
 #endif

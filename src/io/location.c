@@ -7,23 +7,23 @@
 
 #include <stdlib.h>
 
-void shf_location_free(shf_location *place) {
-    shf_buf_free(&place->key);
-    shf_buf_free(&place->bucket);
-    shf_buf_free(&place->endpoint);
-    shf_buf_free(&place->region);
-    shf_buf_free(&place->profile);
-    shf_credentials_free(&place->given);
-    *place = (shf_location){0};
+void shf_location_free(shf_location *location) {
+    shf_buf_free(&location->key);
+    shf_buf_free(&location->bucket);
+    shf_buf_free(&location->endpoint);
+    shf_buf_free(&location->region);
+    shf_buf_free(&location->profile);
+    shf_credentials_free(&location->credentials);
+    *location = (shf_location){0};
 }
 
-shf_status shf_location_copy(shf_location *out, const shf_location *place, shf_error *err) {
-    const shf_buf *from[] = {&place->key, &place->bucket, &place->endpoint, &place->region,
-                             &place->profile};
+shf_status shf_location_copy(shf_location *out, const shf_location *location, shf_error *err) {
+    const shf_buf *from[] = {&location->key, &location->bucket, &location->endpoint,
+                             &location->region, &location->profile};
     shf_buf *to[] = {&out->key, &out->bucket, &out->endpoint, &out->region, &out->profile};
-    *out =
-        (shf_location){.kind = place->kind, .anonymous = place->anonymous, .scheme = place->scheme};
-    shf_status status = shf_credentials_copy(&out->given, &place->given, err);
+    *out = (shf_location){
+        .kind = location->kind, .anonymous = location->anonymous, .scheme = location->scheme};
+    shf_status status = shf_credentials_copy(&out->credentials, &location->credentials, err);
     for (size_t i = 0; i < SHF_COUNT_OF(from) && !status; i++) {
         if (from[i]->data)
             shf_buf_set(to[i], from[i]->data);
@@ -50,28 +50,28 @@ static shf_status rewrite(shf_buf *out, const char *url, shf_error *err) {
     return shf_buf_check(out, err);
 }
 
-void shf_bucket_split(shf_location *place, const char *rest) {
+void shf_bucket_split(shf_location *location, const char *rest) {
     size_t length = strcspn(rest, "/");
-    shf_buf_add(&place->bucket, rest, length);
-    shf_buf_set(&place->key, rest + length + (rest[length] == '/'));
+    shf_buf_add(&location->bucket, rest, length);
+    shf_buf_set(&location->key, rest + length + (rest[length] == '/'));
 }
 
-shf_status shf_hub_locate(shf_location *place, const char *repository, const char *revision,
+shf_status shf_hub_locate(shf_location *location, const char *repository, const char *revision,
                           const char *path, shf_error *err) {
     const char *endpoint = shf_first_variable((const char *[]){"HF_ENDPOINT", NULL});
     if (strchr(path, '*'))
         return shf_fail(err, SHF_ERR_UNSUPPORTED,
                         "wildcards do not work on the Hugging Face Hub; use braces, as in "
                         "{000..099}");
-    place->kind = SHF_LOCATION_HUB;
-    shf_buf_set(&place->key, endpoint ? endpoint : "https://huggingface.co");
-    shf_buf_add_path(&place->key, "");
-    shf_url_encode(&place->key, repository, "/");
-    shf_buf_add_text(&place->key, "/resolve/");
-    shf_url_encode(&place->key, revision, "%");
-    shf_buf_add_char(&place->key, '/');
-    shf_url_encode(&place->key, path, "/");
-    return shf_buf_check(&place->key, err);
+    location->kind = SHF_LOCATION_HUB;
+    shf_buf_set(&location->key, endpoint ? endpoint : "https://huggingface.co");
+    shf_buf_add_path(&location->key, "");
+    shf_url_encode(&location->key, repository, "/");
+    shf_buf_add_text(&location->key, "/resolve/");
+    shf_url_encode(&location->key, revision, "%");
+    shf_buf_add_char(&location->key, '/');
+    shf_url_encode(&location->key, path, "/");
+    return shf_buf_check(&location->key, err);
 }
 
 /* The end of `count` components that are not empty, or NULL. */
@@ -87,7 +87,7 @@ static char *skip_components(char *at, int count) {
 }
 
 /* [datasets/|spaces/]OWNER/NAME[@REVISION]/PATH. It cuts `rest` into pieces. */
-static shf_status find_on_hub(shf_location *place, char *rest, shf_error *err) {
+static shf_status find_on_hub(shf_location *location, char *rest, shf_error *err) {
     bool typed = shf_starts_with(rest, "datasets/") || shf_starts_with(rest, "spaces/");
     char *end = skip_components(rest, typed ? 3 : 2), *path = end;
     bool has_revision = end && *end == '@';
@@ -99,31 +99,31 @@ static shf_status find_on_hub(shf_location *place, char *rest, shf_error *err) {
         return shf_fail(err, SHF_ERR_FORMAT,
                         "this does not name a file; write hf://datasets/OWNER/NAME[@REV]/PATH");
     *end = *path = '\0';
-    return shf_hub_locate(place, rest, has_revision ? end + 1 : "main", path + 1, err);
+    return shf_hub_locate(location, rest, has_revision ? end + 1 : "main", path + 1, err);
 }
 
-static shf_status find_by_scheme(shf_location *place, shf_io *io, shf_buf *url, shf_error *err) {
+static shf_status find_by_scheme(shf_location *location, shf_io *io, shf_buf *url, shf_error *err) {
     const char *text = shf_buf_text(url);
     size_t length = shf_url_scheme_length(text);
     bool is_s3 = shf_url_has_scheme(text, "s3");
-    shf_buf_set(&place->key, text);
-    if ((place->scheme = shf_scheme_find(text))) {
-        place->kind = SHF_LOCATION_CUSTOM;
+    shf_buf_set(&location->key, text);
+    if ((location->scheme = shf_scheme_find(text))) {
+        location->kind = SHF_LOCATION_CUSTOM;
     } else if (!length || shf_url_has_scheme(text, "file")) {
-        place->kind = SHF_LOCATION_FILE;
+        location->kind = SHF_LOCATION_FILE;
     } else if (shf_url_has_scheme(text, "pipe")) {
-        place->kind = SHF_LOCATION_PIPE;
+        location->kind = SHF_LOCATION_PIPE;
     } else if (shf_url_has_scheme(text, "http") || shf_url_has_scheme(text, "https")) {
-        place->kind = SHF_LOCATION_HTTP;
-        shf_buf_cut(&place->key, 0);
-        shf_url_encode(&place->key, text, "!#$%&'()*+,/:;=?@[]{}|^");
+        location->kind = SHF_LOCATION_HTTP;
+        shf_buf_cut(&location->key, 0);
+        shf_url_encode(&location->key, text, "!#$%&'()*+,/:;=?@[]{}|^");
     } else if (is_s3 || shf_url_has_scheme(text, "gs")) {
-        place->kind = is_s3 ? SHF_LOCATION_S3 : SHF_LOCATION_GCS;
-        shf_bucket_split(place, text + length + 3);
+        location->kind = is_s3 ? SHF_LOCATION_S3 : SHF_LOCATION_GCS;
+        shf_bucket_split(location, text + length + 3);
     } else if (shf_url_has_scheme(text, "hf")) {
-        return find_on_hub(place, url->data + length + 3, err);
+        return find_on_hub(location, url->data + length + 3, err);
     } else if (shf_url_has_scheme(text, "msc")) {
-        return shf_msc_find(place, io, text + length + 3, err);
+        return shf_msc_find(location, io, text + length + 3, err);
     } else {
         return shf_fail(err, SHF_ERR_UNSUPPORTED,
                         "the scheme '%.*s' is not known; fetch it with a command, as in "
@@ -133,20 +133,20 @@ static shf_status find_by_scheme(shf_location *place, shf_io *io, shf_buf *url, 
     return SHF_OK;
 }
 
-static shf_status complete_bucket(shf_location *place, shf_io *io, shf_error *err) {
-    if (!place->bucket.size || !shf_url_is_plain(place->bucket.data))
+static shf_status complete_bucket(shf_location *location, shf_io *io, shf_error *err) {
+    if (!location->bucket.size || !shf_url_is_plain(location->bucket.data))
         return shf_fail(err, SHF_ERR_FORMAT,
                         "the bucket's name is missing or has odd characters; write it as in "
                         "s3://bucket/key");
-    if (!place->key.size || shf_ends_with(place->key.data, "/"))
+    if (!location->key.size || shf_ends_with(location->key.data, "/"))
         return shf_fail(err, SHF_ERR_FORMAT, "this names no object; add a name, or *.tar");
-    if (place->kind == SHF_LOCATION_S3)
-        return shf_aws_settings(place, io, err);
+    if (location->kind == SHF_LOCATION_S3)
+        return shf_aws_settings(location, io, err);
     const char *endpoint = shf_first_variable((const char *[]){"STORAGE_EMULATOR_HOST", NULL});
-    if (!place->endpoint.size && endpoint && !shf_url_scheme_length(endpoint))
-        shf_buf_printf(&place->endpoint, "http://%s", endpoint);
-    if (!place->endpoint.size)
-        shf_buf_set(&place->endpoint, endpoint ? endpoint : "https://storage.googleapis.com");
+    if (!location->endpoint.size && endpoint && !shf_url_scheme_length(endpoint))
+        shf_buf_printf(&location->endpoint, "http://%s", endpoint);
+    if (!location->endpoint.size)
+        shf_buf_set(&location->endpoint, endpoint ? endpoint : "https://storage.googleapis.com");
     return SHF_OK;
 }
 
@@ -167,16 +167,16 @@ shf_status shf_location_find(shf_location *out, shf_io *io, const char *url, shf
     return status ? status : shf_buf_check(&out->endpoint, err);
 }
 
-shf_status shf_location_open(shf_stream **out, shf_io *io, shf_location *place, shf_error *err) {
+shf_status shf_location_open(shf_stream **out, shf_io *io, shf_location *location, shf_error *err) {
     *out = NULL;
-    switch (place->kind) {
+    switch (location->kind) {
     case SHF_LOCATION_FILE:
-        return shf_file_open(out, io, shf_buf_text(&place->key), err);
+        return shf_file_open(out, io, shf_buf_text(&location->key), err);
     case SHF_LOCATION_PIPE:
-        return shf_pipe_open(out, io, place->key.data, err);
+        return shf_pipe_open(out, io, location->key.data, err);
     case SHF_LOCATION_CUSTOM:
-        return shf_custom_open(out, io, place, err);
+        return shf_custom_open(out, io, location, err);
     default:
-        return shf_download_open(out, io, place, err);
+        return shf_download_open(out, io, location, err);
     }
 }

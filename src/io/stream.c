@@ -8,24 +8,25 @@
 #include <stdlib.h>
 
 shf_status shf_stream_open(shf_stream **out, shf_io *io, const char *url, shf_error *err) {
-    shf_location place;
+    shf_location location;
     *out = NULL;
-    shf_status status = shf_location_find(&place, io, url, err);
-    if (!status && place.kind == SHF_LOCATION_PIPE)
+    shf_status status = shf_location_find(&location, io, url, err);
+    if (!status && location.kind == SHF_LOCATION_PIPE)
         status = shf_pipe_allowed(err);
-    if (!status && io->cached && io->config->cache_dir[0] && place.kind != SHF_LOCATION_FILE)
-        status = (io->span_to ? shf_cache_open_span : shf_cache_open)(out, io, &place, err);
+    if (!status && io->cached && io->config->cache_dir[0] && location.kind != SHF_LOCATION_FILE)
+        status = (io->span_to ? shf_cache_open_span : shf_cache_open)(out, io, &location, err);
     else if (!status)
-        status = shf_location_open(out, io, &place, err);
-    shf_location_free(&place);
+        status = shf_location_open(out, io, &location, err);
+    shf_location_free(&location);
     return status;
 }
 
 bool shf_stream_is_local(shf_io *io, const char *url) {
-    shf_location place;
+    shf_location location;
     shf_error ignored;
-    bool local = !shf_location_find(&place, io, url, &ignored) && place.kind == SHF_LOCATION_FILE;
-    shf_location_free(&place);
+    bool local =
+        !shf_location_find(&location, io, url, &ignored) && location.kind == SHF_LOCATION_FILE;
+    shf_location_free(&location);
     return local;
 }
 
@@ -37,7 +38,7 @@ void *shf_stream_create(size_t size, const shf_stream_ops *ops, shf_io *io) {
     return stream;
 }
 
-shf_status shf_stream_read(shf_stream *stream, const struct iovec *parts, int count, size_t *got,
+shf_status shf_stream_read(shf_stream *stream, const struct iovec *iov, int count, size_t *got,
                            shf_error *err) {
     shf_io *io = stream->io;
     *got = 0;
@@ -45,7 +46,7 @@ shf_status shf_stream_read(shf_stream *stream, const struct iovec *parts, int co
     if (status)
         return status;
     uint64_t start = shf_now(), counted = io->read_time + io->inflate_time;
-    status = stream->ops->read(stream, parts, count, got, err);
+    status = stream->ops->read(stream, iov, count, got, err);
     uint64_t own_time = shf_now() - start - (io->read_time + io->inflate_time - counted);
     stream->position += *got;
     if (stream->ops->is_decompressor) {
@@ -57,12 +58,12 @@ shf_status shf_stream_read(shf_stream *stream, const struct iovec *parts, int co
     return status;
 }
 
-shf_status shf_stream_read_uncounted(shf_stream *stream, const struct iovec *parts, int count,
+shf_status shf_stream_read_uncounted(shf_stream *stream, const struct iovec *iov, int count,
                                      size_t *got, shf_error *err) {
     *got = 0;
     shf_status status = shf_cancel_check(stream->io->cancel, err);
     if (!status)
-        status = stream->ops->read(stream, parts, count, got, err);
+        status = stream->ops->read(stream, iov, count, got, err);
     stream->position += *got;
     return status;
 }
@@ -73,8 +74,8 @@ shf_status shf_stream_seek(shf_stream *stream, uint64_t position, shf_error *err
         stream->position = position;
     for (size_t got = 1; !status && got && stream->position < position;) {
         char piece[16384];
-        struct iovec room = {piece, shf_min(sizeof piece, position - stream->position)};
-        status = shf_stream_read_uncounted(stream, &room, 1, &got, err);
+        struct iovec iov = {piece, shf_min(sizeof piece, position - stream->position)};
+        status = shf_stream_read_uncounted(stream, &iov, 1, &got, err);
     }
     return status;
 }

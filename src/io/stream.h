@@ -44,7 +44,7 @@ typedef struct shf_stream shf_stream;
 typedef struct shf_stream_ops {
     /* Reads some bytes into one or two parts, the first not empty; 0 bytes means the end. A stream
      * may leave the second part alone. Bytes that came before a fault are given before it. */
-    shf_status (*read)(shf_stream *self, const struct iovec *parts, int count, size_t *got,
+    shf_status (*read)(shf_stream *self, const struct iovec *iov, int count, size_t *got,
                        shf_error *err);
     void (*close)(shf_stream *self);
     bool is_decompressor; /* its time counts as inflating, not as reading */
@@ -68,12 +68,12 @@ static inline bool shf_stream_may_be_newer(const shf_stream *stream, uint64_t ti
 
 /* Opens a path or a URL. Its errors say what went wrong; the caller adds where. */
 shf_status shf_stream_open(shf_stream **out, shf_io *io, const char *url, shf_error *err);
-shf_status shf_stream_read(shf_stream *stream, const struct iovec *parts, int count, size_t *got,
+shf_status shf_stream_read(shf_stream *stream, const struct iovec *iov, int count, size_t *got,
                            shf_error *err);
 void shf_stream_close(shf_stream *stream);
 
 /* For a stream that reads through another, and has the read accounted to itself. */
-shf_status shf_stream_read_uncounted(shf_stream *stream, const struct iovec *parts, int count,
+shf_status shf_stream_read_uncounted(shf_stream *stream, const struct iovec *iov, int count,
                                      size_t *got, shf_error *err);
 
 /* Seeks; or, if it cannot, reads forward as far as `position` or the end. */

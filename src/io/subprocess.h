@@ -7,10 +7,10 @@
 #include <sys/types.h>
 
 typedef struct shf_subprocess {
-    pid_t pid;      /* 0 once reaped */
-    int data;       /* our end of its standard output, or -1; never blocks */
-    int messages;   /* our end of its standard error, or -1 at its end */
-    char tail[600]; /* the last that it wrote there */
+    pid_t pid;             /* 0 once reaped */
+    int stdout_fd;         /* our end of its standard output, or -1; never blocks */
+    int stderr_fd;         /* our end of its standard error, or -1 at its end */
+    char stderr_tail[600]; /* the last that it wrote there */
 } shf_subprocess;
 
 /* With an `input` of -1, its output is ours to read. Otherwise it reads that descriptor, and writes
@@ -18,10 +18,10 @@ typedef struct shf_subprocess {
 shf_status shf_subprocess_start(shf_subprocess *child, const char *command, int input,
                                 shf_error *err);
 
-/* Waits until `data` is readable, collecting messages meanwhile. */
+/* Waits until `stdout_fd` is readable, collecting messages meanwhile. */
 shf_status shf_subprocess_wait(shf_subprocess *child, shf_io *io, shf_error *err);
 
-/* Closes `data` and waits for the command. If it failed, the error quotes its messages. */
+/* Closes `stdout_fd` and waits for the command. If it failed, the error quotes its messages. */
 shf_status shf_subprocess_finish(shf_subprocess *child, shf_io *io, shf_error *err);
 
 /* Ends the command and all that it started, quietly. */

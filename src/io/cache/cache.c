@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 #define FORMAT_FOLDER "shardfeed-v1/"
-#define MAX_RECALLED (1000 * SHF_MIB)
+#define MAX_LOADED (1000 * SHF_MIB)
 
 static bool starts_with_any_case(const char *text, const char *prefix) {
     return strncasecmp(text, prefix, strlen(prefix)) == 0;
@@ -40,14 +40,14 @@ static void identify_web(shf_buf *out, const char *url, const shf_config *config
             shf_buf_printf(out, "\n%s", config->header->items[i]);
 }
 
-static shf_status identify(shf_buf *out, const shf_location *place, const shf_config *config,
+static shf_status identify(shf_buf *out, const shf_location *location, const shf_config *config,
                            shf_error *err) {
-    if (place->kind == SHF_LOCATION_HTTP)
-        identify_web(out, place->key.data, config);
+    if (location->kind == SHF_LOCATION_HTTP)
+        identify_web(out, location->key.data, config);
     else
-        shf_buf_printf(out, "%s/%s/%s", shf_buf_text(&place->endpoint),
-                       shf_buf_text(&place->bucket), place->key.data);
-    if (place->kind != SHF_LOCATION_PIPE)
+        shf_buf_printf(out, "%s/%s/%s", shf_buf_text(&location->endpoint),
+                       shf_buf_text(&location->bucket), location->key.data);
+    if (location->kind != SHF_LOCATION_PIPE)
         return shf_buf_check(out, err);
     shf_buf_add_text(out, "\n");
     return shf_path_absolute(out, "", err); /* a command may name relative paths */
@@ -58,7 +58,7 @@ static shf_status identify(shf_buf *out, const shf_location *place, const shf_co
 static size_t drop_numbers(char *text, size_t length) {
     size_t from = length, kept;
     bool numbered = false;
-    for (int parts = 0; parts < 2 && !numbered && from; parts++)
+    for (int components = 0; components < 2 && !numbered && from; components++)
         for (from--; from && text[from] != '/'; from--)
             numbered |= shf_is_digit(text[from]);
     for (kept = from; from < length;) {
@@ -76,11 +76,11 @@ static size_t drop_numbers(char *text, size_t length) {
     return kept;
 }
 
-static shf_status make_name(shf_cache_entry *entry, const shf_location *place, const char *kind,
+static shf_status make_name(shf_cache_entry *entry, const shf_location *location, const char *kind,
                             const shf_config *config, shf_error *err) {
     shf_buf text = {0};
     shf_buf_printf(&text, "%s ", kind);
-    shf_status status = identify(&text, place, config, err);
+    shf_status status = identify(&text, location, config, err);
     if (!status) {
         shf_digest identity = shf_sha256(text.data, text.size);
         shf_digest family =
@@ -94,10 +94,10 @@ static shf_status make_name(shf_cache_entry *entry, const shf_location *place, c
     return status;
 }
 
-shf_status shf_cache_entry_init(shf_cache_entry *entry, const shf_location *place, const char *kind,
-                                const shf_config *config, shf_error *err) {
+shf_status shf_cache_entry_init(shf_cache_entry *entry, const shf_location *location,
+                                const char *kind, const shf_config *config, shf_error *err) {
     *entry = (shf_cache_entry){0};
-    shf_status status = make_name(entry, place, kind, config, err);
+    shf_status status = make_name(entry, location, kind, config, err);
     if (!status)
         status = shf_path_absolute(&entry->folder, config->cache_dir, err);
     shf_buf_add_path(&entry->folder, FORMAT_FOLDER);
@@ -115,13 +115,13 @@ void shf_cache_entry_free(shf_cache_entry *entry) {
     shf_buf_free(&entry->partial);
 }
 
-void shf_cache_note_trouble(shf_context *context, int code) {
+void shf_cache_report_error(shf_context *context, int code) {
     int none = 0;
     if (code > 0)
         atomic_compare_exchange_strong(&context->cache_trouble, &none, code);
 }
 
-int shf_cache_take_partial(shf_cache_entry *entry) {
+int shf_cache_lock_partial(shf_cache_entry *entry) {
     const char *path = entry->partial.data;
     int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
     if (fd < 0 && errno == ENOENT) {
@@ -143,12 +143,12 @@ int shf_cache_take_partial(shf_cache_entry *entry) {
 }
 
 bool shf_cache_open_whole(shf_stream **out, shf_io *io, const shf_cache_entry *entry,
-                          const shf_location *place) {
+                          const shf_location *location) {
     if (shf_file_open(out, io, entry->whole.data, NULL))
         return false;
     utimensat(AT_FDCWD, entry->whole.data, NULL, 0); /* eviction goes by this */
     /* What a shard gives must not depend on the cache. */
-    (*out)->rereadable = place->kind != SHF_LOCATION_PIPE;
+    (*out)->rereadable = location->kind != SHF_LOCATION_PIPE;
     (*out)->identity =
         (shf_identity){.size = (*out)->size}; /* the entry's time is not the object's */
     shf_count_shared(io->context, SHF_COUNT_CACHE_HITS, 1);
@@ -156,7 +156,8 @@ bool shf_cache_open_whole(shf_stream **out, shf_io *io, const shf_cache_entry *e
 }
 
 /* Whether the other reader's download has moved within `stall-timeout`. */
-static bool is_moving(const char *partial, uint64_t *last, uint64_t *moved_at, uint64_t timeout) {
+static bool is_progressing(const char *partial, uint64_t *last, uint64_t *moved_at,
+                           uint64_t timeout) {
     struct stat info = {0};
     if (stat(partial, &info) != 0 || shf_nanoseconds(info.st_mtim) != *last) {
         *last = shf_nanoseconds(info.st_mtim);
@@ -166,14 +167,15 @@ static bool is_moving(const char *partial, uint64_t *last, uint64_t *moved_at, u
 }
 
 /* Opens the whole entry, or sets `*fd` to a partial one to fill, or neither to do without. */
-static shf_status find_or_take(shf_stream **out, int *fd, shf_io *io, shf_cache_entry *entry,
-                               const shf_location *place, shf_error *err) {
+static shf_status open_or_lock(shf_stream **out, int *fd, shf_io *io, shf_cache_entry *entry,
+                               const shf_location *location, shf_error *err) {
     uint64_t last = 0, moved_at = shf_now();
     shf_status status = SHF_OK;
-    for (uint64_t pause = SHF_MILLISECOND; !status && !shf_cache_open_whole(out, io, entry, place);
+    for (uint64_t pause = SHF_MILLISECOND;
+         !status && !shf_cache_open_whole(out, io, entry, location);
          pause = shf_min(2 * pause, 50 * SHF_MILLISECOND)) {
-        *fd = shf_cache_take_partial(entry);
-        if (*fd >= 0 && shf_cache_open_whole(out, io, entry, place)) {
+        *fd = shf_cache_lock_partial(entry);
+        if (*fd >= 0 && shf_cache_open_whole(out, io, entry, location)) {
             unlink(entry->partial.data);
             close(*fd);
             *fd = -1;
@@ -181,39 +183,39 @@ static shf_status find_or_take(shf_stream **out, int *fd, shf_io *io, shf_cache_
         if (*fd >= 0 || *out)
             break;
         if (errno != EWOULDBLOCK) {
-            shf_cache_note_trouble(io->context, errno);
+            shf_cache_report_error(io->context, errno);
             break;
         }
-        if (!is_moving(entry->partial.data, &last, &moved_at, io->config->stall_timeout))
+        if (!is_progressing(entry->partial.data, &last, &moved_at, io->config->stall_timeout))
             break;
         status = shf_cancel_sleep(io->cancel, pause, err);
     }
     return status;
 }
 
-shf_status shf_cache_open(shf_stream **out, shf_io *io, shf_location *place, shf_error *err) {
+shf_status shf_cache_open(shf_stream **out, shf_io *io, shf_location *location, shf_error *err) {
     shf_cache_entry entry;
     int fd = -1;
     *out = NULL;
-    shf_status status = shf_cache_entry_init(&entry, place, "shard", io->config, err);
+    shf_status status = shf_cache_entry_init(&entry, location, "shard", io->config, err);
     if (!status)
-        status = find_or_take(out, &fd, io, &entry, place, err);
+        status = open_or_lock(out, &fd, io, &entry, location, err);
     if (!status && !*out)
-        status = fd < 0 ? shf_location_open(out, io, place, err)
-                        : shf_cache_fill(out, io, &entry, place, fd, err);
+        status = fd < 0 ? shf_location_open(out, io, location, err)
+                        : shf_cache_fill(out, io, &entry, location, fd, err);
     shf_cache_entry_free(&entry);
     return status;
 }
 
 /* Whether the URL is one that the cache serves. Call shf_cache_entry_free() in any case. */
 static bool entry_for(shf_cache_entry *entry, shf_io *io, const char *url, const char *kind) {
-    shf_location place = {0};
+    shf_location location = {0};
     shf_error ignored;
     *entry = (shf_cache_entry){0};
-    bool found = io->config->cache_dir[0] && !shf_location_find(&place, io, url, &ignored) &&
-                 place.kind != SHF_LOCATION_FILE &&
-                 !shf_cache_entry_init(entry, &place, kind, io->config, &ignored);
-    shf_location_free(&place);
+    bool found = io->config->cache_dir[0] && !shf_location_find(&location, io, url, &ignored) &&
+                 location.kind != SHF_LOCATION_FILE &&
+                 !shf_cache_entry_init(entry, &location, kind, io->config, &ignored);
+    shf_location_free(&location);
     return found;
 }
 
@@ -229,7 +231,7 @@ void shf_cache_remove(shf_io *io, const char *url) {
 
 bool shf_cache_store(shf_io *io, const char *url, const char *kind, const void *data, size_t size) {
     shf_cache_entry entry;
-    int fd = entry_for(&entry, io, url, kind) ? shf_cache_take_partial(&entry) : -1;
+    int fd = entry_for(&entry, io, url, kind) ? shf_cache_lock_partial(&entry) : -1;
     bool kept = fd >= 0 && !shf_cache_reserve(io->context, &entry, fd, 0, size) &&
                 !shf_write_at(fd, data, size, 0) && fdatasync(fd) == 0 &&
                 rename(entry.partial.data, entry.whole.data) == 0;
@@ -246,7 +248,7 @@ bool shf_cache_load(shf_buf *out, shf_io *io, const char *url, const char *kind)
     shf_error ignored;
     shf_buf_cut(out, 0);
     bool found = entry_for(&entry, io, url, kind) &&
-                 !shf_read_local(out, io, entry.whole.data, MAX_RECALLED, &ignored);
+                 !shf_read_local(out, io, entry.whole.data, MAX_LOADED, &ignored);
     shf_cache_entry_free(&entry);
     return found;
 }

@@ -18,35 +18,36 @@ typedef struct shf_cache_entry {
 
 /* `kind` keeps apart the things that are kept about one URL. Call shf_cache_entry_free() even if
  * this fails. */
-shf_status shf_cache_entry_init(shf_cache_entry *entry, const shf_location *place, const char *kind,
-                                const shf_config *config, shf_error *err);
+shf_status shf_cache_entry_init(shf_cache_entry *entry, const shf_location *location,
+                                const char *kind, const shf_config *config, shf_error *err);
 void shf_cache_entry_free(shf_cache_entry *entry);
 
 /* Returns the partial file, locked and empty; or -1 with errno, which is EWOULDBLOCK if it is
  * another's. The lock dies with its process, and the next reader takes over. */
-int shf_cache_take_partial(shf_cache_entry *entry);
+int shf_cache_lock_partial(shf_cache_entry *entry);
 
 /* Returns whether the entry is there. */
 bool shf_cache_open_whole(shf_stream **out, shf_io *io, const shf_cache_entry *entry,
-                          const shf_location *place);
+                          const shf_location *location);
 
-/* Grows the partial file `fd` from `held` bytes to `size`, evicting others to keep within the
+/* Grows the partial file `fd` from `old_size` bytes to `size`, evicting others to keep within the
  * limit. Returns 0, an errno, or -1 if the policy prefers what is there. */
-int shf_cache_reserve(shf_context *context, const shf_cache_entry *entry, int fd, uint64_t held,
+int shf_cache_reserve(shf_context *context, const shf_cache_entry *entry, int fd, uint64_t old_size,
                       uint64_t size);
 
 /* Has the caller's thread warn, once, that the cache could not be used. */
-void shf_cache_note_trouble(shf_context *context, int code);
+void shf_cache_report_error(shf_context *context, int code);
 
 /* shf_location_open(), through the cache. Trouble with the cache is never an error. */
-shf_status shf_cache_open(shf_stream **out, shf_io *io, shf_location *place, shf_error *err);
+shf_status shf_cache_open(shf_stream **out, shf_io *io, shf_location *location, shf_error *err);
 
 /* The same for a span: only the parts that are read are fetched and kept. */
-shf_status shf_cache_open_span(shf_stream **out, shf_io *io, shf_location *place, shf_error *err);
+shf_status shf_cache_open_span(shf_stream **out, shf_io *io, shf_location *location,
+                               shf_error *err);
 
-/* Takes over `*entry` and `*place`, and `fd`, which is the locked partial file. */
-shf_status shf_cache_fill(shf_stream **out, shf_io *io, shf_cache_entry *entry, shf_location *place,
-                          int fd, shf_error *err);
+/* Takes over `*entry` and `*location`, and `fd`, which is the locked partial file. */
+shf_status shf_cache_fill(shf_stream **out, shf_io *io, shf_cache_entry *entry,
+                          shf_location *location, int fd, shf_error *err);
 
 /* Removes a shard that has been replaced or turned out to be damaged, so that it is fetched again
  * next time. */

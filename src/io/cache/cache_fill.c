@@ -15,7 +15,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-enum { PIECE = 512 << 10, FIRST_GUESS = 1 << 20 };
+enum { CHUNK = 512 << 10, FIRST_GUESS = 1 << 20 };
 
 typedef struct fill_stream {
     shf_stream base;
@@ -26,16 +26,16 @@ typedef struct fill_stream {
     shf_cancel stop;
 
     _Atomic uint64_t written;
-    atomic_bool over;
+    atomic_bool finished;
 
     /* The thread's until it is joined. */
     shf_io io;
     shf_stream *source; /* NULL once all is written */
     uint64_t reserved;
-    size_t unwritten; /* bytes of `piece` that the cache did not take */
+    size_t unwritten; /* bytes of `chunk` that the cache did not take */
     bool released;
-    shf_error failure;
-    char piece[PIECE];
+    shf_error error;
+    char chunk[CHUNK];
 } fill_stream;
 
 /* Publishes the entry or removes it, and lets others at its name. The reader keeps the file open.
@@ -46,7 +46,7 @@ static void release(fill_stream *self, bool publish) {
     const shf_cache_entry *entry = &self->entry;
     if (publish && (ftruncate(self->fd, (off_t)self->written) != 0 || fdatasync(self->fd) != 0 ||
                     rename(entry->partial.data, entry->whole.data) != 0)) {
-        shf_cache_note_trouble(self->io.context, errno);
+        shf_cache_report_error(self->io.context, errno);
         publish = false;
     }
     if (!publish)
@@ -57,7 +57,7 @@ static void release(fill_stream *self, bool publish) {
 
 static bool reserve(fill_stream *self, uint64_t size) {
     int code = shf_cache_reserve(self->io.context, &self->entry, self->fd, self->reserved, size);
-    shf_cache_note_trouble(self->io.context, code);
+    shf_cache_report_error(self->io.context, code);
     self->reserved = code ? self->reserved : size;
     return !code;
 }
@@ -68,8 +68,8 @@ static bool store(fill_stream *self, size_t size) {
     uint64_t guess = shf_min(needed + needed / 4 + shf_min(FIRST_GUESS, limit / 16), limit);
     if (needed > self->reserved && !reserve(self, shf_max(needed, guess)))
         return false;
-    int code = shf_write_at(self->fd, self->piece, size, self->written);
-    shf_cache_note_trouble(self->io.context, code);
+    int code = shf_write_at(self->fd, self->chunk, size, self->written);
+    shf_cache_report_error(self->io.context, code);
     if (!code)
         self->written += size;
     return !code;
@@ -80,19 +80,19 @@ static void *fill(void *argument) {
     size_t got = 1;
     shf_status status = SHF_OK;
     while (!status && got && !self->unwritten) {
-        status = shf_stream_read(self->source, &(struct iovec){self->piece, PIECE}, 1, &got,
-                                 &self->failure);
+        status = shf_stream_read(self->source, &(struct iovec){self->chunk, CHUNK}, 1, &got,
+                                 &self->error);
         if (got && !store(self, got))
             self->unwritten = got;
         eventfd_write(self->event, 1);
     }
-    self->failure.status = status;
+    self->error.status = status;
     release(self, !status && !got);
     if (!self->unwritten) {
         shf_stream_close(self->source);
         self->source = NULL;
     }
-    self->over = true;
+    self->finished = true;
     eventfd_write(self->event, 1);
     return NULL;
 }
@@ -104,38 +104,38 @@ static void join(fill_stream *self) {
 }
 
 /* Once the file has been read out: the piece that did not fit, and then the source itself. */
-static shf_status read_on(fill_stream *self, const struct iovec *part, size_t *got,
-                          shf_error *err) {
+static shf_status read_past_file(fill_stream *self, const struct iovec *iov, size_t *got,
+                                 shf_error *err) {
     join(self);
     uint64_t at = self->base.position - self->written;
     if (at < self->unwritten) {
-        *got = shf_min(part->iov_len, self->unwritten - at);
-        memcpy(part->iov_base, self->piece + at, *got);
+        *got = shf_min(iov->iov_len, self->unwritten - at);
+        memcpy(iov->iov_base, self->chunk + at, *got);
         return SHF_OK;
     }
     if (!self->source)
-        return self->failure.status ? shf_error_copy(err, &self->failure) : SHF_OK;
+        return self->error.status ? shf_error_copy(err, &self->error) : SHF_OK;
     self->source->io = self->base.io;
-    return shf_stream_read_uncounted(self->source, part, 1, got, err);
+    return shf_stream_read_uncounted(self->source, iov, 1, got, err);
 }
 
-static shf_status fill_read(shf_stream *base, const struct iovec *parts, int count, size_t *got,
+static shf_status fill_read(shf_stream *base, const struct iovec *iov, int count, size_t *got,
                             shf_error *err) {
     fill_stream *self = (fill_stream *)base;
     (void)count;
     for (;;) {
-        bool over = self->over;
+        bool finished = self->finished;
         uint64_t written = self->written;
         if (base->position < written) {
             ssize_t size =
-                pread(self->fd, parts->iov_base, shf_min(parts->iov_len, written - base->position),
+                pread(self->fd, iov->iov_base, shf_min(iov->iov_len, written - base->position),
                       (off_t)base->position);
             *got = size > 0 ? (size_t)size : 0;
             return size > 0 ? SHF_OK
                             : shf_error_os(err, size ? errno : EIO, "cannot read the cache");
         }
-        if (over)
-            return read_on(self, parts, got, err);
+        if (finished)
+            return read_past_file(self, iov, got, err);
         eventfd_t events;
         shf_status status = shf_io_wait(base->io, &(struct pollfd){self->event, POLLIN, 0}, 1, err);
         if (status)
@@ -176,8 +176,8 @@ static bool start(fill_stream *self) {
     return self->started;
 }
 
-shf_status shf_cache_fill(shf_stream **out, shf_io *io, shf_cache_entry *entry, shf_location *place,
-                          int fd, shf_error *err) {
+shf_status shf_cache_fill(shf_stream **out, shf_io *io, shf_cache_entry *entry,
+                          shf_location *location, int fd, shf_error *err) {
     static const shf_stream_ops ops = {fill_read, fill_close, false};
     fill_stream *self = shf_stream_create(sizeof *self, &ops, io);
     if (!self) {
@@ -192,7 +192,7 @@ shf_status shf_cache_fill(shf_stream **out, shf_io *io, shf_cache_entry *entry, 
     self->io = shf_io_of(io->context);
     shf_status status = shf_cancel_init(&self->stop, NULL, err);
     if (!status)
-        status = shf_location_open(&self->source, io, place, err);
+        status = shf_location_open(&self->source, io, location, err);
     if (!status && start(self)) {
         *out = &self->base;
         return SHF_OK;

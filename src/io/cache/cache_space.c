@@ -15,30 +15,30 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-enum { FORGOTTEN_AFTER = 7 * 24 * 3600, LOCK_TRIES = 2000 };
+enum { FORGOTTEN_AFTER = 7 * 24 * 3600, LOCK_ATTEMPTS = 2000 };
 
-typedef struct victim {
+typedef struct candidate {
     char name[SHF_CACHE_NAME_LENGTH + sizeof SHF_CACHE_WHOLE];
     uint64_t size, used_at;
     bool idle;
-} victim;
+} candidate;
 
-typedef struct scan {
-    victim *items;
+typedef struct usage {
+    candidate *items;
     size_t count, capacity;
     uint64_t used, idle;
-} scan;
+} usage;
 
-static bool is_ours(const char *name, const char *suffix) {
+static bool is_entry_name(const char *name, const char *suffix) {
     return strspn(name, "0123456789abcdef-") == SHF_CACHE_NAME_LENGTH &&
            strcmp(name + SHF_CACHE_NAME_LENGTH, suffix) == 0;
 }
 
 static bool remove_if_orphaned(int folder, const char *name) {
-    struct stat held, named;
+    struct stat opened, named;
     int fd = openat(folder, name, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
-    bool removed = fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 && fstat(fd, &held) == 0 &&
-                   fstatat(folder, name, &named, 0) == 0 && held.st_ino == named.st_ino &&
+    bool removed = fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 && fstat(fd, &opened) == 0 &&
+                   fstatat(folder, name, &named, 0) == 0 && opened.st_ino == named.st_ino &&
                    unlinkat(folder, name, 0) == 0;
     if (fd >= 0)
         close(fd);
@@ -47,25 +47,27 @@ static bool remove_if_orphaned(int folder, const char *name) {
 
 /* An entry is idle if nobody has used it since this run began, unless it is of the family that is
  * being read, whose turn is likely to come. */
-static bool note_whole(scan *found, const shf_context *context, const char *own, const char *name,
-                       const struct stat *info) {
-    if (!shf_array_reserve(&found->items, &found->capacity, found->count + 1, sizeof(victim)))
+static bool add_candidate(usage *found, const shf_context *context, const char *own_name,
+                          const char *name, const struct stat *info) {
+    if (!shf_array_reserve(&found->items, &found->capacity, found->count + 1, sizeof(candidate)))
         return false;
-    victim *fresh = &found->items[found->count++];
-    bool kin = strncmp(name, own, SHF_FAMILY_DIGITS) == 0;
-    snprintf(fresh->name, sizeof fresh->name, "%s", name);
-    fresh->size = (uint64_t)info->st_size;
-    fresh->used_at = shf_nanoseconds(info->st_mtim);
-    fresh->idle = fresh->used_at + (kin ? FORGOTTEN_AFTER * SHF_SECOND : 0) < context->made_at;
-    found->idle += fresh->idle ? fresh->size : 0;
+    candidate *added = &found->items[found->count++];
+    bool same_family = strncmp(name, own_name, SHF_FAMILY_DIGITS) == 0;
+    snprintf(added->name, sizeof added->name, "%s", name);
+    added->size = (uint64_t)info->st_size;
+    added->used_at = shf_nanoseconds(info->st_mtim);
+    added->idle =
+        added->used_at + (same_family ? FORGOTTEN_AFTER * SHF_SECOND : 0) < context->made_at;
+    found->idle += added->idle ? added->size : 0;
     return true;
 }
 
-static int take_survey(scan *found, DIR *folder, const shf_context *context, const char *own) {
+static int measure_usage(usage *found, DIR *folder, const shf_context *context,
+                         const char *own_name) {
     for (const struct dirent *each; (each = readdir(folder));) {
         struct stat info;
-        bool whole = is_ours(each->d_name, SHF_CACHE_WHOLE);
-        if (!whole && (!is_ours(each->d_name, SHF_CACHE_PARTIAL) ||
+        bool whole = is_entry_name(each->d_name, SHF_CACHE_WHOLE);
+        if (!whole && (!is_entry_name(each->d_name, SHF_CACHE_PARTIAL) ||
                        remove_if_orphaned(dirfd(folder), each->d_name)))
             continue;
         /* A download that has been published since it was listed still takes its room. */
@@ -76,21 +78,21 @@ static int take_survey(scan *found, DIR *folder, const shf_context *context, con
             fstatat(dirfd(folder), published, &info, AT_SYMLINK_NOFOLLOW) != 0)
             continue;
         found->used += (uint64_t)info.st_size;
-        if (whole && !note_whole(found, context, own, each->d_name, &info))
+        if (whole && !add_candidate(found, context, own_name, each->d_name, &info))
             return ENOMEM;
     }
     return 0;
 }
 
 static int idle_and_old_first(const void *a, const void *b) {
-    const victim *first = a, *second = b;
+    const candidate *first = a, *second = b;
     if (first->idle != second->idle)
         return first->idle ? -1 : 1;
     return (first->used_at > second->used_at) - (first->used_at < second->used_at);
 }
 
 /* A twentieth of the disk, or a gibibyte if that is less, is left for others. */
-static uint64_t disk_room(int folder) {
+static uint64_t disk_available(int folder) {
     struct statvfs disk;
     if (fstatvfs(folder, &disk) != 0)
         return UINT64_MAX;
@@ -98,14 +100,14 @@ static uint64_t disk_room(int folder) {
     return free_bytes - shf_min(free_bytes, shf_min(disk.f_blocks * disk.f_frsize / 20, 1 << 30));
 }
 
-static int make_room(scan *found, int folder, uint64_t limit, uint64_t more) {
-    uint64_t on_disk = shf_add_capped(found->used, disk_room(folder));
+static int evict(usage *found, int folder, uint64_t limit, uint64_t more) {
+    uint64_t on_disk = shf_add_capped(found->used, disk_available(folder));
     uint64_t allowed = shf_min(limit, on_disk);
     bool admit = found->used - found->idle + more <= allowed;
     /* A cache that is above a lowered limit is cut down in any case. */
     uint64_t goal = admit ? allowed - more : limit;
     if (found->used > goal && found->count)
-        qsort(found->items, found->count, sizeof(victim), idle_and_old_first);
+        qsort(found->items, found->count, sizeof(candidate), idle_and_old_first);
     for (size_t i = 0; i < found->count && found->used > goal; i++)
         if (unlinkat(folder, found->items[i].name, 0) == 0 || errno == ENOENT)
             found->used -= found->items[i].size;
@@ -116,26 +118,26 @@ static int make_room(scan *found, int folder, uint64_t limit, uint64_t more) {
 
 /* It is held only for a scan. A holder that has been stopped must not stop us too. */
 static int lock_folder(int folder) {
-    for (int tries = 0; flock(folder, LOCK_EX | LOCK_NB) != 0; tries++) {
-        if (errno != EWOULDBLOCK || tries == LOCK_TRIES)
+    for (int attempt = 0; flock(folder, LOCK_EX | LOCK_NB) != 0; attempt++) {
+        if (errno != EWOULDBLOCK || attempt == LOCK_ATTEMPTS)
             return errno;
         usleep(2000);
     }
     return 0;
 }
 
-int shf_cache_reserve(shf_context *context, const shf_cache_entry *entry, int fd, uint64_t held,
+int shf_cache_reserve(shf_context *context, const shf_cache_entry *entry, int fd, uint64_t old_size,
                       uint64_t size) {
     uint64_t limit = context->config->cache_size;
-    scan found = {0};
+    usage found = {0};
     DIR *folder = opendir(entry->folder.data);
     if (!folder)
         return errno;
     int code = lock_folder(dirfd(folder));
     if (!code)
-        code = take_survey(&found, folder, context, entry->name);
+        code = measure_usage(&found, folder, context, entry->name);
     if (!code)
-        code = make_room(&found, dirfd(folder), limit, size - held);
+        code = evict(&found, dirfd(folder), limit, size - old_size);
     /* The file's size is the reservation. Where it can, it takes the disk's blocks too. */
     if (!code && size && fallocate(fd, 0, 0, (off_t)size) != 0 &&
         (errno != EOPNOTSUPP || ftruncate(fd, (off_t)size) != 0))

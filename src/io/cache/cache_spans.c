@@ -15,16 +15,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { BLOCK = 32 << 10, BLOCKS_AT_ONCE = 256, PIECE = 8 * BLOCK };
+enum { BLOCK = 32 << 10, BLOCKS_AT_ONCE = 256, CHUNK = 8 * BLOCK };
 enum { TAIL_VERSION, TAIL_TIME, TAIL_SIZE, TAIL_WORDS, TAIL = 8 * TAIL_WORDS };
 
 typedef struct span_stream {
     shf_stream base;
-    shf_location place;
+    shf_location location;
     shf_cache_entry entry;
     int fd;
     uint64_t wanted_to;
-    uint64_t have_from, have_to; /* known to be in the entry */
+    uint64_t cached_from, cached_to; /* known to be in the entry */
     shf_stream *source;
     bool bypassed; /* the entry cannot be written to */
 } span_stream;
@@ -35,14 +35,14 @@ static uint64_t entry_size(uint64_t size) {
 
 static shf_status open_source(span_stream *self, uint64_t from, uint64_t to, shf_error *err) {
     shf_io *io = self->base.io;
-    shf_location place;
-    shf_status status = shf_location_copy(&place, &self->place, err);
+    shf_location location;
+    shf_status status = shf_location_copy(&location, &self->location, err);
     io->span_from = from / BLOCK * BLOCK;
     io->span_to = shf_round_up(to, BLOCK);
     if (!status)
-        status = shf_location_open(&self->source, io, &place, err);
+        status = shf_location_open(&self->source, io, &location, err);
     io->span_to = 0;
-    shf_location_free(&place);
+    shf_location_free(&location);
     if (status || self->fd < 0 ||
         !shf_identity_differs(self->base.identity, self->source->identity))
         return status;
@@ -52,8 +52,8 @@ static shf_status open_source(span_stream *self, uint64_t from, uint64_t to, shf
 
 /* Copies whole blocks from the source into the entry. */
 static shf_status fetch(span_stream *self, uint64_t from, uint64_t to, shf_error *err) {
-    char *piece = malloc(PIECE);
-    shf_status status = !piece         ? shf_error_nomem(err)
+    char *chunk = malloc(CHUNK);
+    shf_status status = !chunk         ? shf_error_nomem(err)
                         : self->source ? SHF_OK
                                        : open_source(self, from, to, err);
     int code = 0;
@@ -62,49 +62,50 @@ static shf_status fetch(span_stream *self, uint64_t from, uint64_t to, shf_error
     size_t got = 0;
     for (uint64_t at = from; !status && !code && at < to; at += got) {
         status = shf_stream_read_uncounted(
-            self->source, &(struct iovec){piece, shf_min(PIECE, to - at)}, 1, &got, err);
+            self->source, &(struct iovec){chunk, shf_min(CHUNK, to - at)}, 1, &got, err);
         if (!status && !got)
             status =
                 shf_fail(err, SHF_ERR_IO, "the server gave fewer bytes than the object's size");
-        code = shf_write_at(self->fd, piece, got, at);
+        code = shf_write_at(self->fd, chunk, got, at);
     }
     if (!status && !code) {
         size_t blocks = (to - from + BLOCK - 1) / BLOCK;
-        memset(piece, 1, blocks);
+        memset(chunk, 1, blocks);
         code = fdatasync(self->fd)
                    ? errno
-                   : shf_write_at(self->fd, piece, blocks, self->base.size + from / BLOCK);
+                   : shf_write_at(self->fd, chunk, blocks, self->base.size + from / BLOCK);
     }
-    free(piece);
+    free(chunk);
     shf_stream_close(self->source);
     self->source = NULL;
-    shf_cache_note_trouble(self->base.io->context, code);
+    shf_cache_report_error(self->base.io->context, code);
     self->bypassed = code != 0;
     return status;
 }
 
 /* Makes sure of the blocks from the position towards the end of the span. */
-static shf_status secure(span_stream *self, shf_error *err) {
+static shf_status fetch_missing_blocks(span_stream *self, shf_error *err) {
     uint64_t position = self->base.position, size = self->base.size, first = position / BLOCK;
     uint64_t last = (shf_min(shf_max(self->wanted_to, position + 1), size) - 1) / BLOCK;
     size_t count = shf_min(last + 1 - first, BLOCKS_AT_ONCE);
     char map[BLOCKS_AT_ONCE];
     if (pread(self->fd, map, count, (off_t)(size + first)) != (ssize_t)count)
         memset(map, 0, count);
-    const char *low = memchr(map, 0, count), *high = memrchr(map, 0, count);
-    self->have_from = first * BLOCK;
-    self->have_to = shf_min((first + count) * BLOCK, size);
-    if (!low) {
+    const char *first_missing = memchr(map, 0, count), *last_missing = memrchr(map, 0, count);
+    self->cached_from = first * BLOCK;
+    self->cached_to = shf_min((first + count) * BLOCK, size);
+    if (!first_missing) {
         shf_count_shared(self->base.io->context, SHF_COUNT_CACHE_HITS, 1);
         return SHF_OK;
     }
-    shf_status status = fetch(self, (first + (size_t)(low - map)) * BLOCK,
-                              shf_min((first + (size_t)(high - map) + 1) * BLOCK, size), err);
-    self->have_to = status ? 0 : self->have_to;
+    shf_status status =
+        fetch(self, (first + (size_t)(first_missing - map)) * BLOCK,
+              shf_min((first + (size_t)(last_missing - map) + 1) * BLOCK, size), err);
+    self->cached_to = status ? 0 : self->cached_to;
     return status;
 }
 
-static shf_status span_read(shf_stream *base, const struct iovec *parts, int count, size_t *got,
+static shf_status span_read(shf_stream *base, const struct iovec *iov, int count, size_t *got,
                             shf_error *err) {
     span_stream *self = (span_stream *)base;
     uint64_t position = base->position;
@@ -112,16 +113,16 @@ static shf_status span_read(shf_stream *base, const struct iovec *parts, int cou
     (void)count;
     if (position >= base->size)
         return SHF_OK;
-    if (!self->bypassed && (position < self->have_from || position >= self->have_to))
-        status = secure(self, err);
+    if (!self->bypassed && (position < self->cached_from || position >= self->cached_to))
+        status = fetch_missing_blocks(self, err);
     if (!status && self->bypassed && !self->source)
         status = open_source(self, position, shf_max(self->wanted_to, position + 1), err);
     if (!status && self->bypassed && !(status = shf_stream_seek(self->source, position, err)))
-        return shf_stream_read_uncounted(self->source, parts, 1, got, err);
+        return shf_stream_read_uncounted(self->source, iov, 1, got, err);
     if (status)
         return status;
-    ssize_t size = pread(self->fd, parts->iov_base,
-                         shf_min(parts->iov_len, self->have_to - position), (off_t)position);
+    ssize_t size = pread(self->fd, iov->iov_base, shf_min(iov->iov_len, self->cached_to - position),
+                         (off_t)position);
     *got = size > 0 ? (size_t)size : 0;
     return size > 0 ? SHF_OK : shf_error_os(err, size ? errno : EIO, "cannot read the cache");
 }
@@ -132,7 +133,7 @@ static void span_close(shf_stream *base) {
     if (self->fd >= 0)
         close(self->fd);
     shf_cache_entry_free(&self->entry);
-    shf_location_free(&self->place);
+    shf_location_free(&self->location);
 }
 
 static shf_identity identity_of_tail(const uint64_t *tail) {
@@ -170,10 +171,10 @@ static bool create_entry(span_stream *self) {
                        htole64(size)};
     if (!self->source->seekable || shf_now() < context->cache_full_until)
         return false;
-    int fd = shf_cache_take_partial(&self->entry);
-    for (int tries = 0; fd < 0 && errno == EWOULDBLOCK && tries < 500; tries++) {
+    int fd = shf_cache_lock_partial(&self->entry);
+    for (int attempt = 0; fd < 0 && errno == EWOULDBLOCK && attempt < 500; attempt++) {
         usleep(2000); /* another reader is making it this moment */
-        fd = shf_cache_take_partial(&self->entry);
+        fd = shf_cache_lock_partial(&self->entry);
     }
     int code = fd < 0 ? errno : 0;
     if (!code && access(self->entry.whole.data, F_OK) == 0)
@@ -190,27 +191,29 @@ static bool create_entry(span_stream *self) {
         close(fd);
     if (!code || code == EEXIST)
         return true;
-    shf_cache_note_trouble(context, code);
+    shf_cache_report_error(context, code);
     context->cache_full_until = shf_now() + SHF_SECOND;
     return false;
 }
 
-shf_status shf_cache_open_span(shf_stream **out, shf_io *io, shf_location *place, shf_error *err) {
+shf_status shf_cache_open_span(shf_stream **out, shf_io *io, shf_location *location,
+                               shf_error *err) {
     static const shf_stream_ops ops = {span_read, span_close, false};
     span_stream *self = shf_stream_create(sizeof *self, &ops, io);
     if (!self)
         return shf_error_nomem(err);
     self->fd = -1;
-    self->place = *place;
-    *place = (shf_location){0};
+    self->location = *location;
+    *location = (shf_location){0};
     self->base.seekable = self->base.rereadable = self->base.remote = true;
     self->wanted_to = io->span_to;
     *out = NULL;
-    shf_status status = shf_cache_entry_init(&self->entry, &self->place, "shard", io->config, err);
-    bool whole = !status && shf_cache_open_whole(out, io, &self->entry, &self->place);
+    shf_status status =
+        shf_cache_entry_init(&self->entry, &self->location, "shard", io->config, err);
+    bool whole = !status && shf_cache_open_whole(out, io, &self->entry, &self->location);
     shf_cache_entry_free(&self->entry);
     if (!status && !whole &&
-        !(status = shf_cache_entry_init(&self->entry, &self->place, "spans", io->config, err))) {
+        !(status = shf_cache_entry_init(&self->entry, &self->location, "spans", io->config, err))) {
         if (open_entry(self) || (!(status = open_source(self, io->span_from, io->span_to, err)) &&
                                  create_entry(self) && open_entry(self))) {
             *out = &self->base;

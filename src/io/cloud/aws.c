@@ -16,19 +16,19 @@ typedef struct profile {
     bool found;
 } profile;
 
-static shf_status load_profile(profile *out, const shf_location *place, shf_io *io,
+static shf_status load_profile(profile *out, const shf_location *location, shf_io *io,
                                shf_error *err) {
-    static const shf_file_choice credentials[] = {
+    static const shf_config_path credentials[] = {
         {"AWS_SHARED_CREDENTIALS_FILE", NULL}, {"HOME", ".aws/credentials"}, {NULL, NULL}};
-    static const shf_file_choice config[] = {
+    static const shf_config_path config[] = {
         {"AWS_CONFIG_FILE", NULL}, {"HOME", ".aws/config"}, {NULL, NULL}};
     const char *name =
-        place->profile.size
-            ? place->profile.data
+        location->profile.size
+            ? location->profile.data
             : shf_first_variable((const char *[]){"AWS_PROFILE", "AWS_DEFAULT_PROFILE", NULL});
     *out = (profile){.name = name ? name : "default", .chosen = name != NULL};
-    shf_status status = shf_read_setting(&out->credentials, io, credentials, err);
-    return status ? status : shf_read_setting(&out->config, io, config, err);
+    shf_status status = shf_read_config_file(&out->credentials, io, credentials, err);
+    return status ? status : shf_read_config_file(&out->config, io, config, err);
 }
 
 static void free_profile(profile *self) {
@@ -47,7 +47,7 @@ static bool opens_section(const char *line, const char *kind, const char *name) 
 }
 
 /* Whether a line is "KEY = VALUE", and then its value. */
-static bool take_value(shf_buf *out, const char *line, const char *key) {
+static bool parse_value(shf_buf *out, const char *line, const char *key) {
     if (strncasecmp(line, key, strlen(key)) != 0)
         return false;
     const char *value = line + strlen(key) + strspn(line + strlen(key), " \t");
@@ -71,7 +71,7 @@ static bool look_up(shf_buf *out, profile *self, const char *key) {
             line += strspn(line, " \t\r\n\xEF\xBB\xBF");
             if (*line == '[')
                 self->found |= inside = opens_section(line, "profile ", self->name);
-            if (inside && take_value(out, line, key))
+            if (inside && parse_value(out, line, key))
                 return out->size > 0;
         }
     }
@@ -88,9 +88,9 @@ static void look_up_s3_endpoint(shf_buf *out, profile *self) {
         if (*line == '[')
             inside = opens_section(line, "services ", name.data);
         if (*line != ' ' && *line != '\t' && *line != '#' && *line != ';')
-            is_s3 = inside && take_value(&ignored, line, "s3");
+            is_s3 = inside && parse_value(&ignored, line, "s3");
         else if (is_s3)
-            take_value(out, line + strspn(line, " \t"), "endpoint_url");
+            parse_value(out, line + strspn(line, " \t"), "endpoint_url");
     }
     out->failed |= name.failed;
     shf_buf_free(&name);
@@ -106,21 +106,22 @@ static void fill_setting(shf_buf *out, const char *const *variables, profile *fr
         look_up(out, from, key);
 }
 
-shf_status shf_aws_settings(shf_location *place, shf_io *io, shf_error *err) {
+shf_status shf_aws_settings(shf_location *location, shf_io *io, shf_error *err) {
     profile from;
-    shf_status status = load_profile(&from, place, io, err);
+    shf_status status = load_profile(&from, location, io, err);
     static const char *const endpoints[] = {"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", NULL};
     if (!shf_first_variable(endpoints))
-        look_up_s3_endpoint(&place->endpoint, &from);
-    fill_setting(&place->endpoint, endpoints, &from, "endpoint_url");
-    fill_setting(&place->region, (const char *[]){"AWS_REGION", "AWS_DEFAULT_REGION", NULL}, &from,
-                 "region");
+        look_up_s3_endpoint(&location->endpoint, &from);
+    fill_setting(&location->endpoint, endpoints, &from, "endpoint_url");
+    fill_setting(&location->region, (const char *[]){"AWS_REGION", "AWS_DEFAULT_REGION", NULL},
+                 &from, "region");
     free_profile(&from);
-    if (!place->region.size)
-        shf_buf_set(&place->region, "us-east-1");
+    if (!location->region.size)
+        shf_buf_set(&location->region, "us-east-1");
     if (!status)
-        status = shf_buf_check(place->endpoint.failed ? &place->endpoint : &place->region, err);
-    if (!status && !shf_url_is_plain(place->region.data))
+        status =
+            shf_buf_check(location->endpoint.failed ? &location->endpoint : &location->region, err);
+    if (!status && !shf_url_is_plain(location->region.data))
         return shf_fail(err, SHF_ERR_USAGE, "the AWS region must be a name such as us-east-1");
     return status;
 }
@@ -154,21 +155,21 @@ static void from_variable(shf_buf *out, const char *name) {
     shf_buf_set(out, value ? value : "");
 }
 
-shf_status shf_aws_credentials(shf_credentials *out, const shf_location *place, shf_io *io,
+shf_status shf_aws_credentials(shf_credentials *out, const shf_location *location, shf_io *io,
                                bool renew, shf_error *err) {
     shf_status status = SHF_OK;
-    if (place->given.id.size) {
-        shf_buf_set(&out->id, place->given.id.data);
-        shf_buf_set(&out->secret, shf_buf_text(&place->given.secret));
-        shf_buf_set(&out->token, shf_buf_text(&place->given.token));
-    } else if (!place->profile.size &&
+    if (location->credentials.id.size) {
+        shf_buf_set(&out->id, location->credentials.id.data);
+        shf_buf_set(&out->secret, shf_buf_text(&location->credentials.secret));
+        shf_buf_set(&out->token, shf_buf_text(&location->credentials.token));
+    } else if (!location->profile.size &&
                shf_first_variable((const char *[]){"AWS_ACCESS_KEY_ID", NULL})) {
         from_variable(&out->id, "AWS_ACCESS_KEY_ID");
         from_variable(&out->secret, "AWS_SECRET_ACCESS_KEY");
         from_variable(&out->token, "AWS_SESSION_TOKEN");
     } else {
         profile from;
-        status = load_profile(&from, place, io, err);
+        status = load_profile(&from, location, io, err);
         if (!status)
             status = from_profile(out, &from, io, renew, err);
         free_profile(&from);

@@ -48,8 +48,8 @@ static shf_status parse_keys(shf_credentials *out, const shf_buf *text, shf_erro
     return status;
 }
 
-static shf_status run_process(shf_credentials *out, shf_io *io, const char *command,
-                              shf_error *err) {
+static shf_status fetch_process_keys(shf_credentials *out, shf_io *io, const char *command,
+                                     shf_error *err) {
     shf_buf text = {0};
     shf_status status = shf_command_output(&text, io, command, err);
     if (!status)
@@ -60,41 +60,41 @@ static shf_status run_process(shf_credentials *out, shf_io *io, const char *comm
     return status;
 }
 
-static shf_status ask_service(shf_http_call *call, shf_request *request, shf_io *io,
+static shf_status ask_service(shf_http_sync *http, shf_request *request, shf_io *io,
                               const char *service, const char *path, const char *role,
                               shf_error *err) {
     shf_buf_set(&request->url, service);
     shf_buf_add_path(&request->url, path);
     shf_url_encode(&request->url, role, "+=,@");
     shf_status status = shf_buf_check(&request->url, err);
-    return status ? status : shf_http_call_send(call, io, request, err);
+    return status ? status : shf_http_sync_send(http, io, request, err);
 }
 
 /* IMDSv2: a session token, then the role's name, then its keys. */
-static shf_status ask_instance(shf_credentials *out, shf_io *io, const char *service,
-                               shf_error *err) {
+static shf_status fetch_instance_keys(shf_credentials *out, shf_io *io, const char *service,
+                                      shf_error *err) {
     shf_request request = {.direct = true, .advice = "check that the instance has a role"};
-    shf_http_call call = {.method = "PUT", .data = "", .fail_fast = true};
+    shf_http_sync http = {.method = "PUT", .data = "", .fail_fast = true};
     shf_status status =
         shf_request_header(&request, "X-aws-ec2-metadata-token-ttl-seconds", "60", err);
     if (!status)
-        status = ask_service(&call, &request, io, service, "latest/api/token", "", err);
+        status = ask_service(&http, &request, io, service, "latest/api/token", "", err);
     shf_strings_free(&request.headers);
-    call.method = NULL;
+    http.method = NULL;
     if (!status)
         status = shf_request_header(&request, "X-aws-ec2-metadata-token",
-                                    shf_buf_text(&call.answer), err);
+                                    shf_buf_text(&http.response), err);
     if (!status)
-        status = ask_service(&call, &request, io, service, ROLES_PATH, "", err);
-    shf_buf_cut(&call.answer, strcspn(shf_buf_text(&call.answer), "\r\n"));
+        status = ask_service(&http, &request, io, service, ROLES_PATH, "", err);
+    shf_buf_cut(&http.response, strcspn(shf_buf_text(&http.response), "\r\n"));
     if (!status)
-        status =
-            ask_service(&call, &request, io, service, ROLES_PATH, shf_buf_text(&call.answer), err);
+        status = ask_service(&http, &request, io, service, ROLES_PATH, shf_buf_text(&http.response),
+                             err);
     if (!status)
-        status = parse_keys(out, &call.answer, err);
+        status = parse_keys(out, &http.response, err);
     if (status)
         shf_error_prepend(err, "`instance-role`: the metadata service: ");
-    shf_http_call_free(&call);
+    shf_http_sync_free(&http);
     shf_request_free(&request);
     return status;
 }
@@ -104,31 +104,32 @@ static const char *variable(const char *name) {
 }
 
 /* The agent of ECS, of SageMaker or of EKS Pod Identity. The token's file is rewritten often. */
-static shf_status ask_container(shf_credentials *out, shf_io *io, const char *url, shf_error *err) {
-    static const shf_file_choice file[] = {{"AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", NULL},
+static shf_status fetch_container_keys(shf_credentials *out, shf_io *io, const char *url,
+                                       shf_error *err) {
+    static const shf_config_path file[] = {{"AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", NULL},
                                            {NULL, NULL}};
     shf_request request = {.direct = true, .advice = "check that the container has a role"};
-    shf_http_call call = {.fail_fast = true};
+    shf_http_sync http = {.fail_fast = true};
     shf_buf token = {0};
-    shf_status status = shf_read_setting(&token, io, file, err);
+    shf_status status = shf_read_config_file(&token, io, file, err);
     shf_buf_cut(&token, strcspn(shf_buf_text(&token), "\r\n"));
     const char *value = token.size ? token.data : variable("AWS_CONTAINER_AUTHORIZATION_TOKEN");
     shf_buf_set(&request.url, url);
     if (!status && !(status = shf_buf_check(&request.url, err)) && value)
         status = shf_request_header(&request, "Authorization", value, err);
-    if (!status && !(status = shf_http_call_send(&call, io, &request, err)))
-        status = parse_keys(out, &call.answer, err);
+    if (!status && !(status = shf_http_sync_send(&http, io, &request, err)))
+        status = parse_keys(out, &http.response, err);
     if (status)
         shf_error_prepend(err, "`instance-role`: the container's agent: ");
     shf_buf_free(&token);
-    shf_http_call_free(&call);
+    shf_http_sync_free(&http);
     shf_request_free(&request);
     return status;
 }
 
 shf_status shf_aws_process_keys(shf_credentials *out, shf_io *io, const char *command, bool renew,
                                 shf_error *err) {
-    return shf_credentials_cached(out, io, command, run_process, renew, err);
+    return shf_credentials_cached(out, io, command, fetch_process_keys, renew, err);
 }
 
 shf_status shf_aws_role_keys(shf_credentials *out, shf_io *io, bool renew, shf_error *err) {
@@ -141,14 +142,14 @@ shf_status shf_aws_role_keys(shf_credentials *out, shf_io *io, bool renew, shf_e
             "this job has a web identity, which `instance-role` cannot use; use a profile "
             "that has credential_process = aws configure export-credentials");
     if (!path && !agent)
-        return shf_credentials_cached(out, io, service ? service : METADATA_SERVICE, ask_instance,
-                                      renew, err);
+        return shf_credentials_cached(out, io, service ? service : METADATA_SERVICE,
+                                      fetch_instance_keys, renew, err);
     shf_buf url = {0};
     shf_buf_set(&url, path ? CONTAINER_SERVICE "/" : agent);
     shf_buf_add_text(&url, path ? path + (*path == '/') : "");
     shf_status status = shf_buf_check(&url, err);
     if (!status)
-        status = shf_credentials_cached(out, io, url.data, ask_container, renew, err);
+        status = shf_credentials_cached(out, io, url.data, fetch_container_keys, renew, err);
     shf_buf_free(&url);
     return status;
 }

@@ -52,10 +52,10 @@ static shf_status find_next_page(shf_buf *token, const shf_buf *page, shf_error 
     return status;
 }
 
-shf_status shf_bucket_list(shf_strings *out, shf_location *place, shf_io *io, shf_error *err) {
-    const char *pattern = place->key.data;
+shf_status shf_bucket_list(shf_strings *out, shf_location *location, shf_io *io, shf_error *err) {
+    const char *pattern = location->key.data;
     shf_buf prefix = {0}, token = {0}, query = {0};
-    shf_http_call call = {0};
+    shf_http_sync http = {0};
     shf_status status;
     shf_buf_add(&prefix, pattern, strcspn(pattern, SHF_WILDCARDS));
     do {
@@ -66,15 +66,15 @@ shf_status shf_bucket_list(shf_strings *out, shf_location *place, shf_io *io, sh
         shf_url_encode(&query, shf_buf_text(&prefix), "");
         status = prefix.failed ? shf_error_nomem(err) : shf_buf_check(&query, err);
         if (!status)
-            status = shf_location_call(
-                &call, place, io, (shf_request_params){.query = query.data, .whole_bucket = true},
-                err);
+            status = shf_location_send(
+                &http, location, io,
+                (shf_request_params){.query = query.data, .whole_bucket = true}, err);
         if (!status)
-            status = take_page(out, &call.answer, pattern, err);
+            status = take_page(out, &http.response, pattern, err);
         if (!status)
-            status = find_next_page(&token, &call.answer, err);
+            status = find_next_page(&token, &http.response, err);
     } while (!status && token.size);
-    shf_http_call_free(&call);
+    shf_http_sync_free(&http);
     shf_buf_free(&prefix);
     shf_buf_free(&token);
     shf_buf_free(&query);

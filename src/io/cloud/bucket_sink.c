@@ -7,7 +7,7 @@
 
 #include <stdio.h>
 
-#define PART_FIRST (8 * SHF_MIB)
+#define FIRST_PART_SIZE (8 * SHF_MIB)
 
 /* An upload may have 10,000 parts. Doubling their size this often, up to 512 MiB, gives over 2 TB.
  */
@@ -15,30 +15,30 @@ enum { PARTS_PER_SIZE = 1000, MAX_DOUBLINGS = 6 };
 
 typedef struct bucket_sink {
     shf_sink base;
-    shf_http_call call;
+    shf_http_sync http;
     shf_strings metadata; /* as headers */
-    shf_buf pending, upload, receipts, query;
+    shf_buf pending, upload_id, completion_xml, query;
     unsigned parts;
     uint64_t size;
 } bucket_sink;
 
 static shf_status send_body(bucket_sink *self, shf_io *io, const char *method, const shf_buf *body,
                             shf_request_params params, shf_error *err) {
-    self->call.method = method;
-    self->call.data = body ? shf_buf_text(body) : "";
-    self->call.size = body ? body->size : 0;
+    self->http.method = method;
+    self->http.data = body ? shf_buf_text(body) : "";
+    self->http.size = body ? body->size : 0;
     if (self->query.failed || (body && body->failed))
         return shf_error_nomem(err);
-    return shf_location_call(&self->call, &self->base.place, io, params, err);
+    return shf_location_send(&self->http, &self->base.location, io, params, err);
 }
 
 /* For the part of that number, or with 0 for the upload as a whole. */
-static shf_request_params upload_errand(bucket_sink *self, unsigned part) {
+static shf_request_params upload_params(bucket_sink *self, unsigned part) {
     shf_buf_cut(&self->query, 0);
     if (part)
         shf_buf_printf(&self->query, "partNumber=%u&", part);
     shf_buf_add_text(&self->query, "uploadId=");
-    shf_url_encode(&self->query, self->upload.data, "");
+    shf_url_encode(&self->query, self->upload_id.data, "");
     return (shf_request_params){.query = self->query.data};
 }
 
@@ -47,23 +47,23 @@ static shf_status begin_upload(bucket_sink *self, shf_error *err) {
         send_body(self, self->base.io, "POST", NULL,
                   (shf_request_params){.query = "uploads=", .headers = &self->metadata}, err);
     if (!status)
-        status = shf_xml_first(&self->upload, &self->call.answer, "InitiateMultipartUploadResult",
-                               "UploadId", err);
-    if (!status && !self->upload.size)
+        status = shf_xml_first(&self->upload_id, &self->http.response,
+                               "InitiateMultipartUploadResult", "UploadId", err);
+    if (!status && !self->upload_id.size)
         return shf_fail(err, SHF_ERR_IO, "the server gave no UploadId; check the endpoint");
-    shf_buf_set(&self->receipts, "<CompleteMultipartUpload>");
+    shf_buf_set(&self->completion_xml, "<CompleteMultipartUpload>");
     return status;
 }
 
 static shf_status send_part(bucket_sink *self, shf_error *err) {
-    shf_status status = self->upload.size ? SHF_OK : begin_upload(self, err);
+    shf_status status = self->upload_id.size ? SHF_OK : begin_upload(self, err);
     if (!status)
         status = send_body(self, self->base.io, "PUT", &self->pending,
-                           upload_errand(self, ++self->parts), err);
-    const char *etag = self->call.transfer.reply.etag;
+                           upload_params(self, ++self->parts), err);
+    const char *etag = self->http.transfer.reply.etag;
     if (!status && (!etag[0] || strpbrk(etag, "<&")))
         return shf_fail(err, SHF_ERR_IO, "the server gave no usable ETag; check the endpoint");
-    shf_buf_printf(&self->receipts, "<Part><PartNumber>%u</PartNumber><ETag>%s</ETag></Part>",
+    shf_buf_printf(&self->completion_xml, "<Part><PartNumber>%u</PartNumber><ETag>%s</ETag></Part>",
                    self->parts, etag);
     shf_buf_cut(&self->pending, 0);
     return status;
@@ -73,7 +73,7 @@ static shf_status bucket_write(shf_sink *base, const void *data, size_t size, sh
     bucket_sink *self = (bucket_sink *)base;
     shf_status status = SHF_OK;
     for (size_t done = 0; done < size && !status;) {
-        uint64_t full = PART_FIRST << shf_min(self->parts / PARTS_PER_SIZE, MAX_DOUBLINGS);
+        uint64_t full = FIRST_PART_SIZE << shf_min(self->parts / PARTS_PER_SIZE, MAX_DOUBLINGS);
         size_t piece = shf_min(size - done, full - self->pending.size);
         shf_buf_add(&self->pending, (const char *)data + done, piece);
         done += piece;
@@ -86,28 +86,28 @@ static shf_status bucket_write(shf_sink *base, const void *data, size_t size, sh
 /* If the answer to a completion was lost, its retry finds no upload, but the object is there. A
  * multipart object's ETag ends with its number of parts. */
 static bool was_completed(bucket_sink *self) {
-    const shf_reply *reply = &self->call.transfer.reply;
+    const shf_reply *reply = &self->http.transfer.reply;
     shf_error ignored;
     char ending[24];
     snprintf(ending, sizeof ending, "-%u\"", self->parts);
-    return self->call.retried &&
+    return self->http.retried &&
            !send_body(self, self->base.io, "HEAD", NULL, (shf_request_params){0}, &ignored) &&
            reply->length == self->size && shf_ends_with(reply->etag, ending);
 }
 
 /* Puts the store's own code in the error, and returns whether the trouble may pass. */
-static bool explain_refusal(bucket_sink *self, shf_error *err) {
-    static const char *const passing[] = {"InternalError", "SlowDown", "ServiceUnavailable",
-                                          "RequestTimeout"};
+static bool describe_completion_error(bucket_sink *self, shf_error *err) {
+    static const char *const transient[] = {"InternalError", "SlowDown", "ServiceUnavailable",
+                                            "RequestTimeout"};
     shf_quote quote;
-    if (shf_xml_first(&self->pending, &self->call.answer, "Error", "Code", NULL))
+    if (shf_xml_first(&self->pending, &self->http.response, "Error", "Code", NULL))
         return false;
     const char *code = shf_buf_text(&self->pending);
     shf_error_set(err, SHF_ERR_IO,
                   "the store could not join the upload's parts (%s); write it again",
                   shf_quoted(&quote, code));
-    for (size_t i = 0; i < SHF_COUNT_OF(passing); i++)
-        if (strcmp(code, passing[i]) == 0)
+    for (size_t i = 0; i < SHF_COUNT_OF(transient); i++)
+        if (strcmp(code, transient[i]) == 0)
             return true;
     return false;
 }
@@ -115,16 +115,16 @@ static bool explain_refusal(bucket_sink *self, shf_error *err) {
 /* This request can fail after its 200 has been sent, so the body has the last word. */
 static shf_status complete(bucket_sink *self, shf_error *err) {
     shf_io *io = self->base.io;
-    for (uint64_t tries = 0;; tries++) {
+    for (uint64_t attempt = 0;; attempt++) {
         shf_status status =
-            send_body(self, io, "POST", &self->receipts, upload_errand(self, 0), err);
+            send_body(self, io, "POST", &self->completion_xml, upload_params(self, 0), err);
         if (status)
             return status == SHF_ERR_NOT_FOUND && was_completed(self) ? SHF_OK : status;
-        status = shf_xml_first(&self->pending, &self->call.answer, "CompleteMultipartUploadResult",
-                               "ETag", err);
-        if (!status || !explain_refusal(self, err) || tries == io->config->retries)
+        status = shf_xml_first(&self->pending, &self->http.response,
+                               "CompleteMultipartUploadResult", "ETag", err);
+        if (!status || !describe_completion_error(self, err) || attempt == io->config->retries)
             return status;
-        status = shf_cancel_sleep(io->cancel, shf_backoff((unsigned)tries + 1), err);
+        status = shf_cancel_sleep(io->cancel, shf_backoff((unsigned)attempt + 1), err);
         if (status)
             return status;
     }
@@ -132,15 +132,15 @@ static shf_status complete(bucket_sink *self, shf_error *err) {
 
 static shf_status bucket_commit(shf_sink *base, shf_error *err) {
     bucket_sink *self = (bucket_sink *)base;
-    if (!self->upload.size)
+    if (!self->upload_id.size)
         return send_body(self, base->io, "PUT", &self->pending,
                          (shf_request_params){.headers = &self->metadata}, err);
     shf_status status = send_part(self, err);
-    shf_buf_add_text(&self->receipts, "</CompleteMultipartUpload>");
+    shf_buf_add_text(&self->completion_xml, "</CompleteMultipartUpload>");
     if (!status)
         status = complete(self, err);
     if (!status)
-        shf_buf_cut(&self->upload, 0);
+        shf_buf_cut(&self->upload_id, 0);
     return status;
 }
 
@@ -150,21 +150,21 @@ static void abort_upload(bucket_sink *self) {
     shf_error ignored;
     shf_io io = shf_io_of(self->base.io->context);
     io.cancel = &never;
-    self->call.fail_fast = true;
+    self->http.fail_fast = true;
     if (!shf_cancel_init(&never, NULL, &ignored))
-        send_body(self, &io, "DELETE", NULL, upload_errand(self, 0), &ignored);
+        send_body(self, &io, "DELETE", NULL, upload_params(self, 0), &ignored);
     shf_cancel_destroy(&never);
 }
 
 static void bucket_close(shf_sink *base) {
     bucket_sink *self = (bucket_sink *)base;
-    if (self->upload.size)
+    if (self->upload_id.size)
         abort_upload(self);
-    shf_http_call_free(&self->call);
+    shf_http_sync_free(&self->http);
     shf_strings_free(&self->metadata);
     shf_buf_free(&self->pending);
-    shf_buf_free(&self->upload);
-    shf_buf_free(&self->receipts);
+    shf_buf_free(&self->upload_id);
+    shf_buf_free(&self->completion_xml);
     shf_buf_free(&self->query);
 }
 
@@ -182,7 +182,7 @@ static shf_status bucket_open(shf_sink *base, const char *const *attributes, shf
     for (size_t i = 0; i < base->attributes.count && !status; i += 2) {
         const char *name = base->attributes.items[i], *value = base->attributes.items[i + 1];
         shf_buf_set(&self->query,
-                    base->place.kind == SHF_LOCATION_S3 ? "x-amz-meta-" : "x-goog-meta-");
+                    base->location.kind == SHF_LOCATION_S3 ? "x-amz-meta-" : "x-goog-meta-");
         shf_buf_add_text(&self->query, name);
         status = shf_buf_check(&self->query, err);
         if (!status && !fits_a_header(value))
@@ -195,7 +195,7 @@ static shf_status bucket_open(shf_sink *base, const char *const *attributes, shf
         if (!status)
             status = shf_strings_add(&self->metadata, value, strlen(value), err);
     }
-    return status ? status : shf_sink_check_absent(base, &self->call, err);
+    return status ? status : shf_sink_check_absent(base, &self->http, err);
 }
 
 const shf_sink_ops shf_bucket_sink = {sizeof(bucket_sink), bucket_open, bucket_write, bucket_commit,

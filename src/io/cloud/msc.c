@@ -34,8 +34,8 @@ static bool try_variable(shf_buf *path, const char *name, const char *stem) {
 }
 
 static bool find_config(shf_buf *path) {
-    const char *given = getenv("MSC_CONFIG");
-    shf_buf_set(path, given ? given : "");
+    const char *named = getenv("MSC_CONFIG");
+    shf_buf_set(path, named ? named : "");
     if (access(shf_buf_text(path), F_OK) == 0 ||
         try_variable(path, "XDG_CONFIG_HOME", "msc/config") ||
         try_variable(path, "HOME", ".msc_config") ||
@@ -71,8 +71,8 @@ static void add_option(reader *self, shf_buf *out, yaml_node_t *mapping, const c
         self->status = shf_buf_check(out, self->err);
 }
 
-static void place_on_hub(reader *self, shf_location *place, yaml_node_t *options,
-                         const char *path) {
+static void resolve_on_hub(reader *self, shf_location *location, yaml_node_t *options,
+                           const char *path) {
     shf_buf type = {0}, repository = {0}, revision = {0};
     add_option(self, &type, options, "repo_type");
     if (type.size && strcmp(type.data, "model") != 0)
@@ -80,38 +80,38 @@ static void place_on_hub(reader *self, shf_location *place, yaml_node_t *options
     add_option(self, &repository, options, "repository_id");
     add_option(self, &revision, options, "repo_revision");
     if (!self->status)
-        self->status = shf_hub_locate(place, shf_buf_text(&repository),
+        self->status = shf_hub_locate(location, shf_buf_text(&repository),
                                       revision.size ? revision.data : "main", path, self->err);
     shf_buf_free(&type);
     shf_buf_free(&repository);
     shf_buf_free(&revision);
 }
 
-static void place_in_bucket(reader *self, shf_location *place, yaml_node_t *options,
-                            const char *path) {
+static void resolve_in_bucket(reader *self, shf_location *location, yaml_node_t *options,
+                              const char *path) {
     shf_buf skip = {0}, version = {0};
-    shf_bucket_split(place, path);
-    add_option(self, &place->endpoint, options, "endpoint_url");
-    add_option(self, &place->region, options, "region_name");
-    add_option(self, &place->profile, options, "profile_name");
+    shf_bucket_split(location, path);
+    add_option(self, &location->endpoint, options, "endpoint_url");
+    add_option(self, &location->region, options, "region_name");
+    add_option(self, &location->profile, options, "profile_name");
     add_option(self, &skip, options, "skip_signature");
     add_option(self, &version, options, "signature_version");
-    place->anonymous |= strcasecmp(shf_buf_text(&skip), "true") == 0 ||
-                        strcmp(shf_buf_text(&version), "UNSIGNED") == 0;
+    location->anonymous |= strcasecmp(shf_buf_text(&skip), "true") == 0 ||
+                           strcmp(shf_buf_text(&version), "UNSIGNED") == 0;
     shf_buf_free(&skip);
     shf_buf_free(&version);
 }
 
-static void take_credentials(reader *self, shf_location *place, yaml_node_t *provider) {
+static void read_credentials(reader *self, shf_location *location, yaml_node_t *provider) {
     yaml_node_t *options = shf_yaml_get(&self->yaml, provider, "options");
     shf_buf type = {0};
     add_option(self, &type, provider, "type");
     if (strcmp(shf_buf_text(&type), "S3Credentials") == 0) {
-        add_option(self, &place->given.id, options, "access_key");
-        add_option(self, &place->given.secret, options, "secret_key");
-        add_option(self, &place->given.token, options, "session_token");
+        add_option(self, &location->credentials.id, options, "access_key");
+        add_option(self, &location->credentials.secret, options, "secret_key");
+        add_option(self, &location->credentials.token, options, "session_token");
     } else if (strcmp(shf_buf_text(&type), "HuggingFaceCredentials") == 0) {
-        add_option(self, &place->given.token, options, "access_token");
+        add_option(self, &location->credentials.token, options, "access_token");
     } else if (provider && !self->status) {
         self->status = shf_yaml_fail(&self->yaml, provider, self->err,
                                      "this type of credentials is not supported; use S3Credentials "
@@ -120,28 +120,28 @@ static void take_credentials(reader *self, shf_location *place, yaml_node_t *pro
     shf_buf_free(&type);
 }
 
-static void take_profile(reader *self, shf_location *place, yaml_node_t *profile,
-                         const char *path) {
+static void resolve_profile(reader *self, shf_location *location, yaml_node_t *profile,
+                            const char *path) {
     yaml_node_t *provider = shf_yaml_get(&self->yaml, profile, "storage_provider");
     yaml_node_t *options = shf_yaml_get(&self->yaml, provider, "options");
     shf_buf type = {0}, full = {0};
     add_option(self, &type, provider, "type");
     add_option(self, &full, options, "base_path");
     shf_buf_add_path(&full, path + strspn(path, "/"));
-    take_credentials(self, place, shf_yaml_get(&self->yaml, profile, "credentials_provider"));
+    read_credentials(self, location, shf_yaml_get(&self->yaml, profile, "credentials_provider"));
     const char *name = shf_buf_text(&type), *inside = shf_buf_text(&full);
     inside += strspn(inside, "/");
     if (full.failed) {
         self->status = shf_error_nomem(self->err);
     } else if (strcmp(name, "file") == 0) {
-        place->kind = SHF_LOCATION_FILE;
-        shf_buf_cut(&place->key, 0);
-        shf_url_from_path(&place->key, shf_buf_text(&full));
+        location->kind = SHF_LOCATION_FILE;
+        shf_buf_cut(&location->key, 0);
+        shf_url_from_path(&location->key, shf_buf_text(&full));
     } else if (strcmp(name, "s3") == 0 || strcmp(name, "gcs") == 0) {
-        place->kind = name[0] == 's' ? SHF_LOCATION_S3 : SHF_LOCATION_GCS;
-        place_in_bucket(self, place, options, inside);
+        location->kind = name[0] == 's' ? SHF_LOCATION_S3 : SHF_LOCATION_GCS;
+        resolve_in_bucket(self, location, options, inside);
     } else if (strcmp(name, "huggingface") == 0) {
-        place_on_hub(self, place, options, inside);
+        resolve_on_hub(self, location, options, inside);
     } else if (!self->status) {
         self->status = shf_yaml_fail(&self->yaml, provider ? provider : profile, self->err,
                                      "this profile's storage_provider is not supported; its type "
@@ -151,7 +151,7 @@ static void take_profile(reader *self, shf_location *place, yaml_node_t *profile
     shf_buf_free(&full);
 }
 
-shf_status shf_msc_find(shf_location *place, shf_io *io, const char *rest, shf_error *err) {
+shf_status shf_msc_find(shf_location *location, shf_io *io, const char *rest, shf_error *err) {
     shf_buf path = {0}, text = {0}, name = {0};
     reader self = {.err = err};
     shf_quote quote;
@@ -167,7 +167,7 @@ shf_status shf_msc_find(shf_location *place, shf_io *io, const char *rest, shf_e
         yaml_node_t *profiles = shf_yaml_get(&self.yaml, shf_yaml_root(&self.yaml), "profiles");
         yaml_node_t *profile = shf_yaml_get(&self.yaml, profiles, shf_buf_text(&name));
         if (profile)
-            take_profile(&self, place, profile, rest + name.size);
+            resolve_profile(&self, location, profile, rest + name.size);
         else
             self.status = shf_yaml_fail(&self.yaml, profiles, err,
                                         "there is no msc profile '%s'; add it under `profiles`",

@@ -26,9 +26,9 @@ static void add_canonical(shf_buf *out, const char *line) {
 }
 
 /* `lines` are all of the request's headers. */
-static shf_status describe(shf_buf *out, shf_buf *names, const shf_strings *lines,
-                           const shf_request *request, const char *method, const char *path,
-                           shf_error *err) {
+static shf_status add_canonical_request(shf_buf *out, shf_buf *names, const shf_strings *lines,
+                                        const shf_request *request, const char *method,
+                                        const char *path, shf_error *err) {
     shf_strings sorted = {0};
     shf_buf line = {0};
     shf_status status = SHF_OK;
@@ -55,7 +55,7 @@ static shf_status describe(shf_buf *out, shf_buf *names, const shf_strings *line
 }
 
 static shf_status add_signature(shf_request *signed_request, const shf_request *request,
-                                const shf_buf *description, const char *names, const char *time,
+                                const shf_buf *canonical, const char *names, const char *time,
                                 shf_error *err) {
     shf_buf secret = {0}, scope = {0}, text = {0};
     shf_buf_printf(&secret, "AWS4%s", request->credentials.secret.data);
@@ -64,7 +64,7 @@ static shf_status add_signature(shf_request *signed_request, const shf_request *
     const char *steps[] = {request->region.data, "s3", "aws4_request"};
     for (size_t i = 0; i < SHF_COUNT_OF(steps); i++)
         key = shf_hmac(key.bytes, sizeof key.bytes, steps[i], strlen(steps[i]));
-    shf_digest hash = shf_sha256(description->data, description->size);
+    shf_digest hash = shf_sha256(canonical->data, canonical->size);
     shf_buf_printf(&text, "AWS4-HMAC-SHA256\n%s\n%s\n%s", time, shf_buf_text(&scope), hash.hex);
     shf_digest signature = shf_hmac(key.bytes, sizeof key.bytes, shf_buf_text(&text), text.size);
     shf_buf_cut(&text, 0);
@@ -86,7 +86,7 @@ shf_status shf_sigv4(shf_strings *out, const shf_request *request, const char *m
     struct tm now;
     strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%SZ", gmtime_r(&(time_t){time(NULL)}, &now));
     shf_request all = {0};
-    shf_buf description = {0}, names = {0};
+    shf_buf canonical = {0}, names = {0};
     shf_buf_add(&all.url, host, (size_t)(path - host));
     shf_status status = shf_request_header(&all, "Host", shf_buf_text(&all.url), err);
     if (!status)
@@ -97,14 +97,14 @@ shf_status shf_sigv4(shf_strings *out, const shf_request *request, const char *m
         status = shf_strings_add(&all.headers, request->headers.items[i],
                                  strlen(request->headers.items[i]), err);
     if (!status)
-        status = all.url.size
-                     ? describe(&description, &names, &all.headers, request, method, path, err)
-                     : shf_fail(err, SHF_ERR_USAGE, "the endpoint has no host; add one");
+        status = all.url.size ? add_canonical_request(&canonical, &names, &all.headers, request,
+                                                      method, path, err)
+                              : shf_fail(err, SHF_ERR_USAGE, "the endpoint has no host; add one");
     if (!status)
-        status = add_signature(&all, request, &description, shf_buf_text(&names), stamp, err);
+        status = add_signature(&all, request, &canonical, shf_buf_text(&names), stamp, err);
     *out = all.headers;
     shf_buf_free(&all.url);
-    shf_buf_free(&description);
+    shf_buf_free(&canonical);
     shf_buf_free(&names);
     return status;
 }

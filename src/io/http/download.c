@@ -13,22 +13,22 @@ enum { BEYOND_SPAN = 64 << 10 };
 typedef struct download_stream {
     shf_stream base;
     shf_downloader *downloader;
-    shf_location place;
+    shf_location location;
     shf_download download;
-    shf_redirect_entry *shortcut; /* for a span; else NULL */
+    shf_redirect_entry *redirect_entry; /* for a span; else NULL */
 } download_stream;
 
 /* These run with the pump's lock, and may let go of it for a while. */
 
 /* With `wanted` above 0, it waits a moment for that much, which saves many wake-ups. */
-static shf_status await_change(download_stream *self, uint64_t wanted, shf_error *err) {
+static shf_status wait_for_event(download_stream *self, uint64_t wanted, shf_error *err) {
     shf_download *download = &self->download;
     shf_io *io = self->base.io;
     struct pollfd event = {download->event, POLLIN, 0};
     eventfd_t count;
     if (download->out_of_memory)
         return shf_error_nomem(err);
-    download->awaited = true;
+    download->reader_waiting = true;
     download->wanted = wanted;
     pthread_mutex_unlock(&self->downloader->lock);
     shf_status status = wanted ? shf_cancel_poll(io->cancel, &event, 1, 2 * SHF_MILLISECOND, err)
@@ -39,14 +39,14 @@ static shf_status await_change(download_stream *self, uint64_t wanted, shf_error
 }
 
 /* Renewal may run a command, so it happens here and not on the pump's thread. */
-static shf_status renew(download_stream *self, const shf_reply *refusal, shf_error *err) {
+static shf_status renew_request(download_stream *self, const shf_reply *refusal, shf_error *err) {
     shf_request fresh;
     pthread_mutex_unlock(&self->downloader->lock);
-    shf_status status = shf_location_request(&fresh, &self->place, self->base.io,
+    shf_status status = shf_location_request(&fresh, &self->location, self->base.io,
                                              &(shf_request_params){0}, refusal, err);
     pthread_mutex_lock(&self->downloader->lock);
     if (!status && refusal && shf_request_same(&fresh, &self->download.request) &&
-        self->download.first->sent_as == self->download.generation)
+        self->download.first->generation == self->download.generation)
         status = SHF_SKIP;
     shf_request_free(status ? &fresh : &self->download.request);
     if (!status) {
@@ -57,25 +57,25 @@ static shf_status renew(download_stream *self, const shf_reply *refusal, shf_err
 }
 
 /* For a first part that has stopped short. SHF_OK if it is being tried again. */
-static shf_status take_failure(download_stream *self, shf_error *err) {
+static shf_status retry_if_denied(download_stream *self, shf_error *err) {
     shf_range_request *first = self->download.first;
     shf_status status = first->state == SHF_RANGE_DENIED && !first->renewed
-                            ? renew(self, &first->transfer.reply, err)
+                            ? renew_request(self, &first->transfer.reply, err)
                             : SHF_SKIP;
     if (status)
         return status == SHF_SKIP ? shf_error_copy(err, &first->error) : status;
     first->renewed = true;
-    for (shf_range_request *part = first; part; part = part->next)
-        if (part->state == SHF_RANGE_DENIED) {
-            part->state = SHF_RANGE_WAITING;
-            shf_buf_cut(&part->tries.location, 0);
+    for (shf_range_request *range = first; range; range = range->next)
+        if (range->state == SHF_RANGE_DENIED) {
+            range->state = SHF_RANGE_WAITING;
+            shf_buf_cut(&range->retry.redirect_url, 0);
         }
     shf_downloader_wake(self->downloader);
     return SHF_OK;
 }
 
 /* Drops the parts that are behind the position. After a jump, reading ahead starts small again. */
-static void catch_up(download_stream *self) {
+static void drop_passed_ranges(download_stream *self) {
     shf_download *download = &self->download;
     uint64_t position = self->base.position;
     bool jumped = position > download->requested ||
@@ -85,7 +85,7 @@ static void catch_up(download_stream *self) {
                                           (download->first->state != SHF_RANGE_RUNNING ||
                                            download->first->filled < download->first->end)))) {
         shf_downloader_drop_first(self->downloader, download);
-        download->allowed = shf_min(download->allowed + 1, download->share);
+        download->max_ranges = shf_min(download->max_ranges + 1, download->fair_share);
     }
     if (position >= download->limit) {
         download->limit = position + BEYOND_SPAN;
@@ -93,46 +93,45 @@ static void catch_up(download_stream *self) {
     }
     if (jumped) {
         download->requested = position;
-        download->allowed = 1;
+        download->max_ranges = 1;
         shf_downloader_wake(self->downloader);
     }
 }
 
 /* Finds a first part that has the byte at the position, or SHF_END. */
-static shf_status find_bytes(download_stream *self, size_t room, shf_error *err) {
+static shf_status wait_for_bytes(download_stream *self, size_t size, shf_error *err) {
     shf_download *download = &self->download;
     uint64_t position = self->base.position, stale_at = download->request.credentials.stale_at;
-    shf_status status = stale_at && shf_now() >= stale_at ? renew(self, NULL, err) : SHF_OK;
-    for (uint64_t wanted = position + room; !status; wanted = 0) {
-        if (download->ranged && position < download->size)
-            catch_up(self);
+    shf_status status = stale_at && shf_now() >= stale_at ? renew_request(self, NULL, err) : SHF_OK;
+    for (uint64_t wanted = position + size; !status; wanted = 0) {
+        if (download->supports_ranges && position < download->size)
+            drop_passed_ranges(self);
         const shf_range_request *first = download->first;
-        if (position >= download->size || (!download->ranged && position >= first->end))
+        if (position >= download->size || (!download->supports_ranges && position >= first->end))
             return SHF_END;
         if (first && position < first->filled)
             break;
-        status = first && first->state >= SHF_RANGE_DENIED ? take_failure(self, err)
-                                                           : await_change(self, wanted, err);
+        status = first && first->state >= SHF_RANGE_DENIED ? retry_if_denied(self, err)
+                                                           : wait_for_event(self, wanted, err);
     }
     return status;
 }
 
-static shf_status download_read(shf_stream *base, const struct iovec *parts, int count, size_t *got,
+static shf_status download_read(shf_stream *base, const struct iovec *iov, int count, size_t *got,
                                 shf_error *err) {
     download_stream *self = (download_stream *)base;
     (void)count;
     pthread_mutex_lock(&self->downloader->lock);
-    shf_status status = find_bytes(self, parts->iov_len, err);
+    shf_status status = wait_for_bytes(self, iov->iov_len, err);
     if (!status) {
         shf_range_request *first = self->download.first;
         size_t at = (base->position - first->start) % first->capacity;
-        *got =
-            shf_min(shf_min(parts->iov_len, first->filled - base->position), first->capacity - at);
+        *got = shf_min(shf_min(iov->iov_len, first->filled - base->position), first->capacity - at);
         pthread_mutex_unlock(&self->downloader->lock);
-        memcpy(parts->iov_base, first->ring + at, *got);
+        memcpy(iov->iov_base, first->ring + at, *got);
         pthread_mutex_lock(&self->downloader->lock);
-        if (!self->download.ranged)
-            first->taken = base->position + *got;
+        if (!self->download.supports_ranges)
+            first->consumed = base->position + *got;
         if (first->paused)
             shf_downloader_wake(self->downloader);
     }
@@ -140,22 +139,23 @@ static shf_status download_read(shf_stream *base, const struct iovec *parts, int
     return status == SHF_END ? SHF_OK : status;
 }
 
-static void take_shortcut(download_stream *self) {
+static void load_redirect(download_stream *self) {
     const shf_buf *url = &self->download.request.url;
-    self->shortcut =
-        &self->downloader->shortcuts[shf_hash(url->data, url->size) % SHF_REDIRECT_ENTRIES];
-    if (strcmp(shf_buf_text(&self->shortcut->url), url->data) == 0)
-        shf_buf_set(&self->download.location, shf_buf_text(&self->shortcut->location));
+    self->redirect_entry =
+        &self->downloader->redirects[shf_hash(url->data, url->size) % SHF_REDIRECT_ENTRIES];
+    if (strcmp(shf_buf_text(&self->redirect_entry->url), url->data) == 0)
+        shf_buf_set(&self->download.redirect_url,
+                    shf_buf_text(&self->redirect_entry->redirect_url));
 }
 
 /* One that has led nowhere is forgotten. */
-static void leave_shortcut(download_stream *self) {
+static void save_redirect(download_stream *self) {
     const shf_download *download = &self->download;
-    shf_buf_free(&self->shortcut->url);
-    shf_buf_free(&self->shortcut->location);
-    if (download->known && download->location.size) {
-        shf_buf_set(&self->shortcut->url, download->request.url.data);
-        shf_buf_set(&self->shortcut->location, download->location.data);
+    shf_buf_free(&self->redirect_entry->url);
+    shf_buf_free(&self->redirect_entry->redirect_url);
+    if (download->has_reply && download->redirect_url.size) {
+        shf_buf_set(&self->redirect_entry->url, download->request.url.data);
+        shf_buf_set(&self->redirect_entry->redirect_url, download->redirect_url.data);
     }
 }
 
@@ -166,69 +166,69 @@ static void download_close(shf_stream *base) {
         pthread_mutex_lock(&self->downloader->lock);
         while (download->first)
             shf_downloader_drop_first(self->downloader, download);
-        shf_download **at = &self->downloader->downloads;
-        while (*at != download)
-            at = &(*at)->next;
-        *at = download->next;
-        if (self->shortcut)
-            leave_shortcut(self);
+        shf_download **link = &self->downloader->downloads;
+        while (*link != download)
+            link = &(*link)->next;
+        *link = download->next;
+        if (self->redirect_entry)
+            save_redirect(self);
         pthread_mutex_unlock(&self->downloader->lock);
     }
     if (download->event >= 0)
         close(download->event);
     shf_request_free(&download->request);
-    shf_buf_free(&download->location);
-    shf_location_free(&self->place);
+    shf_buf_free(&download->redirect_url);
+    shf_location_free(&self->location);
 }
 
 /* The first reply gives the size, and shows whether the server does ranges. */
-static shf_status begin(download_stream *self, shf_error *err) {
-    shf_download *download = &self->download, **at = &self->downloader->downloads;
+static shf_status wait_for_first_reply(download_stream *self, shf_error *err) {
+    shf_download *download = &self->download, **link = &self->downloader->downloads;
     shf_status status = SHF_OK;
     pthread_mutex_lock(&self->downloader->lock);
-    while (*at)
-        at = &(*at)->next;
-    *at = download;
+    while (*link)
+        link = &(*link)->next;
+    *link = download;
     if (self->base.io->span_to)
-        take_shortcut(self);
+        load_redirect(self);
     shf_downloader_wake(self->downloader);
-    while (!status && !download->known)
+    while (!status && !download->has_reply)
         status = download->first && download->first->state >= SHF_RANGE_DENIED
-                     ? take_failure(self, err)
-                     : await_change(self, 0, err);
+                     ? retry_if_denied(self, err)
+                     : wait_for_event(self, 0, err);
     download->fail_fast = false;
     self->base.size = download->size;
-    self->base.seekable = download->ranged;
+    self->base.seekable = download->supports_ranges;
     self->base.identity = download->identity;
     self->base.changed_at = download->changed_at;
     pthread_mutex_unlock(&self->downloader->lock);
     return status;
 }
 
-shf_status shf_download_open(shf_stream **out, shf_io *io, shf_location *place, shf_error *err) {
+shf_status shf_download_open(shf_stream **out, shf_io *io, shf_location *location, shf_error *err) {
     static const shf_stream_ops ops = {download_read, download_close, false};
     download_stream *self = shf_stream_create(sizeof *self, &ops, io);
     if (!self)
         return shf_error_nomem(err);
     shf_download *download = &self->download;
     self->base.rereadable = self->base.remote = true;
-    self->place = *place;
-    *place = (shf_location){0};
+    self->location = *location;
+    *location = (shf_location){0};
     download->is_active = io->is_active;
     download->fail_fast = io->fail_fast;
     download->requested = self->base.position = io->span_to ? io->span_from : 0;
     download->limit = io->span_to ? io->span_to : UINT64_MAX;
-    download->allowed = download->share =
+    download->max_ranges = download->fair_share =
         shf_max(io->span_to ? 0 : io->config->connections / (io->concurrent_shards + 1), 2);
     download->event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     shf_status status = download->event < 0
                             ? shf_error_os(err, errno, "cannot make an event descriptor")
-                            : shf_location_request(&download->request, &self->place, io,
+                            : shf_location_request(&download->request, &self->location, io,
                                                    &(shf_request_params){0}, NULL, err);
     if (!status)
         status = shf_downloader_get(&self->downloader, io->context, err);
     if (!status)
-        status = begin(self, err);
+        status = wait_for_first_reply(self, err);
     if (status)
         shf_stream_close(&self->base);
     else

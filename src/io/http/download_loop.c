@@ -8,130 +8,134 @@
 
 /* A full ring must still have room for what libcurl holds back, which can be a whole buffer. */
 #define MIN_RING (512 * SHF_KIB)
-#define LONGEST_SLEEP SHF_SECOND
+#define MAX_SLEEP SHF_SECOND
 
 /* A few connections to a server that is near and fast beat many, whose bytes would leave the
  * processor's cache before they are read. So the window opens only while requests are slow. */
-#define SLOW (25 * SHF_MILLISECOND)
-enum { MIN_WINDOW = 3 };
+#define SLOW_REQUEST (25 * SHF_MILLISECOND)
+enum { MIN_CONNECTIONS = 3 };
 
 /* Spans are many, and are fetched side by side, so one of up to so many parts is one request. */
-enum { SPAN_PARTS = 8 };
+enum { MAX_PARTS_PER_SPAN = 8 };
 
 void shf_downloader_drop_first(shf_downloader *downloader, shf_download *download) {
-    shf_range_request *part = download->first;
-    download->first = part->next;
+    shf_range_request *range = download->first;
+    download->first = range->next;
     download->count--;
-    part->download = NULL;
-    part->next = downloader->dropped;
-    downloader->dropped = part;
+    range->download = NULL;
+    range->next = downloader->dropped;
+    downloader->dropped = range;
     shf_downloader_wake(downloader);
 }
 
 static void free_dropped(shf_downloader *downloader) {
     while (downloader->dropped) {
-        shf_range_request *part = downloader->dropped;
-        downloader->dropped = part->next;
-        downloader->parts--;
+        shf_range_request *range = downloader->dropped;
+        downloader->dropped = range->next;
+        downloader->range_count--;
         pthread_mutex_unlock(&downloader->lock);
-        if (part->state == SHF_RANGE_RUNNING)
-            curl_multi_remove_handle(downloader->multi, part->transfer.easy);
-        shf_http_transfer_free(&part->transfer);
-        shf_buf_free(&part->tries.location);
-        shf_block_free(part->ring);
-        free(part);
+        if (range->state == SHF_RANGE_RUNNING)
+            curl_multi_remove_handle(downloader->multi, range->transfer.easy);
+        shf_http_transfer_free(&range->transfer);
+        shf_buf_free(&range->retry.redirect_url);
+        shf_block_free(range->ring);
+        free(range);
         pthread_mutex_lock(&downloader->lock);
     }
 }
 
-static bool wants_a_part(const shf_download *download) {
-    if (download->out_of_memory || download->count >= download->allowed)
+static bool needs_a_range(const shf_download *download) {
+    if (download->out_of_memory || download->count >= download->max_ranges)
         return false;
-    if (!download->known)
+    if (!download->has_reply)
         return !download->count;
-    return download->ranged && download->requested < shf_min(download->size, download->limit);
+    return download->supports_ranges &&
+           download->requested < shf_min(download->size, download->limit);
 }
 
 /* A download with no part always gets one, so none can block another. Then come the shards that are
  * being read, evenly; and only when those are fully requested, the next in line. */
-static shf_download *choose(const shf_downloader *downloader) {
-    shf_download *neediest = NULL, *next_in_line = NULL;
+static shf_download *choose_download(const shf_downloader *downloader) {
+    shf_download *fewest = NULL, *first_inactive = NULL;
     for (shf_download *each = downloader->downloads; each; each = each->next) {
-        if (!wants_a_part(each))
+        if (!needs_a_range(each))
             continue;
         if (!each->count)
             return each;
         if (each->is_active && !atomic_load(each->is_active))
-            next_in_line = next_in_line ? next_in_line : each;
-        else if (!neediest || each->count < neediest->count)
-            neediest = each;
+            first_inactive = first_inactive ? first_inactive : each;
+        else if (!fewest || each->count < fewest->count)
+            fewest = each;
     }
-    if (downloader->parts >= shf_min(downloader->window, downloader->context->config->connections))
+    if (downloader->range_count >=
+        shf_min(downloader->connection_limit, downloader->context->config->connections))
         return NULL;
-    return neediest ? neediest : next_in_line;
+    return fewest ? fewest : first_inactive;
 }
 
-static void add_part(shf_downloader *downloader, shf_download *download) {
+static void add_range(shf_downloader *downloader, shf_download *download) {
     uint64_t start = download->requested, size = downloader->context->config->part_size;
     if (download->limit != UINT64_MAX)
-        size = shf_min(SPAN_PARTS * size, download->limit - start);
+        size = shf_min(MAX_PARTS_PER_SPAN * size, download->limit - start);
     size_t capacity =
-        download->known ? shf_min(size, download->size - start) : shf_max(size, MIN_RING);
-    shf_range_request *part = calloc(1, sizeof *part);
-    if (part && !(part->ring = shf_block_new(&downloader->cache, capacity))) {
-        free(part);
-        part = NULL;
+        download->has_reply ? shf_min(size, download->size - start) : shf_max(size, MIN_RING);
+    shf_range_request *range = calloc(1, sizeof *range);
+    if (range && !(range->ring = shf_block_new(&downloader->cache, capacity))) {
+        free(range);
+        range = NULL;
     }
-    if (!part) {
+    if (!range) {
         download->out_of_memory = true;
         shf_download_notify(download);
         return;
     }
-    part->downloader = downloader;
-    part->download = download;
-    part->capacity = capacity;
-    part->start = part->taken = part->filled = start;
-    download->requested = part->end = start + shf_min(size, capacity);
-    shf_buf_set(&part->tries.location, shf_buf_text(&download->location));
-    *(download->first ? &download->last->next : &download->first) = part;
-    download->last = part;
+    range->downloader = downloader;
+    range->download = download;
+    range->capacity = capacity;
+    range->start = range->consumed = range->filled = start;
+    download->requested = range->end = start + shf_min(size, capacity);
+    shf_buf_set(&range->retry.redirect_url, shf_buf_text(&download->redirect_url));
+    *(download->first ? &download->last->next : &download->first) = range;
+    download->last = range;
     download->count++;
-    downloader->parts++;
+    downloader->range_count++;
 }
 
-static void finish(shf_downloader *downloader, shf_range_request *part, CURLcode result) {
-    curl_multi_remove_handle(downloader->multi, part->transfer.easy);
-    part->state = SHF_RANGE_DONE;
-    if (!result && shf_now() - part->began_at < SLOW / 3 && downloader->window > MIN_WINDOW)
-        downloader->window--;
-    if (part->download)
-        shf_range_request_finish(part, result);
+static void finish(shf_downloader *downloader, shf_range_request *range, CURLcode result) {
+    curl_multi_remove_handle(downloader->multi, range->transfer.easy);
+    range->state = SHF_RANGE_DONE;
+    if (!result && shf_now() - range->began_at < SLOW_REQUEST / 3 &&
+        downloader->connection_limit > MIN_CONNECTIONS)
+        downloader->connection_limit--;
+    if (range->download)
+        shf_range_request_finish(range, result);
 }
 
 /* Starts a part that is due, and ends one that has stalled. Returns when it next needs a look. */
-static uint64_t tend(shf_downloader *downloader, shf_range_request *part, uint64_t now) {
-    uint64_t max_empty_shards = downloader->context->config->stall_timeout;
-    if (part->state == SHF_RANGE_RUNNING && !part->paused &&
-        now > shf_add_capped(part->moved_at, max_empty_shards))
-        finish(downloader, part, CURLE_ABORTED_BY_CALLBACK);
-    if (part->state == SHF_RANGE_WAITING && shf_now() >= part->moved_at)
-        shf_range_request_start(part);
-    if (part->state == SHF_RANGE_WAITING)
-        return part->moved_at;
-    return part->state == SHF_RANGE_RUNNING && !part->paused
-               ? shf_add_capped(part->moved_at, max_empty_shards)
+static uint64_t check_timers(shf_downloader *downloader, shf_range_request *range, uint64_t now) {
+    uint64_t stall_timeout = downloader->context->config->stall_timeout;
+    if (range->state == SHF_RANGE_RUNNING && !range->paused &&
+        now > shf_add_capped(range->moved_at, stall_timeout))
+        finish(downloader, range, CURLE_ABORTED_BY_CALLBACK);
+    if (range->state == SHF_RANGE_WAITING && shf_now() >= range->moved_at)
+        shf_range_request_start(range);
+    if (range->state == SHF_RANGE_WAITING)
+        return range->moved_at;
+    return range->state == SHF_RANGE_RUNNING && !range->paused
+               ? shf_add_capped(range->moved_at, stall_timeout)
                : UINT64_MAX;
 }
 
 /* Returns when it next needs a look. */
-static uint64_t widen(shf_downloader *downloader, const shf_range_request *part, uint64_t now) {
-    if (part->state != SHF_RANGE_RUNNING ||
-        downloader->window >= downloader->context->config->connections)
+static uint64_t raise_limit_if_slow(shf_downloader *downloader, const shf_range_request *range,
+                                    uint64_t now) {
+    if (range->state != SHF_RANGE_RUNNING ||
+        downloader->connection_limit >= downloader->context->config->connections)
         return UINT64_MAX;
-    uint64_t due = shf_max(part->began_at, downloader->widened_at) + SLOW;
+    uint64_t due = shf_max(range->began_at, downloader->limit_raised_at) + SLOW_REQUEST;
     if (now >= due) {
-        downloader->window *= 2;
-        downloader->widened_at = now;
+        downloader->connection_limit *= 2;
+        downloader->limit_raised_at = now;
     }
     return due;
 }
@@ -139,16 +143,16 @@ static uint64_t widen(shf_downloader *downloader, const shf_range_request *part,
 /* Resuming calls back at once, so it is done without the lock, one part at a time. */
 static bool resume_one(shf_downloader *downloader) {
     for (shf_download *each = downloader->downloads; each; each = each->next) {
-        shf_range_request *part = each->first;
-        if (part && part->state == SHF_RANGE_RUNNING && part->paused &&
-            part->filled - part->taken <= part->capacity / 4) {
-            part->paused = false;
-            part->moved_at = shf_now();
+        shf_range_request *range = each->first;
+        if (range && range->state == SHF_RANGE_RUNNING && range->paused &&
+            range->filled - range->consumed <= range->capacity / 4) {
+            range->paused = false;
+            range->moved_at = shf_now();
             pthread_mutex_unlock(&downloader->lock);
-            CURLcode result = curl_easy_pause(part->transfer.easy, CURLPAUSE_CONT);
+            CURLcode result = curl_easy_pause(range->transfer.easy, CURLPAUSE_CONT);
             pthread_mutex_lock(&downloader->lock);
             if (result)
-                finish(downloader, part, result);
+                finish(downloader, range, result);
             return true;
         }
     }
@@ -156,22 +160,22 @@ static bool resume_one(shf_downloader *downloader) {
 }
 
 /* Returns how many milliseconds the pump may sleep. */
-static int plan(shf_downloader *downloader) {
+static int schedule(shf_downloader *downloader) {
     int left;
     for (const CURLMsg *message; (message = curl_multi_info_read(downloader->multi, &left));) {
-        char *part;
-        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &part);
-        finish(downloader, (shf_range_request *)(void *)part, message->data.result);
+        char *range;
+        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &range);
+        finish(downloader, (shf_range_request *)(void *)range, message->data.result);
     }
     bool resumed = resume_one(downloader);
     free_dropped(downloader);
-    for (shf_download *download; (download = choose(downloader));)
-        add_part(downloader, download);
-    uint64_t now = shf_now(), until = now + LONGEST_SLEEP;
+    for (shf_download *download; (download = choose_download(downloader));)
+        add_range(downloader, download);
+    uint64_t now = shf_now(), until = now + MAX_SLEEP;
     for (shf_download *each = downloader->downloads; each; each = each->next)
-        for (shf_range_request *part = each->first; part; part = part->next) {
-            until = shf_min(until, tend(downloader, part, now));
-            until = shf_min(until, widen(downloader, part, now));
+        for (shf_range_request *range = each->first; range; range = range->next) {
+            until = shf_min(until, check_timers(downloader, range, now));
+            until = shf_min(until, raise_limit_if_slow(downloader, range, now));
         }
     return resumed || until < now ? 0 : (int)((until - now) / SHF_MILLISECOND) + 1;
 }
@@ -180,7 +184,7 @@ static void *run(void *argument) {
     shf_downloader *downloader = argument;
     pthread_mutex_lock(&downloader->lock);
     while (!downloader->stopping) {
-        int running, sleep = plan(downloader);
+        int running, sleep = schedule(downloader);
         pthread_mutex_unlock(&downloader->lock);
         curl_multi_poll(downloader->multi, NULL, 0, sleep, NULL);
         curl_multi_perform(downloader->multi, &running);
@@ -200,7 +204,7 @@ static shf_status start(shf_downloader **out, shf_context *context, shf_error *e
         return shf_error_nomem(err);
     }
     downloader->context = context;
-    downloader->window = MIN_WINDOW;
+    downloader->connection_limit = MIN_CONNECTIONS;
     downloader->cache.pool = context->pool;
     curl_multi_setopt(downloader->multi, CURLMOPT_MAXCONNECTS,
                       2 * (long)context->config->connections);
@@ -236,8 +240,8 @@ void shf_downloader_free(shf_downloader *downloader) {
     pthread_mutex_unlock(&downloader->lock);
     pthread_join(downloader->thread, NULL);
     for (size_t i = 0; i < SHF_REDIRECT_ENTRIES; i++) {
-        shf_buf_free(&downloader->shortcuts[i].url);
-        shf_buf_free(&downloader->shortcuts[i].location);
+        shf_buf_free(&downloader->redirects[i].url);
+        shf_buf_free(&downloader->redirects[i].redirect_url);
     }
     pthread_mutex_destroy(&downloader->lock);
     free(downloader);

@@ -23,19 +23,19 @@ typedef struct shf_range_request {
     struct shf_downloader *downloader;
     struct shf_download *download; /* NULL once dropped */
     shf_range_request_state state;
-    uint64_t start, end;    /* in the object */
-    uint64_t taken, filled; /* likewise */
+    uint64_t start, end;       /* in the object */
+    uint64_t consumed, filled; /* likewise */
     char *ring;
     size_t capacity;
-    bool paused;       /* the ring is full */
-    bool checked;      /* this try's headers have been accepted */
-    bool renewed;      /* it has had its try with fresh credentials */
-    bool went_back;    /* likewise, from the first URL */
-    unsigned sent_as;  /* the download's generation when this try began */
-    uint64_t skip;     /* of this try's body, which began before `filled` */
-    uint64_t began_at; /* this try */
+    bool paused;               /* the ring is full */
+    bool checked;              /* this try's headers have been accepted */
+    bool renewed;              /* it has had its try with fresh credentials */
+    bool retried_original_url; /* likewise, from the first URL */
+    unsigned generation;       /* the download's generation when this try began */
+    uint64_t skip;             /* of this try's body, which began before `filled` */
+    uint64_t began_at;         /* this try */
     uint64_t moved_at; /* when running: the last sign of life. When waiting: when to start */
-    shf_retry_state tries;
+    shf_retry_state retry;
     shf_http_transfer transfer;
     shf_error error;
 } shf_range_request;
@@ -44,25 +44,25 @@ typedef struct shf_download {
     struct shf_download *next;
     shf_request request;
     unsigned generation;          /* how often the request has been renewed */
-    shf_buf location;             /* where redirects led, so that later parts go straight there */
+    shf_buf redirect_url;         /* where redirects led, so that later parts go straight there */
     const atomic_bool *is_active; /* NULL, or false while its shard's turn has not come */
     bool fail_fast;
 
     /* From the first reply. */
-    bool known, ranged;
+    bool has_reply, supports_ranges;
     uint64_t size;
     shf_identity identity;
     uint64_t changed_at; /* as in shf_stream */
 
     shf_range_request *first, *last;
-    size_t count, allowed; /* parts held, and the most that it may hold for now */
-    size_t share;          /* and ever, so that the first to open do not take all */
-    uint64_t requested;    /* the end of the last part */
-    uint64_t limit;        /* nothing from here on is requested until it is asked for */
-    bool out_of_memory;    /* there was no memory for a part */
+    size_t count, max_ranges; /* parts held, and the most that it may hold for now */
+    size_t fair_share;        /* and ever, so that the first to open do not take all */
+    uint64_t requested;       /* the end of the last part */
+    uint64_t limit;           /* nothing from here on is requested until it is asked for */
+    bool out_of_memory;       /* there was no memory for a part */
 
-    int event; /* written to when the first part changes, if `awaited` */
-    bool awaited;
+    int event; /* written to when the first part changes, if `reader_waiting` */
+    bool reader_waiting;
     uint64_t wanted; /* bytes alone wake the reader only once they reach this far */
 } shf_download;
 
@@ -70,7 +70,7 @@ typedef struct shf_download {
  * limit how often it is asked the way. */
 enum { SHF_REDIRECT_ENTRIES = 4096 };
 typedef struct shf_redirect_entry {
-    shf_buf url, location;
+    shf_buf url, redirect_url;
 } shf_redirect_entry;
 
 typedef struct shf_downloader {
@@ -80,11 +80,11 @@ typedef struct shf_downloader {
     pthread_t thread;
     shf_download *downloads; /* oldest first */
     shf_range_request *dropped;
-    size_t parts, window; /* how many there are, and may be for now */
-    uint64_t widened_at;
+    size_t range_count, connection_limit; /* how many there are, and may be for now */
+    uint64_t limit_raised_at;
     bool stopping;
     shf_block_cache cache;
-    shf_redirect_entry shortcuts[SHF_REDIRECT_ENTRIES]; /* by the URL's hash */
+    shf_redirect_entry redirects[SHF_REDIRECT_ENTRIES]; /* by the URL's hash */
 } shf_downloader;
 
 /* Starts it on first use. */
@@ -100,8 +100,8 @@ static inline void shf_downloader_wake(shf_downloader *downloader) {
 void shf_downloader_drop_first(shf_downloader *downloader, shf_download *download);
 
 /* For the pump's thread: the life of a part's request. */
-void shf_range_request_start(shf_range_request *part);
-void shf_range_request_finish(shf_range_request *part, CURLcode result);
+void shf_range_request_start(shf_range_request *range);
+void shf_range_request_finish(shf_range_request *range, CURLcode result);
 void shf_download_notify(shf_download *download);
 
 #endif

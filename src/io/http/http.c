@@ -14,10 +14,10 @@
 #include <strings.h>
 #include <unistd.h>
 
-#define PAUSE_FIRST (100 * SHF_MILLISECOND)
+#define FIRST_PAUSE (100 * SHF_MILLISECOND)
 #define MAX_PAUSE (20 * SHF_SECOND)
 
-enum { MAX_REDIRECTS = 10, MAX_RETRY_AFTER = 600, RETRIES_UNREACHED = 3, RETRIES_HURRIED = 1 };
+enum { MAX_REDIRECTS = 10, MAX_RETRY_AFTER = 600, RETRIES_UNREACHED = 3, RETRIES_FAIL_FAST = 1 };
 
 void shf_request_free(shf_request *request) {
     shf_buf_free(&request->url);
@@ -54,11 +54,11 @@ static uint64_t number_at(const char *text) {
     return text && shf_is_digit(*text) ? strtoull(text, NULL, 10) : SHF_UNKNOWN;
 }
 
-static size_t take_header(char *data, size_t one, size_t size, void *user) {
+static size_t on_header(char *data, size_t item_size, size_t size, void *user) {
     shf_reply *reply = user;
     char line[256];
     const char *value;
-    snprintf(line, sizeof line, "%.*s", (int)shf_min(one * size, sizeof line), data);
+    snprintf(line, sizeof line, "%.*s", (int)shf_min(item_size * size, sizeof line), data);
     line[strcspn(line, "\r\n")] = '\0';
     if (shf_starts_with(line, "HTTP/")) {
         *reply = (shf_reply){.code = strtol(line + strcspn(line, " "), NULL, 10)};
@@ -79,7 +79,7 @@ static size_t take_header(char *data, size_t one, size_t size, void *user) {
     } else if ((value = header_value(line, "x-amz-bucket-region:"))) {
         snprintf(reply->region, sizeof reply->region, "%s", value);
     }
-    return one * size;
+    return item_size * size;
 }
 
 void shf_reply_keep_excerpt(shf_reply *reply, const char *data, size_t size) {
@@ -116,8 +116,8 @@ static bool add_line(shf_http_transfer *transfer, const char *line) {
 
 #define SET(option, value) (curl_easy_setopt(easy, CURLOPT_##option, value) == CURLE_OK)
 
-static shf_status add_authority(shf_http_transfer *transfer, const shf_request *request,
-                                const char *method, const char *url, shf_error *err) {
+static shf_status add_request_headers(shf_http_transfer *transfer, const shf_request *request,
+                                      const char *method, const char *url, shf_error *err) {
     shf_strings signed_lines = {0};
     bool sign = request->region.size > 0;
     const shf_strings *lines = sign ? &signed_lines : &request->headers;
@@ -136,16 +136,16 @@ static const char *choose_ca_file(const shf_config *config) {
 
 static curl_socket_t open_socket(void *user, curlsocktype purpose, struct curl_sockaddr *address) {
     (void)purpose;
-    int made = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
-    if (made < 0)
+    int fd = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+    if (fd < 0)
         ((shf_http_transfer *)user)->socket_error = errno;
     else /* Or a slow upload would sit in the kernel's buffer, and seem to have stalled. */
-        setsockopt(made, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){128 << 10}, sizeof(int));
-    return made;
+        setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){128 << 10}, sizeof(int));
+    return fd;
 }
 
 /* HTTP/1.1, because object stores limit each connection, and HTTP/2 would use only one. Redirects
- * are followed by shf_http_transfer_judge(), which knows what must not go along. */
+ * are followed by shf_http_transfer_outcome(), which knows what must not go along. */
 static bool set_transport(CURL *easy, const shf_config *config, bool direct) {
     const char *ca_file = choose_ca_file(config);
     return SET(NOSIGNAL, 1L) && SET(PATH_AS_IS, 1L) && SET(TCP_KEEPALIVE, 1L) &&
@@ -157,7 +157,7 @@ static bool set_transport(CURL *easy, const shf_config *config, bool direct) {
 
 shf_status shf_http_transfer_prepare(shf_http_transfer *transfer, shf_context *context,
                                      const shf_request *request, const char *method,
-                                     const char *location, const char *extra, shf_error *err) {
+                                     const char *redirect_url, const char *extra, shf_error *err) {
     if (transfer->easy)
         curl_easy_reset(transfer->easy);
     else
@@ -167,15 +167,15 @@ shf_status shf_http_transfer_prepare(shf_http_transfer *transfer, shf_context *c
     transfer->reply.code = transfer->socket_error = 0;
     transfer->reason[0] = '\0';
     CURL *easy = transfer->easy;
-    const char *url = *location ? location : request->url.data;
-    shf_status status = !*location || same_origin(request->url.data, location)
-                            ? add_authority(transfer, request, method, url, err)
+    const char *url = *redirect_url ? redirect_url : request->url.data;
+    shf_status status = !*redirect_url || same_origin(request->url.data, redirect_url)
+                            ? add_request_headers(transfer, request, method, url, err)
                             : SHF_OK;
     if (status)
         return status;
     shf_count_shared(context, SHF_COUNT_REQUESTS, 1);
     bool ok = easy && set_transport(easy, context->config, request->direct) && SET(URL, url) &&
-              SET(ERRORBUFFER, transfer->reason) && SET(HEADERFUNCTION, take_header) &&
+              SET(ERRORBUFFER, transfer->reason) && SET(HEADERFUNCTION, on_header) &&
               SET(HEADERDATA, &transfer->reply) && SET(OPENSOCKETFUNCTION, open_socket) &&
               SET(OPENSOCKETDATA, transfer) && (!extra || add_line(transfer, extra)) &&
               SET(HTTPHEADER, transfer->headers);
@@ -188,28 +188,28 @@ void shf_http_transfer_free(shf_http_transfer *transfer) {
     curl_slist_free_all(transfer->headers);
 }
 
-static shf_http_outcome follow(const char *target, const shf_request *request,
-                               shf_retry_state *tries, shf_error *err) {
+static shf_http_outcome follow_redirect(const char *target, const shf_request *request,
+                                        shf_retry_state *retry, shf_error *err) {
     bool secure = shf_url_has_scheme(target, "https");
-    const char *fault = NULL;
-    if (++tries->redirects > MAX_REDIRECTS)
-        fault = "over and over; check the URL";
+    const char *reason = NULL;
+    if (++retry->redirects > MAX_REDIRECTS)
+        reason = "over and over; check the URL";
     else if (!secure && !shf_url_has_scheme(target, "http"))
-        fault = "to something other than a web address; check the URL";
+        reason = "to something other than a web address; check the URL";
     else if (!secure && shf_url_has_scheme(request->url.data, "https"))
-        fault = "from HTTPS to plain HTTP; if you trust that, name the http:// URL yourself";
-    if (fault) {
-        shf_error_set(err, SHF_ERR_IO, "the server redirects %s", fault);
+        reason = "from HTTPS to plain HTTP; if you trust that, name the http:// URL yourself";
+    if (reason) {
+        shf_error_set(err, SHF_ERR_IO, "the server redirects %s", reason);
         return SHF_HTTP_FAILED;
     }
-    shf_buf_cut(&tries->location, 0);
+    shf_buf_cut(&retry->redirect_url, 0);
     for (; *target; target++)
         if (*target == ' ')
-            shf_buf_add_text(&tries->location, "%20");
+            shf_buf_add_text(&retry->redirect_url, "%20");
         else
-            shf_buf_add_char(&tries->location, *target);
-    tries->pause = 0;
-    return shf_buf_check(&tries->location, err) ? SHF_HTTP_FAILED : SHF_HTTP_AGAIN;
+            shf_buf_add_char(&retry->redirect_url, *target);
+    retry->pause = 0;
+    return shf_buf_check(&retry->redirect_url, err) ? SHF_HTTP_FAILED : SHF_HTTP_AGAIN;
 }
 
 /* Of a failure's body, only an object store's error code is shown: the rest may echo credentials.
@@ -224,8 +224,8 @@ static void describe_reply(const shf_reply *reply, shf_status status, shf_error 
         shf_error_append(err, " (%.*s)", length, code + strlen("<Code>"));
 }
 
-static shf_http_outcome judge_reply(const shf_reply *reply, const shf_request *request,
-                                    shf_error *err) {
+static shf_http_outcome classify_reply(const shf_reply *reply, const shf_request *request,
+                                       shf_error *err) {
     long code = reply->code;
     /* The answer to a HEAD has no body to say so in. */
     bool expired = code == 400 && (strstr(reply->excerpt, "Token") ||
@@ -262,8 +262,8 @@ static int descriptor_shortage(const shf_http_transfer *transfer) {
     return code == EMFILE || code == ENFILE ? code : 0;
 }
 
-static shf_http_outcome judge_transport(const shf_http_transfer *transfer, CURLcode result,
-                                        shf_error *err) {
+static shf_http_outcome classify_transport_error(const shf_http_transfer *transfer, CURLcode result,
+                                                 shf_error *err) {
     shf_quote quote;
     const char *reason =
         shf_quoted_url(&quote, transfer->reason[0] ? transfer->reason : curl_easy_strerror(result));
@@ -300,43 +300,43 @@ static shf_http_outcome judge_transport(const shf_http_transfer *transfer, CURLc
 }
 
 uint64_t shf_backoff(unsigned failures) {
-    uint64_t half = shf_min(PAUSE_FIRST << shf_min(failures, 16) >> 1, MAX_PAUSE) / 2;
+    uint64_t half = shf_min(FIRST_PAUSE << shf_min(failures, 16) >> 1, MAX_PAUSE) / 2;
     return failures ? half + shf_fresh_seed() % half : 0;
 }
 
 /* Only tries that bring nothing count. Before any server has answered, a mistyped host is likelier
  * than an outage, so by default it is given up sooner. */
 static shf_http_outcome plan_retry(const shf_http_transfer *transfer, shf_context *context,
-                                   shf_retry_state *tries, shf_error *err) {
+                                   shf_retry_state *retry, shf_error *err) {
     uint64_t allowed = context->config->retries;
     if (!atomic_load(&((shf_http_client *)context->http_client)->reached) &&
         !shf_options_get(context->options, "retries"))
         allowed = RETRIES_UNREACHED;
-    curl_off_t asked = 0;
-    curl_easy_getinfo(transfer->easy, CURLINFO_RETRY_AFTER, &asked);
-    if (asked <= 0 && transfer->reply.code == 429)
-        asked = (curl_off_t)shf_min(transfer->reply.limit_ends_in, MAX_RETRY_AFTER);
-    if (tries->fail_fast)
-        allowed = shf_min(allowed, asked > 1 ? 0 : RETRIES_HURRIED);
-    tries->failures = tries->progressed ? 0 : tries->failures + 1;
-    tries->redirects = 0;
-    if (!allowed || tries->failures > allowed) {
+    curl_off_t retry_after = 0;
+    curl_easy_getinfo(transfer->easy, CURLINFO_RETRY_AFTER, &retry_after);
+    if (retry_after <= 0 && transfer->reply.code == 429)
+        retry_after = (curl_off_t)shf_min(transfer->reply.limit_ends_in, MAX_RETRY_AFTER);
+    if (retry->fail_fast)
+        allowed = shf_min(allowed, retry_after > 1 ? 0 : RETRIES_FAIL_FAST);
+    retry->failures = retry->progressed ? 0 : retry->failures + 1;
+    retry->redirects = 0;
+    if (!allowed || retry->failures > allowed) {
         shf_error_append(err,
                          ", after %" PRIu64 " retries; check the server and the network, or "
                          "raise `retries`",
                          allowed);
         return SHF_HTTP_FAILED;
     }
-    tries->pause = shf_backoff(tries->failures);
-    if (asked > 0)
-        tries->pause += shf_min((uint64_t)asked, MAX_RETRY_AFTER) * SHF_SECOND;
+    retry->pause = shf_backoff(retry->failures);
+    if (retry_after > 0)
+        retry->pause += shf_min((uint64_t)retry_after, MAX_RETRY_AFTER) * SHF_SECOND;
     shf_count_shared(context, SHF_COUNT_RETRIES, 1);
     return SHF_HTTP_AGAIN;
 }
 
-shf_http_outcome shf_http_transfer_judge(shf_http_transfer *transfer, CURLcode result,
-                                         shf_context *context, const shf_request *request,
-                                         shf_retry_state *tries, shf_error *err) {
+shf_http_outcome shf_http_transfer_outcome(shf_http_transfer *transfer, CURLcode result,
+                                           shf_context *context, const shf_request *request,
+                                           shf_retry_state *retry, shf_error *err) {
     const shf_reply *reply = &transfer->reply;
     char *target = NULL;
 
@@ -347,9 +347,9 @@ shf_http_outcome shf_http_transfer_judge(shf_http_transfer *transfer, CURLcode r
     if (!result && reply->code / 100 == 3)
         curl_easy_getinfo(transfer->easy, CURLINFO_REDIRECT_URL, &target);
     if (target)
-        return follow(target, request, tries, err);
+        return follow_redirect(target, request, retry, err);
     shf_http_outcome outcome = reply->code >= 400 || !result
-                                   ? judge_reply(reply, request, err)
-                                   : judge_transport(transfer, result, err);
-    return outcome == SHF_HTTP_AGAIN ? plan_retry(transfer, context, tries, err) : outcome;
+                                   ? classify_reply(reply, request, err)
+                                   : classify_transport_error(transfer, result, err);
+    return outcome == SHF_HTTP_AGAIN ? plan_retry(transfer, context, retry, err) : outcome;
 }

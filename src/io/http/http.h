@@ -49,11 +49,11 @@ typedef struct shf_http_transfer {
     int socket_error; /* errno, if no socket could be made */
 } shf_http_transfer;
 
-/* Sets up a request. `location` is where redirects have led, or "". `extra` is one more header, or
- * NULL. The caller then sets the method and the callbacks. */
+/* Sets up a request. `redirect_url` is where redirects have led, or "". `extra` is one more header,
+ * or NULL. The caller then sets the method and the callbacks. */
 shf_status shf_http_transfer_prepare(shf_http_transfer *transfer, shf_context *context,
                                      const shf_request *request, const char *method,
-                                     const char *location, const char *extra, shf_error *err);
+                                     const char *redirect_url, const char *extra, shf_error *err);
 void shf_http_transfer_free(shf_http_transfer *transfer);
 
 static inline bool shf_reply_ok(const shf_reply *reply) {
@@ -65,14 +65,14 @@ void shf_reply_keep_excerpt(shf_reply *reply, const char *data, size_t size);
 
 typedef enum shf_http_outcome {
     SHF_HTTP_DONE,
-    SHF_HTTP_AGAIN,  /* after `pause`; a redirect has changed `location` */
+    SHF_HTTP_AGAIN,  /* after `pause`; a redirect has changed `redirect_url` */
     SHF_HTTP_DENIED, /* worth one more try with fresh credentials or another region */
     SHF_HTTP_FAILED
 } shf_http_outcome;
 
 /* The state of a request across its tries. Zeroed, it is ready. */
 typedef struct shf_retry_state {
-    shf_buf location;
+    shf_buf redirect_url;
     unsigned failures, redirects;
     bool progressed; /* the last try brought new bytes */
     bool fail_fast;  /* a mirror is waiting */
@@ -83,28 +83,28 @@ typedef struct shf_retry_state {
 uint64_t shf_backoff(unsigned failures);
 
 /* Judges a finished try. Unless it is DONE or a redirect, `err` says what went wrong. */
-shf_http_outcome shf_http_transfer_judge(shf_http_transfer *transfer, CURLcode result,
-                                         shf_context *context, const shf_request *request,
-                                         shf_retry_state *tries, shf_error *err);
+shf_http_outcome shf_http_transfer_outcome(shf_http_transfer *transfer, CURLcode result,
+                                           shf_context *context, const shf_request *request,
+                                           shf_retry_state *retry, shf_error *err);
 
 /* A request that is sent and awaited on the calling thread. Zeroed, it is a GET. */
-typedef struct shf_http_call {
+typedef struct shf_http_sync {
     const char *method;
     const char *data; /* the body; or, if NULL, the first `size` bytes of `fd` */
     int fd;
     uint64_t size;
     bool fail_fast;
 
-    shf_buf answer;
+    shf_buf response;
     shf_http_transfer transfer;
     CURLM *multi;
     uint64_t sent;
     bool denied, retried, unreadable;
-} shf_http_call;
+} shf_http_sync;
 
 /* Retries as the options say. An answer is at most 64 MiB. */
-shf_status shf_http_call_send(shf_http_call *call, shf_io *io, const shf_request *request,
+shf_status shf_http_sync_send(shf_http_sync *http, shf_io *io, const shf_request *request,
                               shf_error *err);
-void shf_http_call_free(shf_http_call *call);
+void shf_http_sync_free(shf_http_sync *http);
 
 #endif

@@ -10,12 +10,12 @@
 /* When many requests are refused together, one renewal serves them all. */
 #define RENEWAL_GAP (50 * SHF_MILLISECOND)
 
-typedef struct shf_remembered {
-    struct shf_remembered *next;
+typedef struct shf_cached_credentials {
+    struct shf_cached_credentials *next;
     shf_credentials value;
     uint64_t fetched_at; /* 0 until it has a value */
     char key[];
-} remembered;
+} cache_entry;
 
 void shf_credentials_free(shf_credentials *credentials) {
     shf_buf_free(&credentials->id);
@@ -39,11 +39,11 @@ shf_status shf_credentials_copy(shf_credentials *out, const shf_credentials *fro
 static void free_http_client(void *attachment) {
     shf_http_client *client = attachment;
     shf_downloader_free(client->downloader);
-    while (client->remembered) {
-        remembered *next = client->remembered->next;
-        shf_credentials_free(&client->remembered->value);
-        free(client->remembered);
-        client->remembered = next;
+    while (client->credentials) {
+        cache_entry *next = client->credentials->next;
+        shf_credentials_free(&client->credentials->value);
+        free(client->credentials);
+        client->credentials = next;
     }
     pthread_mutex_destroy(&client->lock);
     free(client);
@@ -72,18 +72,18 @@ shf_status shf_http_client_get(shf_http_client **out, shf_context *context, shf_
 }
 
 /* Finds or adds an entry, and takes the lock if it succeeds. */
-static shf_status lock_entry(remembered **out, shf_http_client **client, shf_io *io,
+static shf_status lock_entry(cache_entry **out, shf_http_client **client, shf_io *io,
                              const char *key, shf_error *err) {
     shf_status status = shf_http_client_get(client, io->context, err);
     if (status)
         return status;
     pthread_mutex_lock(&(*client)->lock);
-    remembered **at = &(*client)->remembered;
-    while (*at && strcmp((*at)->key, key) != 0)
-        at = &(*at)->next;
-    if (!*at && (*at = calloc(1, sizeof **at + strlen(key) + 1)))
-        memcpy((*at)->key, key, strlen(key));
-    *out = *at;
+    cache_entry **link = &(*client)->credentials;
+    while (*link && strcmp((*link)->key, key) != 0)
+        link = &(*link)->next;
+    if (!*link && (*link = calloc(1, sizeof **link + strlen(key) + 1)))
+        memcpy((*link)->key, key, strlen(key));
+    *out = *link;
     if (*out)
         return SHF_OK;
     pthread_mutex_unlock(&(*client)->lock);
@@ -91,7 +91,7 @@ static shf_status lock_entry(remembered **out, shf_http_client **client, shf_io 
 }
 
 /* If an early renewal fails, the keys that still work are kept, and it is tried again later. */
-static shf_status refresh(remembered *entry, shf_io *io, shf_fetch_fn fetch, bool refused,
+static shf_status refresh(cache_entry *entry, shf_io *io, shf_credentials_fn fetch, bool refused,
                           shf_error *err) {
     shf_credentials fresh = {0};
     shf_status status = fetch(&fresh, io, entry->key, err);
@@ -108,9 +108,9 @@ static shf_status refresh(remembered *entry, shf_io *io, shf_fetch_fn fetch, boo
 }
 
 shf_status shf_credentials_cached(shf_credentials *out, shf_io *io, const char *key,
-                                  shf_fetch_fn fetch, bool renew, shf_error *err) {
+                                  shf_credentials_fn fetch, bool renew, shf_error *err) {
     shf_http_client *client;
-    remembered *entry;
+    cache_entry *entry;
     shf_status status = lock_entry(&entry, &client, io, key, err);
     if (status)
         return status;
@@ -126,7 +126,7 @@ shf_status shf_credentials_cached(shf_credentials *out, shf_io *io, const char *
 
 shf_status shf_credentials_store(shf_io *io, const char *key, const char *id, shf_error *err) {
     shf_http_client *client;
-    remembered *entry;
+    cache_entry *entry;
     shf_status status = lock_entry(&entry, &client, io, key, err);
     if (status)
         return status;

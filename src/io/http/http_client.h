@@ -18,20 +18,20 @@ typedef struct shf_http_client {
 
     /* Guards the rest. It is held while credentials are fetched, so that happens once. */
     pthread_mutex_t lock;
-    struct shf_remembered *remembered;
+    struct shf_cached_credentials *credentials;
     struct shf_downloader *downloader;
 } shf_http_client;
 
 /* Makes it on first use. It goes with the context. */
 shf_status shf_http_client_get(shf_http_client **out, shf_context *context, shf_error *err);
 
-typedef shf_status (*shf_fetch_fn)(shf_credentials *out, shf_io *io, const char *key,
-                                   shf_error *err);
+typedef shf_status (*shf_credentials_fn)(shf_credentials *out, shf_io *io, const char *key,
+                                         shf_error *err);
 
 /* Copies what `fetch` last gave for `key`, calling it first if that is stale or `renew` is set. A
  * NULL `fetch` only looks. */
 shf_status shf_credentials_cached(shf_credentials *out, shf_io *io, const char *key,
-                                  shf_fetch_fn fetch, bool renew, shf_error *err);
+                                  shf_credentials_fn fetch, bool renew, shf_error *err);
 
 /* Remembers `id` under `key`. */
 shf_status shf_credentials_store(shf_io *io, const char *key, const char *id, shf_error *err);

@@ -10,9 +10,9 @@
 #include <sys/eventfd.h>
 
 void shf_download_notify(shf_download *download) {
-    if (download->awaited)
+    if (download->reader_waiting)
         eventfd_write(download->event, 1);
-    download->awaited = false;
+    download->reader_waiting = false;
 }
 
 static bool is_another_object(const shf_download *download, const shf_reply *reply, uint64_t size) {
@@ -20,195 +20,198 @@ static bool is_another_object(const shf_download *download, const shf_reply *rep
                                 shf_identity_of_reply(size, reply->etag, reply->modified));
 }
 
-static void learn(shf_range_request *part, const shf_reply *reply, uint64_t size) {
-    shf_download *download = part->download;
-    download->known = true;
-    download->ranged = reply->code != 200;
+static void record_first_reply(shf_range_request *range, const shf_reply *reply, uint64_t size) {
+    shf_download *download = range->download;
+    download->has_reply = true;
+    download->supports_ranges = reply->code != 200;
     download->size = size;
     download->identity = shf_identity_of_reply(size, reply->etag, reply->modified);
     time_t seconds = curl_getdate(reply->modified, NULL);
     download->changed_at = seconds > 0 ? ((uint64_t)seconds + 1) * SHF_SECOND : 0;
-    download->requested = part->end = download->ranged ? shf_min(part->end, size) : size;
+    download->requested = range->end = download->supports_ranges ? shf_min(range->end, size) : size;
     shf_download_notify(download);
 }
 
-static bool refuse(shf_range_request *part, const char *fault) {
-    shf_error_set(&part->error, SHF_ERR_IO, "%s", fault);
+static bool fail_range(shf_range_request *range, const char *reason) {
+    shf_error_set(&range->error, SHF_ERR_IO, "%s", reason);
     return false;
 }
 
-static bool refuse_change(shf_range_request *part) {
-    shf_error_object_changed(&part->error);
+static bool fail_changed(shf_range_request *range) {
+    shf_error_object_changed(&range->error);
     return false;
 }
 
-static bool check_reply(shf_range_request *part) {
-    shf_download *download = part->download;
-    const shf_reply *reply = &part->transfer.reply;
+static bool check_reply(shf_range_request *range) {
+    shf_download *download = range->download;
+    const shf_reply *reply = &range->transfer.reply;
     bool partial = reply->code == 206;
     uint64_t size = partial ? reply->total : reply->length, first = partial ? reply->first : 0;
-    part->checked = true;
-    if ((!partial && reply->code != 200) || first > part->filled ||
-        (partial && !download->known && size == SHF_UNKNOWN))
-        return refuse(part, "the server's answer is not the range that was asked for; fetch it "
-                            "with 'pipe:curl -sfL URL' instead");
-    if (!download->known)
-        learn(part, reply, size);
+    range->checked = true;
+    if ((!partial && reply->code != 200) || first > range->filled ||
+        (partial && !download->has_reply && size == SHF_UNKNOWN))
+        return fail_range(range,
+                          "the server's answer is not the range that was asked for; fetch it "
+                          "with 'pipe:curl -sfL URL' instead");
+    if (!download->has_reply)
+        record_first_reply(range, reply, size);
     else if (is_another_object(download, reply, size))
-        return refuse_change(part);
-    else if (part->filled &&
+        return fail_changed(range);
+    else if (range->filled &&
              !shf_identity_is_comparable(download->identity,
                                          shf_identity_of_reply(size, reply->etag, reply->modified)))
-        return refuse(part, "the connection broke, and the server gives no ETag or length to prove "
-                            "that the object is still the same; read it again");
-    if (part->end == SHF_UNKNOWN && size != SHF_UNKNOWN)
-        part->end = size;
-    if (part->end < part->filled)
-        return refuse_change(part);
-    part->skip = part->filled - first;
-    if (part->tries.location.size)
-        shf_buf_set(&download->location, part->tries.location.data);
+        return fail_range(range,
+                          "the connection broke, and the server gives no ETag or length to prove "
+                          "that the object is still the same; read it again");
+    if (range->end == SHF_UNKNOWN && size != SHF_UNKNOWN)
+        range->end = size;
+    if (range->end < range->filled)
+        return fail_changed(range);
+    range->skip = range->filled - first;
+    if (range->retry.redirect_url.size)
+        shf_buf_set(&download->redirect_url, range->retry.redirect_url.data);
     return true;
 }
 
 /* Needs the lock. Returns how many bytes to store, and sets `*result` for libcurl. */
-static size_t admit(shf_range_request *part, const char **data, size_t size, size_t *result) {
-    shf_reply *reply = &part->transfer.reply;
+static size_t accept_bytes(shf_range_request *range, const char **data, size_t size,
+                           size_t *result) {
+    shf_reply *reply = &range->transfer.reply;
     *result = 0;
-    if (!part->download)
+    if (!range->download)
         return 0;
     if (!shf_reply_ok(reply)) {
         shf_reply_keep_excerpt(reply, *data, size);
         *result = size;
         return 0;
     }
-    part->moved_at = shf_now();
-    if (!part->checked && !check_reply(part))
+    range->moved_at = shf_now();
+    if (!range->checked && !check_reply(range))
         return 0;
-    size_t skipped = shf_min(part->skip, size);
-    size_t wanted = shf_min(size - skipped, part->end - part->filled);
-    part->paused = wanted > part->capacity - (part->filled - part->taken);
-    *result = part->paused ? CURL_WRITEFUNC_PAUSE : skipped + wanted;
-    if (part->paused)
+    size_t skipped = shf_min(range->skip, size);
+    size_t wanted = shf_min(size - skipped, range->end - range->filled);
+    range->paused = wanted > range->capacity - (range->filled - range->consumed);
+    *result = range->paused ? CURL_WRITEFUNC_PAUSE : skipped + wanted;
+    if (range->paused)
         return 0;
-    part->skip -= skipped;
+    range->skip -= skipped;
     *data += skipped;
     return wanted;
 }
 
-static size_t take_bytes(char *bytes, size_t one, size_t count, void *user) {
-    shf_range_request *part = user;
-    shf_downloader *downloader = part->downloader;
+static size_t on_body(char *bytes, size_t item_size, size_t count, void *user) {
+    shf_range_request *range = user;
+    shf_downloader *downloader = range->downloader;
     const char *data = bytes;
     size_t result;
     pthread_mutex_lock(&downloader->lock);
-    size_t size = admit(part, &data, one * count, &result);
+    size_t size = accept_bytes(range, &data, item_size * count, &result);
     pthread_mutex_unlock(&downloader->lock);
     if (!size)
         return result;
-    size_t at = (part->filled - part->start) % part->capacity;
-    size_t before_wrap = shf_min(size, part->capacity - at);
-    memcpy(part->ring + at, data, before_wrap);
-    memcpy(part->ring, data + before_wrap, size - before_wrap);
+    size_t at = (range->filled - range->start) % range->capacity;
+    size_t before_wrap = shf_min(size, range->capacity - at);
+    memcpy(range->ring + at, data, before_wrap);
+    memcpy(range->ring, data + before_wrap, size - before_wrap);
     shf_count_shared(downloader->context, SHF_COUNT_BYTES_FETCHED, size);
 
     pthread_mutex_lock(&downloader->lock);
-    part->filled += size;
-    part->tries.progressed = true;
-    part->renewed = part->went_back = false;
-    if (part->download && part == part->download->first &&
-        part->filled >= shf_min(part->download->wanted, part->end))
-        shf_download_notify(part->download);
+    range->filled += size;
+    range->retry.progressed = true;
+    range->renewed = range->retried_original_url = false;
+    if (range->download && range == range->download->first &&
+        range->filled >= shf_min(range->download->wanted, range->end))
+        shf_download_notify(range->download);
     pthread_mutex_unlock(&downloader->lock);
     return result;
 }
 
-static void settle(shf_range_request *part, shf_range_request_state state) {
-    part->state = state;
-    shf_download_notify(part->download);
+static void set_final_state(shf_range_request *range, shf_range_request_state state) {
+    range->state = state;
+    shf_download_notify(range->download);
 }
 
-void shf_range_request_start(shf_range_request *part) {
-    shf_download *download = part->download;
-    char range[64];
-    int length = snprintf(range, sizeof range, "Range: bytes=%" PRIu64 "-", part->filled);
-    if (part->end != SHF_UNKNOWN)
-        snprintf(range + length, sizeof range - (size_t)length, "%" PRIu64, part->end - 1);
-    part->checked = part->paused = part->tries.progressed = false;
-    part->sent_as = download->generation;
-    part->tries.fail_fast = download->fail_fast;
-    part->error.status = SHF_OK;
-    part->began_at = part->moved_at = shf_now();
-    if (shf_http_transfer_prepare(&part->transfer, part->downloader->context, &download->request,
-                                  "GET", shf_buf_text(&part->tries.location), range,
-                                  &part->error)) {
-        settle(part, SHF_RANGE_FAILED);
+void shf_range_request_start(shf_range_request *range) {
+    shf_download *download = range->download;
+    char header[64];
+    int length = snprintf(header, sizeof header, "Range: bytes=%" PRIu64 "-", range->filled);
+    if (range->end != SHF_UNKNOWN)
+        snprintf(header + length, sizeof header - (size_t)length, "%" PRIu64, range->end - 1);
+    range->checked = range->paused = range->retry.progressed = false;
+    range->generation = download->generation;
+    range->retry.fail_fast = download->fail_fast;
+    range->error.status = SHF_OK;
+    range->began_at = range->moved_at = shf_now();
+    if (shf_http_transfer_prepare(&range->transfer, range->downloader->context, &download->request,
+                                  "GET", shf_buf_text(&range->retry.redirect_url), header,
+                                  &range->error)) {
+        set_final_state(range, SHF_RANGE_FAILED);
         return;
     }
-    CURL *easy = part->transfer.easy;
-    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, take_bytes);
-    curl_easy_setopt(easy, CURLOPT_WRITEDATA, part);
-    curl_easy_setopt(easy, CURLOPT_PRIVATE, part);
-    part->state = SHF_RANGE_RUNNING;
-    if (curl_multi_add_handle(part->downloader->multi, easy)) {
-        shf_error_set(&part->error, SHF_ERR_NOMEM, "out of memory");
-        settle(part, SHF_RANGE_FAILED);
+    CURL *easy = range->transfer.easy;
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, range);
+    curl_easy_setopt(easy, CURLOPT_PRIVATE, range);
+    range->state = SHF_RANGE_RUNNING;
+    if (curl_multi_add_handle(range->downloader->multi, easy)) {
+        shf_error_set(&range->error, SHF_ERR_NOMEM, "out of memory");
+        set_final_state(range, SHF_RANGE_FAILED);
     }
 }
 
 /* Turns libcurl's result into what it means for the part. */
-static CURLcode interpret(shf_range_request *part, CURLcode result) {
-    shf_reply *reply = &part->transfer.reply;
-    if (reply->code == 416 && !part->download->known &&
-        (reply->total <= part->start || reply->total == SHF_UNKNOWN)) {
+static CURLcode adjust_result(shf_range_request *range, CURLcode result) {
+    shf_reply *reply = &range->transfer.reply;
+    if (reply->code == 416 && !range->download->has_reply &&
+        (reply->total <= range->start || reply->total == SHF_UNKNOWN)) {
         /* The object ends before the range, as an empty one always does. */
-        learn(part, reply, reply->total == SHF_UNKNOWN ? 0 : reply->total);
+        record_first_reply(range, reply, reply->total == SHF_UNKNOWN ? 0 : reply->total);
         reply->code = 200;
         return CURLE_OK;
     }
-    if (reply->code == 416 && part->end == SHF_UNKNOWN && reply->total == part->filled &&
-        !is_another_object(part->download, reply, reply->total)) {
-        part->end = part->filled;
+    if (reply->code == 416 && range->end == SHF_UNKNOWN && reply->total == range->filled &&
+        !is_another_object(range->download, reply, reply->total)) {
+        range->end = range->filled;
         reply->code = 200;
         return CURLE_OK;
     }
-    if (reply->code == 416 && part->download->known)
-        refuse_change(part);
-    if (!shf_reply_ok(reply) || (!part->checked && (result || !check_reply(part))))
+    if (reply->code == 416 && range->download->has_reply)
+        fail_changed(range);
+    if (!shf_reply_ok(reply) || (!range->checked && (result || !check_reply(range))))
         return result;
-    if (!result && part->end == SHF_UNKNOWN && !part->skip && reply->code == 200)
-        part->end = part->filled;
-    if (part->filled == part->end)
+    if (!result && range->end == SHF_UNKNOWN && !range->skip && reply->code == 200)
+        range->end = range->filled;
+    if (range->filled == range->end)
         return CURLE_OK;
     return result ? result : CURLE_PARTIAL_FILE;
 }
 
-void shf_range_request_finish(shf_range_request *part, CURLcode result) {
-    shf_download *download = part->download;
-    shf_retry_state *tries = &part->tries;
-    result = interpret(part, result);
-    if (part->error.status) {
-        settle(part, SHF_RANGE_FAILED);
+void shf_range_request_finish(shf_range_request *range, CURLcode result) {
+    shf_download *download = range->download;
+    shf_retry_state *retry = &range->retry;
+    result = adjust_result(range, result);
+    if (range->error.status) {
+        set_final_state(range, SHF_RANGE_FAILED);
         return;
     }
     shf_http_outcome outcome =
-        shf_http_transfer_judge(&part->transfer, result, part->downloader->context,
-                                &download->request, tries, &part->error);
+        shf_http_transfer_outcome(&range->transfer, result, range->downloader->context,
+                                  &download->request, retry, &range->error);
     /* A remembered location may have expired, so a refusal there goes back to the start. */
-    bool refused = outcome == SHF_HTTP_DENIED || part->error.status == SHF_ERR_NOT_FOUND ||
-                   part->transfer.reply.code == 400;
-    if (refused && tries->location.size && !tries->redirects && !part->went_back) {
-        part->went_back = true;
-        shf_buf_cut(&tries->location, 0);
-        shf_buf_cut(&download->location, 0);
-        tries->pause = 0;
+    bool refused = outcome == SHF_HTTP_DENIED || range->error.status == SHF_ERR_NOT_FOUND ||
+                   range->transfer.reply.code == 400;
+    if (refused && retry->redirect_url.size && !retry->redirects && !range->retried_original_url) {
+        range->retried_original_url = true;
+        shf_buf_cut(&retry->redirect_url, 0);
+        shf_buf_cut(&download->redirect_url, 0);
+        retry->pause = 0;
         outcome = SHF_HTTP_AGAIN;
     }
-    part->moved_at = shf_now() + tries->pause;
+    range->moved_at = shf_now() + retry->pause;
     if (outcome == SHF_HTTP_AGAIN)
-        part->state = SHF_RANGE_WAITING;
+        range->state = SHF_RANGE_WAITING;
     else
-        settle(part, outcome == SHF_HTTP_DONE     ? SHF_RANGE_DONE
-                     : outcome == SHF_HTTP_DENIED ? SHF_RANGE_DENIED
-                                                  : SHF_RANGE_FAILED);
+        set_final_state(range, outcome == SHF_HTTP_DONE     ? SHF_RANGE_DONE
+                               : outcome == SHF_HTTP_DENIED ? SHF_RANGE_DENIED
+                                                            : SHF_RANGE_FAILED);
 }

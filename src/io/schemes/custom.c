@@ -56,7 +56,7 @@ typedef struct custom_stream {
     void *handle;
 } custom_stream;
 
-static shf_status custom_read(shf_stream *base, const struct iovec *parts, int count, size_t *got,
+static shf_status custom_read(shf_stream *base, const struct iovec *iov, int count, size_t *got,
                               shf_error *err) {
     custom_stream *self = (custom_stream *)base;
     (void)count;
@@ -64,8 +64,8 @@ static shf_status custom_read(shf_stream *base, const struct iovec *parts, int c
         return SHF_OK;
     shf_error_before_callback(err);
     shf_status status =
-        self->scheme->read(self->handle, base->position, parts->iov_base,
-                           shf_min(parts->iov_len, base->size - base->position), got, err);
+        self->scheme->read(self->handle, base->position, iov->iov_base,
+                           shf_min(iov->iov_len, base->size - base->position), got, err);
     if (status)
         *got = 0;
     else if (!*got && base->seekable)
@@ -78,16 +78,16 @@ static void custom_close(shf_stream *base) {
     self->scheme->close(self->handle);
 }
 
-shf_status shf_custom_open(shf_stream **out, shf_io *io, const shf_location *place,
+shf_status shf_custom_open(shf_stream **out, shf_io *io, const shf_location *location,
                            shf_error *err) {
     static const shf_stream_ops ops = {custom_read, custom_close, false};
     custom_stream *self = shf_stream_create(sizeof *self, &ops, io);
     if (!self)
         return shf_error_nomem(err);
-    self->scheme = place->scheme;
+    self->scheme = location->scheme;
     shf_error_before_callback(err);
-    shf_status status = outcome(self->scheme->open(&self->handle, &self->base.size, place->key.data,
-                                                   self->scheme->user, err),
+    shf_status status = outcome(self->scheme->open(&self->handle, &self->base.size,
+                                                   location->key.data, self->scheme->user, err),
                                 err);
     if (status) {
         free(self);
@@ -125,12 +125,12 @@ static void sink_close(shf_sink *base) {
 
 static shf_status sink_open(shf_sink *base, const char *const *attributes, shf_error *err) {
     custom_sink *self = (custom_sink *)base;
-    const shf_scheme *scheme = base->place.scheme;
+    const shf_scheme *scheme = base->location.scheme;
     if (!scheme->create)
         return shf_fail(err, SHF_ERR_UNSUPPORTED, "this scheme cannot be written to");
     shf_error_before_callback(err);
     shf_status status =
-        scheme->create(&self->handle, base->place.key.data, attributes, scheme->user, err);
+        scheme->create(&self->handle, base->location.key.data, attributes, scheme->user, err);
     self->scheme = status ? NULL : scheme;
     return outcome(status, err);
 }

@@ -15,19 +15,19 @@ typedef struct file_stream {
 } file_stream;
 
 /* pread, not mmap: it is as fast, and a file that shrinks is an error, not a SIGBUS. */
-static shf_status file_read(shf_stream *self, const struct iovec *parts, int count, size_t *got,
+static shf_status file_read(shf_stream *self, const struct iovec *iov, int count, size_t *got,
                             shf_error *err) {
     int fd = ((file_stream *)self)->fd;
     for (;;) {
         ssize_t size;
         if (self->seekable) {
-            size = count == 1 ? pread(fd, parts->iov_base, parts->iov_len, (off_t)self->position)
-                              : preadv(fd, parts, count, (off_t)self->position);
+            size = count == 1 ? pread(fd, iov->iov_base, iov->iov_len, (off_t)self->position)
+                              : preadv(fd, iov, count, (off_t)self->position);
         } else {
             shf_status status = shf_io_wait(self->io, &(struct pollfd){fd, POLLIN, 0}, 1, err);
             if (status)
                 return status;
-            size = readv(fd, parts, count);
+            size = readv(fd, iov, count);
         }
         if (size >= 0) {
             *got = (size_t)size;

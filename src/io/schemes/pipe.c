@@ -11,12 +11,12 @@ typedef struct pipe_stream {
     shf_subprocess child;
 } pipe_stream;
 
-static shf_status pipe_read(shf_stream *self, const struct iovec *parts, int count, size_t *got,
+static shf_status pipe_read(shf_stream *self, const struct iovec *iov, int count, size_t *got,
                             shf_error *err) {
     shf_subprocess *child = &((pipe_stream *)self)->child;
     shf_status status = SHF_OK;
-    while (!status && child->data >= 0) {
-        ssize_t size = readv(child->data, parts, count);
+    while (!status && child->stdout_fd >= 0) {
+        ssize_t size = readv(child->stdout_fd, iov, count);
         if (size > 0) {
             *got = (size_t)size;
             break;

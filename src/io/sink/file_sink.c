@@ -56,11 +56,11 @@ static shf_status file_write(shf_sink *base, const void *data, size_t size, shf_
 
 static shf_status file_commit(shf_sink *base, shf_error *err) {
     file_sink *self = (file_sink *)base;
-    char own[48];
-    snprintf(own, sizeof own, "/proc/self/fd/%d", self->fd);
+    char fd_path[48];
+    snprintf(fd_path, sizeof fd_path, "/proc/self/fd/%d", self->fd);
     if (fsync(self->fd) != 0 ||
         (!self->named &&
-         linkat(AT_FDCWD, own, AT_FDCWD, self->temporary.data, AT_SYMLINK_FOLLOW) != 0))
+         linkat(AT_FDCWD, fd_path, AT_FDCWD, self->temporary.data, AT_SYMLINK_FOLLOW) != 0))
         return shf_error_os(err, errno, "cannot write");
     self->named = true;
     /* Readers wait while a file is open for writing, so it is closed before it appears. */
@@ -135,13 +135,13 @@ static shf_status store_attributes(file_sink *self, shf_error *err) {
 
 static shf_status file_open(shf_sink *base, const char *const *attributes, shf_error *err) {
     file_sink *self = (file_sink *)base;
-    shf_buf given = {0};
+    shf_buf url_path = {0};
     (void)attributes;
     self->fd = -1;
-    shf_status status = shf_url_to_path(&given, shf_buf_text(&base->place.key), err);
+    shf_status status = shf_url_to_path(&url_path, shf_buf_text(&base->location.key), err);
     if (!status)
-        status = shf_path_absolute(&self->path, shf_buf_text(&given), err);
-    shf_buf_free(&given);
+        status = shf_path_absolute(&self->path, shf_buf_text(&url_path), err);
+    shf_buf_free(&url_path);
     if (!status)
         status = create(self, err);
     return !status && base->attributes.count ? store_attributes(self, err) : status;

@@ -35,17 +35,17 @@ static shf_status add_attribute(shf_strings *out, const char *text, shf_error *e
     return shf_strings_add(out, value, strlen(value), err);
 }
 
-static const shf_sink_ops *choose(const shf_location *place) {
-    switch (place->kind) {
+static const shf_sink_ops *choose(const shf_location *location) {
+    switch (location->kind) {
     case SHF_LOCATION_FILE:
-        return shf_url_is_local(shf_buf_text(&place->key)) ? &shf_file_sink : &shf_stdout_sink;
+        return shf_url_is_local(shf_buf_text(&location->key)) ? &shf_file_sink : &shf_stdout_sink;
     case SHF_LOCATION_PIPE:
     case SHF_LOCATION_HTTP:
         return &shf_spool_sink;
     case SHF_LOCATION_CUSTOM:
         return &shf_custom_sink;
     default:
-        return shf_location_is_bucket(place) ? &shf_bucket_sink : NULL;
+        return shf_location_is_bucket(location) ? &shf_bucket_sink : NULL;
     }
 }
 
@@ -53,15 +53,15 @@ shf_status shf_sink_open(shf_sink **out, shf_io *io, const char *url, const char
                          shf_error *err) {
     shf_sink start = {.io = io};
     *out = NULL;
-    shf_status status = shf_location_find(&start.place, io, url, err);
+    shf_status status = shf_location_find(&start.location, io, url, err);
     for (size_t i = 0; attributes && attributes[i] && !status; i++)
         status = add_attribute(&start.attributes, attributes[i], err);
-    if (!status && !(start.ops = choose(&start.place)))
+    if (!status && !(start.ops = choose(&start.location)))
         status = shf_fail(err, SHF_ERR_UNSUPPORTED,
                           "this kind of URL cannot be written to; write a file, and upload that");
     shf_sink *sink = status ? NULL : calloc(1, start.ops->size);
     if (!sink) {
-        shf_location_free(&start.place);
+        shf_location_free(&start.location);
         shf_strings_free(&start.attributes);
         return status ? status : shf_error_nomem(err);
     }
@@ -89,7 +89,7 @@ void shf_sink_close(shf_sink *sink) {
         return;
     sink->ops->close(sink);
     shf_buf_free(&sink->url);
-    shf_location_free(&sink->place);
+    shf_location_free(&sink->location);
     shf_strings_free(&sink->attributes);
     free(sink);
 }
@@ -118,16 +118,16 @@ shf_status shf_sink_exists_error(shf_error *err) {
 }
 
 /* One who may only write is refused a look, so only a plain "yes" counts. */
-shf_status shf_sink_check_absent(shf_sink *sink, shf_http_call *call, shf_error *err) {
+shf_status shf_sink_check_absent(shf_sink *sink, shf_http_sync *http, shf_error *err) {
     if (sink->io->config->overwrite)
         return SHF_OK;
-    call->method = "HEAD";
+    http->method = "HEAD";
     shf_status status =
-        shf_location_call(call, &sink->place, sink->io, (shf_request_params){0}, err);
+        shf_location_send(http, &sink->location, sink->io, (shf_request_params){0}, err);
     if (!status)
         return shf_sink_exists_error(err);
-    long code = call->transfer.reply.code;
+    long code = http->transfer.reply.code;
     bool unanswered =
-        code == 408 || code == 429 || (code == 400 && shf_location_is_bucket(&sink->place));
+        code == 408 || code == 429 || (code == 400 && shf_location_is_bucket(&sink->location));
     return (code / 100 == 4 && !unanswered) || code == 501 ? SHF_OK : status;
 }

@@ -24,7 +24,7 @@ struct shf_sink {
     const shf_sink_ops *ops;
     shf_io *io;
     shf_buf url;
-    shf_location place;
+    shf_location location;
     shf_strings attributes; /* name, value, name, value, ... */
 };
 
@@ -50,6 +50,6 @@ void shf_error_locate_output(shf_error *err, const char *url);
 shf_status shf_sink_exists_error(shf_error *err);
 
 /* For a sink that speaks HTTP: an error if the object exists and `overwrite` is not set. */
-shf_status shf_sink_check_absent(shf_sink *sink, shf_http_call *call, shf_error *err);
+shf_status shf_sink_check_absent(shf_sink *sink, shf_http_sync *http, shf_error *err);
 
 #endif

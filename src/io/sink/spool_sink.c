@@ -13,38 +13,38 @@
 
 typedef struct spool_sink {
     shf_sink base;
-    shf_http_call call; /* its descriptor is the spool */
+    shf_http_sync http; /* its descriptor is the spool */
 } spool_sink;
 
 static shf_status spool_open(shf_sink *base, const char *const *attributes, shf_error *err) {
-    shf_http_call *call = &((spool_sink *)base)->call;
+    shf_http_sync *http = &((spool_sink *)base)->http;
     (void)attributes;
-    call->fd = -1;
+    http->fd = -1;
     if (base->attributes.count)
         return shf_fail(err, SHF_ERR_UNSUPPORTED,
                         "only files and buckets can store attributes; leave them out");
-    shf_status status = base->place.kind == SHF_LOCATION_PIPE
+    shf_status status = base->location.kind == SHF_LOCATION_PIPE
                             ? shf_pipe_allowed(err)
-                            : shf_sink_check_absent(base, call, err);
-    return status ? status : shf_temporary_file(&call->fd, err);
+                            : shf_sink_check_absent(base, http, err);
+    return status ? status : shf_temporary_file(&http->fd, err);
 }
 
 static shf_status spool_write(shf_sink *base, const void *data, size_t size, shf_error *err) {
-    shf_http_call *call = &((spool_sink *)base)->call;
-    int code = shf_write_at(call->fd, data, size, call->size);
-    call->size += size;
+    shf_http_sync *http = &((spool_sink *)base)->http;
+    int code = shf_write_at(http->fd, data, size, http->size);
+    http->size += size;
     return code ? shf_error_os(err, code, "cannot write a temporary file in TMPDIR") : SHF_OK;
 }
 
 static shf_status spool_commit(shf_sink *base, shf_error *err) {
-    shf_http_call *call = &((spool_sink *)base)->call;
-    if (base->place.kind == SHF_LOCATION_HTTP) {
-        call->method = "PUT";
-        return shf_location_call(call, &base->place, base->io, (shf_request_params){0}, err);
+    shf_http_sync *http = &((spool_sink *)base)->http;
+    if (base->location.kind == SHF_LOCATION_HTTP) {
+        http->method = "PUT";
+        return shf_location_send(http, &base->location, base->io, (shf_request_params){0}, err);
     }
     shf_subprocess child;
     shf_status status =
-        shf_subprocess_start(&child, base->place.key.data + strlen("pipe:"), call->fd, err);
+        shf_subprocess_start(&child, base->location.key.data + strlen("pipe:"), http->fd, err);
     if (!status)
         status = shf_subprocess_finish(&child, base->io, err);
     shf_subprocess_stop(&child);
@@ -52,10 +52,10 @@ static shf_status spool_commit(shf_sink *base, shf_error *err) {
 }
 
 static void spool_close(shf_sink *base) {
-    shf_http_call *call = &((spool_sink *)base)->call;
-    if (call->fd >= 0)
-        close(call->fd);
-    shf_http_call_free(call);
+    shf_http_sync *http = &((spool_sink *)base)->http;
+    if (http->fd >= 0)
+        close(http->fd);
+    shf_http_sync_free(http);
 }
 
 const shf_sink_ops shf_spool_sink = {sizeof(spool_sink), spool_open, spool_write, spool_commit,

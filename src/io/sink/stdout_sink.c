@@ -14,7 +14,7 @@ void shf_error_locate_output(shf_error *err, const char *url) {
     }
 }
 
-static shf_status placed(shf_status status, shf_error *err) {
+static shf_status located(shf_status status, shf_error *err) {
     shf_error_locate_output(err, "-");
     return status;
 }
@@ -22,10 +22,11 @@ static shf_status placed(shf_status status, shf_error *err) {
 static shf_status stdout_open(shf_sink *self, const char *const *attributes, shf_error *err) {
     (void)self;
     (void)attributes;
-    return isatty(STDOUT_FILENO) ? placed(shf_fail(err, SHF_ERR_USAGE,
-                                                   "it is a terminal; send it to a file or a pipe"),
-                                          err)
-                                 : SHF_OK;
+    return isatty(STDOUT_FILENO)
+               ? located(
+                     shf_fail(err, SHF_ERR_USAGE, "it is a terminal; send it to a file or a pipe"),
+                     err)
+               : SHF_OK;
 }
 
 static shf_status stdout_write(shf_sink *self, const void *data, size_t size, shf_error *err) {
@@ -35,7 +36,7 @@ static shf_status stdout_write(shf_sink *self, const void *data, size_t size, sh
         if (wrote < 0 && errno == EAGAIN)
             shf_io_wait(self->io, &(struct pollfd){STDOUT_FILENO, POLLOUT, 0}, 1, err);
         else if (wrote < 0 && errno != EINTR)
-            return placed(shf_error_os(err, errno, "cannot write"), err);
+            return located(shf_error_os(err, errno, "cannot write"), err);
         done += wrote > 0 ? (size_t)wrote : 0;
     }
     return status;

@@ -16,7 +16,7 @@ static bool has_magic(const char *data, size_t size, const char *magic) {
     return size >= strlen(magic) && strncasecmp(data, magic, strlen(magic)) == 0;
 }
 
-static const char *resemblance(const char *data, size_t size) {
+static const char *guess_content(const char *data, size_t size) {
     static const char *const web = "an HTML page, such as a login or error page; check the URL "
                                    "and the credentials, and download it again";
     static const struct {
@@ -42,12 +42,12 @@ static const char *resemblance(const char *data, size_t size) {
     return has_magic(data, size, "<") ? web : NULL;
 }
 
-static shf_status explain(const char *data, size_t size, const shf_decompressor *undone,
-                          shf_error *err) {
+static shf_status not_an_archive(const char *data, size_t size,
+                                 const shf_decompressor *last_decompressor, shf_error *err) {
     if (!size)
         return shf_fail(err, SHF_ERR_TRUNCATED,
                         "it is empty (0 bytes), not a tar archive; copy or download it again");
-    const char *meaning = resemblance(data, size);
+    const char *meaning = guess_content(data, size);
     shf_status status = size < SHF_BLOCK && !meaning ? SHF_ERR_TRUNCATED : SHF_ERR_FORMAT;
     if (meaning)
         shf_error_set(err, status, "this is not a tar archive: it looks like %s", meaning);
@@ -60,8 +60,8 @@ static shf_status explain(const char *data, size_t size, const shf_decompressor 
         shf_error_set(err, status,
                       "this is not a tar archive, or its first header's checksum is wrong; check "
                       "the name, or copy it again");
-    if (undone && !meaning)
-        shf_error_prepend(err, "either the %s data is damaged, or else ", undone->name);
+    if (last_decompressor && !meaning)
+        shf_error_prepend(err, "either the %s data is damaged, or else ", last_decompressor->name);
     shf_error_append(err, ". It starts: \"");
     for (size_t i = 0; i < shf_min(strnlen(data, size) + 1, shf_min(size, SHOWN_BYTES)); i++)
         shf_error_append(err, data[i] >= ' ' && data[i] <= '~' ? "%c" : "\\x%02x",
@@ -83,7 +83,7 @@ static bool looks_like_tar(const char *data, size_t size, bool strictly) {
 shf_status shf_archive_open(shf_archive **out, shf_io *io, const char *url, shf_error *err) {
     shf_stream *stream;
     shf_input input = {0};
-    const shf_decompressor *undone = NULL;
+    const shf_decompressor *last_decompressor = NULL;
     *out = NULL;
     shf_status status = shf_open_with_failover(&stream, io, url, err);
     uint64_t stored_size = status ? 0 : stream->size;
@@ -97,10 +97,10 @@ shf_status shf_archive_open(shf_archive **out, shf_io *io, const char *url, shf_
         size_t size = shf_min(shf_input_available(&input), SHF_BLOCK);
         /* A tar comes first, since its first member may be named like any magic number. */
         bool is_tar = looks_like_tar(data, size, true);
-        const shf_decompressor *filter = is_tar ? NULL : shf_decompressor_detect(data, size);
-        if (filter && layers < MAX_LAYERS)
-            status = filter->open(&stream, undone = filter, &input, err);
-        else if (filter)
+        const shf_decompressor *decompressor = is_tar ? NULL : shf_decompressor_detect(data, size);
+        if (decompressor && layers < MAX_LAYERS)
+            status = decompressor->open(&stream, last_decompressor = decompressor, &input, err);
+        else if (decompressor)
             status = shf_fail(err, SHF_ERR_LIMIT,
                               "it has more than %d layers of compression; decompress it first",
                               MAX_LAYERS);
@@ -109,7 +109,7 @@ shf_status shf_archive_open(shf_archive **out, shf_io *io, const char *url, shf_
         else if (looks_like_tar(data, size, false))
             status = shf_tar_open(out, &input, err);
         else
-            status = explain(data, size, undone, err);
+            status = not_an_archive(data, size, last_decompressor, err);
     }
     shf_input_close(&input);
     if (!status) {

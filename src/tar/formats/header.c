@@ -5,14 +5,14 @@
 uint32_t shf_block_sum_portable(const char *block) {
     /* Four 16-bit lanes, each of which takes 128 bytes, cannot overflow. */
     const uint64_t even = 0x00FF00FF00FF00FFU;
-    uint64_t lanes = 0;
+    uint64_t sums = 0;
     for (size_t at = 0; at < SHF_BLOCK; at += 8) {
         uint64_t word;
         memcpy(&word, block + at, 8);
-        lanes += (word & even) + (word >> 8 & even);
+        sums += (word & even) + (word >> 8 & even);
     }
-    return (uint32_t)((lanes & 0xFFFF) + (lanes >> 16 & 0xFFFF) + (lanes >> 32 & 0xFFFF) +
-                      (lanes >> 48));
+    return (uint32_t)((sums & 0xFFFF) + (sums >> 16 & 0xFFFF) + (sums >> 32 & 0xFFFF) +
+                      (sums >> 48));
 }
 
 #if defined(__x86_64__)

@@ -18,7 +18,7 @@ static shf_status bad_record(shf_error *err) {
 }
 
 /* If the record starts with `prefix`, moves past it. */
-static inline bool take(const char **at, const char *end, const char *prefix) {
+static inline bool skip_prefix(const char **at, const char *end, const char *prefix) {
     size_t length = strlen(prefix);
     if ((size_t)(end - *at) < length || memcmp(*at, prefix, length) != 0)
         return false;
@@ -32,24 +32,25 @@ static shf_status set_text(shf_buf *out, const char *at, const char *end, shf_er
     return shf_buf_check(out, err);
 }
 
-static shf_status apply(shf_overrides *out, const char *at, const char *end, shf_error *err) {
-    if (take(&at, end, "path="))
+static shf_status apply_record(shf_overrides *out, const char *at, const char *end,
+                               shf_error *err) {
+    if (skip_prefix(&at, end, "path="))
         return out->name_is_final ? SHF_OK : set_text(&out->name, at, end, err);
-    if (take(&at, end, "linkpath="))
+    if (skip_prefix(&at, end, "linkpath="))
         return set_text(&out->target, at, end, err);
-    if (take(&at, end, "size=")) {
+    if (skip_prefix(&at, end, "size=")) {
         out->has_size = at < end;
         return at == end || shf_decimal(&out->size, at, (size_t)(end - at)) ? SHF_OK
                                                                             : bad_record(err);
     }
-    if (take(&at, end, "GNU.sparse.name=")) {
+    if (skip_prefix(&at, end, "GNU.sparse.name=")) {
         out->name_is_final = true;
         return set_text(&out->name, at, end, err);
     }
     const char *equals = memchr(at, '=', (size_t)(end - at));
     if (!equals)
         return bad_record(err);
-    if (!take(&at, equals, "GNU.sparse."))
+    if (!skip_prefix(&at, equals, "GNU.sparse."))
         return SHF_OK;
     return shf_sparse_record(&out->sparse, at, (size_t)(equals - at), equals + 1,
                              (size_t)(end - equals - 1), err);
@@ -63,7 +64,7 @@ shf_status shf_pax_parse(shf_overrides *out, const char *data, size_t size, shf_
             length = length * 10 + (size_t)(data[digits] - '0');
         if (length > size || length < digits + 3 || data[digits] != ' ' || data[length - 1] != '\n')
             return bad_record(err);
-        status = apply(out, data + digits + 1, data + length - 1, err);
+        status = apply_record(out, data + digits + 1, data + length - 1, err);
         data += length;
         size -= length;
     }

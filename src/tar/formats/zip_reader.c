@@ -8,40 +8,41 @@
 #include <archive_entry.h>
 #include <stdlib.h>
 
-#define MAX_EARLY (500 * SHF_MIB)
+#define MAX_BUFFERED (500 * SHF_MIB)
 
 typedef struct zip_reader {
     shf_archive base;
-    shf_libarchive_input bridge;
+    shf_libarchive_input input;
     const shf_config *config;
     uint64_t count, members; /* calls of `next`; those that gave a member */
-    shf_buf early;           /* the data of a member whose size comes only after it */
-    bool read_early, ended;
+    shf_buf buffered;        /* the data of a member whose size comes only after it */
+    bool is_buffered, ended;
 } zip_reader;
 
 static shf_status zip_error(zip_reader *self, shf_error *err) {
-    self->base.fault_offset = (uint64_t)archive_filter_bytes(self->bridge.archive, 0);
-    return shf_libarchive_input_error(&self->bridge, "zip", err);
+    self->base.fault_offset = (uint64_t)archive_filter_bytes(self->input.archive, 0);
+    return shf_libarchive_input_error(&self->input, "zip", err);
 }
 
 /* Stops one byte above the limit, which is enough for the caller to refuse the member. */
-static shf_status read_early(zip_reader *self, shf_error *err) {
+static shf_status buffer_member(zip_reader *self, shf_error *err) {
     char piece[16384];
     la_ssize_t got = 1;
-    shf_buf_cut(&self->early, 0);
-    while (got > 0 && !self->early.failed && self->early.size <= self->config->max_member_size) {
-        if (self->early.size > MAX_EARLY)
+    shf_buf_cut(&self->buffered, 0);
+    while (got > 0 && !self->buffered.failed &&
+           self->buffered.size <= self->config->max_member_size) {
+        if (self->buffered.size > MAX_BUFFERED)
             return shf_fail(err, SHF_ERR_LIMIT,
                             "a member whose size comes after it is above the limit of 500 MiB; "
                             "read the zip as a file, where its directory gives the size");
-        got = archive_read_data(self->bridge.archive, piece, sizeof piece);
-        shf_buf_add(&self->early, piece, got > 0 ? (size_t)got : 0);
+        got = archive_read_data(self->input.archive, piece, sizeof piece);
+        shf_buf_add(&self->buffered, piece, got > 0 ? (size_t)got : 0);
     }
-    self->base.member.size = self->early.size;
-    return got < 0 ? zip_error(self, err) : shf_buf_check(&self->early, err);
+    self->base.member.size = self->buffered.size;
+    return got < 0 ? zip_error(self, err) : shf_buf_check(&self->buffered, err);
 }
 
-static shf_status describe(zip_reader *self, struct archive_entry *entry, shf_error *err) {
+static shf_status set_member(zip_reader *self, struct archive_entry *entry, shf_error *err) {
     shf_member *member = &self->base.member;
     member->name = archive_entry_pathname(entry);
     if (!member->name)
@@ -57,22 +58,22 @@ static shf_status describe(zip_reader *self, struct archive_entry *entry, shf_er
                    : archive_entry_filetype(entry) == AE_IFREG ? SHF_MEMBER_FILE
                                                                : SHF_MEMBER_OTHER;
     member->size = (uint64_t)archive_entry_size(entry);
-    self->read_early = member->kind == SHF_MEMBER_FILE && !archive_entry_size_is_set(entry);
-    return self->read_early ? read_early(self, err) : SHF_OK;
+    self->is_buffered = member->kind == SHF_MEMBER_FILE && !archive_entry_size_is_set(entry);
+    return self->is_buffered ? buffer_member(self, err) : SHF_OK;
 }
 
 /* libarchive passes quietly over a damaged member in a pipe, and over all but one of several joined
  * zips. The end record says how many members there are, and how long the zip is. */
 static shf_status check_end_record(zip_reader *self, shf_error *err) {
     enum { RECORD = 22, ZIP64_RECORDS = 76 };
-    shf_status status = shf_libarchive_input_drain(&self->bridge, err);
-    const uint8_t *end = self->bridge.tail + sizeof self->bridge.tail, *at = end - RECORD;
-    while (at > self->bridge.tail && memcmp(at, "PK\5\6", 4) != 0)
+    shf_status status = shf_libarchive_input_drain(&self->input, err);
+    const uint8_t *end = self->input.tail + sizeof self->input.tail, *at = end - RECORD;
+    while (at > self->input.tail && memcmp(at, "PK\5\6", 4) != 0)
         at--;
-    if (status || at == self->bridge.tail)
+    if (status || at == self->input.tail)
         return status ? status : SHF_END; /* behind a long comment */
     uint64_t members = shf_little_endian(at + 10, 2), directory = shf_little_endian(at + 16, 4);
-    uint64_t position = shf_input_position(&self->bridge.source) - (uint64_t)(end - at);
+    uint64_t position = shf_input_position(&self->input.source) - (uint64_t)(end - at);
     uint64_t gap = position - directory - shf_little_endian(at + 12, 4);
     self->base.fault_offset = position;
     if ((members == 0xFFFF || members == self->members % 0x10000) &&
@@ -91,13 +92,13 @@ static shf_status zip_next(shf_archive *base, shf_error *err) {
     /* libarchive converts names to the thread's locale, which is often plain ASCII. */
     locale_t before = uselocale(shf_utf8_locale());
     struct archive_entry *entry;
-    base->fault_offset = (uint64_t)archive_filter_bytes(self->bridge.archive, 0);
-    int result = archive_read_next_header(self->bridge.archive, &entry);
+    base->fault_offset = (uint64_t)archive_filter_bytes(self->input.archive, 0);
+    int result = archive_read_next_header(self->input.archive, &entry);
     shf_status status = SHF_OK;
     self->ended = result == ARCHIVE_EOF;
     self->members += !self->ended;
     if (result == ARCHIVE_OK || result == ARCHIVE_WARN)
-        status = describe(self, entry, err);
+        status = set_member(self, entry, err);
     else if (!self->ended)
         status = zip_error(self, err);
     uselocale(before);
@@ -107,13 +108,13 @@ static shf_status zip_next(shf_archive *base, shf_error *err) {
 static shf_status zip_read(shf_archive *base, void *out, shf_error *err) {
     zip_reader *self = (zip_reader *)base;
     size_t size = base->member.size;
-    if (self->read_early || !size) {
-        memcpy(out, shf_buf_text(&self->early), size);
+    if (self->is_buffered || !size) {
+        memcpy(out, shf_buf_text(&self->buffered), size);
         return SHF_OK;
     }
     /* Only a read past the end is sure to have checked the CRC. */
     char extra;
-    struct archive *archive = self->bridge.archive;
+    struct archive *archive = self->input.archive;
     if (archive_read_data(archive, out, size) != (la_ssize_t)size ||
         archive_read_data(archive, &extra, 1) != 0)
         return zip_error(self, err);
@@ -129,8 +130,8 @@ static shf_status zip_jump(shf_archive *base, uint64_t offset, shf_error *err) {
 
 static void zip_close(shf_archive *base) {
     zip_reader *self = (zip_reader *)base;
-    shf_libarchive_input_close(&self->bridge);
-    shf_buf_free(&self->early);
+    shf_libarchive_input_close(&self->input);
+    shf_buf_free(&self->buffered);
 }
 
 shf_status shf_zip_open(shf_archive **out, shf_input *source, shf_error *err) {
@@ -145,15 +146,15 @@ shf_status shf_zip_open(shf_archive **out, shf_input *source, shf_error *err) {
     self->base.may_wait = source->stream->remote || !source->stream->rereadable;
     self->config = source->stream->io->config;
     bool seekable = source->stream->seekable;
-    shf_status status = shf_libarchive_input_init(&self->bridge, source, err);
-    struct archive *archive = self->bridge.archive;
+    shf_status status = shf_libarchive_input_init(&self->input, source, err);
+    struct archive *archive = self->input.archive;
     /* In a file, the directory at the end is required: it is the zip's end marker. */
     if (!status &&
         ((seekable ? archive_read_support_format_zip_seekable(archive)
                    : archive_read_support_format_zip_streamable(archive)) != ARCHIVE_OK ||
-         shf_libarchive_input_open(&self->bridge, true) != ARCHIVE_OK)) {
-        self->bridge.source.ended = true;
-        status = shf_libarchive_input_error(&self->bridge, "zip", err);
+         shf_libarchive_input_open(&self->input, true) != ARCHIVE_OK)) {
+        self->input.source.ended = true;
+        status = shf_libarchive_input_error(&self->input, "zip", err);
     }
     if (status)
         shf_archive_close(&self->base);
