@@ -45,7 +45,7 @@ completion/shardfeed: shardfeed$(EXEEXT)
 
 noinst_PROGRAMS = \
     examples/consumer examples/copy examples/loop examples/make_dataset examples/own_stage \
-    examples/producer examples/train bench/yardstick bench/jpeg_yardstick
+    examples/own_scheme examples/producer examples/train bench/yardstick bench/jpeg_yardstick
 bench_yardstick_LDADD = $(DEPS_LIBS)
 bench_jpeg_yardstick_LDADD = $(DEPS_LIBS)
 

@@ -37,6 +37,12 @@ SHF_API shf_status shf_upload_commit(shf_upload *upload, shf_error *err);
 /* Without a commit, leaves no object. */
 SHF_API void shf_upload_free(shf_upload *upload);
 
+/* Collects the objects that match a wildcard. It is borrowed for one call of a scheme's `list`. */
+typedef struct shf_listing shf_listing;
+
+/* Offers an object's whole URL, which is copied if it matches. */
+SHF_API shf_status shf_listing_add(shf_listing *listing, const char *url, shf_error *err);
+
 /* A scheme of your own. Its functions may run on any thread, for several handles at once. `err` is
  * never NULL. */
 typedef struct shf_scheme {
@@ -59,6 +65,25 @@ typedef struct shf_scheme {
 
     /* Ends either kind of handle. One that was not committed must leave no object. */
     void (*close)(void *handle);
+
+    /* Each of the rest may be NULL. */
+
+    /* Calls shf_listing_add() for every object whose URL starts with `prefix`, at any depth and in
+     * any order; offering others does no harm. Without it, *, ? and [ are plain characters. */
+    shf_status (*list)(shf_listing *listing, const char *prefix, void *user, shf_error *err);
+
+    /* Returns text that changes whenever the object is replaced, as an ETag does; or NULL. It is
+     * called right after `open`, and need be valid only until the next call with that handle.
+     * Without it, a replaced object is noticed only if its size differs. */
+    const char *(*version)(void *handle);
+
+    /* Returns when the opened object was last written, in seconds since 1970; or 0. Reading by plan
+     * rereads the preceding sample unless this shows that a shard is older than its offsets. */
+    int64_t (*modified)(void *handle);
+
+    /* Called before `create`, unless `overwrite` is set. Without it, nothing stops `create` from
+     * replacing an object. */
+    shf_status (*exists)(bool *out, const char *url, void *user, shf_error *err);
 } shf_scheme;
 
 /* Copies the scheme, for the rest of the process's life. It takes the place of any other of its

@@ -72,8 +72,7 @@ shf_status shf_read_local(shf_buf *out, shf_io *io, const char *path, size_t lim
 shf_status shf_read_config_file(shf_buf *out, shf_io *io, const shf_config_path *choices,
                                 shf_error *err) {
     const char *start = NULL;
-    while (choices->variable &&
-           !(start = shf_first_variable((const char *[]){choices->variable, NULL})))
+    while (choices->variable && !(start = SHF_GETENV(choices->variable)))
         choices++;
     if (!start)
         return SHF_OK;
@@ -98,8 +97,12 @@ shf_status shf_url_folder(shf_buf *out, const char *url, shf_error *err) {
     if (!status && path.size)
         status = shf_path_absolute(out, path.data, err);
     const char *slash = strrchr(shf_buf_text(out), '/');
-    if (slash)
-        shf_buf_cut(out, shf_max((size_t)(slash - out->data), 1));
+    if (slash) {
+        /* The roots "/" and "scheme://" keep their last slash. */
+        size_t length = (size_t)(slash - out->data), scheme = shf_url_scheme_length(out->data);
+        bool is_root = length == (scheme ? scheme + strlen(":/") : 0);
+        shf_buf_cut(out, is_root ? length + 1 : length);
+    }
     shf_buf_free(&path);
     return status ? status : shf_buf_check(out, err);
 }
@@ -132,7 +135,7 @@ int shf_read_at(int fd, void *out, size_t size, uint64_t offset) {
 }
 
 shf_status shf_temporary_file(int *fd, shf_error *err) {
-    const char *folder = shf_first_variable((const char *[]){"TMPDIR", NULL});
+    const char *folder = SHF_GETENV("TMPDIR");
     shf_buf path = {0};
     shf_buf_printf(&path, "%s/shardfeed-XXXXXX", folder ? folder : "/tmp");
     shf_status status = shf_buf_check(&path, err);

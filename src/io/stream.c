@@ -11,12 +11,13 @@ shf_status shf_stream_open(shf_stream **out, shf_io *io, const char *url, shf_er
     shf_location location;
     *out = NULL;
     shf_status status = shf_location_find(&location, io, url, err);
-    if (!status && location.kind == SHF_LOCATION_PIPE)
-        status = shf_pipe_allowed(err);
-    if (!status && io->cached && io->config->cache_dir[0] && location.kind != SHF_LOCATION_FILE)
-        status = (io->span_to ? shf_cache_open_span : shf_cache_open)(out, io, &location, err);
+    bool cached = io->cached && io->config->cache_dir[0] && !location.scheme->is_local;
+    if (!status && !cached)
+        status = location.scheme->open(out, io, &location, err);
+    else if (!status && io->span_to)
+        status = shf_cache_open_span(out, io, &location, url, err);
     else if (!status)
-        status = shf_location_open(out, io, &location, err);
+        status = shf_cache_open(out, io, &location, err);
     shf_location_free(&location);
     return status;
 }
@@ -24,8 +25,7 @@ shf_status shf_stream_open(shf_stream **out, shf_io *io, const char *url, shf_er
 bool shf_stream_is_local(shf_io *io, const char *url) {
     shf_location location;
     shf_error ignored;
-    bool local =
-        !shf_location_find(&location, io, url, &ignored) && location.kind == SHF_LOCATION_FILE;
+    bool local = !shf_location_find(&location, io, url, &ignored) && location.scheme->is_local;
     shf_location_free(&location);
     return local;
 }
@@ -41,14 +41,10 @@ void *shf_stream_create(size_t size, const shf_stream_ops *ops, shf_io *io) {
 shf_status shf_stream_read(shf_stream *stream, const struct iovec *iov, int count, size_t *got,
                            shf_error *err) {
     shf_io *io = stream->io;
-    *got = 0;
-    shf_status status = shf_cancel_check(io->cancel, err);
-    if (status)
-        return status;
     uint64_t start = shf_now(), counted = io->read_time + io->inflate_time;
-    status = stream->ops->read(stream, iov, count, got, err);
+    shf_status status = shf_stream_read_uncounted(stream, iov, count, got, err);
+    /* A stream below this one has counted its own time. */
     uint64_t own_time = shf_now() - start - (io->read_time + io->inflate_time - counted);
-    stream->position += *got;
     if (stream->ops->is_decompressor) {
         io->inflate_time += own_time;
     } else {

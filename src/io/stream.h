@@ -5,6 +5,7 @@
 #include "core/context.h"
 #include "io/identity.h"
 #include "util/text/environment.h"
+#include "util/util.h"
 
 #include <shardfeed/object.h>
 
@@ -62,6 +63,11 @@ struct shf_stream {
     shf_identity identity; /* at the time of opening */
 };
 
+/* `changed_at` for a time in whole seconds since 1970, which is unknown unless it is positive. */
+static inline uint64_t shf_end_of_second(int64_t seconds) {
+    return seconds > 0 ? shf_mul_capped((uint64_t)seconds + 1, SHF_SECOND) : 0;
+}
+
 static inline bool shf_stream_may_be_newer(const shf_stream *stream, uint64_t time) {
     return !stream->changed_at || stream->changed_at > time;
 }
@@ -100,8 +106,7 @@ shf_status shf_file_open(shf_stream **out, shf_io *io, const char *url, shf_erro
 /* The descriptor of a stream from shf_file_open(), lent; or -1 for any other stream. */
 int shf_file_descriptor(const shf_stream *stream);
 
-/* An error if WDS_SECURE is set. */
-shf_status shf_pipe_allowed(shf_error *err);
-shf_status shf_pipe_open(shf_stream **out, shf_io *io, const char *url, shf_error *err);
+/* The first of these environment variables that is set and not empty, or NULL. */
+#define SHF_GETENV(...) shf_first_variable((const char *[]){__VA_ARGS__, NULL})
 
 #endif

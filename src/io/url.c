@@ -1,6 +1,7 @@
 /* Takes URLs apart. */
 #include "io/url.h"
 
+#include "io/location.h"
 #include "util/error.h"
 #include "util/util.h"
 
@@ -27,13 +28,17 @@ bool shf_url_has_scheme(const char *url, const char *scheme) {
     return length == strlen(scheme) && strncasecmp(url, scheme, length) == 0;
 }
 
+bool shf_url_is_http(const char *url) {
+    return shf_url_has_scheme(url, "http") || shf_url_has_scheme(url, "https");
+}
+
 bool shf_url_is_local(const char *url) {
-    return (shf_url_has_scheme(url, "") && strcmp(url, "-") != 0) ||
-           shf_url_has_scheme(url, "file");
+    return shf_scheme_of(url)->is_local && strcmp(url, "-") != 0;
 }
 
 bool shf_url_is_remote(const char *url) {
-    return shf_url_scheme_length(url) && !shf_url_is_local(url) && !shf_url_has_scheme(url, "pipe");
+    const shf_scheme_ops *scheme = shf_scheme_of(url);
+    return !scheme->is_local && !scheme->is_sequential;
 }
 
 shf_status shf_url_to_path(shf_buf *out, const char *url, shf_error *err) {
@@ -144,7 +149,6 @@ bool shf_url_is_archive(const char *url) {
 }
 
 bool shf_url_is_sequential(const char *url) {
-    return shf_url_has_scheme(url, "pipe") ||
-           (!shf_ends_with(url, ".tar") &&
-            (shf_url_compression(url) != ARCHIVE_FILTER_NONE || shf_url_has_suffix(url, ".zip")));
+    return shf_scheme_of(url)->is_sequential || shf_url_compression(url) != ARCHIVE_FILTER_NONE ||
+           (!shf_ends_with(url, ".tar") && shf_url_has_suffix(url, ".zip"));
 }

@@ -10,6 +10,7 @@ size_t shf_url_scheme_length(const char *url);
 
 /* `scheme` is in lower case; "" stands for a plain path. */
 bool shf_url_has_scheme(const char *url, const char *scheme);
+bool shf_url_is_http(const char *url);
 
 /* A plain path or a file: URL, other than "-". */
 bool shf_url_is_local(const char *url);

@@ -35,6 +35,13 @@ def test_the_stage_of_ones_own_balances_the_classes(dataset):
     assert counts == {str(label): 20 for label in range(10)}
 
 
+def test_the_scheme_of_ones_own_is_read_by_wildcard_and_by_plan(dataset):
+    streamed = example("own_scheme", "d", "store://train-*.tar").split()
+    assert len(set(streamed)) == len(streamed) == 6000
+    run("index", dataset, "-o", "d/all.json")
+    assert sorted(example("own_scheme", "d", "store://all.json").split()) == sorted(streamed)
+
+
 def test_the_daemons_run_together():
     log = run(ROOT / "examples/daemons.sh", BUILD, program="sh").out
     assert sum(map(int, re.findall(r"consumer: (\d+)", log))) == 20_000

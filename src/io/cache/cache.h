@@ -5,6 +5,8 @@
 
 #include "io/location.h"
 
+#include <limits.h>
+
 #define SHF_CACHE_WHOLE ".whole"
 #define SHF_CACHE_PARTIAL ".partial"
 
@@ -12,7 +14,8 @@
 enum { SHF_FAMILY_DIGITS = 8, SHF_CACHE_NAME_LENGTH = SHF_FAMILY_DIGITS + 1 + 64 };
 
 typedef struct shf_cache_entry {
-    shf_buf folder, whole, partial; /* paths */
+    /* A path that has been cut to fit is still too long for the system, so it names nothing. */
+    char folder[PATH_MAX + 1], whole[PATH_MAX + 1], partial[PATH_MAX + 1];
     char name[SHF_CACHE_NAME_LENGTH + 1];
 } shf_cache_entry;
 
@@ -20,11 +23,23 @@ typedef struct shf_cache_entry {
  * this fails. */
 shf_status shf_cache_entry_init(shf_cache_entry *entry, const shf_location *location,
                                 const char *kind, const shf_config *config, shf_error *err);
-void shf_cache_entry_free(shf_cache_entry *entry);
 
 /* Returns the partial file, locked and empty; or -1 with errno, which is EWOULDBLOCK if it is
  * another's. The lock dies with its process, and the next reader takes over. */
 int shf_cache_lock_partial(shf_cache_entry *entry);
+
+/* Syncs the partial file `fd` and renames it to the whole entry, if `code` is 0. Otherwise, or if
+ * that fails, removes the file. Returns `code` or the new errno. */
+int shf_cache_publish(const shf_cache_entry *entry, int fd, int code);
+
+/* Publishes the partial file `fd` with `size` bytes that end with `tail`, and closes it. Returns
+ * the same as shf_cache_reserve(). */
+int shf_cache_create(shf_context *context, const shf_cache_entry *entry, int fd, uint64_t size,
+                     const void *tail, size_t tail_size);
+
+/* Reads at least one byte of an entry, from `position` and before `end`. */
+shf_status shf_cache_read(int fd, const struct iovec *iov, uint64_t position, uint64_t end,
+                          size_t *got, shf_error *err);
 
 /* Returns whether the entry is there. */
 bool shf_cache_open_whole(shf_stream **out, shf_io *io, const shf_cache_entry *entry,
@@ -42,11 +57,11 @@ void shf_cache_report_error(shf_context *context, int code);
 shf_status shf_cache_open(shf_stream **out, shf_io *io, shf_location *location, shf_error *err);
 
 /* The same for a span: only the parts that are read are fetched and kept. */
-shf_status shf_cache_open_span(shf_stream **out, shf_io *io, shf_location *location,
-                               shf_error *err);
+shf_status shf_cache_open_span(shf_stream **out, shf_io *io, const shf_location *location,
+                               const char *url, shf_error *err);
 
 /* Takes over `*entry` and `*location`, and `fd`, which is the locked partial file. */
-shf_status shf_cache_fill(shf_stream **out, shf_io *io, shf_cache_entry *entry,
+shf_status shf_cache_fill(shf_stream **out, shf_io *io, const shf_cache_entry *entry,
                           shf_location *location, int fd, shf_error *err);
 
 /* Removes a shard that has been replaced or turned out to be damaged, so that it is fetched again

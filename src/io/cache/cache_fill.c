@@ -9,8 +9,6 @@
 #include "util/util.h"
 
 #include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -33,26 +31,17 @@ typedef struct fill_stream {
     shf_stream *source; /* NULL once all is written */
     uint64_t reserved;
     size_t unwritten; /* bytes of `chunk` that the cache did not take */
-    bool released;
     shf_error error;
     char chunk[CHUNK];
 } fill_stream;
 
-/* Publishes the entry or removes it, and lets others at its name. The reader keeps the file open.
- */
+/* Publishes the entry or removes it, and unlocks it. The file stays open for the reader. */
 static void release(fill_stream *self, bool publish) {
-    if (self->released)
-        return;
-    const shf_cache_entry *entry = &self->entry;
-    if (publish && (ftruncate(self->fd, (off_t)self->written) != 0 || fdatasync(self->fd) != 0 ||
-                    rename(entry->partial.data, entry->whole.data) != 0)) {
-        shf_cache_report_error(self->io.context, errno);
-        publish = false;
-    }
-    if (!publish)
-        unlink(entry->partial.data);
+    int code = publish ? 0 : -1;
+    if (publish && ftruncate(self->fd, (off_t)self->written) != 0)
+        code = errno;
+    shf_cache_report_error(self->io.context, shf_cache_publish(&self->entry, self->fd, code));
     flock(self->fd, LOCK_UN);
-    self->released = true;
 }
 
 static bool reserve(fill_stream *self, uint64_t size) {
@@ -126,14 +115,8 @@ static shf_status fill_read(shf_stream *base, const struct iovec *iov, int count
     for (;;) {
         bool finished = self->finished;
         uint64_t written = self->written;
-        if (base->position < written) {
-            ssize_t size =
-                pread(self->fd, iov->iov_base, shf_min(iov->iov_len, written - base->position),
-                      (off_t)base->position);
-            *got = size > 0 ? (size_t)size : 0;
-            return size > 0 ? SHF_OK
-                            : shf_error_os(err, size ? errno : EIO, "cannot read the cache");
-        }
+        if (base->position < written)
+            return shf_cache_read(self->fd, iov, base->position, written, got, err);
         if (finished)
             return read_past_file(self, iov, got, err);
         eventfd_t events;
@@ -150,13 +133,13 @@ static void fill_close(shf_stream *base) {
     if (self->started && self->written != base->size)
         shf_cancel_fire(&self->stop);
     join(self);
-    release(self, false);
+    if (!self->started)
+        release(self, false);
     shf_stream_close(self->source);
     close(self->fd);
     if (self->event >= 0)
         close(self->event);
     shf_cancel_destroy(&self->stop);
-    shf_cache_entry_free(&self->entry);
 }
 
 /* Returns whether the thread has taken the source over. */
@@ -164,6 +147,7 @@ static bool start(fill_stream *self) {
     shf_stream *source = self->source;
     shf_io *io = self->base.io;
     self->base.size = source->size;
+    self->base.identity = source->identity;
     self->base.rereadable = source->rereadable;
     self->base.remote = true;
     if (self->event < 0 || (source->size != SHF_UNKNOWN && !reserve(self, source->size)))
@@ -176,23 +160,22 @@ static bool start(fill_stream *self) {
     return self->started;
 }
 
-shf_status shf_cache_fill(shf_stream **out, shf_io *io, shf_cache_entry *entry,
+shf_status shf_cache_fill(shf_stream **out, shf_io *io, const shf_cache_entry *entry,
                           shf_location *location, int fd, shf_error *err) {
     static const shf_stream_ops ops = {fill_read, fill_close, false};
     fill_stream *self = shf_stream_create(sizeof *self, &ops, io);
     if (!self) {
-        unlink(entry->partial.data);
+        unlink(entry->partial);
         close(fd);
         return shf_error_nomem(err);
     }
     self->entry = *entry;
-    *entry = (shf_cache_entry){0};
     self->fd = fd;
     self->event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     self->io = shf_io_of(io->context);
     shf_status status = shf_cancel_init(&self->stop, NULL, err);
     if (!status)
-        status = shf_location_open(&self->source, io, location, err);
+        status = location->scheme->open(&self->source, io, location, err);
     if (!status && start(self)) {
         *out = &self->base;
         return SHF_OK;

@@ -130,7 +130,7 @@ int shf_cache_reserve(shf_context *context, const shf_cache_entry *entry, int fd
                       uint64_t size) {
     uint64_t limit = context->config->cache_size;
     usage found = {0};
-    DIR *folder = opendir(entry->folder.data);
+    DIR *folder = opendir(entry->folder);
     if (!folder)
         return errno;
     int code = lock_folder(dirfd(folder));

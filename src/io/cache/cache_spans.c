@@ -20,13 +20,13 @@ enum { TAIL_VERSION, TAIL_TIME, TAIL_SIZE, TAIL_WORDS, TAIL = 8 * TAIL_WORDS };
 
 typedef struct span_stream {
     shf_stream base;
-    shf_location location;
     shf_cache_entry entry;
     int fd;
     uint64_t wanted_to;
     uint64_t cached_from, cached_to; /* known to be in the entry */
     shf_stream *source;
     bool bypassed; /* the entry cannot be written to */
+    char url[];
 } span_stream;
 
 static uint64_t entry_size(uint64_t size) {
@@ -35,30 +35,29 @@ static uint64_t entry_size(uint64_t size) {
 
 static shf_status open_source(span_stream *self, uint64_t from, uint64_t to, shf_error *err) {
     shf_io *io = self->base.io;
-    shf_location location;
-    shf_status status = shf_location_copy(&location, &self->location, err);
+    io->cached = false;
     io->span_from = from / BLOCK * BLOCK;
     io->span_to = shf_round_up(to, BLOCK);
-    if (!status)
-        status = shf_location_open(&self->source, io, &location, err);
+    shf_status status = shf_stream_open(&self->source, io, self->url, err);
     io->span_to = 0;
-    shf_location_free(&location);
+    io->cached = true;
     if (status || self->fd < 0 ||
         !shf_identity_differs(self->base.identity, self->source->identity))
         return status;
-    unlink(self->entry.whole.data);
+    unlink(self->entry.whole);
     return shf_error_object_changed(err);
+}
+
+static shf_status seek_source(span_stream *self, uint64_t from, uint64_t to, shf_error *err) {
+    shf_status status = self->source ? SHF_OK : open_source(self, from, to, err);
+    return status ? status : shf_stream_seek(self->source, from, err);
 }
 
 /* Copies whole blocks from the source into the entry. */
 static shf_status fetch(span_stream *self, uint64_t from, uint64_t to, shf_error *err) {
     char *chunk = malloc(CHUNK);
-    shf_status status = !chunk         ? shf_error_nomem(err)
-                        : self->source ? SHF_OK
-                                       : open_source(self, from, to, err);
+    shf_status status = chunk ? seek_source(self, from, to, err) : shf_error_nomem(err);
     int code = 0;
-    if (!status)
-        status = shf_stream_seek(self->source, from, err);
     size_t got = 0;
     for (uint64_t at = from; !status && !code && at < to; at += got) {
         status = shf_stream_read_uncounted(
@@ -115,16 +114,11 @@ static shf_status span_read(shf_stream *base, const struct iovec *iov, int count
         return SHF_OK;
     if (!self->bypassed && (position < self->cached_from || position >= self->cached_to))
         status = fetch_missing_blocks(self, err);
-    if (!status && self->bypassed && !self->source)
-        status = open_source(self, position, shf_max(self->wanted_to, position + 1), err);
-    if (!status && self->bypassed && !(status = shf_stream_seek(self->source, position, err)))
-        return shf_stream_read_uncounted(self->source, iov, 1, got, err);
-    if (status)
-        return status;
-    ssize_t size = pread(self->fd, iov->iov_base, shf_min(iov->iov_len, self->cached_to - position),
-                         (off_t)position);
-    *got = size > 0 ? (size_t)size : 0;
-    return size > 0 ? SHF_OK : shf_error_os(err, size ? errno : EIO, "cannot read the cache");
+    if (!status && !self->bypassed)
+        return shf_cache_read(self->fd, iov, position, self->cached_to, got, err);
+    if (!status)
+        status = seek_source(self, position, shf_max(self->wanted_to, position + 1), err);
+    return status ? status : shf_stream_read_uncounted(self->source, iov, 1, got, err);
 }
 
 static void span_close(shf_stream *base) {
@@ -132,8 +126,6 @@ static void span_close(shf_stream *base) {
     shf_stream_close(self->source);
     if (self->fd >= 0)
         close(self->fd);
-    shf_cache_entry_free(&self->entry);
-    shf_location_free(&self->location);
 }
 
 static shf_identity identity_of_tail(const uint64_t *tail) {
@@ -143,15 +135,15 @@ static shf_identity identity_of_tail(const uint64_t *tail) {
 static bool open_entry(span_stream *self) {
     struct stat info;
     uint64_t tail[TAIL_WORDS];
-    int fd = open(self->entry.whole.data, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+    int fd = open(self->entry.whole, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
     if (fd < 0 && (errno == EACCES || errno == EROFS))
-        fd = open(self->entry.whole.data, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+        fd = open(self->entry.whole, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
     if (fd < 0)
         return false;
     if (fstat(fd, &info) || pread(fd, tail, TAIL, info.st_size - TAIL) != TAIL ||
         entry_size(le64toh(tail[TAIL_SIZE])) != (uint64_t)info.st_size ||
         (self->source && shf_identity_differs(identity_of_tail(tail), self->source->identity))) {
-        unlink(self->entry.whole.data);
+        unlink(self->entry.whole);
         close(fd);
         return false;
     }
@@ -177,51 +169,45 @@ static bool create_entry(span_stream *self) {
         fd = shf_cache_lock_partial(&self->entry);
     }
     int code = fd < 0 ? errno : 0;
-    if (!code && access(self->entry.whole.data, F_OK) == 0)
-        code = EEXIST;
-    if (!code)
-        code = shf_cache_reserve(context, &self->entry, fd, 0, entry_size(size));
-    if (!code)
-        code = shf_write_at(fd, tail, TAIL, entry_size(size) - TAIL);
-    if (!code && rename(self->entry.partial.data, self->entry.whole.data) != 0)
-        code = errno;
-    if (fd >= 0 && code)
-        unlink(self->entry.partial.data);
-    if (fd >= 0)
+    if (!code && access(self->entry.whole, F_OK) == 0) {
+        unlink(self->entry.partial);
         close(fd);
-    if (!code || code == EEXIST)
+    } else if (!code) {
+        code = shf_cache_create(context, &self->entry, fd, entry_size(size), tail, TAIL);
+    }
+    if (!code)
         return true;
     shf_cache_report_error(context, code);
     context->cache_full_until = shf_now() + SHF_SECOND;
     return false;
 }
 
-shf_status shf_cache_open_span(shf_stream **out, shf_io *io, shf_location *location,
-                               shf_error *err) {
+shf_status shf_cache_open_span(shf_stream **out, shf_io *io, const shf_location *location,
+                               const char *url, shf_error *err) {
     static const shf_stream_ops ops = {span_read, span_close, false};
-    span_stream *self = shf_stream_create(sizeof *self, &ops, io);
+    shf_cache_entry streamed;
+    shf_status status = shf_cache_entry_init(&streamed, location, "shard", io->config, err);
+    if (status || shf_cache_open_whole(out, io, &streamed, location))
+        return status;
+    span_stream *self = shf_stream_create(sizeof *self + strlen(url) + 1, &ops, io);
     if (!self)
         return shf_error_nomem(err);
+    memcpy(self->url, url, strlen(url) + 1);
     self->fd = -1;
-    self->location = *location;
-    *location = (shf_location){0};
     self->base.seekable = self->base.rereadable = self->base.remote = true;
     self->wanted_to = io->span_to;
-    *out = NULL;
-    shf_status status =
-        shf_cache_entry_init(&self->entry, &self->location, "shard", io->config, err);
-    bool whole = !status && shf_cache_open_whole(out, io, &self->entry, &self->location);
-    shf_cache_entry_free(&self->entry);
-    if (!status && !whole &&
-        !(status = shf_cache_entry_init(&self->entry, &self->location, "spans", io->config, err))) {
-        if (open_entry(self) || (!(status = open_source(self, io->span_from, io->span_to, err)) &&
-                                 create_entry(self) && open_entry(self))) {
-            *out = &self->base;
-            return SHF_OK;
-        }
-        *out = self->source;
-        self->source = NULL;
+    status = shf_cache_entry_init(&self->entry, location, "spans", io->config, err);
+    bool has_entry = !status && open_entry(self);
+    if (!status && !has_entry) {
+        status = open_source(self, io->span_from, io->span_to, err);
+        has_entry = !status && create_entry(self) && open_entry(self);
     }
+    if (has_entry) {
+        *out = &self->base;
+        return SHF_OK;
+    }
+    *out = self->source;
+    self->source = NULL;
     shf_stream_close(&self->base);
     return status;
 }

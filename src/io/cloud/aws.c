@@ -1,7 +1,6 @@
 /* Finds AWS settings and credentials, in the order that AWS's own tools use. */
-#include "io/cloud/aws_keys.h"
+#include "io/cloud/cloud.h"
 #include "io/local.h"
-#include "io/location.h"
 #include "io/url.h"
 #include "util/error.h"
 #include "util/util.h"
@@ -22,10 +21,8 @@ static shf_status load_profile(profile *out, const shf_location *location, shf_i
         {"AWS_SHARED_CREDENTIALS_FILE", NULL}, {"HOME", ".aws/credentials"}, {NULL, NULL}};
     static const shf_config_path config[] = {
         {"AWS_CONFIG_FILE", NULL}, {"HOME", ".aws/config"}, {NULL, NULL}};
-    const char *name =
-        location->profile.size
-            ? location->profile.data
-            : shf_first_variable((const char *[]){"AWS_PROFILE", "AWS_DEFAULT_PROFILE", NULL});
+    const char *name = location->profile.size ? location->profile.data
+                                              : SHF_GETENV("AWS_PROFILE", "AWS_DEFAULT_PROFILE");
     *out = (profile){.name = name ? name : "default", .chosen = name != NULL};
     shf_status status = shf_read_config_file(&out->credentials, io, credentials, err);
     return status ? status : shf_read_config_file(&out->config, io, config, err);
@@ -97,11 +94,11 @@ static void look_up_s3_endpoint(shf_buf *out, profile *self) {
     shf_buf_free(&ignored);
 }
 
-static void fill_setting(shf_buf *out, const char *const *variables, profile *from,
+/* The value that is already there wins, then the environment's, then the profile's. */
+static void fill_setting(shf_buf *out, const char *from_environment, profile *from,
                          const char *key) {
-    const char *value = shf_first_variable(variables);
-    if (!out->size && value)
-        shf_buf_set(out, value);
+    if (!out->size && from_environment)
+        shf_buf_set(out, from_environment);
     if (!out->size)
         look_up(out, from, key);
 }
@@ -109,18 +106,17 @@ static void fill_setting(shf_buf *out, const char *const *variables, profile *fr
 shf_status shf_aws_settings(shf_location *location, shf_io *io, shf_error *err) {
     profile from;
     shf_status status = load_profile(&from, location, io, err);
-    static const char *const endpoints[] = {"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", NULL};
-    if (!shf_first_variable(endpoints))
+    const char *endpoint = SHF_GETENV("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL");
+    if (!endpoint)
         look_up_s3_endpoint(&location->endpoint, &from);
-    fill_setting(&location->endpoint, endpoints, &from, "endpoint_url");
-    fill_setting(&location->region, (const char *[]){"AWS_REGION", "AWS_DEFAULT_REGION", NULL},
-                 &from, "region");
+    fill_setting(&location->endpoint, endpoint, &from, "endpoint_url");
+    fill_setting(&location->region, SHF_GETENV("AWS_REGION", "AWS_DEFAULT_REGION"), &from,
+                 "region");
     free_profile(&from);
     if (!location->region.size)
         shf_buf_set(&location->region, "us-east-1");
     if (!status)
-        status =
-            shf_buf_check(location->endpoint.failed ? &location->endpoint : &location->region, err);
+        status = shf_buf_check(&location->region, err);
     if (!status && !shf_url_is_plain(location->region.data))
         return shf_fail(err, SHF_ERR_USAGE, "the AWS region must be a name such as us-east-1");
     return status;
@@ -141,7 +137,7 @@ static shf_status from_profile(shf_credentials *out, profile *from, shf_io *io, 
              look_up(&out->secret, from, "aws_secret_access_key"))
         look_up(&out->token, from, "aws_session_token");
     else if (look_up(&value, from, "credential_process"))
-        status = shf_aws_process_keys(out, io, value.data, renew, err);
+        status = shf_credentials_cached(out, io, value.data, shf_aws_process_keys, renew, err);
     else if (from->chosen && !from->found)
         status = shf_fail(err, SHF_ERR_USAGE,
                           "there is no AWS profile '%s' in ~/.aws/credentials or ~/.aws/config",
@@ -159,11 +155,8 @@ shf_status shf_aws_credentials(shf_credentials *out, const shf_location *locatio
                                bool renew, shf_error *err) {
     shf_status status = SHF_OK;
     if (location->credentials.id.size) {
-        shf_buf_set(&out->id, location->credentials.id.data);
-        shf_buf_set(&out->secret, shf_buf_text(&location->credentials.secret));
-        shf_buf_set(&out->token, shf_buf_text(&location->credentials.token));
-    } else if (!location->profile.size &&
-               shf_first_variable((const char *[]){"AWS_ACCESS_KEY_ID", NULL})) {
+        status = shf_credentials_copy(out, &location->credentials, err);
+    } else if (!location->profile.size && SHF_GETENV("AWS_ACCESS_KEY_ID")) {
         from_variable(&out->id, "AWS_ACCESS_KEY_ID");
         from_variable(&out->secret, "AWS_SECRET_ACCESS_KEY");
         from_variable(&out->token, "AWS_SESSION_TOKEN");

@@ -1,8 +1,6 @@
 /* Asks a command, a container's agent or the metadata service for keys. */
-#include "io/cloud/aws_keys.h"
-
+#include "io/cloud/cloud.h"
 #include "io/local.h"
-#include "io/location.h"
 #include "io/subprocess.h"
 #include "io/url.h"
 #include "util/error.h"
@@ -48,8 +46,8 @@ static shf_status parse_keys(shf_credentials *out, const shf_buf *text, shf_erro
     return status;
 }
 
-static shf_status fetch_process_keys(shf_credentials *out, shf_io *io, const char *command,
-                                     shf_error *err) {
+shf_status shf_aws_process_keys(shf_credentials *out, shf_io *io, const char *command,
+                                shf_error *err) {
     shf_buf text = {0};
     shf_status status = shf_command_output(&text, io, command, err);
     if (!status)
@@ -99,10 +97,6 @@ static shf_status fetch_instance_keys(shf_credentials *out, shf_io *io, const ch
     return status;
 }
 
-static const char *variable(const char *name) {
-    return shf_first_variable((const char *[]){name, NULL});
-}
-
 /* The agent of ECS, of SageMaker or of EKS Pod Identity. The token's file is rewritten often. */
 static shf_status fetch_container_keys(shf_credentials *out, shf_io *io, const char *url,
                                        shf_error *err) {
@@ -113,7 +107,7 @@ static shf_status fetch_container_keys(shf_credentials *out, shf_io *io, const c
     shf_buf token = {0};
     shf_status status = shf_read_config_file(&token, io, file, err);
     shf_buf_cut(&token, strcspn(shf_buf_text(&token), "\r\n"));
-    const char *value = token.size ? token.data : variable("AWS_CONTAINER_AUTHORIZATION_TOKEN");
+    const char *value = token.size ? token.data : SHF_GETENV("AWS_CONTAINER_AUTHORIZATION_TOKEN");
     shf_buf_set(&request.url, url);
     if (!status && !(status = shf_buf_check(&request.url, err)) && value)
         status = shf_request_header(&request, "Authorization", value, err);
@@ -127,16 +121,11 @@ static shf_status fetch_container_keys(shf_credentials *out, shf_io *io, const c
     return status;
 }
 
-shf_status shf_aws_process_keys(shf_credentials *out, shf_io *io, const char *command, bool renew,
-                                shf_error *err) {
-    return shf_credentials_cached(out, io, command, fetch_process_keys, renew, err);
-}
-
 shf_status shf_aws_role_keys(shf_credentials *out, shf_io *io, bool renew, shf_error *err) {
-    const char *path = variable("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI");
-    const char *agent = variable("AWS_CONTAINER_CREDENTIALS_FULL_URI");
-    const char *service = variable("AWS_EC2_METADATA_SERVICE_ENDPOINT");
-    if (variable("AWS_WEB_IDENTITY_TOKEN_FILE"))
+    const char *path = SHF_GETENV("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI");
+    const char *agent = SHF_GETENV("AWS_CONTAINER_CREDENTIALS_FULL_URI");
+    const char *service = SHF_GETENV("AWS_EC2_METADATA_SERVICE_ENDPOINT");
+    if (SHF_GETENV("AWS_WEB_IDENTITY_TOKEN_FILE"))
         return shf_fail(
             err, SHF_ERR_UNSUPPORTED,
             "this job has a web identity, which `instance-role` cannot use; use a profile "

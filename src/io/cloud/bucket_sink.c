@@ -1,6 +1,5 @@
 /* Writes to S3 or GCS: one PUT for a small object, and a multipart upload for a large one. */
-#include "io/cloud/xml.h"
-#include "io/sink/sink.h"
+#include "io/cloud/cloud.h"
 #include "io/url.h"
 #include "util/error.h"
 #include "util/util.h"
@@ -16,7 +15,6 @@ enum { PARTS_PER_SIZE = 1000, MAX_DOUBLINGS = 6 };
 typedef struct bucket_sink {
     shf_sink base;
     shf_http_sync http;
-    shf_strings metadata; /* as headers */
     shf_buf pending, upload_id, completion_xml, query;
     unsigned parts;
     uint64_t size;
@@ -43,9 +41,9 @@ static shf_request_params upload_params(bucket_sink *self, unsigned part) {
 }
 
 static shf_status begin_upload(bucket_sink *self, shf_error *err) {
-    shf_status status =
-        send_body(self, self->base.io, "POST", NULL,
-                  (shf_request_params){.query = "uploads=", .headers = &self->metadata}, err);
+    shf_status status = send_body(
+        self, self->base.io, "POST", NULL,
+        (shf_request_params){.query = "uploads=", .attributes = &self->base.attributes}, err);
     if (!status)
         status = shf_xml_first(&self->upload_id, &self->http.response,
                                "InitiateMultipartUploadResult", "UploadId", err);
@@ -134,7 +132,7 @@ static shf_status bucket_commit(shf_sink *base, shf_error *err) {
     bucket_sink *self = (bucket_sink *)base;
     if (!self->upload_id.size)
         return send_body(self, base->io, "PUT", &self->pending,
-                         (shf_request_params){.headers = &self->metadata}, err);
+                         (shf_request_params){.attributes = &self->base.attributes}, err);
     shf_status status = send_part(self, err);
     shf_buf_add_text(&self->completion_xml, "</CompleteMultipartUpload>");
     if (!status)
@@ -161,7 +159,6 @@ static void bucket_close(shf_sink *base) {
     if (self->upload_id.size)
         abort_upload(self);
     shf_http_sync_free(&self->http);
-    shf_strings_free(&self->metadata);
     shf_buf_free(&self->pending);
     shf_buf_free(&self->upload_id);
     shf_buf_free(&self->completion_xml);
@@ -175,27 +172,14 @@ static bool fits_a_header(const char *value) {
     return !*at && at > value && *value != ' ' && at[-1] != ' ';
 }
 
-static shf_status bucket_open(shf_sink *base, const char *const *attributes, shf_error *err) {
-    bucket_sink *self = (bucket_sink *)base;
-    shf_status status = SHF_OK;
-    (void)attributes;
-    for (size_t i = 0; i < base->attributes.count && !status; i += 2) {
-        const char *name = base->attributes.items[i], *value = base->attributes.items[i + 1];
-        shf_buf_set(&self->query,
-                    base->location.kind == SHF_LOCATION_S3 ? "x-amz-meta-" : "x-goog-meta-");
-        shf_buf_add_text(&self->query, name);
-        status = shf_buf_check(&self->query, err);
-        if (!status && !fits_a_header(value))
-            status = shf_fail(err, SHF_ERR_USAGE,
-                              "in a bucket, the attribute '%s' must be printable ASCII, not empty, "
-                              "with no space at either end",
-                              name);
-        if (!status)
-            status = shf_strings_add(&self->metadata, self->query.data, self->query.size, err);
-        if (!status)
-            status = shf_strings_add(&self->metadata, value, strlen(value), err);
-    }
-    return status ? status : shf_sink_check_absent(base, &self->http, err);
+static shf_status bucket_open(shf_sink *base, shf_error *err) {
+    for (size_t i = 0; i < base->attributes.count; i += 2)
+        if (!fits_a_header(base->attributes.items[i + 1]))
+            return shf_fail(err, SHF_ERR_USAGE,
+                            "in a bucket, the attribute '%s' must be printable ASCII, not empty, "
+                            "with no space at either end",
+                            base->attributes.items[i]);
+    return shf_sink_check_absent(base, &((bucket_sink *)base)->http, err);
 }
 
 const shf_sink_ops shf_bucket_sink = {sizeof(bucket_sink), bucket_open, bucket_write, bucket_commit,

@@ -7,51 +7,44 @@
 
 #include <stdlib.h>
 
-/* By name alone: the colon must come before any character of a name. */
-static int compare_headers(const void *a, const void *b) {
-    const char *first = *(char *const *)a, *second = *(char *const *)b;
-    while (*first == *second && *first != ':')
-        first++, second++;
-    return (*first == ':' ? 0 : *first) - (*second == ':' ? 0 : *second);
+static char lower_case(char c) {
+    return (char)(shf_is_letter(c) ? c | 32 : c);
 }
 
-/* Adds "name:value\n", with the name in lower case and runs of spaces as one. */
-static void add_canonical(shf_buf *out, const char *line) {
-    for (; *line != ':'; line++)
-        shf_buf_add_char(out, (char)(shf_is_letter(*line) ? *line | 32 : *line));
+/* Orders header lines by name alone, so that "a" comes before "a-b". */
+static int compare_headers(const void *a, const void *b) {
+    const char *first = *(char *const *)a, *second = *(char *const *)b;
+    while (lower_case(*first) == lower_case(*second) && *first != ':')
+        first++, second++;
+    return (*first == ':' ? 0 : lower_case(*first)) - (*second == ':' ? 0 : lower_case(*second));
+}
+
+/* Adds "name:value\n", with the name in lower case and runs of spaces as one; and adds the name to
+ * the list `names`. */
+static void add_canonical_header(shf_buf *out, shf_buf *names, const char *line) {
+    shf_buf_add_text(names, names->size ? ";" : "");
+    for (; *line != ':'; line++) {
+        shf_buf_add_char(out, lower_case(*line));
+        shf_buf_add_char(names, lower_case(*line));
+    }
     for (const char *at = line; *at; at++)
         if (*at != ' ' || (at > line + 1 && at[-1] != ' '))
             shf_buf_add_char(out, *at);
     shf_buf_add_char(out, '\n');
 }
 
-/* `lines` are all of the request's headers. */
-static shf_status add_canonical_request(shf_buf *out, shf_buf *names, const shf_strings *lines,
+/* `headers` are all of the request's. This sorts them. */
+static shf_status add_canonical_request(shf_buf *out, shf_buf *names, shf_strings *headers,
                                         const shf_request *request, const char *method,
                                         const char *path, shf_error *err) {
-    shf_strings sorted = {0};
-    shf_buf line = {0};
-    shf_status status = SHF_OK;
-    for (size_t i = 0; i < lines->count && !status; i++) {
-        shf_buf_cut(&line, 0);
-        add_canonical(&line, lines->items[i]);
-        status = line.failed ? shf_error_nomem(err)
-                             : shf_strings_add(&sorted, line.data, line.size, err);
-    }
-    if (sorted.count)
-        qsort((void *)sorted.items, sorted.count, sizeof(char *), compare_headers);
-    int path_length = (int)strcspn(path, "?");
-    shf_buf_printf(out, "%s\n%.*s\n%s\n", method, path_length, path,
-                   path + path_length + (path[path_length] == '?'));
-    for (size_t i = 0; i < sorted.count; i++) {
-        shf_buf_add_text(out, sorted.items[i]);
-        shf_buf_printf(names, "%s%.*s", i ? ";" : "", (int)strcspn(sorted.items[i], ":"),
-                       sorted.items[i]);
-    }
+    const char *query = strchrnul(path, '?');
+    shf_buf_printf(out, "%s\n%.*s\n%s\n", method, (int)(query - path), path,
+                   *query ? query + 1 : "");
+    qsort((void *)headers->items, headers->count, sizeof(char *), compare_headers);
+    for (size_t i = 0; i < headers->count; i++)
+        add_canonical_header(out, names, headers->items[i]);
     shf_buf_printf(out, "\n%s\n%s", shf_buf_text(names), request->body_hash.hex);
-    shf_strings_free(&sorted);
-    shf_buf_free(&line);
-    return status || !(out->failed || names->failed) ? status : shf_error_nomem(err);
+    return out->failed || names->failed ? shf_error_nomem(err) : SHF_OK;
 }
 
 static shf_status add_signature(shf_request *signed_request, const shf_request *request,

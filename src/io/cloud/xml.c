@@ -1,6 +1,5 @@
 /* Picks elements' text out of a document, with Expat. */
-#include "io/cloud/xml.h"
-
+#include "io/cloud/cloud.h"
 #include "util/error.h"
 
 #include <expat.h>

@@ -18,6 +18,12 @@ typedef struct download_stream {
     shf_redirect_entry *redirect_entry; /* for a span; else NULL */
 } download_stream;
 
+static shf_status build_request(shf_request *out, download_stream *self, const shf_reply *denial,
+                                shf_error *err) {
+    shf_request_params params = {.denial = denial};
+    return self->location.scheme->build_request(out, &self->location, self->base.io, &params, err);
+}
+
 /* These run with the pump's lock, and may let go of it for a while. */
 
 /* With `wanted` above 0, it waits a moment for that much, which saves many wake-ups. */
@@ -39,13 +45,12 @@ static shf_status wait_for_event(download_stream *self, uint64_t wanted, shf_err
 }
 
 /* Renewal may run a command, so it happens here and not on the pump's thread. */
-static shf_status renew_request(download_stream *self, const shf_reply *refusal, shf_error *err) {
-    shf_request fresh;
+static shf_status renew_request(download_stream *self, const shf_reply *denial, shf_error *err) {
+    shf_request fresh = {0};
     pthread_mutex_unlock(&self->downloader->lock);
-    shf_status status = shf_location_request(&fresh, &self->location, self->base.io,
-                                             &(shf_request_params){0}, refusal, err);
+    shf_status status = build_request(&fresh, self, denial, err);
     pthread_mutex_lock(&self->downloader->lock);
-    if (!status && refusal && shf_request_same(&fresh, &self->download.request) &&
+    if (!status && denial && shf_request_same(&fresh, &self->download.request) &&
         self->download.first->generation == self->download.generation)
         status = SHF_SKIP;
     shf_request_free(status ? &fresh : &self->download.request);
@@ -223,8 +228,7 @@ shf_status shf_download_open(shf_stream **out, shf_io *io, shf_location *locatio
     download->event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     shf_status status = download->event < 0
                             ? shf_error_os(err, errno, "cannot make an event descriptor")
-                            : shf_location_request(&download->request, &self->location, io,
-                                                   &(shf_request_params){0}, NULL, err);
+                            : build_request(&download->request, self, NULL, err);
     if (!status)
         status = shf_downloader_get(&self->downloader, io->context, err);
     if (!status)

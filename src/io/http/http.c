@@ -44,6 +44,28 @@ shf_status shf_request_header(shf_request *request, const char *name, const char
     return status;
 }
 
+shf_status shf_request_add_bearer(shf_request *request, shf_error *err) {
+    shf_buf *token = &request->credentials.token, value = {0};
+    while (token->size && strchr(" \t\r\n", token->data[token->size - 1]))
+        shf_buf_cut(token, token->size - 1);
+    shf_buf_printf(&value, "Bearer %s", shf_buf_text(token));
+    shf_status status = token->failed || value.failed ? shf_error_nomem(err) : SHF_OK;
+    if (!status && token->size)
+        status = shf_request_header(request, "Authorization", value.data, err);
+    shf_buf_free(&value);
+    return status;
+}
+
+static bool same_text(const shf_buf *a, const shf_buf *b) {
+    return strcmp(shf_buf_text(a), shf_buf_text(b)) == 0;
+}
+
+bool shf_request_same(const shf_request *a, const shf_request *b) {
+    return same_text(&a->url, &b->url) && same_text(&a->region, &b->region) &&
+           same_text(&a->credentials.secret, &b->credentials.secret) &&
+           same_text(&a->credentials.token, &b->credentials.token);
+}
+
 static const char *header_value(const char *line, const char *name) {
     size_t length = strlen(name);
     return strncasecmp(line, name, length) == 0 ? line + length + strspn(line + length, " \t")
@@ -129,11 +151,6 @@ static shf_status add_request_headers(shf_http_transfer *transfer, const shf_req
     return status;
 }
 
-static const char *choose_ca_file(const shf_config *config) {
-    static const char *const names[] = {"CURL_CA_BUNDLE", "SSL_CERT_FILE", "AWS_CA_BUNDLE", NULL};
-    return config->ca_file[0] ? config->ca_file : shf_first_variable(names);
-}
-
 static curl_socket_t open_socket(void *user, curlsocktype purpose, struct curl_sockaddr *address) {
     (void)purpose;
     int fd = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
@@ -147,7 +164,9 @@ static curl_socket_t open_socket(void *user, curlsocktype purpose, struct curl_s
 /* HTTP/1.1, because object stores limit each connection, and HTTP/2 would use only one. Redirects
  * are followed by shf_http_transfer_outcome(), which knows what must not go along. */
 static bool set_transport(CURL *easy, const shf_config *config, bool direct) {
-    const char *ca_file = choose_ca_file(config);
+    const char *ca_file = config->ca_file[0]
+                              ? config->ca_file
+                              : SHF_GETENV("CURL_CA_BUNDLE", "SSL_CERT_FILE", "AWS_CA_BUNDLE");
     return SET(NOSIGNAL, 1L) && SET(PATH_AS_IS, 1L) && SET(TCP_KEEPALIVE, 1L) &&
            SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1) && SET(BUFFERSIZE, 256L << 10) &&
            SET(USERAGENT, "shardfeed/" PACKAGE_VERSION) && SET(SUPPRESS_CONNECT_HEADERS, 1L) &&
@@ -194,7 +213,7 @@ static shf_http_outcome follow_redirect(const char *target, const shf_request *r
     const char *reason = NULL;
     if (++retry->redirects > MAX_REDIRECTS)
         reason = "over and over; check the URL";
-    else if (!secure && !shf_url_has_scheme(target, "http"))
+    else if (!shf_url_is_http(target))
         reason = "to something other than a web address; check the URL";
     else if (!secure && shf_url_has_scheme(request->url.data, "https"))
         reason = "from HTTPS to plain HTTP; if you trust that, name the http:// URL yourself";

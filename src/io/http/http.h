@@ -27,6 +27,9 @@ bool shf_request_same(const shf_request *a, const shf_request *b);
 shf_status shf_request_header(shf_request *request, const char *name, const char *value,
                               shf_error *err);
 
+/* Adds the request's token, if it has one, as an Authorization header. */
+shf_status shf_request_add_bearer(shf_request *request, shf_error *err);
+
 /* Gives all the headers of the signed request, to be freed even on failure. The URL's path and
  * query must already be in canonical form. */
 shf_status shf_sigv4(shf_strings *out, const shf_request *request, const char *method,

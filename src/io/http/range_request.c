@@ -26,8 +26,7 @@ static void record_first_reply(shf_range_request *range, const shf_reply *reply,
     download->supports_ranges = reply->code != 200;
     download->size = size;
     download->identity = shf_identity_of_reply(size, reply->etag, reply->modified);
-    time_t seconds = curl_getdate(reply->modified, NULL);
-    download->changed_at = seconds > 0 ? ((uint64_t)seconds + 1) * SHF_SECOND : 0;
+    download->changed_at = shf_end_of_second(curl_getdate(reply->modified, NULL));
     download->requested = range->end = download->supports_ranges ? shf_min(range->end, size) : size;
     shf_download_notify(download);
 }

@@ -1,54 +1,19 @@
-/* Users' own URL schemes, as streams and sinks. */
+/* Adapts a user's shf_scheme to a row of the table of schemes, with its stream and its sink. */
 #include "io/sink/sink.h"
-#include "io/url.h"
 #include "util/error.h"
 #include "util/util.h"
 
+#include <stddef.h>
 #include <stdlib.h>
 
-typedef struct registered {
-    struct registered *next;
-    shf_scheme scheme;
-    char name[];
-} registered;
-
-/* Newest first. It only grows, so it needs no lock. */
-static _Atomic(registered *) registry;
-
-shf_status shf_scheme_register(const shf_scheme *scheme, shf_error *err) {
-    if (scheme->size < sizeof *scheme || !scheme->name || !scheme->open || !scheme->read ||
-        !scheme->close || (scheme->create && (!scheme->write || !scheme->commit)))
-        return shf_fail(
-            err, SHF_ERR_USAGE,
-            "a scheme needs .size = sizeof(shf_scheme), .name, .open, .read and .close, "
-            "and with .create also .write and .commit");
-    size_t length = strlen(scheme->name);
-    if (!shf_is_letter(scheme->name[0]) ||
-        length != strspn(scheme->name, "abcdefghijklmnopqrstuvwxyz0123456789+-."))
-        return shf_fail(err, SHF_ERR_USAGE, "a scheme's name must be like \"my-store\"");
-    registered *fresh = malloc(sizeof *fresh + length + 1);
-    if (!fresh)
-        return shf_error_nomem(err);
-    fresh->scheme = *scheme;
-    fresh->scheme.name = memcpy(fresh->name, scheme->name, length + 1);
-    fresh->next = atomic_load(&registry);
-    while (!atomic_compare_exchange_weak(&registry, &fresh->next, fresh))
-        continue;
-    return SHF_OK;
-}
-
-const shf_scheme *shf_scheme_find(const char *url) {
-    for (const registered *each = atomic_load(&registry); each; each = each->next)
-        if (shf_url_has_scheme(url, each->name))
-            return &each->scheme;
-    return NULL;
-}
-
-static shf_status outcome(shf_status status, shf_error *err) {
+static shf_status callback_result(shf_status status, shf_error *err) {
     if (status)
         shf_error_after_callback(err, status, "the scheme's callback");
     return status ? err->status : SHF_OK;
 }
+
+/* Calls a user's function, and makes sure that `err` describes any failure. */
+#define CALL(call, err) (shf_error_before_callback(err), callback_result(call, err))
 
 typedef struct custom_stream {
     shf_stream base;
@@ -62,15 +27,14 @@ static shf_status custom_read(shf_stream *base, const struct iovec *iov, int cou
     (void)count;
     if (base->position >= base->size)
         return SHF_OK;
-    shf_error_before_callback(err);
+    size_t size = shf_min(iov->iov_len, base->size - base->position);
     shf_status status =
-        self->scheme->read(self->handle, base->position, iov->iov_base,
-                           shf_min(iov->iov_len, base->size - base->position), got, err);
+        CALL(self->scheme->read(self->handle, base->position, iov->iov_base, size, got, err), err);
     if (status)
         *got = 0;
     else if (!*got && base->seekable)
         return shf_fail(err, SHF_ERR_TRUNCATED, "the scheme gave fewer bytes than its size");
-    return outcome(status, err);
+    return status;
 }
 
 static void custom_close(shf_stream *base) {
@@ -78,43 +42,67 @@ static void custom_close(shf_stream *base) {
     self->scheme->close(self->handle);
 }
 
-shf_status shf_custom_open(shf_stream **out, shf_io *io, const shf_location *location,
-                           shf_error *err) {
+static shf_status custom_open(shf_stream **out, shf_io *io, shf_location *location,
+                              shf_error *err) {
     static const shf_stream_ops ops = {custom_read, custom_close, false};
     custom_stream *self = shf_stream_create(sizeof *self, &ops, io);
     if (!self)
         return shf_error_nomem(err);
-    self->scheme = location->scheme;
-    shf_error_before_callback(err);
-    shf_status status = outcome(self->scheme->open(&self->handle, &self->base.size,
-                                                   location->key.data, self->scheme->user, err),
-                                err);
+    const shf_scheme *scheme = self->scheme = location->scheme->callbacks;
+    shf_stream *stream = &self->base;
+    shf_status status = CALL(
+        scheme->open(&self->handle, &stream->size, location->key.data, scheme->user, err), err);
     if (status) {
         free(self);
         return status;
     }
-    self->base.rereadable = self->base.remote = true;
-    self->base.seekable = self->base.size != SHF_UNKNOWN;
-    *out = &self->base;
+    const char *version = scheme->version ? scheme->version(self->handle) : NULL;
+    stream->identity = shf_identity_of_reply(stream->size, version ? version : "", "");
+    stream->changed_at = scheme->modified ? shf_end_of_second(scheme->modified(self->handle)) : 0;
+    stream->rereadable = stream->remote = true;
+    stream->seekable = stream->size != SHF_UNKNOWN;
+    *out = stream;
     return SHF_OK;
+}
+
+static shf_status custom_list(shf_listing *listing, shf_location *location, shf_io *io,
+                              shf_error *err) {
+    const shf_scheme *scheme = location->scheme->callbacks;
+    (void)io;
+    return CALL(scheme->list(listing, listing->prefix, scheme->user, err), err);
 }
 
 typedef struct custom_sink {
     shf_sink base;
-    const shf_scheme *scheme;
+    const shf_scheme *scheme; /* NULL unless there is a handle */
     void *handle;
 } custom_sink;
 
+static shf_status sink_open(shf_sink *base, shf_error *err) {
+    custom_sink *self = (custom_sink *)base;
+    const shf_scheme *scheme = base->location.scheme->callbacks;
+    const char *url = base->location.key.data;
+    bool exists = false;
+    shf_status status = SHF_OK;
+    if (scheme->exists && !base->io->config->overwrite)
+        status = CALL(scheme->exists(&exists, url, scheme->user, err), err);
+    if (!status && exists)
+        status = shf_sink_exists_error(err);
+    if (!status)
+        status =
+            CALL(scheme->create(&self->handle, url, base->raw_attributes, scheme->user, err), err);
+    self->scheme = status ? NULL : scheme;
+    return status;
+}
+
 static shf_status sink_write(shf_sink *base, const void *data, size_t size, shf_error *err) {
     custom_sink *self = (custom_sink *)base;
-    shf_error_before_callback(err);
-    return outcome(self->scheme->write(self->handle, data, size, err), err);
+    return CALL(self->scheme->write(self->handle, data, size, err), err);
 }
 
 static shf_status sink_commit(shf_sink *base, shf_error *err) {
     custom_sink *self = (custom_sink *)base;
-    shf_error_before_callback(err);
-    return outcome(self->scheme->commit(self->handle, err), err);
+    return CALL(self->scheme->commit(self->handle, err), err);
 }
 
 static void sink_close(shf_sink *base) {
@@ -123,17 +111,38 @@ static void sink_close(shf_sink *base) {
         self->scheme->close(self->handle);
 }
 
-static shf_status sink_open(shf_sink *base, const char *const *attributes, shf_error *err) {
-    custom_sink *self = (custom_sink *)base;
-    const shf_scheme *scheme = base->location.scheme;
-    if (!scheme->create)
-        return shf_fail(err, SHF_ERR_UNSUPPORTED, "this scheme cannot be written to");
-    shf_error_before_callback(err);
-    shf_status status =
-        scheme->create(&self->handle, base->location.key.data, attributes, scheme->user, err);
-    self->scheme = status ? NULL : scheme;
-    return outcome(status, err);
-}
+typedef struct registered {
+    shf_scheme_row row;
+    shf_scheme_ops ops;
+    shf_scheme scheme;
+    char name[];
+} registered;
 
-const shf_sink_ops shf_custom_sink = {sizeof(custom_sink), sink_open, sink_write, sink_commit,
+shf_status shf_scheme_register(const shf_scheme *scheme, shf_error *err) {
+    static const shf_sink_ops sink = {sizeof(custom_sink), sink_open, sink_write, sink_commit,
                                       sink_close};
+    /* A program built with an older header passes a shorter struct, which ends with `close`. */
+    if (scheme->size < offsetof(shf_scheme, list) || !scheme->name || !scheme->open ||
+        !scheme->read || !scheme->close || (scheme->create && (!scheme->write || !scheme->commit)))
+        return shf_fail(
+            err, SHF_ERR_USAGE,
+            "a scheme needs .size = sizeof(shf_scheme), .name, .open, .read and .close, "
+            "and with .create also .write and .commit");
+    size_t length = strlen(scheme->name);
+    if (!shf_is_letter(scheme->name[0]) ||
+        length != strspn(scheme->name, "abcdefghijklmnopqrstuvwxyz0123456789+-."))
+        return shf_fail(err, SHF_ERR_USAGE, "a scheme's name must be like \"my-store\"");
+    registered *copy = calloc(1, sizeof *copy + length + 1);
+    if (!copy)
+        return shf_error_nomem(err);
+    memcpy(&copy->scheme, scheme, shf_min(scheme->size, sizeof *scheme));
+    copy->scheme.name = memcpy(copy->name, scheme->name, length + 1);
+    copy->ops = (shf_scheme_ops){.has_wildcards = copy->scheme.list != NULL,
+                                 .open = custom_open,
+                                 .list = copy->scheme.list ? custom_list : NULL,
+                                 .sink = copy->scheme.create ? &sink : NULL,
+                                 .callbacks = &copy->scheme};
+    copy->row = (shf_scheme_row){.name = copy->name, .ops = &copy->ops};
+    shf_scheme_add(&copy->row);
+    return SHF_OK;
+}

@@ -1,5 +1,5 @@
 /* Streams local files, named pipes and standard input. */
-#include "io/stream.h"
+#include "io/sink/sink.h"
 #include "io/url.h"
 #include "util/error.h"
 #include "util/util.h"
@@ -79,7 +79,6 @@ static shf_status open_descriptor(int *out, const char *url, shf_error *err) {
 }
 
 shf_status shf_file_open(shf_stream **out, shf_io *io, const char *url, shf_error *err) {
-
     int fd;
     struct stat info;
     file_stream *stream = NULL;
@@ -109,3 +108,14 @@ shf_status shf_file_open(shf_stream **out, shf_io *io, const char *url, shf_erro
     *out = &stream->base;
     return SHF_OK;
 }
+
+static shf_status open_location(shf_stream **out, shf_io *io, shf_location *location,
+                                shf_error *err) {
+    return shf_file_open(out, io, shf_buf_text(&location->key), err);
+}
+
+/* Paths have no `list`, because shards/patterns/glob.c matches them with glob(). */
+const shf_scheme_ops shf_path_scheme = {
+    .is_local = true, .has_wildcards = true, .open = open_location, .sink = &shf_file_sink};
+const shf_scheme_ops shf_file_scheme = {
+    .is_local = true, .open = open_location, .sink = &shf_file_sink};

@@ -1,4 +1,6 @@
 /* Streams the standard output of a pipe: command. */
+#include "io/local.h"
+#include "io/sink/sink.h"
 #include "io/subprocess.h"
 #include "util/error.h"
 #include "util/util.h"
@@ -48,17 +50,32 @@ static shf_status start(shf_stream **out, shf_io *io, const char *command, shf_e
     return status;
 }
 
-shf_status shf_pipe_allowed(shf_error *err) {
-    const char *secure = shf_first_variable((const char *[]){"WDS_SECURE", NULL});
+static shf_status resolve(shf_location *location, shf_io *io, const char *url, shf_error *err) {
+    (void)location, (void)io, (void)url;
+    const char *secure = SHF_GETENV("WDS_SECURE");
     if (!secure || strcmp(secure, "0") == 0)
         return SHF_OK;
     return shf_fail(err, SHF_ERR_PERMISSION,
                     "WDS_SECURE is set, so commands are refused; unset it, or name a file");
 }
 
-shf_status shf_pipe_open(shf_stream **out, shf_io *io, const char *url, shf_error *err) {
-    return start(out, io, url + strlen("pipe:"), err);
+static shf_status pipe_open(shf_stream **out, shf_io *io, shf_location *location, shf_error *err) {
+    return start(out, io, location->key.data + strlen("pipe:"), err);
 }
+
+/* A command may name relative paths, so the working directory is part of its key. */
+static shf_status cache_key(shf_buf *out, const shf_location *location, const shf_config *config,
+                            shf_error *err) {
+    (void)config;
+    shf_buf_printf(out, "//%s\n", location->key.data);
+    return shf_path_absolute(out, "", err);
+}
+
+const shf_scheme_ops shf_pipe_scheme = {.is_sequential = true,
+                                        .resolve = resolve,
+                                        .open = pipe_open,
+                                        .sink = &shf_pipe_sink,
+                                        .cache_key = cache_key};
 
 shf_status shf_command_output(shf_buf *out, shf_io *io, const char *command, shf_error *err) {
     shf_stream *stream = NULL;

@@ -133,10 +133,9 @@ static shf_status store_attributes(file_sink *self, shf_error *err) {
     return status;
 }
 
-static shf_status file_open(shf_sink *base, const char *const *attributes, shf_error *err) {
+static shf_status file_open(shf_sink *base, shf_error *err) {
     file_sink *self = (file_sink *)base;
     shf_buf url_path = {0};
-    (void)attributes;
     self->fd = -1;
     shf_status status = shf_url_to_path(&url_path, shf_buf_text(&base->location.key), err);
     if (!status)

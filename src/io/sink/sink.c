@@ -8,7 +8,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-enum { MAX_NAME = 32, MAX_VALUE = 128 };
+enum { MAX_VALUE = 128 };
 
 static size_t count_characters(const char *text) {
     size_t count = 0;
@@ -26,37 +26,26 @@ static shf_status add_attribute(shf_strings *out, const char *text, shf_error *e
     if (status)
         return status;
     const char *name = out->items[out->count - 1];
-    if (!text[length] || !length || length > MAX_NAME || !shf_url_is_plain(name) ||
+    if (!text[length] || !length || length > SHF_MAX_ATTRIBUTE_NAME || !shf_url_is_plain(name) ||
         count_characters(value) > MAX_VALUE)
         return shf_fail(err, SHF_ERR_USAGE,
                         "the attribute '%s' must be NAME=VALUE, with a name of up to %d letters, "
                         "digits, '-', '_' or '.', and a value of up to %d characters",
-                        shf_quoted(&quote, name), MAX_NAME, MAX_VALUE);
+                        shf_quoted(&quote, name), SHF_MAX_ATTRIBUTE_NAME, MAX_VALUE);
     return shf_strings_add(out, value, strlen(value), err);
-}
-
-static const shf_sink_ops *choose(const shf_location *location) {
-    switch (location->kind) {
-    case SHF_LOCATION_FILE:
-        return shf_url_is_local(shf_buf_text(&location->key)) ? &shf_file_sink : &shf_stdout_sink;
-    case SHF_LOCATION_PIPE:
-    case SHF_LOCATION_HTTP:
-        return &shf_spool_sink;
-    case SHF_LOCATION_CUSTOM:
-        return &shf_custom_sink;
-    default:
-        return shf_location_is_bucket(location) ? &shf_bucket_sink : NULL;
-    }
 }
 
 shf_status shf_sink_open(shf_sink **out, shf_io *io, const char *url, const char *const *attributes,
                          shf_error *err) {
-    shf_sink start = {.io = io};
+    shf_sink start = {.io = io, .raw_attributes = attributes};
     *out = NULL;
     shf_status status = shf_location_find(&start.location, io, url, err);
     for (size_t i = 0; attributes && attributes[i] && !status; i++)
         status = add_attribute(&start.attributes, attributes[i], err);
-    if (!status && !(start.ops = choose(&start.location)))
+    bool is_stdout = strcmp(shf_buf_text(&start.location.key), "-") == 0;
+    start.ops = start.location.scheme->is_local && is_stdout ? &shf_stdout_sink
+                                                             : start.location.scheme->sink;
+    if (!status && !start.ops)
         status = shf_fail(err, SHF_ERR_UNSUPPORTED,
                           "this kind of URL cannot be written to; write a file, and upload that");
     shf_sink *sink = status ? NULL : calloc(1, start.ops->size);
@@ -67,7 +56,7 @@ shf_status shf_sink_open(shf_sink **out, shf_io *io, const char *url, const char
     }
     *sink = start;
     shf_buf_set(&sink->url, url);
-    status = sink->ops->open(sink, attributes, err);
+    status = sink->ops->open(sink, err);
     if (!status)
         status = shf_buf_check(&sink->url, err);
     if (status)
@@ -127,7 +116,6 @@ shf_status shf_sink_check_absent(shf_sink *sink, shf_http_sync *http, shf_error 
     if (!status)
         return shf_sink_exists_error(err);
     long code = http->transfer.reply.code;
-    bool unanswered =
-        code == 408 || code == 429 || (code == 400 && shf_location_is_bucket(&sink->location));
+    bool unanswered = code == 408 || code == 429 || (code == 400 && sink->location.bucket.size);
     return (code / 100 == 4 && !unanswered) || code == 501 ? SHF_OK : status;
 }

@@ -4,13 +4,15 @@
 
 #include "io/location.h"
 
+enum { SHF_MAX_ATTRIBUTE_NAME = 32 };
+
 typedef struct shf_sink shf_sink;
 
 typedef struct shf_sink_ops {
     size_t size;
 
     /* Sets up a sink that is zeroed but for its start. `attributes` are as the caller gave them. */
-    shf_status (*open)(shf_sink *self, const char *const *attributes, shf_error *err);
+    shf_status (*open)(shf_sink *self, shf_error *err);
     shf_status (*write)(shf_sink *self, const void *data, size_t size, shf_error *err);
 
     /* Makes the object appear, whole and durable. */
@@ -25,11 +27,12 @@ struct shf_sink {
     shf_io *io;
     shf_buf url;
     shf_location location;
-    shf_strings attributes; /* name, value, name, value, ... */
+    shf_strings attributes;            /* name, value, name, value, ... */
+    const char *const *raw_attributes; /* as passed to shf_sink_open(); valid only in `open` */
 };
 
-extern const shf_sink_ops shf_file_sink, shf_stdout_sink, shf_spool_sink, shf_bucket_sink,
-    shf_custom_sink;
+extern const shf_sink_ops shf_file_sink, shf_stdout_sink, shf_pipe_sink, shf_http_sink,
+    shf_bucket_sink;
 
 /* `attributes` is NULL, or a NULL-terminated list of "NAME=VALUE". Errors say what went wrong; the
  * caller adds where. */

@@ -16,17 +16,18 @@ typedef struct spool_sink {
     shf_http_sync http; /* its descriptor is the spool */
 } spool_sink;
 
-static shf_status spool_open(shf_sink *base, const char *const *attributes, shf_error *err) {
+static shf_status spool_open(shf_sink *base, shf_error *err) {
     shf_http_sync *http = &((spool_sink *)base)->http;
-    (void)attributes;
     http->fd = -1;
     if (base->attributes.count)
         return shf_fail(err, SHF_ERR_UNSUPPORTED,
                         "only files and buckets can store attributes; leave them out");
-    shf_status status = base->location.kind == SHF_LOCATION_PIPE
-                            ? shf_pipe_allowed(err)
-                            : shf_sink_check_absent(base, http, err);
-    return status ? status : shf_temporary_file(&http->fd, err);
+    return shf_temporary_file(&http->fd, err);
+}
+
+static shf_status http_open(shf_sink *base, shf_error *err) {
+    shf_status status = spool_open(base, err);
+    return status ? status : shf_sink_check_absent(base, &((spool_sink *)base)->http, err);
 }
 
 static shf_status spool_write(shf_sink *base, const void *data, size_t size, shf_error *err) {
@@ -36,12 +37,14 @@ static shf_status spool_write(shf_sink *base, const void *data, size_t size, shf
     return code ? shf_error_os(err, code, "cannot write a temporary file in TMPDIR") : SHF_OK;
 }
 
-static shf_status spool_commit(shf_sink *base, shf_error *err) {
+static shf_status http_commit(shf_sink *base, shf_error *err) {
     shf_http_sync *http = &((spool_sink *)base)->http;
-    if (base->location.kind == SHF_LOCATION_HTTP) {
-        http->method = "PUT";
-        return shf_location_send(http, &base->location, base->io, (shf_request_params){0}, err);
-    }
+    http->method = "PUT";
+    return shf_location_send(http, &base->location, base->io, (shf_request_params){0}, err);
+}
+
+static shf_status pipe_commit(shf_sink *base, shf_error *err) {
+    shf_http_sync *http = &((spool_sink *)base)->http;
     shf_subprocess child;
     shf_status status =
         shf_subprocess_start(&child, base->location.key.data + strlen("pipe:"), http->fd, err);
@@ -58,5 +61,7 @@ static void spool_close(shf_sink *base) {
     shf_http_sync_free(http);
 }
 
-const shf_sink_ops shf_spool_sink = {sizeof(spool_sink), spool_open, spool_write, spool_commit,
-                                     spool_close};
+const shf_sink_ops shf_pipe_sink = {sizeof(spool_sink), spool_open, spool_write, pipe_commit,
+                                    spool_close};
+const shf_sink_ops shf_http_sink = {sizeof(spool_sink), http_open, spool_write, http_commit,
+                                    spool_close};

@@ -19,9 +19,8 @@ static shf_status located(shf_status status, shf_error *err) {
     return status;
 }
 
-static shf_status stdout_open(shf_sink *self, const char *const *attributes, shf_error *err) {
+static shf_status stdout_open(shf_sink *self, shf_error *err) {
     (void)self;
-    (void)attributes;
     return isatty(STDOUT_FILENO)
                ? located(
                      shf_fail(err, SHF_ERR_USAGE, "it is a terminal; send it to a file or a pipe"),

@@ -17,8 +17,7 @@
 enum { MAX_NAME_PATTERNS = 100000 };
 
 bool shf_glob_can_list(const char *url) {
-    return !shf_url_scheme_length(url) || shf_url_has_scheme(url, "s3") ||
-           shf_url_has_scheme(url, "gs") || shf_url_has_scheme(url, "msc");
+    return shf_scheme_of(url)->has_wildcards;
 }
 
 bool shf_glob_applies(const char *url) {
@@ -99,7 +98,7 @@ static shf_status match_files(shf_strings *out, const char *pattern, shf_error *
 static shf_status match_objects(shf_strings *out, shf_io *io, shf_location *place,
                                 const char *pattern, shf_error *err) {
     shf_buf text = {0};
-    shf_status status = shf_bucket_list(out, place, io, err);
+    shf_status status = shf_location_list(out, place, io, err);
     for (size_t i = 0; i < out->count; i++)
         shf_buf_add(&text, out->items[i], strlen(out->items[i]) + 1);
     shf_strings_free(out);
@@ -121,12 +120,13 @@ static shf_status match_elsewhere(shf_strings *out, shf_io *io, shf_location *pl
     shf_buf url = {0};
     const char *key = shf_buf_text(&place->key), *tail = strpbrk(pattern, SHF_WILDCARDS);
     shf_status status;
-    if (!shf_ends_with(key, tail) || (!shf_location_is_bucket(place) && shf_url_scheme_length(key)))
+    if (!shf_ends_with(key, tail) || (!place->scheme->list && shf_url_scheme_length(key)))
         status = shf_fail(err, SHF_ERR_UNSUPPORTED,
-                          "wildcards work only on files and inside buckets; use braces");
+                          "wildcards work only on files, inside buckets, and in schemes that can "
+                          "list; use braces");
     else
-        status = shf_location_is_bucket(place) ? match_objects(&names, io, place, pattern, err)
-                                               : match_files(&names, key, err);
+        status = place->scheme->list ? match_objects(&names, io, place, pattern, err)
+                                     : match_files(&names, key, err);
     for (size_t i = 0; i < names.count && !status; i++) {
         shf_buf_cut(&url, 0);
         shf_buf_add(&url, pattern, (size_t)(tail - pattern));
@@ -145,7 +145,7 @@ shf_status shf_glob(shf_strings *out, shf_context *context, const char *pattern,
     shf_io io = shf_io_of(context);
     shf_location place;
     shf_status status = shf_location_find(&place, &io, pattern, err);
-    if (!status && place.kind == SHF_LOCATION_FILE && strcmp(place.key.data, pattern) == 0)
+    if (!status && place.scheme->is_local && strcmp(place.key.data, pattern) == 0)
         status = match_files(out, pattern, err);
     else if (!status)
         status = match_elsewhere(out, &io, &place, pattern, err);

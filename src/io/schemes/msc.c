@@ -1,6 +1,6 @@
 /* Resolves msc://profile/path by the configuration of NVIDIA's multi-storage-client. */
+#include "io/cloud/cloud.h"
 #include "io/local.h"
-#include "io/location.h"
 #include "io/url.h"
 #include "util/text/yaml.h"
 #include "util/util.h"
@@ -13,6 +13,7 @@
 
 typedef struct reader {
     shf_yaml yaml;
+    shf_io *io;
     shf_status status; /* the first failure; later look-ups then do nothing */
     shf_error *err;
 } reader;
@@ -41,7 +42,7 @@ static bool find_config(shf_buf *path) {
         try_variable(path, "HOME", ".msc_config") ||
         try_variable(path, "HOME", ".config/msc/config"))
         return true;
-    const char *folders = shf_first_variable((const char *[]){"XDG_CONFIG_DIRS", NULL});
+    const char *folders = SHF_GETENV("XDG_CONFIG_DIRS");
     for (folders = folders ? folders : "/etc/xdg"; *folders; folders += *folders == ':') {
         size_t length = strcspn(folders, ":");
         if (try_stem(path, folders, length, "msc/config"))
@@ -89,8 +90,7 @@ static void resolve_on_hub(reader *self, shf_location *location, yaml_node_t *op
 
 static void resolve_in_bucket(reader *self, shf_location *location, yaml_node_t *options,
                               const char *path) {
-    shf_buf skip = {0}, version = {0};
-    shf_bucket_split(location, path);
+    shf_buf skip = {0}, version = {0}, url = {0};
     add_option(self, &location->endpoint, options, "endpoint_url");
     add_option(self, &location->region, options, "region_name");
     add_option(self, &location->profile, options, "profile_name");
@@ -98,6 +98,12 @@ static void resolve_in_bucket(reader *self, shf_location *location, yaml_node_t 
     add_option(self, &version, options, "signature_version");
     location->anonymous |= strcasecmp(shf_buf_text(&skip), "true") == 0 ||
                            strcmp(shf_buf_text(&version), "UNSIGNED") == 0;
+    shf_buf_printf(&url, "bucket://%s", path);
+    if (!self->status)
+        self->status = shf_buf_check(&url, self->err);
+    if (!self->status)
+        self->status = location->scheme->resolve(location, self->io, url.data, self->err);
+    shf_buf_free(&url);
     shf_buf_free(&skip);
     shf_buf_free(&version);
 }
@@ -134,11 +140,11 @@ static void resolve_profile(reader *self, shf_location *location, yaml_node_t *p
     if (full.failed) {
         self->status = shf_error_nomem(self->err);
     } else if (strcmp(name, "file") == 0) {
-        location->kind = SHF_LOCATION_FILE;
+        location->scheme = &shf_path_scheme;
         shf_buf_cut(&location->key, 0);
         shf_url_from_path(&location->key, shf_buf_text(&full));
     } else if (strcmp(name, "s3") == 0 || strcmp(name, "gcs") == 0) {
-        location->kind = name[0] == 's' ? SHF_LOCATION_S3 : SHF_LOCATION_GCS;
+        location->scheme = strcmp(name, "s3") == 0 ? &shf_s3_scheme : &shf_gcs_scheme;
         resolve_in_bucket(self, location, options, inside);
     } else if (strcmp(name, "huggingface") == 0) {
         resolve_on_hub(self, location, options, inside);
@@ -151,9 +157,10 @@ static void resolve_profile(reader *self, shf_location *location, yaml_node_t *p
     shf_buf_free(&full);
 }
 
-shf_status shf_msc_find(shf_location *location, shf_io *io, const char *rest, shf_error *err) {
+static shf_status resolve(shf_location *location, shf_io *io, const char *url, shf_error *err) {
+    const char *rest = url + strlen("msc://");
     shf_buf path = {0}, text = {0}, name = {0};
-    reader self = {.err = err};
+    reader self = {.io = io, .err = err};
     shf_quote quote;
     shf_buf_add(&name, rest, strcspn(rest, "/"));
     if (!find_config(&path))
@@ -179,3 +186,5 @@ shf_status shf_msc_find(shf_location *location, shf_io *io, const char *rest, sh
     shf_buf_free(&name);
     return self.status;
 }
+
+const shf_scheme_ops shf_msc_scheme = {.has_wildcards = true, .resolve = resolve};

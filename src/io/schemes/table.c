@@ -1,0 +1,54 @@
+/* The table of URL schemes, built-in and registered. */
+#include "io/location.h"
+#include "io/url.h"
+#include "util/error.h"
+#include "util/util.h"
+
+#include <strings.h>
+
+static shf_scheme_row built_in[] = {
+    {.name = "file", .ops = &shf_file_scheme}, {.name = "pipe", .ops = &shf_pipe_scheme},
+    {.name = "http", .ops = &shf_http_scheme}, {.name = "https", .ops = &shf_http_scheme},
+    {.name = "s3", .ops = &shf_s3_scheme},     {.name = "gs", .ops = &shf_gcs_scheme},
+    {.name = "hf", .ops = &shf_hub_scheme},    {.name = "msc", .ops = &shf_msc_scheme},
+};
+
+/* Newest first. Rows are only ever added, so readers need no lock. */
+static _Atomic(shf_scheme_row *) table;
+static pthread_once_t table_once = PTHREAD_ONCE_INIT;
+
+static void push(shf_scheme_row *row) {
+    row->next = atomic_load(&table);
+    while (!atomic_compare_exchange_weak(&table, &row->next, row))
+        continue;
+}
+
+static void push_built_in(void) {
+    for (size_t i = 0; i < SHF_COUNT_OF(built_in); i++)
+        push(&built_in[i]);
+}
+
+void shf_scheme_add(shf_scheme_row *row) {
+    pthread_once(&table_once, push_built_in);
+    push(row);
+}
+
+static shf_status refuse(shf_location *location, shf_io *io, const char *url, shf_error *err) {
+    (void)location, (void)io;
+    return shf_fail(err, SHF_ERR_UNSUPPORTED,
+                    "the scheme '%.*s' is not known; fetch it with a command, as in "
+                    "'pipe:COMMAND URL'",
+                    (int)shf_min(shf_url_scheme_length(url), 32), url);
+}
+
+const shf_scheme_ops *shf_scheme_of(const char *url) {
+    static const shf_scheme_ops unknown = {.resolve = refuse};
+    size_t length = shf_url_scheme_length(url);
+    if (!length)
+        return &shf_path_scheme;
+    pthread_once(&table_once, push_built_in);
+    for (const shf_scheme_row *row = atomic_load(&table); row; row = row->next)
+        if (strncasecmp(url, row->name, length) == 0 && !row->name[length])
+            return row->ops;
+    return &unknown;
+}
