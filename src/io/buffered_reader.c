@@ -4,8 +4,6 @@
 #include "util/error.h"
 #include "util/util.h"
 
-#include <stdlib.h>
-
 enum {
     ALIGNMENT = 64,
 
@@ -62,7 +60,7 @@ static shf_status compact(shf_input *input, size_t capacity, shf_error *err) {
         input->buffer = buffer;
         input->capacity = capacity;
         input->lent = false;
-        input->dedicated = input->dedicated_size;
+        input->dedicated = input->dedicated_size != 0;
     }
     input->at = at;
     input->end = at + kept;
@@ -75,16 +73,17 @@ static bool is_lending(const shf_input *input) {
 }
 
 shf_status shf_input_fill(shf_input *input, size_t size, shf_error *err) {
-    const shf_stream *stream = input->stream;
-    bool lending = is_lending(input), large = lending && stream->size >= 2 * (uint64_t)LENT_BLOCK;
-    size_t read_size = lending            ? LENT_BLOCK
-                       : stream->seekable ? input->read_size
-                                          : max_read_size(input);
-    size_t capacity = input->dedicated_size ? input->dedicated_size + ALIGNMENT
-                      : large               ? LENT_BLOCK
-                                            : default_capacity(input);
+    size_t read_size = input->stream->seekable ? input->read_size : max_read_size(input);
+    size_t capacity = default_capacity(input);
+    if (input->dedicated_size) {
+        read_size = input->dedicated_size;
+        capacity = read_size + ALIGNMENT;
+    } else if (is_lending(input)) {
+        read_size = LENT_BLOCK;
+        if (input->stream->size >= 2 * (uint64_t)LENT_BLOCK)
+            capacity = LENT_BLOCK;
+    }
     shf_status status = compact(input, shf_max(capacity, size + ALIGNMENT), err);
-    read_size = input->dedicated_size ? input->dedicated_size : read_size;
     input->dedicated_size = 0;
     while (!status && !input->ended && shf_input_available(input) < size) {
         size_t got, wanted = shf_max(size - shf_input_available(input), read_size);

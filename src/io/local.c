@@ -1,6 +1,7 @@
 /* Paths, renames, whole writes, and small files of settings. */
 #include "io/local.h"
 
+#include "io/location.h"
 #include "io/url.h"
 #include "util/error.h"
 #include "util/util.h"
@@ -23,6 +24,15 @@ shf_status shf_path_absolute(shf_buf *out, const char *path, shf_error *err) {
         path += 1 + strspn(path + 1, "/");
     shf_buf_add_path(out, path);
     return shf_buf_check(out, err);
+}
+
+shf_status shf_url_absolute_path(shf_buf *out, const char *url, shf_error *err) {
+    shf_buf path = {0};
+    shf_status status = shf_url_to_path(&path, url, err);
+    if (!status)
+        status = shf_path_absolute(out, shf_buf_text(&path), err);
+    shf_buf_free(&path);
+    return status;
 }
 
 int shf_rename_new(const char *from, const char *to) {
@@ -71,13 +81,12 @@ shf_status shf_read_local(shf_buf *out, shf_io *io, const char *path, size_t lim
 
 shf_status shf_read_config_file(shf_buf *out, shf_io *io, const shf_config_path *choices,
                                 shf_error *err) {
-    const char *start = NULL;
-    while (choices->variable && !(start = SHF_GETENV(choices->variable)))
+    while (choices->variable && !SHF_GETENV(choices->variable))
         choices++;
-    if (!start)
+    if (!choices->variable)
         return SHF_OK;
     shf_buf path = {0};
-    shf_buf_add_text(&path, start);
+    shf_buf_add_text(&path, SHF_GETENV(choices->variable));
     if (choices->below)
         shf_buf_add_path(&path, choices->below);
     shf_status status = shf_buf_check(&path, err);
@@ -88,14 +97,11 @@ shf_status shf_read_config_file(shf_buf *out, shf_io *io, const shf_config_path 
 }
 
 shf_status shf_url_folder(shf_buf *out, const char *url, shf_error *err) {
-    shf_buf path = {0};
     shf_status status = SHF_OK;
     if (shf_url_is_local(url))
-        status = shf_url_to_path(&path, url, err);
-    else if (!shf_url_has_scheme(url, "pipe"))
+        status = shf_url_absolute_path(out, url, err);
+    else if (!shf_scheme_of(url)->is_sequential)
         shf_buf_add(out, url, strcspn(url, "?"));
-    if (!status && path.size)
-        status = shf_path_absolute(out, path.data, err);
     const char *slash = strrchr(shf_buf_text(out), '/');
     if (slash) {
         /* The roots "/" and "scheme://" keep their last slash. */
@@ -103,15 +109,14 @@ shf_status shf_url_folder(shf_buf *out, const char *url, shf_error *err) {
         bool is_root = length == (scheme ? scheme + strlen(":/") : 0);
         shf_buf_cut(out, is_root ? length + 1 : length);
     }
-    shf_buf_free(&path);
     return status ? status : shf_buf_check(out, err);
 }
 
 void shf_url_canonical(shf_buf *out, const char *url) {
-    shf_buf path = {0}, whole = {0};
+    shf_buf whole = {0};
     char real[PATH_MAX];
-    if (!shf_url_is_local(url) || shf_url_to_path(&path, url, NULL) ||
-        shf_path_absolute(&whole, shf_buf_text(&path), NULL)) {
+    shf_status status = shf_url_is_local(url) ? shf_url_absolute_path(&whole, url, NULL) : SHF_SKIP;
+    if (status) {
         shf_buf_add_text(out, url);
     } else {
         char *slash = strrchr(shf_buf_text(&whole), '/');
@@ -119,16 +124,17 @@ void shf_url_canonical(shf_buf *out, const char *url) {
         shf_buf_add_text(out, realpath(shf_buf_text(&whole), real) ? real : shf_buf_text(&whole));
         shf_buf_printf(out, "/%s", slash + 1);
     }
-    out->failed |= path.failed || whole.failed;
-    shf_buf_free(&path);
+    out->failed |= status == SHF_ERR_NOMEM;
     shf_buf_free(&whole);
 }
 
 int shf_read_at(int fd, void *out, size_t size, uint64_t offset) {
     for (size_t done = 0; done < size;) {
         ssize_t got = pread(fd, (char *)out + done, size - done, (off_t)(offset + done));
-        if (got <= 0 && (!got || errno != EINTR))
-            return got ? errno : ENODATA;
+        if (got == 0)
+            return ENODATA;
+        if (got < 0 && errno != EINTR)
+            return errno;
         done += got > 0 ? (size_t)got : 0;
     }
     return 0;

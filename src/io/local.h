@@ -7,6 +7,9 @@
 /* Adds `path`, with the working directory before it if it is relative. */
 shf_status shf_path_absolute(shf_buf *out, const char *path, shf_error *err);
 
+/* The same for a local URL. */
+shf_status shf_url_absolute_path(shf_buf *out, const char *url, shf_error *err);
+
 /* Adds the folder that a URL is in; nothing for a pipe. A local one is made absolute, so that it is
  * not joined to a bucket and survives chdir(). */
 shf_status shf_url_folder(shf_buf *out, const char *url, shf_error *err);

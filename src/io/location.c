@@ -30,7 +30,7 @@ static shf_status rewrite(shf_buf *out, const char *url, shf_error *err) {
             url += from;
             break;
         }
-        rule += length + (rule[length] == ';');
+        rule += length + strspn(rule + length, ";");
     }
     shf_buf_add_text(out, url);
     return shf_buf_check(out, err);

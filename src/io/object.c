@@ -1,7 +1,6 @@
 /* The public face of streams and sinks. */
 #include "io/sink/sink.h"
 #include "util/error.h"
-#include "util/util.h"
 
 #include <stdlib.h>
 

@@ -10,7 +10,6 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -115,8 +114,8 @@ static bool try_reap(shf_subprocess *child, int *wait_status) {
 }
 
 static shf_status describe_failure(shf_subprocess *child, int wait_status, shf_error *err) {
-    for (int i = 0; i < 64 && collect_stderr(child);)
-        i++;
+    for (int reads = 0; reads < 64 && collect_stderr(child); reads++)
+        continue;
     if (WIFSIGNALED(wait_status))
         shf_error_set(err, SHF_ERR_IO, "the command was killed by signal %d",
                       WTERMSIG(wait_status));

@@ -106,10 +106,12 @@ void shf_url_join(shf_buf *out, const char *base, const char *name) {
     size_t length = strlen(base), scheme = shf_url_scheme_length(base);
     bool in_url = scheme && shf_starts_with(base + scheme, "://");
     size_t root = in_url ? scheme + 3 + strcspn(base + scheme + 3, "/") : 0;
-    if (shf_url_scheme_length(name) || name[0] == '/')
-        length = shf_url_scheme_length(name) ? 0 : root;
-    for (; length && shf_starts_with(name, "./"); name += 2)
-        continue;
+    if (shf_url_scheme_length(name))
+        length = 0;
+    else if (name[0] == '/')
+        length = root;
+    while (length && shf_starts_with(name, "./"))
+        name += 2;
     while (length > shf_max(root, 1) && base[length - 1] == '/')
         length--;
     for (; in_url && length > root && shf_starts_with(name, "../"); name += 3)

@@ -16,25 +16,31 @@
 #define FORMAT_FOLDER "shardfeed-v1/"
 #define MAX_LOADED (1000 * SHF_MIB)
 
-/* Takes the words that have digits out of the path's last part, or if it has none, out of the part
- * before. Returns the length that is left. */
+/* Whether any of `length` characters is a digit. */
+static bool has_digit(const char *text, size_t length) {
+    return strcspn(text, "0123456789") < length;
+}
+
+/* Removes the words that have digits from the path's last component or, if that has none, from the
+ * component before. Returns the length that is left. */
 static size_t drop_numbers(char *text, size_t length) {
-    size_t from = length, kept;
-    bool numbered = false;
-    for (int components = 0; components < 2 && !numbered && from; components++)
-        for (from--; from && text[from] != '/'; from--)
-            numbered |= shf_is_digit(text[from]);
-    for (kept = from; from < length;) {
-        size_t end = from;
-        for (numbered = false;
-             end < length && (shf_is_letter(text[end]) || shf_is_digit(text[end])); end++)
-            numbered |= shf_is_digit(text[end]);
-        end += end == from;
-        if (!numbered) {
-            memmove(text + kept, text + from, end - from);
-            kept += end - from;
+    size_t from = length;
+    for (int components = 0; components < 2 && from && !has_digit(text + from, length - from);
+         components++) {
+        const char *slash = memrchr(text, '/', from);
+        from = slash ? (size_t)(slash - text) : 0;
+    }
+    size_t kept = from;
+    while (from < length) {
+        size_t word = 0;
+        while (shf_is_letter(text[from + word]) || shf_is_digit(text[from + word]))
+            word++;
+        word = shf_max(word, 1);
+        if (!has_digit(text + from, word)) {
+            memmove(text + kept, text + from, word);
+            kept += word;
         }
-        from = end;
+        from += word;
     }
     return kept;
 }

@@ -58,7 +58,8 @@ static bool add_candidate(usage *found, const shf_context *context, const char *
     added->used_at = shf_nanoseconds(info->st_mtim);
     added->idle =
         added->used_at + (same_family ? FORGOTTEN_AFTER * SHF_SECOND : 0) < context->made_at;
-    found->idle += added->idle ? added->size : 0;
+    if (added->idle)
+        found->idle += added->size;
     return true;
 }
 

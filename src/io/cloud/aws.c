@@ -38,7 +38,8 @@ static bool opens_section(const char *line, const char *kind, const char *name) 
     line += 1 + strspn(line + 1, " \t");
     if (shf_starts_with(line, kind))
         line += strlen(kind) + strspn(line + strlen(kind), " \t");
-    line += *line == '"';
+    if (*line == '"')
+        line++;
     return shf_starts_with(line, name) &&
            line[strlen(name) + strspn(line + strlen(name), "\" \t")] == ']';
 }
@@ -67,7 +68,8 @@ static bool look_up(shf_buf *out, profile *self, const char *key) {
         for (const char *line = texts[i]; *line; line += strcspn(line, "\r\n")) {
             line += strspn(line, " \t\r\n\xEF\xBB\xBF");
             if (*line == '[')
-                self->found |= inside = opens_section(line, "profile ", self->name);
+                inside = opens_section(line, "profile ", self->name);
+            self->found |= inside;
             if (inside && parse_value(out, line, key))
                 return out->size > 0;
         }

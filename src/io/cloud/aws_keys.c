@@ -62,7 +62,8 @@ static shf_status ask_service(shf_http_sync *http, shf_request *request, shf_io 
                               const char *service, const char *path, const char *role,
                               shf_error *err) {
     shf_buf_set(&request->url, service);
-    shf_buf_add_path(&request->url, path);
+    if (path)
+        shf_buf_add_path(&request->url, path);
     shf_url_encode(&request->url, role, "+=,@");
     shf_status status = shf_buf_check(&request->url, err);
     return status ? status : shf_http_sync_send(http, io, request, err);
@@ -108,10 +109,11 @@ static shf_status fetch_container_keys(shf_credentials *out, shf_io *io, const c
     shf_status status = shf_read_config_file(&token, io, file, err);
     shf_buf_cut(&token, strcspn(shf_buf_text(&token), "\r\n"));
     const char *value = token.size ? token.data : SHF_GETENV("AWS_CONTAINER_AUTHORIZATION_TOKEN");
-    shf_buf_set(&request.url, url);
-    if (!status && !(status = shf_buf_check(&request.url, err)) && value)
+    if (!status && value)
         status = shf_request_header(&request, "Authorization", value, err);
-    if (!status && !(status = shf_http_sync_send(&http, io, &request, err)))
+    if (!status)
+        status = ask_service(&http, &request, io, url, NULL, "", err);
+    if (!status)
         status = parse_keys(out, &http.response, err);
     if (status)
         shf_error_prepend(err, "`instance-role`: the container's agent: ");
@@ -134,8 +136,9 @@ shf_status shf_aws_role_keys(shf_credentials *out, shf_io *io, bool renew, shf_e
         return shf_credentials_cached(out, io, service ? service : METADATA_SERVICE,
                                       fetch_instance_keys, renew, err);
     shf_buf url = {0};
-    shf_buf_set(&url, path ? CONTAINER_SERVICE "/" : agent);
-    shf_buf_add_text(&url, path ? path + (*path == '/') : "");
+    shf_buf_set(&url, path ? CONTAINER_SERVICE : agent);
+    if (path)
+        shf_buf_add_path(&url, *path == '/' ? path + 1 : path);
     shf_status status = shf_buf_check(&url, err);
     if (!status)
         status = shf_credentials_cached(out, io, url.data, fetch_container_keys, renew, err);

@@ -79,16 +79,19 @@ static shf_status retry_if_denied(download_stream *self, shf_error *err) {
     return SHF_OK;
 }
 
+/* A full range is kept until its request has ended, so that its connection can be reused. */
+static bool is_passed(const shf_range_request *range, uint64_t position) {
+    return position >= range->end &&
+           (range->state != SHF_RANGE_RUNNING || range->filled < range->end);
+}
+
 /* Drops the parts that are behind the position. After a jump, reading ahead starts small again. */
 static void drop_passed_ranges(download_stream *self) {
     shf_download *download = &self->download;
     uint64_t position = self->base.position;
     bool jumped = position > download->requested ||
                   position < (download->first ? download->first->start : download->requested);
-    /* A part is kept until its request has ended, so that its connection can be used again. */
-    while (download->first && (jumped || (position >= download->first->end &&
-                                          (download->first->state != SHF_RANGE_RUNNING ||
-                                           download->first->filled < download->first->end)))) {
+    while (download->first && (jumped || is_passed(download->first, position))) {
         shf_downloader_drop_first(self->downloader, download);
         download->max_ranges = shf_min(download->max_ranges + 1, download->fair_share);
     }

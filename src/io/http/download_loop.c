@@ -80,11 +80,10 @@ static void add_range(shf_downloader *downloader, shf_download *download) {
     size_t capacity =
         download->has_reply ? shf_min(size, download->size - start) : shf_max(size, MIN_RING);
     shf_range_request *range = calloc(1, sizeof *range);
-    if (range && !(range->ring = shf_block_new(&downloader->cache, capacity))) {
+    if (range)
+        range->ring = shf_block_new(&downloader->cache, capacity);
+    if (!range || !range->ring) {
         free(range);
-        range = NULL;
-    }
-    if (!range) {
         download->out_of_memory = true;
         shf_download_notify(download);
         return;
@@ -95,7 +94,10 @@ static void add_range(shf_downloader *downloader, shf_download *download) {
     range->start = range->consumed = range->filled = start;
     download->requested = range->end = start + shf_min(size, capacity);
     shf_buf_set(&range->retry.redirect_url, shf_buf_text(&download->redirect_url));
-    *(download->first ? &download->last->next : &download->first) = range;
+    if (download->first)
+        download->last->next = range;
+    else
+        download->first = range;
     download->last = range;
     download->count++;
     downloader->range_count++;

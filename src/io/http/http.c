@@ -270,14 +270,14 @@ static shf_http_outcome classify_reply(const shf_reply *reply, const shf_request
     return reply->region[0] ? SHF_HTTP_DENIED : SHF_HTTP_FAILED;
 }
 
-/* Looking up a name and reading certificates take descriptors too, and do not say why they fail. */
+/* Returns EMFILE or ENFILE if descriptors have run out, or else 0. It probes for that, because name
+ * look-ups and certificate loading need descriptors too, and do not say why they fail. */
 static int descriptor_shortage(const shf_http_transfer *transfer) {
-    int code = transfer->socket_error,
-        probe = code ? -1 : socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (probe >= 0)
-        close(probe);
-    else if (!code)
-        code = errno;
+    int code = transfer->socket_error;
+    if (!code) {
+        int probe = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+        code = probe < 0 ? errno : close(probe);
+    }
     return code == EMFILE || code == ENFILE ? code : 0;
 }
 

@@ -1,10 +1,8 @@
 /* Sets up libcurl, and remembers credentials and regions for a context. */
-#include "io/http/http_client.h"
-
+#include "io/http/http.h"
 #include "util/error.h"
 #include "util/util.h"
 
-#include <curl/curl.h>
 #include <stdlib.h>
 
 /* When many requests are refused together, one renewal serves them all. */
@@ -25,15 +23,12 @@ void shf_credentials_free(shf_credentials *credentials) {
 }
 
 shf_status shf_credentials_copy(shf_credentials *out, const shf_credentials *from, shf_error *err) {
-    const shf_buf *texts[] = {&from->id, &from->secret, &from->token};
-    shf_buf *copies[] = {&out->id, &out->secret, &out->token};
-    shf_status status = SHF_OK;
     out->stale_at = from->stale_at;
-    for (size_t i = 0; i < SHF_COUNT_OF(texts) && !status; i++) {
-        shf_buf_set(copies[i], shf_buf_text(texts[i]));
-        status = shf_buf_check(copies[i], err);
-    }
-    return status;
+    shf_buf_set(&out->id, shf_buf_text(&from->id));
+    shf_buf_set(&out->secret, shf_buf_text(&from->secret));
+    shf_buf_set(&out->token, shf_buf_text(&from->token));
+    return out->id.failed || out->secret.failed || out->token.failed ? shf_error_nomem(err)
+                                                                     : SHF_OK;
 }
 
 static void free_http_client(void *attachment) {

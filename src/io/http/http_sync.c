@@ -1,11 +1,11 @@
 /* Sends a request and waits for its whole answer: for listings, uploads and credentials. */
 #include "io/http/http.h"
+#include "io/local.h"
 #include "util/error.h"
 #include "util/util.h"
 
 #include <signal.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #define MAX_RESPONSE (64 * SHF_MIB)
 
@@ -23,7 +23,7 @@ static size_t on_request_body(char *out, size_t item_size, size_t capacity, void
     size_t size = shf_min(item_size * capacity, http->size - http->sent);
     if (size && http->data)
         memcpy(out, http->data + http->sent, size);
-    else if (size && pread(http->fd, out, size, (off_t)http->sent) != (ssize_t)size)
+    else if (shf_read_at(http->fd, out, size, http->sent) != 0)
         http->unreadable = true;
     if (http->unreadable)
         return CURL_READFUNC_ABORT;
@@ -141,7 +141,9 @@ shf_status shf_http_sync_send(shf_http_sync *http, shf_io *io, const shf_request
     shf_buf_free(&retry.redirect_url);
     http->retried = retry.failures > 0;
     http->denied = outcome == SHF_HTTP_DENIED;
-    return status || outcome == SHF_HTTP_DONE ? status : err->status;
+    if (!status && outcome != SHF_HTTP_DONE)
+        status = err->status;
+    return status;
 }
 
 void shf_http_sync_free(shf_http_sync *http) {

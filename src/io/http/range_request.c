@@ -15,11 +15,6 @@ void shf_download_notify(shf_download *download) {
     download->reader_waiting = false;
 }
 
-static bool is_another_object(const shf_download *download, const shf_reply *reply, uint64_t size) {
-    return shf_identity_differs(download->identity,
-                                shf_identity_of_reply(size, reply->etag, reply->modified));
-}
-
 static void record_first_reply(shf_range_request *range, const shf_reply *reply, uint64_t size) {
     shf_download *download = range->download;
     download->has_reply = true;
@@ -46,6 +41,7 @@ static bool check_reply(shf_range_request *range) {
     const shf_reply *reply = &range->transfer.reply;
     bool partial = reply->code == 206;
     uint64_t size = partial ? reply->total : reply->length, first = partial ? reply->first : 0;
+    shf_identity identity = shf_identity_of_reply(size, reply->etag, reply->modified);
     range->checked = true;
     if ((!partial && reply->code != 200) || first > range->filled ||
         (partial && !download->has_reply && size == SHF_UNKNOWN))
@@ -54,11 +50,9 @@ static bool check_reply(shf_range_request *range) {
                           "with 'pipe:curl -sfL URL' instead");
     if (!download->has_reply)
         record_first_reply(range, reply, size);
-    else if (is_another_object(download, reply, size))
+    else if (shf_identity_differs(download->identity, identity))
         return fail_changed(range);
-    else if (range->filled &&
-             !shf_identity_is_comparable(download->identity,
-                                         shf_identity_of_reply(size, reply->etag, reply->modified)))
+    else if (range->filled && !shf_identity_is_comparable(download->identity, identity))
         return fail_range(range,
                           "the connection broke, and the server gives no ETag or length to prove "
                           "that the object is still the same; read it again");
@@ -169,7 +163,8 @@ static CURLcode adjust_result(shf_range_request *range, CURLcode result) {
         return CURLE_OK;
     }
     if (reply->code == 416 && range->end == SHF_UNKNOWN && reply->total == range->filled &&
-        !is_another_object(range->download, reply, reply->total)) {
+        !shf_identity_differs(range->download->identity,
+                              shf_identity_of_reply(reply->total, reply->etag, reply->modified))) {
         range->end = range->filled;
         reply->code = 200;
         return CURLE_OK;
@@ -209,8 +204,8 @@ void shf_range_request_finish(shf_range_request *range, CURLcode result) {
     range->moved_at = shf_now() + retry->pause;
     if (outcome == SHF_HTTP_AGAIN)
         range->state = SHF_RANGE_WAITING;
+    else if (outcome == SHF_HTTP_DONE)
+        set_final_state(range, SHF_RANGE_DONE);
     else
-        set_final_state(range, outcome == SHF_HTTP_DONE     ? SHF_RANGE_DONE
-                               : outcome == SHF_HTTP_DENIED ? SHF_RANGE_DENIED
-                                                            : SHF_RANGE_FAILED);
+        set_final_state(range, outcome == SHF_HTTP_DENIED ? SHF_RANGE_DENIED : SHF_RANGE_FAILED);
 }

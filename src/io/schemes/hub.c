@@ -28,7 +28,8 @@ shf_status shf_hub_locate(shf_location *location, const char *repository, const 
 /* The end of `count` components that are not empty, or NULL. */
 static char *skip_components(char *at, int count) {
     for (int i = 0; i < count; i++) {
-        at += i && *at == '/';
+        if (i > 0 && *at == '/')
+            at++;
         size_t length = strcspn(at, "/@");
         if (!length)
             return NULL;

@@ -43,11 +43,11 @@ static bool find_config(shf_buf *path) {
         try_variable(path, "HOME", ".config/msc/config"))
         return true;
     const char *folders = SHF_GETENV("XDG_CONFIG_DIRS");
-    for (folders = folders ? folders : "/etc/xdg"; *folders; folders += *folders == ':') {
+    for (folders = folders ? folders : "/etc/xdg"; *folders;) {
         size_t length = strcspn(folders, ":");
         if (try_stem(path, folders, length, "msc/config"))
             return true;
-        folders += length;
+        folders += length + strspn(folders + length, ":");
     }
     return try_stem(path, "/etc", strlen("/etc"), "msc_config");
 }

@@ -1,7 +1,6 @@
 /* Writes a local file out of sight, and publishes it by sync and rename. */
 #include "io/local.h"
 #include "io/sink/sink.h"
-#include "io/url.h"
 #include "util/error.h"
 #include "util/random.h"
 
@@ -135,12 +134,8 @@ static shf_status store_attributes(file_sink *self, shf_error *err) {
 
 static shf_status file_open(shf_sink *base, shf_error *err) {
     file_sink *self = (file_sink *)base;
-    shf_buf url_path = {0};
     self->fd = -1;
-    shf_status status = shf_url_to_path(&url_path, shf_buf_text(&base->location.key), err);
-    if (!status)
-        status = shf_path_absolute(&self->path, shf_buf_text(&url_path), err);
-    shf_buf_free(&url_path);
+    shf_status status = shf_url_absolute_path(&self->path, shf_buf_text(&base->location.key), err);
     if (!status)
         status = create(self, err);
     return !status && base->attributes.count ? store_attributes(self, err) : status;

@@ -13,14 +13,15 @@ enum { MAX_VALUE = 128 };
 static size_t count_characters(const char *text) {
     size_t count = 0;
     for (; *text; text++)
-        count += (*text & 0xC0) != 0x80;
+        if ((*text & 0xC0) != 0x80) /* not a UTF-8 continuation byte */
+            count++;
     return count;
 }
 
 /* The limits are multi-storage-client's, so that it can read what we write. */
 static shf_status add_attribute(shf_strings *out, const char *text, shf_error *err) {
     size_t length = strcspn(text, "=");
-    const char *value = text + length + (text[length] == '=');
+    const char *value = text[length] ? text + length + 1 : "";
     shf_quote quote;
     shf_status status = shf_strings_add(out, text, length, err);
     if (status)
@@ -116,6 +117,6 @@ shf_status shf_sink_check_absent(shf_sink *sink, shf_http_sync *http, shf_error 
     if (!status)
         return shf_sink_exists_error(err);
     long code = http->transfer.reply.code;
-    bool unanswered = code == 408 || code == 429 || (code == 400 && sink->location.bucket.size);
-    return (code / 100 == 4 && !unanswered) || code == 501 ? SHF_OK : status;
+    bool inconclusive = code == 408 || code == 429 || (code == 400 && sink->location.bucket.size);
+    return (code / 100 == 4 && !inconclusive) || code == 501 ? SHF_OK : status;
 }

@@ -4,11 +4,8 @@
 #include "io/sink/sink.h"
 #include "io/subprocess.h"
 #include "util/error.h"
-#include "util/util.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 typedef struct spool_sink {

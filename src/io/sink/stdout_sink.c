@@ -14,29 +14,29 @@ void shf_error_locate_output(shf_error *err, const char *url) {
     }
 }
 
-static shf_status located(shf_status status, shf_error *err) {
-    shf_error_locate_output(err, "-");
-    return status;
-}
-
 static shf_status stdout_open(shf_sink *self, shf_error *err) {
     (void)self;
-    return isatty(STDOUT_FILENO)
-               ? located(
-                     shf_fail(err, SHF_ERR_USAGE, "it is a terminal; send it to a file or a pipe"),
-                     err)
-               : SHF_OK;
+    if (!isatty(STDOUT_FILENO))
+        return SHF_OK;
+    shf_error_set(err, SHF_ERR_USAGE, "it is a terminal; send it to a file or a pipe");
+    shf_error_locate_output(err, "-");
+    return SHF_ERR_USAGE;
 }
 
 static shf_status stdout_write(shf_sink *self, const void *data, size_t size, shf_error *err) {
-    shf_status status = SHF_OK;
-    for (size_t done = 0; done < size && !(status = shf_cancel_check(self->io->cancel, err));) {
+    shf_status status = shf_cancel_check(self->io->cancel, err);
+    for (size_t done = 0; done < size && !status;) {
         ssize_t wrote = write(STDOUT_FILENO, (const char *)data + done, size - done);
-        if (wrote < 0 && errno == EAGAIN)
+        if (wrote >= 0) {
+            done += (size_t)wrote;
+        } else if (errno == EAGAIN) {
             shf_io_wait(self->io, &(struct pollfd){STDOUT_FILENO, POLLOUT, 0}, 1, err);
-        else if (wrote < 0 && errno != EINTR)
-            return located(shf_error_os(err, errno, "cannot write"), err);
-        done += wrote > 0 ? (size_t)wrote : 0;
+        } else if (errno != EINTR) {
+            status = shf_error_os(err, errno, "cannot write");
+            shf_error_locate_output(err, "-");
+        }
+        if (!status)
+            status = shf_cancel_check(self->io->cancel, err);
     }
     return status;
 }

@@ -17,8 +17,6 @@ static bool has_magic(const char *data, size_t size, const char *magic) {
 }
 
 static const char *guess_content(const char *data, size_t size) {
-    static const char *const web = "an HTML page, such as a login or error page; check the URL "
-                                   "and the credentials, and download it again";
     static const struct {
         const char *magic, *meaning;
     } kinds[] = {
@@ -33,13 +31,15 @@ static const char *guess_content(const char *data, size_t size) {
         {"Rar!", "a RAR archive; pack it again as a tar"},
         {"\xFF\xD8\xFF", "a JPEG image; name the tar shards instead"},
         {"\x89PNG", "a PNG image; name the tar shards instead"},
+        {"<", "an HTML page, such as a login or error page; check the URL "
+              "and the credentials, and download it again"},
     };
     for (; size && *data && strchr(" \t\r\n\xEF\xBB\xBF", *data); size--)
         data++;
     for (size_t i = 0; i < SHF_COUNT_OF(kinds); i++)
         if (has_magic(data, size, kinds[i].magic))
             return kinds[i].meaning;
-    return has_magic(data, size, "<") ? web : NULL;
+    return NULL;
 }
 
 static shf_status not_an_archive(const char *data, size_t size,
@@ -98,8 +98,10 @@ shf_status shf_archive_open(shf_archive **out, shf_io *io, const char *url, shf_
         /* A tar comes first, since its first member may be named like any magic number. */
         bool is_tar = looks_like_tar(data, size, true);
         const shf_decompressor *decompressor = is_tar ? NULL : shf_decompressor_detect(data, size);
+        if (decompressor)
+            last_decompressor = decompressor;
         if (decompressor && layers < MAX_LAYERS)
-            status = decompressor->open(&stream, last_decompressor = decompressor, &input, err);
+            status = decompressor->open(&stream, decompressor, &input, err);
         else if (decompressor)
             status = shf_fail(err, SHF_ERR_LIMIT,
                               "it has more than %d layers of compression; decompress it first",

@@ -54,9 +54,9 @@ static shf_status set_member(zip_reader *self, struct archive_entry *entry, shf_
         return shf_fail(err, SHF_ERR_UNSUPPORTED,
                         "the zip is encrypted; unpack it, and use `shardfeed pack`");
     member->target = archive_entry_symlink(entry);
-    member->kind = member->target                              ? SHF_MEMBER_SYMLINK
-                   : archive_entry_filetype(entry) == AE_IFREG ? SHF_MEMBER_FILE
-                                                               : SHF_MEMBER_OTHER;
+    member->kind = archive_entry_filetype(entry) == AE_IFREG ? SHF_MEMBER_FILE : SHF_MEMBER_OTHER;
+    if (member->target)
+        member->kind = SHF_MEMBER_SYMLINK;
     member->size = (uint64_t)archive_entry_size(entry);
     self->is_buffered = member->kind == SHF_MEMBER_FILE && !archive_entry_size_is_set(entry);
     return self->is_buffered ? buffer_member(self, err) : SHF_OK;
@@ -96,7 +96,8 @@ static shf_status zip_next(shf_archive *base, shf_error *err) {
     int result = archive_read_next_header(self->input.archive, &entry);
     shf_status status = SHF_OK;
     self->ended = result == ARCHIVE_EOF;
-    self->members += !self->ended;
+    if (!self->ended)
+        self->members++;
     if (result == ARCHIVE_OK || result == ARCHIVE_WARN)
         status = set_member(self, entry, err);
     else if (!self->ended)
@@ -135,7 +136,8 @@ static void zip_close(shf_archive *base) {
 }
 
 shf_status shf_zip_open(shf_archive **out, shf_input *source, shf_error *err) {
-    static const shf_archive_ops ops = {zip_next, zip_read, NULL, zip_jump, zip_close};
+    static const shf_archive_ops ops = {
+        .next = zip_next, .read = zip_read, .jump = zip_jump, .close = zip_close};
     zip_reader *self = calloc(1, sizeof *self);
     if (!self) {
         shf_input_close(source);
