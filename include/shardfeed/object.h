@@ -14,7 +14,7 @@ SHF_API shf_status shf_object_open(shf_object **out, shf_context *context, const
                                    shf_error *err);
 SHF_API void shf_object_free(shf_object *object);
 
-/* Or SHF_UNKNOWN. */
+/* Returns the size in bytes, or SHF_UNKNOWN. */
 SHF_API uint64_t shf_object_size(const shf_object *object);
 
 /* Reads `size` bytes from `offset`; `*got` is fewer only at the end. Reading in order is fastest.
@@ -22,12 +22,12 @@ SHF_API uint64_t shf_object_size(const shf_object *object);
 SHF_API shf_status shf_object_read(shf_object *object, uint64_t offset, void *out, size_t size,
                                    size_t *got, shf_error *err);
 
-/* `attributes` is NULL, or a NULL-terminated list of "NAME=VALUE" to store with the object. One
- * that exists is replaced only with the `overwrite` option. */
+/* `attributes` is NULL, or a NULL-terminated list of "NAME=VALUE" to store with the object. An
+ * existing object is replaced only with the `overwrite` option. */
 SHF_API shf_status shf_upload_open(shf_upload **out, shf_context *context, const char *url,
                                    const char *const *attributes, shf_error *err);
 
-/* After an error, every later call gives the same. */
+/* After an error, every later call returns the same error. */
 SHF_API shf_status shf_upload_write(shf_upload *upload, const void *data, size_t size,
                                     shf_error *err);
 
@@ -47,13 +47,13 @@ SHF_API shf_status shf_listing_add(shf_listing *listing, const char *url, shf_er
  * never NULL. */
 typedef struct shf_scheme {
     size_t size;      /* sizeof(shf_scheme) */
-    const char *name; /* "NAME://..." comes here */
+    const char *name; /* the NAME of "NAME://...", in lower case */
     void *user;
 
-    /* If it sets `*size`, reads may come at any offset; if not, they come in order. */
+    /* Opens the whole `url`. If it sets `*size`, reads may come at any offset; if not, in order. */
     shf_status (*open)(void **handle, uint64_t *size, const char *url, void *user, shf_error *err);
 
-    /* Gives some bytes; none means the end. */
+    /* Reads up to `size` bytes, and sets `*got`. 0 bytes means the end. */
     shf_status (*read)(void *handle, uint64_t offset, void *out, size_t size, size_t *got,
                        shf_error *err);
 
@@ -63,7 +63,7 @@ typedef struct shf_scheme {
     shf_status (*write)(void *handle, const void *data, size_t size, shf_error *err);
     shf_status (*commit)(void *handle, shf_error *err);
 
-    /* Ends either kind of handle. One that was not committed must leave no object. */
+    /* Frees a handle from `open` or `create`. An uncommitted write must leave no object. */
     void (*close)(void *handle);
 
     /* Each of the rest may be NULL. */
@@ -86,7 +86,7 @@ typedef struct shf_scheme {
     shf_status (*exists)(bool *out, const char *url, void *user, shf_error *err);
 } shf_scheme;
 
-/* Copies the scheme, for the rest of the process's life. It takes the place of any other of its
+/* Copies the scheme, for the rest of the process's life. It replaces any other scheme of the same
  * name, built in or not. Safe from any thread. */
 SHF_API shf_status shf_scheme_register(const shf_scheme *scheme, shf_error *err);
 

@@ -1,4 +1,5 @@
-/* Sizes reads to suit the data: large for small members, and around the buffer for large ones. */
+/* Sizes reads to suit the data: one read for many small members, and no buffer for large
+ * members. */
 #include "io/buffered_reader.h"
 
 #include "util/error.h"
@@ -17,8 +18,8 @@ enum {
     /* From here, one more system call costs less than copying or reading needless bytes. */
     BYPASS_FROM = 12 << 10,
 
-    /* A system call for each member costs a third as much again as copying a typical photograph. A
-     * block that is lent takes many in one call. */
+    /* A system call for each member costs a third more than copying a typical photograph. One call
+     * fills a lent block with many members. */
     LENT_BLOCK = SHF_LARGE_BLOCK,
     MAX_LENT = LENT_BLOCK / 4,
 
@@ -126,8 +127,7 @@ shf_status shf_input_lend(shf_input *input, size_t size, void **block, const cha
     return lend(input, size, block, data);
 }
 
-/* One read takes the rest of a large member into `out`, and the headers after it into the buffer.
- */
+/* One read puts the rest of a large member into `out`, and the next headers into the buffer. */
 static shf_status read_direct(shf_input *input, char *out, size_t size, shf_error *err) {
     size_t at = (input->stream->position + size) % ALIGNMENT;
     shf_status status = compact(input, default_capacity(input), err);
@@ -152,7 +152,7 @@ static shf_status read_direct(shf_input *input, char *out, size_t size, shf_erro
 
 shf_status shf_input_read(shf_input *input, void *out, size_t size, shf_error *err) {
     char *to = out;
-    /* A decompressor is fastest with a long run, so only the largest members go around. */
+    /* A decompressor is fastest with long reads, so only the largest members bypass the buffer. */
     size_t bypass_from = input->stream->ops->is_decompressor ? max_read_size(input) : BYPASS_FROM;
     for (;;) {
         size_t buffered = shf_min(size, shf_input_available(input));

@@ -6,21 +6,20 @@
 
 typedef struct shf_input {
     shf_stream *stream; /* owned */
-    char *buffer;       /* a block */
+    char *buffer;       /* from shf_block_new() */
     size_t capacity;
     size_t at, end;   /* the unconsumed bytes */
-    size_t read_size; /* how much the next refill asks for */
+    size_t read_size; /* bytes that the next refill asks for */
     bool ended;
 
-    size_t dedicated_size; /* if not 0: the next refill is of so many bytes, into a block of their
-                              own */
+    size_t dedicated_size; /* if not 0, the next refill reads this much into its own block */
     bool dedicated;        /* the buffer is such a block */
-    bool lent;             /* others have views of the buffer, so it cannot be used again */
+    bool lent;             /* samples point into the buffer, so it cannot be reused */
     uint64_t credit;       /* high while most of the stream is worth lending */
-    uint64_t credited_to;  /* the position up to which that has been worked out */
+    uint64_t credited_to;  /* the position up to which `credit` is computed */
 } shf_input;
 
-/* Takes over `stream`. It allocates nothing yet. */
+/* Takes ownership of `stream`. Allocates nothing yet. */
 void shf_input_init(shf_input *input, shf_stream *stream);
 
 /* Closes the stream too. Accepts a zeroed input. */
@@ -55,17 +54,18 @@ static inline shf_status shf_input_peek(shf_input *input, size_t size, shf_error
 shf_status shf_input_read(shf_input *input, void *out, size_t size, shf_error *err);
 shf_status shf_input_skip(shf_input *input, uint64_t size, shf_error *err);
 
-/* Like shf_input_read(), without the copy: `*data` is in `*block`, which the caller then frees. The
- * byte after the data must be padding; it becomes a zero. SHF_SKIP, with nothing consumed, unless
- * such data makes up most of the stream, since a view keeps its whole block alive. */
+/* Like shf_input_read(), without the copy: `*data` points into `*block`, which the caller must
+ * free. The byte after the data must be padding; it becomes a zero. A borrowed member keeps its
+ * whole block alive, so unless such members make up most of the stream, this returns SHF_SKIP and
+ * consumes nothing. */
 shf_status shf_input_lend(shf_input *input, size_t size, void **block, const char **data,
                           shf_error *err);
 
 /* For a seekable stream. */
 void shf_input_seek(shf_input *input, uint64_t position);
 
-/* shf_input_seek(), when the next `size` bytes are all that is wanted. If they are `alone`, one
- * sample's, then its largest member is lent without keeping anything else alive. */
+/* shf_input_seek(), when only the next `size` bytes are wanted. `alone` says that they are a single
+ * sample: they get a block of their own, so lending keeps no other sample's bytes alive. */
 void shf_input_seek_span(shf_input *input, uint64_t position, size_t size, bool alone);
 
 #endif

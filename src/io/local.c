@@ -40,7 +40,7 @@ int shf_rename_new(const char *from, const char *to) {
         return 0;
     if (errno != EINVAL && errno != ENOSYS)
         return errno;
-    /* Network file systems lack the flag. Looking first leaves only a small gap. */
+    /* Network file systems lack the flag. Checking first leaves only a short race. */
     struct stat info;
     if (lstat(to, &info) == 0)
         return EEXIST;

@@ -1,4 +1,4 @@
-/* Takes each scheme's URLs to a place. */
+/* Resolves URLs to locations, lists them, and sends requests to them. */
 #include "io/location.h"
 
 #include "io/url.h"

@@ -1,4 +1,4 @@
-/* Chooses a stream by URL scheme, and accounts for every read. */
+/* Opens streams, directly or through the cache, and counts the bytes and time of every read. */
 #include "io/stream.h"
 
 #include "io/cache/cache.h"
@@ -114,7 +114,7 @@ static bool any_ready(const struct pollfd *fds, size_t count) {
 }
 
 shf_status shf_io_wait(shf_io *io, struct pollfd *fds, size_t count, shf_error *err) {
-    /* A fast writer is back within the first, short wait, and costs no hand-over. */
+    /* A fast writer is ready within the first, short wait, which saves calling `before_wait`. */
     shf_status status = shf_cancel_poll(io->cancel, fds, count, SHF_MILLISECOND, err);
     if (!status && !any_ready(fds, count) && io->before_wait)
         io->before_wait(io);

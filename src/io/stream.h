@@ -11,7 +11,7 @@
 
 #include <sys/uio.h>
 
-/* The surroundings of one thread's streams. It outlives them. */
+/* The settings and counters that one thread's streams share. It must outlive them. */
 typedef struct shf_io {
     shf_context *context;
     const shf_config *config;
@@ -19,12 +19,12 @@ typedef struct shf_io {
     shf_block_cache *cache;       /* for buffers; may be NULL */
     bool small_buffers;           /* many streams take turns, so their buffers should be small */
     bool cached;                  /* shards go through `cache-dir` */
-    bool drop_page_cache;         /* what is written is a dataset, which nobody is about to read */
+    bool drop_page_cache;         /* written files will not be read soon */
     const atomic_bool *is_active; /* NULL, or false while these streams only read ahead */
     size_t concurrent_shards;     /* other shards that are read in turn with this one */
     char *const *mirrors;         /* of the shard that is being opened */
     size_t mirror_count;
-    bool fail_fast; /* give up opening soon, and try one of those */
+    bool fail_fast; /* retry little when opening, as a mirror is next */
 
     /* Unless `span_to` is 0, only these bytes of the object that is being opened are likely to be
      * wanted, so no others are fetched ahead. The stream may start anywhere up to `span_from`. */
@@ -43,8 +43,9 @@ static inline shf_io shf_io_of(shf_context *context) {
 typedef struct shf_stream shf_stream;
 
 typedef struct shf_stream_ops {
-    /* Reads some bytes into one or two parts, the first not empty; 0 bytes means the end. A stream
-     * may leave the second part alone. Bytes that came before a fault are given before it. */
+    /* Reads some bytes into one or two buffers, the first not empty; 0 bytes means the end. A
+     * stream may ignore the second buffer. Bytes that arrived before an error are returned
+     * first. */
     shf_status (*read)(shf_stream *self, const struct iovec *iov, int count, size_t *got,
                        shf_error *err);
     void (*close)(shf_stream *self);
@@ -59,7 +60,7 @@ struct shf_stream {
     bool seekable;         /* `position` may be changed freely, and `size` is known */
     bool rereadable;       /* opening it again gives the same bytes */
     bool remote;           /* a read may wait for a network */
-    uint64_t changed_at;   /* the latest that it can have been, as by shf_wall_time(); or 0 */
+    uint64_t changed_at;   /* an upper bound, as by shf_wall_time(); or 0 if unknown */
     shf_identity identity; /* at the time of opening */
 };
 
@@ -72,30 +73,30 @@ static inline bool shf_stream_may_be_newer(const shf_stream *stream, uint64_t ti
     return !stream->changed_at || stream->changed_at > time;
 }
 
-/* Opens a path or a URL. Its errors say what went wrong; the caller adds where. */
+/* Opens a path or a URL. Errors do not name the URL; the caller adds it. */
 shf_status shf_stream_open(shf_stream **out, shf_io *io, const char *url, shf_error *err);
 shf_status shf_stream_read(shf_stream *stream, const struct iovec *iov, int count, size_t *got,
                            shf_error *err);
 void shf_stream_close(shf_stream *stream);
 
-/* For a stream that reads through another, and has the read accounted to itself. */
+/* Reads without adding to the counters, for a stream that wraps `stream` and is counted itself. */
 shf_status shf_stream_read_uncounted(shf_stream *stream, const struct iovec *iov, int count,
                                      size_t *got, shf_error *err);
 
-/* Seeks; or, if it cannot, reads forward as far as `position` or the end. */
+/* Seeks, or if the stream cannot seek, reads forward to `position` or the end. */
 shf_status shf_stream_seek(shf_stream *stream, uint64_t position, shf_error *err);
 
-/* Whether the URL comes to a local file. */
+/* Whether the URL resolves to a local file or to standard input. */
 bool shf_stream_is_local(shf_io *io, const char *url);
 
-/* Reads a whole small file, of at most `limit` bytes. The error has its place. */
+/* Reads a whole small object, of at most `limit` bytes. Errors name the URL. */
 shf_status shf_read_url(shf_buf *out, shf_io *io, const char *url, size_t limit, shf_error *err);
 
-/* The same, for a stream whose opening gave `status`. It closes the stream. */
+/* The same, for a stream whose opening returned `status`. Closes the stream. */
 shf_status shf_stream_read_all(shf_buf *out, shf_stream *stream, shf_status status, const char *url,
                                size_t limit, shf_error *err);
 
-/* For schemes and filters: allocates a zeroed stream of `size` bytes that starts with one. */
+/* Allocates a zeroed struct of `size` bytes whose first member is a shf_stream. */
 void *shf_stream_create(size_t size, const shf_stream_ops *ops, shf_io *io);
 
 /* Waits until one of up to two descriptors is ready. */
@@ -103,7 +104,7 @@ shf_status shf_io_wait(shf_io *io, struct pollfd *fds, size_t count, shf_error *
 
 shf_status shf_file_open(shf_stream **out, shf_io *io, const char *url, shf_error *err);
 
-/* The descriptor of a stream from shf_file_open(), lent; or -1 for any other stream. */
+/* The borrowed descriptor of a stream from shf_file_open(), or -1 for any other stream. */
 int shf_file_descriptor(const shf_stream *stream);
 
 /* The first of these environment variables that is set and not empty, or NULL. */

@@ -21,8 +21,8 @@ static void close_if_open(int *fd) {
     *fd = -1;
 }
 
-/* The command gets a process group, so that a whole pipeline can be stopped, and ordinary signal
- * handling, whatever this thread's is. Outside the terminal's group it could not read from it. */
+/* The command gets its own process group, so that a whole pipeline can be stopped, and default
+ * signal handling. Such a group cannot read the terminal, so it gets /dev/null instead. */
 static int spawn(pid_t *pid, const char *command, int data, int data_fd, int stderr_fd) {
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;

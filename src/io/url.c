@@ -1,4 +1,4 @@
-/* Takes URLs apart. */
+/* Parses, classifies, encodes and joins URLs and plain paths. */
 #include "io/url.h"
 
 #include "io/location.h"
@@ -101,7 +101,8 @@ bool shf_url_has_suffix(const char *url, const char *suffix) {
     return length >= tail && strncasecmp(url + length - tail, suffix, tail) == 0;
 }
 
-/* A store does not follow "..", so in a URL the leading ones are worked out here. */
+/* An object store does not follow "..", so in a URL any at the start of `name` are resolved
+ * here. */
 void shf_url_join(shf_buf *out, const char *base, const char *name) {
     size_t length = strlen(base), scheme = shf_url_scheme_length(base);
     bool in_url = scheme && shf_starts_with(base + scheme, "://");

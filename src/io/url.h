@@ -1,21 +1,21 @@
-/* Tells URLs from plain paths. */
+/* Parses, classifies, encodes and joins URLs and plain paths. */
 #ifndef SHF_IO_URL_H
 #define SHF_IO_URL_H
 
 #include "util/buf.h"
 
-/* The length of the scheme in "name://...", "pipe:..." or "file:...". 0 for a plain path, which
- * may hold any character, a colon too. */
+/* The length of the scheme in "name://...", "pipe:..." or "file:...". Returns 0 for a plain path,
+ * which may contain any character, even a colon. */
 size_t shf_url_scheme_length(const char *url);
 
 /* `scheme` is in lower case; "" stands for a plain path. */
 bool shf_url_has_scheme(const char *url, const char *scheme);
 bool shf_url_is_http(const char *url);
 
-/* A plain path or a file: URL, other than "-". */
+/* Whether this is a plain path other than "-", or a file: URL. */
 bool shf_url_is_local(const char *url);
 
-/* Neither that nor a pipe. */
+/* Whether the URL's scheme is neither local nor a pipe. */
 bool shf_url_is_remote(const char *url);
 
 /* Adds the path of a local URL. Only a file: URL is decoded. */
@@ -29,14 +29,14 @@ void shf_url_from_path(shf_buf *out, const char *path);
 /* Whether `text` has only letters, digits and "-._~". */
 bool shf_url_is_plain(const char *text);
 
-/* Adds `text` with all but those, and the characters in `keep`, as %XX. */
+/* Adds `text`, percent-encoding all but the plain characters and those in `keep`. */
 void shf_url_encode(shf_buf *out, const char *text, const char *keep);
 void shf_url_decode(shf_buf *out, const char *text, bool plus_is_space);
 
 /* Whether the URL, without its query, ends with `suffix` in any case. */
 bool shf_url_has_suffix(const char *url, const char *suffix);
 
-/* Adds `name` as seen from the folder `base`, which may be "". */
+/* Adds `name` resolved against the folder `base`, which may be "". */
 void shf_url_join(shf_buf *out, const char *base, const char *name);
 
 /* The libarchive filter that the end of a shard's name asks for, or ARCHIVE_FILTER_NONE. */

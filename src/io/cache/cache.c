@@ -1,4 +1,4 @@
-/* Names the cache's entries, and decides who reads one, who fills it and who waits. */
+/* Names the cache's entries, and decides which process reads an entry, fills it or waits for it. */
 #include "io/cache/cache.h"
 
 #include "io/local.h"
@@ -143,7 +143,7 @@ bool shf_cache_open_whole(shf_stream **out, shf_io *io, const shf_cache_entry *e
     if (shf_file_open(out, io, entry->whole, NULL))
         return false;
     utimensat(AT_FDCWD, entry->whole, NULL, 0); /* eviction goes by this */
-    /* What a shard gives must not depend on the cache. */
+    /* A shard's samples must not depend on whether it is cached. */
     (*out)->rereadable = !location->scheme->is_sequential;
     (*out)->identity =
         (shf_identity){.size = (*out)->size}; /* the entry's time is not the object's */
@@ -196,7 +196,7 @@ shf_status shf_cache_open(shf_stream **out, shf_io *io, shf_location *location, 
     return status;
 }
 
-/* Whether the URL is one that the cache serves. Call shf_cache_entry_free() in any case. */
+/* Computes the URL's entry. Returns false if there is no cache, or the URL is local. */
 static bool entry_for(shf_cache_entry *entry, shf_io *io, const char *url, const char *kind) {
     shf_location location = {0};
     shf_error ignored;

@@ -19,13 +19,14 @@ typedef struct shf_cache_entry {
     char name[SHF_CACHE_NAME_LENGTH + 1];
 } shf_cache_entry;
 
-/* `kind` keeps apart the things that are kept about one URL. Call shf_cache_entry_free() even if
- * this fails. */
+/* Computes an entry's paths. `kind` separates one URL's entries: "shard", "spans", "offsets" or
+ * "text". */
 shf_status shf_cache_entry_init(shf_cache_entry *entry, const shf_location *location,
                                 const char *kind, const shf_config *config, shf_error *err);
 
-/* Returns the partial file, locked and empty; or -1 with errno, which is EWOULDBLOCK if it is
- * another's. The lock dies with its process, and the next reader takes over. */
+/* Returns the partial file's descriptor, locked and empty; or -1 with errno, which is EWOULDBLOCK
+ * if another reader has the lock. A process that dies releases the lock, and the next reader takes
+ * over. */
 int shf_cache_lock_partial(shf_cache_entry *entry);
 
 /* Syncs the partial file `fd` and renames it to the whole entry, if `code` is 0. Otherwise, or if
@@ -41,26 +42,26 @@ int shf_cache_create(shf_context *context, const shf_cache_entry *entry, int fd,
 shf_status shf_cache_read(int fd, const struct iovec *iov, uint64_t position, uint64_t end,
                           size_t *got, shf_error *err);
 
-/* Returns whether the entry is there. */
+/* Opens a complete entry. Returns whether it exists. */
 bool shf_cache_open_whole(shf_stream **out, shf_io *io, const shf_cache_entry *entry,
                           const shf_location *location);
 
-/* Grows the partial file `fd` from `old_size` bytes to `size`, evicting others to keep within the
- * limit. Returns 0, an errno, or -1 if the policy prefers what is there. */
+/* Grows the partial file `fd` from `old_size` bytes to `size`, evicting other entries to keep
+ * within the limit. Returns 0, an errno, or -1 if the policy keeps the existing entries instead. */
 int shf_cache_reserve(shf_context *context, const shf_cache_entry *entry, int fd, uint64_t old_size,
                       uint64_t size);
 
-/* Has the caller's thread warn, once, that the cache could not be used. */
+/* If `code` is an errno, records it; the user's thread then warns once that the cache failed. */
 void shf_cache_report_error(shf_context *context, int code);
 
-/* shf_location_open(), through the cache. Trouble with the cache is never an error. */
+/* Opens a location through the cache. If the cache fails, the object is read without it. */
 shf_status shf_cache_open(shf_stream **out, shf_io *io, shf_location *location, shf_error *err);
 
-/* The same for a span: only the parts that are read are fetched and kept. */
+/* The same for `io`'s span: only the blocks that are read are fetched, from `url`, and stored. */
 shf_status shf_cache_open_span(shf_stream **out, shf_io *io, const shf_location *location,
                                const char *url, shf_error *err);
 
-/* Takes over `*entry` and `*location`, and `fd`, which is the locked partial file. */
+/* Streams an object while storing it. Takes over `*location` and `fd`, the locked partial file. */
 shf_status shf_cache_fill(shf_stream **out, shf_io *io, const shf_cache_entry *entry,
                           shf_location *location, int fd, shf_error *err);
 
@@ -68,12 +69,12 @@ shf_status shf_cache_fill(shf_stream **out, shf_io *io, const shf_cache_entry *e
  * next time. */
 void shf_cache_remove(shf_io *io, const char *url);
 
-/* Small things about a URL that is not local. Each returns whether it succeeded. */
+/* Store and load small data about a URL that is not local. Each returns whether it succeeded. */
 bool shf_cache_store(shf_io *io, const char *url, const char *kind, const void *data, size_t size);
 bool shf_cache_load(shf_buf *out, shf_io *io, const char *url, const char *kind);
 
-/* Keeps a copy of a remote spec or listing in `text`. If `status` says that the server could not
- * be reached, puts that copy there instead, with a warning, and returns SHF_OK. */
+/* If `status` is SHF_OK, stores `text`, a remote spec or listing. If `status` says that the server
+ * could not be reached, loads the stored copy into `text`, warns, and returns SHF_OK. */
 shf_status shf_cache_fallback(shf_buf *text, shf_io *io, const char *url, shf_status status,
                               shf_error *err);
 

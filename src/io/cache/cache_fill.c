@@ -26,11 +26,11 @@ typedef struct fill_stream {
     _Atomic uint64_t written;
     atomic_bool finished;
 
-    /* The thread's until it is joined. */
+    /* Owned by the thread until it is joined. */
     shf_io io;
     shf_stream *source; /* NULL once all is written */
     uint64_t reserved;
-    size_t unwritten; /* bytes of `chunk` that the cache did not take */
+    size_t unwritten; /* bytes of `chunk` that the cache refused */
     shf_error error;
     char chunk[CHUNK];
 } fill_stream;
@@ -92,7 +92,7 @@ static void join(fill_stream *self) {
     self->joined = true;
 }
 
-/* Once the file has been read out: the piece that did not fit, and then the source itself. */
+/* After the last byte of the file: reads the chunk that did not fit, and then the source itself. */
 static shf_status read_past_file(fill_stream *self, const struct iovec *iov, size_t *got,
                                  shf_error *err) {
     join(self);

@@ -45,8 +45,8 @@ static bool remove_if_orphaned(int folder, const char *name) {
     return removed;
 }
 
-/* An entry is idle if nobody has used it since this run began, unless it is of the family that is
- * being read, whose turn is likely to come. */
+/* An entry is idle if nobody has used it since this run began. Entries of the family that is being
+ * read will probably be needed, so they become idle only after FORGOTTEN_AFTER seconds. */
 static bool add_candidate(usage *found, const shf_context *context, const char *own_name,
                           const char *name, const struct stat *info) {
     if (!shf_array_reserve(&found->items, &found->capacity, found->count + 1, sizeof(candidate)))
@@ -71,7 +71,7 @@ static int measure_usage(usage *found, DIR *folder, const shf_context *context,
         if (!whole && (!is_entry_name(each->d_name, SHF_CACHE_PARTIAL) ||
                        remove_if_orphaned(dirfd(folder), each->d_name)))
             continue;
-        /* A download that has been published since it was listed still takes its room. */
+        /* A download that has been published since it was listed still counts. */
         char published[sizeof found->items->name];
         snprintf(published, sizeof published, "%.*s" SHF_CACHE_WHOLE, SHF_CACHE_NAME_LENGTH,
                  each->d_name);
@@ -117,7 +117,7 @@ static int evict(usage *found, int folder, uint64_t limit, uint64_t more) {
     return on_disk < limit ? ENOSPC : -1;
 }
 
-/* It is held only for a scan. A holder that has been stopped must not stop us too. */
+/* The lock is needed only for a scan. The wait is bounded, as its owner may be suspended. */
 static int lock_folder(int folder) {
     for (int attempt = 0; flock(folder, LOCK_EX | LOCK_NB) != 0; attempt++) {
         if (errno != EWOULDBLOCK || attempt == LOCK_ATTEMPTS)

@@ -1,8 +1,8 @@
 /* Caches a shard that is read in spans, in any order, by any number of processes.
  *
- * The entry has room for the whole shard, then a byte for each block that says whether the block is
- * there, then the shard's version, time and size. A block's byte is set only once its data is on
- * the disk. */
+ * The entry has space for the whole shard, then a byte for each block that says whether the block
+ * is present, then the shard's version, time and size. A block's byte is set only once its data is
+ * on the disk. */
 #include "io/cache/cache.h"
 #include "io/local.h"
 #include "util/error.h"
@@ -81,7 +81,7 @@ static shf_status fetch(span_stream *self, uint64_t from, uint64_t to, shf_error
     return status;
 }
 
-/* Makes sure of the blocks from the position towards the end of the span. */
+/* Fetches any blocks that the entry lacks, from the position towards the end of the span. */
 static shf_status fetch_missing_blocks(span_stream *self, shf_error *err) {
     uint64_t position = self->base.position, size = self->base.size, first = position / BLOCK;
     uint64_t last = (shf_min(shf_max(self->wanted_to, position + 1), size) - 1) / BLOCK;
@@ -154,7 +154,7 @@ static bool open_entry(span_stream *self) {
     return true;
 }
 
-/* Finding that the cache is full takes a look at all of it, so that is not done for every span. */
+/* Finding that the cache is full needs a scan of it, so that answer is remembered for a second. */
 static bool create_entry(span_stream *self) {
     shf_context *context = self->base.io->context;
     uint64_t size = self->source->size;
@@ -164,7 +164,7 @@ static bool create_entry(span_stream *self) {
         return false;
     int fd = shf_cache_lock_partial(&self->entry);
     for (int attempt = 0; fd < 0 && errno == EWOULDBLOCK && attempt < 500; attempt++) {
-        usleep(2000); /* another reader is making it this moment */
+        usleep(2000); /* another reader is creating the entry */
         fd = shf_cache_lock_partial(&self->entry);
     }
     int code = fd < 0 ? errno : 0;

@@ -44,7 +44,7 @@ static bool opens_section(const char *line, const char *kind, const char *name) 
            line[strlen(name) + strspn(line + strlen(name), "\" \t")] == ']';
 }
 
-/* Whether a line is "KEY = VALUE", and then its value. */
+/* If the line is "KEY = VALUE", sets `*out` to the value and returns true. */
 static bool parse_value(shf_buf *out, const char *line, const char *key) {
     if (strncasecmp(line, key, strlen(key)) != 0)
         return false;

@@ -1,4 +1,4 @@
-/* Asks a command, a container's agent or the metadata service for keys. */
+/* Fetches temporary AWS keys from a command, a container's agent or the metadata service. */
 #include "io/cloud/cloud.h"
 #include "io/local.h"
 #include "io/subprocess.h"
@@ -26,7 +26,7 @@ static void set_expiry(shf_credentials *out, const char *expiration) {
     out->stale_at = shf_now() + shf_max(life - shf_min(life / 2, RENEW_BEFORE), SHF_SECOND / 2);
 }
 
-/* The text is never quoted in the error, since it holds the keys. */
+/* The text is never quoted in the error, since it contains the keys. */
 static shf_status parse_keys(shf_credentials *out, const shf_buf *text, shf_error *err) {
     const char *id = NULL, *secret = NULL;
     json_t *root = json_loadb(shf_buf_text(text), text->size, 0, NULL);

@@ -1,4 +1,4 @@
-/* Matches a glob against a bucket, a page at a time, with ListObjectsV2. */
+/* Parses and addresses buckets' URLs, and lists a bucket a page at a time with ListObjectsV2. */
 #include "io/cloud/cloud.h"
 #include "io/url.h"
 #include "util/error.h"

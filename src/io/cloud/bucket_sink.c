@@ -8,8 +8,7 @@
 
 #define FIRST_PART_SIZE (8 * SHF_MIB)
 
-/* An upload may have 10,000 parts. Doubling their size this often, up to 512 MiB, gives over 2 TB.
- */
+/* An upload may have 10,000 parts. Doubling their size this often, to 512 MiB, allows over 2 TB. */
 enum { PARTS_PER_SIZE = 1000, MAX_DOUBLINGS = 6 };
 
 typedef struct bucket_sink {
@@ -30,7 +29,7 @@ static shf_status send_body(bucket_sink *self, shf_io *io, const char *method, c
     return shf_location_send(&self->http, &self->base.location, io, params, err);
 }
 
-/* For the part of that number, or with 0 for the upload as a whole. */
+/* The parameters for that part number, or with 0 for the upload as a whole. */
 static shf_request_params upload_params(bucket_sink *self, unsigned part) {
     shf_buf_cut(&self->query, 0);
     if (part)
@@ -93,7 +92,7 @@ static bool was_completed(bucket_sink *self) {
            reply->length == self->size && shf_ends_with(reply->etag, ending);
 }
 
-/* Puts the store's own code in the error, and returns whether the trouble may pass. */
+/* Puts the store's own code in the error, and returns whether a retry could succeed. */
 static bool describe_completion_error(bucket_sink *self, shf_error *err) {
     static const char *const transient[] = {"InternalError", "SlowDown", "ServiceUnavailable",
                                             "RequestTimeout"};
@@ -110,7 +109,7 @@ static bool describe_completion_error(bucket_sink *self, shf_error *err) {
     return false;
 }
 
-/* This request can fail after its 200 has been sent, so the body has the last word. */
+/* This request can fail after its 200 has been sent, so the body decides. */
 static shf_status complete(bucket_sink *self, shf_error *err) {
     shf_io *io = self->base.io;
     for (uint64_t attempt = 0;; attempt++) {

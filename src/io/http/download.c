@@ -24,9 +24,10 @@ static shf_status build_request(shf_request *out, download_stream *self, const s
     return self->location.scheme->build_request(out, &self->location, self->base.io, &params, err);
 }
 
-/* These run with the pump's lock, and may let go of it for a while. */
+/* The next functions are called with the downloader locked, and may unlock it for a while. */
 
-/* With `wanted` above 0, it waits a moment for that much, which saves many wake-ups. */
+/* If `wanted` is not 0, waits briefly for the bytes up to that offset, which saves many
+ * wake-ups. */
 static shf_status wait_for_event(download_stream *self, uint64_t wanted, shf_error *err) {
     shf_download *download = &self->download;
     shf_io *io = self->base.io;
@@ -44,7 +45,8 @@ static shf_status wait_for_event(download_stream *self, uint64_t wanted, shf_err
     return status;
 }
 
-/* Renewal may run a command, so it happens here and not on the pump's thread. */
+/* Renewal may run a command, so it happens on the reader's thread. Returns SHF_SKIP if the denied
+ * request would be sent unchanged. */
 static shf_status renew_request(download_stream *self, const shf_reply *denial, shf_error *err) {
     shf_request fresh = {0};
     pthread_mutex_unlock(&self->downloader->lock);
@@ -61,7 +63,7 @@ static shf_status renew_request(download_stream *self, const shf_reply *denial, 
     return status;
 }
 
-/* For a first part that has stopped short. SHF_OK if it is being tried again. */
+/* Handles a first range that has failed or been denied. Returns SHF_OK if it is being retried. */
 static shf_status retry_if_denied(download_stream *self, shf_error *err) {
     shf_range_request *first = self->download.first;
     shf_status status = first->state == SHF_RANGE_DENIED && !first->renewed
@@ -85,7 +87,7 @@ static bool is_passed(const shf_range_request *range, uint64_t position) {
            (range->state != SHF_RANGE_RUNNING || range->filled < range->end);
 }
 
-/* Drops the parts that are behind the position. After a jump, reading ahead starts small again. */
+/* Drops the ranges that are behind the position. After a jump, reading ahead starts small again. */
 static void drop_passed_ranges(download_stream *self) {
     shf_download *download = &self->download;
     uint64_t position = self->base.position;
@@ -106,7 +108,7 @@ static void drop_passed_ranges(download_stream *self) {
     }
 }
 
-/* Finds a first part that has the byte at the position, or SHF_END. */
+/* Waits until the first range has the byte at the position. Returns SHF_END at the object's end. */
 static shf_status wait_for_bytes(download_stream *self, size_t size, shf_error *err) {
     shf_download *download = &self->download;
     uint64_t position = self->base.position, stale_at = download->request.credentials.stale_at;
@@ -156,7 +158,7 @@ static void load_redirect(download_stream *self) {
                     shf_buf_text(&self->redirect_entry->redirect_url));
 }
 
-/* One that has led nowhere is forgotten. */
+/* A redirect that did not lead to the object is forgotten. */
 static void save_redirect(download_stream *self) {
     const shf_download *download = &self->download;
     shf_buf_free(&self->redirect_entry->url);

@@ -1,4 +1,4 @@
-/* Decides which parts to request next, and drives libcurl. */
+/* Decides which ranges to request next, and drives libcurl. */
 #include "io/http/download_loop.h"
 
 #include "util/error.h"
@@ -6,16 +6,16 @@
 
 #include <stdlib.h>
 
-/* A full ring must still have room for what libcurl holds back, which can be a whole buffer. */
+/* A ring must fit what libcurl buffers during a pause, which can be its whole receive buffer. */
 #define MIN_RING (512 * SHF_KIB)
 #define MAX_SLEEP SHF_SECOND
 
-/* A few connections to a server that is near and fast beat many, whose bytes would leave the
- * processor's cache before they are read. So the window opens only while requests are slow. */
+/* With a near, fast server, few connections beat many, whose bytes would leave the processor's
+ * cache before they are read. So the connection limit rises only while requests are slow. */
 #define SLOW_REQUEST (25 * SHF_MILLISECOND)
 enum { MIN_CONNECTIONS = 3 };
 
-/* Spans are many, and are fetched side by side, so one of up to so many parts is one request. */
+/* Many spans are fetched in parallel, so a span of up to this many `part-size`s is one request. */
 enum { MAX_PARTS_PER_SPAN = 8 };
 
 void shf_downloader_drop_first(shf_downloader *downloader, shf_download *download) {
@@ -53,8 +53,9 @@ static bool needs_a_range(const shf_download *download) {
            download->requested < shf_min(download->size, download->limit);
 }
 
-/* A download with no part always gets one, so none can block another. Then come the shards that are
- * being read, evenly; and only when those are fully requested, the next in line. */
+/* A download with no range always gets one, so no download can block another. Next come the shards
+ * that are being read, evenly; and only when those are fully requested, the oldest shard that is
+ * being read ahead. */
 static shf_download *choose_download(const shf_downloader *downloader) {
     shf_download *fewest = NULL, *first_inactive = NULL;
     for (shf_download *each = downloader->downloads; each; each = each->next) {
@@ -113,7 +114,7 @@ static void finish(shf_downloader *downloader, shf_range_request *range, CURLcod
         shf_range_request_finish(range, result);
 }
 
-/* Starts a part that is due, and ends one that has stalled. Returns when it next needs a look. */
+/* Starts a range that is due, or ends one that has stalled. Returns when to check it again. */
 static uint64_t check_timers(shf_downloader *downloader, shf_range_request *range, uint64_t now) {
     uint64_t stall_timeout = downloader->context->config->stall_timeout;
     if (range->state == SHF_RANGE_RUNNING && !range->paused &&
@@ -128,7 +129,7 @@ static uint64_t check_timers(shf_downloader *downloader, shf_range_request *rang
                : UINT64_MAX;
 }
 
-/* Returns when it next needs a look. */
+/* Doubles the connection limit if this request is slow. Returns when to check again. */
 static uint64_t raise_limit_if_slow(shf_downloader *downloader, const shf_range_request *range,
                                     uint64_t now) {
     if (range->state != SHF_RANGE_RUNNING ||
@@ -142,7 +143,7 @@ static uint64_t raise_limit_if_slow(shf_downloader *downloader, const shf_range_
     return due;
 }
 
-/* Resuming calls back at once, so it is done without the lock, one part at a time. */
+/* Resumes one paused range. libcurl calls back at once, so the lock is released meanwhile. */
 static bool resume_one(shf_downloader *downloader) {
     for (shf_download *each = downloader->downloads; each; each = each->next) {
         shf_range_request *range = each->first;
@@ -161,7 +162,7 @@ static bool resume_one(shf_downloader *downloader) {
     return false;
 }
 
-/* Returns how many milliseconds the pump may sleep. */
+/* Returns how many milliseconds the thread may sleep. */
 static int schedule(shf_downloader *downloader) {
     int left;
     for (const CURLMsg *message; (message = curl_multi_info_read(downloader->multi, &left));) {

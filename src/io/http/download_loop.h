@@ -1,8 +1,8 @@
-/* The thread that fetches all of a context's downloads, in parts, on many connections.
+/* The downloader: a thread that fetches all of a context's downloads, on many connections.
  *
- * A download is a queue of parts: byte ranges that are requested ahead of its reader. `connections`
- * bounds the parts of all downloads together, and so their memory. The pump's lock guards every
- * field here, except the bytes of a ring. */
+ * A download is a queue of byte ranges that are requested ahead of its reader. `connections` bounds
+ * the ranges of all downloads together, and so their memory. The downloader's lock guards every
+ * field here, except the bytes of a ring buffer. */
 #ifndef SHF_IO_HTTP_DOWNLOAD_LOOP_H
 #define SHF_IO_HTTP_DOWNLOAD_LOOP_H
 
@@ -16,25 +16,25 @@ typedef enum shf_range_request_state {
     SHF_RANGE_FAILED
 } shf_range_request_state;
 
-/* A range fits its ring. From a server that ignores ranges, one part is the whole object, which
- * goes round the ring as fast as it is read. */
+/* A range normally fits its ring buffer. If the server ignores ranges, a single range is the whole
+ * object, which wraps around the ring as fast as it is read. */
 typedef struct shf_range_request {
     struct shf_range_request *next;
     struct shf_downloader *downloader;
     struct shf_download *download; /* NULL once dropped */
     shf_range_request_state state;
     uint64_t start, end;       /* in the object */
-    uint64_t consumed, filled; /* likewise */
+    uint64_t consumed, filled; /* offsets in the object: read from the ring, and stored in it */
     char *ring;
     size_t capacity;
     bool paused;               /* the ring is full */
-    bool checked;              /* this try's headers have been accepted */
-    bool renewed;              /* it has had its try with fresh credentials */
-    bool retried_original_url; /* likewise, from the first URL */
-    unsigned generation;       /* the download's generation when this try began */
-    uint64_t skip;             /* of this try's body, which began before `filled` */
-    uint64_t began_at;         /* this try */
-    uint64_t moved_at; /* when running: the last sign of life. When waiting: when to start */
+    bool checked;              /* this attempt's headers have been accepted */
+    bool renewed;              /* it has been retried with fresh credentials */
+    bool retried_original_url; /* it has been retried without `redirect_url` */
+    unsigned generation;       /* the download's generation when this attempt began */
+    uint64_t skip;             /* bytes to discard, if the body starts before `filled` */
+    uint64_t began_at;         /* when this attempt began */
+    uint64_t moved_at;         /* if running, when bytes last arrived; if waiting, when to start */
     shf_retry_state retry;
     shf_http_transfer transfer;
     shf_error error;
@@ -44,8 +44,8 @@ typedef struct shf_download {
     struct shf_download *next;
     shf_request request;
     unsigned generation;          /* how often the request has been renewed */
-    shf_buf redirect_url;         /* where redirects led, so that later parts go straight there */
-    const atomic_bool *is_active; /* NULL, or false while its shard's turn has not come */
+    shf_buf redirect_url;         /* where redirects led; later ranges go straight there */
+    const atomic_bool *is_active; /* NULL, or false while the shard is only being read ahead */
     bool fail_fast;
 
     /* From the first reply. */
@@ -55,19 +55,19 @@ typedef struct shf_download {
     uint64_t changed_at; /* as in shf_stream */
 
     shf_range_request *first, *last;
-    size_t count, max_ranges; /* parts held, and the most that it may hold for now */
-    size_t fair_share;        /* and ever, so that the first to open do not take all */
-    uint64_t requested;       /* the end of the last part */
-    uint64_t limit;           /* nothing from here on is requested until it is asked for */
-    bool out_of_memory;       /* there was no memory for a part */
+    size_t count, max_ranges; /* ranges in the queue, and the current limit */
+    size_t fair_share;        /* the limit's ceiling, which leaves ranges for other downloads */
+    uint64_t requested;       /* the end of the last range */
+    uint64_t limit;           /* bytes from here on are not requested ahead of the reader */
+    bool out_of_memory;       /* a range could not be allocated */
 
-    int event; /* written to when the first part changes, if `reader_waiting` */
+    int event; /* an eventfd, signalled when the first range changes, if `reader_waiting` */
     bool reader_waiting;
-    uint64_t wanted; /* bytes alone wake the reader only once they reach this far */
+    uint64_t wanted; /* new bytes wake the reader only once they reach this offset */
 } shf_download;
 
-/* Where a URL's redirects led. A shard that is read in spans is opened for each, and a service may
- * limit how often it is asked the way. */
+/* Where a URL's redirects led. A shard that is read in spans is opened once for each span, and a
+ * service may limit the rate of the requests that it redirects. */
 enum { SHF_REDIRECT_ENTRIES = 4096 };
 typedef struct shf_redirect_entry {
     shf_buf url, redirect_url;
@@ -80,14 +80,14 @@ typedef struct shf_downloader {
     pthread_t thread;
     shf_download *downloads; /* oldest first */
     shf_range_request *dropped;
-    size_t range_count, connection_limit; /* how many there are, and may be for now */
+    size_t range_count, connection_limit; /* ranges of all downloads, and their current limit */
     uint64_t limit_raised_at;
     bool stopping;
     shf_block_cache cache;
     shf_redirect_entry redirects[SHF_REDIRECT_ENTRIES]; /* by the URL's hash */
 } shf_downloader;
 
-/* Starts it on first use. */
+/* Returns the context's downloader, borrowed. Starts it on first use. */
 shf_status shf_downloader_get(shf_downloader **out, shf_context *context, shf_error *err);
 
 /* The rest need the lock. */
@@ -96,10 +96,10 @@ static inline void shf_downloader_wake(shf_downloader *downloader) {
     curl_multi_wakeup(downloader->multi);
 }
 
-/* Gives the download's first part to the pump, to stop and free. */
+/* Hands the download's first range to the downloader's thread, to stop and free. */
 void shf_downloader_drop_first(shf_downloader *downloader, shf_download *download);
 
-/* For the pump's thread: the life of a part's request. */
+/* Called only on the downloader's thread. */
 void shf_range_request_start(shf_range_request *range);
 void shf_range_request_finish(shf_range_request *range, CURLcode result);
 void shf_download_notify(shf_download *download);

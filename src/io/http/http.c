@@ -1,4 +1,4 @@
-/* Sets libcurl up for a request, reads the reply's headers, and judges the outcome. */
+/* Sets libcurl up for a request, parses the reply's headers, and decides whether to retry. */
 #include "io/http/http.h"
 
 #include "io/url.h"
@@ -162,7 +162,7 @@ static curl_socket_t open_socket(void *user, curlsocktype purpose, struct curl_s
 }
 
 /* HTTP/1.1, because object stores limit each connection, and HTTP/2 would use only one. Redirects
- * are followed by shf_http_transfer_outcome(), which knows what must not go along. */
+ * are followed by shf_http_transfer_outcome(), so that credentials stay with their origin. */
 static bool set_transport(CURL *easy, const shf_config *config, bool direct) {
     const char *ca_file = config->ca_file[0]
                               ? config->ca_file
@@ -231,8 +231,7 @@ static shf_http_outcome follow_redirect(const char *target, const shf_request *r
     return shf_buf_check(&retry->redirect_url, err) ? SHF_HTTP_FAILED : SHF_HTTP_AGAIN;
 }
 
-/* Of a failure's body, only an object store's error code is shown: the rest may echo credentials.
- */
+/* Shows only an object store's error code, since the rest of the body may echo credentials. */
 static void describe_reply(const shf_reply *reply, shf_status status, shf_error *err) {
     const char *code = strstr(reply->excerpt, "<Code>");
     int length = 0;
@@ -246,7 +245,7 @@ static void describe_reply(const shf_reply *reply, shf_status status, shf_error 
 static shf_http_outcome classify_reply(const shf_reply *reply, const shf_request *request,
                                        shf_error *err) {
     long code = reply->code;
-    /* The answer to a HEAD has no body to say so in. */
+    /* The reply to a HEAD has no body that could name an expired token. */
     bool expired = code == 400 && (strstr(reply->excerpt, "Token") ||
                                    (request->credentials.token.size && !reply->excerpt[0]));
     if (code == 401 || code == 403 || expired) {
@@ -323,8 +322,8 @@ uint64_t shf_backoff(unsigned failures) {
     return failures ? half + shf_fresh_seed() % half : 0;
 }
 
-/* Only tries that bring nothing count. Before any server has answered, a mistyped host is likelier
- * than an outage, so by default it is given up sooner. */
+/* Only attempts that receive no bytes count as failures. Before any server has answered, a mistyped
+ * host is likelier than an outage, so by default there are fewer retries. */
 static shf_http_outcome plan_retry(const shf_http_transfer *transfer, shf_context *context,
                                    shf_retry_state *retry, shf_error *err) {
     uint64_t allowed = context->config->retries;

@@ -1,4 +1,4 @@
-/* Sets up libcurl, and remembers credentials and regions for a context. */
+/* Sets up libcurl, and caches credentials and regions for a context. */
 #include "io/http/http.h"
 #include "util/error.h"
 #include "util/util.h"
@@ -66,7 +66,7 @@ shf_status shf_http_client_get(shf_http_client **out, shf_context *context, shf_
     return *out ? SHF_OK : shf_error_nomem(err);
 }
 
-/* Finds or adds an entry, and takes the lock if it succeeds. */
+/* Finds or adds an entry. On success, returns with the client locked. */
 static shf_status lock_entry(cache_entry **out, shf_http_client **client, shf_io *io,
                              const char *key, shf_error *err) {
     shf_status status = shf_http_client_get(client, io->context, err);

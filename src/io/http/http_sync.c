@@ -1,4 +1,4 @@
-/* Sends a request and waits for its whole answer: for listings, uploads and credentials. */
+/* Sends a request and waits for its whole response: for listings, uploads and credentials. */
 #include "io/http/http.h"
 #include "io/local.h"
 #include "util/error.h"

@@ -1,5 +1,5 @@
-/* One part's request: checks that the reply is of the same object and the right range, stores its
- * bytes, and after a fault goes on from the byte where it stopped. */
+/* One range's request: checks that the reply is of the same object and the right range, stores its
+ * bytes, and after an error resumes at the byte where it stopped. */
 #include "io/http/download_loop.h"
 #include "util/error.h"
 #include "util/util.h"
@@ -152,7 +152,7 @@ void shf_range_request_start(shf_range_request *range) {
     }
 }
 
-/* Turns libcurl's result into what it means for the part. */
+/* Turns libcurl's result into what it means for the range. HTTP 416 can be a normal end. */
 static CURLcode adjust_result(shf_range_request *range, CURLcode result) {
     shf_reply *reply = &range->transfer.reply;
     if (reply->code == 416 && !range->download->has_reply &&
@@ -191,7 +191,7 @@ void shf_range_request_finish(shf_range_request *range, CURLcode result) {
     shf_http_outcome outcome =
         shf_http_transfer_outcome(&range->transfer, result, range->downloader->context,
                                   &download->request, retry, &range->error);
-    /* A remembered location may have expired, so a refusal there goes back to the start. */
+    /* A saved redirect may have expired, so after a refusal the original URL is tried again. */
     bool refused = outcome == SHF_HTTP_DENIED || range->error.status == SHF_ERR_NOT_FOUND ||
                    range->transfer.reply.code == 400;
     if (refused && retry->redirect_url.size && !retry->redirects && !range->retried_original_url) {

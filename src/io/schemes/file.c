@@ -1,4 +1,4 @@
-/* Streams local files, named pipes and standard input. */
+/* Plain paths and the file: scheme: streams local files, named pipes and standard input. */
 #include "io/sink/sink.h"
 #include "io/url.h"
 #include "util/error.h"
@@ -70,7 +70,7 @@ static shf_status open_descriptor(int *out, const char *url, shf_error *err) {
     shf_status status = shf_url_to_path(&path, url, err);
     /* O_NONBLOCK keeps a named pipe with no writer from blocking beyond reach of cancellation. */
     *out = status ? -1 : open(shf_buf_text(&path), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (!status && *out < 0 && errno == EWOULDBLOCK) /* someone holds a lease on it */
+    if (!status && *out < 0 && errno == EWOULDBLOCK) /* another process has a lease on it */
         *out = open(shf_buf_text(&path), O_RDONLY | O_CLOEXEC);
     if (!status && *out < 0)
         status = explain_open_failure(errno, url, err);

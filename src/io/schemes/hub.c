@@ -25,7 +25,7 @@ shf_status shf_hub_locate(shf_location *location, const char *repository, const 
     return shf_buf_check(&location->key, err);
 }
 
-/* The end of `count` components that are not empty, or NULL. */
+/* Skips `count` path components. Returns NULL if any of them is empty. */
 static char *skip_components(char *at, int count) {
     for (int i = 0; i < count; i++) {
         if (i > 0 && *at == '/')
@@ -38,7 +38,7 @@ static char *skip_components(char *at, int count) {
     return at;
 }
 
-/* [datasets/|spaces/]OWNER/NAME[@REVISION]/PATH. It cuts `rest` into pieces. */
+/* Parses [datasets/|spaces/]OWNER/NAME[@REVISION]/PATH, cutting `rest` in place. */
 static shf_status parse(shf_location *location, char *rest, shf_error *err) {
     bool typed = shf_starts_with(rest, "datasets/") || shf_starts_with(rest, "spaces/");
     char *end = skip_components(rest, typed ? 3 : 2), *path = end;

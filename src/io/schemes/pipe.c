@@ -1,4 +1,4 @@
-/* Streams the standard output of a pipe: command. */
+/* The pipe: scheme: streams the standard output of a shell command. */
 #include "io/local.h"
 #include "io/sink/sink.h"
 #include "io/subprocess.h"

@@ -8,8 +8,7 @@ static shf_status resolve(shf_location *location, shf_io *io, const char *url, s
     return status ? status : shf_aws_settings(location, io, err);
 }
 
-/* S3 names the bucket's region when a request goes to another. That is kept for its other objects.
- */
+/* S3 names a bucket's region when it denies a request sent to another. The name is cached. */
 static shf_status update_region(shf_location *location, shf_io *io, const shf_reply *denial,
                                 shf_error *err) {
     shf_buf key = {0};

@@ -17,8 +17,8 @@ static bool starts_with_any_case(const char *text, const char *prefix) {
     return strncasecmp(text, prefix, strlen(prefix)) == 0;
 }
 
-/* The user and a store's signature change between runs, and the object does not. Any other
- * parameter or header may choose the object. */
+/* Leaves out the user and a store's signature, which change between runs while the object does not.
+ * Any other parameter or header may select the object. */
 static shf_status cache_key(shf_buf *out, const shf_location *location, const shf_config *config,
                             shf_error *err) {
     const char *url = location->key.data;

@@ -1,4 +1,4 @@
-/* Writes a local file out of sight, and publishes it by sync and rename. */
+/* Writes a local file with no name or a temporary one, and publishes it by sync and rename. */
 #include "io/local.h"
 #include "io/sink/sink.h"
 #include "util/error.h"
@@ -24,8 +24,8 @@ typedef struct file_sink {
     uint64_t size, flushed, dropped;
 } file_sink;
 
-/* The disk works while the rest is made, which leaves little for the sync to wait for. What it has
- * finished gives its pages to what follows, so a dataset does not push all else out of memory. */
+/* Starts write-back early, so that the final sync is short. With `drop_page_cache`, it also drops
+ * the pages that are on disk, so that writing a dataset does not evict everything else. */
 static int flush(file_sink *self) {
     sync_file_range(self->fd, (off_t)self->flushed, (off_t)(self->size - self->flushed),
                     SYNC_FILE_RANGE_WRITE);
@@ -35,7 +35,7 @@ static int flush(file_sink *self) {
     off_t from = (off_t)self->dropped;
     self->dropped = (self->size - KEPT) / FLUSH_EVERY * FLUSH_EVERY;
     off_t size = (off_t)self->dropped - from;
-    /* A wait takes the disk's error, which the sync would then not see. */
+    /* Waiting consumes the disk's error, which the final sync would then miss. */
     if (size && sync_file_range(self->fd, from, size, SYNC_FILE_RANGE_WAIT_BEFORE) != 0 &&
         errno != ENOSYS)
         return errno;
@@ -92,7 +92,8 @@ static void file_close(shf_sink *base) {
     shf_buf_free(&self->temporary);
 }
 
-/* A file with no name leaves no litter if the process is killed. Not every file system has them. */
+/* An unnamed file leaves nothing behind if the process is killed. Not every file system has
+ * them. */
 static shf_status create(file_sink *self, shf_error *err) {
     struct stat info;
     if (!self->base.io->config->overwrite && lstat(self->path.data, &info) == 0)
@@ -114,7 +115,7 @@ static shf_status create(file_sink *self, shf_error *err) {
     return self->named ? SHF_OK : shf_error_os(err, errno, "cannot create");
 }
 
-/* As one JSON object, where multi-storage-client keeps them. */
+/* Stores the attributes as one JSON object, in the xattr that multi-storage-client uses. */
 static shf_status store_attributes(file_sink *self, shf_error *err) {
     const shf_strings *pairs = &self->base.attributes;
     json_t *object = json_object();

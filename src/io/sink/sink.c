@@ -1,4 +1,4 @@
-/* Chooses a sink by URL, and checks attributes. */
+/* Opens the sink of a URL's scheme, and checks attributes. */
 #include "io/sink/sink.h"
 
 #include "io/cache/cache.h"
@@ -107,7 +107,7 @@ shf_status shf_sink_exists_error(shf_error *err) {
     return SHF_ERR_IO;
 }
 
-/* One who may only write is refused a look, so only a plain "yes" counts. */
+/* Credentials that may only write are denied a HEAD, so only a success proves the object exists. */
 shf_status shf_sink_check_absent(shf_sink *sink, shf_http_sync *http, shf_error *err) {
     if (sink->io->config->overwrite)
         return SHF_OK;

@@ -1,4 +1,4 @@
-/* Writes a whole object or nothing. Each kind of sink is a struct that starts with one. */
+/* Sinks: each writes a whole object or nothing. Every sink's struct starts with a shf_sink. */
 #ifndef SHF_IO_SINK_SINK_H
 #define SHF_IO_SINK_SINK_H
 
@@ -11,7 +11,7 @@ typedef struct shf_sink shf_sink;
 typedef struct shf_sink_ops {
     size_t size;
 
-    /* Sets up a sink that is zeroed but for its start. `attributes` are as the caller gave them. */
+    /* Sets up a sink of `size` bytes, which are zero after the shf_sink. */
     shf_status (*open)(shf_sink *self, shf_error *err);
     shf_status (*write)(shf_sink *self, const void *data, size_t size, shf_error *err);
 
@@ -34,16 +34,16 @@ struct shf_sink {
 extern const shf_sink_ops shf_file_sink, shf_stdout_sink, shf_pipe_sink, shf_http_sink,
     shf_bucket_sink;
 
-/* `attributes` is NULL, or a NULL-terminated list of "NAME=VALUE". Errors say what went wrong; the
- * caller adds where. */
+/* `attributes` is NULL, or a NULL-terminated list of "NAME=VALUE". Errors do not name the URL; the
+ * caller adds it. */
 shf_status shf_sink_open(shf_sink **out, shf_io *io, const char *url, const char *const *attributes,
                          shf_error *err);
 
-/* Commits, and drops what the cache has of the object. */
+/* Commits, and removes the object's cache entries. */
 shf_status shf_sink_commit(shf_sink *sink, shf_error *err);
 void shf_sink_close(shf_sink *sink);
 
-/* Stores a whole object, in place of any that is there. The error has its place. */
+/* Stores a whole object, replacing any that exists. Errors name the URL. */
 shf_status shf_store_whole(const shf_io *io, const char *url, const void *data, size_t size,
                            shf_error *err);
 

@@ -1,5 +1,5 @@
-/* Writes to a command or by HTTP PUT. The bytes wait in a temporary file until the commit, so that
- * a write that fails never starts either, and a PUT can be retried. */
+/* Writes to a command or by HTTP PUT. The bytes are spooled to a temporary file until the commit,
+ * so that a failed write sends nothing, and a PUT can be retried. */
 #include "io/local.h"
 #include "io/sink/sink.h"
 #include "io/subprocess.h"
@@ -10,7 +10,7 @@
 
 typedef struct spool_sink {
     shf_sink base;
-    shf_http_sync http; /* its descriptor is the spool */
+    shf_http_sync http; /* its `fd` and `size` are the temporary file's, for a command too */
 } spool_sink;
 
 static shf_status spool_open(shf_sink *base, shf_error *err) {

@@ -70,7 +70,7 @@ static shf_status not_an_archive(const char *data, size_t size,
     return status;
 }
 
-/* A header with a wrong checksum counts as well: the walker has the better message for it. */
+/* Unless `strictly`, a wrong checksum is accepted: the tar reader has the better message for it. */
 static bool looks_like_tar(const char *data, size_t size, bool strictly) {
     const shf_tar_header *header = (const shf_tar_header *)data;
     if (size < SHF_BLOCK)

@@ -12,7 +12,7 @@ typedef enum shf_member_kind {
     SHF_MEMBER_BOUNDARY /* no member: the end of one archive, though another may be joined to it */
 } shf_member_kind;
 
-/* Its strings last until the next member. */
+/* The strings are valid until the next member. */
 typedef struct shf_member {
     shf_member_kind kind;
     const char *name;
@@ -24,21 +24,20 @@ typedef struct shf_member {
 
 typedef struct shf_archive shf_archive;
 
-/* After an error an archive can only be closed. Errors have no place; the caller adds it, from
- * `fault_offset` and `member.name`. */
+/* After an error an archive can only be closed. Errors do not say where they arose; the caller adds
+ * that, from `fault_offset` and `member.name`. */
 typedef struct shf_archive_ops {
-    /* Passes over what is left of this member and moves to the next. A boundary always comes before
-     * SHF_END, and a fault that comes after a member comes after its boundary, if it has one. */
+    /* Skips the rest of this member and moves to the next. A boundary always comes before SHF_END.
+     * If an error follows the end of an archive, the boundary is returned first. */
     shf_status (*next)(shf_archive *self, shf_error *err);
 
     /* Reads the whole of a file member, once. */
     shf_status (*read)(shf_archive *self, void *out, shf_error *err);
 
-    /* Instead of `read`: as shf_input_lend(). May be NULL. */
+    /* An alternative to `read` without a copy, like shf_input_lend(). May be NULL. */
     shf_status (*lend)(shf_archive *self, void **block, const char **data, shf_error *err);
 
-    /* Moves so that `next` gives the member at `offset`. Without a seekable stream, only forward.
-     */
+    /* Moves so that `next` finds the member at `offset`. Only forward, unless `seekable`. */
     shf_status (*jump)(shf_archive *self, uint64_t offset, shf_error *err);
 
     void (*close)(shf_archive *self);
@@ -57,7 +56,7 @@ struct shf_archive {
     bool cut_short; /* the stream is known to end before this member does */
 };
 
-/* Opens a URL, undoes any compression, and recognises the format, all from the content. */
+/* Opens a URL, and recognises the compression and the format from the content. */
 shf_status shf_archive_open(shf_archive **out, shf_io *io, const char *url, shf_error *err);
 void shf_archive_close(shf_archive *archive);
 
@@ -65,7 +64,7 @@ void shf_archive_close(shf_archive *archive);
 shf_status shf_tar_open(shf_archive **out, shf_input *source, shf_error *err);
 shf_status shf_zip_open(shf_archive **out, shf_input *source, shf_error *err);
 
-/* Has an archive from shf_tar_open() start afresh, after shf_input_seek_span() on its input. */
+/* Calls shf_input_seek_span() on the input of an archive from shf_tar_open(), and resets it. */
 void shf_tar_seek_span(shf_archive *archive, uint64_t offset, size_t size, bool alone);
 
 shf_status shf_name_too_long(const shf_config *config, shf_error *err);

@@ -1,9 +1,8 @@
-/* Sums header blocks, with vector code where there is any, and parses numbers in all their forms.
- */
+/* Sums header blocks, with AVX2 where available, and parses numbers in all their forms. */
 #include "tar/formats/header.h"
 
 uint32_t shf_block_sum_portable(const char *block) {
-    /* Four 16-bit lanes, each of which takes 128 bytes, cannot overflow. */
+    /* Four 16-bit sums, of 128 bytes each, cannot overflow. */
     const uint64_t even = 0x00FF00FF00FF00FFU;
     uint64_t sums = 0;
     for (size_t at = 0; at < SHF_BLOCK; at += 8) {

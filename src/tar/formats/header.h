@@ -21,14 +21,14 @@ _Static_assert(sizeof(shf_tar_header) == SHF_BLOCK, "a header is one block");
 typedef uint32_t (*shf_block_sum_fn)(const char *block);
 uint32_t shf_block_sum_portable(const char *block);
 
-/* The fastest that this processor can run. */
+/* Returns the fastest implementation that this processor can run. */
 shf_block_sum_fn shf_block_sum_best(void);
 
-/* Any form: octal with leading spaces, an empty field, or GNU's base 256. */
+/* Parses a number in any form: octal with leading spaces, an empty field, or GNU's base 256. */
 bool shf_tar_number(uint64_t *out, const char *field, size_t width);
 bool shf_tar_checksum_any(const shf_tar_header *header, uint32_t sum);
 
-/* The first byte is the lowest. */
+/* Loads eight bytes as a little-endian number. */
 static inline uint64_t shf_load8(const char *text) {
     uint64_t word;
     memcpy(&word, text, 8);
@@ -38,7 +38,7 @@ static inline uint64_t shf_load8(const char *text) {
     return word;
 }
 
-/* Converts eight octal digits at once, if that is what `word` holds. */
+/* Converts eight octal digits at once. Returns false if `word` has any other character. */
 static inline bool shf_octal8(uint64_t *out, uint64_t word) {
     word ^= 0x3030303030303030U;
     if (word & 0xF8F8F8F8F8F8F8F8U)
@@ -49,7 +49,7 @@ static inline bool shf_octal8(uint64_t *out, uint64_t word) {
     return true;
 }
 
-/* The size field; quick for a member below 16 MiB as any common writer spells it. */
+/* Parses the size field, with a fast path for sizes below 16 MiB as common writers spell them. */
 static inline bool shf_tar_size(uint64_t *out, const shf_tar_header *header) {
     const char *field = header->size;
     if (memcmp(field, "000", 3) == 0 && !(field[11] & ~' ') &&
@@ -58,8 +58,8 @@ static inline bool shf_tar_size(uint64_t *out, const shf_tar_header *header) {
     return shf_tar_number(out, field, sizeof header->size);
 }
 
-/* Whether the header's checksum fits `sum`, the total of its bytes. The field itself counts as
- * spaces. The quick case is six digits, a zero byte and a space. */
+/* Whether the header's checksum matches `sum`, the total of its bytes. The field itself counts as
+ * spaces. The fast path is for six digits, a zero byte and a space. */
 static inline bool shf_tar_checksum_ok(const shf_tar_header *header, uint32_t sum) {
     uint64_t field = shf_load8(header->checksum), stored;
     /* Multiplying adds the six digits' values up into the top byte. */

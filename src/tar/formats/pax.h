@@ -4,7 +4,7 @@
 
 #include "tar/formats/sparse.h"
 
-/* An empty name or target says nothing. */
+/* An empty name or target overrides nothing. */
 typedef struct shf_overrides {
     shf_buf name, target;
     uint64_t size;
@@ -21,7 +21,7 @@ static inline void shf_overrides_reset(shf_overrides *overrides) {
 
 void shf_overrides_free(shf_overrides *overrides);
 
-/* Whether a PAX header holds one record, the time. Python's tarfile, and so webdataset, writes such
+/* Whether a PAX header's only record is the time. Python's tarfile, and so webdataset, writes such
  * a header before every member. */
 static inline bool shf_pax_is_only_time(const char *data, size_t size) {
     return size >= 10 && size < 100 && data[0] == (char)('0' + size / 10) &&
@@ -29,7 +29,7 @@ static inline bool shf_pax_is_only_time(const char *data, size_t size) {
            data[size - 1] == '\n';
 }
 
-/* Takes the records of a PAX header. */
+/* Applies the records of a PAX header to `*out`. */
 shf_status shf_pax_parse(shf_overrides *out, const char *data, size_t size, shf_error *err);
 
 #endif

@@ -18,13 +18,13 @@ static inline void shf_sparse_reset(shf_sparse *sparse) {
     sparse->size = sparse->count = 0;
 }
 
-/* Takes a PAX record whose key, after "GNU.sparse.", is `key`. */
+/* Applies a PAX record whose key, after "GNU.sparse.", is `key`. */
 shf_status shf_sparse_record(shf_sparse *sparse, const char *key, size_t key_length,
                              const char *value, size_t length, shf_error *err);
 
 /* These return SHF_END if the input ends first. */
 
-/* Takes the map of an old GNU header, and consumes the blocks that continue it. */
+/* Parses the map of an old GNU header, and consumes the blocks that continue it. */
 shf_status shf_sparse_from_header(shf_sparse *sparse, const shf_tar_header *header,
                                   shf_input *input, shf_error *err);
 

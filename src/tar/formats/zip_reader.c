@@ -14,7 +14,7 @@ typedef struct zip_reader {
     shf_archive base;
     shf_libarchive_input input;
     const shf_config *config;
-    uint64_t count, members; /* calls of `next`; those that gave a member */
+    uint64_t count, members; /* calls of `next`, and those that found a member */
     shf_buf buffered;        /* the data of a member whose size comes only after it */
     bool is_buffered, ended;
 } zip_reader;
@@ -62,8 +62,8 @@ static shf_status set_member(zip_reader *self, struct archive_entry *entry, shf_
     return self->is_buffered ? buffer_member(self, err) : SHF_OK;
 }
 
-/* libarchive passes quietly over a damaged member in a pipe, and over all but one of several joined
- * zips. The end record says how many members there are, and how long the zip is. */
+/* libarchive silently skips a damaged member in a pipe, and all but one of several joined zips. The
+ * end record says how many members there are, and how long the zip is. */
 static shf_status check_end_record(zip_reader *self, shf_error *err) {
     enum { RECORD = 22, ZIP64_RECORDS = 76 };
     shf_status status = shf_libarchive_input_drain(&self->input, err);

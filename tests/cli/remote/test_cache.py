@@ -114,7 +114,7 @@ def test_eight_processes_some_killed_fetch_each_shard_about_once(server):
     assert len(entries()) == len(entries(".whole")) == 30
 
 
-def test_a_reader_that_is_not_reading_does_not_hold_up_others(server):
+def test_a_reader_that_is_not_reading_does_not_block_others(server):
     make_tar("big.tar", [f"{i:0200d}.x" for i in range(4000)])
     stuck = start("ls", f"{server.url}/big.tar", *CACHE, "--threads", 1, "--part-size", "64K")
     stuck.stdout.readline()
@@ -123,7 +123,7 @@ def test_a_reader_that_is_not_reading_does_not_hold_up_others(server):
     finish(stuck)
 
 
-def test_a_download_that_has_stopped_does_not_hold_up_others(server, photos):
+def test_a_download_that_has_stopped_does_not_block_others(server, photos):
     server.behave = lambda r: r.serve() if server.log[1:] else r.serve(cut=99, how="stall")
     stuck = start("ls", f"{server.url}/b/p-0.tar", *CACHE, "--stall-timeout", "none")
     until(lambda: server.sent)
@@ -140,7 +140,7 @@ def test_a_cache_of_half_the_data_gives_half_the_hits_in_every_epoch(server, shu
 
 
 @pytest.mark.parametrize("layout", ["d{}/x.tar", "d/{:x}f1.tar"])
-def test_so_it_does_when_shards_are_told_apart_by_folder_or_hash(server, layout):
+def test_half_a_cache_gives_half_the_hits_when_shards_differ_by_folder_or_hash(server, layout):
     urls = [f"{server.url}/{make_tar(layout.format(i), ['a.x'])}" for i in range(7, 13)]
     options = [*urls, *CACHE, "--cache-size", 3 * 10240]
     assert [counters(*options)["cache_hits"] for _ in range(4)] == [0, 3, 3, 3]
@@ -163,7 +163,7 @@ def test_a_new_dataset_displaces_an_idle_one_but_never_other_files(server):
 
 
 @pytest.mark.parametrize("reader", ["{url}/", "pipe:cat "])
-def test_the_limit_holds_across_processes(server, reader):
+def test_the_limit_applies_across_processes(server, reader):
     sources = [make_even_shards(name, 15)[0] for name in "abcd"]
     env = {**os.environ, "WDS_CACHE": "cache", "WDS_CACHE_SIZE": "700000"}
     processes = [start("ls", reader.format(url=server.url) + each, env=env) for each in sources]

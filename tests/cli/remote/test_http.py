@@ -96,7 +96,7 @@ def test_with_a_connection_cut_every_few_hundred_kilobytes_the_output_is_the_sam
 
 
 @pytest.mark.parametrize("code", [408, 429, 500, 502, 503])
-def test_a_passing_failure_is_retried(server, photos, code):
+def test_a_transient_failure_is_retried(server, photos, code):
     calls = itertools.count()
     server.behave = lambda r: r.serve() if next(calls) % 3 else r.reply(code, "try later")
     assert samples(f"{server.url}/{photos}", *SMALL_PARTS) == samples(photos)
@@ -221,7 +221,7 @@ def test_a_redirects_target_may_expire(server, photos):
     assert got == samples("b/p-0.tar")
 
 
-def test_reading_by_plan_asks_the_way_to_a_shard_again_only_when_it_has_expired(server, photos):
+def test_reading_by_plan_repeats_a_redirect_only_when_it_has_expired(server, photos):
     def behave(request):
         ticket = f"a {len(server.log) // 100}"
         if request.query.get("ticket") == ticket or not request.name.endswith(".tar"):
@@ -258,10 +258,10 @@ def test_a_proxy_is_used(server):
     assert [request.path for request in server.log] == [url] * 2
 
 
-@pytest.mark.parametrize("fault", ["at once", "in the middle"])
-def test_mirrors_fail_over(server, new_server, photos, fault):
+@pytest.mark.parametrize("failure", ["at once", "in the middle"])
+def test_mirrors_fail_over(server, new_server, photos, failure):
     def behave(request):
-        first = request.headers["Range"].startswith("bytes=0-") and fault == "in the middle"
+        first = request.headers["Range"].startswith("bytes=0-") and failure == "in the middle"
         return (
             request.serve(cut=300_000, headers={"ETag": '"mine"'}) if first else request.reply(500)
         )

@@ -94,9 +94,9 @@ def test_a_multipart_upload_is_completed_or_else_aborted(server, scheme, prefix,
 
 
 @pytest.mark.parametrize(
-    "fault", ["InternalError", "ServiceUnavailable", "InvalidPart", "answer lost"]
+    "failure", ["InternalError", "ServiceUnavailable", "InvalidPart", "answer lost"]
 )
-def test_completing_an_upload_survives_a_passing_fault_and_names_any_other(server, fault):
+def test_completing_an_upload_survives_a_transient_error_and_names_any_other(server, failure):
     completions = []
 
     def behave(request):
@@ -107,13 +107,13 @@ def test_completing_an_upload_survives_a_passing_fault_and_names_any_other(serve
         body = f"<{root}MultipartUploadResult><UploadId>u</UploadId></{root}MultipartUploadResult>"
         if request.command == "POST" and root == "Complete":
             completions.append(request)
-            if fault == "answer lost":
+            if failure == "answer lost":
                 return request.reply(404) if completions[1:] else request.reply(200, body, cut=5)
-            body = body if completions[1:] else f"<Error><Code>{fault}</Code></Error>"
+            body = body if completions[1:] else f"<Error><Code>{failure}</Code></Error>"
         return request.reply(200, body, {"ETag": '"e"'})
 
     server.behave = behave
-    if fault == "InvalidPart":
+    if failure == "InvalidPart":
         assert "(InvalidPart)" in copy("data", "s3://b/out", status=1).err
         assert len(completions) == 1 and server.log[-1].method == "DELETE"
         return
