@@ -1,6 +1,7 @@
 /* Paths, renames, whole writes, and small files of settings. */
 #include "io/local.h"
 
+#include "io/location.h"
 #include "io/url.h"
 #include "util/error.h"
 #include "util/util.h"
@@ -25,12 +26,21 @@ shf_status shf_path_absolute(shf_buf *out, const char *path, shf_error *err) {
     return shf_buf_check(out, err);
 }
 
+shf_status shf_url_absolute_path(shf_buf *out, const char *url, shf_error *err) {
+    shf_buf path = {0};
+    shf_status status = shf_url_to_path(&path, url, err);
+    if (!status)
+        status = shf_path_absolute(out, shf_buf_text(&path), err);
+    shf_buf_free(&path);
+    return status;
+}
+
 int shf_rename_new(const char *from, const char *to) {
     if (renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0)
         return 0;
     if (errno != EINVAL && errno != ENOSYS)
         return errno;
-    /* Network file systems lack the flag. Looking first leaves only a small gap. */
+    /* Network file systems lack the flag. Checking first leaves only a short race. */
     struct stat info;
     if (lstat(to, &info) == 0)
         return EEXIST;
@@ -46,9 +56,9 @@ void shf_make_folders(char *path) {
 }
 
 bool shf_is_same_file(int fd, const char *path) {
-    struct stat held, named;
-    return fstat(fd, &held) == 0 && stat(path, &named) == 0 && held.st_ino == named.st_ino &&
-           held.st_dev == named.st_dev;
+    struct stat opened, named;
+    return fstat(fd, &opened) == 0 && stat(path, &named) == 0 && opened.st_ino == named.st_ino &&
+           opened.st_dev == named.st_dev;
 }
 
 int shf_write_at(int fd, const void *data, size_t size, uint64_t offset) {
@@ -69,16 +79,14 @@ shf_status shf_read_local(shf_buf *out, shf_io *io, const char *path, size_t lim
     return shf_stream_read_all(out, stream, status, path, limit, err);
 }
 
-shf_status shf_read_setting(shf_buf *out, shf_io *io, const shf_file_choice *choices,
-                            shf_error *err) {
-    const char *start = NULL;
-    while (choices->variable &&
-           !(start = shf_first_variable((const char *[]){choices->variable, NULL})))
+shf_status shf_read_config_file(shf_buf *out, shf_io *io, const shf_config_path *choices,
+                                shf_error *err) {
+    while (choices->variable && !SHF_GETENV(choices->variable))
         choices++;
-    if (!start)
+    if (!choices->variable)
         return SHF_OK;
     shf_buf path = {0};
-    shf_buf_add_text(&path, start);
+    shf_buf_add_text(&path, SHF_GETENV(choices->variable));
     if (choices->below)
         shf_buf_add_path(&path, choices->below);
     shf_status status = shf_buf_check(&path, err);
@@ -89,26 +97,26 @@ shf_status shf_read_setting(shf_buf *out, shf_io *io, const shf_file_choice *cho
 }
 
 shf_status shf_url_folder(shf_buf *out, const char *url, shf_error *err) {
-    shf_buf path = {0};
     shf_status status = SHF_OK;
     if (shf_url_is_local(url))
-        status = shf_url_to_path(&path, url, err);
-    else if (!shf_url_has_scheme(url, "pipe"))
+        status = shf_url_absolute_path(out, url, err);
+    else if (!shf_scheme_of(url)->is_sequential)
         shf_buf_add(out, url, strcspn(url, "?"));
-    if (!status && path.size)
-        status = shf_path_absolute(out, path.data, err);
     const char *slash = strrchr(shf_buf_text(out), '/');
-    if (slash)
-        shf_buf_cut(out, shf_max((size_t)(slash - out->data), 1));
-    shf_buf_free(&path);
+    if (slash) {
+        /* The roots "/" and "scheme://" keep their last slash. */
+        size_t length = (size_t)(slash - out->data), scheme = shf_url_scheme_length(out->data);
+        bool is_root = length == (scheme ? scheme + strlen(":/") : 0);
+        shf_buf_cut(out, is_root ? length + 1 : length);
+    }
     return status ? status : shf_buf_check(out, err);
 }
 
 void shf_url_canonical(shf_buf *out, const char *url) {
-    shf_buf path = {0}, whole = {0};
+    shf_buf whole = {0};
     char real[PATH_MAX];
-    if (!shf_url_is_local(url) || shf_url_to_path(&path, url, NULL) ||
-        shf_path_absolute(&whole, shf_buf_text(&path), NULL)) {
+    shf_status status = shf_url_is_local(url) ? shf_url_absolute_path(&whole, url, NULL) : SHF_SKIP;
+    if (status) {
         shf_buf_add_text(out, url);
     } else {
         char *slash = strrchr(shf_buf_text(&whole), '/');
@@ -116,23 +124,24 @@ void shf_url_canonical(shf_buf *out, const char *url) {
         shf_buf_add_text(out, realpath(shf_buf_text(&whole), real) ? real : shf_buf_text(&whole));
         shf_buf_printf(out, "/%s", slash + 1);
     }
-    out->failed |= path.failed || whole.failed;
-    shf_buf_free(&path);
+    out->failed |= status == SHF_ERR_NOMEM;
     shf_buf_free(&whole);
 }
 
 int shf_read_at(int fd, void *out, size_t size, uint64_t offset) {
     for (size_t done = 0; done < size;) {
         ssize_t got = pread(fd, (char *)out + done, size - done, (off_t)(offset + done));
-        if (got <= 0 && (!got || errno != EINTR))
-            return got ? errno : ENODATA;
+        if (got == 0)
+            return ENODATA;
+        if (got < 0 && errno != EINTR)
+            return errno;
         done += got > 0 ? (size_t)got : 0;
     }
     return 0;
 }
 
 shf_status shf_temporary_file(int *fd, shf_error *err) {
-    const char *folder = shf_first_variable((const char *[]){"TMPDIR", NULL});
+    const char *folder = SHF_GETENV("TMPDIR");
     shf_buf path = {0};
     shf_buf_printf(&path, "%s/shardfeed-XXXXXX", folder ? folder : "/tmp");
     shf_status status = shf_buf_check(&path, err);

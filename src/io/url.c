@@ -1,6 +1,7 @@
-/* Takes URLs apart. */
+/* Parses, classifies, encodes and joins URLs and plain paths. */
 #include "io/url.h"
 
+#include "io/location.h"
 #include "util/error.h"
 #include "util/util.h"
 
@@ -27,13 +28,17 @@ bool shf_url_has_scheme(const char *url, const char *scheme) {
     return length == strlen(scheme) && strncasecmp(url, scheme, length) == 0;
 }
 
+bool shf_url_is_http(const char *url) {
+    return shf_url_has_scheme(url, "http") || shf_url_has_scheme(url, "https");
+}
+
 bool shf_url_is_local(const char *url) {
-    return (shf_url_has_scheme(url, "") && strcmp(url, "-") != 0) ||
-           shf_url_has_scheme(url, "file");
+    return shf_scheme_of(url)->is_local && strcmp(url, "-") != 0;
 }
 
 bool shf_url_is_remote(const char *url) {
-    return shf_url_scheme_length(url) && !shf_url_is_local(url) && !shf_url_has_scheme(url, "pipe");
+    const shf_scheme_ops *scheme = shf_scheme_of(url);
+    return !scheme->is_local && !scheme->is_sequential;
 }
 
 shf_status shf_url_to_path(shf_buf *out, const char *url, shf_error *err) {
@@ -96,15 +101,18 @@ bool shf_url_has_suffix(const char *url, const char *suffix) {
     return length >= tail && strncasecmp(url + length - tail, suffix, tail) == 0;
 }
 
-/* A store does not follow "..", so in a URL the leading ones are worked out here. */
+/* An object store does not follow "..", so in a URL any at the start of `name` are resolved
+ * here. */
 void shf_url_join(shf_buf *out, const char *base, const char *name) {
     size_t length = strlen(base), scheme = shf_url_scheme_length(base);
     bool in_url = scheme && shf_starts_with(base + scheme, "://");
     size_t root = in_url ? scheme + 3 + strcspn(base + scheme + 3, "/") : 0;
-    if (shf_url_scheme_length(name) || name[0] == '/')
-        length = shf_url_scheme_length(name) ? 0 : root;
-    for (; length && shf_starts_with(name, "./"); name += 2)
-        continue;
+    if (shf_url_scheme_length(name))
+        length = 0;
+    else if (name[0] == '/')
+        length = root;
+    while (length && shf_starts_with(name, "./"))
+        name += 2;
     while (length > shf_max(root, 1) && base[length - 1] == '/')
         length--;
     for (; in_url && length > root && shf_starts_with(name, "../"); name += 3)
@@ -144,7 +152,6 @@ bool shf_url_is_archive(const char *url) {
 }
 
 bool shf_url_is_sequential(const char *url) {
-    return shf_url_has_scheme(url, "pipe") ||
-           (!shf_ends_with(url, ".tar") &&
-            (shf_url_compression(url) != ARCHIVE_FILTER_NONE || shf_url_has_suffix(url, ".zip")));
+    return shf_scheme_of(url)->is_sequential || shf_url_compression(url) != ARCHIVE_FILTER_NONE ||
+           (!shf_ends_with(url, ".tar") && shf_url_has_suffix(url, ".zip"));
 }

@@ -1,5 +1,5 @@
-/* Streams local files, named pipes and standard input. */
-#include "io/stream.h"
+/* Plain paths and the file: scheme: streams local files, named pipes and standard input. */
+#include "io/sink/sink.h"
 #include "io/url.h"
 #include "util/error.h"
 #include "util/util.h"
@@ -15,19 +15,19 @@ typedef struct file_stream {
 } file_stream;
 
 /* pread, not mmap: it is as fast, and a file that shrinks is an error, not a SIGBUS. */
-static shf_status file_read(shf_stream *self, const struct iovec *parts, int count, size_t *got,
+static shf_status file_read(shf_stream *self, const struct iovec *iov, int count, size_t *got,
                             shf_error *err) {
     int fd = ((file_stream *)self)->fd;
     for (;;) {
         ssize_t size;
         if (self->seekable) {
-            size = count == 1 ? pread(fd, parts->iov_base, parts->iov_len, (off_t)self->position)
-                              : preadv(fd, parts, count, (off_t)self->position);
+            size = count == 1 ? pread(fd, iov->iov_base, iov->iov_len, (off_t)self->position)
+                              : preadv(fd, iov, count, (off_t)self->position);
         } else {
             shf_status status = shf_io_wait(self->io, &(struct pollfd){fd, POLLIN, 0}, 1, err);
             if (status)
                 return status;
-            size = readv(fd, parts, count);
+            size = readv(fd, iov, count);
         }
         if (size >= 0) {
             *got = (size_t)size;
@@ -70,7 +70,7 @@ static shf_status open_descriptor(int *out, const char *url, shf_error *err) {
     shf_status status = shf_url_to_path(&path, url, err);
     /* O_NONBLOCK keeps a named pipe with no writer from blocking beyond reach of cancellation. */
     *out = status ? -1 : open(shf_buf_text(&path), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (!status && *out < 0 && errno == EWOULDBLOCK) /* someone holds a lease on it */
+    if (!status && *out < 0 && errno == EWOULDBLOCK) /* another process has a lease on it */
         *out = open(shf_buf_text(&path), O_RDONLY | O_CLOEXEC);
     if (!status && *out < 0)
         status = explain_open_failure(errno, url, err);
@@ -79,7 +79,6 @@ static shf_status open_descriptor(int *out, const char *url, shf_error *err) {
 }
 
 shf_status shf_file_open(shf_stream **out, shf_io *io, const char *url, shf_error *err) {
-
     int fd;
     struct stat info;
     file_stream *stream = NULL;
@@ -109,3 +108,14 @@ shf_status shf_file_open(shf_stream **out, shf_io *io, const char *url, shf_erro
     *out = &stream->base;
     return SHF_OK;
 }
+
+static shf_status open_location(shf_stream **out, shf_io *io, shf_location *location,
+                                shf_error *err) {
+    return shf_file_open(out, io, shf_buf_text(&location->key), err);
+}
+
+/* Paths have no `list`, because shards/patterns/glob.c matches them with glob(). */
+const shf_scheme_ops shf_path_scheme = {
+    .is_local = true, .has_wildcards = true, .open = open_location, .sink = &shf_file_sink};
+const shf_scheme_ops shf_file_scheme = {
+    .is_local = true, .open = open_location, .sink = &shf_file_sink};

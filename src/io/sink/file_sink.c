@@ -1,7 +1,6 @@
-/* Writes a local file out of sight, and publishes it by sync and rename. */
+/* Writes a local file with no name or a temporary one, and publishes it by sync and rename. */
 #include "io/local.h"
 #include "io/sink/sink.h"
-#include "io/url.h"
 #include "util/error.h"
 #include "util/random.h"
 
@@ -25,8 +24,8 @@ typedef struct file_sink {
     uint64_t size, flushed, dropped;
 } file_sink;
 
-/* The disk works while the rest is made, which leaves little for the sync to wait for. What it has
- * finished gives its pages to what follows, so a dataset does not push all else out of memory. */
+/* Starts write-back early, so that the final sync is short. With `drop_page_cache`, it also drops
+ * the pages that are on disk, so that writing a dataset does not evict everything else. */
 static int flush(file_sink *self) {
     sync_file_range(self->fd, (off_t)self->flushed, (off_t)(self->size - self->flushed),
                     SYNC_FILE_RANGE_WRITE);
@@ -36,7 +35,7 @@ static int flush(file_sink *self) {
     off_t from = (off_t)self->dropped;
     self->dropped = (self->size - KEPT) / FLUSH_EVERY * FLUSH_EVERY;
     off_t size = (off_t)self->dropped - from;
-    /* A wait takes the disk's error, which the sync would then not see. */
+    /* Waiting consumes the disk's error, which the final sync would then miss. */
     if (size && sync_file_range(self->fd, from, size, SYNC_FILE_RANGE_WAIT_BEFORE) != 0 &&
         errno != ENOSYS)
         return errno;
@@ -56,11 +55,11 @@ static shf_status file_write(shf_sink *base, const void *data, size_t size, shf_
 
 static shf_status file_commit(shf_sink *base, shf_error *err) {
     file_sink *self = (file_sink *)base;
-    char own[48];
-    snprintf(own, sizeof own, "/proc/self/fd/%d", self->fd);
+    char fd_path[48];
+    snprintf(fd_path, sizeof fd_path, "/proc/self/fd/%d", self->fd);
     if (fsync(self->fd) != 0 ||
         (!self->named &&
-         linkat(AT_FDCWD, own, AT_FDCWD, self->temporary.data, AT_SYMLINK_FOLLOW) != 0))
+         linkat(AT_FDCWD, fd_path, AT_FDCWD, self->temporary.data, AT_SYMLINK_FOLLOW) != 0))
         return shf_error_os(err, errno, "cannot write");
     self->named = true;
     /* Readers wait while a file is open for writing, so it is closed before it appears. */
@@ -93,7 +92,8 @@ static void file_close(shf_sink *base) {
     shf_buf_free(&self->temporary);
 }
 
-/* A file with no name leaves no litter if the process is killed. Not every file system has them. */
+/* An unnamed file leaves nothing behind if the process is killed. Not every file system has
+ * them. */
 static shf_status create(file_sink *self, shf_error *err) {
     struct stat info;
     if (!self->base.io->config->overwrite && lstat(self->path.data, &info) == 0)
@@ -115,7 +115,7 @@ static shf_status create(file_sink *self, shf_error *err) {
     return self->named ? SHF_OK : shf_error_os(err, errno, "cannot create");
 }
 
-/* As one JSON object, where multi-storage-client keeps them. */
+/* Stores the attributes as one JSON object, in the xattr that multi-storage-client uses. */
 static shf_status store_attributes(file_sink *self, shf_error *err) {
     const shf_strings *pairs = &self->base.attributes;
     json_t *object = json_object();
@@ -133,15 +133,10 @@ static shf_status store_attributes(file_sink *self, shf_error *err) {
     return status;
 }
 
-static shf_status file_open(shf_sink *base, const char *const *attributes, shf_error *err) {
+static shf_status file_open(shf_sink *base, shf_error *err) {
     file_sink *self = (file_sink *)base;
-    shf_buf given = {0};
-    (void)attributes;
     self->fd = -1;
-    shf_status status = shf_url_to_path(&given, shf_buf_text(&base->place.key), err);
-    if (!status)
-        status = shf_path_absolute(&self->path, shf_buf_text(&given), err);
-    shf_buf_free(&given);
+    shf_status status = shf_url_absolute_path(&self->path, shf_buf_text(&base->location.key), err);
     if (!status)
         status = create(self, err);
     return !status && base->attributes.count ? store_attributes(self, err) : status;
