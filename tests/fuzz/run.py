@@ -16,10 +16,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-sys.path[:0] = [str(HERE.parent), str(HERE.parent / "cli/reading")]
+sys.path.insert(0, str(HERE.parent))
 
+from fields import FORMS, SOUND, tensor_pickle  # noqa: E402
 from kit import entry, index, make_shards, run, tar_bytes  # noqa: E402
-from test_decoding import FORMS, SOUND, tensor_pickle  # noqa: E402
 
 
 def saved_state(source):

@@ -3,8 +3,8 @@
 import sys
 
 import numpy as np
+from fields import numpy_file
 from kit import make_tar, run, write
-from test_decoding import numpy_file
 
 DRIVER = """
 #include <stdio.h>

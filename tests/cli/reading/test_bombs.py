@@ -10,9 +10,9 @@ import tarfile
 import zlib
 
 import pytest
+from fields import SOUND, tensor_pickle, torch_file
 from kit import BUILD, COMMAND, index, make_tar, tar_bytes, write
 from pictures import photograph, png_of, saved
-from test_decoding import SOUND, tensor_pickle, torch_file
 
 GIB, PIECE = 1 << 30, bytes(1 << 24)
 

@@ -2,63 +2,18 @@
 
 import collections
 import gzip
-import io
 import itertools
 import json
 import pickle
 import random
 import struct
-import zipfile
 import zlib
 
 import numpy as np
 import pytest
+from fields import FORMS, SHORTS, SOUND, TORCH, numpy_file, tensor_pickle, torch_file
 from kit import counters, keys, make_tar, run, write
-from pictures import forms, png_of
-
-FORMS = forms()
-
-
-def numpy_file(save, **arrays):
-    out = io.BytesIO()
-    save(out, **arrays)
-    return out.getvalue()
-
-
-def torch_file(pickled, **records):
-    out = io.BytesIO()
-    with zipfile.ZipFile(out, "w") as archive:
-        archive.writestr("any/data.pkl", pickled)
-        for name, data in records.items():
-            archive.writestr(f"any/data/{name}", data)
-    return out.getvalue()
-
-
-def tensor_pickle(offset, shape, strides):
-    def plain(value):
-        return pickle.dumps(value, 2)[2:-1]
-
-    storage = (
-        b"(" + plain("storage") + b"ctorch\nShortStorage\n" + plain("k") + plain("cpu") + b"K\6tQ"
-    )
-    arguments = storage + plain(offset) + plain(shape) + plain(strides) + b"\x89}"
-    return b"\x80\2}" + plain("w") + b"ctorch._utils\n_rebuild_tensor_v2\n(" + arguments + b"tRs."
-
-
-SHORTS = struct.pack("<6h", *range(6))
-TORCH = torch_file(tensor_pickle(0, (3, 2), (1, 3)), k=SHORTS)
-TEN = b"".join(
-    b"~TenBin~" + struct.pack("<q", len(data)) + data.ljust(64, b"\0")
-    for data in [struct.pack("<8s8sqq", b"i2", b"", 1, 6), SHORTS]
-)
-SOUND = {
-    **{f"{name}.jpg": data for name, data in FORMS.items() if name != "trailer"},
-    "npy": numpy_file(np.save, arr=np.arange(9)),
-    "npz": numpy_file(np.savez_compressed, a=np.arange(9)),
-    "ten": TEN,
-    "pt": TORCH,
-    "txt.gz": gzip.compress(b"text" * 9),
-}
+from pictures import png_of
 
 
 def shard_of(name, files):
