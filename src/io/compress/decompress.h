@@ -1,4 +1,4 @@
-/* Decompressors, as streams. Each takes over `*source`, which it zeroes, even on failure. */
+/* Decompressors, as streams that read from another stream. */
 #ifndef SHF_IO_COMPRESS_DECOMPRESS_H
 #define SHF_IO_COMPRESS_DECOMPRESS_H
 
@@ -8,26 +8,37 @@ struct archive;
 
 typedef struct shf_decompressor {
     const char *name;
-    shf_status (*open)(shf_stream **out, const struct shf_decompressor *filter, shf_input *source,
+
+    /* Takes over `*source` and zeroes it, even on failure. */
+    shf_status (*open)(shf_stream **out, const struct shf_decompressor *format, shf_input *source,
                        shf_error *err);
-    int (*enable)(struct archive *archive); /* in libarchive */
+    int (*enable)(struct archive *archive); /* turns the format on in libarchive */
 } shf_decompressor;
 
-/* The decompressor for data that starts like this, or NULL. */
+/* Returns the decompressor for data that starts with these bytes, or NULL. */
 const shf_decompressor *shf_decompressor_detect(const char *data, size_t size);
 
-shf_status shf_gzip_open(shf_stream **out, const shf_decompressor *filter, shf_input *source,
-                         shf_error *err);
-shf_status shf_libarchive_decompress_open(shf_stream **out, const shf_decompressor *filter,
+extern const shf_decompressor shf_gzip;
+
+/* Inflates gzip data that is in memory into the empty buffer `out`. `*reusable` keeps the inflater
+ * between calls: start it as NULL, and end with shf_stream_close(). The caller writes the message
+ * for SHF_ERR_TRUNCATED, SHF_ERR_FORMAT and SHF_ERR_LIMIT (more than `limit` bytes). */
+shf_status shf_gzip_inflate(shf_buf *out, shf_stream **reusable, const void *data, size_t size,
+                            uint64_t limit, shf_error *err);
+
+shf_status shf_libarchive_decompress_open(shf_stream **out, const shf_decompressor *format,
                                           shf_input *source, shf_error *err);
 
-/* Between two frames: passes over zero padding. SHF_OK if another frame follows, SHF_END at the end
+/* shf_stream_create(), for a stream that decompresses `source`. On failure it closes `source`. */
+void *shf_decompressor_stream_new(size_t size, const shf_stream_ops *ops, shf_input *source);
+
+/* Skips the zero padding after a frame. Returns SHF_OK if another frame follows, SHF_END at the end
  * of the data, and an error for anything else, which could be a damaged frame. */
-shf_status shf_decompressor_next_frame(const shf_decompressor *filter, shf_input *source,
+shf_status shf_decompressor_next_frame(const shf_decompressor *format, shf_input *source,
                                        shf_error *err);
 
-shf_status shf_decompressor_truncated(const shf_decompressor *filter, shf_error *err);
-shf_status shf_decompressor_damaged(const shf_decompressor *filter, const char *reason,
-                                    shf_error *err);
+/* The errors for data in the format `name`. */
+shf_status shf_decompressor_truncated(const char *name, shf_error *err);
+shf_status shf_decompressor_damaged(const char *name, const char *reason, shf_error *err);
 
 #endif

@@ -20,11 +20,11 @@ static shf_status check_nothing_follows(unpack_stream *stream, shf_error *err) {
     uint64_t used = (uint64_t)archive_filter_bytes(stream->adapter.archive, -1);
     uint64_t unused = shf_input_position(source) - used;
     if (unused > source->at)
-        return shf_decompressor_damaged(stream->filter, "other bytes follow its end", err);
+        return shf_decompressor_damaged(stream->filter->name, "other bytes follow its end", err);
     source->at -= unused;
     shf_status status = shf_decompressor_next_frame(stream->filter, source, err);
     if (status == SHF_OK)
-        return shf_decompressor_damaged(stream->filter, "a later frame cannot be read", err);
+        return shf_decompressor_damaged(stream->filter->name, "a later frame cannot be read", err);
     return status == SHF_END ? SHF_OK : status;
 }
 
@@ -75,20 +75,16 @@ static shf_status begin(unpack_stream *stream, shf_error *err) {
     if (archive_filter_count(archive) > 1)
         return SHF_OK;
     return stream->adapter.source.ended
-               ? shf_decompressor_truncated(stream->filter, err)
-               : shf_decompressor_damaged(stream->filter, "its header is wrong", err);
+               ? shf_decompressor_truncated(stream->filter->name, err)
+               : shf_decompressor_damaged(stream->filter->name, "its header is wrong", err);
 }
 
 shf_status shf_libarchive_decompress_open(shf_stream **out, const shf_decompressor *filter,
                                           shf_input *source, shf_error *err) {
     static const shf_stream_ops ops = {unpack_read, unpack_close, true};
-    unpack_stream *stream = shf_stream_create(sizeof *stream, &ops, source->stream->io);
-    if (!stream) {
-        shf_input_close(source);
+    unpack_stream *stream = shf_decompressor_stream_new(sizeof *stream, &ops, source);
+    if (!stream)
         return shf_error_nomem(err);
-    }
-    stream->base.rereadable = source->stream->rereadable;
-    stream->base.remote = source->stream->remote;
     stream->filter = filter;
     shf_status status = shf_libarchive_input_init(&stream->adapter, source, err);
     if (!status)

@@ -1,137 +1,176 @@
-/* Inflates gzip, in any number of frames, with ISA-L if it is present and else with zlib.
- * libarchive's gzip filter is not an option: it does not check the CRC. */
+/* Inflates gzip, in any number of frames, from a stream or from memory. It uses ISA-L if that is
+ * present, and else zlib. libarchive's gzip filter is not an option: it does not check the CRC. */
 #include "io/compress/decompress.h"
 #include "util/error.h"
 #include "util/util.h"
 
+#include <stdlib.h>
+#include <zlib.h>
 #ifdef HAVE_ISAL
 #include <isa-l/igzip_lib.h>
-typedef struct inflate_state inflater;
-#else
-#define ZLIB_CONST
-#include <zlib.h>
-typedef z_stream inflater;
 #endif
+
+enum {
+    MAGIC_SIZE = 2,
+    MAX_STEP = 1 << 30, /* both libraries count in 32 bits */
+    MIN_ISAL_SIZE = 160 /* for less data, setting up ISA-L's tables costs more than it saves */
+};
+
+#define BAD_CRC "its CRC checksum is wrong"
+#define BAD_DATA "it does not inflate"
 
 typedef struct gzip_stream {
     shf_stream base;
-    const shf_decompressor *filter;
     shf_input source;
-    const char *damage; /* found, and to be reported once the bytes before it have been taken */
-    bool between_frames;
-    inflater state;
+    const char *damage; /* reported once the bytes before the damage have been returned */
+    bool between_frames, out_of_memory;
+    bool use_zlib; /* even if ISA-L is present */
+    z_stream zlib;
+#ifdef HAVE_ISAL
+    struct inflate_state isal;
+#endif
 } gzip_stream;
 
+/* Inflates the buffered input, and returns the size of the output. With no input, it still drains
+ * the library's own buffer. */
+static size_t inflate_some(gzip_stream *self, uint8_t *out, uint32_t capacity) {
+    uint8_t *in = (uint8_t *)shf_input_data(&self->source);
+    uint32_t offered = (uint32_t)shf_min(shf_input_available(&self->source), MAX_STEP);
 #ifdef HAVE_ISAL
-
-static bool inflater_init(inflater *state) {
-    isal_inflate_init(state);
-    return true;
-}
-
-static void inflater_begin_frame(inflater *state) {
-    isal_inflate_reset(state);
-    state->crc_flag = ISAL_GZIP;
-}
-
-static void inflater_step(gzip_stream *stream) {
-    int result = isal_inflate(&stream->state);
-    if (result == ISAL_INCORRECT_CHECKSUM)
-        stream->damage = "its CRC checksum is wrong";
-    else if (result < 0)
-        stream->damage = "it does not inflate";
-    stream->between_frames = stream->state.block_state == ISAL_BLOCK_FINISH;
-}
-
-static void inflater_destroy(inflater *state) {
-    (void)state;
-}
-
-#else
-
-static bool inflater_init(inflater *state) {
-    return inflateInit2(state, 16 + MAX_WBITS) == Z_OK;
-}
-
-static void inflater_begin_frame(inflater *state) {
-    inflateReset(state);
-}
-
-static void inflater_step(gzip_stream *stream) {
-    int result = inflate(&stream->state, Z_NO_FLUSH);
-    const char *reason = stream->state.msg;
-    if (result != Z_OK && result != Z_STREAM_END && result != Z_BUF_ERROR)
-        stream->damage =
-            reason && strstr(reason, "check") ? "its CRC checksum is wrong" : "it does not inflate";
-    stream->between_frames = result == Z_STREAM_END;
-}
-
-static void inflater_destroy(inflater *state) {
-    inflateEnd(state);
-}
-
+    if (!self->use_zlib) {
+        struct inflate_state *isal = &self->isal;
+        if (self->between_frames) {
+            isal_inflate_init(isal);
+            isal->crc_flag = ISAL_GZIP;
+        }
+        isal->next_in = in;
+        isal->avail_in = offered;
+        isal->next_out = out;
+        isal->avail_out = capacity;
+        int result = isal_inflate(isal);
+        if (result < 0)
+            self->damage = result == ISAL_INCORRECT_CHECKSUM ? BAD_CRC : BAD_DATA;
+        self->between_frames = isal->block_state == ISAL_BLOCK_FINISH;
+        shf_input_consume(&self->source, offered - isal->avail_in);
+        return capacity - isal->avail_out;
+    }
 #endif
-
-/* Inflates what is buffered. With no input it still drains what the inflater holds. */
-static size_t inflate_some(gzip_stream *stream, const struct iovec *out) {
-    inflater *state = &stream->state;
-    uint32_t offered = (uint32_t)shf_input_available(&stream->source);
-    uint32_t room = (uint32_t)shf_min(out->iov_len, 1 << 30);
-    state->next_in = (uint8_t *)shf_input_data(&stream->source);
-    state->avail_in = offered;
-    state->next_out = out->iov_base;
-    state->avail_out = room;
-    inflater_step(stream);
-    shf_input_consume(&stream->source, offered - state->avail_in);
-    return room - state->avail_out;
+    z_stream *zlib = &self->zlib;
+    if (self->between_frames)
+        inflateReset(zlib);
+    zlib->next_in = in;
+    zlib->avail_in = offered;
+    zlib->next_out = out;
+    zlib->avail_out = capacity;
+    int result = inflate(zlib, Z_NO_FLUSH);
+    if (result != Z_OK && result != Z_STREAM_END && result != Z_BUF_ERROR)
+        self->damage = zlib->msg && strstr(zlib->msg, "check") ? BAD_CRC : BAD_DATA;
+    self->out_of_memory = result == Z_MEM_ERROR;
+    self->between_frames = result == Z_STREAM_END;
+    shf_input_consume(&self->source, offered - zlib->avail_in);
+    return capacity - zlib->avail_out;
 }
 
-static shf_status gzip_read(shf_stream *self, const struct iovec *parts, int count, size_t *got,
+static shf_status gzip_read(shf_stream *base, const struct iovec *parts, int count, size_t *got,
                             shf_error *err) {
-    gzip_stream *stream = (gzip_stream *)self;
-    shf_input *source = &stream->source;
+    gzip_stream *self = (gzip_stream *)base;
+    shf_input *source = &self->source;
     (void)count;
-    while (!stream->damage) {
-        if (stream->between_frames) {
-            shf_status status = shf_decompressor_next_frame(stream->filter, source, err);
+    while (!self->damage) {
+        if (self->between_frames) {
+            shf_status status = shf_decompressor_next_frame(&shf_gzip, source, err);
             if (status)
                 return status == SHF_END ? SHF_OK : status;
-            inflater_begin_frame(&stream->state);
         }
-        *got = inflate_some(stream, parts);
+        size_t before = shf_input_available(source);
+        *got = inflate_some(self, parts->iov_base, (uint32_t)shf_min(parts->iov_len, MAX_STEP));
         if (*got)
             return SHF_OK;
-        if (!stream->damage && !stream->between_frames) {
-            size_t before = shf_input_available(source);
-            shf_status status = shf_input_peek(source, before + 1, err);
-            if (status || shf_input_available(source) == before)
-                return status ? status : shf_decompressor_truncated(stream->filter, err);
-        }
+        if (self->damage || self->between_frames || shf_input_available(source) < before)
+            continue;
+        if (source->ended)
+            return shf_decompressor_truncated(shf_gzip.name, err);
+        shf_status status = shf_input_peek(source, before + 1, err);
+        if (status)
+            return status;
     }
-    return shf_decompressor_damaged(stream->filter, stream->damage, err);
+    return self->out_of_memory ? shf_error_nomem(err)
+                               : shf_decompressor_damaged(shf_gzip.name, self->damage, err);
 }
 
-static void gzip_close(shf_stream *self) {
-    gzip_stream *stream = (gzip_stream *)self;
-    inflater_destroy(&stream->state);
-    shf_input_close(&stream->source);
+static void gzip_close(shf_stream *base) {
+    gzip_stream *self = (gzip_stream *)base;
+    inflateEnd(&self->zlib);
+    shf_input_close(&self->source);
 }
 
-shf_status shf_gzip_open(shf_stream **out, const shf_decompressor *filter, shf_input *source,
-                         shf_error *err) {
-    static const shf_stream_ops ops = {gzip_read, gzip_close, true};
-    gzip_stream *stream = shf_stream_create(sizeof *stream, &ops, source->stream->io);
-    if (!stream || !inflater_init(&stream->state)) {
-        shf_stream_close(stream ? &stream->base : NULL);
-        shf_input_close(source);
+static const shf_stream_ops ops = {.read = gzip_read, .close = gzip_close, .is_decompressor = true};
+
+static shf_status gzip_open(shf_stream **out, const shf_decompressor *format, shf_input *source,
+                            shf_error *err) {
+    (void)format;
+    gzip_stream *self = shf_decompressor_stream_new(sizeof *self, &ops, source);
+    if (!self)
+        return shf_error_nomem(err);
+    self->source = *source;
+    *source = (shf_input){0};
+    self->between_frames = true;
+    if (inflateInit2(&self->zlib, 16 + MAX_WBITS) != Z_OK) {
+        shf_stream_close(&self->base);
         return shf_error_nomem(err);
     }
-    stream->base.rereadable = source->stream->rereadable;
-    stream->base.remote = source->stream->remote;
-    stream->filter = filter;
-    stream->between_frames = true;
-    stream->source = *source;
-    *source = (shf_input){0};
-    *out = &stream->base;
+    *out = &self->base;
     return SHF_OK;
+}
+
+const shf_decompressor shf_gzip = {.name = "gzip", .open = gzip_open};
+
+static shf_status inflate_all(shf_buf *out, gzip_stream *self, const void *data, size_t size,
+                              uint64_t limit, shf_error *err) {
+    self->source = (shf_input){.buffer = (char *)data, .end = size, .ended = true};
+    self->damage = NULL;
+    self->between_frames = true;
+    shf_buf_cut(out, 0);
+    shf_status status = SHF_OK;
+    for (size_t got = 1; got && !status && out->size <= limit;) {
+        got = 0;
+        if (shf_array_reserve(&out->data, &out->capacity, shf_max(out->size + 64, 4 * size), 1)) {
+            struct iovec space = {out->data + out->size,
+                                  shf_min(out->capacity - 1, limit + 1) - out->size};
+            status = gzip_read(&self->base, &space, 1, &got, err);
+            shf_buf_cut(out, out->size + got);
+        } else {
+            status = shf_error_nomem(err);
+        }
+    }
+    /* These bytes are enough for a frame's magic number, and are something else. */
+    if (status == SHF_ERR_TRUNCATED && self->between_frames &&
+        shf_input_available(&self->source) >= MAGIC_SIZE)
+        status = SHF_ERR_FORMAT;
+    self->source = (shf_input){0}; /* the buffer is the caller's */
+    return out->size > limit ? SHF_ERR_LIMIT : status;
+}
+
+shf_status shf_gzip_inflate(shf_buf *out, shf_stream **reusable, const void *data, size_t size,
+                            uint64_t limit, shf_error *err) {
+    if (size < MAGIC_SIZE)
+        return SHF_ERR_TRUNCATED;
+    if (shf_decompressor_detect(data, size) != &shf_gzip)
+        return SHF_ERR_FORMAT;
+    gzip_stream *self = (gzip_stream *)*reusable;
+    if (!self) {
+        self = shf_stream_create(sizeof *self, &ops, NULL);
+        if (!self || inflateInit2(&self->zlib, 16 + MAX_WBITS) != Z_OK) {
+            free(self);
+            return shf_error_nomem(err);
+        }
+        *reusable = &self->base;
+    }
+    self->use_zlib = size < MIN_ISAL_SIZE;
+    shf_status status = inflate_all(out, self, data, size, limit, err);
+    if (!shf_is_damage(status))
+        return status;
+    /* ISA-L takes some damage for a cut, so zlib decides which error it is. */
+    self->use_zlib = true;
+    return inflate_all(out, self, data, size, limit, err);
 }

@@ -69,7 +69,6 @@ shf_status shf_libarchive_input_error(shf_libarchive_input *adapter, const char 
         return shf_error_copy(err, &adapter->fault);
     if (archive_errno(adapter->archive) == ENOMEM)
         return shf_error_nomem(err);
-    const shf_decompressor named = {.name = format};
     const char *reason = archive_error_string(adapter->archive);
     if (reason && strstr(reason, "Frame requires too much memory"))
         return shf_fail(err, SHF_ERR_UNSUPPORTED,
@@ -77,8 +76,8 @@ shf_status shf_libarchive_input_error(shf_libarchive_input *adapter, const char 
                         "as 'pipe:zstd -dc --long=31 FILE'");
     if (adapter->source.ended && (!reason || strcasestr(reason, "truncated") ||
                                   strstr(reason, "No progress") || strstr(reason, "Unrecognized")))
-        return shf_decompressor_truncated(&named, err);
-    return shf_decompressor_damaged(&named, reason ? reason : "it cannot be read", err);
+        return shf_decompressor_truncated(format, err);
+    return shf_decompressor_damaged(format, reason ? reason : "it cannot be read", err);
 }
 
 void shf_libarchive_input_close(shf_libarchive_input *adapter) {
