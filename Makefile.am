@@ -44,8 +44,8 @@ completion/shardfeed: shardfeed$(EXEEXT)
 	$(AM_V_GEN)$(MKDIR_P) completion && ./shardfeed help completion >$@
 
 noinst_PROGRAMS = \
-    examples/consumer examples/copy examples/loop examples/make_dataset examples/own_stage \
-    examples/producer examples/train bench/yardstick bench/jpeg_yardstick
+    examples/consumer examples/copy examples/loop examples/make_dataset examples/own_codec \
+    examples/own_stage examples/producer examples/train bench/yardstick bench/jpeg_yardstick
 bench_yardstick_LDADD = $(DEPS_LIBS)
 bench_jpeg_yardstick_LDADD = $(DEPS_LIBS)
 
@@ -53,6 +53,7 @@ check_PROGRAMS = tests/unit/tests docs/options_page
 tests_unit_tests_SOURCES = \
     tests/unit/support.c \
     tests/unit/support.h \
+    tests/unit/test_codecs.c \
     tests/unit/test_epochs.c \
     tests/unit/test_memory.c \
     tests/unit/test_objects.c \

@@ -16,15 +16,93 @@ SHF_API void shf_decoder_free(shf_decoder *decoder);
 SHF_API shf_status shf_decoder_apply(shf_decoder *decoder, shf_sample *sample, uint64_t epoch,
                                      shf_error *err);
 
-/* Makes a value and returns SHF_OK; or SHF_SKIP to leave the field as bytes; or an error, which
- * follows `on-error`. It runs on several threads at once. */
+/* One call of a codec. The job, and all that its getters return, is borrowed for that call. */
+typedef struct shf_codec_job shf_codec_job;
+
+/* Turns a field's bytes into a value. Only `size`, `extensions` and `decode` are required. */
+typedef struct shf_codec {
+    size_t size; /* sizeof(shf_codec) */
+
+    /* The codec decodes fields whose last extension is in this NULL-terminated list. Each is in
+     * lower case with no dot, like "flac". */
+    const char *const *extensions;
+
+    /* Sets `*out` and returns SHF_OK; or returns SHF_SKIP to leave the field as bytes; or returns
+     * an error, which follows `on-error`. The error need not name the field or the sample, and
+     * `err` is never NULL. It runs on several threads at once. */
+    shf_status (*decode)(shf_value **out, const shf_field *field, shf_codec_job *job,
+                         shf_error *err);
+    void *user;
+
+    /* The names that this codec accepts in `codec-option`, NULL-terminated, like "flac.rate". A
+     * name that no codec accepts is an error. */
+    const char *const *parameters;
+
+    /* Each decoder has `settings_size` zeroed bytes, which `configure` fills in once, from the
+     * options. An error stops the loader from opening. `clear_settings` frees what the settings
+     * point to when the decoder ends, even if `configure` failed. A loader makes a decoder for each
+     * epoch, and for each dataset of a streamed mix. */
+    size_t settings_size;
+    shf_status (*configure)(void *settings, const shf_options *options, void *user, shf_error *err);
+    void (*clear_settings)(void *settings);
+
+    /* Each thread that is decoding has `state_size` bytes to itself, such as for buffers. They
+     * start zeroed, and pass on to later calls on any thread, so results must not depend on them.
+     * `clear_state` frees what a state points to when the decoder ends. */
+    size_t state_size;
+    void (*clear_state)(void *state);
+} shf_codec;
+
+/* Adds a codec for the rest of the process's life. For its extensions it replaces any other codec,
+ * built in or not. The struct is copied; its lists must stay valid. Safe from any thread. */
+SHF_API shf_status shf_codec_add(const shf_codec *codec, shf_error *err);
+
+/* shf_codec_add(), for a codec that needs only a field's bytes. The extension is copied. */
 typedef shf_status (*shf_codec_fn)(shf_value **out, const shf_field *field, void *user,
                                    shf_error *err);
-
-/* For fields whose last extension is this, for the rest of the process's life. It takes the place
- * of any other, built in or not. Safe from any thread. */
 SHF_API shf_status shf_codec_register(const char *extension, shf_codec_fn decode, void *user,
                                       shf_error *err);
+
+/* Returns the VALUE of the last `codec-option` NAME=VALUE with this name, borrowed; or NULL. */
+SHF_API const char *shf_codec_parameter(const shf_options *options, const char *name);
+
+SHF_API void *shf_codec_job_user(const shf_codec_job *job);
+SHF_API const void *shf_codec_job_settings(const shf_codec_job *job);
+SHF_API void *shf_codec_job_state(const shf_codec_job *job);
+SHF_API const shf_options *shf_codec_job_options(const shf_codec_job *job);
+
+/* Returns 64 random bits to seed the sample's random choices. They come from the seed, the epoch
+ * and the sample's position, so they are the same for all of its fields, on any number of threads
+ * and after a restore. */
+SHF_API uint64_t shf_codec_job_random_key(const shf_codec_job *job);
+
+enum {
+    /* The tensor is an image in the layout of `image-layout`: it is never padded, and previews
+     * show it. */
+    SHF_TENSOR_IMAGE = 1
+};
+
+/* Makes a value with a dense tensor, for the codec to fill in at `(*out)->tensor->data`. Where it
+ * can, the tensor lies in the sample's row of the batch, so that collation copies nothing. If a
+ * field has several tensors, make them in the same order for every sample. */
+SHF_API shf_status shf_codec_job_new_tensor(shf_value **out, shf_codec_job *job, shf_dtype dtype,
+                                            size_t ndim, const int64_t *shape, unsigned flags,
+                                            shf_error *err);
+
+/* Makes a value of UTF-8 text, for the codec to return. If the text is the whole of the sample's
+ * field, it is not copied. */
+SHF_API shf_status shf_codec_job_new_text(shf_value **out, const shf_codec_job *job,
+                                          const char *text, size_t size, shf_error *err);
+
+/* Decodes a field that was inside this one, as "txt" is inside "txt.gz". A zero byte must follow
+ * its data. Returns SHF_SKIP if it stays bytes. Fields may nest four deep. */
+SHF_API shf_status shf_codec_job_decode(shf_value **out, shf_codec_job *job, const shf_field *inner,
+                                        shf_error *err);
+
+/* Gives the sample another field, as shf_sample_set_value() does, and takes over `value` even on
+ * failure. A name that starts with a dot is appended to the field's: ".crop" gives "jpg.crop". */
+SHF_API shf_status shf_codec_job_add_field(shf_codec_job *job, const char *name, shf_value *value,
+                                           shf_error *err);
 
 /* One field of all a batch's samples. Only the library makes these. */
 typedef struct shf_column {

@@ -108,18 +108,25 @@ shf_status shf_tensor_take(shf_tensor **out, shf_tensor_pool *tensor_pool, const
     return status;
 }
 
-shf_status shf_tensor_new(shf_tensor **out, shf_dtype dtype, size_t ndim, const int64_t *shape,
+shf_status shf_shape_init(shf_shape *out, shf_dtype dtype, size_t ndim, const int64_t *dims,
                           shf_error *err) {
-    shf_shape own = {dtype, shf_min(ndim, SHF_MAX_DIMS), {0}};
-    for (size_t i = 0; i < own.ndim; i++)
-        own.dims[i] = shape[i];
-    *out = NULL;
-    if (!shf_dtype_name(dtype) || ndim > SHF_MAX_DIMS || shf_shape_bytes(&own) == UINT64_MAX)
+    *out = (shf_shape){.dtype = dtype, .ndim = shf_min(ndim, SHF_MAX_DIMS)};
+    for (size_t i = 0; i < out->ndim; i++)
+        out->dims[i] = dims[i];
+    if (!shf_dtype_name(dtype) || ndim > SHF_MAX_DIMS || shf_shape_bytes(out) == UINT64_MAX)
         return shf_fail(
             err, SHF_ERR_USAGE,
             "a tensor needs a known dtype, and at most %d dimensions, none negative or huge",
             SHF_MAX_DIMS);
-    return shf_tensor_take(out, NULL, &own, err);
+    return SHF_OK;
+}
+
+shf_status shf_tensor_new(shf_tensor **out, shf_dtype dtype, size_t ndim, const int64_t *shape,
+                          shf_error *err) {
+    shf_shape checked;
+    *out = NULL;
+    shf_status status = shf_shape_init(&checked, dtype, ndim, shape, err);
+    return status ? status : shf_tensor_take(out, NULL, &checked, err);
 }
 
 shf_tensor *shf_tensor_hold(const shf_tensor *tensor) {

@@ -23,6 +23,10 @@ static inline shf_own_tensor *shf_tensor_own(const shf_tensor *tensor) {
     return (shf_own_tensor *)tensor;
 }
 
+/* Checks and copies a shape that comes from a caller. */
+shf_status shf_shape_init(shf_shape *out, shf_dtype dtype, size_t ndim, const int64_t *dims,
+                          shf_error *err);
+
 /* The bytes of a dense tensor; or UINT64_MAX if a dimension is negative or it is far too large. */
 uint64_t shf_shape_bytes(const shf_shape *shape);
 shf_shape shf_shape_of(const shf_tensor *tensor);

@@ -39,15 +39,6 @@ shf_status shf_value_new(shf_value **out, const shf_value *model, shf_error *err
     return SHF_OK;
 }
 
-shf_status shf_value_lend_text(shf_value **out, const char *data, size_t size, shf_error *err) {
-    shf_status status = shf_value_new(out, &(shf_value){.kind = SHF_VALUE_TEXT}, err);
-    if (!status) {
-        (*out)->data = data;
-        (*out)->size = size;
-    }
-    return status;
-}
-
 shf_status shf_value_of_tensor(shf_value **out, shf_tensor *tensor, shf_status status,
                                shf_error *err) {
     *out = NULL;
@@ -98,8 +89,7 @@ shf_status shf_value_put(shf_value *dict, const char *key, shf_value *item, shf_
                          shf_error *err) {
     shf_value *name = NULL;
     if (!status)
-        status = shf_value_new(
-            &name, &(shf_value){.kind = SHF_VALUE_TEXT, .data = key, .size = strlen(key)}, err);
+        status = shf_value_of_data(&name, SHF_VALUE_TEXT, key, strlen(key), err);
     if (!status)
         return shf_value_add(dict, name, item, err);
     shf_value_free(item);

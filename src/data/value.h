@@ -6,8 +6,11 @@
 
 #include <shardfeed/value.h>
 
-/* Text that is not copied, for a field's own value. */
-shf_status shf_value_lend_text(shf_value **out, const char *data, size_t size, shf_error *err);
+/* Makes a value of text or bytes, with a copy of `data`. */
+static inline shf_status shf_value_of_data(shf_value **out, shf_value_kind kind, const void *data,
+                                           size_t size, shf_error *err) {
+    return shf_value_new(out, &(shf_value){.kind = kind, .data = data, .size = size}, err);
+}
 
 /* Takes over `tensor`, whose making gave `status`. */
 shf_status shf_value_of_tensor(shf_value **out, shf_tensor *tensor, shf_status status,

@@ -4,7 +4,7 @@ import collections
 import re
 
 import pytest
-from kit import BUILD, ROOT, run
+from kit import BUILD, ROOT, make_tar, run
 
 
 def example(name, *args, **how):
@@ -33,6 +33,14 @@ def test_the_loop_takes_its_rank_from_the_launcher(dataset):
 def test_the_stage_of_ones_own_balances_the_classes(dataset):
     counts = collections.Counter(example("own_stage", dataset).split())
     assert counts == {str(label): 20 for label in range(10)}
+
+
+def test_the_codec_of_ones_own_takes_its_parameter():
+    make_tar("a.tar", [(f"{i}.levels", bytes([i]) * 1000) for i in range(8)])
+    assert example("own_codec", "a.tar").split() == ["1.5", "5.5"]
+    assert example("own_codec", "a.tar", "levels.gain=2").split() == ["3", "11"]
+    refused = run("a.tar", "levels.gain=x", program=BUILD / "examples/own_codec", status=1)
+    assert "`levels.gain` takes a number" in refused.err
 
 
 def test_the_daemons_run_together():

@@ -60,6 +60,7 @@ const char *drain_epoch(shf_loader *loader);
 size_t count_words(const char *text, const char *prefix);
 
 int test_base(void);
+int test_codecs(void);
 int test_epochs(void);
 int test_memory(void);
 int test_objects(void);

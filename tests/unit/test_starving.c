@@ -9,6 +9,7 @@
 #include <png.h>
 #include <stdatomic.h>
 #include <sys/stat.h>
+#include <zlib.h>
 
 static atomic_long countdown; /* 0 lets all through */
 
@@ -48,7 +49,7 @@ static void see(const void *data, size_t size) {
 }
 
 static shf_status see_batch(shf_batch *batch) {
-    static const char *const names[] = {"png", "cls", "txt"};
+    static const char *const names[] = {"png", "png.crop", "cls", "txt", "id.gz"};
     shf_status status = SHF_OK;
     for (size_t i = 0; i < SHF_COUNT_OF(names) && !status; i++) {
         const shf_column *column;
@@ -152,6 +153,9 @@ static void write_dataset(void) {
         write_file(path, "7", 1);
         snprintf(path, sizeof path, "in/%u.txt", i);
         write_file(path, "some words", i % 9);
+        snprintf(path, sizeof path, "in/%u.id.gz", i);
+        gzFile gzipped = gzopen(path, "wb");
+        assert_true(gzprintf(gzipped, "%u", i) > 0 && gzclose(gzipped) == Z_OK);
     }
     shf_context *context = context_of("");
     OK(pack_into("s-%d.tar", context));
@@ -193,7 +197,7 @@ static void starve(shf_status (*work)(shf_source *), const char *name, const cha
     shf_options_free(options);
 }
 
-#define TRAINING "image=train:28 batch-size=4 shuffle=window shuffle-buffer=5K "
+#define TRAINING "image=train:28 report-crop batch-size=4 shuffle=window shuffle-buffer=5K "
 
 TEST(streaming_survives_the_failure_of_any_allocation) {
     write_dataset();

@@ -56,7 +56,7 @@ static shf_status parse_header(shf_shape *shape, bool *swapped, bool *by_column,
 }
 
 /* The result is always dense, whatever the order in the file. */
-static void copy_elements(shf_tensor *to, const char *from, bool by_column) {
+static void copy_elements(const shf_tensor *to, const char *from, bool by_column) {
     int64_t strides[SHF_MAX_DIMS + 1];
     shf_tensor stored = *to;
     stored.data = (void *)from;
@@ -66,8 +66,8 @@ static void copy_elements(shf_tensor *to, const char *from, bool by_column) {
     shf_tensor_scatter(to->data, to->strides, &stored);
 }
 
-shf_status shf_decode_npy(shf_value **out, shf_decode_job *job, const shf_field *field,
-                          shf_error *err) {
+static shf_status decode_npy(shf_value **out, const shf_field *field, shf_codec_job *job,
+                             shf_error *err) {
     const char *data = field->data;
     if (field->size < 12 || memcmp(data, "\x93NUMPY", 6) != 0 || data[6] < 1 || data[6] > 3)
         return shf_fail(err, SHF_ERR_FORMAT,
@@ -87,44 +87,52 @@ shf_status shf_decode_npy(shf_value **out, shf_decode_job *job, const shf_field 
     if (bytes > field->size - start - length)
         return shf_fail(err, SHF_ERR_TRUNCATED,
                         "its array has fewer bytes than its shape needs" REMEDY);
-    shf_tensor *tensor;
-    if (!(status = shf_batch_row_tensor(&tensor, job->batch_row, &shape, err))) {
-        copy_elements(tensor, data + start + length, by_column);
-        shf_swap_bytes(tensor->data, swapped ? bytes : 0, shape.dtype);
-    }
-    return shf_value_of_tensor(out, tensor, status, err);
+    if ((status = shf_codec_job_new_tensor(out, job, shape.dtype, shape.ndim, shape.dims, 0, err)))
+        return status;
+    copy_elements((*out)->tensor, data + start + length, by_column);
+    if (swapped)
+        shf_swap_bytes((*out)->tensor->data, bytes, shape.dtype);
+    return SHF_OK;
 }
 
-static shf_status add_array(shf_value *dict, shf_decode_job job, shf_record *record,
+const shf_codec shf_npy_codec = {
+    .size = sizeof(shf_codec),
+    .extensions = (const char *const[]){"npy", NULL},
+    .decode = decode_npy,
+};
+
+static shf_status add_array(shf_value *dict, shf_codec_job *job, shf_record *record,
                             shf_error *err) {
     shf_field field = {record->name, record->storage->data, record->size};
     shf_value *item = NULL;
     shf_quote name;
     shf_status status;
-    job.batch_row.column =
-        shf_random_at(job.batch_row.column, shf_hash(record->name, strlen(record->name)));
     if (shf_ends_with(record->name, ".npy")) {
         record->name[strlen(record->name) - 4] = '\0';
-        if ((status = shf_decode_npy(&item, &job, &field, err)))
+        if ((status = decode_npy(&item, &field, job, err)))
             shf_error_prepend(err, "in '%s': ", shf_quoted(&name, record->name));
     } else {
-        status = shf_value_new(
-            &item, &(shf_value){.kind = SHF_VALUE_BYTES, .data = field.data, .size = field.size},
-            err);
+        status = shf_value_of_data(&item, SHF_VALUE_BYTES, field.data, field.size, err);
     }
     return shf_value_put(dict, record->name, item, status, err);
 }
 
-shf_status shf_decode_npz(shf_value **out, shf_decode_job *job, const shf_field *field,
-                          shf_error *err) {
-    shf_zip_records bundle = {.most = job->context->config->max_decoded_size};
-    shf_status status = shf_zip_records_parse(&bundle, job->context, field->data, field->size, err);
+static shf_status decode_npz(shf_value **out, const shf_field *field, shf_codec_job *job,
+                             shf_error *err) {
+    shf_zip_records bundle = {.most = shf_max_decoded_size(job)};
+    shf_status status = shf_zip_records_parse(&bundle, field->data, field->size, err);
     if (!status)
         status = shf_value_new(out, &(shf_value){.kind = SHF_VALUE_DICT}, err);
     for (size_t i = 0; i < bundle.count && !status; i++)
-        status = add_array(*out, *job, &bundle.records[i], err);
+        status = add_array(*out, job, &bundle.records[i], err);
     shf_zip_records_free(&bundle);
     if (status)
         shf_value_free(*out);
     return status;
 }
+
+const shf_codec shf_npz_codec = {
+    .size = sizeof(shf_codec),
+    .extensions = (const char *const[]){"npz", NULL},
+    .decode = decode_npz,
+};

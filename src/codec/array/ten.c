@@ -20,8 +20,7 @@ static bool take_chunk(shf_field *chunk, shf_field *rest) {
     return true;
 }
 
-static shf_status take_array(shf_value **out, shf_batch_row batch_row, shf_field *rest,
-                             shf_error *err) {
+static shf_status take_array(shf_value **out, shf_codec_job *job, shf_field *rest, shf_error *err) {
     shf_field header, body;
     if (!take_chunk(&header, rest) || !take_chunk(&body, rest) || header.size / WORD < 3)
         return damaged(err);
@@ -32,25 +31,30 @@ static shf_status take_array(shf_value **out, shf_batch_row batch_row, shf_field
     for (size_t i = 0; i < shape.ndim; i++)
         shape.dims[i] = (int64_t)shf_little_endian(words + (3 + i) * WORD, WORD);
     shf_status status = shf_dtype_of_code(&shape.dtype, words, strnlen(words, WORD), err);
-    if (status || shf_shape_bytes(&shape) != body.size)
-        return status ? status : damaged(err);
-    shf_tensor *tensor;
-    if (!(status = shf_batch_row_tensor(&tensor, batch_row, &shape, err)))
-        memcpy(tensor->data, body.data, body.size);
-    return shf_value_of_tensor(out, tensor, status, err);
+    if (!status && shf_shape_bytes(&shape) != body.size)
+        status = damaged(err);
+    if (!status)
+        status = shf_codec_job_new_tensor(out, job, shape.dtype, shape.ndim, shape.dims, 0, err);
+    if (!status)
+        memcpy((*out)->tensor->data, body.data, body.size);
+    return status;
 }
 
-shf_status shf_decode_ten(shf_value **out, shf_decode_job *job, const shf_field *field,
-                          shf_error *err) {
+static shf_status decode_ten(shf_value **out, const shf_field *field, shf_codec_job *job,
+                             shf_error *err) {
     shf_status status = shf_value_new(out, &(shf_value){.kind = SHF_VALUE_LIST}, err);
-    shf_batch_row batch_row = job->batch_row;
     for (shf_field rest = *field; rest.size && !status;) {
         shf_value *item;
-        batch_row.column = shf_random_at(batch_row.column, 0);
-        if (!(status = take_array(&item, batch_row, &rest, err)))
+        if (!(status = take_array(&item, job, &rest, err)))
             status = shf_value_add(*out, NULL, item, err);
     }
     if (status)
         shf_value_free(*out);
     return status;
 }
+
+const shf_codec shf_ten_codec = {
+    .size = sizeof(shf_codec),
+    .extensions = (const char *const[]){"ten", "tb", NULL},
+    .decode = decode_ten,
+};

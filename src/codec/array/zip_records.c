@@ -45,62 +45,50 @@ static shf_status add_record(shf_zip_records *self, shf_libarchive_input *bridge
     return whole ? SHF_OK : explain(bridge, err);
 }
 
+/* Reads the records if the archive was `opened`, and closes the input. */
+static shf_status read_records(shf_zip_records *bundle, shf_libarchive_input *bridge, bool opened,
+                               shf_error *err) {
+    shf_status status = SHF_OK;
+    if (!bridge->archive)
+        status = shf_error_nomem(err);
+    else if (bridge->fault.status)
+        status = shf_error_copy(err, &bridge->fault);
+    else if (!opened)
+        status =
+            shf_fail(err, SHF_ERR_FORMAT, "it is not a zip, or it is cut short; write it again");
+    locale_t before = uselocale(shf_utf8_locale());
+    while (!status) {
+        struct archive_entry *entry;
+        int result = archive_read_next_header(bridge->archive, &entry);
+        if (result == ARCHIVE_EOF)
+            break;
+        bool found = result == ARCHIVE_OK || result == ARCHIVE_WARN;
+        status = found ? add_record(bundle, bridge, entry, err) : explain(bridge, err);
+    }
+    uselocale(before);
+    shf_libarchive_input_close(bridge);
+    return status;
+}
+
 shf_status shf_zip_records_read(shf_zip_records *bundle, shf_stream *stream, shf_error *err) {
     shf_libarchive_input bridge = {0};
     shf_input input;
     shf_input_init(&input, stream);
-    shf_status status = shf_libarchive_input_init(&bridge, &input, err);
-    if (!status && (archive_read_support_format_zip_seekable(bridge.archive) != ARCHIVE_OK ||
-                    shf_libarchive_input_open(&bridge, true) != ARCHIVE_OK))
-        status = bridge.fault.status
-                     ? shf_error_copy(err, &bridge.fault)
-                     : shf_fail(err, SHF_ERR_FORMAT,
-                                "it is not a zip, or it is cut short; write it again");
-    locale_t before = uselocale(shf_utf8_locale());
-    struct archive_entry *entry;
-    for (int result;
-         !status && (result = archive_read_next_header(bridge.archive, &entry)) != ARCHIVE_EOF;)
-        status = result == ARCHIVE_OK || result == ARCHIVE_WARN
-                     ? add_record(bundle, &bridge, entry, err)
-                     : explain(&bridge, err);
-    uselocale(before);
-    shf_libarchive_input_close(&bridge);
-    return status;
+    bool opened = !shf_libarchive_input_init(&bridge, &input, err) &&
+                  archive_read_support_format_zip_seekable(bridge.archive) == ARCHIVE_OK &&
+                  shf_libarchive_input_open(&bridge, true) == ARCHIVE_OK;
+    return read_records(bundle, &bridge, opened, err);
 }
 
-typedef struct memory_stream {
-    shf_stream base;
-    const char *data;
-} memory_stream;
-
-static shf_status memory_read(shf_stream *base, const struct iovec *parts, int count, size_t *got,
-                              shf_error *err) {
-    (void)count;
-    (void)err;
-    *got = shf_min(parts->iov_len, base->size - shf_min(base->position, base->size));
-    if (*got)
-        memcpy(parts->iov_base, ((memory_stream *)base)->data + base->position, *got);
-    return SHF_OK;
-}
-
-static void memory_close(shf_stream *base) {
-    (void)base;
-}
-
-shf_status shf_zip_records_parse(shf_zip_records *bundle, shf_context *context, const void *data,
-                                 size_t size, shf_error *err) {
-    static const shf_stream_ops ops = {memory_read, memory_close, false};
+shf_status shf_zip_records_parse(shf_zip_records *bundle, const void *data, size_t size,
+                                 shf_error *err) {
     if (size == EMPTY_ZIP && memcmp(data, "PK\5\6", 4) == 0)
         return SHF_OK;
-    shf_io io = shf_io_of(context);
-    io.small_buffers = true;
-    memory_stream *stream = shf_stream_create(sizeof *stream, &ops, &io);
-    if (!stream)
-        return shf_error_nomem(err);
-    stream->data = data;
-    stream->base.size = size;
-    stream->base.seekable = true;
-    return shf_zip_records_read(bundle, &stream->base, err);
+    shf_libarchive_input bridge = {.archive = archive_read_new()};
+    bool opened = bridge.archive &&
+                  archive_read_support_format_zip_seekable(bridge.archive) == ARCHIVE_OK &&
+                  archive_read_open_memory(bridge.archive, data, size) == ARCHIVE_OK;
+    return read_records(bundle, &bridge, opened, err);
 }
 
 void shf_zip_records_free(shf_zip_records *bundle) {

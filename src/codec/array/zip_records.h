@@ -22,8 +22,8 @@ typedef struct shf_zip_records {
 
 /* Takes over `stream`, which is seekable. Call shf_zip_records_free() even if these fail. */
 shf_status shf_zip_records_read(shf_zip_records *bundle, shf_stream *stream, shf_error *err);
-shf_status shf_zip_records_parse(shf_zip_records *bundle, shf_context *context, const void *data,
-                                 size_t size, shf_error *err);
+shf_status shf_zip_records_parse(shf_zip_records *bundle, const void *data, size_t size,
+                                 shf_error *err);
 void shf_zip_records_free(shf_zip_records *bundle);
 
 #endif

@@ -55,10 +55,15 @@ static shf_status parse_mode(shf_image_rules *out, const shf_config *config, shf
 
 shf_status shf_image_rules_parse(shf_image_rules *out, const shf_config *config, shf_error *err) {
     double mean[3], deviation[3];
-    *out = (shf_image_rules){.form = {config->image_dtype == SHF_IMAGE_FLOAT32,
-                                      config->image_layout == SHF_LAYOUT_CHW,
-                                      {0},
-                                      {0}}};
+    *out = (shf_image_rules){
+        .form.is_float = config->image_dtype == SHF_IMAGE_FLOAT32,
+        .form.is_planar = config->image_layout == SHF_LAYOUT_CHW,
+        .max_pixels = config->max_pixels,
+        .exif = config->exif,
+        .as_stored = config->image_color == SHF_COLOR_STORED,
+        .report_crop = config->report_crop && config->image[0],
+        .coarse = config->image_fast && config->image[0],
+    };
     if (!parse_numbers(out->scale, 2, config->image_scale) || out->scale[0] <= 0 ||
         out->scale[0] > out->scale[1] || out->scale[1] > 1e3)
         return refuse("image-scale", config->image_scale,

@@ -1,5 +1,5 @@
 /* Decodes just the part of an image that is wanted, and makes the tensor from it. */
-#include "codec/decoder.h"
+#include "codec/image/image.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -10,68 +10,32 @@
 
 #define SCRATCH_KEPT (64 * SHF_MIB)
 
-shf_image_scratch *shf_image_scratch_free(shf_image_scratch *room) {
-    shf_image_scratch *next = room->next;
-    const shf_scratch *all[] = {&room->pixels, &room->upright, &room->rows, &room->across.memory,
-                                &room->down.memory};
-    for (size_t i = 0; i < SHF_COUNT_OF(all); i++)
-        free(all[i]->data);
-    free(room);
-    return next;
-}
-
-static shf_image_scratch *borrow_room(shf_decoder *decoder) {
-    pthread_mutex_lock(&decoder->lock);
-    shf_image_scratch *room = decoder->idle;
-    decoder->idle = room ? room->next : NULL;
-    pthread_mutex_unlock(&decoder->lock);
-    return room ? room : calloc(1, sizeof *room);
-}
-
-static void return_room(shf_decoder *decoder, shf_image_scratch *room) {
-    if (room->pixels.size > SCRATCH_KEPT) {
-        shf_image_scratch_free(room);
-        return;
-    }
-    pthread_mutex_lock(&decoder->lock);
-    room->next = decoder->idle;
-    decoder->idle = room;
-    pthread_mutex_unlock(&decoder->lock);
-}
-
 static shf_axis shrunk(shf_axis axis, unsigned by) {
     return (shf_axis){axis.start / by, axis.step / by, axis.low / by, axis.high / by,
                       axis.mirrored};
 }
 
-static void note_crop(shf_decode_job *job, shf_crop crop, uint32_t size) {
-    const double box[] = {crop.across.start, crop.down.start, crop.across.step * size,
-                          crop.down.step * size, crop.across.mirrored};
-    memcpy(job->crop, box, sizeof box);
-    job->cropped = true;
-}
-
 shf_status shf_image_select_region(shf_picture *picture, shf_error *err) {
-    const shf_config *config = picture->job->context->config;
-    const shf_image_rules *rules = &picture->job->decoder->rules;
+    const shf_image_rules *rules = picture->rules;
     shf_picture_info info = picture->info;
     shf_image_scratch *room = picture->room;
-    if ((uint64_t)info.width * info.height > config->max_pixels)
+    if ((uint64_t)info.width * info.height > rules->max_pixels)
         return shf_fail(err, SHF_ERR_LIMIT,
                         "its header claims %" PRIu32 " by %" PRIu32
                         " pixels, more than `max-pixels`; raise that if the image is sound",
                         info.width, info.height);
     picture->orientation =
-        config->exif && info.exif ? shf_exif_orientation(info.exif, info.exif_size) : 1;
+        rules->exif && info.exif ? shf_exif_orientation(info.exif, info.exif_size) : 1;
     picture->region = (shf_region){0, 0, info.width, info.height, 1};
     if (!rules->mode)
         return SHF_OK;
     bool turned = picture->orientation > 4;
-    shf_crop crop = shf_crop_choose(rules, turned ? info.height : info.width,
-                                    turned ? info.width : info.height, picture->job->key);
-    note_crop(picture->job, crop, rules->size);
+    shf_crop crop =
+        shf_crop_choose(rules, turned ? info.height : info.width, turned ? info.width : info.height,
+                        shf_codec_job_random_key(picture->job));
+    picture->crop = crop;
     unsigned by = 1;
-    double leaves = picture->coarse ? 1 : SHRINK_LEAVES * info.shrinks;
+    double leaves = rules->coarse ? 1 : SHRINK_LEAVES * info.shrinks;
     while (info.shrinks && picture->orientation == 1 && by < 8 &&
            crop.across.step >= 2 * by * leaves && crop.down.step >= 2 * by * leaves)
         by *= 2;
@@ -87,23 +51,18 @@ shf_status shf_image_select_region(shf_picture *picture, shf_error *err) {
 
 /* A stored grey image has no axis for channels, as in Pillow. */
 static shf_status make_result(shf_picture *self, uint32_t width, uint32_t height, shf_error *err) {
-    shf_pixel_form form = self->job->decoder->rules.form;
+    shf_pixel_form form = self->rules->form;
     int64_t channels = self->info.channels;
-    shf_shape shape = {form.is_float           ? SHF_DTYPE_FLOAT32
-                       : self->info.depth == 2 ? SHF_DTYPE_UINT16
-                                               : SHF_DTYPE_UINT8,
-                       channels > 1 ? 3 : 2,
-                       {height, width, channels}};
-    if (form.is_planar)
-        shape = (shf_shape){shape.dtype, 3, {channels, height, width}};
-    shf_status status = shf_batch_row_tensor(&self->tensor, self->job->batch_row, &shape, err);
-    if (!status)
-        shf_tensor_own(self->tensor)->is_image = true;
-    return status;
+    shf_dtype dtype = self->info.depth == 2 ? SHF_DTYPE_UINT16 : SHF_DTYPE_UINT8;
+    const int64_t planar[] = {channels, height, width}, interleaved[] = {height, width, channels};
+    return shf_codec_job_new_tensor(&self->result, self->job,
+                                    form.is_float ? SHF_DTYPE_FLOAT32 : dtype,
+                                    form.is_planar || channels > 1 ? 3 : 2,
+                                    form.is_planar ? planar : interleaved, SHF_TENSOR_IMAGE, err);
 }
 
 shf_status shf_image_alloc_pixels(shf_picture *picture, shf_error *err) {
-    const shf_image_rules *rules = &picture->job->decoder->rules;
+    const shf_image_rules *rules = picture->rules;
     shf_region region = picture->region;
     if (rules->mode || rules->form.is_float || rules->form.is_planar || picture->orientation != 1) {
         size_t size =
@@ -112,7 +71,7 @@ shf_status shf_image_alloc_pixels(shf_picture *picture, shf_error *err) {
         return picture->pixels ? SHF_OK : shf_error_nomem(err);
     }
     shf_status status = make_result(picture, region.width, region.height, err);
-    picture->pixels = status ? NULL : picture->tensor->data;
+    picture->pixels = status ? NULL : picture->result->tensor->data;
     return status;
 }
 
@@ -138,16 +97,16 @@ static void copy_whole(const shf_picture *self, shf_pixel_form form) {
         for (size_t i = 0, from = c, to = c * channel_step; i < count;
              i++, from += channels, to += pixel_step)
             if (form.is_float)
-                ((float *)self->tensor->data)[to] =
+                ((float *)self->result->tensor->data)[to] =
                     shf_pixel_normalise(&form, c, self->pixels[from]);
             else if (depth == 1)
-                ((uint8_t *)self->tensor->data)[to] = self->pixels[from];
+                ((uint8_t *)self->result->tensor->data)[to] = self->pixels[from];
             else
-                memcpy((uint16_t *)self->tensor->data + to, self->pixels + 2 * from, 2);
+                memcpy((uint16_t *)self->result->tensor->data + to, self->pixels + 2 * from, 2);
 }
 
 static shf_status develop(shf_picture *self, shf_error *err) {
-    const shf_image_rules *rules = &self->job->decoder->rules;
+    const shf_image_rules *rules = self->rules;
     shf_image_scratch *room = self->room;
     shf_status status = self->orientation == 1 ? SHF_OK : turn_upright(self, err);
     shf_region region = self->region;
@@ -161,8 +120,9 @@ static shf_status develop(shf_picture *self, shf_error *err) {
     size_t stride = 3 * (size_t)region.width;
     const uint8_t *corner = self->pixels + (room->down.first - region.top) * stride +
                             3 * (size_t)(room->across.first - region.left);
-    shf_resizing work = {
-        corner, stride, &room->across, &room->down, &rules->form, self->tensor->data, &room->rows};
+    shf_resizing work = {corner,      stride,       &room->across,
+                         &room->down, &rules->form, self->result->tensor->data,
+                         &room->rows};
     return shf_resize(&work, shf_resize_has_vectors()) ? SHF_OK : shf_error_nomem(err);
 }
 
@@ -183,16 +143,60 @@ static shf_status decode_by_content(shf_picture *self, const uint8_t *data, size
                     "it is not a JPEG, a PNG or a WebP, but %s" SHF_IMAGE_REMEDY, kind);
 }
 
-shf_status shf_decode_image(shf_value **out, shf_decode_job *job, const shf_field *field,
-                            shf_error *err) {
-    const shf_config *config = job->context->config;
-    shf_picture self = {job, borrow_room(job->decoder), config->image_color == SHF_COLOR_STORED,
-                        .coarse = config->image_fast && job->decoder->rules.mode};
-    if (!self.room)
-        return shf_error_nomem(err);
-    shf_status status = decode_by_content(&self, field->data, field->size, err);
-    if (!status && !self.tensor)
-        status = develop(&self, err);
-    return_room(job->decoder, self.room);
-    return shf_value_of_tensor(out, self.tensor, status, err);
+static shf_status report_crop(const shf_picture *self, shf_error *err) {
+    shf_axis across = self->crop.across, down = self->crop.down;
+    const double box[] = {across.start, down.start, across.step * self->rules->size,
+                          down.step * self->rules->size, across.mirrored};
+    shf_value *value;
+    shf_status status = shf_codec_job_new_tensor(&value, self->job, SHF_DTYPE_FLOAT64, 1,
+                                                 (int64_t[]){SHF_COUNT_OF(box)}, 0, err);
+    if (status)
+        return status;
+    memcpy(value->tensor->data, box, sizeof box);
+    return shf_codec_job_add_field(self->job, ".crop", value, err);
 }
+
+static void clear_scratch(void *state) {
+    shf_image_scratch *room = state;
+    free(room->pixels.data);
+    free(room->upright.data);
+    free(room->rows.data);
+    free(room->across.memory.data);
+    free(room->down.memory.data);
+    *room = (shf_image_scratch){0};
+}
+
+static shf_status decode_image(shf_value **out, const shf_field *field, shf_codec_job *job,
+                               shf_error *err) {
+    shf_picture self = {
+        .job = job, .rules = shf_codec_job_settings(job), .room = shf_codec_job_state(job)};
+    shf_status status = decode_by_content(&self, field->data, field->size, err);
+    if (!status && !self.result)
+        status = develop(&self, err);
+    if (!status && self.rules->report_crop)
+        status = report_crop(&self, err);
+    if (self.room->pixels.size > SCRATCH_KEPT)
+        clear_scratch(self.room);
+    if (status)
+        shf_value_free(self.result);
+    else
+        *out = self.result;
+    return status;
+}
+
+static shf_status configure(void *settings, const shf_options *options, void *user,
+                            shf_error *err) {
+    (void)user;
+    return shf_image_rules_parse(settings, shf_options_config(options), err);
+}
+
+const shf_codec shf_image_codec = {
+    .size = sizeof(shf_codec),
+    .extensions =
+        (const char *const[]){"jpg", "png", "jpeg", "webp", "img", "image", "jpe", "jfif", NULL},
+    .decode = decode_image,
+    .settings_size = sizeof(shf_image_rules),
+    .configure = configure,
+    .state_size = sizeof(shf_image_scratch),
+    .clear_state = clear_scratch,
+};

@@ -11,6 +11,9 @@ typedef struct shf_image_rules {
     uint32_t size, shorter;
     double scale[2], log_ratio[2], ratio[2], flip;
     shf_pixel_form form;
+    uint64_t max_pixels;
+    bool exif, as_stored, report_crop;
+    bool coarse; /* `image-fast` applies */
 } shf_image_rules;
 
 shf_status shf_image_rules_parse(shf_image_rules *out, const shf_config *config, shf_error *err);
@@ -25,13 +28,9 @@ shf_crop shf_crop_choose(const shf_image_rules *rules, uint32_t width, uint32_t 
 
 /* One thread's working memory, kept from image to image. */
 typedef struct shf_image_scratch {
-    struct shf_image_scratch *next;
     shf_scratch pixels, upright, rows;
     shf_taps across, down;
 } shf_image_scratch;
-
-/* Frees one, and returns the next. */
-shf_image_scratch *shf_image_scratch_free(shf_image_scratch *room);
 
 typedef struct shf_picture_info {
     uint32_t width, height;
@@ -52,15 +51,15 @@ typedef struct shf_region {
  * region if it must, and decodes into what shf_image_alloc_pixels() gives, with no gap between
  * rows. */
 typedef struct shf_picture {
-    shf_decode_job *job;
+    shf_codec_job *job;
+    const shf_image_rules *rules;
     shf_image_scratch *room;
-    bool as_stored, coarse;
     shf_picture_info info;
     shf_region region;
-
+    shf_crop crop;
     unsigned orientation;
     uint8_t *pixels;
-    shf_tensor *tensor; /* if it is decoded straight into the result */
+    shf_value *result; /* made early if the pixels are decoded straight into it */
 } shf_picture;
 
 shf_status shf_image_select_region(shf_picture *picture, shf_error *err);

@@ -89,10 +89,10 @@ static void read_rows(j_decompress_ptr jpeg, const shf_picture *picture) {
 
 static shf_status read_header(reader *self, shf_picture *picture, shf_error *err) {
     j_decompress_ptr jpeg = &self->jpeg;
-    if (picture->job->context->config->exif)
+    if (picture->rules->exif)
         jpeg_save_markers(jpeg, JPEG_APP0 + 1, 0xFFFF);
     jpeg_read_header(jpeg, TRUE);
-    bool grey = picture->as_stored && jpeg->num_components == 1;
+    bool grey = picture->rules->as_stored && jpeg->num_components == 1;
     /* Colour that is halved in one direction only is not restored by the scaled DCT. */
     unsigned coarseness =
         jpeg->max_h_samp_factor == jpeg->max_v_samp_factor && jpeg->max_h_samp_factor <= 2 ? 1 : 4;
@@ -117,14 +117,14 @@ static shf_status read_picture(reader *self, shf_picture *picture, shf_error *er
     shf_status status = read_header(self, picture, err);
     if (status)
         return status;
-    uint64_t work = shf_mul_capped(picture->job->context->config->max_pixels, SCANS_AT_LIMIT);
+    uint64_t work = shf_mul_capped(picture->rules->max_pixels, SCANS_AT_LIMIT);
     self->scans_most = (int)shf_min(work / jpeg->image_width / jpeg->image_height, MAX_SCANS);
     jpeg->scale_denom = region->shrink;
-    jpeg->dct_method = picture->coarse ? JDCT_IFAST : JDCT_ISLOW;
+    jpeg->dct_method = picture->rules->coarse ? JDCT_IFAST : JDCT_ISLOW;
     jpeg_start_decompress(jpeg);
 
     /* Colours at the edge of what is decoded are smoothed without their neighbours. */
-    uint32_t margin = jpeg->max_h_samp_factor > 1 && !picture->coarse ? 2 : 0;
+    uint32_t margin = jpeg->max_h_samp_factor > 1 && !picture->rules->coarse ? 2 : 0;
     uint32_t end = (uint32_t)shf_min(region->left + region->width + margin, jpeg->output_width);
     region->left -= (uint32_t)shf_min(region->left, margin);
     region->width = end - region->left;

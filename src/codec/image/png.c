@@ -71,7 +71,7 @@ static shf_status read_picture(reader *self, shf_picture *picture, shf_error *er
                         "its header claims rows of more than %d pixels" SHF_IMAGE_REMEDY,
                         MAX_WIDTH);
     png_get_eXIf_1(png, header, &exif_size, &exif);
-    choose_transforms(png, png_get_color_type(png, header), picture->as_stored);
+    choose_transforms(png, png_get_color_type(png, header), picture->rules->as_stored);
     int passes = png_set_interlace_handling(png);
     png_read_update_info(png, header);
     picture->info = (shf_picture_info){png_get_image_width(png, header),

@@ -33,7 +33,7 @@ shf_status shf_webp_decode(shf_picture *picture, const uint8_t *data, size_t siz
                 err);
     if (status)
         return status;
-    bool alpha = picture->as_stored && setup.input.has_alpha;
+    bool alpha = picture->rules->as_stored && setup.input.has_alpha;
     shf_picture_info *info = &picture->info;
     *info = (shf_picture_info){
         (uint32_t)setup.input.width, (uint32_t)setup.input.height, alpha ? 4 : 3, 1, 0, NULL, 0};

@@ -40,8 +40,8 @@ static shf_status load_in_order(shf_model *self, shf_context *context, shf_read_
             status = shf_torch_sniff(data, size + got, err);
         }
     }
-    if (!status)
-        status = shf_zip_records_parse(&bundle, context, data, size, err);
+    if (!status && !(status = shf_context_check(context, err)))
+        status = shf_zip_records_parse(&bundle, data, size, err);
     free(data);
     if (!status)
         status = shf_torch_load(&self->value, &bundle, err);

@@ -71,10 +71,7 @@ static shf_status add_extras(shf_value *module, const shf_zip_records *bundle, s
         if (!shf_starts_with(each->name, "extra/") || !each->storage)
             continue;
         shf_value *item;
-        status = shf_value_new(
-            &item,
-            &(shf_value){.kind = SHF_VALUE_BYTES, .data = each->storage->data, .size = each->size},
-            err);
+        status = shf_value_of_data(&item, SHF_VALUE_BYTES, each->storage->data, each->size, err);
         status = shf_value_put(module, each->name, item, status, err);
     }
     return status;
@@ -105,14 +102,20 @@ shf_status shf_torch_load(shf_value **out, shf_zip_records *bundle, shf_error *e
     return status;
 }
 
-shf_status shf_decode_torch(shf_value **out, shf_decode_job *job, const shf_field *field,
-                            shf_error *err) {
-    shf_zip_records bundle = {.most = job->context->config->max_decoded_size,
-                              .wants = shf_torch_wants_all};
+static shf_status decode_torch(shf_value **out, const shf_field *field, shf_codec_job *job,
+                               shf_error *err) {
+    shf_zip_records bundle = {.most = shf_max_decoded_size(job), .wants = shf_torch_wants_all};
     shf_status status = shf_torch_sniff(field->data, field->size, err);
-    if (!status &&
-        !(status = shf_zip_records_parse(&bundle, job->context, field->data, field->size, err)))
+    if (!status)
+        status = shf_zip_records_parse(&bundle, field->data, field->size, err);
+    if (!status)
         status = shf_torch_load(out, &bundle, err);
     shf_zip_records_free(&bundle);
     return status;
 }
+
+const shf_codec shf_torch_codec = {
+    .size = sizeof(shf_codec),
+    .extensions = (const char *const[]){"pt", "pth", NULL},
+    .decode = decode_torch,
+};

@@ -171,11 +171,6 @@ static shf_status rebuild_bytes(shf_value **out, shf_rebuilder *self, const shf_
     return SHF_OK;
 }
 
-static shf_status make_text(shf_value **out, const char *text, shf_error *err) {
-    return shf_value_new(
-        out, &(shf_value){.kind = SHF_VALUE_TEXT, .data = text, .size = strlen(text)}, err);
-}
-
 static shf_status rebuild_device(shf_value **out, const shf_node *arguments, shf_error *err) {
     const shf_node *type = item_of(arguments, 0);
     name device;
@@ -184,7 +179,7 @@ static shf_status rebuild_device(shf_value **out, const shf_node *arguments, shf
     snprintf(device.text, sizeof device.text,
              item_of(arguments, 1) != &nothing ? "%.*s:%d" : "%.*s", (int)shf_min(type->size, 99),
              type->data, (int)item_of(arguments, 1)->integer);
-    return make_text(out, device.text, err);
+    return shf_value_of_data(out, SHF_VALUE_TEXT, device.text, strlen(device.text), err);
 }
 
 static shf_status rebuild_call(shf_value **out, shf_rebuilder *self, const shf_node *call,
@@ -231,8 +226,9 @@ static shf_status rebuild(shf_value **out, shf_rebuilder *self, const shf_node *
         return shf_fail(err, SHF_ERR_UNSUPPORTED, "it holds a bare storage; save a tensor instead");
     if (node->kind == SHF_NODE_GLOBAL) {
         name called = name_of(node);
-        return find_dtype(&dtype, &called) ? make_text(out, called.text, err)
-                                           : unknown(&called, err);
+        if (!find_dtype(&dtype, &called))
+            return unknown(&called, err);
+        return shf_value_of_data(out, SHF_VALUE_TEXT, called.text, strlen(called.text), err);
     }
     if (node->kind >= SHF_VALUE_LIST)
         return make_container(out, self, (shf_value_kind)node->kind, node, err);

@@ -120,6 +120,9 @@ const shf_option_row shf_option_rows[] = {
     PLAIN(SWITCH, report_crop, "report-crop", "decoding", NULL, "false",
           "Add a field NAME.crop for each image: the left, top, width and height that `image` "
           "took, and 1 if it mirrored them."),
+    PLAIN(LIST, codec_option, "codec-option", "decoding", "NAME=VALUE", "",
+          "A parameter for a codec of your own, as in `flac.rate=16000`. May be given several "
+          "times."),
     ROW(COUNT, pad_axis, 0, 31, "pad-axis", "decoding", "N|auto", "auto",
         "The axis along which tensors may differ, or their last if they have fewer. With `auto`, "
         "any one."),

@@ -11,7 +11,14 @@ Path: TypeAlias = str | bytes | os.PathLike[str]
 Source: TypeAlias = Path | Iterable[Path] | Mapping[str, Any]
 
 # These may be given several times. Any other list is joined with commas.
-_REPEATABLE = {"include": "", "exclude": "", "rename": "=", "header": ": ", "attribute": "="}
+_REPEATABLE = {
+    "include": "",
+    "exclude": "",
+    "rename": "=",
+    "header": ": ",
+    "attribute": "=",
+    "codec_option": "=",
+}
 _TAKE_NONE = {"poll", "stall_timeout", "max_count", "max_size"}
 
 

@@ -52,8 +52,13 @@ static shf_status embed(shf_buf *page, const shf_thumbnail *picture, shf_error *
     return status;
 }
 
-static bool is_image(const shf_value *value) {
-    return value && value->tensor && shf_tensor_own(value->tensor)->is_image;
+/* A codec of the user's may mark any tensor as an image, so the shape and dtype are checked too. */
+static bool is_drawable(const shf_value *value, const shf_pixel_form *form) {
+    const shf_tensor *image = value ? value->tensor : NULL;
+    return image && shf_tensor_own(image)->is_image && shf_tensor_element_count(image) &&
+           (image->ndim == 3 || (image->ndim == 2 && !form->is_planar)) &&
+           (image->dtype == SHF_DTYPE_UINT8 || image->dtype == SHF_DTYPE_UINT16 ||
+            image->dtype == SHF_DTYPE_FLOAT32);
 }
 
 static void add_caption(shf_buf *page, const shf_field *field, const shf_value *value) {
@@ -76,7 +81,7 @@ static shf_status add_sample(sheet *self, const shf_sample *sample, shf_error *e
     shf_status status = SHF_OK;
     shf_buf_add_text(&self->file, self->is_page ? "<figure>" : "");
     for (size_t i = 0; i < sample->count && !status; i++) {
-        if (!is_image(shf_sample_value(sample, i)))
+        if (!is_drawable(shf_sample_value(sample, i), &self->form))
             continue;
         if (!shf_array_reserve(&self->pictures, &self->capacity, self->count + 1,
                                sizeof(shf_thumbnail)))

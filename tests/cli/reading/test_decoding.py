@@ -99,6 +99,37 @@ def test_bad_image_options_are_refused_before_reading(option):
     )
 
 
+def test_a_parameter_that_no_codec_accepts_is_refused_before_reading():
+    err = run("ls", "nothing.tar", "--decode", "--codec-option", "flac.rate=8", status=2).err
+    assert "`codec-option` cannot be 'flac.rate=8'" in err
+
+
+GZIPPED = gzip.compress(b"text")
+
+
+@pytest.mark.parametrize(
+    "data, words",
+    [
+        (b"", "cut short"),
+        (GZIPPED[:-1], "cut short"),
+        (GZIPPED + GZIPPED[:1], "cut short"),
+        (GZIPPED + GZIPPED[:3], "cut short"),
+        (b"text", "damaged"),
+        (b"\0" + GZIPPED, "damaged"),
+        (GZIPPED + b"ab", "damaged"),
+        (GZIPPED[:-8] + bytes(4) + GZIPPED[-4:], "damaged"),
+        (gzip.compress(bytes(1001)), "`max-decoded-size`"),
+    ],
+    ids=itertools.count(),
+)
+def test_a_bad_gzipped_field_names_its_error_and_does_not_harm_the_next(data, words):
+    shard_of("gz", [data, GZIPPED + bytes(3) + gzip.compress(bytes(996)) + bytes(9)])
+    done = run(
+        "ls", "a.tar", "--decode", "--max-decoded-size=1000", "--on-error=warn", "--threads=1"
+    )
+    assert words in done.err and done.out.split()[0] == "1"
+
+
 def test_inspect_shows_a_sample():
     make_tar(
         "a.tar",
