@@ -6,10 +6,11 @@
 #include <shardfeed/value.h>
 
 /* Decodes samples on the context's threads, by its "decoding" options. Random crops come from the
- * seed, `epoch` and each sample's place. A loader does this when `decode` or `image` is set. */
+ * seed, `epoch` and each sample's position. A loader adds this stage when `decode` or `image` is
+ * set. */
 SHF_API shf_status shf_iter_decode(shf_iter **iter, uint64_t epoch, shf_error *err);
 
-/* Decodes one sample in the same way, on the calling thread. Any thread may. */
+/* Decodes one sample in the same way, on the calling thread. Threads may share a decoder. */
 typedef struct shf_decoder shf_decoder;
 SHF_API shf_status shf_decoder_new(shf_decoder **out, shf_context *context, shf_error *err);
 SHF_API void shf_decoder_free(shf_decoder *decoder);
@@ -106,7 +107,7 @@ SHF_API shf_status shf_codec_job_add_field(shf_codec_job *job, const char *name,
 
 /* One field of all a batch's samples. Only the library makes these. */
 typedef struct shf_column {
-    /* The samples' own, but SHF_VALUE_BYTES for a field that was not decoded. */
+    /* The kind of the samples' values; SHF_VALUE_BYTES for a field that was not decoded. */
     shf_value_kind kind;
 
     /* Numbers and tensors: stacked along a new first axis. Text and bytes: end to end, as uint8. */
@@ -117,7 +118,8 @@ typedef struct shf_column {
      * `pad-axis`, for tensors of several axes that do not differ. */
     const shf_tensor *lengths;
 
-    /* Text and bytes: sample i runs from offsets[i] to offsets[i + 1]. Both are int64. */
+    /* Text and bytes: sample i runs from offsets[i] to offsets[i + 1]. `lengths` and `offsets` are
+     * int64. */
     const shf_tensor *offsets;
 
     /* Containers: a column for each item. */
@@ -126,9 +128,9 @@ typedef struct shf_column {
     const struct shf_column *const *parts;
 } shf_column;
 
-/* Collates a field, the first time that it is asked for, and lends it. `name` may give
- * alternatives, as in "jpg;png". Images, and other large tensors of one shape, were decoded in
- * place, and are not copied. If two samples do not fit together, the error names both. */
+/* Returns a field's column, which the batch owns and collates on the first call. `name` may list
+ * alternatives, as in "jpg;png". Images, and other large tensors of one shape, were decoded into
+ * the batch, and are not copied. If two samples do not fit together, the error names both. */
 SHF_API shf_status shf_batch_column(const shf_column **out, shf_batch *batch, const char *name,
                                     shf_error *err);
 

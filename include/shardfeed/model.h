@@ -11,13 +11,13 @@ enum {
     SHF_MODEL_SHAPES_ONLY = 1
 };
 
-/* `url` is a file; or a folder, which if it is remote ends with a slash. In a folder it takes the
- * first that exists of `name` (which may be NULL), the folder's own name, and "model", with .pt or
- * .pth. `name` may also be whole. */
+/* `url` is a file or a folder; a remote folder ends with a slash. In a folder, the file is the
+ * first that exists of `name` (which may be NULL), the folder's own name, and "model", each with
+ * .pt or .pth. `name` may also include its extension. */
 SHF_API shf_status shf_model_open(shf_model **out, shf_context *context, const char *url,
                                   const char *name, unsigned flags, shf_error *err);
 
-/* Gives some bytes; none means the end. */
+/* Reads up to `size` bytes. Setting `*got` to 0 means the end. */
 typedef shf_status (*shf_read_fn)(void *out, size_t size, size_t *got, void *user, shf_error *err);
 
 /* The same from a stream, which is first read whole, since a zip ends with its directory. */
@@ -26,8 +26,8 @@ SHF_API shf_status shf_model_read(shf_model **out, shf_context *context, shf_rea
 
 SHF_API void shf_model_free(shf_model *model);
 
-/* What was saved, lent. A TorchScript module is a dict of its attributes and submodules, and also
- * has its extra files, as bytes, under "extra/NAME". */
+/* Returns what was saved, borrowed. A TorchScript module is a dict of its attributes and
+ * submodules, and also has its extra files, as bytes, under "extra/NAME". */
 SHF_API const shf_value *shf_model_value(const shf_model *model);
 
 /* The file that was read, or "" for a stream. */

@@ -25,11 +25,11 @@ typedef enum shf_dtype {
     SHF_DTYPE_FLOAT8_E5M2
 } shf_dtype;
 
-/* As in NumPy and PyTorch, such as "float32"; or NULL past the last. */
+/* Returns the name in NumPy and PyTorch, such as "float32"; or NULL past the last dtype. */
 SHF_API const char *shf_dtype_name(shf_dtype dtype);
 SHF_API size_t shf_dtype_size(shf_dtype dtype);
 
-/* In DLPack's numbers. */
+/* The device types have DLPack's numbers. */
 enum { SHF_DEVICE_CPU = 1, SHF_DEVICE_CUDA_HOST = 3 };
 typedef struct shf_device {
     int32_t type, id;
@@ -37,8 +37,8 @@ typedef struct shf_device {
 
 enum { SHF_MAX_DIMS = 32 };
 
-/* Only the library makes these. Their data may be written to; the rest may not. Any thread may hold
- * and free them, and they outlive their sample, batch and loader. */
+/* Only the library makes tensors. You may write to their data, but not to the struct. They are
+ * refcounted, on any thread, and can outlive their sample, batch and loader. */
 typedef struct shf_tensor {
     void *data;
     shf_dtype dtype;
@@ -48,24 +48,25 @@ typedef struct shf_tensor {
     const int64_t *strides; /* in elements, and never negative */
 } shf_tensor;
 
-/* A dense one, whose data is not yet set. */
+/* Makes a dense tensor, whose data is uninitialised. */
 SHF_API shf_status shf_tensor_new(shf_tensor **out, shf_dtype dtype, size_t ndim,
                                   const int64_t *shape, shf_error *err);
 
-/* Keeps a lent tensor until you free it. Its memory is not reused before then. */
+/* Adds a reference, which keeps a borrowed tensor and its memory valid until you free it. */
 SHF_API shf_tensor *shf_tensor_hold(const shf_tensor *tensor);
 SHF_API void shf_tensor_free(shf_tensor *tensor);
 
-/* The number of its elements. */
+/* Returns the product of the shape. */
 SHF_API size_t shf_tensor_element_count(const shf_tensor *tensor);
 
-/* Whether its elements follow each other, the last index varying fastest. */
+/* Whether the elements are contiguous, with the last index varying fastest. */
 SHF_API bool shf_tensor_is_dense(const shf_tensor *tensor);
 
-/* Writes its elements in that order. */
+/* Copies the elements to `out`, in that order. */
 SHF_API void shf_tensor_copy_to(void *out, const shf_tensor *tensor);
 
-/* Shares the data, and holds it until the deleter is called. The type is in <dlpack/dlpack.h>. */
+/* Shares the data, which stays valid until the deleter is called. The type is in <dlpack/dlpack.h>.
+ */
 struct DLManagedTensor;
 SHF_API shf_status shf_tensor_to_dlpack(struct DLManagedTensor **out, const shf_tensor *tensor,
                                         shf_error *err);
@@ -76,11 +77,11 @@ typedef struct shf_allocator {
     size_t size; /* sizeof(shf_allocator) */
     shf_device device;
     void *user;
-    void *(*allocate)(size_t size, void *user); /* aligned to 64; NULL if there is none */
+    void *(*allocate)(size_t size, void *user); /* aligned to 64; NULL on failure */
     void (*release)(void *data, size_t size, void *user);
 } shf_allocator;
 
-/* Copies the allocator. Call it before reading. Blocks are reused, so it is seldom called. */
+/* Copies the allocator. Call this before reading. Blocks are reused, so allocations are rare. */
 SHF_API shf_status shf_context_set_allocator(shf_context *context, const shf_allocator *allocator,
                                              shf_error *err);
 

@@ -1,4 +1,4 @@
-/* What a field decodes to. docs/decoding.md says which field gives what. */
+/* What a field decodes to. docs/decoding.md lists the value for each extension. */
 #ifndef SHARDFEED_VALUE_H
 #define SHARDFEED_VALUE_H
 
@@ -20,7 +20,7 @@ typedef enum shf_value_kind {
     SHF_VALUE_DICT     /* count, keys and items, in order */
 } shf_value_kind;
 
-/* A value owns its parts. Make one only as the model for shf_value_new(). */
+/* A value owns its parts. Fill in this struct yourself only as the model for shf_value_new(). */
 typedef struct shf_value {
     shf_value_kind kind;
     int64_t integer;
@@ -32,29 +32,29 @@ typedef struct shf_value {
     const struct shf_value *const *keys, *const *items;
 } shf_value;
 
-/* Copies `model`: its kind, and the number, the data or the tensor (which it holds) that goes with
- * that. A list, a tuple or a dict starts empty. */
+/* Copies the kind of `model`, and its number or data. A tensor is shared, not copied. A list, a
+ * tuple or a dict starts empty. */
 SHF_API shf_status shf_value_new(shf_value **out, const shf_value *model, shf_error *err);
 SHF_API void shf_value_free(shf_value *value);
 
-/* Takes over `item`, even on failure; and `key`, which only a dict has. */
+/* Appends `item`, with `key` for a dict and NULL otherwise. Takes over both, even on failure. */
 SHF_API shf_status shf_value_add(shf_value *container, shf_value *key, shf_value *item,
                                  shf_error *err);
 
-/* The item of a dict that has this text as its key, lent; or NULL. */
+/* Returns the item of a dict that has this text as its key, borrowed; or NULL. */
 SHF_API const shf_value *shf_value_find(const shf_value *dict, const char *key);
 
-/* Visits all but the containers that have items, with paths such as "model.layers.0.weight". A
- * status other than SHF_OK stops it, and is returned. */
+/* Calls `visit` for each leaf, an empty container included, with a path such as
+ * "model.layers.0.weight". A status other than SHF_OK stops the walk, and is returned. */
 typedef shf_status (*shf_leaf_fn)(const char *path, const shf_value *leaf, void *user,
                                   shf_error *err);
 SHF_API shf_status shf_value_walk(const shf_value *value, shf_leaf_fn visit, void *user,
                                   shf_error *err);
 
-/* Lent. NULL for a field that has not been decoded. Its bytes stay as they were. */
+/* Returns the field's value, borrowed; or NULL if it has none. The field keeps its bytes. */
 SHF_API const shf_value *shf_sample_value(const shf_sample *sample, size_t index);
 
-/* Gives a field a value, which it takes over even on failure. A new field has no bytes. */
+/* Sets a field's value, and takes over `value` even on failure. A new field has no bytes. */
 SHF_API shf_status shf_sample_set_value(shf_sample *sample, const char *name, shf_value *value,
                                         shf_error *err);
 

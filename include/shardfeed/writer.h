@@ -17,38 +17,38 @@ typedef struct shf_writer shf_writer;
 SHF_API shf_status shf_writer_open(shf_writer **out, const char *pattern,
                                    const shf_options *options, shf_error *err);
 
-/* Borrows the sample. One that would not read back as written, or whose key the shard has already,
- * is SHF_ERR_USAGE, and changes nothing. After any other error the unpublished shard is gone, and
- * so every later call fails. */
+/* Borrows the sample. A sample that would not read back as written, or whose key the shard has
+ * already, is SHF_ERR_USAGE, and changes nothing. After any other error the unpublished shard is
+ * gone, and so every later call fails. */
 SHF_API shf_status shf_writer_write(shf_writer *writer, const shf_sample *sample, shf_error *err);
 
-/* Publishes the present shard, if it has any sample, and then any `manifest`. Call it at the end;
+/* Publishes the current shard, if it has any sample, and then any `manifest`. Call this at the end;
  * writing may also go on. From the first shard that `overwrite` replaces until this call, the old
  * manifest is marked as unfinished, and readers refuse it. */
 SHF_API shf_status shf_writer_flush(shf_writer *writer, shf_error *err);
 
-/* Gives up a dataset that cannot be finished: deletes the local files that it has published, but
- * for those that replaced others, and warns of any that stay. Every later write fails. */
+/* Abandons a dataset that cannot be finished: deletes the local files that were published, except
+ * those that replaced others, and warns of any that stay. Every later write fails. */
 SHF_API void shf_writer_retract(shf_writer *writer);
 
 /* The manifest's URL, or "". */
 SHF_API const char *shf_writer_manifest(const shf_writer *writer);
 
-/* Adds a small file to the dataset, named like the manifest but with `suffix` for ".json", and
- * lends its URL. The next flush publishes it, before the manifest. SHF_ERR_UNSUPPORTED if the
- * shards go to a pipe. An error changes nothing. */
+/* Adds a small file to the dataset, named like the manifest but with `suffix` for ".json". `*url`
+ * is borrowed. The next flush publishes the file, before the manifest. Returns SHF_ERR_UNSUPPORTED
+ * if the shards go to a pipe. An error changes nothing. */
 SHF_API shf_status shf_writer_attach(const char **url, shf_writer *writer, const char *suffix,
                                      const void *data, size_t size, shf_error *err);
 
-/* SHF_ERR_USAGE if `url` must not be read while it writes: it is a name that the writer may give a
- * file, or a link to one, or a shard of the manifest that it will replace. */
+/* Returns SHF_ERR_USAGE if `url` must not be read during writing: it is a name that the writer may
+ * use, or a link to such a name, or a shard of the manifest that will be replaced. */
 SHF_API shf_status shf_writer_check_input(const shf_writer *writer, const char *url,
                                           shf_error *err);
 
 /* Discards what has not been published, with a warning. */
 SHF_API void shf_writer_free(shf_writer *writer);
 
-/* How many shards it has published. */
+/* How many shards have been published. */
 SHF_API uint64_t shf_writer_shard_count(const shf_writer *writer);
 
 /* Ends a wait for `max-waiting`, and fails later calls. Safe from any thread or a signal handler.

@@ -239,7 +239,7 @@ shf_status shf_codec_job_new_tensor(shf_value **out, shf_codec_job *job, shf_dty
     if (!status)
         status = shf_batch_row_tensor(&tensor, row, &checked, err);
     if (!status)
-        shf_tensor_own(tensor)->is_image = flags & SHF_TENSOR_IMAGE;
+        shf_tensor_impl_of(tensor)->is_image = flags & SHF_TENSOR_IMAGE;
     return shf_value_of_tensor(out, tensor, status, err);
 }
 

@@ -29,10 +29,10 @@ shf_status shf_batch_column(const shf_column **out, shf_batch *batch, const char
         named_column *fresh = calloc(1, sizeof *fresh + strlen(name) + 1);
         if (!fresh)
             return shf_error_nomem(err);
-        shf_collation work = {batch->samples, batch->count,
-                              memcpy(fresh->name, name, strlen(name) + 1), batch->tensor_pool,
-                              batch->padding};
-        shf_status status = shf_collate(&fresh->column, &work, err);
+        shf_collation collation = {batch->samples, batch->count,
+                                   memcpy(fresh->name, name, strlen(name) + 1), batch->tensor_pool,
+                                   batch->padding};
+        shf_status status = shf_collate(&fresh->column, &collation, err);
         if (status) {
             shf_column_clear(&fresh->column);
             free(fresh);

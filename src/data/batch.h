@@ -8,7 +8,7 @@
 struct shf_batch {
     shf_sample **samples;
     size_t count, capacity;
-    shf_tensor_pool *tensor_pool; /* held; may be NULL */
+    shf_tensor_pool *tensor_pool; /* a reference; may be NULL */
     shf_padding padding;
     struct shf_named_column *columns;
 };

@@ -29,12 +29,12 @@ static void describe(shf_buf *out, const shf_value *value) {
     }
     for (size_t i = 0; value && value->keys && i < shf_min(value->count, 8); i++) {
         shf_buf_add_text(out, i ? ", " : ": ");
-        shf_value_name(out, value->keys[i]);
+        shf_value_print_key(out, value->keys[i]);
     }
 }
 
-static shf_status misfit(const shf_collation *work, const shf_value *const *values,
-                         const size_t *pair, shf_error *err) {
+static shf_status mismatch_error(const shf_collation *collation, const shf_value *const *values,
+                                 const size_t *pair, shf_error *err) {
     const shf_value *one = values[pair[0]];
     shf_buf texts[2] = {{0}, {0}};
     shf_quote names[6];
@@ -42,13 +42,13 @@ static shf_status misfit(const shf_collation *work, const shf_value *const *valu
     describe(&texts[1], values[pair[1]]);
     const char *remedy = !one || !values[pair[1]]
                              ? "name the fields that every sample has in `fields`"
-                         : one->tensor && shf_tensor_own(one->tensor)->is_image
+                         : one->tensor && shf_tensor_impl_of(one->tensor)->is_image
                              ? "set `image` to give all images one size"
                              : "make them alike, or take the samples one by one";
-    const shf_sample *first = work->samples[pair[0]], *second = work->samples[pair[1]];
+    const shf_sample *first = collation->samples[pair[0]], *second = collation->samples[pair[1]];
     shf_error_set(err, SHF_ERR_FIELD,
                   "cannot batch '%s': the sample '%s' has %s, but '%s' of %s has %s; %s",
-                  shf_quoted(&names[0], work->name), shf_quoted(&names[1], second->key),
+                  shf_quoted(&names[0], collation->name), shf_quoted(&names[1], second->key),
                   shf_quoted(&names[2], shf_buf_text(&texts[1])), shf_quoted(&names[3], first->key),
                   shf_quoted_url(&names[4], shf_sample_url(first)),
                   shf_quoted(&names[5], shf_buf_text(&texts[0])), remedy);
@@ -58,19 +58,19 @@ static shf_status misfit(const shf_collation *work, const shf_value *const *valu
     return SHF_ERR_FIELD;
 }
 
-shf_status shf_column_of_numbers(const shf_tensor **out, const shf_collation *work, shf_dtype dtype,
-                                 size_t extra, shf_error *err) {
-    return shf_tensor_take((shf_tensor **)out, work->tensor_pool,
-                           &(shf_shape){dtype, 1, {(int64_t)(work->count + extra)}}, err);
+shf_status shf_column_alloc_vector(const shf_tensor **out, const shf_collation *collation,
+                                   shf_dtype dtype, size_t extra, shf_error *err) {
+    return shf_tensor_alloc((shf_tensor **)out, collation->tensor_pool,
+                            &(shf_shape){dtype, 1, {(int64_t)(collation->count + extra)}}, err);
 }
 
-static shf_status collate_numbers(shf_column *out, const shf_collation *work,
+static shf_status collate_numbers(shf_column *out, const shf_collation *collation,
                                   const shf_value *const *values, shf_error *err) {
     shf_dtype dtype = out->kind == SHF_VALUE_BOOL   ? SHF_DTYPE_BOOL
                       : out->kind == SHF_VALUE_REAL ? SHF_DTYPE_FLOAT64
                                                     : SHF_DTYPE_INT64;
-    shf_status status = shf_column_of_numbers(&out->values, work, dtype, 0, err);
-    for (size_t i = 0; i < work->count && !status; i++)
+    shf_status status = shf_column_alloc_vector(&out->values, collation, dtype, 0, err);
+    for (size_t i = 0; i < collation->count && !status; i++)
         if (dtype == SHF_DTYPE_BOOL)
             ((uint8_t *)out->values->data)[i] = values[i]->integer != 0;
         else if (dtype == SHF_DTYPE_INT64)
@@ -81,18 +81,18 @@ static shf_status collate_numbers(shf_column *out, const shf_collation *work,
     return status;
 }
 
-static shf_status collate_bytes(shf_column *out, const shf_collation *work,
+static shf_status collate_bytes(shf_column *out, const shf_collation *collation,
                                 const shf_value *const *values, shf_error *err) {
-    shf_status status = shf_column_of_numbers(&out->offsets, work, SHF_DTYPE_INT64, 1, err);
+    shf_status status = shf_column_alloc_vector(&out->offsets, collation, SHF_DTYPE_INT64, 1, err);
     if (status)
         return status;
     int64_t *offsets = out->offsets->data;
     offsets[0] = 0;
-    for (size_t i = 0; i < work->count; i++)
+    for (size_t i = 0; i < collation->count; i++)
         offsets[i + 1] = offsets[i] + (int64_t)values[i]->size;
-    status = shf_tensor_take((shf_tensor **)&out->values, work->tensor_pool,
-                             &(shf_shape){SHF_DTYPE_UINT8, 1, {offsets[work->count]}}, err);
-    for (size_t i = 0; i < work->count && !status; i++)
+    status = shf_tensor_alloc((shf_tensor **)&out->values, collation->tensor_pool,
+                              &(shf_shape){SHF_DTYPE_UINT8, 1, {offsets[collation->count]}}, err);
+    for (size_t i = 0; i < collation->count && !status; i++)
         memcpy((char *)out->values->data + offsets[i], values[i]->data, values[i]->size);
     return status;
 }
@@ -107,8 +107,8 @@ static bool same_key(const shf_value *a, const shf_value *b) {
 }
 
 /* Dicts may have their keys in any order. */
-static const shf_value *item_like(const shf_value *container, const shf_value *model,
-                                  size_t index) {
+static const shf_value *matching_item(const shf_value *container, const shf_value *model,
+                                      size_t index) {
     for (size_t i = 0; i < container->count; i++) {
         size_t at = (index + i) % container->count;
         if (!model->keys || same_key(container->keys[at], model->keys[index]))
@@ -117,24 +117,24 @@ static const shf_value *item_like(const shf_value *container, const shf_value *m
     return NULL;
 }
 
-static shf_status collate(shf_column *out, const shf_collation *work,
+static shf_status collate(shf_column *out, const shf_collation *collation,
                           const shf_value *const *values, shf_error *err);
 
-static shf_status collate_items(shf_column *out, const shf_collation *work,
+static shf_status collate_items(shf_column *out, const shf_collation *collation,
                                 const shf_value *const *values, shf_error *err) {
     shf_column **parts = (shf_column **)calloc(values[0]->count + 1, sizeof(shf_column *));
-    const shf_value **items = (const shf_value **)calloc(work->count, sizeof(shf_value *));
+    const shf_value **items = (const shf_value **)calloc(collation->count, sizeof(shf_value *));
     shf_status status = parts && items ? SHF_OK : shf_error_nomem(err);
     out->parts = (const shf_column *const *)parts;
     out->keys = values[0]->keys;
     while (!status && out->count < values[0]->count) {
-        for (size_t i = 0; i < work->count && !status; i++)
-            if (!(items[i] = item_like(values[i], values[0], out->count)))
-                status = misfit(work, values, (size_t[]){0, i}, err);
+        for (size_t i = 0; i < collation->count && !status; i++)
+            if (!(items[i] = matching_item(values[i], values[0], out->count)))
+                status = mismatch_error(collation, values, (size_t[]){0, i}, err);
         if (!status && !(parts[out->count] = calloc(1, sizeof(shf_column))))
             status = shf_error_nomem(err);
         if (!status)
-            status = collate(parts[out->count++], work, items, err);
+            status = collate(parts[out->count++], collation, items, err);
     }
     free((void *)items);
     return status;
@@ -144,29 +144,30 @@ static bool is_number(const shf_value *value) {
     return value->kind == SHF_VALUE_INTEGER || value->kind == SHF_VALUE_REAL;
 }
 
-static shf_status collate(shf_column *out, const shf_collation *work,
+static shf_status collate(shf_column *out, const shf_collation *collation,
                           const shf_value *const *values, shf_error *err) {
     size_t pair[2] = {0, 0};
     out->kind = values[0]->kind;
-    for (; pair[1] < work->count; pair[1]++) {
+    for (; pair[1] < collation->count; pair[1]++) {
         const shf_value *other = values[pair[1]];
         if (!other || other->count != values[0]->count ||
             (other->kind != values[0]->kind && !(is_number(other) && is_number(values[0]))))
-            return misfit(work, values, pair, err);
+            return mismatch_error(collation, values, pair, err);
         out->kind = other->kind == SHF_VALUE_REAL ? other->kind : out->kind;
     }
     if (shf_value_is_container(values[0]))
-        return collate_items(out, work, values, err);
+        return collate_items(out, collation, values, err);
     if (out->kind == SHF_VALUE_TENSOR) {
-        shf_status status = shf_stack(out, work, values, pair, err);
-        return status == SHF_ERR_FIELD ? misfit(work, values, pair, err) : status;
+        shf_status status = shf_stack(out, collation, values, pair, err);
+        return status == SHF_ERR_FIELD ? mismatch_error(collation, values, pair, err) : status;
     }
     if (out->kind >= SHF_VALUE_TEXT)
-        return collate_bytes(out, work, values, err);
-    return out->kind == SHF_VALUE_NONE ? SHF_OK : collate_numbers(out, work, values, err);
+        return collate_bytes(out, collation, values, err);
+    return out->kind == SHF_VALUE_NONE ? SHF_OK : collate_numbers(out, collation, values, err);
 }
 
-/* A field that was not decoded is described in `*plain`. */
+/* Returns the value of the first of the alternatives "a;b" that the sample has, or NULL. For a
+ * field that was not decoded, that is `plain`, filled in with its bytes. */
 static const shf_value *find_value(shf_value *plain, const shf_sample *sample, const char *names) {
     for (size_t length; *names; names += length + (names[length] == ';')) {
         length = strcspn(names, ";");
@@ -181,23 +182,24 @@ static const shf_value *find_value(shf_value *plain, const shf_sample *sample, c
     return NULL;
 }
 
-shf_status shf_collate(shf_column *out, const shf_collation *work, shf_error *err) {
-    shf_value *plain = calloc(work->count, sizeof *plain);
-    const shf_value **values = (const shf_value **)calloc(work->count, sizeof(shf_value *));
+shf_status shf_collate(shf_column *out, const shf_collation *collation, shf_error *err) {
+    shf_value *plain = calloc(collation->count, sizeof *plain);
+    const shf_value **values = (const shf_value **)calloc(collation->count, sizeof(shf_value *));
     shf_status status = plain && values ? SHF_OK : shf_error_nomem(err);
     size_t pair[2] = {0, 0};
     shf_quote name;
     *out = (shf_column){0};
-    for (size_t i = 0; i < work->count && !status; i++)
-        if ((values[i] = find_value(&plain[i], work->samples[i], work->name)))
+    for (size_t i = 0; i < collation->count && !status; i++)
+        if ((values[i] = find_value(&plain[i], collation->samples[i], collation->name)))
             pair[0] = i;
     if (!status && !values[pair[0]])
         status = shf_fail(
             err, SHF_ERR_FIELD,
             "no sample of the batch has the field '%s'; `shardfeed ls` shows those that they have",
-            shf_quoted(&name, work->name));
+            shf_quoted(&name, collation->name));
     if (!status)
-        status = values[0] ? collate(out, work, values, err) : misfit(work, values, pair, err);
+        status = values[0] ? collate(out, collation, values, err)
+                           : mismatch_error(collation, values, pair, err);
     free(plain);
     free((void *)values);
     return status;

@@ -23,17 +23,18 @@ typedef struct shf_collation {
 } shf_collation;
 
 /* Call shf_column_clear() even if this fails. The column borrows keys from the first sample. */
-shf_status shf_collate(shf_column *out, const shf_collation *work, shf_error *err);
+shf_status shf_collate(shf_column *out, const shf_collation *collation, shf_error *err);
 void shf_column_clear(const shf_column *column);
 
 shf_status shf_padding_parse(shf_padding *out, const shf_config *config, shf_error *err);
 
-/* Stacks tensors, or pads them. If two do not fit, it returns SHF_ERR_FIELD and sets `misfits`. */
-shf_status shf_stack(shf_column *out, const shf_collation *work, const shf_value *const *values,
-                     size_t *misfits, shf_error *err);
+/* Stacks tensors, padding them if needed. If one does not fit the first, returns SHF_ERR_FIELD with
+ * no message, and sets `mismatch` to the two indexes. */
+shf_status shf_stack(shf_column *out, const shf_collation *collation,
+                     const shf_value *const *values, size_t *mismatch, shf_error *err);
 
-/* A column of one int64, or of `dtype`, for each sample and `extra` more. */
-shf_status shf_column_of_numbers(const shf_tensor **out, const shf_collation *work, shf_dtype dtype,
-                                 size_t extra, shf_error *err);
+/* Allocates a vector with an element for each sample, and `extra` more. */
+shf_status shf_column_alloc_vector(const shf_tensor **out, const shf_collation *collation,
+                                   shf_dtype dtype, size_t extra, shf_error *err);
 
 #endif

@@ -1,4 +1,5 @@
-/* Stacks tensors: in place if they were decoded into one tray, else by copying and padding. */
+/* Stacks tensors: without a copy if they were decoded into one batch buffer, else by copying and
+ * padding. */
 #include "data/collate.h"
 
 /* The bits of a float of 8 or 16 bits, for a whole number, rounded towards zero. */
@@ -40,19 +41,20 @@ static void fill(char *data, size_t count, shf_dtype dtype, int64_t number) {
         memcpy(data + done, data, shf_min(done, total - done));
 }
 
-/* Grows `shape` to hold them all. Returns the axis along which they differ, or its `ndim`. */
-static size_t find_hull(shf_shape *shape, const shf_value *const *values, size_t count,
-                        size_t *misfits) {
+/* Grows `shape` to fit every tensor. Returns the axis along which they differ, or `ndim` if none.
+ */
+static size_t find_padded_shape(shf_shape *shape, const shf_value *const *values, size_t count,
+                                size_t *mismatch) {
     const shf_tensor *first = values[0]->tensor;
     size_t axis = first->ndim;
-    for (size_t i = 1; i < count && !misfits[1]; i++) {
+    for (size_t i = 1; i < count && !mismatch[1]; i++) {
         const shf_tensor *other = values[i]->tensor;
-        misfits[1] = other->dtype != first->dtype || other->ndim != first->ndim ? i : 0;
-        for (size_t d = 0; d < first->ndim && !misfits[1]; d++) {
+        mismatch[1] = other->dtype != first->dtype || other->ndim != first->ndim ? i : 0;
+        for (size_t d = 0; d < first->ndim && !mismatch[1]; d++) {
             if (other->shape[d] == first->shape[d])
                 continue;
-            misfits[1] =
-                shf_tensor_own(first)->is_image || (axis < first->ndim && axis != d) ? i : 0;
+            mismatch[1] =
+                shf_tensor_impl_of(first)->is_image || (axis < first->ndim && axis != d) ? i : 0;
             shape->dims[d] = other->shape[d] > shape->dims[d] ? other->shape[d] : shape->dims[d];
             axis = d;
         }
@@ -60,52 +62,54 @@ static size_t find_hull(shf_shape *shape, const shf_value *const *values, size_t
     return axis;
 }
 
-static bool lie_in_order(const shf_value *const *values, size_t count, size_t row_bytes) {
-    const shf_own_tensor *first = shf_tensor_own(values[0]->tensor);
+static bool are_adjacent_rows(const shf_value *const *values, size_t count, size_t row_bytes) {
+    const shf_tensor_impl *first = shf_tensor_impl_of(values[0]->tensor);
     for (size_t i = 0; i < count; i++) {
         const shf_tensor *each = values[i]->tensor;
-        if (shf_tensor_own(each)->storage != first->storage || !shf_tensor_is_dense(each) ||
+        if (shf_tensor_impl_of(each)->storage != first->storage || !shf_tensor_is_dense(each) ||
             (uintptr_t)each->data != (uintptr_t)first->view.data + i * row_bytes)
             return false;
     }
     return count > 1 || first->storage->tensor_pool;
 }
 
-shf_status shf_stack(shf_column *out, const shf_collation *work, const shf_value *const *values,
-                     size_t *misfits, shf_error *err) {
-    const shf_own_tensor *first = shf_tensor_own(values[0]->tensor);
+shf_status shf_stack(shf_column *out, const shf_collation *collation,
+                     const shf_value *const *values, size_t *mismatch, shf_error *err) {
+    const shf_tensor_impl *first = shf_tensor_impl_of(values[0]->tensor);
     shf_shape shape = shf_shape_of(&first->view);
-    misfits[0] = misfits[1] = 0;
-    size_t axis = find_hull(&shape, values, work->count, misfits),
+    mismatch[0] = mismatch[1] = 0;
+    size_t axis = find_padded_shape(&shape, values, collation->count, mismatch),
            row_bytes = shf_shape_bytes(&shape);
     bool padded = axis < shape.ndim;
-    size_t measured = shape.ndim == 1 || work->padding.axis != SHF_UNSET
-                          ? shf_min(work->padding.axis, shape.ndim - 1)
+    size_t measured = shape.ndim == 1 || collation->padding.axis != SHF_UNSET
+                          ? shf_min(collation->padding.axis, shape.ndim - 1)
                           : axis;
-    for (size_t i = 1; padded && measured != axis && !misfits[1] && i < work->count; i++)
-        misfits[1] = values[i]->tensor->shape[axis] != first->view.shape[axis] ? i : 0;
-    if (misfits[1] || shape.ndim > SHF_MAX_DIMS)
+    for (size_t i = 1; padded && measured != axis && !mismatch[1] && i < collation->count; i++)
+        mismatch[1] = values[i]->tensor->shape[axis] != first->view.shape[axis] ? i : 0;
+    if (mismatch[1] || shape.ndim > SHF_MAX_DIMS)
         return SHF_ERR_FIELD;
-    shf_status status = measured < shape.ndim && !first->is_image
-                            ? shf_column_of_numbers(&out->lengths, work, SHF_DTYPE_INT64, 0, err)
-                            : SHF_OK;
+    shf_status status =
+        measured < shape.ndim && !first->is_image
+            ? shf_column_alloc_vector(&out->lengths, collation, SHF_DTYPE_INT64, 0, err)
+            : SHF_OK;
     if (status)
         return status;
-    for (size_t i = 0; out->lengths && i < work->count; i++)
+    for (size_t i = 0; out->lengths && i < collation->count; i++)
         ((int64_t *)out->lengths->data)[i] = values[i]->tensor->shape[measured];
     memmove(shape.dims + 1, shape.dims, shape.ndim++ * sizeof(int64_t));
-    shape.dims[0] = (int64_t)work->count;
-    if (!padded && lie_in_order(values, work->count, row_bytes))
+    shape.dims[0] = (int64_t)collation->count;
+    if (!padded && are_adjacent_rows(values, collation->count, row_bytes))
         return shf_tensor_view((shf_tensor **)&out->values, first->storage,
                                (size_t)((char *)first->view.data - first->storage->data), &shape,
                                NULL, err);
-    if ((status = shf_tensor_take((shf_tensor **)&out->values, work->tensor_pool, &shape, err)))
+    if ((status =
+             shf_tensor_alloc((shf_tensor **)&out->values, collation->tensor_pool, &shape, err)))
         return status;
     if (padded)
         fill(out->values->data, shf_tensor_element_count(out->values), shape.dtype,
-             work->padding.value);
-    for (size_t i = 0; i < work->count; i++)
-        shf_tensor_scatter((char *)out->values->data + i * row_bytes, out->values->strides + 1,
-                           values[i]->tensor);
+             collation->padding.value);
+    for (size_t i = 0; i < collation->count; i++)
+        shf_tensor_copy_strided((char *)out->values->data + i * row_bytes, out->values->strides + 1,
+                                values[i]->tensor);
     return SHF_OK;
 }

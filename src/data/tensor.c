@@ -78,10 +78,10 @@ static void dense_strides(int64_t *out, size_t ndim, const int64_t *dims) {
 shf_status shf_tensor_view(shf_tensor **out, shf_storage *storage, size_t offset,
                            const shf_shape *shape, const int64_t *strides, shf_error *err) {
     size_t ndim = shape->ndim;
-    shf_own_tensor *self = malloc(sizeof *self + 2 * ndim * sizeof(int64_t));
+    shf_tensor_impl *self = malloc(sizeof *self + 2 * ndim * sizeof(int64_t));
     if (!(*out = (shf_tensor *)self))
         return shf_error_nomem(err);
-    *self = (shf_own_tensor){
+    *self = (shf_tensor_impl){
         {NULL, shape->dtype, {SHF_DEVICE_CPU, 0}, ndim, self->numbers, self->numbers + ndim},
         1,
         storage,
@@ -98,8 +98,8 @@ shf_status shf_tensor_view(shf_tensor **out, shf_storage *storage, size_t offset
     return SHF_OK;
 }
 
-shf_status shf_tensor_take(shf_tensor **out, shf_tensor_pool *tensor_pool, const shf_shape *shape,
-                           shf_error *err) {
+shf_status shf_tensor_alloc(shf_tensor **out, shf_tensor_pool *tensor_pool, const shf_shape *shape,
+                            shf_error *err) {
     shf_storage *storage = shf_storage_new(tensor_pool, shf_shape_bytes(shape));
     *out = NULL;
     shf_status status =
@@ -126,17 +126,17 @@ shf_status shf_tensor_new(shf_tensor **out, shf_dtype dtype, size_t ndim, const 
     shf_shape checked;
     *out = NULL;
     shf_status status = shf_shape_init(&checked, dtype, ndim, shape, err);
-    return status ? status : shf_tensor_take(out, NULL, &checked, err);
+    return status ? status : shf_tensor_alloc(out, NULL, &checked, err);
 }
 
 shf_tensor *shf_tensor_hold(const shf_tensor *tensor) {
-    shf_tensor_own(tensor)->refcount++;
+    shf_tensor_impl_of(tensor)->refcount++;
     return (shf_tensor *)tensor;
 }
 
 void shf_tensor_free(shf_tensor *tensor) {
-    if (tensor && !--shf_tensor_own(tensor)->refcount) {
-        shf_storage_free(shf_tensor_own(tensor)->storage);
+    if (tensor && !--shf_tensor_impl_of(tensor)->refcount) {
+        shf_storage_free(shf_tensor_impl_of(tensor)->storage);
         free(tensor);
     }
 }
@@ -148,7 +148,8 @@ size_t shf_tensor_element_count(const shf_tensor *tensor) {
     return count;
 }
 
-/* How many leading axes remain once those that are dense in both are taken as one run of bytes. */
+/* Sets `*run` to the bytes in the trailing axes that are contiguous both in `tensor` and under
+ * `strides`. Returns the number of axes before those. */
 static size_t outer_axes(size_t *run, const shf_tensor *tensor, const int64_t *strides) {
     size_t axes = tensor->ndim;
     int64_t dense = 1;
@@ -165,7 +166,7 @@ bool shf_tensor_is_dense(const shf_tensor *tensor) {
     return !shf_tensor_element_count(tensor) || !outer_axes(&run, tensor, tensor->strides);
 }
 
-void shf_tensor_scatter(void *out, const int64_t *strides, const shf_tensor *tensor) {
+void shf_tensor_copy_strided(void *out, const int64_t *strides, const shf_tensor *tensor) {
     int64_t index[SHF_MAX_DIMS + 1] = {0}, from = 0, to = 0,
                                  size = (int64_t)shf_dtype_size(tensor->dtype);
     size_t run, axes = outer_axes(&run, tensor, strides);
@@ -185,7 +186,7 @@ void shf_tensor_scatter(void *out, const int64_t *strides, const shf_tensor *ten
 void shf_tensor_copy_to(void *out, const shf_tensor *tensor) {
     int64_t strides[SHF_MAX_DIMS + 1];
     dense_strides(strides, tensor->ndim, tensor->shape);
-    shf_tensor_scatter(out, strides, tensor);
+    shf_tensor_copy_strided(out, strides, tensor);
 }
 
 static void delete_managed(DLManagedTensor *managed) {

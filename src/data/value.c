@@ -6,11 +6,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-typedef struct own_value {
+typedef struct value_impl {
     shf_value view;
     size_t key_capacity, item_capacity;
     char text[];
-} own_value;
+} value_impl;
 
 bool shf_value_is_container(const shf_value *value) {
     return value->kind >= SHF_VALUE_LIST;
@@ -25,11 +25,11 @@ shf_status shf_value_new(shf_value **out, const shf_value *model, shf_error *err
         (size && !model->data))
         return shf_fail(err, SHF_ERR_USAGE,
                         "a value needs a known kind, and the members that go with it");
-    own_value *self = size >> 56 ? NULL : malloc(sizeof *self + size + 1);
+    value_impl *self = size >> 56 ? NULL : malloc(sizeof *self + size + 1);
     if (!self)
         return shf_error_nomem(err);
-    *self = (own_value){.view = {kind, model->integer, model->real,
-                                 .data = has_data ? self->text : NULL, .size = size}};
+    *self = (value_impl){.view = {kind, model->integer, model->real,
+                                  .data = has_data ? self->text : NULL, .size = size}};
     if (size)
         memcpy(self->text, model->data, size);
     self->text[size] = '\0';
@@ -62,7 +62,7 @@ void shf_value_free(shf_value *value) {
 }
 
 shf_status shf_value_add(shf_value *container, shf_value *key, shf_value *item, shf_error *err) {
-    own_value *self = (own_value *)container;
+    value_impl *self = (value_impl *)container;
     size_t count = container->count;
     shf_status status = SHF_OK;
     if (!item || !shf_value_is_container(container) ||
@@ -99,10 +99,10 @@ shf_status shf_value_put(shf_value *dict, const char *key, shf_value *item, shf_
 static shf_status copy_tensor(shf_value **out, const shf_tensor *from, shf_error *err) {
     shf_shape shape = shf_shape_of(from);
     shf_tensor *tensor;
-    shf_status status = shf_tensor_take(&tensor, NULL, &shape, err);
+    shf_status status = shf_tensor_alloc(&tensor, NULL, &shape, err);
     if (!status) {
         shf_tensor_copy_to(tensor->data, from);
-        shf_tensor_own(tensor)->is_image = shf_tensor_own(from)->is_image;
+        shf_tensor_impl_of(tensor)->is_image = shf_tensor_impl_of(from)->is_image;
     }
     return shf_value_of_tensor(out, tensor, status, err);
 }
@@ -128,7 +128,7 @@ shf_status shf_value_copy(shf_value **out, const shf_value *value, shf_error *er
 uint64_t shf_value_size(const shf_value *value) {
     if (!value)
         return 0;
-    uint64_t size = sizeof(own_value) + value->size +
+    uint64_t size = sizeof(value_impl) + value->size +
                     (value->tensor ? shf_tensor_element_count(value->tensor) *
                                          shf_dtype_size(value->tensor->dtype)
                                    : 0);
@@ -144,7 +144,7 @@ const shf_value *shf_value_find(const shf_value *dict, const char *key) {
     return NULL;
 }
 
-void shf_value_name(shf_buf *out, const shf_value *key) {
+void shf_value_print_key(shf_buf *out, const shf_value *key) {
     if (key->kind == SHF_VALUE_TEXT || key->kind == SHF_VALUE_BYTES)
         shf_buf_add_text(out, key->data);
     else if (key->kind == SHF_VALUE_INTEGER || key->kind == SHF_VALUE_BOOL)
@@ -155,7 +155,7 @@ void shf_value_name(shf_buf *out, const shf_value *key) {
         shf_buf_add_char(out, '?');
     for (size_t i = 0; i < key->count; i++) {
         shf_buf_add_text(out, i ? "," : "");
-        shf_value_name(out, key->items[i]);
+        shf_value_print_key(out, key->items[i]);
     }
 }
 
@@ -167,9 +167,9 @@ static shf_status walk(const shf_value *value, shf_buf *path, shf_leaf_fn visit,
     for (size_t i = 0, size = path->size; i < value->count && !status; i++) {
         shf_buf_cut(path, size);
         shf_buf_add_text(path, size ? "." : "");
-        shf_value_name(path, value->keys
-                                 ? value->keys[i]
-                                 : &(shf_value){.kind = SHF_VALUE_INTEGER, .integer = (int64_t)i});
+        shf_value_print_key(
+            path, value->keys ? value->keys[i]
+                              : &(shf_value){.kind = SHF_VALUE_INTEGER, .integer = (int64_t)i});
         status = walk(value->items[i], path, visit, user, err);
     }
     return status;

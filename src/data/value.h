@@ -12,23 +12,24 @@ static inline shf_status shf_value_of_data(shf_value **out, shf_value_kind kind,
     return shf_value_new(out, &(shf_value){.kind = kind, .data = data, .size = size}, err);
 }
 
-/* Takes over `tensor`, whose making gave `status`. */
+/* Makes a value, and takes over `tensor`. If `status`, from making the tensor, is an error, it is
+ * returned. */
 shf_status shf_value_of_tensor(shf_value **out, shf_tensor *tensor, shf_status status,
                                shf_error *err);
 
-/* Adds `item`, whose making gave `status`, under a text key. */
+/* Adds `item` under a text key, and takes it over. `status` is as above. */
 shf_status shf_value_put(shf_value *dict, const char *key, shf_value *item, shf_status status,
                          shf_error *err);
 
-/* The copy has tensors of its own. */
+/* A deep copy: tensors' data is copied too. */
 shf_status shf_value_copy(shf_value **out, const shf_value *value, shf_error *err);
 
-/* About the memory of its data. Accepts NULL. */
+/* Returns roughly the memory that a value takes. Accepts NULL. */
 uint64_t shf_value_size(const shf_value *value);
 
 bool shf_value_is_container(const shf_value *value);
 
-/* Adds a key as it reads in a path. */
-void shf_value_name(shf_buf *out, const shf_value *key);
+/* Appends a dict's key as it reads in a path. */
+void shf_value_print_key(shf_buf *out, const shf_value *key);
 
 #endif

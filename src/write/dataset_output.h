@@ -1,4 +1,5 @@
-/* What a writer has published: for its manifest, and for taking it back. Zeroed, it is ready. */
+/* Tracks the files that a writer has published, to list them in its manifest or to delete them
+ * again. Zeroed, the struct is ready. */
 #ifndef SHF_WRITE_DATASET_OUTPUT_H
 #define SHF_WRITE_DATASET_OUTPUT_H
 
@@ -7,46 +8,49 @@
 
 typedef struct shf_dataset_output {
     shf_buf url; /* of the manifest; empty if there is none */
-    shf_manifest_writer catalog;
-    uint64_t listed; /* shards in the manifest that is published */
-    uint64_t kept;   /* those that come from the old one */
-    bool outdated;   /* the old one is still there, and writing can make it wrong */
-    bool voided;
+    shf_manifest_writer manifest;
+    uint64_t listed;  /* how many shards the published manifest lists */
+    uint64_t kept;    /* how many of those came from the old manifest */
+    bool old_at_risk; /* the old manifest is still valid, and writing could make it wrong */
+    bool old_invalidated;
     struct shf_attachment *attachments;
     uint64_t *offsets;
     size_t count, capacity;
-    shf_strings created; /* local files that were not there before */
-    uint64_t lasting;    /* shards that cannot be taken back */
+    shf_strings created;          /* local files that were not there before */
+    uint64_t irreversible_shards; /* published, and remote or written over others */
 } shf_dataset_output;
 
-shf_status shf_dataset_output_open(shf_dataset_output *record, shf_io *io,
-                                   const shf_output_pattern *naming, shf_error *err);
-void shf_dataset_output_free(shf_dataset_output *record);
+shf_status shf_dataset_output_open(shf_dataset_output *output, shf_io *io,
+                                   const shf_output_pattern *pattern, shf_error *err);
+void shf_dataset_output_free(shf_dataset_output *output);
 
-/* Where the next sample of the present shard starts; and at last, where they end. */
-shf_status shf_dataset_output_offset(shf_dataset_output *record, uint64_t offset, shf_error *err);
+/* Records where the current shard's next sample starts. The last call is for the end of the
+ * samples. */
+shf_status shf_dataset_output_add_offset(shf_dataset_output *output, uint64_t offset,
+                                         shf_error *err);
 
-/* Whether publishing this would make a new local file. */
+/* Whether publishing `url` would make a new local file. */
 bool shf_dataset_output_is_new(const char *url);
 
 /* As shf_writer_attach(). */
-shf_status shf_dataset_output_attach(const char **url, shf_dataset_output *record, shf_io *io,
-                                     const shf_output_pattern *naming, const char *suffix,
+shf_status shf_dataset_output_attach(const char **url, shf_dataset_output *output, shf_io *io,
+                                     const shf_output_pattern *pattern, const char *suffix,
                                      const void *data, size_t size, shf_error *err);
 
 /* Whether `url` is the manifest or an attachment. */
-bool shf_dataset_output_names(const shf_dataset_output *record, const char *url);
+bool shf_dataset_output_has_url(const shf_dataset_output *output, const char *url);
 
-/* Before anything is published: voids the old manifest, if that would make it wrong. */
-shf_status shf_dataset_output_invalidate_old_manifest(shf_dataset_output *record, const char *url,
+/* Call before publishing `url`: marks the old manifest as unfinished if the file would make it
+ * wrong. */
+shf_status shf_dataset_output_invalidate_old_manifest(shf_dataset_output *output, const char *url,
                                                       bool is_new, shf_error *err);
 
-/* After a shard has been published. */
-shf_status shf_dataset_output_add_shard(shf_dataset_output *record, shf_io *io, const char *url,
+/* Call after publishing a shard: lists it, and writes its offsets. */
+shf_status shf_dataset_output_add_shard(shf_dataset_output *output, shf_io *io, const char *url,
                                         bool is_new, uint64_t size, shf_error *err);
 
-/* The attachments, and then the manifest. */
-shf_status shf_dataset_output_publish(shf_dataset_output *record, shf_error *err);
-void shf_dataset_output_retract(shf_dataset_output *record, shf_context *context);
+/* Publishes the attachments, and then the manifest. */
+shf_status shf_dataset_output_publish(shf_dataset_output *output, shf_error *err);
+void shf_dataset_output_retract(shf_dataset_output *output, shf_context *context);
 
 #endif

@@ -1,4 +1,4 @@
-/* Reads a writer's pattern, and refuses one that would not do what it seems to. */
+/* Parses a writer's pattern, and refuses a pattern that would not do what it seems to. */
 #include "write/output_pattern.h"
 
 #include "io/local.h"
@@ -23,10 +23,10 @@ bool shf_names_differ(const char *first, const char *second) {
 }
 
 /* The pattern is never handed to printf(). Any % that is not %% or like %Nd is plain text. */
-static shf_status split(shf_output_pattern *self, const char *pattern, shf_error *err) {
-    const char *query = pattern + shf_url_bare_length(pattern);
+static shf_status split(shf_output_pattern *self, const char *text, shf_error *err) {
+    const char *query = text + shf_url_bare_length(text);
     shf_buf *out = &self->before;
-    for (const char *at = pattern; *at; at++) {
+    for (const char *at = text; *at; at++) {
         size_t digits = *at == '%' ? strspn(at + 1, "0123456789") : 0;
         out = at == query ? &self->query : out;
         if (*at != '%' || at[1 + digits] != 'd') {
@@ -35,7 +35,7 @@ static shf_status split(shf_output_pattern *self, const char *pattern, shf_error
             continue;
         }
         if (self->numbered || digits > 3 || (digits && at[1] != '0') ||
-            (strchr(at, '/') && shf_url_is_local(pattern)))
+            (strchr(at, '/') && shf_url_is_local(text)))
             return shf_fail(err, SHF_ERR_USAGE,
                             "a pattern takes one number, in the file's name, as in a-%%06d.tar; if "
                             "the %% of '%.*s' is plain text, write it as %%%%",
@@ -51,23 +51,23 @@ static shf_status split(shf_output_pattern *self, const char *pattern, shf_error
     return SHF_OK;
 }
 
-/* Why the pattern cannot be meant, or NULL. */
-static const char *find_fault(const shf_output_pattern *self, const char *pattern) {
-    const char *end = pattern + shf_url_bare_length(pattern),
-               *slash = memrchr(pattern, '/', (size_t)(end - pattern)),
-               *name = slash ? slash + 1 : pattern, *mark = strpbrk(name, "{*");
-    if (strstr(pattern, "%s") && !self->numbered)
+/* Returns the message for a likely mistake in the pattern, or NULL. */
+static const char *find_problem(const shf_output_pattern *self, const char *text) {
+    const char *end = text + shf_url_bare_length(text),
+               *slash = memrchr(text, '/', (size_t)(end - text)), *name = slash ? slash + 1 : text,
+               *mark = strpbrk(name, "{*");
+    if (strstr(text, "%s") && !self->numbered)
         return "write the shard's number as %06d, not %s";
-    if (shf_url_has_suffix(pattern, ".zip"))
+    if (shf_url_has_suffix(text, ".zip"))
         return "shards are written as tars; name one, as in a.tar";
-    if (!pattern[0] || shf_ends_with(pattern, "/"))
+    if (!text[0] || shf_ends_with(text, "/"))
         return "name the shards, as in out/a-%06d.tar";
-    if (self->streams)
+    if (self->to_pipe)
         return NULL;
     if (mark && mark < end && (*mark == '*' || strchr(mark, '}')))
         return "braces and wildcards are for reading; write the shard's number as in a-%06d.tar";
-    if (shf_names_json(pattern) || shf_url_has_suffix(pattern, ".yaml") ||
-        shf_url_has_suffix(pattern, ".yml"))
+    if (shf_names_json(text) || shf_url_has_suffix(text, ".yaml") ||
+        shf_url_has_suffix(text, ".yml"))
         return "readers take such a name for a manifest or a spec; name the shards, as in "
                "a-%06d.tar, which get the manifest a.json";
     return NULL;
@@ -83,7 +83,7 @@ static size_t without_suffix(const char *url) {
 
 static void find_stem(shf_output_pattern *self) {
     const char *text = shf_buf_text(&self->before);
-    if (self->streams || text[shf_url_bare_length(text)])
+    if (self->to_pipe || text[shf_url_bare_length(text)])
         return;
     size_t length = self->numbered ? self->before.size : without_suffix(text);
     while (length && strchr("-_. ", text[length - 1]))
@@ -92,51 +92,50 @@ static void find_stem(shf_output_pattern *self) {
     shf_buf_add_text(&self->stem, !length || text[length - 1] == '/' ? "dataset" : "");
 }
 
-shf_status shf_output_pattern_parse(shf_output_pattern *naming, const char *pattern,
-                                    shf_error *err) {
-    naming->streams = strcmp(pattern, "-") == 0 || shf_url_has_scheme(pattern, "pipe");
-    shf_status status = split(naming, pattern, err);
-    const char *fault = status ? NULL : find_fault(naming, pattern);
-    if (status || fault)
-        return status ? status : shf_fail(err, SHF_ERR_USAGE, "%s", fault);
-    find_stem(naming);
-    return naming->before.failed || naming->after.failed || naming->query.failed ||
-                   naming->stem.failed
+shf_status shf_output_pattern_parse(shf_output_pattern *pattern, const char *text, shf_error *err) {
+    pattern->to_pipe = strcmp(text, "-") == 0 || shf_url_has_scheme(text, "pipe");
+    shf_status status = split(pattern, text, err);
+    const char *problem = status ? NULL : find_problem(pattern, text);
+    if (status || problem)
+        return status ? status : shf_fail(err, SHF_ERR_USAGE, "%s", problem);
+    find_stem(pattern);
+    return pattern->before.failed || pattern->after.failed || pattern->query.failed ||
+                   pattern->stem.failed
                ? shf_error_nomem(err)
                : SHF_OK;
 }
 
-void shf_output_pattern_free(shf_output_pattern *naming) {
-    shf_buf_free(&naming->before);
-    shf_buf_free(&naming->after);
-    shf_buf_free(&naming->query);
-    shf_buf_free(&naming->stem);
+void shf_output_pattern_free(shf_output_pattern *pattern) {
+    shf_buf_free(&pattern->before);
+    shf_buf_free(&pattern->after);
+    shf_buf_free(&pattern->query);
+    shf_buf_free(&pattern->stem);
 }
 
-void shf_output_pattern_shard(shf_buf *out, const shf_output_pattern *naming, uint64_t number) {
-    shf_buf_add_text(out, shf_buf_text(&naming->before));
-    if (naming->numbered)
-        shf_buf_printf(out, "%0*" PRIu64, naming->width, number);
-    shf_buf_printf(out, "%s%s", shf_buf_text(&naming->after), shf_buf_text(&naming->query));
+void shf_output_pattern_shard(shf_buf *out, const shf_output_pattern *pattern, uint64_t number) {
+    shf_buf_add_text(out, shf_buf_text(&pattern->before));
+    if (pattern->numbered)
+        shf_buf_printf(out, "%0*" PRIu64, pattern->width, number);
+    shf_buf_printf(out, "%s%s", shf_buf_text(&pattern->after), shf_buf_text(&pattern->query));
 }
 
-bool shf_output_pattern_find(uint64_t *number, const shf_output_pattern *naming, const char *url) {
+bool shf_output_pattern_find(uint64_t *number, const shf_output_pattern *pattern, const char *url) {
     shf_buf start = {0}, ours = {0}, theirs = {0};
-    if (naming->streams ||
-        shf_names_differ(shf_buf_text(naming->numbered ? &naming->after : &naming->before), url))
+    if (pattern->to_pipe ||
+        shf_names_differ(shf_buf_text(pattern->numbered ? &pattern->after : &pattern->before), url))
         return false;
-    shf_buf_printf(&start, "%s0", shf_buf_text(&naming->before));
+    shf_buf_printf(&start, "%s0", shf_buf_text(&pattern->before));
     shf_url_canonical(&ours, shf_buf_text(&start));
     shf_url_canonical(&theirs, url);
     shf_buf_cut(&ours, ours.size - (ours.size > 0));
-    if (naming->stem.size)
+    if (pattern->stem.size)
         shf_buf_cut(&theirs, shf_url_bare_length(shf_buf_text(&theirs)));
     bool same = shf_starts_with(shf_buf_text(&theirs), shf_buf_text(&ours));
     if (same) {
         const char *rest = shf_buf_text(&theirs) + ours.size;
-        size_t digits = naming->numbered ? strspn(rest, "0123456789") : 0;
-        same = digits >= shf_max((size_t)naming->width, naming->numbered) &&
-               strcmp(rest + digits, shf_buf_text(&naming->after)) == 0;
+        size_t digits = pattern->numbered ? strspn(rest, "0123456789") : 0;
+        same = digits >= shf_max((size_t)pattern->width, pattern->numbered) &&
+               strcmp(rest + digits, shf_buf_text(&pattern->after)) == 0;
         *number = strtoull(rest, NULL, 10);
     }
     shf_buf_free(&start);

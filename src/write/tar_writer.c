@@ -20,7 +20,7 @@ struct shf_tar_writer {
     shf_buf name;
     uint64_t stored;
     bool abandoned;
-    shf_error fault; /* the sink's, which libarchive cannot carry */
+    shf_error sink_error; /* libarchive cannot carry this error */
 };
 
 static void make_name(shf_buf *out, const shf_sample *sample, const shf_field *field) {
@@ -30,9 +30,10 @@ static void make_name(shf_buf *out, const shf_sample *sample, const shf_field *f
     shf_buf_add_text(out, field->name);
 }
 
-/* Why this member would not read back, or NULL. */
-static const char *find_fault(const shf_sample *sample, const shf_field *field, const shf_buf *name,
-                              const char *lower_name, const shf_config *config) {
+/* Returns why this member would not read back, or NULL. */
+static const char *find_problem(const shf_sample *sample, const shf_field *field,
+                                const shf_buf *name, const char *lower_name,
+                                const shf_config *config) {
     size_t key_length;
     shf_name_kind kind = shf_name_split(&key_length, name->data, name->size);
     if (!field->name[0] || strchr(field->name, '/') || shf_name_is_meta(field->name))
@@ -66,11 +67,11 @@ shf_status shf_tar_writer_check(const shf_sample *sample, const shf_config *conf
         shf_buf_cut(&lower, 0);
         shf_buf_add_lower(&lower, field->name, strlen(field->name));
         status = name.failed || lower.failed ? shf_error_nomem(err) : SHF_OK;
-        const char *fault =
-            status ? NULL : find_fault(sample, field, &name, shf_buf_text(&lower), config);
-        if (fault)
+        const char *problem =
+            status ? NULL : find_problem(sample, field, &name, shf_buf_text(&lower), config);
+        if (problem)
             status = shf_fail(err, SHF_ERR_USAGE, "'%s' would not read back as written: %s",
-                              shf_quoted(&quote, name.data), fault);
+                              shf_quoted(&quote, name.data), problem);
     }
     shf_buf_free(&name);
     shf_buf_free(&lower);
@@ -97,119 +98,120 @@ uint64_t shf_tar_writer_bound(const shf_sample *sample) {
     return bound;
 }
 
-static la_ssize_t give_bytes(struct archive *archive, void *user, const void *data, size_t size) {
-    shf_tar_writer *pack = user;
+static la_ssize_t write_bytes(struct archive *archive, void *user, const void *data, size_t size) {
+    shf_tar_writer *tar = user;
     (void)archive;
-    /* Once the shard is lost, libarchive is humoured, since only a clean close frees all it has. */
-    if (pack->abandoned || pack->fault.status)
+    /* After an error the writes still seem to succeed, since libarchive frees all its memory only
+     * on a clean close. */
+    if (tar->abandoned || tar->sink_error.status)
         return (la_ssize_t)size;
-    if (pack->zstd)
-        shf_zstd_writer_write(pack->zstd, data, size, &pack->fault);
-    else if (!pack->sink->ops->write(pack->sink, data, size, &pack->fault))
-        pack->stored += size;
+    if (tar->zstd)
+        shf_zstd_writer_write(tar->zstd, data, size, &tar->sink_error);
+    else if (!tar->sink->ops->write(tar->sink, data, size, &tar->sink_error))
+        tar->stored += size;
     return (la_ssize_t)size;
 }
 
-static shf_status outcome(const shf_tar_writer *pack, bool ok, shf_error *err) {
-    if (pack->fault.status)
-        return shf_error_copy(err, &pack->fault);
+static shf_status check_result(const shf_tar_writer *tar, bool ok, shf_error *err) {
+    if (tar->sink_error.status)
+        return shf_error_copy(err, &tar->sink_error);
     if (ok)
         return SHF_OK;
-    const char *reason = archive_error_string(pack->archive);
-    if (archive_errno(pack->archive) == ENOMEM || !reason)
+    const char *reason = archive_error_string(tar->archive);
+    if (archive_errno(tar->archive) == ENOMEM || !reason)
         return shf_error_nomem(err);
     return shf_fail(err, SHF_ERR_IO, "cannot write: %s", reason);
 }
 
-static bool add_compression(shf_tar_writer *pack, const char *url) {
-    struct archive *archive = pack->archive;
+static bool add_compression(shf_tar_writer *tar, const char *url) {
+    struct archive *archive = tar->archive;
     int code = shf_url_compression(url);
     if (code == ARCHIVE_FILTER_ZSTD)
-        return (pack->zstd = shf_zstd_writer_new(pack->sink, &pack->stored)) != NULL;
+        return (tar->zstd = shf_zstd_writer_new(tar->sink, &tar->stored)) != NULL;
     return archive_write_add_filter(archive, code) == ARCHIVE_OK &&
            (code != ARCHIVE_FILTER_GZIP ||
             archive_write_set_filter_option(archive, "gzip", "timestamp", NULL) == ARCHIVE_OK);
 }
 
-static bool start(shf_tar_writer *pack, const char *url) {
-    struct archive *archive = pack->archive;
-    archive_entry_set_filetype(pack->entry, AE_IFREG);
-    archive_entry_set_perm(pack->entry, 0644);
+static bool start(shf_tar_writer *tar, const char *url) {
+    struct archive *archive = tar->archive;
+    archive_entry_set_filetype(tar->entry, AE_IFREG);
+    archive_entry_set_perm(tar->entry, 0644);
     return archive_write_set_format_pax_restricted(archive) == ARCHIVE_OK &&
-           add_compression(pack, url) &&
+           add_compression(tar, url) &&
            archive_write_set_bytes_per_block(archive, 256 << 10) == ARCHIVE_OK &&
            archive_write_set_bytes_in_last_block(archive, 1) == ARCHIVE_OK &&
-           archive_write_open(archive, pack, NULL, give_bytes, NULL) == ARCHIVE_OK;
+           archive_write_open(archive, tar, NULL, write_bytes, NULL) == ARCHIVE_OK;
 }
 
 shf_status shf_tar_writer_open(shf_tar_writer **out, shf_io *io, const char *url, shf_error *err) {
-    shf_tar_writer *pack = calloc(1, sizeof *pack);
+    shf_tar_writer *tar = calloc(1, sizeof *tar);
     *out = NULL;
-    if (!pack)
+    if (!tar)
         return shf_error_nomem(err);
-    pack->archive = archive_write_new();
-    pack->entry = archive_entry_new();
-    shf_status status = pack->archive && pack->entry
-                            ? shf_sink_open(&pack->sink, io, url,
+    tar->archive = archive_write_new();
+    tar->entry = archive_entry_new();
+    shf_status status = tar->archive && tar->entry
+                            ? shf_sink_open(&tar->sink, io, url,
                                             (const char *const *)io->config->attribute->items, err)
                             : shf_error_nomem(err);
     if (!status)
-        status = outcome(pack, start(pack, url), err);
+        status = check_result(tar, start(tar, url), err);
     if (status)
-        shf_tar_writer_free(pack);
+        shf_tar_writer_free(tar);
     else
-        *out = pack;
+        *out = tar;
     return status;
 }
 
-shf_status shf_tar_writer_add(shf_tar_writer *pack, const shf_sample *sample, shf_error *err) {
+shf_status shf_tar_writer_add(shf_tar_writer *tar, const shf_sample *sample, shf_error *err) {
     /* libarchive takes names in the thread's locale. It warns of one that is not UTF-8, and then
      * stores it byte for byte. */
     locale_t before = uselocale(shf_utf8_locale());
     bool ok = true;
     for (size_t i = 0; i < sample->count && ok; i++) {
         const shf_field *field = &sample->fields[i].view;
-        make_name(&pack->name, sample, field);
-        archive_entry_copy_pathname(pack->entry, shf_buf_text(&pack->name));
-        archive_entry_set_size(pack->entry, (la_int64_t)field->size);
-        ok = !pack->name.failed && archive_write_header(pack->archive, pack->entry) >= ARCHIVE_WARN;
+        make_name(&tar->name, sample, field);
+        archive_entry_copy_pathname(tar->entry, shf_buf_text(&tar->name));
+        archive_entry_set_size(tar->entry, (la_int64_t)field->size);
+        ok = !tar->name.failed && archive_write_header(tar->archive, tar->entry) >= ARCHIVE_WARN;
         for (size_t done = 0; ok && done < field->size;) {
-            la_ssize_t wrote = archive_write_data(pack->archive, (const char *)field->data + done,
+            la_ssize_t wrote = archive_write_data(tar->archive, (const char *)field->data + done,
                                                   shf_min(field->size - done, 1 << 30));
             ok = wrote > 0;
             done += (size_t)wrote;
         }
-        ok = ok && archive_write_finish_entry(pack->archive) == ARCHIVE_OK;
+        ok = ok && archive_write_finish_entry(tar->archive) == ARCHIVE_OK;
     }
     uselocale(before);
-    return outcome(pack, ok, err);
+    return check_result(tar, ok, err);
 }
 
-shf_status shf_tar_writer_publish(shf_tar_writer *pack, shf_error *err) {
-    shf_status status = outcome(pack, archive_write_close(pack->archive) == ARCHIVE_OK, err);
-    if (!status && pack->zstd)
-        status = shf_zstd_writer_finish(pack->zstd, err);
-    return status ? status : shf_sink_commit(pack->sink, err);
+shf_status shf_tar_writer_publish(shf_tar_writer *tar, shf_error *err) {
+    shf_status status = check_result(tar, archive_write_close(tar->archive) == ARCHIVE_OK, err);
+    if (!status && tar->zstd)
+        status = shf_zstd_writer_finish(tar->zstd, err);
+    return status ? status : shf_sink_commit(tar->sink, err);
 }
 
-uint64_t shf_tar_writer_size(const shf_tar_writer *pack) {
-    return (uint64_t)archive_filter_bytes(pack->archive, 0) + 2 * (uint64_t)SHF_BLOCK;
+uint64_t shf_tar_writer_size(const shf_tar_writer *tar) {
+    return (uint64_t)archive_filter_bytes(tar->archive, 0) + 2 * (uint64_t)SHF_BLOCK;
 }
 
-uint64_t shf_tar_writer_stored(const shf_tar_writer *pack) {
-    return pack->stored;
+uint64_t shf_tar_writer_stored_size(const shf_tar_writer *tar) {
+    return tar->stored;
 }
 
-void shf_tar_writer_free(shf_tar_writer *pack) {
-    if (!pack)
+void shf_tar_writer_free(shf_tar_writer *tar) {
+    if (!tar)
         return;
-    pack->abandoned = true;
-    if (pack->archive)
-        archive_write_free(pack->archive);
-    if (pack->entry)
-        archive_entry_free(pack->entry);
-    shf_zstd_writer_free(pack->zstd);
-    shf_sink_close(pack->sink);
-    shf_buf_free(&pack->name);
-    free(pack);
+    tar->abandoned = true;
+    if (tar->archive)
+        archive_write_free(tar->archive);
+    if (tar->entry)
+        archive_entry_free(tar->entry);
+    shf_zstd_writer_free(tar->zstd);
+    shf_sink_close(tar->sink);
+    shf_buf_free(&tar->name);
+    free(tar);
 }

@@ -7,24 +7,25 @@
 
 typedef struct shf_tar_writer shf_tar_writer;
 
-/* SHF_ERR_USAGE unless the sample would read back as it is. */
+/* Returns SHF_ERR_USAGE unless the sample would read back as it is. */
 shf_status shf_tar_writer_check(const shf_sample *sample, const shf_config *config, shf_error *err);
 
 /* The most that the sample can add to a shard, before compression. */
 uint64_t shf_tar_writer_bound(const shf_sample *sample);
 
-/* Errors say what went wrong; the caller adds where. After one, a pack can only be freed. */
+/* Errors say what went wrong; the caller adds where. After an error, the writer can only be freed.
+ */
 shf_status shf_tar_writer_open(shf_tar_writer **out, shf_io *io, const char *url, shf_error *err);
-shf_status shf_tar_writer_add(shf_tar_writer *pack, const shf_sample *sample, shf_error *err);
-shf_status shf_tar_writer_publish(shf_tar_writer *pack, shf_error *err);
+shf_status shf_tar_writer_add(shf_tar_writer *tar, const shf_sample *sample, shf_error *err);
+shf_status shf_tar_writer_publish(shf_tar_writer *tar, shf_error *err);
 
-/* What the shard would come to if it ended now, before compression. */
-uint64_t shf_tar_writer_size(const shf_tar_writer *pack);
+/* The shard's size if it ended now, before compression. */
+uint64_t shf_tar_writer_size(const shf_tar_writer *tar);
 
-/* Once it is published: its size. */
-uint64_t shf_tar_writer_stored(const shf_tar_writer *pack);
+/* The published shard's size, after compression. */
+uint64_t shf_tar_writer_stored_size(const shf_tar_writer *tar);
 
-/* Leaves nothing behind unless it was published. */
-void shf_tar_writer_free(shf_tar_writer *pack);
+/* Leaves no file behind unless the shard was published. */
+void shf_tar_writer_free(shf_tar_writer *tar);
 
 #endif

@@ -155,9 +155,10 @@ static void line(const char *data, size_t size) {
 
 /* The input is the pickle alone, since a zip's checksums would stop every mutation of it. */
 static void pt(const char *data, size_t size) {
-    shf_record records[] = {{strdup("a/data.pkl"), size, shf_storage_new(NULL, size + 1), false},
-                            {strdup("a/data/k"), 12, shf_storage_new(NULL, 12), false}};
-    shf_zip_records bundle = {.most = 4 << 20, .records = records, .count = 2};
+    shf_zip_record records[] = {
+        {strdup("a/data.pkl"), size, shf_storage_new(NULL, size + 1), false},
+        {strdup("a/data/k"), 12, shf_storage_new(NULL, 12), false}};
+    shf_zip_records bundle = {.max_bytes = 4 << 20, .records = records, .count = 2};
     shf_value *value = NULL, *copy = NULL;
     memcpy(records[0].storage->data, data, size + 1);
     memset(records[1].storage->data, 1, 12);

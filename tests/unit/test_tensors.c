@@ -23,12 +23,12 @@ TEST(the_vector_resize_gives_the_portable_ones_bits) {
         uint8_t *pixels = shf_scratch_reserve(&source, stride * sides[1]);
         for (size_t i = 0; i < stride * sides[1]; i++)
             pixels[i] = key % 7 ? (uint8_t)shf_random_at(key, i) : 255;
-        shf_pixel_form form = {key & 1, key & 2, {0.1F, 0.2F, 0.3F}, {-1, 2, 0.7F}};
+        shf_pixel_format form = {key & 1, key & 2, {0.1F, 0.2F, 0.3F}, {-1, 2, 0.7F}};
         size_t bytes = (size_t)size * size * (form.is_float ? 12 : 3);
         for (size_t i = 0; i < 2; i++) {
-            shf_resizing work = {pixels,   stride, &taps[0],
-                                 &taps[1], &form,  shf_scratch_reserve(&results[i], bytes),
-                                 &rows};
+            shf_resize_args work = {pixels,   stride, &taps[0],
+                                    &taps[1], &form,  shf_scratch_reserve(&results[i], bytes),
+                                    &rows};
             assert_true(shf_resize(&work, i && shf_resize_has_vectors()));
         }
         assert_memory_equal(results[0].data, results[1].data, bytes);

@@ -1,4 +1,4 @@
-/* NumPy's npy and npz. */
+/* The codecs for NumPy's npy and npz. */
 #include "codec/array/zip_records.h"
 
 #include <stdlib.h>
@@ -43,11 +43,11 @@ static bool parse_dims(shf_shape *shape, const char *at) {
     return *at == ')';
 }
 
-static shf_status parse_header(shf_shape *shape, bool *swapped, bool *by_column, const char *header,
-                               shf_error *err) {
+static shf_status parse_header(shf_shape *shape, bool *swapped, bool *fortran_order,
+                               const char *header, shf_error *err) {
     const char *code = after_key(header, "descr"), *order = after_key(header, "fortran_order");
     *swapped = *code == '>';
-    *by_column = *order == 'T';
+    *fortran_order = *order == 'T';
     if (!*code || (*order != 'T' && *order != 'F') ||
         (*code != '[' && !parse_dims(shape, after_key(header, "shape"))))
         return shf_fail(err, SHF_ERR_FORMAT, "its npy header is damaged" REMEDY);
@@ -56,14 +56,14 @@ static shf_status parse_header(shf_shape *shape, bool *swapped, bool *by_column,
 }
 
 /* The result is always dense, whatever the order in the file. */
-static void copy_elements(const shf_tensor *to, const char *from, bool by_column) {
+static void copy_elements(const shf_tensor *to, const char *from, bool fortran_order) {
     int64_t strides[SHF_MAX_DIMS + 1];
     shf_tensor stored = *to;
     stored.data = (void *)from;
     for (size_t i = 0; i < to->ndim; i++)
         strides[i] = i ? strides[i - 1] * to->shape[i - 1] : 1;
-    stored.strides = by_column ? strides : to->strides;
-    shf_tensor_scatter(to->data, to->strides, &stored);
+    stored.strides = fortran_order ? strides : to->strides;
+    shf_tensor_copy_strided(to->data, to->strides, &stored);
 }
 
 static shf_status decode_npy(shf_value **out, const shf_field *field, shf_codec_job *job,
@@ -77,9 +77,9 @@ static shf_status decode_npy(shf_value **out, const shf_field *field, shf_codec_
         return shf_fail(err, SHF_ERR_TRUNCATED, "its npy header is cut short" REMEDY);
     char *header = strndup(data + start, length);
     shf_shape shape = {0};
-    bool swapped, by_column;
+    bool swapped, fortran_order;
     shf_status status =
-        header ? parse_header(&shape, &swapped, &by_column, header, err) : shf_error_nomem(err);
+        header ? parse_header(&shape, &swapped, &fortran_order, header, err) : shf_error_nomem(err);
     free(header);
     if (status)
         return status;
@@ -89,7 +89,7 @@ static shf_status decode_npy(shf_value **out, const shf_field *field, shf_codec_
                         "its array has fewer bytes than its shape needs" REMEDY);
     if ((status = shf_codec_job_new_tensor(out, job, shape.dtype, shape.ndim, shape.dims, 0, err)))
         return status;
-    copy_elements((*out)->tensor, data + start + length, by_column);
+    copy_elements((*out)->tensor, data + start + length, fortran_order);
     if (swapped)
         shf_swap_bytes((*out)->tensor->data, bytes, shape.dtype);
     return SHF_OK;
@@ -101,7 +101,7 @@ const shf_codec shf_npy_codec = {
     .decode = decode_npy,
 };
 
-static shf_status add_array(shf_value *dict, shf_codec_job *job, shf_record *record,
+static shf_status add_array(shf_value *dict, shf_codec_job *job, shf_zip_record *record,
                             shf_error *err) {
     shf_field field = {record->name, record->storage->data, record->size};
     shf_value *item = NULL;
@@ -119,13 +119,13 @@ static shf_status add_array(shf_value *dict, shf_codec_job *job, shf_record *rec
 
 static shf_status decode_npz(shf_value **out, const shf_field *field, shf_codec_job *job,
                              shf_error *err) {
-    shf_zip_records bundle = {.most = shf_max_decoded_size(job)};
-    shf_status status = shf_zip_records_parse(&bundle, field->data, field->size, err);
+    shf_zip_records zip = {.max_bytes = shf_max_decoded_size(job)};
+    shf_status status = shf_zip_records_parse(&zip, field->data, field->size, err);
     if (!status)
         status = shf_value_new(out, &(shf_value){.kind = SHF_VALUE_DICT}, err);
-    for (size_t i = 0; i < bundle.count && !status; i++)
-        status = add_array(*out, job, &bundle.records[i], err);
-    shf_zip_records_free(&bundle);
+    for (size_t i = 0; i < zip.count && !status; i++)
+        status = add_array(*out, job, &zip.records[i], err);
+    shf_zip_records_free(&zip);
     if (status)
         shf_value_free(*out);
     return status;

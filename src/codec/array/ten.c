@@ -1,4 +1,4 @@
-/* webdataset's ten: a list of arrays, each a chunk for its header and a chunk for its data. */
+/* The codec for webdataset's ten: a list of arrays, each a header chunk and a data chunk. */
 #include "codec/codec.h"
 
 enum { WORD = 8, PREFIX = 2 * WORD, PADDED_TO = 64 };
@@ -20,6 +20,8 @@ static bool take_chunk(shf_field *chunk, shf_field *rest) {
     return true;
 }
 
+/* The header is 64-bit words: the type code, a name, the number of dimensions, and each dimension.
+ */
 static shf_status take_array(shf_value **out, shf_codec_job *job, shf_field *rest, shf_error *err) {
     shf_field header, body;
     if (!take_chunk(&header, rest) || !take_chunk(&body, rest) || header.size / WORD < 3)

@@ -9,10 +9,10 @@
 
 enum { EMPTY_ZIP = 22 };
 
-static shf_status explain(shf_libarchive_input *bridge, shf_error *err) {
-    const char *reason = archive_error_string(bridge->archive);
-    if (bridge->fault.status || archive_errno(bridge->archive) == ENOMEM)
-        return shf_libarchive_input_error(bridge, "zip", err);
+static shf_status zip_error(shf_libarchive_input *input, shf_error *err) {
+    const char *reason = archive_error_string(input->archive);
+    if (input->source_error.status || archive_errno(input->archive) == ENOMEM)
+        return shf_libarchive_input_error(input, "zip", err);
     if (reason && shf_ends_with(reason, "should be 0x0"))
         return shf_fail(err, SHF_ERR_UNSUPPORTED,
                         "its zip has no checksums; save it with set_crc32_options(True)");
@@ -20,81 +20,82 @@ static shf_status explain(shf_libarchive_input *bridge, shf_error *err) {
                     reason ? reason : "it cannot be read");
 }
 
-static shf_status add_record(shf_zip_records *self, shf_libarchive_input *bridge,
+static shf_status add_record(shf_zip_records *self, shf_libarchive_input *input,
                              struct archive_entry *entry, shf_error *err) {
     const char *name = archive_entry_pathname(entry);
     if (!name || archive_entry_filetype(entry) == AE_IFDIR)
-        return name ? SHF_OK : explain(bridge, err);
-    if (!shf_array_reserve(&self->records, &self->capacity, self->count + 1, sizeof(shf_record)))
+        return name ? SHF_OK : zip_error(input, err);
+    if (!shf_array_reserve(&self->records, &self->capacity, self->count + 1,
+                           sizeof(shf_zip_record)))
         return shf_error_nomem(err);
-    shf_record *record = &self->records[self->count++];
-    *record = (shf_record){strdup(name), (uint64_t)archive_entry_size(entry), NULL, false};
+    shf_zip_record *record = &self->records[self->count++];
+    *record = (shf_zip_record){strdup(name), (uint64_t)archive_entry_size(entry), NULL, false};
     if (!record->name || (self->wants && !self->wants(name)))
         return record->name ? SHF_OK : shf_error_nomem(err);
-    if (record->size > self->most)
+    if (record->size > self->max_bytes)
         return shf_too_large(err);
-    self->most -= record->size;
+    self->max_bytes -= record->size;
     if (!(record->storage = shf_storage_new(NULL, record->size + 1)))
         return shf_error_nomem(err);
     /* Only a read past the end is sure to have checked the CRC. */
     char *data = record->storage->data;
     bool whole =
-        archive_read_data(bridge->archive, data, record->size) == (la_ssize_t)record->size &&
-        archive_read_data(bridge->archive, data + record->size, 1) == 0;
+        archive_read_data(input->archive, data, record->size) == (la_ssize_t)record->size &&
+        archive_read_data(input->archive, data + record->size, 1) == 0;
     data[record->size] = '\0';
-    return whole ? SHF_OK : explain(bridge, err);
+    return whole ? SHF_OK : zip_error(input, err);
 }
 
 /* Reads the records if the archive was `opened`, and closes the input. */
-static shf_status read_records(shf_zip_records *bundle, shf_libarchive_input *bridge, bool opened,
+static shf_status read_records(shf_zip_records *zip, shf_libarchive_input *input, bool opened,
                                shf_error *err) {
     shf_status status = SHF_OK;
-    if (!bridge->archive)
+    if (!input->archive)
         status = shf_error_nomem(err);
-    else if (bridge->fault.status)
-        status = shf_error_copy(err, &bridge->fault);
+    else if (input->source_error.status)
+        status = shf_error_copy(err, &input->source_error);
     else if (!opened)
         status =
             shf_fail(err, SHF_ERR_FORMAT, "it is not a zip, or it is cut short; write it again");
     locale_t before = uselocale(shf_utf8_locale());
     while (!status) {
         struct archive_entry *entry;
-        int result = archive_read_next_header(bridge->archive, &entry);
+        int result = archive_read_next_header(input->archive, &entry);
         if (result == ARCHIVE_EOF)
             break;
         bool found = result == ARCHIVE_OK || result == ARCHIVE_WARN;
-        status = found ? add_record(bundle, bridge, entry, err) : explain(bridge, err);
+        status = found ? add_record(zip, input, entry, err) : zip_error(input, err);
     }
     uselocale(before);
-    shf_libarchive_input_close(bridge);
+    shf_libarchive_input_close(input);
     return status;
 }
 
-shf_status shf_zip_records_read(shf_zip_records *bundle, shf_stream *stream, shf_error *err) {
-    shf_libarchive_input bridge = {0};
-    shf_input input;
-    shf_input_init(&input, stream);
-    bool opened = !shf_libarchive_input_init(&bridge, &input, err) &&
-                  archive_read_support_format_zip_seekable(bridge.archive) == ARCHIVE_OK &&
-                  shf_libarchive_input_open(&bridge, true) == ARCHIVE_OK;
-    return read_records(bundle, &bridge, opened, err);
+shf_status shf_zip_records_read(shf_zip_records *zip, shf_stream *stream, shf_error *err) {
+    shf_libarchive_input input = {0};
+    shf_input source;
+    shf_input_init(&source, stream);
+    bool opened = !shf_libarchive_input_init(&input, &source, err) &&
+                  archive_read_support_format_zip_seekable(input.archive) == ARCHIVE_OK &&
+                  shf_libarchive_input_open(&input, true) == ARCHIVE_OK;
+    return read_records(zip, &input, opened, err);
 }
 
-shf_status shf_zip_records_parse(shf_zip_records *bundle, const void *data, size_t size,
+shf_status shf_zip_records_parse(shf_zip_records *zip, const void *data, size_t size,
                                  shf_error *err) {
     if (size == EMPTY_ZIP && memcmp(data, "PK\5\6", 4) == 0)
         return SHF_OK;
-    shf_libarchive_input bridge = {.archive = archive_read_new()};
-    bool opened = bridge.archive &&
-                  archive_read_support_format_zip_seekable(bridge.archive) == ARCHIVE_OK &&
-                  archive_read_open_memory(bridge.archive, data, size) == ARCHIVE_OK;
-    return read_records(bundle, &bridge, opened, err);
+    shf_libarchive_input input = {.archive = archive_read_new()};
+    bool opened = input.archive &&
+                  archive_read_support_format_zip_seekable(input.archive) == ARCHIVE_OK &&
+                  archive_read_open_memory(input.archive, data, size) == ARCHIVE_OK;
+    return read_records(zip, &input, opened, err);
 }
 
-void shf_zip_records_free(shf_zip_records *bundle) {
-    for (size_t i = 0; i < bundle->count; i++) {
-        free(bundle->records[i].name);
-        shf_storage_free(bundle->records[i].storage);
+void shf_zip_records_free(shf_zip_records *zip) {
+    for (size_t i = 0; i < zip->count; i++) {
+        free(zip->records[i].name);
+        shf_storage_free(zip->records[i].storage);
     }
-    free(bundle->records);
+    free(zip->records);
 }

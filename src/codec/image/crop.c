@@ -5,9 +5,11 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { TRIES = 10, DRAW_LEFT = 2 * TRIES, DRAW_TOP, DRAW_FLIP };
+/* The indexes of the random draws. Each attempt at a crop takes two, from 0. */
+enum { MAX_ATTEMPTS = 10, DRAW_LEFT = 2 * MAX_ATTEMPTS, DRAW_TOP, DRAW_FLIP };
 
-/* Takes `count` numbers or fractions, or one for all. Python's brackets may be around them. */
+/* Parses `count` numbers or fractions, or a single one that stands for all. Python's brackets may
+ * be around them. */
 static bool parse_numbers(double *out, size_t count, const char *text) {
     size_t found = 0;
     for (char *end; *(text += strspn(text, " ,()[]")) && found < count; text = end, found++) {
@@ -22,13 +24,14 @@ static bool parse_numbers(double *out, size_t count, const char *text) {
     return !*text && (found == 1 || found == count);
 }
 
-static shf_status refuse(const char *option, const char *text, const char *form, shf_error *err) {
+static shf_status option_error(const char *option, const char *text, const char *format,
+                               shf_error *err) {
     shf_quote quote;
     return shf_fail(err, SHF_ERR_USAGE, "`%s` cannot be '%s': it takes %s", option,
-                    shf_quoted(&quote, text), form);
+                    shf_quoted(&quote, text), format);
 }
 
-static shf_status parse_mode(shf_image_rules *out, const shf_config *config, shf_error *err) {
+static shf_status parse_mode(shf_image_settings *out, const shf_config *config, shf_error *err) {
     const char *text = config->image, *number = text + strcspn(text, ":");
     char *end = NULL;
     out->mode = shf_starts_with(text, "train:")  ? SHF_IMAGE_TRAIN
@@ -38,8 +41,8 @@ static shf_status parse_mode(shf_image_rules *out, const shf_config *config, shf
                     ? (uint32_t)shf_min(strtoul(number + 1, &end, 10), 1 << 20)
                     : 0;
     if (*text && (!end || *end || !out->size || out->size > 8192))
-        return refuse("image", text, "train:N or eval:N, with N from 1 to 8192, such as train:224",
-                      err);
+        return option_error("image", text,
+                            "train:N or eval:N, with N from 1 to 8192, such as train:224", err);
     out->shorter = config->image_resize == SHF_UNSET ? out->size : (uint32_t)config->image_resize;
     if (out->mode == SHF_IMAGE_EVAL && out->shorter < out->size)
         return shf_fail(err, SHF_ERR_USAGE,
@@ -53,11 +56,12 @@ static shf_status parse_mode(shf_image_rules *out, const shf_config *config, shf
     return SHF_OK;
 }
 
-shf_status shf_image_rules_parse(shf_image_rules *out, const shf_config *config, shf_error *err) {
+shf_status shf_image_settings_parse(shf_image_settings *out, const shf_config *config,
+                                    shf_error *err) {
     double mean[3], deviation[3];
-    *out = (shf_image_rules){
-        .form.is_float = config->image_dtype == SHF_IMAGE_FLOAT32,
-        .form.is_planar = config->image_layout == SHF_LAYOUT_CHW,
+    *out = (shf_image_settings){
+        .format.is_float = config->image_dtype == SHF_IMAGE_FLOAT32,
+        .format.is_planar = config->image_layout == SHF_LAYOUT_CHW,
         .max_pixels = config->max_pixels,
         .exif = config->exif,
         .as_stored = config->image_color == SHF_COLOR_STORED,
@@ -66,23 +70,23 @@ shf_status shf_image_rules_parse(shf_image_rules *out, const shf_config *config,
     };
     if (!parse_numbers(out->scale, 2, config->image_scale) || out->scale[0] <= 0 ||
         out->scale[0] > out->scale[1] || out->scale[1] > 1e3)
-        return refuse("image-scale", config->image_scale,
-                      "two rising shares above 0, such as 0.08,1", err);
+        return option_error("image-scale", config->image_scale,
+                            "two rising shares above 0, such as 0.08,1", err);
     if (!parse_numbers(out->ratio, 2, config->image_ratio) || out->ratio[0] < 1e-6 ||
         out->ratio[0] > out->ratio[1] || out->ratio[1] > 1e6)
-        return refuse("image-ratio", config->image_ratio,
-                      "two rising ratios above 0, such as 3/4,4/3", err);
+        return option_error("image-ratio", config->image_ratio,
+                            "two rising ratios above 0, such as 3/4,4/3", err);
     if (!parse_numbers(&out->flip, 1, config->image_flip) || out->flip < 0 || out->flip > 1)
-        return refuse("image-flip", config->image_flip, "a chance from 0 to 1", err);
+        return option_error("image-flip", config->image_flip, "a chance from 0 to 1", err);
     if (!parse_numbers(mean, 3, config->image_mean))
-        return refuse("image-mean", config->image_mean, "one number or three, such as 0.5,0.5,0.5",
-                      err);
+        return option_error("image-mean", config->image_mean,
+                            "one number or three, such as 0.5,0.5,0.5", err);
     if (!parse_numbers(deviation, 3, config->image_std) || deviation[0] <= 0 || deviation[1] <= 0 ||
         deviation[2] <= 0)
-        return refuse("image-std", config->image_std, "one number or three, above 0", err);
+        return option_error("image-std", config->image_std, "one number or three, above 0", err);
     for (size_t i = 0; i < 3; i++) {
-        out->form.scale[i] = (float)(1 / (255 * deviation[i]));
-        out->form.bias[i] = (float)(-mean[i] / deviation[i]);
+        out->format.scale[i] = (float)(1 / (255 * deviation[i]));
+        out->format.bias[i] = (float)(-mean[i] / deviation[i]);
     }
     out->log_ratio[0] = log(out->ratio[0]);
     out->log_ratio[1] = log(out->ratio[1]);
@@ -94,41 +98,44 @@ static double uniform(uint64_t key, uint64_t index, const double *range) {
 }
 
 /* The crop is cut out first, so the filter does not reach beyond it. */
-static shf_axis cut_out(double start, double length, uint32_t size) {
+static shf_axis cropped_axis(double start, double length, uint32_t size) {
     return (shf_axis){start, length / size, start, start + length, false};
 }
 
-static shf_crop crop_at_random(const shf_image_rules *rules, double width, double height,
+static shf_crop crop_at_random(const shf_image_settings *settings, double width, double height,
                                uint64_t key) {
-    for (uint64_t attempt = 0; attempt < TRIES; attempt++) {
-        double area = width * height * uniform(key, 2 * attempt, rules->scale);
-        double ratio = exp(uniform(key, 2 * attempt + 1, rules->log_ratio));
+    for (uint64_t attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+        double area = width * height * uniform(key, 2 * attempt, settings->scale);
+        double ratio = exp(uniform(key, 2 * attempt + 1, settings->log_ratio));
         double w = rint(sqrt(area * ratio)), h = rint(sqrt(area / ratio));
         if (w < 1 || h < 1 || w > width || h > height)
             continue;
         uint64_t left = shf_random_below(key, DRAW_LEFT, (uint64_t)(width - w + 1));
         uint64_t top = shf_random_below(key, DRAW_TOP, (uint64_t)(height - h + 1));
-        return (shf_crop){cut_out((double)left, w, rules->size),
-                          cut_out((double)top, h, rules->size)};
+        return (shf_crop){cropped_axis((double)left, w, settings->size),
+                          cropped_axis((double)top, h, settings->size)};
     }
-    double w = width / height > rules->ratio[1] ? fmax(rint(height * rules->ratio[1]), 1) : width;
-    double h = width / height < rules->ratio[0] ? fmax(rint(width / rules->ratio[0]), 1) : height;
-    return (shf_crop){cut_out(floor((width - w) / 2), w, rules->size),
-                      cut_out(floor((height - h) / 2), h, rules->size)};
+    double w =
+        width / height > settings->ratio[1] ? fmax(rint(height * settings->ratio[1]), 1) : width;
+    double h =
+        width / height < settings->ratio[0] ? fmax(rint(width / settings->ratio[0]), 1) : height;
+    return (shf_crop){cropped_axis(floor((width - w) / 2), w, settings->size),
+                      cropped_axis(floor((height - h) / 2), h, settings->size)};
 }
 
-/* Here the whole image is resized first. */
-static shf_axis centre_of(const shf_image_rules *rules, double length, double shorter) {
-    double resized = floor(rules->shorter * length / shorter), step = length / resized;
-    return (shf_axis){rint((resized - rules->size) / 2) * step, step, 0, length, false};
+/* As if the whole image were resized first, so the filter reaches beyond the crop. */
+static shf_axis centred_axis(const shf_image_settings *settings, double length, double shorter) {
+    double resized = floor(settings->shorter * length / shorter), step = length / resized;
+    return (shf_axis){rint((resized - settings->size) / 2) * step, step, 0, length, false};
 }
 
-shf_crop shf_crop_choose(const shf_image_rules *rules, uint32_t width, uint32_t height,
+shf_crop shf_crop_choose(const shf_image_settings *settings, uint32_t width, uint32_t height,
                          uint64_t key) {
     double shorter = fmin(width, height);
-    if (rules->mode == SHF_IMAGE_EVAL)
-        return (shf_crop){centre_of(rules, width, shorter), centre_of(rules, height, shorter)};
-    shf_crop crop = crop_at_random(rules, width, height, key);
-    crop.across.mirrored = uniform(key, DRAW_FLIP, (double[]){0, 1}) < rules->flip;
+    if (settings->mode == SHF_IMAGE_EVAL)
+        return (shf_crop){centred_axis(settings, width, shorter),
+                          centred_axis(settings, height, shorter)};
+    shf_crop crop = crop_at_random(settings, width, height, key);
+    crop.across.mirrored = uniform(key, DRAW_FLIP, (double[]){0, 1}) < settings->flip;
     return crop;
 }

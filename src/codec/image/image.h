@@ -6,24 +6,25 @@
 #include "codec/image/resize.h"
 
 /* The image options, parsed. */
-typedef struct shf_image_rules {
+typedef struct shf_image_settings {
     enum { SHF_IMAGE_WHOLE, SHF_IMAGE_TRAIN, SHF_IMAGE_EVAL } mode;
     uint32_t size, shorter;
     double scale[2], log_ratio[2], ratio[2], flip;
-    shf_pixel_form form;
+    shf_pixel_format format;
     uint64_t max_pixels;
     bool exif, as_stored, report_crop;
     bool coarse; /* `image-fast` applies */
-} shf_image_rules;
+} shf_image_settings;
 
-shf_status shf_image_rules_parse(shf_image_rules *out, const shf_config *config, shf_error *err);
+shf_status shf_image_settings_parse(shf_image_settings *out, const shf_config *config,
+                                    shf_error *err);
 
-/* How the result's two axes lie on an image of this size. */
+/* Where the result's two axes lie on the upright image. */
 typedef struct shf_crop {
     shf_axis across, down;
 } shf_crop;
 
-shf_crop shf_crop_choose(const shf_image_rules *rules, uint32_t width, uint32_t height,
+shf_crop shf_crop_choose(const shf_image_settings *settings, uint32_t width, uint32_t height,
                          uint64_t key);
 
 /* One thread's working memory, kept from image to image. */
@@ -32,46 +33,47 @@ typedef struct shf_image_scratch {
     shf_taps across, down;
 } shf_image_scratch;
 
-typedef struct shf_picture_info {
+typedef struct shf_image_info {
     uint32_t width, height;
     unsigned channels, depth; /* as they will be decoded; the depth is in bytes */
-    unsigned
-        shrinks; /* if it can be decoded at a half, a quarter or an eighth: how coarsely, from 1 */
+    /* 0 if the format cannot decode at 1/2, 1/4 or 1/8 size; else 1, or more where that loses
+     * quality */
+    unsigned shrink_penalty;
     const uint8_t *exif; /* a TIFF header, or NULL */
     size_t exif_size;
-} shf_picture_info;
+} shf_image_info;
 
-/* The part of a picture that is wanted, after shrinking. A format may give more. */
+/* The part of an image that is needed, in pixels after dividing by `shrink`. */
 typedef struct shf_region {
     uint32_t left, top, width, height;
     unsigned shrink;
 } shf_region;
 
-/* A picture being decoded. A format reads the header, calls shf_image_select_region(), widens the
- * region if it must, and decodes into what shf_image_alloc_pixels() gives, with no gap between
- * rows. */
-typedef struct shf_picture {
+/* An image being decoded. A format reads the header into `info`, calls shf_image_select_region(),
+ * widens `region` if it must, calls shf_image_alloc_pixels(), and decodes into `pixels`, with no
+ * gap between rows. */
+typedef struct shf_image {
     shf_codec_job *job;
-    const shf_image_rules *rules;
-    shf_image_scratch *room;
-    shf_picture_info info;
+    const shf_image_settings *settings;
+    shf_image_scratch *scratch;
+    shf_image_info info;
     shf_region region;
     shf_crop crop;
     unsigned orientation;
     uint8_t *pixels;
     shf_value *result; /* made early if the pixels are decoded straight into it */
-} shf_picture;
+} shf_image;
 
-shf_status shf_image_select_region(shf_picture *picture, shf_error *err);
-shf_status shf_image_alloc_pixels(shf_picture *picture, shf_error *err);
+shf_status shf_image_select_region(shf_image *image, shf_error *err);
+shf_status shf_image_alloc_pixels(shf_image *image, shf_error *err);
 
-shf_status shf_jpeg_decode(shf_picture *picture, const uint8_t *data, size_t size, shf_error *err);
-shf_status shf_png_decode(shf_picture *picture, const uint8_t *data, size_t size, shf_error *err);
-shf_status shf_webp_decode(shf_picture *picture, const uint8_t *data, size_t size, shf_error *err);
+shf_status shf_jpeg_decode(shf_image *image, const uint8_t *data, size_t size, shf_error *err);
+shf_status shf_png_decode(shf_image *image, const uint8_t *data, size_t size, shf_error *err);
+shf_status shf_webp_decode(shf_image *image, const uint8_t *data, size_t size, shf_error *err);
 
 #define SHF_IMAGE_REMEDY "; replace the image, or set `on-error` to pass over it"
 
-/* From 1, which is upright, to 8. */
+/* Returns the orientation, from 1, which is upright, to 8. */
 unsigned shf_exif_orientation(const uint8_t *exif, size_t size);
 
 /* Copies pixels of `size` bytes, turning them upright. `width` and `height` are the result's. */

@@ -9,8 +9,8 @@
 
 #include <jerror.h>
 
-/* Each scan of a progressive JPEG costs a pass over the image. Encoders write about ten. An image
- * of `max-pixels` may have SCANS_AT_LIMIT, and a smaller one more. */
+/* Each scan of a progressive JPEG goes over the whole image. Encoders write about ten. An image of
+ * `max-pixels` may have SCANS_AT_LIMIT, and a smaller image more. */
 enum { MAX_SCANS = 500, SCANS_AT_LIMIT = 20, ROWS_AT_ONCE = 16 };
 
 typedef struct reader {
@@ -18,11 +18,11 @@ typedef struct reader {
     struct jpeg_error_mgr errors;
     struct jpeg_progress_mgr progress;
     jmp_buf escape;
-    int scans_most;
+    int max_scans;
     shf_error *err;
 } reader;
 
-static void give_up(j_common_ptr jpeg) {
+static void on_error(j_common_ptr jpeg) {
     reader *self = (reader *)jpeg;
     char reason[JMSG_LENGTH_MAX];
     int code = jpeg->err->msg_code;
@@ -35,24 +35,25 @@ static void give_up(j_common_ptr jpeg) {
     longjmp(self->escape, 1);
 }
 
-/* After most warnings libjpeg makes pixels up. These few are quirks of sound files. */
-static void take_message(j_common_ptr jpeg, int level) {
+/* After most warnings libjpeg invents pixels, so they are errors. These few occur in valid files.
+ */
+static void on_message(j_common_ptr jpeg, int level) {
     int code = jpeg->err->msg_code;
     if (level < 0 && code != JWRN_EXTRANEOUS_DATA && code != JWRN_JFIF_MAJOR &&
         code != JWRN_ADOBE_XFORM && code != JWRN_NOT_SEQUENTIAL)
-        give_up(jpeg);
+        on_error(jpeg);
 }
 
 static void count_scans(j_common_ptr jpeg) {
     reader *self = (reader *)jpeg;
-    if (self->jpeg.input_scan_number <= self->scans_most)
+    if (self->jpeg.input_scan_number <= self->max_scans)
         return;
     shf_error_set(self->err, SHF_ERR_LIMIT, "it is a JPEG of more than %d scans" SHF_IMAGE_REMEDY,
-                  self->scans_most);
+                  self->max_scans);
     longjmp(self->escape, 1);
 }
 
-/* A cut must show wherever the crop falls. Other data may follow the end marker. */
+/* A truncated file must fail wherever the crop falls. Other data may follow the end marker. */
 static bool has_end(const uint8_t *data, size_t size) {
     return (size >= 2 && memcmp(data + size - 2, "\xFF\xD9", 2) == 0) ||
            memmem(data, size, "\xFF\xD9", 2);
@@ -67,10 +68,10 @@ static void cmyk_to_rgb(uint8_t *to, const uint8_t *from, size_t count) {
         }
 }
 
-static void read_rows(j_decompress_ptr jpeg, const shf_picture *picture) {
-    shf_region region = picture->region;
-    size_t stride = (size_t)region.width * picture->info.channels;
-    JSAMPARRAY inks =
+static void read_rows(j_decompress_ptr jpeg, const shf_image *image) {
+    shf_region region = image->region;
+    size_t stride = (size_t)region.width * image->info.channels;
+    JSAMPARRAY cmyk =
         jpeg->output_components == 4
             ? jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE, 4 * region.width, 1)
             : NULL;
@@ -78,53 +79,54 @@ static void read_rows(j_decompress_ptr jpeg, const shf_picture *picture) {
         jpeg_skip_scanlines(jpeg, region.top);
     for (uint32_t done = 0; done < region.height;) {
         JSAMPROW rows[ROWS_AT_ONCE];
-        uint32_t count = inks ? 1 : (uint32_t)shf_min(ROWS_AT_ONCE, region.height - done);
+        uint32_t count = cmyk ? 1 : (uint32_t)shf_min(ROWS_AT_ONCE, region.height - done);
         for (size_t i = 0; i < count; i++)
-            rows[i] = picture->pixels + (done + i) * stride;
-        done += jpeg_read_scanlines(jpeg, inks ? inks : rows, count);
-        if (inks)
-            cmyk_to_rgb(rows[0], inks[0], region.width);
+            rows[i] = image->pixels + (done + i) * stride;
+        done += jpeg_read_scanlines(jpeg, cmyk ? cmyk : rows, count);
+        if (cmyk)
+            cmyk_to_rgb(rows[0], cmyk[0], region.width);
     }
 }
 
-static shf_status read_header(reader *self, shf_picture *picture, shf_error *err) {
+static shf_status read_header(reader *self, shf_image *image, shf_error *err) {
     j_decompress_ptr jpeg = &self->jpeg;
-    if (picture->rules->exif)
+    if (image->settings->exif)
         jpeg_save_markers(jpeg, JPEG_APP0 + 1, 0xFFFF);
     jpeg_read_header(jpeg, TRUE);
-    bool grey = picture->rules->as_stored && jpeg->num_components == 1;
+    bool grey = image->settings->as_stored && jpeg->num_components == 1;
     /* Colour that is halved in one direction only is not restored by the scaled DCT. */
-    unsigned coarseness =
+    unsigned penalty =
         jpeg->max_h_samp_factor == jpeg->max_v_samp_factor && jpeg->max_h_samp_factor <= 2 ? 1 : 4;
-    picture->info = (shf_picture_info){
-        jpeg->image_width, jpeg->image_height, grey ? 1 : 3, 1, coarseness, NULL, 0};
-    for (jpeg_saved_marker_ptr each = jpeg->marker_list; each && !picture->info.exif;
+    image->info =
+        (shf_image_info){jpeg->image_width, jpeg->image_height, grey ? 1 : 3, 1, penalty, NULL, 0};
+    for (jpeg_saved_marker_ptr each = jpeg->marker_list; each && !image->info.exif;
          each = each->next)
         if (each->data_length > 6 && memcmp(each->data, "Exif", 4) == 0) {
-            picture->info.exif = each->data;
-            picture->info.exif_size = each->data_length;
+            image->info.exif = each->data;
+            image->info.exif_size = each->data_length;
         }
     jpeg->out_color_space = grey ? JCS_GRAYSCALE : jpeg->num_components == 4 ? JCS_CMYK : JCS_RGB;
-    shf_status status = shf_image_select_region(picture, err);
+    shf_status status = shf_image_select_region(image, err);
     if (!status && !has_end(jpeg->src->next_input_byte, jpeg->src->bytes_in_buffer))
         return shf_fail(err, SHF_ERR_TRUNCATED, "its JPEG data is cut short" SHF_IMAGE_REMEDY);
     return status;
 }
 
-static shf_status read_picture(reader *self, shf_picture *picture, shf_error *err) {
+static shf_status read_image(reader *self, shf_image *image, shf_error *err) {
     j_decompress_ptr jpeg = &self->jpeg;
-    shf_region *region = &picture->region;
-    shf_status status = read_header(self, picture, err);
+    shf_region *region = &image->region;
+    shf_status status = read_header(self, image, err);
     if (status)
         return status;
-    uint64_t work = shf_mul_capped(picture->rules->max_pixels, SCANS_AT_LIMIT);
-    self->scans_most = (int)shf_min(work / jpeg->image_width / jpeg->image_height, MAX_SCANS);
+    uint64_t max_scanned_pixels = shf_mul_capped(image->settings->max_pixels, SCANS_AT_LIMIT);
+    self->max_scans =
+        (int)shf_min(max_scanned_pixels / jpeg->image_width / jpeg->image_height, MAX_SCANS);
     jpeg->scale_denom = region->shrink;
-    jpeg->dct_method = picture->rules->coarse ? JDCT_IFAST : JDCT_ISLOW;
+    jpeg->dct_method = image->settings->coarse ? JDCT_IFAST : JDCT_ISLOW;
     jpeg_start_decompress(jpeg);
 
     /* Colours at the edge of what is decoded are smoothed without their neighbours. */
-    uint32_t margin = jpeg->max_h_samp_factor > 1 && !picture->rules->coarse ? 2 : 0;
+    uint32_t margin = jpeg->max_h_samp_factor > 1 && !image->settings->coarse ? 2 : 0;
     uint32_t end = (uint32_t)shf_min(region->left + region->width + margin, jpeg->output_width);
     region->left -= (uint32_t)shf_min(region->left, margin);
     region->width = end - region->left;
@@ -134,26 +136,27 @@ static shf_status read_picture(reader *self, shf_picture *picture, shf_error *er
         region->width = jpeg->output_width;
     }
     jpeg_crop_scanline(jpeg, &region->left, &region->width);
-    if (!(status = shf_image_alloc_pixels(picture, err)))
-        read_rows(jpeg, picture);
+    if (!(status = shf_image_alloc_pixels(image, err)))
+        read_rows(jpeg, image);
     return status;
 }
 
-static shf_status guard(reader *self, shf_picture *picture, const uint8_t *data, size_t size) {
+static shf_status read_catching_errors(reader *self, shf_image *image, const uint8_t *data,
+                                       size_t size) {
     if (setjmp(self->escape))
         return self->err->status;
     jpeg_create_decompress(&self->jpeg);
     jpeg_mem_src(&self->jpeg, data, size);
     self->jpeg.progress = &self->progress;
-    return read_picture(self, picture, self->err);
+    return read_image(self, image, self->err);
 }
 
-shf_status shf_jpeg_decode(shf_picture *picture, const uint8_t *data, size_t size, shf_error *err) {
+shf_status shf_jpeg_decode(shf_image *image, const uint8_t *data, size_t size, shf_error *err) {
     reader self = {.progress.progress_monitor = count_scans, .err = err};
     self.jpeg.err = jpeg_std_error(&self.errors);
-    self.errors.error_exit = give_up;
-    self.errors.emit_message = take_message;
-    shf_status status = guard(&self, picture, data, size);
+    self.errors.error_exit = on_error;
+    self.errors.emit_message = on_message;
+    shf_status status = read_catching_errors(&self, image, data, size);
     jpeg_destroy_decompress(&self.jpeg);
     return status;
 }

@@ -1,4 +1,4 @@
-/* EXIF's orientation. */
+/* Reads EXIF's orientation tag, and turns pixels upright. */
 #include "codec/image/image.h"
 
 enum { ORIENTATION_TAG = 0x112, ENTRY = 12 };
@@ -21,11 +21,11 @@ unsigned shf_exif_orientation(const uint8_t *exif, size_t size) {
 
 void shf_orient(uint8_t *to, const uint8_t *from, size_t width, size_t height, size_t size,
                 unsigned orientation) {
-    bool turned = orientation > 4;
+    bool transposed = orientation > 4;
     bool from_right = strchr("2367", (int)('0' + orientation)),
          from_below = strchr("3478", (int)('0' + orientation));
-    ptrdiff_t across = (ptrdiff_t)(turned ? height * size : size),
-              down = (ptrdiff_t)(turned ? size : width * size);
+    ptrdiff_t across = (ptrdiff_t)(transposed ? height * size : size),
+              down = (ptrdiff_t)(transposed ? size : width * size);
     from += (from_right ? (ptrdiff_t)(width - 1) * across : 0) +
             (from_below ? (ptrdiff_t)(height - 1) * down : 0);
     across = from_right ? -across : across;

@@ -1,4 +1,4 @@
-/* PNG, through libpng. As in Pillow, gamma is ignored, and RGB just drops the alpha. */
+/* Decodes PNG through libpng. As in Pillow, gamma is ignored, and RGB just drops the alpha. */
 #include "codec/image/image.h"
 
 #include <png.h>
@@ -15,7 +15,7 @@ typedef struct reader {
     shf_error *err;
 } reader;
 
-static void give_up(png_structp png, const char *reason) {
+static void on_error(png_structp png, const char *reason) {
     reader *self = png_get_error_ptr(png);
     if (strcasestr(reason, "memory"))
         shf_error_set(self->err, SHF_ERR_NOMEM, "out of memory");
@@ -25,12 +25,12 @@ static void give_up(png_structp png, const char *reason) {
     png_longjmp(png, 1);
 }
 
-static void ignore(png_structp png, const char *reason) {
+static void on_warning(png_structp png, const char *reason) {
     (void)png;
     (void)reason;
 }
 
-static void give_bytes(png_structp png, png_bytep out, size_t size) {
+static void read_bytes(png_structp png, png_bytep out, size_t size) {
     reader *self = png_get_io_ptr(png);
     if (size > self->left) {
         self->failure = SHF_ERR_TRUNCATED;
@@ -56,12 +56,12 @@ static void choose_transforms(png_structp png, int type, bool as_stored) {
     png_set_gray_to_rgb(png);
 }
 
-static shf_status read_picture(reader *self, shf_picture *picture, shf_error *err) {
+static shf_status read_image(reader *self, shf_image *image, shf_error *err) {
     png_structp png = self->png;
     png_infop header = self->header;
     png_bytep exif = NULL;
     png_uint_32 exif_size = 0;
-    png_set_read_fn(png, self, give_bytes);
+    png_set_read_fn(png, self, read_bytes);
     png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, (png_const_bytep) "zTXt\0iTXt\0iCCP",
                                 3);
     png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
@@ -71,38 +71,38 @@ static shf_status read_picture(reader *self, shf_picture *picture, shf_error *er
                         "its header claims rows of more than %d pixels" SHF_IMAGE_REMEDY,
                         MAX_WIDTH);
     png_get_eXIf_1(png, header, &exif_size, &exif);
-    choose_transforms(png, png_get_color_type(png, header), picture->rules->as_stored);
+    choose_transforms(png, png_get_color_type(png, header), image->settings->as_stored);
     int passes = png_set_interlace_handling(png);
     png_read_update_info(png, header);
-    picture->info = (shf_picture_info){png_get_image_width(png, header),
-                                       png_get_image_height(png, header),
-                                       png_get_channels(png, header),
-                                       png_get_bit_depth(png, header) / 8U,
-                                       0,
-                                       exif,
-                                       exif_size};
-    shf_status status = shf_image_select_region(picture, err);
-    picture->region = (shf_region){0, 0, picture->info.width, picture->info.height, 1};
-    if (status || (status = shf_image_alloc_pixels(picture, err)))
+    image->info = (shf_image_info){png_get_image_width(png, header),
+                                   png_get_image_height(png, header),
+                                   png_get_channels(png, header),
+                                   png_get_bit_depth(png, header) / 8U,
+                                   0,
+                                   exif,
+                                   exif_size};
+    shf_status status = shf_image_select_region(image, err);
+    image->region = (shf_region){0, 0, image->info.width, image->info.height, 1};
+    if (status || (status = shf_image_alloc_pixels(image, err)))
         return status;
     size_t stride = png_get_rowbytes(png, header);
     while (passes--)
-        for (size_t y = 0; y < picture->info.height; y++)
-            png_read_row(png, picture->pixels + y * stride, NULL);
+        for (size_t y = 0; y < image->info.height; y++)
+            png_read_row(png, image->pixels + y * stride, NULL);
     return SHF_OK;
 }
 
-static shf_status guard(reader *self, shf_picture *picture) {
+static shf_status read_catching_errors(reader *self, shf_image *image) {
     if (setjmp(png_jmpbuf(self->png)))
         return self->err->status;
-    return read_picture(self, picture, self->err);
+    return read_image(self, image, self->err);
 }
 
-shf_status shf_png_decode(shf_picture *picture, const uint8_t *data, size_t size, shf_error *err) {
+shf_status shf_png_decode(shf_image *image, const uint8_t *data, size_t size, shf_error *err) {
     reader self = {.data = data, .left = size, .failure = SHF_ERR_FORMAT, .err = err};
-    self.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &self, give_up, ignore);
+    self.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &self, on_error, on_warning);
     self.header = png_create_info_struct(self.png);
-    shf_status status = self.header ? guard(&self, picture) : shf_error_nomem(err);
+    shf_status status = self.header ? read_catching_errors(&self, image) : shf_error_nomem(err);
     png_destroy_read_struct(&self.png, &self.header, NULL);
     return status;
 }

@@ -1,8 +1,8 @@
-/* Resizes RGB with an antialiased bilinear filter, mirrors it and normalises it, in one pass.
+/* Resizes RGB with an antialiased bilinear filter, mirrors it and normalises it, all at once.
  *
- * For each row of the result, the rows that it comes from are blended into one of 14-bit numbers,
- * which stays in the cache, and that is then filtered across. The arithmetic is in integers, so the
- * vector code and the portable code give the same bits. */
+ * For each row of the result, its source rows are blended into one row of 14-bit numbers, which
+ * stays in the cache, and is then filtered across. The arithmetic is in integers, so the vector
+ * code and the portable code give the same bits. */
 #ifndef SHF_CODEC_IMAGE_RESIZE_H
 #define SHF_CODEC_IMAGE_RESIZE_H
 
@@ -16,7 +16,7 @@ typedef struct shf_scratch {
     size_t size;
 } shf_scratch;
 
-/* Drops the contents. A vector may be read past the end. NULL when out of memory. */
+/* Discards the contents. Vector loads may read a little past the end. NULL when out of memory. */
 void *shf_scratch_reserve(shf_scratch *scratch, size_t size);
 
 /* Pixel i of the result covers the source from start + i × step, and the filter keeps between `low`
@@ -46,32 +46,33 @@ static inline size_t shf_weight_at(const shf_taps *taps, size_t pixel, size_t ta
 /* False when out of memory. */
 bool shf_taps_make(shf_taps *taps, shf_axis axis, uint32_t size);
 
-typedef struct shf_pixel_form {
+typedef struct shf_pixel_format {
     bool is_float, is_planar;
     float scale[3], bias[3];
-} shf_pixel_form;
+} shf_pixel_format;
 
-static inline float shf_pixel_normalise(const shf_pixel_form *form, size_t channel, uint8_t value) {
-    return (float)value * form->scale[channel] + form->bias[channel];
+static inline float shf_pixel_normalise(const shf_pixel_format *format, size_t channel,
+                                        uint8_t value) {
+    return (float)value * format->scale[channel] + format->bias[channel];
 }
 
-typedef struct shf_resizing {
-    const uint8_t *source; /* the first pixel that is used, in a scratch */
+typedef struct shf_resize_args {
+    const uint8_t *source; /* the first pixel that is used, in a shf_scratch */
     size_t stride;
     const shf_taps *across, *down;
-    const shf_pixel_form *form;
+    const shf_pixel_format *format;
     void *result;
     shf_scratch *scratch;
-} shf_resizing;
+} shf_resize_args;
 
 bool shf_resize_has_vectors(void);
 
 /* False when out of memory. */
-bool shf_resize(const shf_resizing *work, bool with_vectors);
+bool shf_resize(const shf_resize_args *args, bool with_vectors);
 
 /* The vector forms of the two steps. The second does whole groups of 8, and returns how many pixels
  * that is. */
-void shf_blend_rows_avx2(int16_t *row, size_t count, const shf_resizing *work, size_t y);
-size_t shf_filter_row_avx2(const int16_t *row, const shf_resizing *work, size_t y);
+void shf_blend_rows_avx2(int16_t *row, size_t count, const shf_resize_args *args, size_t y);
+size_t shf_filter_row_avx2(const int16_t *row, const shf_resize_args *args, size_t y);
 
 #endif

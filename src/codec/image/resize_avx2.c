@@ -22,15 +22,15 @@ INLINE __m256i weighted(const uint8_t *bytes, __m256i weight) {
 
 enum { ROWS_AT_ONCE = 4 };
 
-INLINE void blend(int16_t *row, size_t count, const shf_resizing *work, size_t y, size_t first,
+INLINE void blend(int16_t *row, size_t count, const shf_resize_args *args, size_t y, size_t first,
                   size_t rows) {
-    const size_t stride = work->stride;
-    const uint8_t *source = work->source + (work->down->starts[y] + first) * stride;
+    const size_t stride = args->stride;
+    const uint8_t *source = args->source + (args->down->starts[y] + first) * stride;
     __m256i weights[ROWS_AT_ONCE];
 #pragma GCC unroll 4
     for (size_t k = 0; k < rows; k++)
         weights[k] =
-            _mm256_set1_epi16(work->down->weights[shf_weight_at(work->down, y, first + k)]);
+            _mm256_set1_epi16(args->down->weights[shf_weight_at(args->down, y, first + k)]);
     for (size_t i = 0; i < count; i += 16) {
         __m256i *to = (void *)(row + i),
                 sum = first ? _mm256_loadu_si256(to) : _mm256_setzero_si256();
@@ -41,16 +41,16 @@ INLINE void blend(int16_t *row, size_t count, const shf_resizing *work, size_t y
     }
 }
 
-AVX2 void shf_blend_rows_avx2(int16_t *row, size_t count, const shf_resizing *work, size_t y) {
-    for (size_t first = 0, rows = work->down->counts[y]; first < rows; first += ROWS_AT_ONCE) {
+AVX2 void shf_blend_rows_avx2(int16_t *row, size_t count, const shf_resize_args *args, size_t y) {
+    for (size_t first = 0, rows = args->down->counts[y]; first < rows; first += ROWS_AT_ONCE) {
         if (rows - first == 1)
-            blend(row, count, work, y, first, 1);
+            blend(row, count, args, y, first, 1);
         else if (rows - first == 2)
-            blend(row, count, work, y, first, 2);
+            blend(row, count, args, y, first, 2);
         else if (rows - first == 3)
-            blend(row, count, work, y, first, 3);
+            blend(row, count, args, y, first, 3);
         else
-            blend(row, count, work, y, first, ROWS_AT_ONCE);
+            blend(row, count, args, y, first, ROWS_AT_ONCE);
     }
 }
 
@@ -98,16 +98,16 @@ INLINE __m256 spread(const float *channels, size_t run, bool planar) {
     return _mm256_loadu_ps(values);
 }
 
-INLINE void filter(const int16_t *row, const shf_resizing *work, size_t y, bool planar,
+INLINE void filter(const int16_t *row, const shf_resize_args *args, size_t y, bool planar,
                    bool is_float) {
-    const shf_taps taps = *work->across;
-    void *const result = work->result;
-    size_t gap = planar ? (size_t)taps.size * work->down->size : 8;
+    const shf_taps taps = *args->across;
+    void *const result = args->result;
+    size_t gap = planar ? (size_t)taps.size * args->down->size : 8;
     __m256 scales[3], biases[3];
 #pragma GCC unroll 3
     for (size_t run = 0; run < 3; run++) {
-        scales[run] = is_float ? spread(work->form->scale, run, planar) : _mm256_setzero_ps();
-        biases[run] = is_float ? spread(work->form->bias, run, planar) : _mm256_setzero_ps();
+        scales[run] = is_float ? spread(args->format->scale, run, planar) : _mm256_setzero_ps();
+        biases[run] = is_float ? spread(args->format->bias, run, planar) : _mm256_setzero_ps();
     }
     for (size_t x = 0; x + 8 <= taps.size; x += 8) {
         __m256i bytes = arrange(
@@ -129,16 +129,16 @@ INLINE void filter(const int16_t *row, const shf_resizing *work, size_t y, bool 
     }
 }
 
-AVX2 size_t shf_filter_row_avx2(const int16_t *row, const shf_resizing *work, size_t y) {
-    if (work->form->is_float && work->form->is_planar)
-        filter(row, work, y, true, true);
-    else if (work->form->is_float)
-        filter(row, work, y, false, true);
-    else if (work->form->is_planar)
-        filter(row, work, y, true, false);
+AVX2 size_t shf_filter_row_avx2(const int16_t *row, const shf_resize_args *args, size_t y) {
+    if (args->format->is_float && args->format->is_planar)
+        filter(row, args, y, true, true);
+    else if (args->format->is_float)
+        filter(row, args, y, false, true);
+    else if (args->format->is_planar)
+        filter(row, args, y, true, false);
     else
-        filter(row, work, y, false, false);
-    return (size_t)work->across->size / 8 * 8;
+        filter(row, args, y, false, false);
+    return (size_t)args->across->size / 8 * 8;
 }
 
 #else

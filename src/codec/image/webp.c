@@ -1,9 +1,9 @@
-/* WebP, through libwebp. */
+/* Decodes WebP through libwebp. */
 #include "codec/image/image.h"
 
 #include <webp/decode.h>
 
-static shf_status explain(VP8StatusCode code, shf_error *err) {
+static shf_status status_of(VP8StatusCode code, shf_error *err) {
     if (code == VP8_STATUS_OK)
         return SHF_OK;
     if (code == VP8_STATUS_OUT_OF_MEMORY)
@@ -15,7 +15,7 @@ static shf_status explain(VP8StatusCode code, shf_error *err) {
                     "its WebP data is %s" SHF_IMAGE_REMEDY, cut ? "cut short" : "damaged");
 }
 
-static void find_exif(shf_picture_info *info, const uint8_t *data, size_t size) {
+static void find_exif(shf_image_info *info, const uint8_t *data, size_t size) {
     for (uint64_t at = 12, length; at + 8 <= size && !info->exif; at += 8 + length + length % 2) {
         length = shf_little_endian(data + at + 4, 4);
         if (memcmp(data + at, "EXIF", 4) == 0 && length <= size - at - 8) {
@@ -25,26 +25,26 @@ static void find_exif(shf_picture_info *info, const uint8_t *data, size_t size) 
     }
 }
 
-shf_status shf_webp_decode(shf_picture *picture, const uint8_t *data, size_t size, shf_error *err) {
+shf_status shf_webp_decode(shf_image *image, const uint8_t *data, size_t size, shf_error *err) {
     WebPDecoderConfig setup;
     shf_status status =
-        explain(WebPInitDecoderConfig(&setup) ? WebPGetFeatures(data, size, &setup.input)
-                                              : VP8_STATUS_INVALID_PARAM,
-                err);
+        status_of(WebPInitDecoderConfig(&setup) ? WebPGetFeatures(data, size, &setup.input)
+                                                : VP8_STATUS_INVALID_PARAM,
+                  err);
     if (status)
         return status;
-    bool alpha = picture->rules->as_stored && setup.input.has_alpha;
-    shf_picture_info *info = &picture->info;
-    *info = (shf_picture_info){
+    bool alpha = image->settings->as_stored && setup.input.has_alpha;
+    shf_image_info *info = &image->info;
+    *info = (shf_image_info){
         (uint32_t)setup.input.width, (uint32_t)setup.input.height, alpha ? 4 : 3, 1, 0, NULL, 0};
     find_exif(info, data, size);
-    status = shf_image_select_region(picture, err);
-    picture->region = (shf_region){0, 0, info->width, info->height, 1};
-    if (status || (status = shf_image_alloc_pixels(picture, err)))
+    status = shf_image_select_region(image, err);
+    image->region = (shf_region){0, 0, info->width, info->height, 1};
+    if (status || (status = shf_image_alloc_pixels(image, err)))
         return status;
     size_t stride = (size_t)info->width * info->channels;
     setup.output.colorspace = alpha ? MODE_RGBA : MODE_RGB;
     setup.output.is_external_memory = 1;
-    setup.output.u.RGBA = (WebPRGBABuffer){picture->pixels, (int)stride, stride * info->height};
-    return explain(WebPDecode(data, size, &setup), err);
+    setup.output.u.RGBA = (WebPRGBABuffer){image->pixels, (int)stride, stride * info->height};
+    return status_of(WebPDecode(data, size, &setup), err);
 }

@@ -13,18 +13,18 @@
 struct shf_model {
     shf_value *value;
     shf_buf url;
-    shf_strings others;
+    shf_strings other_files;
 };
 
-static shf_zip_records bundle_for(unsigned flags) {
-    return (shf_zip_records){.most = UINT64_MAX / 2,
+static shf_zip_records empty_zip(unsigned flags) {
+    return (shf_zip_records){.max_bytes = UINT64_MAX / 2,
                              .wants = flags & SHF_MODEL_SHAPES_ONLY ? shf_torch_wants_shapes
                                                                     : shf_torch_wants_all};
 }
 
-static shf_status load_in_order(shf_model *self, shf_context *context, shf_read_fn read, void *user,
-                                unsigned flags, shf_error *err) {
-    shf_zip_records bundle = bundle_for(flags);
+static shf_status load_unseekable(shf_model *self, shf_context *context, shf_read_fn read,
+                                  void *user, unsigned flags, shf_error *err) {
+    shf_zip_records zip = empty_zip(flags);
     char *data = NULL;
     size_t size = 0, capacity = 0;
     shf_status status = SHF_OK;
@@ -41,11 +41,11 @@ static shf_status load_in_order(shf_model *self, shf_context *context, shf_read_
         }
     }
     if (!status && !(status = shf_context_check(context, err)))
-        status = shf_zip_records_parse(&bundle, data, size, err);
+        status = shf_zip_records_parse(&zip, data, size, err);
     free(data);
     if (!status)
-        status = shf_torch_load(&self->value, &bundle, err);
-    shf_zip_records_free(&bundle);
+        status = shf_torch_load(&self->value, &zip, err);
+    shf_zip_records_free(&zip);
     return status;
 }
 
@@ -55,7 +55,7 @@ static shf_status read_stream(void *out, size_t size, size_t *got, void *stream,
 
 static shf_status load_url(shf_model *self, shf_context *context, unsigned flags, shf_error *err) {
     shf_io io = shf_io_of(context);
-    shf_zip_records bundle = bundle_for(flags);
+    shf_zip_records zip = empty_zip(flags);
     shf_stream *stream = NULL;
     char start[2];
     size_t got;
@@ -63,16 +63,16 @@ static shf_status load_url(shf_model *self, shf_context *context, unsigned flags
                             ? shf_error_nomem(err)
                             : shf_stream_open(&stream, &io, shf_buf_text(&self->url), err);
     if (!status && !stream->seekable) {
-        status = load_in_order(self, context, read_stream, stream, flags, err);
+        status = load_unseekable(self, context, read_stream, stream, flags, err);
     } else if (!status && !(status = read_stream(start, sizeof start, &got, stream, err)) &&
                !(status = shf_torch_sniff(start, got, err))) {
         stream->position = 0;
-        if (!(status = shf_zip_records_read(&bundle, stream, err)))
-            status = shf_torch_load(&self->value, &bundle, err);
+        if (!(status = shf_zip_records_read(&zip, stream, err)))
+            status = shf_torch_load(&self->value, &zip, err);
         stream = NULL;
     }
     shf_stream_close(stream);
-    shf_zip_records_free(&bundle);
+    shf_zip_records_free(&zip);
     if (status)
         shf_error_locate(err, shf_buf_text(&self->url), -1, NULL);
     return status;
@@ -82,10 +82,10 @@ static shf_status add_other(const char *name, void *user, shf_error *err) {
     shf_model *self = user;
     return strcmp(name, strrchr(self->url.data, '/') + 1) == 0
                ? SHF_OK
-               : shf_strings_add(&self->others, name, strlen(name), err);
+               : shf_strings_add(&self->other_files, name, strlen(name), err);
 }
 
-/* One who may read a bucket may not be allowed to list it. */
+/* A user who may read a bucket may not be allowed to list it, which is no error. */
 static shf_status list_others(shf_model *self, shf_context *context, const char *folder,
                               shf_error *err) {
     shf_strings found = {0};
@@ -98,13 +98,14 @@ static shf_status list_others(shf_model *self, shf_context *context, const char 
         status = shf_glob(&found, context, pattern.data, err);
     for (size_t i = 0; i < found.count && !status; i++)
         status = add_other(strrchr(found.items[i], '/') + 1, self, err);
-    shf_strings_sort(&self->others);
+    shf_strings_sort(&self->other_files);
     shf_strings_free(&found);
     shf_buf_free(&pattern);
     return status == SHF_ERR_PERMISSION ? SHF_OK : status;
 }
 
-/* `folder` ends with a slash. A file that has just the folder's name may be anything. */
+/* `folder` ends with a slash. Only `name` is also tried without an extension, since a file that has
+ * just the folder's name could be anything. */
 static shf_status load_folder(shf_model *self, shf_context *context, const char *folder,
                               const char *name, unsigned flags, shf_error *err) {
     static const char *const suffixes[] = {".pt", ".pth", ""};
@@ -165,7 +166,7 @@ shf_status shf_model_read(shf_model **out, shf_context *context, shf_read_fn rea
     shf_model *self = calloc(1, sizeof *self);
     shf_error own;
     return finish(out, self,
-                  self ? load_in_order(self, context, read, user, flags, err ? err : &own)
+                  self ? load_unseekable(self, context, read, user, flags, err ? err : &own)
                        : shf_error_nomem(err));
 }
 
@@ -174,7 +175,7 @@ void shf_model_free(shf_model *model) {
         return;
     shf_value_free(model->value);
     shf_buf_free(&model->url);
-    shf_strings_free(&model->others);
+    shf_strings_free(&model->other_files);
     free(model);
 }
 
@@ -187,5 +188,5 @@ const char *shf_model_url(const shf_model *model) {
 }
 
 const char *shf_model_other_file(const shf_model *model, size_t index) {
-    return index < model->others.count ? model->others.items[index] : NULL;
+    return index < model->other_files.count ? model->other_files.items[index] : NULL;
 }

@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-/* About 400 MB. */
+/* The nodes then take about 400 MB. */
 enum { MAX_NODES = 1 << 22 };
 
 typedef struct machine {
@@ -17,6 +17,7 @@ typedef struct machine {
     shf_node dummy;
 } machine;
 
+/* Records the first failure, and returns a dummy node so that callers need no check. */
 static shf_node *fail(machine *self, shf_status status) {
     self->status = self->status ? self->status : status;
     return &self->dummy;
@@ -90,7 +91,7 @@ static void push_signed(machine *self, uint64_t size) {
     push(self, SHF_VALUE_INTEGER)->integer = (int64_t)((bits ^ sign) - sign);
 }
 
-static size_t since_mark(machine *self) {
+static size_t count_since_mark(machine *self) {
     size_t count = 0;
     while (count < self->stack.count && self->stack.items[self->stack.count - 1 - count])
         count++;
@@ -119,7 +120,7 @@ static void collect(machine *self, int kind, size_t count, bool marked) {
         append(self, &self->stack, into);
 }
 
-static void remember(machine *self, uint64_t index) {
+static void memo_put(machine *self, uint64_t index) {
     while (!self->status && self->memo.count <= index)
         append(self, &self->memo,
                index < self->memo.count + 1024 ? NULL : fail(self, SHF_ERR_FORMAT));
@@ -127,7 +128,7 @@ static void remember(machine *self, uint64_t index) {
         self->memo.items[index] = top(self);
 }
 
-static void recall(machine *self, uint64_t index) {
+static void memo_get(machine *self, uint64_t index) {
     shf_node *node = index < self->memo.count ? self->memo.items[index] : NULL;
     append(self, &self->stack, node ? node : fail(self, SHF_ERR_FORMAT));
 }
@@ -144,7 +145,7 @@ static void push_real(machine *self) {
     memcpy(&push(self, SHF_VALUE_REAL)->real, &bits, sizeof bits);
 }
 
-static void push_count(machine *self, int kind, uint64_t count) {
+static void push_unsigned(machine *self, int kind, uint64_t count) {
     push(self, kind)->integer = (int64_t)count;
 }
 
@@ -163,9 +164,9 @@ static void step(machine *self, uint8_t code) {
     case '0': /* POP */ pop(self); break;
     case 'N': /* NONE */ push(self, SHF_VALUE_NONE); break;
     case 0x88: case 0x89: /* NEWTRUE, NEWFALSE */
-        push_count(self, SHF_VALUE_BOOL, code == 0x88); break;
+        push_unsigned(self, SHF_VALUE_BOOL, code == 0x88); break;
     case 'K': case 'M': /* BININT1, BININT2 */
-        push_count(self, SHF_VALUE_INTEGER, take_number(self, code == 'K' ? 1 : 2)); break;
+        push_unsigned(self, SHF_VALUE_INTEGER, take_number(self, code == 'K' ? 1 : 2)); break;
     case 'J': /* BININT */ push_signed(self, 4); break;
     case 0x8A: case 0x8B: /* LONG1, LONG4 */
         push_signed(self, take_number(self, code == 0x8A ? 1 : 4)); break;
@@ -184,17 +185,17 @@ static void step(machine *self, uint8_t code) {
     case ')': /* EMPTY_TUPLE */ push(self, SHF_VALUE_TUPLE); break;
     case 0x85: case 0x86: case 0x87: /* TUPLE1 to TUPLE3 */
         collect(self, SHF_VALUE_TUPLE, code - 0x84U, false); break;
-    case 't': /* TUPLE */ collect(self, SHF_VALUE_TUPLE, since_mark(self), true); break;
+    case 't': /* TUPLE */ collect(self, SHF_VALUE_TUPLE, count_since_mark(self), true); break;
     case 'l': case 0x91: /* LIST, FROZENSET */
-        collect(self, SHF_VALUE_LIST, since_mark(self), true); break;
+        collect(self, SHF_VALUE_LIST, count_since_mark(self), true); break;
     case 'a': case 's': /* APPEND, SETITEM */ collect(self, -1, code == 'a' ? 1 : 2, false); break;
     case 'e': case 'u': case 0x90: /* APPENDS, SETITEMS, ADDITEMS */
-        collect(self, -1, since_mark(self), true); break;
+        collect(self, -1, count_since_mark(self), true); break;
     case 'q': case 'r': /* BINPUT, LONG_BINPUT */
-        remember(self, take_number(self, code == 'q' ? 1 : 4)); break;
-    case 0x94: /* MEMOIZE */ remember(self, self->memo.count); break;
+        memo_put(self, take_number(self, code == 'q' ? 1 : 4)); break;
+    case 0x94: /* MEMOIZE */ memo_put(self, self->memo.count); break;
     case 'h': case 'j': /* BINGET, LONG_BINGET */
-        recall(self, take_number(self, code == 'h' ? 1 : 4)); break;
+        memo_get(self, take_number(self, code == 'h' ? 1 : 4)); break;
     case 'c': /* GLOBAL */
         push_line(self); push_line(self); collect(self, SHF_NODE_GLOBAL, 2, false); break;
     case 0x93: /* STACK_GLOBAL */ collect(self, SHF_NODE_GLOBAL, 2, false); break;

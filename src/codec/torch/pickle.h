@@ -1,4 +1,4 @@
-/* Parses a pickle into a graph that says what it would do. Nothing is looked up or called. */
+/* Parses a pickle into a graph of its objects and calls. Nothing is looked up or called. */
 #ifndef SHF_CODEC_TORCH_PICKLE_H
 #define SHF_CODEC_TORCH_PICKLE_H
 
@@ -18,7 +18,7 @@ typedef struct shf_node {
     double real;
     const char *data; /* in the pickle, so with no zero byte after it */
     size_t size;
-    struct shf_node **items; /* of a dict: keys and items in turn */
+    struct shf_node **items; /* for a dict, keys and items alternate */
     size_t count, capacity;
     struct shf_node *callee, *arguments, *state;
 } shf_node;

@@ -1,4 +1,4 @@
-/* Finds the parts of a torch archive. */
+/* The torch codec: finds the pickles and extra files in an archive. */
 #include "codec/torch/torch.h"
 
 #include <stdlib.h>
@@ -32,16 +32,16 @@ shf_status shf_torch_sniff(const void *data, size_t size, shf_error *err) {
 }
 
 static int by_name(const void *a, const void *b) {
-    return strcmp(((const shf_record *)a)->name, ((const shf_record *)b)->name);
+    return strcmp(((const shf_zip_record *)a)->name, ((const shf_zip_record *)b)->name);
 }
 
-shf_record *shf_torch_record(const shf_zip_records *bundle, const char *name) {
-    return bundle->count ? bsearch(&(shf_record){.name = (char *)name}, bundle->records,
-                                   bundle->count, sizeof(shf_record), by_name)
-                         : NULL;
+shf_zip_record *shf_torch_record(const shf_zip_records *zip, const char *name) {
+    return zip->count ? bsearch(&(shf_zip_record){.name = (char *)name}, zip->records, zip->count,
+                                sizeof(shf_zip_record), by_name)
+                      : NULL;
 }
 
-static shf_status unpickle(shf_value **out, shf_rebuilder *rebuilder, const shf_record *text,
+static shf_status unpickle(shf_value **out, shf_rebuilder *rebuilder, const shf_zip_record *text,
                            shf_error *err) {
     shf_pickle pickle;
     *out = NULL;
@@ -52,9 +52,9 @@ static shf_status unpickle(shf_value **out, shf_rebuilder *rebuilder, const shf_
     return status;
 }
 
-/* A frozen module keeps its weights here. */
+/* A frozen module keeps its weights in constants.pkl. */
 static shf_status add_constants(shf_value *module, shf_rebuilder *rebuilder, shf_error *err) {
-    const shf_record *text = shf_torch_record(rebuilder->bundle, "constants.pkl");
+    const shf_zip_record *text = shf_torch_record(rebuilder->zip, "constants.pkl");
     shf_value *constants = NULL;
     rebuilder->folder = "constants";
     shf_status status = text ? unpickle(&constants, rebuilder, text, err) : SHF_OK;
@@ -64,10 +64,10 @@ static shf_status add_constants(shf_value *module, shf_rebuilder *rebuilder, shf
     return status;
 }
 
-static shf_status add_extras(shf_value *module, const shf_zip_records *bundle, shf_error *err) {
+static shf_status add_extras(shf_value *module, const shf_zip_records *zip, shf_error *err) {
     shf_status status = SHF_OK;
-    for (const shf_record *each = bundle->records;
-         each < bundle->records + bundle->count && !status; each++) {
+    for (const shf_zip_record *each = zip->records; each < zip->records + zip->count && !status;
+         each++) {
         if (!shf_starts_with(each->name, "extra/") || !each->storage)
             continue;
         shf_value *item;
@@ -77,25 +77,25 @@ static shf_status add_extras(shf_value *module, const shf_zip_records *bundle, s
     return status;
 }
 
-shf_status shf_torch_load(shf_value **out, shf_zip_records *bundle, shf_error *err) {
-    for (size_t i = 0; i < bundle->count; i++) {
-        char *name = bundle->records[i].name;
+shf_status shf_torch_load(shf_value **out, shf_zip_records *zip, shf_error *err) {
+    for (size_t i = 0; i < zip->count; i++) {
+        char *name = zip->records[i].name;
         memmove(name, below_root(name), strlen(below_root(name)) + 1);
     }
-    if (bundle->count)
-        qsort(bundle->records, bundle->count, sizeof(shf_record), by_name);
-    const shf_record *text = shf_torch_record(bundle, "data.pkl"),
-                     *order = shf_torch_record(bundle, "byteorder");
+    if (zip->count)
+        qsort(zip->records, zip->count, sizeof(shf_zip_record), by_name);
+    const shf_zip_record *text = shf_torch_record(zip, "data.pkl"),
+                         *order = shf_torch_record(zip, "byteorder");
     *out = NULL;
     if (!text)
         return shf_fail(err, SHF_ERR_FORMAT,
                         "this zip has no data.pkl, so it is not from torch.save or torch.jit.save");
-    shf_rebuilder rebuilder = {bundle, order && shf_starts_with(order->storage->data, "big"),
-                               shf_min(bundle->most, 512 * SHF_MIB), 0, "data"};
+    shf_rebuilder rebuilder = {zip, order && shf_starts_with(order->storage->data, "big"),
+                               shf_min(zip->max_bytes, 512 * SHF_MIB), 0, "data"};
     shf_status status = unpickle(out, &rebuilder, text, err);
     if (!status && (*out)->kind == SHF_VALUE_DICT &&
         ((status = add_constants(*out, &rebuilder, err)) ||
-         (status = add_extras(*out, bundle, err)))) {
+         (status = add_extras(*out, zip, err)))) {
         shf_value_free(*out);
         *out = NULL;
     }
@@ -104,13 +104,13 @@ shf_status shf_torch_load(shf_value **out, shf_zip_records *bundle, shf_error *e
 
 static shf_status decode_torch(shf_value **out, const shf_field *field, shf_codec_job *job,
                                shf_error *err) {
-    shf_zip_records bundle = {.most = shf_max_decoded_size(job), .wants = shf_torch_wants_all};
+    shf_zip_records zip = {.max_bytes = shf_max_decoded_size(job), .wants = shf_torch_wants_all};
     shf_status status = shf_torch_sniff(field->data, field->size, err);
     if (!status)
-        status = shf_zip_records_parse(&bundle, field->data, field->size, err);
+        status = shf_zip_records_parse(&zip, field->data, field->size, err);
     if (!status)
-        status = shf_torch_load(out, &bundle, err);
-    shf_zip_records_free(&bundle);
+        status = shf_torch_load(out, &zip, err);
+    shf_zip_records_free(&zip);
     return status;
 }
 

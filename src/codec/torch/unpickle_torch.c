@@ -9,20 +9,20 @@ enum { MAX_DEPTH = 100, VALUE_COST = 128 };
 #define damaged(what, err)                                                                         \
     shf_fail(err, SHF_ERR_FORMAT, "its pickle has a damaged " what "; save it again")
 
-typedef struct name {
+typedef struct name_text {
     char text[200];
-} name;
+} name_text;
 
-static const shf_node nothing;
+static const shf_node no_node;
 
 static const shf_node *item_of(const shf_node *node, size_t index) {
-    return node && index < node->count ? node->items[index] : &nothing;
+    return node && index < node->count ? node->items[index] : &no_node;
 }
 
-/* "module.name", or "" if it is no global. */
-static name name_of(const shf_node *node) {
+/* Returns "module.name", or "" if the node is not a global. */
+static name_text name_of(const shf_node *node) {
     const shf_node *module = item_of(node, 0), *member = item_of(node, 1);
-    name out = {""};
+    name_text out = {""};
     if (node->kind == SHF_NODE_GLOBAL && module->kind == SHF_VALUE_TEXT &&
         member->kind == SHF_VALUE_TEXT)
         snprintf(out.text, sizeof out.text, "%.*s.%.*s", (int)shf_min(module->size, 99),
@@ -30,25 +30,26 @@ static name name_of(const shf_node *node) {
     return out;
 }
 
-static bool is_one_of(const name *called, const char *list) {
-    size_t length = strlen(called->text);
+/* `list` is names separated by spaces. */
+static bool is_one_of(const name_text *global, const char *list) {
+    size_t length = strlen(global->text);
     for (; *list; list += strcspn(list, " "), list += *list == ' ')
-        if (strcspn(list, " ") == length && memcmp(list, called->text, length) == 0)
+        if (strcspn(list, " ") == length && memcmp(list, global->text, length) == 0)
             return true;
     return false;
 }
 
-static shf_status unknown(const name *called, shf_error *err) {
-    if (!called->text[0])
+static shf_status unknown_global_error(const name_text *global, shf_error *err) {
+    if (!global->text[0])
         return damaged("call", err);
     return shf_fail(err, SHF_ERR_UNSUPPORTED,
                     "it names the global '%s', which is not plain data and is never run; save only "
                     "tensors, numbers, text and containers, such as a state_dict()",
-                    called->text);
+                    global->text);
 }
 
-/* From a storage's class or a dtype. */
-static bool find_dtype(shf_dtype *out, const name *called) {
+/* Finds the dtype that a global names: either a storage class or a dtype. */
+static bool find_dtype(shf_dtype *out, const name_text *global) {
     static const char *const storages[] = {
         "Bool",          "Byte", "",     "",      "",       "Char",     "Short",
         "Int",           "Long", "Half", "Float", "Double", "BFloat16", "ComplexFloat",
@@ -57,44 +58,44 @@ static bool find_dtype(shf_dtype *out, const name *called) {
         char both[64];
         snprintf(both, sizeof both, "torch.%s torch.%sStorage", shf_dtype_name(*out),
                  storages[*out]);
-        if (is_one_of(called, both))
+        if (is_one_of(global, both))
             return true;
     }
     *out = SHF_DTYPE_UINT8;
-    return is_one_of(called, "torch.storage.UntypedStorage");
+    return is_one_of(global, "torch.storage.UntypedStorage");
 }
 
-static bool take_numbers(int64_t *out, const shf_node *tuple) {
-    bool sound = tuple->kind == SHF_VALUE_TUPLE && tuple->count <= SHF_MAX_DIMS;
-    for (size_t i = 0; sound && i < tuple->count; i++)
-        sound =
+static bool read_sizes(int64_t *out, const shf_node *tuple) {
+    bool valid = tuple->kind == SHF_VALUE_TUPLE && tuple->count <= SHF_MAX_DIMS;
+    for (size_t i = 0; valid && i < tuple->count; i++)
+        valid =
             tuple->items[i]->kind == SHF_VALUE_INTEGER && (out[i] = tuple->items[i]->integer) >= 0;
-    return sound;
+    return valid;
 }
 
 /* The arguments are the storage, the offset, the shape, the strides, and in version 3 a dtype. */
 static shf_status rebuild_tensor(shf_value **out, shf_rebuilder *self, const shf_node *arguments,
-                                 bool typed, shf_error *err) {
+                                 bool has_dtype, shf_error *err) {
     const shf_node *stored = item_of(arguments, 0), *offset = item_of(arguments, 1);
-    const shf_node *id = stored->kind == SHF_NODE_PERSISTENT ? stored->arguments : &nothing,
+    const shf_node *id = stored->kind == SHF_NODE_PERSISTENT ? stored->arguments : &no_node,
                    *key = item_of(id, 2);
     shf_shape shape = {.ndim = item_of(arguments, 2)->count};
     int64_t strides[SHF_MAX_DIMS];
     if (key->kind != SHF_VALUE_TEXT || offset->kind != SHF_VALUE_INTEGER ||
-        !take_numbers(shape.dims, item_of(arguments, 2)) ||
-        item_of(arguments, 3)->count != shape.ndim || !take_numbers(strides, item_of(arguments, 3)))
+        !read_sizes(shape.dims, item_of(arguments, 2)) ||
+        item_of(arguments, 3)->count != shape.ndim || !read_sizes(strides, item_of(arguments, 3)))
         return damaged("tensor", err);
-    name type = name_of(typed ? item_of(arguments, 6) : item_of(id, 1)), path;
+    name_text type = name_of(has_dtype ? item_of(arguments, 6) : item_of(id, 1)), path;
     if (!find_dtype(&shape.dtype, &type))
-        return unknown(&type, err);
-    const shf_node *flags = item_of(arguments, typed ? 7 : 6);
+        return unknown_global_error(&type, err);
+    const shf_node *flags = item_of(arguments, has_dtype ? 7 : 6);
     if (flags->count)
         return shf_fail(err, SHF_ERR_UNSUPPORTED,
                         "a tensor is a conjugated or negated view; call resolve_conj() and "
                         "resolve_neg() before saving");
     snprintf(path.text, sizeof path.text, "%s/%.*s", self->folder, (int)shf_min(key->size, 180),
              key->data);
-    shf_record *record = shf_torch_record(self->bundle, path.text);
+    shf_zip_record *record = shf_torch_record(self->zip, path.text);
     uint64_t width = shf_dtype_size(shape.dtype), bytes = shf_shape_bytes(&shape),
              last = (uint64_t)offset->integer;
     for (size_t i = 0; bytes && i < shape.ndim; i++)
@@ -140,15 +141,15 @@ static shf_status make_container(shf_value **out, shf_rebuilder *self, shf_value
     return status ? status : add_items(*out, self, from, err);
 }
 
-/* Its argument, if any, is a dict or a list of pairs. Its state is attributes, such as _metadata.
- */
+/* The call's argument, if any, is a dict or a list of pairs. Attributes, such as _metadata, are
+ * ignored. */
 static shf_status rebuild_mapping(shf_value **out, shf_rebuilder *self, const shf_node *call,
                                   shf_error *err) {
-    const shf_node *given = item_of(call->arguments, 0);
+    const shf_node *argument = item_of(call->arguments, 0);
     shf_status status = make_container(out, self, SHF_VALUE_DICT,
-                                       given->kind == SHF_VALUE_DICT ? given : &nothing, err);
-    for (size_t i = 0; given->kind == SHF_VALUE_LIST && i < given->count && !status; i++)
-        status = add_items(*out, self, given->items[i], err);
+                                       argument->kind == SHF_VALUE_DICT ? argument : &no_node, err);
+    for (size_t i = 0; argument->kind == SHF_VALUE_LIST && i < argument->count && !status; i++)
+        status = add_items(*out, self, argument->items[i], err);
     return status ? status : add_items(*out, self, call, err);
 }
 
@@ -173,48 +174,48 @@ static shf_status rebuild_bytes(shf_value **out, shf_rebuilder *self, const shf_
 
 static shf_status rebuild_device(shf_value **out, const shf_node *arguments, shf_error *err) {
     const shf_node *type = item_of(arguments, 0);
-    name device;
+    name_text device;
     if (type->kind != SHF_VALUE_TEXT)
         return damaged("device", err);
     snprintf(device.text, sizeof device.text,
-             item_of(arguments, 1) != &nothing ? "%.*s:%d" : "%.*s", (int)shf_min(type->size, 99),
+             item_of(arguments, 1) != &no_node ? "%.*s:%d" : "%.*s", (int)shf_min(type->size, 99),
              type->data, (int)item_of(arguments, 1)->integer);
     return shf_value_of_data(out, SHF_VALUE_TEXT, device.text, strlen(device.text), err);
 }
 
 static shf_status rebuild_call(shf_value **out, shf_rebuilder *self, const shf_node *call,
                                shf_error *err) {
-    name called = name_of(call->callee);
+    name_text global = name_of(call->callee);
     const shf_node *first = item_of(call->arguments, 0);
-    if (is_one_of(&called, "torch._utils._rebuild_tensor torch._utils._rebuild_tensor_v2 "
+    if (is_one_of(&global, "torch._utils._rebuild_tensor torch._utils._rebuild_tensor_v2 "
                            "torch._utils._rebuild_tensor_v3"))
-        return rebuild_tensor(out, self, call->arguments, shf_ends_with(called.text, "3"), err);
-    if (is_one_of(&called, "torch._tensor._rebuild_from_type_v2")) { /* a tensor with attributes */
-        name type = name_of(item_of(call->arguments, 1));
+        return rebuild_tensor(out, self, call->arguments, shf_ends_with(global.text, "3"), err);
+    if (is_one_of(&global, "torch._tensor._rebuild_from_type_v2")) { /* a tensor with attributes */
+        name_text type = name_of(item_of(call->arguments, 1));
         shf_node plain = {.kind = SHF_NODE_CALL,
                           .callee = (shf_node *)first,
                           .arguments = (shf_node *)item_of(call->arguments, 2)};
         return is_one_of(&type, "torch.Tensor") ? shf_torch_rebuild(out, self, &plain, err)
-                                                : unknown(&type, err);
+                                                : unknown_global_error(&type, err);
     }
-    if (is_one_of(&called, "collections.OrderedDict collections.Counter"))
+    if (is_one_of(&global, "collections.OrderedDict collections.Counter"))
         return rebuild_mapping(out, self, call, err);
     if (is_one_of(
-            &called,
+            &global,
             "torch._utils._rebuild_parameter torch._utils._rebuild_parameter_with_state torch.Size "
             "__builtin__.set builtins.set __builtin__.frozenset builtins.frozenset "
             "torch.jit._pickle.restore_type_tag torch.jit._pickle.build_intlist "
             "torch.jit._pickle.build_boollist "
             "torch.jit._pickle.build_doublelist torch.jit._pickle.build_tensorlist"))
         return shf_torch_rebuild(out, self, first, err);
-    if (is_one_of(&called, "_codecs.encode __builtin__.bytes builtins.bytes __builtin__.bytearray "
+    if (is_one_of(&global, "_codecs.encode __builtin__.bytes builtins.bytes __builtin__.bytearray "
                            "builtins.bytearray"))
         return rebuild_bytes(out, self, first, err);
-    if (is_one_of(&called, "torch.device"))
+    if (is_one_of(&global, "torch.device"))
         return rebuild_device(out, call->arguments, err);
-    if (shf_starts_with(called.text, "__torch__."))
-        return shf_torch_rebuild(out, self, call->state ? call->state : &nothing, err);
-    return unknown(&called, err);
+    if (shf_starts_with(global.text, "__torch__."))
+        return shf_torch_rebuild(out, self, call->state ? call->state : &no_node, err);
+    return unknown_global_error(&global, err);
 }
 
 static shf_status rebuild(shf_value **out, shf_rebuilder *self, const shf_node *node,
@@ -225,10 +226,10 @@ static shf_status rebuild(shf_value **out, shf_rebuilder *self, const shf_node *
     if (node->kind == SHF_NODE_PERSISTENT)
         return shf_fail(err, SHF_ERR_UNSUPPORTED, "it holds a bare storage; save a tensor instead");
     if (node->kind == SHF_NODE_GLOBAL) {
-        name called = name_of(node);
-        if (!find_dtype(&dtype, &called))
-            return unknown(&called, err);
-        return shf_value_of_data(out, SHF_VALUE_TEXT, called.text, strlen(called.text), err);
+        name_text global = name_of(node);
+        if (!find_dtype(&dtype, &global))
+            return unknown_global_error(&global, err);
+        return shf_value_of_data(out, SHF_VALUE_TEXT, global.text, strlen(global.text), err);
     }
     if (node->kind >= SHF_VALUE_LIST)
         return make_container(out, self, (shf_value_kind)node->kind, node, err);

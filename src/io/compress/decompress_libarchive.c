@@ -3,34 +3,34 @@
 #include "io/compress/libarchive_input.h"
 #include "util/error.h"
 
-typedef struct unpack_stream {
+typedef struct decompress_stream {
     shf_stream base;
-    const shf_decompressor *filter;
+    const shf_decompressor *format;
     shf_libarchive_input adapter;
-    const char *block; /* libarchive's, not yet taken */
+    const char *block; /* libarchive's output that has not been read yet */
     size_t block_size;
     bool ended;
-} unpack_stream;
+} decompress_stream;
 
 /* Some of libarchive's filters stop quietly at bytes that they do not recognise. */
-static shf_status check_nothing_follows(unpack_stream *stream, shf_error *err) {
+static shf_status check_nothing_follows(decompress_stream *stream, shf_error *err) {
     shf_input *source = &stream->adapter.source;
-    if (stream->adapter.fault.status)
-        return shf_error_copy(err, &stream->adapter.fault);
+    if (stream->adapter.source_error.status)
+        return shf_error_copy(err, &stream->adapter.source_error);
     uint64_t used = (uint64_t)archive_filter_bytes(stream->adapter.archive, -1);
     uint64_t unused = shf_input_position(source) - used;
     if (unused > source->at)
-        return shf_decompressor_damaged(stream->filter->name, "other bytes follow its end", err);
+        return shf_decompressor_damaged(stream->format->name, "other bytes follow its end", err);
     source->at -= unused;
-    shf_status status = shf_decompressor_next_frame(stream->filter, source, err);
+    shf_status status = shf_decompressor_next_frame(stream->format, source, err);
     if (status == SHF_OK)
-        return shf_decompressor_damaged(stream->filter->name, "a later frame cannot be read", err);
+        return shf_decompressor_damaged(stream->format->name, "a later frame cannot be read", err);
     return status == SHF_END ? SHF_OK : status;
 }
 
-static shf_status unpack_read(shf_stream *self, const struct iovec *parts, int count, size_t *got,
-                              shf_error *err) {
-    unpack_stream *stream = (unpack_stream *)self;
+static shf_status decompress_read(shf_stream *self, const struct iovec *parts, int count,
+                                  size_t *got, shf_error *err) {
+    decompress_stream *stream = (decompress_stream *)self;
     (void)count;
     while (!stream->block_size && !stream->ended) {
         const void *block;
@@ -43,7 +43,7 @@ static shf_status unpack_read(shf_stream *self, const struct iovec *parts, int c
             stream->block_size = 0;
             return result == ARCHIVE_EOF
                        ? check_nothing_follows(stream, err)
-                       : shf_libarchive_input_error(&stream->adapter, stream->filter->name, err);
+                       : shf_libarchive_input_error(&stream->adapter, stream->format->name, err);
         }
     }
     *got = stream->block_size < parts->iov_len ? stream->block_size : parts->iov_len;
@@ -55,40 +55,40 @@ static shf_status unpack_read(shf_stream *self, const struct iovec *parts, int c
     return SHF_OK;
 }
 
-static void unpack_close(shf_stream *self) {
-    shf_libarchive_input_close(&((unpack_stream *)self)->adapter);
+static void decompress_close(shf_stream *self) {
+    shf_libarchive_input_close(&((decompress_stream *)self)->adapter);
 }
 
-static shf_status begin(unpack_stream *stream, shf_error *err) {
+static shf_status open_archive(decompress_stream *stream, shf_error *err) {
     struct archive *archive = stream->adapter.archive;
     struct archive_entry *entry;
     /* Anything less than ARCHIVE_OK means that libarchive would run an outside program. */
-    int result = stream->filter->enable(archive);
+    int result = stream->format->enable(archive);
     if (result == ARCHIVE_WARN)
         return shf_fail(err, SHF_ERR_UNSUPPORTED,
                         "libarchive was built without %s; use 'pipe:%s -dc FILE'",
-                        stream->filter->name, stream->filter->name);
+                        stream->format->name, stream->format->name);
     if (result != ARCHIVE_OK || archive_read_support_format_raw(archive) != ARCHIVE_OK ||
         shf_libarchive_input_open(&stream->adapter, false) != ARCHIVE_OK ||
         archive_read_next_header(archive, &entry) != ARCHIVE_OK)
-        return shf_libarchive_input_error(&stream->adapter, stream->filter->name, err);
+        return shf_libarchive_input_error(&stream->adapter, stream->format->name, err);
     if (archive_filter_count(archive) > 1)
         return SHF_OK;
     return stream->adapter.source.ended
-               ? shf_decompressor_truncated(stream->filter->name, err)
-               : shf_decompressor_damaged(stream->filter->name, "its header is wrong", err);
+               ? shf_decompressor_truncated(stream->format->name, err)
+               : shf_decompressor_damaged(stream->format->name, "its header is wrong", err);
 }
 
-shf_status shf_libarchive_decompress_open(shf_stream **out, const shf_decompressor *filter,
+shf_status shf_libarchive_decompress_open(shf_stream **out, const shf_decompressor *format,
                                           shf_input *source, shf_error *err) {
-    static const shf_stream_ops ops = {unpack_read, unpack_close, true};
-    unpack_stream *stream = shf_decompressor_stream_new(sizeof *stream, &ops, source);
+    static const shf_stream_ops ops = {decompress_read, decompress_close, true};
+    decompress_stream *stream = shf_decompressor_stream_new(sizeof *stream, &ops, source);
     if (!stream)
         return shf_error_nomem(err);
-    stream->filter = filter;
+    stream->format = format;
     shf_status status = shf_libarchive_input_init(&stream->adapter, source, err);
     if (!status)
-        status = begin(stream, err);
+        status = open_archive(stream, err);
     if (status)
         shf_stream_close(&stream->base);
     else

@@ -12,15 +12,15 @@ shf_status shf_libarchive_input_init(shf_libarchive_input *adapter, shf_input *s
                                      shf_error *err) {
     adapter->source = *source;
     *source = (shf_input){0};
-    adapter->fault.status = SHF_OK;
+    adapter->source_error.status = SHF_OK;
     adapter->archive = archive_read_new();
     return adapter->archive ? SHF_OK : shf_error_nomem(err);
 }
 
-static la_ssize_t give_block(struct archive *archive, void *user, const void **block) {
+static la_ssize_t read_block(struct archive *archive, void *user, const void **block) {
     shf_libarchive_input *adapter = user;
     (void)archive;
-    if (adapter->fault.status || shf_input_peek(&adapter->source, 1, &adapter->fault))
+    if (adapter->source_error.status || shf_input_peek(&adapter->source, 1, &adapter->source_error))
         return ARCHIVE_FATAL;
     size_t size = shf_input_available(&adapter->source);
     *block = shf_input_data(&adapter->source);
@@ -37,9 +37,9 @@ shf_status shf_libarchive_input_drain(shf_libarchive_input *adapter, shf_error *
     if (stream->seekable)
         shf_input_seek(&adapter->source,
                        stream->size - shf_min(stream->size, sizeof adapter->tail));
-    while (give_block(NULL, adapter, &block) > 0)
+    while (read_block(NULL, adapter, &block) > 0)
         continue;
-    return adapter->fault.status ? shf_error_copy(err, &adapter->fault) : SHF_OK;
+    return adapter->source_error.status ? shf_error_copy(err, &adapter->source_error) : SHF_OK;
 }
 
 static la_int64_t seek(struct archive *archive, void *user, la_int64_t offset, int whence) {
@@ -56,7 +56,7 @@ static la_int64_t seek(struct archive *archive, void *user, la_int64_t offset, i
 }
 
 int shf_libarchive_input_open(shf_libarchive_input *adapter, bool allow_seeking) {
-    archive_read_set_read_callback(adapter->archive, give_block);
+    archive_read_set_read_callback(adapter->archive, read_block);
     if (allow_seeking && adapter->source.stream->seekable)
         archive_read_set_seek_callback(adapter->archive, seek);
     archive_read_set_callback_data(adapter->archive, adapter);
@@ -65,8 +65,8 @@ int shf_libarchive_input_open(shf_libarchive_input *adapter, bool allow_seeking)
 
 shf_status shf_libarchive_input_error(shf_libarchive_input *adapter, const char *format,
                                       shf_error *err) {
-    if (adapter->fault.status)
-        return shf_error_copy(err, &adapter->fault);
+    if (adapter->source_error.status)
+        return shf_error_copy(err, &adapter->source_error);
     if (archive_errno(adapter->archive) == ENOMEM)
         return shf_error_nomem(err);
     const char *reason = archive_error_string(adapter->archive);

@@ -33,8 +33,8 @@ void shf_zstd_writer_free(shf_zstd_writer *self) {
     free(self);
 }
 
-static shf_status downloader(shf_zstd_writer *self, ZSTD_inBuffer in, ZSTD_EndDirective step,
-                             shf_error *err) {
+static shf_status compress_to_sink(shf_zstd_writer *self, ZSTD_inBuffer in, ZSTD_EndDirective step,
+                                   shf_error *err) {
     for (;;) {
         ZSTD_outBuffer out = {self->block, sizeof self->block, 0};
         size_t left = ZSTD_compressStream2(self->state, &out, &in, step);
@@ -52,9 +52,9 @@ static shf_status downloader(shf_zstd_writer *self, ZSTD_inBuffer in, ZSTD_EndDi
 
 shf_status shf_zstd_writer_write(shf_zstd_writer *self, const void *data, size_t size,
                                  shf_error *err) {
-    return downloader(self, (ZSTD_inBuffer){data, size, 0}, ZSTD_e_continue, err);
+    return compress_to_sink(self, (ZSTD_inBuffer){data, size, 0}, ZSTD_e_continue, err);
 }
 
 shf_status shf_zstd_writer_finish(shf_zstd_writer *self, shf_error *err) {
-    return downloader(self, (ZSTD_inBuffer){"", 0, 0}, ZSTD_e_end, err);
+    return compress_to_sink(self, (ZSTD_inBuffer){"", 0, 0}, ZSTD_e_end, err);
 }

@@ -6,7 +6,7 @@
 
 typedef struct shf_zstd_writer shf_zstd_writer;
 
-/* Borrows the sink, and adds what it gives that to `*stored`. NULL when out of memory. */
+/* Borrows the sink, and counts the bytes written to it in `*stored`. NULL when out of memory. */
 shf_zstd_writer *shf_zstd_writer_new(shf_sink *sink, uint64_t *stored);
 void shf_zstd_writer_free(shf_zstd_writer *self);
 

@@ -1,4 +1,4 @@
-/* Lays samples out as a contact sheet: one picture, or a page that needs no other file. */
+/* Lays samples out as a contact sheet: one PNG, or an HTML page that needs no other file. */
 #include "data/sample.h"
 #include "io/sink/sink.h"
 #include "io/url.h"
@@ -12,7 +12,7 @@
 #include <openssl/evp.h>
 #include <stdlib.h>
 
-enum { MAX_SIDE = 256, GAP = 4, GROUND = 32, MAX_SAMPLES = 1024, MAX_CAPTION = 400 };
+enum { MAX_SIDE = 256, GAP = 4, BACKGROUND = 32, MAX_SAMPLES = 1024, MAX_CAPTION = 400 };
 
 static const char page_start[] =
     "<!doctype html>\n<meta charset=\"utf-8\">\n<title>shardfeed preview</title>\n<style>\n"
@@ -23,9 +23,9 @@ static const char page_start[] =
 
 typedef struct sheet {
     bool is_page;
-    shf_pixel_form form;
+    shf_pixel_format format;
     shf_buf file;
-    shf_thumbnail *pictures; /* for one picture */
+    shf_thumbnail *thumbnails; /* of all samples so far */
     size_t count, capacity;
 } sheet;
 
@@ -40,23 +40,23 @@ static void add_escaped(shf_buf *page, const char *text) {
     shf_buf_add_text(page, length < sizeof shown ? "" : "...");
 }
 
-static shf_status embed(shf_buf *page, const shf_thumbnail *picture, shf_error *err) {
+static shf_status add_inline_png(shf_buf *page, const shf_thumbnail *thumbnail, shf_error *err) {
     shf_buf png = {0};
-    shf_status status = shf_thumbnail_encode(&png, picture, err);
+    shf_status status = shf_thumbnail_encode(&png, thumbnail, err);
     shf_buf_add_text(page, "<img alt=\"\" src=\"data:image/png;base64,");
-    char *room = status ? NULL : shf_buf_extend(page, (png.size + 2) / 3 * 4);
-    if (room)
-        EVP_EncodeBlock((unsigned char *)room, (unsigned char *)png.data, (int)png.size);
+    char *space = status ? NULL : shf_buf_extend(page, (png.size + 2) / 3 * 4);
+    if (space)
+        EVP_EncodeBlock((unsigned char *)space, (unsigned char *)png.data, (int)png.size);
     shf_buf_add_text(page, "\">");
     shf_buf_free(&png);
     return status;
 }
 
 /* A codec of the user's may mark any tensor as an image, so the shape and dtype are checked too. */
-static bool is_drawable(const shf_value *value, const shf_pixel_form *form) {
+static bool is_drawable(const shf_value *value, const shf_pixel_format *format) {
     const shf_tensor *image = value ? value->tensor : NULL;
-    return image && shf_tensor_own(image)->is_image && shf_tensor_element_count(image) &&
-           (image->ndim == 3 || (image->ndim == 2 && !form->is_planar)) &&
+    return image && shf_tensor_impl_of(image)->is_image && shf_tensor_element_count(image) &&
+           (image->ndim == 3 || (image->ndim == 2 && !format->is_planar)) &&
            (image->dtype == SHF_DTYPE_UINT8 || image->dtype == SHF_DTYPE_UINT16 ||
             image->dtype == SHF_DTYPE_FLOAT32);
 }
@@ -81,17 +81,17 @@ static shf_status add_sample(sheet *self, const shf_sample *sample, shf_error *e
     shf_status status = SHF_OK;
     shf_buf_add_text(&self->file, self->is_page ? "<figure>" : "");
     for (size_t i = 0; i < sample->count && !status; i++) {
-        if (!is_drawable(shf_sample_value(sample, i), &self->form))
+        if (!is_drawable(shf_sample_value(sample, i), &self->format))
             continue;
-        if (!shf_array_reserve(&self->pictures, &self->capacity, self->count + 1,
+        if (!shf_array_reserve(&self->thumbnails, &self->capacity, self->count + 1,
                                sizeof(shf_thumbnail)))
             return shf_error_nomem(err);
-        shf_thumbnail *picture = &self->pictures[self->count++];
-        *picture = (shf_thumbnail){0};
-        if (!(status = shf_thumbnail_make(picture, sample->values[i]->tensor, &self->form, MAX_SIDE,
-                                          err)) &&
+        shf_thumbnail *thumbnail = &self->thumbnails[self->count++];
+        *thumbnail = (shf_thumbnail){0};
+        if (!(status = shf_thumbnail_make(thumbnail, sample->values[i]->tensor, &self->format,
+                                          MAX_SIDE, err)) &&
             self->is_page)
-            status = embed(&self->file, picture, err);
+            status = add_inline_png(&self->file, thumbnail, err);
     }
     if (status || !self->is_page)
         return status;
@@ -104,14 +104,14 @@ static shf_status add_sample(sheet *self, const shf_sample *sample, shf_error *e
     return SHF_OK;
 }
 
-static shf_status paste_all(sheet *self, shf_error *err) {
+static shf_status make_grid(sheet *self, shf_error *err) {
     size_t columns = (size_t)ceil(sqrt((double)self->count)), width = 0, height = 0;
     if (!self->count)
         return shf_fail(err, SHF_ERR_EMPTY,
                         "these samples have no image; to see their text, end the name with .html");
     for (size_t i = 0; i < self->count; i++) {
-        width = shf_max(width, self->pictures[i].width + GAP);
-        height = shf_max(height, self->pictures[i].height + GAP);
+        width = shf_max(width, self->thumbnails[i].width + GAP);
+        height = shf_max(height, self->thumbnails[i].height + GAP);
     }
     shf_thumbnail whole = {{0},
                            (uint32_t)(columns * width + GAP),
@@ -120,13 +120,13 @@ static shf_status paste_all(sheet *self, shf_error *err) {
     uint8_t *pixels = shf_scratch_reserve(&whole.pixels, stride * whole.height);
     if (!pixels)
         return shf_error_nomem(err);
-    memset(pixels, GROUND, stride * whole.height);
+    memset(pixels, BACKGROUND, stride * whole.height);
     for (size_t i = 0; i < self->count; i++) {
-        const shf_thumbnail *one = &self->pictures[i];
-        size_t left = i % columns * width + (width + GAP - one->width) / 2,
-               top = i / columns * height + (height + GAP - one->height) / 2;
-        for (size_t y = 0, size = 3 * (size_t)one->width; y < one->height; y++)
-            memcpy(pixels + (top + y) * stride + 3 * left, (uint8_t *)one->pixels.data + y * size,
+        const shf_thumbnail *each = &self->thumbnails[i];
+        size_t left = i % columns * width + (width + GAP - each->width) / 2,
+               top = i / columns * height + (height + GAP - each->height) / 2;
+        for (size_t y = 0, size = 3 * (size_t)each->width; y < each->height; y++)
+            memcpy(pixels + (top + y) * stride + 3 * left, (uint8_t *)each->pixels.data + y * size,
                    size);
     }
     shf_status status = shf_thumbnail_encode(&self->file, &whole, err);
@@ -134,7 +134,7 @@ static shf_status paste_all(sheet *self, shf_error *err) {
     return status;
 }
 
-static shf_status fill(sheet *self, shf_loader *loader, size_t count, shf_error *err) {
+static shf_status read_samples(sheet *self, shf_loader *loader, size_t count, shf_error *err) {
     shf_status status = SHF_OK;
     size_t left = count;
     shf_buf_add_text(&self->file, self->is_page ? page_start : "");
@@ -147,13 +147,13 @@ static shf_status fill(sheet *self, shf_loader *loader, size_t count, shf_error 
     if (left == count)
         return shf_fail(err, SHF_ERR_EMPTY,
                         "there is no sample to show; check the source and the options");
-    return self->is_page ? shf_buf_check(&self->file, err) : paste_all(self, err);
+    return self->is_page ? shf_buf_check(&self->file, err) : make_grid(self, err);
 }
 
 shf_status shf_loader_preview(shf_loader *loader, const char *url, size_t count, shf_error *err) {
     shf_io io = shf_io_of(shf_loader_context(loader));
     sheet self = {.is_page = shf_url_has_suffix(url, ".html") || shf_url_has_suffix(url, ".htm")};
-    shf_image_rules rules;
+    shf_image_settings settings;
     shf_error own;
     err = err ? err : &own;
     if (!self.is_page && !shf_url_has_suffix(url, ".png"))
@@ -162,13 +162,13 @@ shf_status shf_loader_preview(shf_loader *loader, const char *url, size_t count,
     if (!count || count > MAX_SAMPLES || !shf_config_decodes(io.config))
         return shf_fail(err, SHF_ERR_USAGE,
                         "a preview shows from 1 to %d samples, which must be decoded", MAX_SAMPLES);
-    shf_status status = shf_image_rules_parse(&rules, io.config, err);
-    self.form = rules.form;
-    if (!status && !(status = fill(&self, loader, count, err)))
+    shf_status status = shf_image_settings_parse(&settings, io.config, err);
+    self.format = settings.format;
+    if (!status && !(status = read_samples(&self, loader, count, err)))
         status = shf_store_whole(&io, url, self.file.data, self.file.size, err);
     for (size_t i = 0; i < self.count; i++)
-        free(self.pictures[i].pixels.data);
-    free(self.pictures);
+        free(self.thumbnails[i].pixels.data);
+    free(self.thumbnails);
     shf_buf_free(&self.file);
     return status;
 }

@@ -5,20 +5,20 @@
 #include <png.h>
 #include <stdlib.h>
 
-static uint8_t level_at(const shf_tensor *image, int64_t at, const shf_pixel_form *form,
+static uint8_t level_at(const shf_tensor *image, int64_t at, const shf_pixel_format *format,
                         size_t channel) {
     if (image->dtype == SHF_DTYPE_FLOAT32)
         return (uint8_t)fminf(
-            fmaxf(roundf((((const float *)image->data)[at] - form->bias[channel]) /
-                         form->scale[channel]),
+            fmaxf(roundf((((const float *)image->data)[at] - format->bias[channel]) /
+                         format->scale[channel]),
                   0),
             255);
     return image->dtype == SHF_DTYPE_UINT16 ? (uint8_t)(((const uint16_t *)image->data)[at] >> 8)
                                             : ((const uint8_t *)image->data)[at];
 }
 
-static bool flatten(shf_thumbnail *out, const shf_tensor *image, const shf_pixel_form *form) {
-    size_t down = form->is_planar, channel = form->is_planar ? 0 : 2;
+static bool to_rgb(shf_thumbnail *out, const shf_tensor *image, const shf_pixel_format *format) {
+    size_t down = format->is_planar, channel = format->is_planar ? 0 : 2;
     int64_t step = image->ndim == 3 && image->shape[channel] >= 3 ? image->strides[channel] : 0;
     out->height = (uint32_t)image->shape[down];
     out->width = (uint32_t)image->shape[down + 1];
@@ -28,7 +28,7 @@ static bool flatten(shf_thumbnail *out, const shf_tensor *image, const shf_pixel
             for (int64_t c = 0; c < 3; c++)
                 *to++ = level_at(image,
                                  y * image->strides[down] + x * image->strides[down + 1] + c * step,
-                                 form, (size_t)c);
+                                 format, (size_t)c);
     return to != NULL;
 }
 
@@ -39,18 +39,18 @@ static bool shrink(shf_thumbnail *out, const shf_thumbnail *whole, uint32_t side
     shf_scratch rows = {0};
     out->width = (uint32_t)fmax(round(width / factor), 1);
     out->height = (uint32_t)fmax(round(height / factor), 1);
-    shf_resizing work = {whole->pixels.data,
-                         3 * (size_t)whole->width,
-                         &across,
-                         &down,
-                         &(shf_pixel_form){0},
-                         shf_scratch_reserve(&out->pixels, 3 * (size_t)out->width * out->height),
-                         &rows};
+    shf_resize_args args = {whole->pixels.data,
+                            3 * (size_t)whole->width,
+                            &across,
+                            &down,
+                            &(shf_pixel_format){0},
+                            shf_scratch_reserve(&out->pixels, 3 * (size_t)out->width * out->height),
+                            &rows};
     bool done =
-        work.result &&
+        args.result &&
         shf_taps_make(&across, (shf_axis){0, width / out->width, 0, width, false}, out->width) &&
         shf_taps_make(&down, (shf_axis){0, height / out->height, 0, height, false}, out->height) &&
-        shf_resize(&work, shf_resize_has_vectors());
+        shf_resize(&args, shf_resize_has_vectors());
     free(across.memory.data);
     free(down.memory.data);
     free(rows.data);
@@ -58,22 +58,23 @@ static bool shrink(shf_thumbnail *out, const shf_thumbnail *whole, uint32_t side
 }
 
 shf_status shf_thumbnail_make(shf_thumbnail *out, const shf_tensor *image,
-                              const shf_pixel_form *form, uint32_t side, shf_error *err) {
+                              const shf_pixel_format *format, uint32_t side, shf_error *err) {
     shf_thumbnail whole = {0};
-    bool done = flatten(&whole, image, form) && shrink(out, &whole, side);
+    bool done = to_rgb(&whole, image, format) && shrink(out, &whole, side);
     free(whole.pixels.data);
     return done ? SHF_OK : shf_error_nomem(err);
 }
 
-shf_status shf_thumbnail_encode(shf_buf *out, const shf_thumbnail *picture, shf_error *err) {
+shf_status shf_thumbnail_encode(shf_buf *out, const shf_thumbnail *thumbnail, shf_error *err) {
     png_image image = {.version = PNG_IMAGE_VERSION,
-                       .width = picture->width,
-                       .height = picture->height,
+                       .width = thumbnail->width,
+                       .height = thumbnail->height,
                        .format = PNG_FORMAT_RGB};
     png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
     size_t start = out->size;
-    void *room = shf_buf_extend(out, size);
-    if (!room || !png_image_write_to_memory(&image, room, &size, 0, picture->pixels.data, 0, NULL))
+    void *space = shf_buf_extend(out, size);
+    if (!space ||
+        !png_image_write_to_memory(&image, space, &size, 0, thumbnail->pixels.data, 0, NULL))
         return shf_error_nomem(err);
     shf_buf_cut(out, start + size);
     return SHF_OK;

@@ -4,17 +4,17 @@
 
 #include "codec/image/image.h"
 
-/* 8-bit RGB. Zeroed, it is empty; free() the scratch's data. */
+/* 8-bit RGB. Zeroed, it is empty. The caller frees `pixels.data`. */
 typedef struct shf_thumbnail {
     shf_scratch pixels;
     uint32_t width, height;
 } shf_thumbnail;
 
-/* Undoes the layout and the normalisation, and shrinks it to fit a square of `side`. */
+/* Undoes the layout and the normalisation, and shrinks the image to fit a square of `side`. */
 shf_status shf_thumbnail_make(shf_thumbnail *out, const shf_tensor *image,
-                              const shf_pixel_form *form, uint32_t side, shf_error *err);
+                              const shf_pixel_format *format, uint32_t side, shf_error *err);
 
-/* Adds it as a PNG file. */
-shf_status shf_thumbnail_encode(shf_buf *out, const shf_thumbnail *picture, shf_error *err);
+/* Appends the thumbnail as a PNG file. */
+shf_status shf_thumbnail_encode(shf_buf *out, const shf_thumbnail *thumbnail, shf_error *err);
 
 #endif
