@@ -21,26 +21,30 @@ typedef struct shf_named_column {
 
 shf_status shf_batch_column(const shf_column **out, shf_batch *batch, const char *name,
                             shf_error *err) {
-    named_column **at = &batch->columns;
-    while (*at && strcmp((*at)->name, name) != 0)
-        at = &(*at)->next;
-    *out = NULL;
-    if (!*at) {
-        named_column *fresh = calloc(1, sizeof *fresh + strlen(name) + 1);
-        if (!fresh)
-            return shf_error_nomem(err);
-        shf_collation collation = {batch->samples, batch->count,
-                                   memcpy(fresh->name, name, strlen(name) + 1), batch->tensor_pool,
-                                   batch->padding};
-        shf_status status = shf_collate(&fresh->column, &collation, err);
-        if (status) {
-            shf_column_clear(&fresh->column);
-            free(fresh);
-            return status;
-        }
-        *at = fresh;
+    named_column *found = batch->columns;
+    while (found && strcmp(found->name, name) != 0)
+        found = found->next;
+    *out = found ? &found->column : NULL;
+    if (found)
+        return SHF_OK;
+    named_column *fresh = calloc(1, sizeof *fresh + strlen(name) + 1);
+    if (!fresh)
+        return shf_error_nomem(err);
+    memcpy(fresh->name, name, strlen(name) + 1);
+    shf_collation collation = {.samples = batch->samples,
+                               .count = batch->count,
+                               .name = name,
+                               .tensor_pool = batch->tensor_pool,
+                               .padding = batch->padding};
+    shf_status status = shf_collate(&fresh->column, &collation, err);
+    if (status) {
+        shf_column_clear(&fresh->column);
+        free(fresh);
+        return status;
     }
-    *out = &(*at)->column;
+    fresh->next = batch->columns;
+    batch->columns = fresh;
+    *out = &fresh->column;
     return SHF_OK;
 }
 

@@ -34,8 +34,11 @@ shf_batch_buffer *shf_batch_buffer_new(shf_tensor_pool *tensor_pool, size_t rows
                                        _Atomic uint64_t *irregular) {
     shf_batch_buffer *buffer = malloc(sizeof *buffer);
     if (buffer)
-        *buffer = (shf_batch_buffer){1,         shf_tensor_pool_ref(tensor_pool), rows,
-                                     irregular, PTHREAD_MUTEX_INITIALIZER,        NULL};
+        *buffer = (shf_batch_buffer){.refcount = 1,
+                                     .tensor_pool = shf_tensor_pool_ref(tensor_pool),
+                                     .rows = rows,
+                                     .irregular = irregular,
+                                     .lock = PTHREAD_MUTEX_INITIALIZER};
     return buffer;
 }
 
@@ -60,22 +63,24 @@ void shf_batch_buffer_free(shf_batch_buffer *buffer) {
 
 static shf_storage *claim_row(shf_batch_row target, const shf_shape *shape, size_t bytes) {
     shf_batch_buffer *buffer = target.batch_buffer;
-    column **at = &buffer->columns;
-    while (*at && (*at)->hash != target.column)
-        at = &(*at)->next;
-    if (!*at && (*at = calloc(1, sizeof(column) + buffer->rows))) {
-        (*at)->hash = target.column;
-        (*at)->shape = *shape;
-        (*at)->storage = shf_storage_new(buffer->tensor_pool, bytes * buffer->rows);
+    column *found = buffer->columns;
+    while (found && found->hash != target.column)
+        found = found->next;
+    if (!found && (found = calloc(1, sizeof(column) + buffer->rows))) {
+        *found = (column){.next = buffer->columns,
+                          .hash = target.column,
+                          .shape = *shape,
+                          .storage = shf_storage_new(buffer->tensor_pool, bytes * buffer->rows)};
+        buffer->columns = found;
     }
-    if (!*at || (*at)->taken[target.row])
+    if (!found || found->taken[target.row])
         return NULL;
-    if (!shf_shape_equals(&(*at)->shape, shape)) {
+    if (!shf_shape_equals(&found->shape, shape)) {
         *buffer->irregular |= (uint64_t)1 << target.column % 64;
         return NULL;
     }
-    (*at)->taken[target.row] = true;
-    return (*at)->storage;
+    found->taken[target.row] = true;
+    return found->storage;
 }
 
 shf_status shf_batch_row_tensor(shf_tensor **out, shf_batch_row target, const shf_shape *shape,

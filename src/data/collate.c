@@ -40,11 +40,11 @@ static shf_status mismatch_error(const shf_collation *collation, const shf_value
     shf_quote names[6];
     describe(&texts[0], one);
     describe(&texts[1], values[pair[1]]);
-    const char *remedy = !one || !values[pair[1]]
-                             ? "name the fields that every sample has in `fields`"
-                         : one->tensor && shf_tensor_impl_of(one->tensor)->is_image
-                             ? "set `image` to give all images one size"
-                             : "make them alike, or take the samples one by one";
+    const char *remedy = "make them alike, or take the samples one by one";
+    if (!one || !values[pair[1]])
+        remedy = "name the fields that every sample has in `fields`";
+    else if (one->tensor && shf_tensor_impl_of(one->tensor)->is_image)
+        remedy = "set `image` to give all images one size";
     const shf_sample *first = collation->samples[pair[0]], *second = collation->samples[pair[1]];
     shf_error_set(err, SHF_ERR_FIELD,
                   "cannot batch '%s': the sample '%s' has %s, but '%s' of %s has %s; %s",
@@ -66,9 +66,9 @@ shf_status shf_column_alloc_vector(const shf_tensor **out, const shf_collation *
 
 static shf_status collate_numbers(shf_column *out, const shf_collation *collation,
                                   const shf_value *const *values, shf_error *err) {
-    shf_dtype dtype = out->kind == SHF_VALUE_BOOL   ? SHF_DTYPE_BOOL
-                      : out->kind == SHF_VALUE_REAL ? SHF_DTYPE_FLOAT64
-                                                    : SHF_DTYPE_INT64;
+    shf_dtype dtype = out->kind == SHF_VALUE_REAL ? SHF_DTYPE_FLOAT64 : SHF_DTYPE_INT64;
+    if (out->kind == SHF_VALUE_BOOL)
+        dtype = SHF_DTYPE_BOOL;
     shf_status status = shf_column_alloc_vector(&out->values, collation, dtype, 0, err);
     for (size_t i = 0; i < collation->count && !status; i++)
         if (dtype == SHF_DTYPE_BOOL)

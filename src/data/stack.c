@@ -41,25 +41,26 @@ static void fill(char *data, size_t count, shf_dtype dtype, int64_t number) {
         memcpy(data + done, data, shf_min(done, total - done));
 }
 
-/* Grows `shape` to fit every tensor. Returns the axis along which they differ, or `ndim` if none.
- */
-static size_t find_padded_shape(shf_shape *shape, const shf_value *const *values, size_t count,
-                                size_t *mismatch) {
+/* Grows `shape` to fit every tensor. `*axis` is the axis along which they may differ; if it is
+ * `ndim`, the first axis that differs is chosen. Returns the index of a tensor that does not fit
+ * the first, or 0. */
+static size_t find_padded_shape(shf_shape *shape, size_t *axis, const shf_value *const *values,
+                                size_t count) {
     const shf_tensor *first = values[0]->tensor;
-    size_t axis = first->ndim;
-    for (size_t i = 1; i < count && !mismatch[1]; i++) {
+    for (size_t i = 1; i < count; i++) {
         const shf_tensor *other = values[i]->tensor;
-        mismatch[1] = other->dtype != first->dtype || other->ndim != first->ndim ? i : 0;
-        for (size_t d = 0; d < first->ndim && !mismatch[1]; d++) {
+        if (other->dtype != first->dtype || other->ndim != first->ndim)
+            return i;
+        for (size_t d = 0; d < first->ndim; d++) {
             if (other->shape[d] == first->shape[d])
                 continue;
-            mismatch[1] =
-                shf_tensor_impl_of(first)->is_image || (axis < first->ndim && axis != d) ? i : 0;
+            if (shf_tensor_impl_of(first)->is_image || (*axis < first->ndim && *axis != d))
+                return i;
             shape->dims[d] = other->shape[d] > shape->dims[d] ? other->shape[d] : shape->dims[d];
-            axis = d;
+            *axis = d;
         }
     }
-    return axis;
+    return 0;
 }
 
 static bool are_adjacent_rows(const shf_value *const *values, size_t count, size_t row_bytes) {
@@ -77,26 +78,26 @@ shf_status shf_stack(shf_column *out, const shf_collation *collation,
                      const shf_value *const *values, size_t *mismatch, shf_error *err) {
     const shf_tensor_impl *first = shf_tensor_impl_of(values[0]->tensor);
     shf_shape shape = shf_shape_of(&first->view);
-    mismatch[0] = mismatch[1] = 0;
-    size_t axis = find_padded_shape(&shape, values, collation->count, mismatch),
-           row_bytes = shf_shape_bytes(&shape);
-    bool padded = axis < shape.ndim;
-    size_t measured = shape.ndim == 1 || collation->padding.axis != SHF_UNSET
-                          ? shf_min(collation->padding.axis, shape.ndim - 1)
-                          : axis;
-    for (size_t i = 1; padded && measured != axis && !mismatch[1] && i < collation->count; i++)
-        mismatch[1] = values[i]->tensor->shape[axis] != first->view.shape[axis] ? i : 0;
+    size_t axis = shape.ndim;
+    if (shape.ndim == 1 || (shape.ndim && collation->padding.axis != SHF_UNSET))
+        axis = shf_min(collation->padding.axis, shape.ndim - 1);
+    mismatch[0] = 0;
+    mismatch[1] = find_padded_shape(&shape, &axis, values, collation->count);
     if (mismatch[1] || shape.ndim > SHF_MAX_DIMS)
         return SHF_ERR_FIELD;
-    shf_status status =
-        measured < shape.ndim && !first->is_image
-            ? shf_column_alloc_vector(&out->lengths, collation, SHF_DTYPE_INT64, 0, err)
-            : SHF_OK;
+    size_t row_bytes = shf_shape_bytes(&shape);
+    bool padded = false;
+    for (size_t i = 0; axis < shape.ndim && i < collation->count; i++)
+        padded |= values[i]->tensor->shape[axis] < shape.dims[axis];
+    shf_status status = SHF_OK;
+    if (axis < shape.ndim && !first->is_image)
+        status = shf_column_alloc_vector(&out->lengths, collation, SHF_DTYPE_INT64, 0, err);
     if (status)
         return status;
     for (size_t i = 0; out->lengths && i < collation->count; i++)
-        ((int64_t *)out->lengths->data)[i] = values[i]->tensor->shape[measured];
-    memmove(shape.dims + 1, shape.dims, shape.ndim++ * sizeof(int64_t));
+        ((int64_t *)out->lengths->data)[i] = values[i]->tensor->shape[axis];
+    memmove(shape.dims + 1, shape.dims, shape.ndim * sizeof(int64_t));
+    shape.ndim++;
     shape.dims[0] = (int64_t)collation->count;
     if (!padded && are_adjacent_rows(values, collation->count, row_bytes))
         return shf_tensor_view((shf_tensor **)&out->values, first->storage,

@@ -49,7 +49,9 @@ uint64_t shf_shape_bytes(const shf_shape *shape) {
         empty |= !shape->dims[i];
         bytes = shf_mul_capped(bytes, shf_max((uint64_t)shape->dims[i], 1));
     }
-    return bytes >> 56 ? UINT64_MAX : empty ? 0 : bytes;
+    if (bytes >> 56)
+        return UINT64_MAX;
+    return empty ? 0 : bytes;
 }
 
 shf_shape shf_shape_of(const shf_tensor *tensor) {
@@ -79,13 +81,15 @@ shf_status shf_tensor_view(shf_tensor **out, shf_storage *storage, size_t offset
                            const shf_shape *shape, const int64_t *strides, shf_error *err) {
     size_t ndim = shape->ndim;
     shf_tensor_impl *self = malloc(sizeof *self + 2 * ndim * sizeof(int64_t));
-    if (!(*out = (shf_tensor *)self))
+    *out = (shf_tensor *)self;
+    if (!self)
         return shf_error_nomem(err);
-    *self = (shf_tensor_impl){
-        {NULL, shape->dtype, {SHF_DEVICE_CPU, 0}, ndim, self->numbers, self->numbers + ndim},
-        1,
-        storage,
-        false};
+    *self = (shf_tensor_impl){.refcount = 1, .storage = storage};
+    self->view = (shf_tensor){.dtype = shape->dtype,
+                              .device.type = SHF_DEVICE_CPU,
+                              .ndim = ndim,
+                              .shape = self->numbers,
+                              .strides = self->numbers + ndim};
     if (storage) {
         self->view.data = shf_storage_ref(storage)->data + offset;
         self->view.device = storage->device;
@@ -167,11 +171,12 @@ bool shf_tensor_is_dense(const shf_tensor *tensor) {
 }
 
 void shf_tensor_copy_strided(void *out, const int64_t *strides, const shf_tensor *tensor) {
-    int64_t index[SHF_MAX_DIMS + 1] = {0}, from = 0, to = 0,
-                                 size = (int64_t)shf_dtype_size(tensor->dtype);
+    int64_t index[SHF_MAX_DIMS + 1] = {0}, from = 0, to = 0;
+    int64_t size = (int64_t)shf_dtype_size(tensor->dtype);
     size_t run, axes = outer_axes(&run, tensor, strides);
     for (bool more = shf_tensor_element_count(tensor) > 0; more;) {
         memcpy((char *)out + to * size, (const char *)tensor->data + from * size, run);
+        /* Count up the last outer axis; an axis that wraps to 0 carries into the one before. */
         more = false;
         for (size_t axis = axes; !more && axis--;) {
             more = ++index[axis] < tensor->shape[axis];

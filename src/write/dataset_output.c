@@ -224,16 +224,20 @@ shf_status shf_dataset_output_add_shard(shf_dataset_output *output, shf_io *io, 
     shf_buf offsets_url = {0};
     shf_shard_scan scan = {.offsets = output->offsets, .samples = output->count - 1};
     bool sequential = shf_url_is_sequential(url);
-    output->irreversible_shards += !is_new && strcmp(url, "-") != 0;
+    if (!is_new && strcmp(url, "-") != 0)
+        output->irreversible_shards++;
     output->count = 0;
     shf_status status = is_new ? shf_strings_add(&output->created, url, strlen(url), err) : SHF_OK;
     if (status || !output->url.size)
         return status;
     list_shard(output, url, (shf_shard_info){scan.samples, size, sequential});
+    if (sequential)
+        return SHF_OK;
     shf_offsets_url(&offsets_url, url);
-    if (!sequential && !(status = shf_buf_check(&offsets_url, err)) && is_new)
+    status = shf_buf_check(&offsets_url, err);
+    if (!status && is_new)
         status = shf_strings_add(&output->created, offsets_url.data, offsets_url.size, err);
-    if (!sequential && !status)
+    if (!status)
         status = shf_offsets_write(io, offsets_url.data, &scan, err);
     shf_buf_free(&offsets_url);
     return status;

@@ -31,7 +31,8 @@ static shf_status split(shf_output_pattern *self, const char *text, shf_error *e
         out = at == query ? &self->query : out;
         if (*at != '%' || at[1 + digits] != 'd') {
             shf_buf_add_char(out, *at);
-            at += shf_starts_with(at, "%%");
+            if (shf_starts_with(at, "%%"))
+                at++;
             continue;
         }
         if (self->numbered || digits > 3 || (digits && at[1] != '0') ||
@@ -53,9 +54,9 @@ static shf_status split(shf_output_pattern *self, const char *text, shf_error *e
 
 /* Returns the message for a likely mistake in the pattern, or NULL. */
 static const char *find_problem(const shf_output_pattern *self, const char *text) {
-    const char *end = text + shf_url_bare_length(text),
-               *slash = memrchr(text, '/', (size_t)(end - text)), *name = slash ? slash + 1 : text,
-               *mark = strpbrk(name, "{*");
+    const char *end = text + shf_url_bare_length(text);
+    const char *slash = memrchr(text, '/', (size_t)(end - text));
+    const char *mark = strpbrk(slash ? slash + 1 : text, "{*");
     if (strstr(text, "%s") && !self->numbered)
         return "write the shard's number as %06d, not %s";
     if (shf_url_has_suffix(text, ".zip"))
@@ -127,14 +128,14 @@ bool shf_output_pattern_find(uint64_t *number, const shf_output_pattern *pattern
     shf_buf_printf(&start, "%s0", shf_buf_text(&pattern->before));
     shf_url_canonical(&ours, shf_buf_text(&start));
     shf_url_canonical(&theirs, url);
-    shf_buf_cut(&ours, ours.size - (ours.size > 0));
+    shf_buf_cut(&ours, ours.size ? ours.size - 1 : 0); /* the "0" stood for a file's name */
     if (pattern->stem.size)
         shf_buf_cut(&theirs, shf_url_bare_length(shf_buf_text(&theirs)));
     bool same = shf_starts_with(shf_buf_text(&theirs), shf_buf_text(&ours));
     if (same) {
         const char *rest = shf_buf_text(&theirs) + ours.size;
         size_t digits = pattern->numbered ? strspn(rest, "0123456789") : 0;
-        same = digits >= shf_max((size_t)pattern->width, pattern->numbered) &&
+        same = digits >= shf_max((size_t)pattern->width, pattern->numbered ? 1 : 0) &&
                strcmp(rest + digits, shf_buf_text(&pattern->after)) == 0;
         *number = strtoull(rest, NULL, 10);
     }

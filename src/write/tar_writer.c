@@ -24,8 +24,7 @@ struct shf_tar_writer {
 };
 
 static void make_name(shf_buf *out, const shf_sample *sample, const shf_field *field) {
-    shf_buf_cut(out, 0);
-    shf_buf_add_text(out, sample->key);
+    shf_buf_set(out, sample->key);
     shf_buf_add_char(out, '.');
     shf_buf_add_text(out, field->name);
 }

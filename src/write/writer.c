@@ -94,7 +94,8 @@ typedef struct file_count {
 static shf_status count_file(const char *name, void *user, shf_error *err) {
     file_count *seen = user;
     (void)err;
-    seen->count += name[0] != '.' && shf_ends_with(name, seen->suffix) && !shf_ends_with(name, "_");
+    if (name[0] != '.' && shf_ends_with(name, seen->suffix) && !shf_ends_with(name, "_"))
+        seen->count++;
     return SHF_OK;
 }
 
@@ -122,7 +123,7 @@ static shf_status publish(shf_writer *writer, shf_error *err) {
     if (!writer->tar)
         return SHF_OK;
     shf_status status =
-        writer->io.config->max_waiting == SHF_UNSET ? 0 : wait_for_consumers(writer, err);
+        writer->io.config->max_waiting == SHF_UNSET ? SHF_OK : wait_for_consumers(writer, err);
     bool is_new = shf_dataset_output_is_new(writer->url.data);
     if (status || (status = record_offset(writer, err)) ||
         (status = shf_dataset_output_invalidate_old_manifest(&writer->output, writer->url.data,
@@ -174,8 +175,7 @@ static shf_status add(shf_writer *writer, const shf_sample *sample, shf_error *e
         return status;
     writer->samples++;
     writer->written++;
-    shf_buf_cut(&writer->last_key, 0);
-    shf_buf_add_text(&writer->last_key, sample->key);
+    shf_buf_set(&writer->last_key, sample->key);
     status = shf_buf_check(&writer->last_key, err);
     return !status && writer->pattern.numbered && writer->samples == config->max_count
                ? publish(writer, err)
@@ -229,10 +229,13 @@ shf_status shf_writer_write(shf_writer *writer, const shf_sample *sample, shf_er
         view.key = number;
     }
     shf_status status = check_usable(writer, err);
-    if (status || (status = accept_sample(writer, &view, err)))
-        return status == SHF_ERR_NOMEM && !writer->failure.status
-                   ? finish_call(writer, shf_error_nomem(&writer->failure), err)
-                   : status;
+    if (status)
+        return status;
+    status = accept_sample(writer, &view, err);
+    if (status == SHF_ERR_NOMEM)
+        return finish_call(writer, shf_error_nomem(&writer->failure), err);
+    if (status)
+        return status;
     return finish_call(writer, add(writer, &view, &writer->failure), err);
 }
 
@@ -282,10 +285,10 @@ static const char *find_conflict(const shf_writer *writer, const char *url) {
     bool ours = shf_output_pattern_find(&number, &writer->pattern, shf_buf_text(&shard)) ||
                 shf_dataset_output_has_url(&writer->output, url);
     shf_buf_free(&shard);
-    return ours ? "it is also one of the names being written"
-           : shf_manifest_writer_find_old(&writer->output.manifest, url, &info)
-               ? "the manifest that lists it would be replaced"
-               : NULL;
+    if (ours)
+        return "it is also one of the names being written";
+    bool listed = shf_manifest_writer_find_old(&writer->output.manifest, url, &info);
+    return listed ? "the manifest that lists it would be replaced" : NULL;
 }
 
 shf_status shf_writer_check_input(const shf_writer *writer, const char *url, shf_error *err) {

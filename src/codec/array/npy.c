@@ -37,9 +37,12 @@ static const char *after_key(const char *header, const char *key) {
 static bool parse_dims(shf_shape *shape, const char *at) {
     if (*at++ != '(')
         return false;
-    for (char *end; shf_is_digit(*(at += strspn(at, " ,L"))) && shape->ndim < SHF_MAX_DIMS;
-         at = end)
+    at += strspn(at, " ,L");
+    while (shf_is_digit(*at) && shape->ndim < SHF_MAX_DIMS) {
+        char *end;
         shape->dims[shape->ndim++] = strtoll(at, &end, 10);
+        at = end + strspn(end, " ,L"); /* Python 2 wrote 3L */
+    }
     return *at == ')';
 }
 
@@ -51,7 +54,8 @@ static shf_status parse_header(shf_shape *shape, bool *swapped, bool *fortran_or
     if (!*code || (*order != 'T' && *order != 'F') ||
         (*code != '[' && !parse_dims(shape, after_key(header, "shape"))))
         return shf_fail(err, SHF_ERR_FORMAT, "its npy header is damaged" REMEDY);
-    code += strchr("<>|=", *code) != NULL;
+    if (strchr("<>|=", *code))
+        code++;
     return shf_dtype_of_code(&shape->dtype, code, strcspn(code, "'\""), err);
 }
 

@@ -8,16 +8,20 @@
 /* The indexes of the random draws. Each attempt at a crop takes two, from 0. */
 enum { MAX_ATTEMPTS = 10, DRAW_LEFT = 2 * MAX_ATTEMPTS, DRAW_TOP, DRAW_FLIP };
 
+#define SEPARATORS " ,()[]"
+
 /* Parses `count` numbers or fractions, or a single one that stands for all. Python's brackets may
  * be around them. */
 static bool parse_numbers(double *out, size_t count, const char *text) {
     size_t found = 0;
-    for (char *end; *(text += strspn(text, " ,()[]")) && found < count; text = end, found++) {
+    for (text += strspn(text, SEPARATORS); *text && found < count; found++) {
+        char *end;
         out[found] = shf_parse_double(text, &end);
         if (end > text && *end == '/')
             out[found] /= shf_parse_double(end + 1, &end);
         if (end == text || !isfinite(out[found]))
             return false;
+        text = end + strspn(end, SEPARATORS);
     }
     for (size_t i = 1; found == 1 && i < count; i++)
         out[i] = out[0];
@@ -34,12 +38,12 @@ static shf_status option_error(const char *option, const char *text, const char 
 static shf_status parse_mode(shf_image_settings *out, const shf_config *config, shf_error *err) {
     const char *text = config->image, *number = text + strcspn(text, ":");
     char *end = NULL;
-    out->mode = shf_starts_with(text, "train:")  ? SHF_IMAGE_TRAIN
-                : shf_starts_with(text, "eval:") ? SHF_IMAGE_EVAL
-                                                 : SHF_IMAGE_WHOLE;
-    out->size = out->mode && shf_is_digit(number[1])
-                    ? (uint32_t)shf_min(strtoul(number + 1, &end, 10), 1 << 20)
-                    : 0;
+    if (shf_starts_with(text, "train:"))
+        out->mode = SHF_IMAGE_TRAIN;
+    if (shf_starts_with(text, "eval:"))
+        out->mode = SHF_IMAGE_EVAL;
+    if (out->mode && shf_is_digit(number[1]))
+        out->size = (uint32_t)shf_min(strtoul(number + 1, &end, 10), 1 << 20);
     if (*text && (!end || *end || !out->size || out->size > 8192))
         return option_error("image", text,
                             "train:N or eval:N, with N from 1 to 8192, such as train:224", err);

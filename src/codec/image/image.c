@@ -112,8 +112,9 @@ static shf_status finish_image(shf_image *self, shf_error *err) {
     shf_image_scratch *scratch = self->scratch;
     shf_status status = self->orientation == 1 ? SHF_OK : turn_upright(self, err);
     shf_region region = self->region;
-    if (status || (status = make_result(self, settings->mode ? settings->size : region.width,
-                                        settings->mode ? settings->size : region.height, err)))
+    uint32_t width = settings->mode ? settings->size : region.width;
+    uint32_t height = settings->mode ? settings->size : region.height;
+    if (status || (status = make_result(self, width, height, err)))
         return status;
     if (!settings->mode) {
         copy_whole(self, settings->format);
@@ -122,13 +123,13 @@ static shf_status finish_image(shf_image *self, shf_error *err) {
     size_t stride = 3 * (size_t)region.width;
     const uint8_t *corner = self->pixels + (scratch->down.first - region.top) * stride +
                             3 * (size_t)(scratch->across.first - region.left);
-    shf_resize_args args = {corner,
-                            stride,
-                            &scratch->across,
-                            &scratch->down,
-                            &settings->format,
-                            self->result->tensor->data,
-                            &scratch->rows};
+    shf_resize_args args = {.source = corner,
+                            .stride = stride,
+                            .across = &scratch->across,
+                            .down = &scratch->down,
+                            .format = &settings->format,
+                            .result = self->result->tensor->data,
+                            .scratch = &scratch->rows};
     return shf_resize(&args, shf_resize_has_vectors()) ? SHF_OK : shf_error_nomem(err);
 }
 
@@ -140,11 +141,13 @@ static shf_status decode_by_content(shf_image *self, const uint8_t *data, size_t
         return shf_png_decode(self, data, size, err);
     if (size >= 12 && memcmp(data, "RIFF", 4) == 0 && memcmp(data + 8, "WEBP", 4) == 0)
         return shf_webp_decode(self, data, size, err);
-    const char *kind = !size                                         ? "empty"
-                       : data[0] == '<'                              ? "a web page"
-                       : shf_starts_with((const char *)data, "GIF8") ? "a GIF"
-                       : shf_starts_with((const char *)data, "BM")   ? "a BMP"
-                                                                     : "something else";
+    const char *kind = size ? "something else" : "empty";
+    if (data[0] == '<')
+        kind = "a web page";
+    else if (shf_starts_with((const char *)data, "GIF8"))
+        kind = "a GIF";
+    else if (shf_starts_with((const char *)data, "BM"))
+        kind = "a BMP";
     return shf_fail(err, SHF_ERR_FORMAT,
                     "it is not a JPEG, a PNG or a WebP, but %s" SHF_IMAGE_REMEDY, kind);
 }

@@ -97,15 +97,20 @@ static shf_status read_header(reader *self, shf_image *image, shf_error *err) {
     /* Colour that is halved in one direction only is not restored by the scaled DCT. */
     unsigned penalty =
         jpeg->max_h_samp_factor == jpeg->max_v_samp_factor && jpeg->max_h_samp_factor <= 2 ? 1 : 4;
-    image->info =
-        (shf_image_info){jpeg->image_width, jpeg->image_height, grey ? 1 : 3, 1, penalty, NULL, 0};
+    image->info = (shf_image_info){.width = jpeg->image_width,
+                                   .height = jpeg->image_height,
+                                   .channels = grey ? 1 : 3,
+                                   .depth = 1,
+                                   .shrink_penalty = penalty};
     for (jpeg_saved_marker_ptr each = jpeg->marker_list; each && !image->info.exif;
          each = each->next)
         if (each->data_length > 6 && memcmp(each->data, "Exif", 4) == 0) {
             image->info.exif = each->data;
             image->info.exif_size = each->data_length;
         }
-    jpeg->out_color_space = grey ? JCS_GRAYSCALE : jpeg->num_components == 4 ? JCS_CMYK : JCS_RGB;
+    jpeg->out_color_space = grey ? JCS_GRAYSCALE : JCS_RGB;
+    if (jpeg->num_components == 4)
+        jpeg->out_color_space = JCS_CMYK;
     shf_status status = shf_image_select_region(image, err);
     if (!status && !has_end(jpeg->src->next_input_byte, jpeg->src->bytes_in_buffer))
         return shf_fail(err, SHF_ERR_TRUNCATED, "its JPEG data is cut short" SHF_IMAGE_REMEDY);

@@ -74,13 +74,12 @@ static shf_status read_image(reader *self, shf_image *image, shf_error *err) {
     choose_transforms(png, png_get_color_type(png, header), image->settings->as_stored);
     int passes = png_set_interlace_handling(png);
     png_read_update_info(png, header);
-    image->info = (shf_image_info){png_get_image_width(png, header),
-                                   png_get_image_height(png, header),
-                                   png_get_channels(png, header),
-                                   png_get_bit_depth(png, header) / 8U,
-                                   0,
-                                   exif,
-                                   exif_size};
+    image->info = (shf_image_info){.width = png_get_image_width(png, header),
+                                   .height = png_get_image_height(png, header),
+                                   .channels = png_get_channels(png, header),
+                                   .depth = png_get_bit_depth(png, header) / 8U,
+                                   .exif = exif,
+                                   .exif_size = exif_size};
     shf_status status = shf_image_select_region(image, err);
     image->region = (shf_region){0, 0, image->info.width, image->info.height, 1};
     if (status || (status = shf_image_alloc_pixels(image, err)))

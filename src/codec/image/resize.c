@@ -25,9 +25,10 @@ typedef struct source_span {
 
 static source_span span_of(const shf_axis *axis, double support, size_t pixel) {
     double centre = axis->start + ((double)pixel + 0.5) * axis->step;
-    int64_t low = (int64_t)axis->low, high = (int64_t)axis->high,
-            from = (int64_t)(centre - support + 0.5), to = (int64_t)(centre + support + 0.5);
-    high += (double)high < axis->high;
+    int64_t low = (int64_t)axis->low, high = (int64_t)axis->high;
+    int64_t from = (int64_t)(centre - support + 0.5), to = (int64_t)(centre + support + 0.5);
+    if ((double)high < axis->high)
+        high++;
     return (source_span){centre, from > low ? from : low, to < high ? to : high};
 }
 
@@ -66,8 +67,9 @@ bool shf_taps_make(shf_taps *taps, shf_axis axis, uint32_t size) {
     taps->width = (uint32_t)(width + width % 2);
     taps->first = (uint32_t)span_of(&axis, support, 0).from;
     taps->end = (uint32_t)span_of(&axis, support, size - 1).to;
-    if (!(taps->starts = shf_scratch_reserve(
-              &taps->memory, padded * (2 * sizeof(uint32_t) + taps->width * sizeof(int16_t)))))
+    size_t bytes_per_pixel = 2 * sizeof(uint32_t) + taps->width * sizeof(int16_t);
+    taps->starts = shf_scratch_reserve(&taps->memory, padded * bytes_per_pixel);
+    if (!taps->starts)
         return false;
     taps->counts = taps->starts + padded;
     taps->weights = memset(taps->counts + padded, 0, padded * taps->width * sizeof(int16_t));

@@ -27,16 +27,17 @@ static void find_exif(shf_image_info *info, const uint8_t *data, size_t size) {
 
 shf_status shf_webp_decode(shf_image *image, const uint8_t *data, size_t size, shf_error *err) {
     WebPDecoderConfig setup;
-    shf_status status =
-        status_of(WebPInitDecoderConfig(&setup) ? WebPGetFeatures(data, size, &setup.input)
-                                                : VP8_STATUS_INVALID_PARAM,
-                  err);
+    if (!WebPInitDecoderConfig(&setup))
+        return status_of(VP8_STATUS_INVALID_PARAM, err);
+    shf_status status = status_of(WebPGetFeatures(data, size, &setup.input), err);
     if (status)
         return status;
     bool alpha = image->settings->as_stored && setup.input.has_alpha;
     shf_image_info *info = &image->info;
-    *info = (shf_image_info){
-        (uint32_t)setup.input.width, (uint32_t)setup.input.height, alpha ? 4 : 3, 1, 0, NULL, 0};
+    *info = (shf_image_info){.width = (uint32_t)setup.input.width,
+                             .height = (uint32_t)setup.input.height,
+                             .channels = alpha ? 4 : 3,
+                             .depth = 1};
     find_exif(info, data, size);
     status = shf_image_select_region(image, err);
     image->region = (shf_region){0, 0, info->width, info->height, 1};

@@ -53,26 +53,36 @@ static shf_status read_stream(void *out, size_t size, size_t *got, void *stream,
     return shf_stream_read(stream, &(struct iovec){out, size}, 1, got, err);
 }
 
-static shf_status load_url(shf_model *self, shf_context *context, unsigned flags, shf_error *err) {
-    shf_io io = shf_io_of(context);
-    shf_zip_records zip = empty_zip(flags);
-    shf_stream *stream = NULL;
+/* Takes over `stream`. */
+static shf_status load_seekable(shf_model *self, shf_stream *stream, unsigned flags,
+                                shf_error *err) {
     char start[2];
     size_t got;
-    shf_status status = self->url.failed
-                            ? shf_error_nomem(err)
-                            : shf_stream_open(&stream, &io, shf_buf_text(&self->url), err);
-    if (!status && !stream->seekable) {
-        status = load_unseekable(self, context, read_stream, stream, flags, err);
-    } else if (!status && !(status = read_stream(start, sizeof start, &got, stream, err)) &&
-               !(status = shf_torch_sniff(start, got, err))) {
-        stream->position = 0;
-        if (!(status = shf_zip_records_read(&zip, stream, err)))
-            status = shf_torch_load(&self->value, &zip, err);
-        stream = NULL;
+    shf_status status = read_stream(start, sizeof start, &got, stream, err);
+    if (status || (status = shf_torch_sniff(start, got, err))) {
+        shf_stream_close(stream);
+        return status;
     }
-    shf_stream_close(stream);
+    shf_zip_records zip = empty_zip(flags);
+    stream->position = 0;
+    if (!(status = shf_zip_records_read(&zip, stream, err)))
+        status = shf_torch_load(&self->value, &zip, err);
     shf_zip_records_free(&zip);
+    return status;
+}
+
+static shf_status load_url(shf_model *self, shf_context *context, unsigned flags, shf_error *err) {
+    shf_io io = shf_io_of(context);
+    shf_stream *stream = NULL;
+    shf_status status = shf_buf_check(&self->url, err);
+    if (!status)
+        status = shf_stream_open(&stream, &io, shf_buf_text(&self->url), err);
+    if (!status && stream->seekable) {
+        status = load_seekable(self, stream, flags, err);
+    } else if (!status) {
+        status = load_unseekable(self, context, read_stream, stream, flags, err);
+        shf_stream_close(stream);
+    }
     if (status)
         shf_error_locate(err, shf_buf_text(&self->url), -1, NULL);
     return status;
@@ -115,12 +125,13 @@ static shf_status load_folder(shf_model *self, shf_context *context, const char 
     const char *stems[] = {name ? name : "", strrchr(own, '/') ? strrchr(own, '/') + 1 : own,
                            "model"};
     shf_status status = SHF_ERR_NOT_FOUND;
-    for (size_t i = 0; i < 9 && status == SHF_ERR_NOT_FOUND; i++) {
-        if (!stems[i / 3][0] || (i % 3 == 2 && i > 2))
-            continue;
-        shf_buf_set(&self->url, folder);
-        shf_buf_printf(&self->url, "%s%s", stems[i / 3], suffixes[i % 3]);
-        status = load_url(self, context, flags, err);
+    for (size_t i = 0; i < SHF_COUNT_OF(stems); i++) {
+        size_t tries = i == 0 ? 3 : 2;
+        for (size_t j = 0; j < tries && *stems[i] && status == SHF_ERR_NOT_FOUND; j++) {
+            shf_buf_set(&self->url, folder);
+            shf_buf_printf(&self->url, "%s%s", stems[i], suffixes[j]);
+            status = load_url(self, context, flags, err);
+        }
     }
     if (status != SHF_ERR_NOT_FOUND)
         return status ? status : list_others(self, context, folder, err);

@@ -9,6 +9,8 @@
 /* The nodes then take about 400 MB. */
 enum { MAX_NODES = 1 << 22 };
 
+enum { INTO_EXISTING = -1 };
+
 typedef struct machine {
     shf_pickle *pickle;
     const char *at, *end;
@@ -54,7 +56,8 @@ static shf_node *push(machine *self, int kind) {
     if (!node)
         return fail(self, SHF_ERR_NOMEM);
     *node = (shf_node){.older = self->pickle->newest, .kind = kind};
-    append(self, &self->stack, self->pickle->newest = node);
+    self->pickle->newest = node;
+    append(self, &self->stack, node);
     return node;
 }
 
@@ -65,7 +68,8 @@ static shf_node *top(machine *self) {
 
 static shf_node *pop(machine *self) {
     shf_node *node = top(self);
-    self->stack.count -= !self->status;
+    if (!self->status)
+        self->stack.count--;
     return node;
 }
 
@@ -98,25 +102,25 @@ static size_t count_since_mark(machine *self) {
     return count;
 }
 
-/* Moves the top `count` items, and perhaps a mark, into a new node; or into the one below them, if
- * `kind` is negative. */
+/* Moves the top `count` items into a new node of `kind`, or with INTO_EXISTING into the node below
+ * them. If they are `marked`, the mark below them is popped too. */
 static void collect(machine *self, int kind, size_t count, bool marked) {
-    if (count + marked + (kind < 0) > self->stack.count)
+    bool existing = kind == INTO_EXISTING;
+    size_t popped = marked ? count + 1 : count, height = self->stack.count;
+    if (popped > height)
         fail(self, SHF_ERR_FORMAT);
-    size_t first = self->stack.count - count;
-    shf_node *into = kind < 0 ? NULL : push(self, kind);
+    shf_node *into = existing ? NULL : push(self, kind);
     if (self->status)
         return;
-    self->stack.count = first - marked;
-    into = into ? into : top(self);
-    if (kind < 0 && into->kind != SHF_VALUE_LIST && into->kind != SHF_VALUE_DICT &&
+    self->stack.count = height - popped;
+    into = existing ? top(self) : into;
+    if (existing && into->kind != SHF_VALUE_LIST && into->kind != SHF_VALUE_DICT &&
         into->kind != SHF_NODE_CALL)
         fail(self, SHF_ERR_FORMAT);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = height - count; i < height; i++)
         append(self, into,
-               self->stack.items[first + i] ? self->stack.items[first + i]
-                                            : fail(self, SHF_ERR_FORMAT));
-    if (kind >= 0)
+               self->stack.items[i] ? self->stack.items[i] : fail(self, SHF_ERR_FORMAT));
+    if (!existing)
         append(self, &self->stack, into);
 }
 
@@ -134,8 +138,9 @@ static void memo_get(machine *self, uint64_t index) {
 }
 
 static void push_call(machine *self, int kind) {
-    shf_node *arguments = pop(self), *callee = kind == SHF_NODE_CALL ? pop(self) : NULL,
-             *node = push(self, kind);
+    shf_node *arguments = pop(self);
+    shf_node *callee = kind == SHF_NODE_CALL ? pop(self) : NULL;
+    shf_node *node = push(self, kind);
     node->callee = callee;
     node->arguments = arguments;
 }
@@ -188,9 +193,10 @@ static void step(machine *self, uint8_t code) {
     case 't': /* TUPLE */ collect(self, SHF_VALUE_TUPLE, count_since_mark(self), true); break;
     case 'l': case 0x91: /* LIST, FROZENSET */
         collect(self, SHF_VALUE_LIST, count_since_mark(self), true); break;
-    case 'a': case 's': /* APPEND, SETITEM */ collect(self, -1, code == 'a' ? 1 : 2, false); break;
+    case 'a': case 's': /* APPEND, SETITEM */
+        collect(self, INTO_EXISTING, code == 'a' ? 1 : 2, false); break;
     case 'e': case 'u': case 0x90: /* APPENDS, SETITEMS, ADDITEMS */
-        collect(self, -1, count_since_mark(self), true); break;
+        collect(self, INTO_EXISTING, count_since_mark(self), true); break;
     case 'q': case 'r': /* BINPUT, LONG_BINPUT */
         memo_put(self, take_number(self, code == 'q' ? 1 : 4)); break;
     case 0x94: /* MEMOIZE */ memo_put(self, self->memo.count); break;
@@ -212,8 +218,10 @@ shf_status shf_pickle_parse(shf_pickle *out, const char *data, size_t size, shf_
     machine self = {.pickle = out, .at = data, .end = data + size};
     uint8_t code = 0;
     *out = (shf_pickle){0};
-    while (!self.status && !out->root)
-        step(&self, code = (uint8_t)*take(&self, 1));
+    while (!self.status && !out->root) {
+        code = (uint8_t)*take(&self, 1);
+        step(&self, code);
+    }
     free((void *)self.stack.items);
     free((void *)self.memo.items);
     if (!self.status || self.status == SHF_ERR_NOMEM)

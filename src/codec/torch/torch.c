@@ -90,12 +90,14 @@ shf_status shf_torch_load(shf_value **out, shf_zip_records *zip, shf_error *err)
     if (!text)
         return shf_fail(err, SHF_ERR_FORMAT,
                         "this zip has no data.pkl, so it is not from torch.save or torch.jit.save");
-    shf_rebuilder rebuilder = {zip, order && shf_starts_with(order->storage->data, "big"),
-                               shf_min(zip->max_bytes, 512 * SHF_MIB), 0, "data"};
+    shf_rebuilder rebuilder = {.zip = zip,
+                               .big_endian = order && shf_starts_with(order->storage->data, "big"),
+                               .budget = shf_min(zip->max_bytes, 512 * SHF_MIB),
+                               .folder = "data"};
     shf_status status = unpickle(out, &rebuilder, text, err);
-    if (!status && (*out)->kind == SHF_VALUE_DICT &&
-        ((status = add_constants(*out, &rebuilder, err)) ||
-         (status = add_extras(*out, zip, err)))) {
+    if (status || (*out)->kind != SHF_VALUE_DICT)
+        return status;
+    if ((status = add_constants(*out, &rebuilder, err)) || (status = add_extras(*out, zip, err))) {
         shf_value_free(*out);
         *out = NULL;
     }

@@ -33,8 +33,8 @@ static name_text name_of(const shf_node *node) {
 /* `list` is names separated by spaces. */
 static bool is_one_of(const name_text *global, const char *list) {
     size_t length = strlen(global->text);
-    for (; *list; list += strcspn(list, " "), list += *list == ' ')
-        if (strcspn(list, " ") == length && memcmp(list, global->text, length) == 0)
+    for (const char *at = list; length && (at = strstr(at, global->text)); at++)
+        if ((at == list || at[-1] == ' ') && strcspn(at, " ") == length)
             return true;
     return false;
 }
@@ -67,9 +67,10 @@ static bool find_dtype(shf_dtype *out, const name_text *global) {
 
 static bool read_sizes(int64_t *out, const shf_node *tuple) {
     bool valid = tuple->kind == SHF_VALUE_TUPLE && tuple->count <= SHF_MAX_DIMS;
-    for (size_t i = 0; valid && i < tuple->count; i++)
-        valid =
-            tuple->items[i]->kind == SHF_VALUE_INTEGER && (out[i] = tuple->items[i]->integer) >= 0;
+    for (size_t i = 0; valid && i < tuple->count; i++) {
+        out[i] = tuple->items[i]->integer;
+        valid = tuple->items[i]->kind == SHF_VALUE_INTEGER && out[i] >= 0;
+    }
     return valid;
 }
 
@@ -161,10 +162,10 @@ static shf_status rebuild_bytes(shf_value **out, shf_rebuilder *self, const shf_
     if (status || (*out)->kind != SHF_VALUE_TEXT)
         return status || (*out)->kind == SHF_VALUE_BYTES ? status : damaged("string", err);
     uint8_t *data = (uint8_t *)(*out)->data, *to = data;
-    for (const uint8_t *at = data; at < data + (*out)->size; at++) {
-        bool wide = *at >= 0x80;
+    for (const uint8_t *at = data; at < data + (*out)->size;) {
+        bool wide = *at >= 0x80; /* two bytes of UTF-8 */
         *to++ = (uint8_t)(wide ? at[0] << 6 | (at[1] & 0x3F) : *at);
-        at += wide;
+        at += wide ? 2 : 1;
     }
     *to = '\0';
     (*out)->kind = SHF_VALUE_BYTES;
@@ -235,10 +236,12 @@ static shf_status rebuild(shf_value **out, shf_rebuilder *self, const shf_node *
         return make_container(out, self, (shf_value_kind)node->kind, node, err);
     if (node->kind == SHF_VALUE_TEXT && shf_utf8_span(node->data, node->size) < node->size)
         return damaged("string", err);
-    return shf_value_new(out,
-                         &(shf_value){(shf_value_kind)node->kind, node->integer, node->real,
-                                      node->data, .size = node->size},
-                         err);
+    shf_value model = {.kind = (shf_value_kind)node->kind,
+                       .integer = node->integer,
+                       .real = node->real,
+                       .data = node->data,
+                       .size = node->size};
+    return shf_value_new(out, &model, err);
 }
 
 shf_status shf_torch_rebuild(shf_value **out, shf_rebuilder *self, const shf_node *node,

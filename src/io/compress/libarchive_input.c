@@ -45,10 +45,9 @@ shf_status shf_libarchive_input_drain(shf_libarchive_input *adapter, shf_error *
 static la_int64_t seek(struct archive *archive, void *user, la_int64_t offset, int whence) {
     shf_input *source = &((shf_libarchive_input *)user)->source;
     (void)archive;
-    uint64_t from = whence == SEEK_SET   ? 0
-                    : whence == SEEK_CUR ? shf_input_position(source)
-                                         : source->stream->size;
-    uint64_t target = from + (uint64_t)offset;
+    uint64_t target = (uint64_t)offset;
+    if (whence != SEEK_SET)
+        target += whence == SEEK_CUR ? shf_input_position(source) : source->stream->size;
     if (target > source->stream->size)
         return ARCHIVE_FATAL;
     shf_input_seek(source, target);

@@ -88,9 +88,9 @@ static shf_status add_sample(sheet *self, const shf_sample *sample, shf_error *e
             return shf_error_nomem(err);
         shf_thumbnail *thumbnail = &self->thumbnails[self->count++];
         *thumbnail = (shf_thumbnail){0};
-        if (!(status = shf_thumbnail_make(thumbnail, sample->values[i]->tensor, &self->format,
-                                          MAX_SIDE, err)) &&
-            self->is_page)
+        status =
+            shf_thumbnail_make(thumbnail, sample->values[i]->tensor, &self->format, MAX_SIDE, err);
+        if (!status && self->is_page)
             status = add_inline_png(&self->file, thumbnail, err);
     }
     if (status || !self->is_page)
@@ -138,10 +138,12 @@ static shf_status read_samples(sheet *self, shf_loader *loader, size_t count, sh
     shf_status status = SHF_OK;
     size_t left = count;
     shf_buf_add_text(&self->file, self->is_page ? page_start : "");
-    for (shf_batch *batch; left && !status && !(status = shf_loader_next(&batch, loader, err));
-         shf_batch_free(batch))
+    shf_batch *batch;
+    while (left && !status && !(status = shf_loader_next(&batch, loader, err))) {
         for (size_t i = 0; i < shf_batch_sample_count(batch) && left && !status; i++, left--)
             status = add_sample(self, shf_batch_sample(batch, i), err);
+        shf_batch_free(batch);
+    }
     if (shf_failed(status))
         return status;
     if (left == count)

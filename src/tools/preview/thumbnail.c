@@ -7,18 +7,17 @@
 
 static uint8_t level_at(const shf_tensor *image, int64_t at, const shf_pixel_format *format,
                         size_t channel) {
-    if (image->dtype == SHF_DTYPE_FLOAT32)
-        return (uint8_t)fminf(
-            fmaxf(roundf((((const float *)image->data)[at] - format->bias[channel]) /
-                         format->scale[channel]),
-                  0),
-            255);
-    return image->dtype == SHF_DTYPE_UINT16 ? (uint8_t)(((const uint16_t *)image->data)[at] >> 8)
-                                            : ((const uint8_t *)image->data)[at];
+    if (image->dtype == SHF_DTYPE_UINT8)
+        return ((const uint8_t *)image->data)[at];
+    if (image->dtype == SHF_DTYPE_UINT16)
+        return (uint8_t)(((const uint16_t *)image->data)[at] >> 8);
+    float level =
+        (((const float *)image->data)[at] - format->bias[channel]) / format->scale[channel];
+    return (uint8_t)fminf(fmaxf(roundf(level), 0), 255);
 }
 
 static bool to_rgb(shf_thumbnail *out, const shf_tensor *image, const shf_pixel_format *format) {
-    size_t down = format->is_planar, channel = format->is_planar ? 0 : 2;
+    size_t down = format->is_planar ? 1 : 0, channel = format->is_planar ? 0 : 2;
     int64_t step = image->ndim == 3 && image->shape[channel] >= 3 ? image->strides[channel] : 0;
     out->height = (uint32_t)image->shape[down];
     out->width = (uint32_t)image->shape[down + 1];
@@ -39,13 +38,14 @@ static bool shrink(shf_thumbnail *out, const shf_thumbnail *whole, uint32_t side
     shf_scratch rows = {0};
     out->width = (uint32_t)fmax(round(width / factor), 1);
     out->height = (uint32_t)fmax(round(height / factor), 1);
-    shf_resize_args args = {whole->pixels.data,
-                            3 * (size_t)whole->width,
-                            &across,
-                            &down,
-                            &(shf_pixel_format){0},
-                            shf_scratch_reserve(&out->pixels, 3 * (size_t)out->width * out->height),
-                            &rows};
+    void *result = shf_scratch_reserve(&out->pixels, 3 * (size_t)out->width * out->height);
+    shf_resize_args args = {.source = whole->pixels.data,
+                            .stride = 3 * (size_t)whole->width,
+                            .across = &across,
+                            .down = &down,
+                            .format = &(shf_pixel_format){0},
+                            .result = result,
+                            .scratch = &rows};
     bool done =
         args.result &&
         shf_taps_make(&across, (shf_axis){0, width / out->width, 0, width, false}, out->width) &&
