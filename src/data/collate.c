@@ -6,13 +6,20 @@
 #include <stdlib.h>
 
 shf_status shf_padding_parse(shf_padding *out, const shf_config *config, shf_error *err) {
+    const char *text = config->pad_value;
+    bool negative = text[strspn(text, " \t\n\v\f\r")] == '-';
     char *end;
     shf_quote quote;
-    *out = (shf_padding){strtoll(config->pad_value, &end, 10), config->pad_axis};
-    if (*end || end == config->pad_value)
+    errno = 0;
+    uint64_t value = strtoull(text, &end, 10); /* negated, modulo 2^64, after a minus sign */
+    if (errno || *end || end == text)
         return shf_fail(err, SHF_ERR_USAGE,
-                        "`pad-value` cannot be '%s': it takes a whole number, such as 0 or -100",
-                        shf_quoted(&quote, config->pad_value));
+                        "`pad-value` cannot be '%s': it takes a whole number of at most 64 bits, "
+                        "such as 0 or -100",
+                        shf_quoted(&quote, text));
+    *out = (shf_padding){.magnitude = negative ? -value : value,
+                         .negative = negative && value,
+                         .axis = config->pad_axis};
     return SHF_OK;
 }
 

@@ -10,7 +10,8 @@
 #include <shardfeed/decode.h>
 
 typedef struct shf_padding {
-    int64_t value;
+    uint64_t magnitude; /* of `pad-value`, so that both int64 and uint64 are covered */
+    bool negative;
     uint64_t axis; /* or SHF_UNSET */
 } shf_padding;
 

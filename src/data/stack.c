@@ -2,43 +2,69 @@
  * padding. */
 #include "data/collate.h"
 
-/* The bits of a float of 8 or 16 bits, for a whole number, rounded towards zero. */
-static uint64_t small_float(int64_t number, unsigned exponent_bits, unsigned fraction_bits) {
-    uint64_t size = number < 0 ? -(uint64_t)number : (uint64_t)number,
-             bias = (1U << (exponent_bits - 1)) - 1;
-    if (!size)
-        return 0;
-    unsigned top = 63 - (unsigned)__builtin_clzll(size);
-    uint64_t fraction = (size << (63 - top) << 1) >> (64 - fraction_bits);
-    return ((uint64_t)(number < 0) << exponent_bits | (bias + shf_min(top, bias)))
-               << fraction_bits |
-           fraction;
+#include <inttypes.h>
+
+/* Encodes the pad value as a binary float. Returns false unless that is exact. */
+static bool encode_float(uint64_t *bits, shf_padding pad, unsigned exponent_bits,
+                         unsigned fraction_bits, uint64_t largest) {
+    *bits = 0;
+    if (!pad.magnitude)
+        return true;
+    unsigned exponent = 63 - (unsigned)__builtin_clzll(pad.magnitude);
+    uint64_t fraction = pad.magnitude << (63 - exponent) << 1; /* without the leading 1 */
+    uint64_t bias = (1U << (exponent_bits - 1)) - 1, sign = pad.negative;
+    *bits = (sign << exponent_bits | (bias + exponent)) << fraction_bits |
+            fraction >> (64 - fraction_bits);
+    return pad.magnitude <= largest && !(fraction << fraction_bits);
 }
 
-static void fill(char *data, size_t count, shf_dtype dtype, int64_t number) {
-    union {
-        uint64_t bits[2];
-        float single;
-        double twice;
-    } one = {{(uint64_t)number, 0}};
-    size_t size = shf_dtype_size(dtype);
-    if (dtype == SHF_DTYPE_FLOAT32 || dtype == SHF_DTYPE_COMPLEX64) {
-        one.bits[0] = 0;
-        one.single = (float)number;
-    } else if (dtype == SHF_DTYPE_FLOAT64 || dtype == SHF_DTYPE_COMPLEX128) {
-        one.twice = (double)number;
-    } else if (dtype >= SHF_DTYPE_FLOAT16) {
-        unsigned exponent = dtype == SHF_DTYPE_BFLOAT16        ? 8
-                            : dtype == SHF_DTYPE_FLOAT8_E4M3FN ? 4
-                                                               : 5;
-        one.bits[0] = small_float(number, exponent, 8 * (unsigned)size - 1 - exponent);
-    } else if (dtype == SHF_DTYPE_BOOL) {
-        one.bits[0] = number != 0;
+/* Encodes the pad value as an element, or as a complex element's real part. Returns false unless
+ * the dtype can represent the value exactly. */
+static bool encode_pad_value(uint64_t *bits, shf_padding pad, shf_dtype dtype) {
+    switch (dtype) {
+    case SHF_DTYPE_FLOAT8_E4M3FN:
+        return encode_float(bits, pad, 4, 3, 448);
+    case SHF_DTYPE_FLOAT8_E5M2:
+        return encode_float(bits, pad, 5, 2, 57344);
+    case SHF_DTYPE_FLOAT16:
+        return encode_float(bits, pad, 5, 10, 65504);
+    case SHF_DTYPE_BFLOAT16:
+        return encode_float(bits, pad, 8, 7, UINT64_MAX);
+    case SHF_DTYPE_FLOAT32:
+    case SHF_DTYPE_COMPLEX64:
+        return encode_float(bits, pad, 8, 23, UINT64_MAX);
+    case SHF_DTYPE_FLOAT64:
+    case SHF_DTYPE_COMPLEX128:
+        return encode_float(bits, pad, 11, 52, UINT64_MAX);
+    default:
+        break;
     }
-    if (count)
-        memcpy(data, &one, size);
-    for (size_t done = size, total = count * size; done < total; done *= 2)
+    *bits = pad.negative ? -pad.magnitude : pad.magnitude;
+    uint64_t all_ones =
+        dtype == SHF_DTYPE_BOOL ? 1 : UINT64_MAX >> (64 - 8 * shf_dtype_size(dtype));
+    if (dtype < SHF_DTYPE_INT8)
+        return !pad.negative && pad.magnitude <= all_ones;
+    return pad.magnitude <= all_ones / 2 + (pad.negative ? 1 : 0);
+}
+
+static shf_status fill_with_pad_value(const shf_tensor *tensor, const shf_collation *collation,
+                                      shf_error *err) {
+    shf_padding pad = collation->padding;
+    uint64_t element[2] = {0, 0}; /* little-endian, and as wide as complex128 */
+    shf_quote name;
+    if (!encode_pad_value(element, pad, tensor->dtype))
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "cannot pad '%s' with the `pad-value` %s%" PRIu64
+                        ", which %s cannot represent; "
+                        "choose another value, or store the field in a wider type",
+                        shf_quoted(&name, collation->name), pad.negative ? "-" : "", pad.magnitude,
+                        shf_dtype_name(tensor->dtype));
+    char *data = tensor->data;
+    size_t size = shf_dtype_size(tensor->dtype), total = size * shf_tensor_element_count(tensor);
+    memcpy(data, element, size);
+    for (size_t done = size; done < total; done *= 2)
         memcpy(data + done, data, shf_min(done, total - done));
+    return SHF_OK;
 }
 
 /* Grows `shape` to fit every tensor. `*axis` is the axis along which they may differ; if it is
@@ -106,9 +132,8 @@ shf_status shf_stack(shf_column *out, const shf_collation *collation,
     if ((status =
              shf_tensor_alloc((shf_tensor **)&out->values, collation->tensor_pool, &shape, err)))
         return status;
-    if (padded)
-        fill(out->values->data, shf_tensor_element_count(out->values), shape.dtype,
-             collation->padding.value);
+    if (padded && row_bytes && (status = fill_with_pad_value(out->values, collation, err)))
+        return status;
     for (size_t i = 0; i < collation->count; i++)
         shf_tensor_copy_strided((char *)out->values->data + i * row_bytes, out->values->strides + 1,
                                 values[i]->tensor);

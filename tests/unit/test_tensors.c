@@ -213,6 +213,83 @@ TEST(a_chain_made_by_hand_decodes_maps_and_collates_containers) {
     shf_context_free(context);
 }
 
+/* Gives sample n a tensor of n % 2 + 1 elements. */
+static shf_status add_ragged(shf_sample *sample, void *dtype, shf_error *err) {
+    shf_tensor *tensor;
+    shf_value *value;
+    int64_t length = number_of(sample) % 2 + 1;
+    shf_status status = shf_tensor_new(&tensor, *(shf_dtype *)dtype, 1, &length, err);
+    if (status)
+        return status;
+    memset(tensor->data, 0, (size_t)length * shf_dtype_size(tensor->dtype));
+    status = shf_value_new(&value, &(shf_value){.kind = SHF_VALUE_TENSOR, .tensor = tensor}, err);
+    shf_tensor_free(tensor);
+    return status ? status : shf_sample_set_value(sample, "ragged", value, err);
+}
+
+/* Collates a batch of such samples, and returns its second element in `bits`. */
+static shf_status pad(uint64_t *bits, shf_dtype dtype, const char *value, unsigned batch_size) {
+    char settings[96];
+    snprintf(settings, sizeof settings, "threads=1 batch-size=%u pad-value=%s", batch_size, value);
+    shf_loader *loader = loader_of("s-0.tar", settings);
+    const shf_column *column;
+    shf_batch *batch;
+    OK(shf_loader_set_map(loader, add_ragged, &dtype, &fault));
+    OK(shf_loader_next(&batch, loader, &fault));
+    shf_status status = shf_batch_column(&column, batch, "ragged", &fault);
+    size_t size = shf_dtype_size(dtype);
+    if (!status && batch_size > 1)
+        *bits = shf_little_endian((const char *)column->values->data + size, shf_min(size, 8));
+    shf_batch_free(batch);
+    shf_loader_free(loader);
+    return status;
+}
+
+TEST(a_pad_value_is_stored_exactly_or_refused_once_it_is_needed) {
+    static const struct {
+        shf_dtype dtype;
+        const char *fits;
+        uint64_t bits;
+        const char *too_low, *too_high_or_inexact;
+    } cases[] = {
+        {SHF_DTYPE_BOOL, "1", 1, "-1", "2"},
+        {SHF_DTYPE_UINT8, "255", 255, "-1", "256"},
+        {SHF_DTYPE_UINT16, "65535", 65535, "-100", "65536"},
+        {SHF_DTYPE_UINT32, "-0", 0, "-1", "4294967296"},
+        {SHF_DTYPE_UINT64, "18446744073709551615", UINT64_MAX, "-1", "-100"},
+        {SHF_DTYPE_INT8, "-128", 0x80, "-129", "128"},
+        {SHF_DTYPE_INT16, "32767", 0x7FFF, "-32769", "32768"},
+        {SHF_DTYPE_INT32, "-100", 0xFFFFFF9C, "-2147483649", "2147483648"},
+        {SHF_DTYPE_INT64, "-9223372036854775808", 0x8000000000000000, "-9223372036854775809",
+         "9223372036854775808"},
+        {SHF_DTYPE_FLOAT16, "65504", 0x7BFF, "-65536", "2049"},
+        {SHF_DTYPE_BFLOAT16, "-100", 0xC2C8, "-10000", "257"},
+        {SHF_DTYPE_FLOAT32, "-100", 0xC2C80000, "-16777217", "16777217"},
+        {SHF_DTYPE_FLOAT64, "1", 0x3FF0000000000000, "-9007199254740993", "9007199254740993"},
+        {SHF_DTYPE_COMPLEX64, "-100", 0xC2C80000, "-16777217", "16777217"},
+        {SHF_DTYPE_COMPLEX128, "-2", 0xC000000000000000, "-9007199254740993", "9007199254740993"},
+        {SHF_DTYPE_FLOAT8_E4M3FN, "448", 0x7E, "-480", "100"},
+        {SHF_DTYPE_FLOAT8_E5M2, "-57344", 0xFB, "-65536", "9"},
+    };
+    write_shards("s", 1, 2);
+    for (size_t i = 0; i < SHF_COUNT_OF(cases); i++) {
+        shf_dtype dtype = cases[i].dtype;
+        uint64_t bits = 7;
+        OK(pad(&bits, dtype, cases[i].fits, 2));
+        assert_int_equal(bits, cases[i].bits);
+        FAILS(pad(&bits, dtype, cases[i].too_low, 2), SHF_ERR_USAGE,
+              "'ragged' with the `pad-value`");
+        FAILS(pad(&bits, dtype, cases[i].too_high_or_inexact, 2), SHF_ERR_USAGE,
+              shf_dtype_name(dtype));
+        OK(pad(&bits, dtype, cases[i].too_low, 1));
+    }
+    shf_options *options = options_of("batch-size=2 pad-value=18446744073709551616");
+    shf_loader *loader;
+    FAILS(shf_loader_open(&loader, "s-0.tar", options, &fault), SHF_ERR_USAGE,
+          "`pad-value` cannot be");
+    shf_options_free(options);
+}
+
 static shf_status give_a_byte(void *out, size_t size, size_t *got, void *file, shf_error *err) {
     (void)err;
     *got = fread(out, 1, size > 0, file);
@@ -254,6 +331,7 @@ int test_tensors(void) {
         CASE(a_codec_of_ones_own_decodes_and_its_errors_follow_on_error),
         CASE(values_follow_their_fields_through_changes_and_copies),
         CASE(a_chain_made_by_hand_decodes_maps_and_collates_containers),
+        CASE(a_pad_value_is_stored_exactly_or_refused_once_it_is_needed),
         CASE(a_model_is_the_same_from_a_stream_and_from_its_folder),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
