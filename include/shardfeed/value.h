@@ -54,7 +54,8 @@ SHF_API shf_status shf_value_walk(const shf_value *value, shf_leaf_fn visit, voi
 /* Returns the field's value, borrowed; or NULL if it has none. The field keeps its bytes. */
 SHF_API const shf_value *shf_sample_value(const shf_sample *sample, size_t index);
 
-/* Sets a field's value, and takes over `value` even on failure. A new field has no bytes. */
+/* Sets a field's value, and takes over `value` even on failure. A new field has no bytes, and an
+ * existing field keeps its old ones, but a writer encodes the value instead. */
 SHF_API shf_status shf_sample_set_value(shf_sample *sample, const char *name, shf_value *value,
                                         shf_error *err);
 

@@ -17,9 +17,12 @@ typedef struct shf_writer shf_writer;
 SHF_API shf_status shf_writer_open(shf_writer **out, const char *pattern,
                                    const shf_options *options, shf_error *err);
 
-/* Borrows the sample. A sample that would not read back as written, or whose key the shard has
- * already, is SHF_ERR_USAGE, and changes nothing. After any other error the unpublished shard is
- * gone, and so every later call fails. */
+/* Borrows the sample. Fields are written from their bytes, decoded or not; but a value from
+ * shf_sample_set_value() is encoded, as docs/decoding.md lists.
+ *
+ * A sample that would not read back as written, or whose key the shard has already, is
+ * SHF_ERR_USAGE, and changes nothing. After any other error the unpublished shard is gone, and so
+ * every later call fails. */
 SHF_API shf_status shf_writer_write(shf_writer *writer, const shf_sample *sample, shf_error *err);
 
 /* Publishes the current shard, if it has any sample, and then any `manifest`. Call this at the end;

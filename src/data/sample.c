@@ -234,6 +234,7 @@ shf_status shf_sample_set_value(shf_sample *sample, const char *name, shf_value 
                                 shf_error *err) {
     size_t index = find(sample, name);
     shf_status status = index < sample->count ? SHF_OK : shf_sample_set(sample, name, "", 0, err);
+    shf_value_mark_assigned(value);
     if (!status)
         return shf_sample_adopt(sample, index, value, err);
     shf_value_free(value);

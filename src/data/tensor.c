@@ -13,25 +13,26 @@ enum { DL_BOOL = 6, DL_FLOAT8_E4M3FN = 10, DL_FLOAT8_E5M2 = 12 };
 
 static const struct {
     const char *name;
-    uint8_t size, code;
+    uint8_t size, code; /* the code is DLPack's */
+    const char *numpy_code;
 } dtypes[] = {
-    {"bool", 1, DL_BOOL},
-    {"uint8", 1, kDLUInt},
-    {"uint16", 2, kDLUInt},
-    {"uint32", 4, kDLUInt},
-    {"uint64", 8, kDLUInt},
-    {"int8", 1, kDLInt},
-    {"int16", 2, kDLInt},
-    {"int32", 4, kDLInt},
-    {"int64", 8, kDLInt},
-    {"float16", 2, kDLFloat},
-    {"float32", 4, kDLFloat},
-    {"float64", 8, kDLFloat},
-    {"bfloat16", 2, kDLBfloat},
-    {"complex64", 8, kDLComplex},
-    {"complex128", 16, kDLComplex},
-    {"float8_e4m3fn", 1, DL_FLOAT8_E4M3FN},
-    {"float8_e5m2", 1, DL_FLOAT8_E5M2},
+    {"bool", 1, DL_BOOL, "b1"},
+    {"uint8", 1, kDLUInt, "u1"},
+    {"uint16", 2, kDLUInt, "u2"},
+    {"uint32", 4, kDLUInt, "u4"},
+    {"uint64", 8, kDLUInt, "u8"},
+    {"int8", 1, kDLInt, "i1"},
+    {"int16", 2, kDLInt, "i2"},
+    {"int32", 4, kDLInt, "i4"},
+    {"int64", 8, kDLInt, "i8"},
+    {"float16", 2, kDLFloat, "f2"},
+    {"float32", 4, kDLFloat, "f4"},
+    {"float64", 8, kDLFloat, "f8"},
+    {"bfloat16", 2, kDLBfloat, ""},
+    {"complex64", 8, kDLComplex, "c8"},
+    {"complex128", 16, kDLComplex, "c16"},
+    {"float8_e4m3fn", 1, DL_FLOAT8_E4M3FN, ""},
+    {"float8_e5m2", 1, DL_FLOAT8_E5M2, ""},
 };
 
 const char *shf_dtype_name(shf_dtype dtype) {
@@ -40,6 +41,10 @@ const char *shf_dtype_name(shf_dtype dtype) {
 
 size_t shf_dtype_size(shf_dtype dtype) {
     return (size_t)dtype < SHF_COUNT_OF(dtypes) ? dtypes[dtype].size : 0;
+}
+
+const char *shf_dtype_numpy_code(shf_dtype dtype) {
+    return dtypes[dtype].numpy_code;
 }
 
 uint64_t shf_shape_bytes(const shf_shape *shape) {

@@ -23,6 +23,9 @@ static inline shf_tensor_impl *shf_tensor_impl_of(const shf_tensor *tensor) {
     return (shf_tensor_impl *)tensor;
 }
 
+/* Returns a type code such as "f4", or "" if NumPy lacks the dtype. */
+const char *shf_dtype_numpy_code(shf_dtype dtype);
+
 /* Checks and copies a shape that comes from a caller. */
 shf_status shf_shape_init(shf_shape *out, shf_dtype dtype, size_t ndim, const int64_t *dims,
                           shf_error *err);

@@ -8,12 +8,22 @@
 
 typedef struct value_impl {
     shf_value view;
+    bool assigned;
     size_t key_capacity, item_capacity;
     char text[];
 } value_impl;
 
 bool shf_value_is_container(const shf_value *value) {
     return value->kind >= SHF_VALUE_LIST;
+}
+
+void shf_value_mark_assigned(shf_value *value) {
+    if (value)
+        ((value_impl *)value)->assigned = true;
+}
+
+bool shf_value_is_assigned(const shf_value *value) {
+    return value && ((const value_impl *)value)->assigned;
 }
 
 shf_status shf_value_new(shf_value **out, const shf_value *model, shf_error *err) {
@@ -122,6 +132,8 @@ shf_status shf_value_copy(shf_value **out, const shf_value *value, shf_error *er
         shf_value_free(*out);
         *out = NULL;
     }
+    if (shf_value_is_assigned(value))
+        shf_value_mark_assigned(*out);
     return status;
 }
 

@@ -27,6 +27,11 @@ shf_status shf_value_copy(shf_value **out, const shf_value *value, shf_error *er
 /* Returns roughly the memory that a value takes. Accepts NULL. */
 uint64_t shf_value_size(const shf_value *value);
 
+/* An assigned value comes from shf_sample_set_value(), and so does not match its field's bytes as a
+ * decoded value does. Both accept NULL. */
+void shf_value_mark_assigned(shf_value *value);
+bool shf_value_is_assigned(const shf_value *value);
+
 bool shf_value_is_container(const shf_value *value);
 
 /* Appends a dict's key as it reads in a path. */

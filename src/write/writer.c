@@ -6,6 +6,7 @@
 #include "tar/keyset.h"
 #include "util/util.h"
 #include "write/dataset_output.h"
+#include "write/encode.h"
 #include "write/tar_writer.h"
 
 #include <shardfeed/writer.h>
@@ -216,27 +217,31 @@ static shf_status accept_sample(shf_writer *writer, const shf_sample *sample, sh
     shf_status status = shf_tar_writer_check(sample, writer->io.config, err);
     if (!status && !overflows(writer, sample))
         status = add_key(writer, sample->key, err);
-    if (status == SHF_ERR_USAGE && sample->shard)
-        shf_error_locate(err, shf_sample_url(sample), (int64_t)sample->offset, NULL);
     return status;
 }
 
 shf_status shf_writer_write(shf_writer *writer, const shf_sample *sample, shf_error *err) {
-    shf_sample view = *sample;
+    shf_sample *encoded;
+    shf_status status = check_usable(writer, err);
+    if (status)
+        return status;
+    status = shf_encode_sample(&encoded, sample, writer->io.config, err);
+    shf_sample view = encoded ? *encoded : *sample;
     char number[24];
     if (writer->io.config->renumber) {
         snprintf(number, sizeof number, "%09" PRIu64, writer->written);
         view.key = number;
     }
-    shf_status status = check_usable(writer, err);
-    if (status)
-        return status;
-    status = accept_sample(writer, &view, err);
-    if (status == SHF_ERR_NOMEM)
-        return finish_call(writer, shf_error_nomem(&writer->failure), err);
-    if (status)
-        return status;
-    return finish_call(writer, add(writer, &view, &writer->failure), err);
+    if (!status)
+        status = accept_sample(writer, &view, err);
+    if (!status)
+        status = finish_call(writer, add(writer, &view, &writer->failure), err);
+    else if (status == SHF_ERR_NOMEM)
+        status = finish_call(writer, shf_error_nomem(&writer->failure), err);
+    else if (sample->shard)
+        shf_error_locate(err, shf_sample_url(sample), (int64_t)sample->offset, NULL);
+    shf_sample_free(encoded);
+    return status;
 }
 
 shf_status shf_writer_flush(shf_writer *writer, shf_error *err) {

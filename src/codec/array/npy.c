@@ -6,11 +6,11 @@
 #define REMEDY "; write the sample again"
 
 shf_status shf_dtype_of_code(shf_dtype *out, const char *code, size_t length, shf_error *err) {
-    static const char *const codes[] = {"b1", "u1", "u2", "u4", "u8", "i1", "i2", "i4",
-                                        "i8", "f2", "f4", "f8", "",   "c8", "c16"};
-    for (*out = 0; *out < SHF_COUNT_OF(codes); ++*out)
-        if (length && strlen(codes[*out]) == length && memcmp(codes[*out], code, length) == 0)
+    for (*out = 0; length && shf_dtype_name(*out); ++*out) {
+        const char *known = shf_dtype_numpy_code(*out);
+        if (strlen(known) == length && memcmp(known, code, length) == 0)
             return SHF_OK;
+    }
     return shf_fail(err, SHF_ERR_UNSUPPORTED,
                     "its type '%.*s' is not a number, so it is no tensor; `rename` the field to "
                     "end with .bin to keep its bytes",
