@@ -100,16 +100,15 @@ shf_status shf_decoder_new(shf_decoder **out, shf_context *context, shf_error *e
     *out = NULL;
     if (!decoder)
         return shf_error_nomem(err);
-    *decoder =
-        (shf_decoder){shf_context_ref(context), context->seed, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *decoder = (shf_decoder){context, context->seed, .lock = PTHREAD_MUTEX_INITIALIZER};
     shf_status status = shf_codec_check_parameters(context->config, err);
-    if (!status)
-        status = configure_new_codecs(decoder, err ? err : &own);
-    if (status)
-        shf_decoder_free(decoder);
-    else
-        *out = decoder;
-    return status;
+    if (status || (status = configure_new_codecs(decoder, err ? err : &own))) {
+        free(decoder);
+        return status;
+    }
+    shf_context_ref(context);
+    *out = decoder;
+    return SHF_OK;
 }
 
 void shf_decoder_free(shf_decoder *decoder) {
