@@ -62,6 +62,13 @@ def test_arrays_are_numpys(dtype):
         assert list(got) == ["a", "é"] and np.array_equal(got["é"], cube[1])
 
 
+def test_a_pad_value_that_the_dtype_cannot_represent_is_refused_when_it_is_needed():
+    rows = [npy(np.ones(n, "u2")) for n in [2, 2, 1]]
+    assert batch_of("npy", rows[:2], pad_value=-100)["npy"].tolist() == [[1, 1], [1, 1]]
+    with pytest.raises(ValueError, match="'npy' with the `pad-value` -100, which uint16"):
+        batch_of("npy", rows, pad_value=-100)["npy"]
+
+
 def test_equal_shapes_stack_and_lengths_pad():
     rows = np.arange(3000, dtype="f4").reshape(3, 1000)
     assert np.array_equal(batch_of("npy", [npy(row) for row in rows])["npy"], rows)
