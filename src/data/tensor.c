@@ -13,25 +13,26 @@ enum { DL_BOOL = 6, DL_FLOAT8_E4M3FN = 10, DL_FLOAT8_E5M2 = 12 };
 
 static const struct {
     const char *name;
-    uint8_t size, code;
+    uint8_t size, code; /* the code is DLPack's */
+    const char *numpy_code;
 } dtypes[] = {
-    {"bool", 1, DL_BOOL},
-    {"uint8", 1, kDLUInt},
-    {"uint16", 2, kDLUInt},
-    {"uint32", 4, kDLUInt},
-    {"uint64", 8, kDLUInt},
-    {"int8", 1, kDLInt},
-    {"int16", 2, kDLInt},
-    {"int32", 4, kDLInt},
-    {"int64", 8, kDLInt},
-    {"float16", 2, kDLFloat},
-    {"float32", 4, kDLFloat},
-    {"float64", 8, kDLFloat},
-    {"bfloat16", 2, kDLBfloat},
-    {"complex64", 8, kDLComplex},
-    {"complex128", 16, kDLComplex},
-    {"float8_e4m3fn", 1, DL_FLOAT8_E4M3FN},
-    {"float8_e5m2", 1, DL_FLOAT8_E5M2},
+    {"bool", 1, DL_BOOL, "b1"},
+    {"uint8", 1, kDLUInt, "u1"},
+    {"uint16", 2, kDLUInt, "u2"},
+    {"uint32", 4, kDLUInt, "u4"},
+    {"uint64", 8, kDLUInt, "u8"},
+    {"int8", 1, kDLInt, "i1"},
+    {"int16", 2, kDLInt, "i2"},
+    {"int32", 4, kDLInt, "i4"},
+    {"int64", 8, kDLInt, "i8"},
+    {"float16", 2, kDLFloat, "f2"},
+    {"float32", 4, kDLFloat, "f4"},
+    {"float64", 8, kDLFloat, "f8"},
+    {"bfloat16", 2, kDLBfloat, ""},
+    {"complex64", 8, kDLComplex, "c8"},
+    {"complex128", 16, kDLComplex, "c16"},
+    {"float8_e4m3fn", 1, DL_FLOAT8_E4M3FN, ""},
+    {"float8_e5m2", 1, DL_FLOAT8_E5M2, ""},
 };
 
 const char *shf_dtype_name(shf_dtype dtype) {
@@ -42,6 +43,10 @@ size_t shf_dtype_size(shf_dtype dtype) {
     return (size_t)dtype < SHF_COUNT_OF(dtypes) ? dtypes[dtype].size : 0;
 }
 
+const char *shf_dtype_numpy_code(shf_dtype dtype) {
+    return dtypes[dtype].numpy_code;
+}
+
 uint64_t shf_shape_bytes(const shf_shape *shape) {
     uint64_t bytes = shf_dtype_size(shape->dtype);
     bool empty = false;
@@ -49,7 +54,9 @@ uint64_t shf_shape_bytes(const shf_shape *shape) {
         empty |= !shape->dims[i];
         bytes = shf_mul_capped(bytes, shf_max((uint64_t)shape->dims[i], 1));
     }
-    return bytes >> 56 ? UINT64_MAX : empty ? 0 : bytes;
+    if (bytes >> 56)
+        return UINT64_MAX;
+    return empty ? 0 : bytes;
 }
 
 shf_shape shf_shape_of(const shf_tensor *tensor) {
@@ -78,14 +85,16 @@ static void dense_strides(int64_t *out, size_t ndim, const int64_t *dims) {
 shf_status shf_tensor_view(shf_tensor **out, shf_storage *storage, size_t offset,
                            const shf_shape *shape, const int64_t *strides, shf_error *err) {
     size_t ndim = shape->ndim;
-    shf_own_tensor *self = malloc(sizeof *self + 2 * ndim * sizeof(int64_t));
-    if (!(*out = (shf_tensor *)self))
+    shf_tensor_impl *self = malloc(sizeof *self + 2 * ndim * sizeof(int64_t));
+    *out = (shf_tensor *)self;
+    if (!self)
         return shf_error_nomem(err);
-    *self = (shf_own_tensor){
-        {NULL, shape->dtype, {SHF_DEVICE_CPU, 0}, ndim, self->numbers, self->numbers + ndim},
-        1,
-        storage,
-        false};
+    *self = (shf_tensor_impl){.refcount = 1, .storage = storage};
+    self->view = (shf_tensor){.dtype = shape->dtype,
+                              .device.type = SHF_DEVICE_CPU,
+                              .ndim = ndim,
+                              .shape = self->numbers,
+                              .strides = self->numbers + ndim};
     if (storage) {
         self->view.data = shf_storage_ref(storage)->data + offset;
         self->view.device = storage->device;
@@ -98,8 +107,8 @@ shf_status shf_tensor_view(shf_tensor **out, shf_storage *storage, size_t offset
     return SHF_OK;
 }
 
-shf_status shf_tensor_take(shf_tensor **out, shf_tensor_pool *tensor_pool, const shf_shape *shape,
-                           shf_error *err) {
+shf_status shf_tensor_alloc(shf_tensor **out, shf_tensor_pool *tensor_pool, const shf_shape *shape,
+                            shf_error *err) {
     shf_storage *storage = shf_storage_new(tensor_pool, shf_shape_bytes(shape));
     *out = NULL;
     shf_status status =
@@ -108,28 +117,35 @@ shf_status shf_tensor_take(shf_tensor **out, shf_tensor_pool *tensor_pool, const
     return status;
 }
 
-shf_status shf_tensor_new(shf_tensor **out, shf_dtype dtype, size_t ndim, const int64_t *shape,
+shf_status shf_shape_init(shf_shape *out, shf_dtype dtype, size_t ndim, const int64_t *dims,
                           shf_error *err) {
-    shf_shape own = {dtype, shf_min(ndim, SHF_MAX_DIMS), {0}};
-    for (size_t i = 0; i < own.ndim; i++)
-        own.dims[i] = shape[i];
-    *out = NULL;
-    if (!shf_dtype_name(dtype) || ndim > SHF_MAX_DIMS || shf_shape_bytes(&own) == UINT64_MAX)
+    *out = (shf_shape){.dtype = dtype, .ndim = shf_min(ndim, SHF_MAX_DIMS)};
+    for (size_t i = 0; i < out->ndim; i++)
+        out->dims[i] = dims[i];
+    if (!shf_dtype_name(dtype) || ndim > SHF_MAX_DIMS || shf_shape_bytes(out) == UINT64_MAX)
         return shf_fail(
             err, SHF_ERR_USAGE,
             "a tensor needs a known dtype, and at most %d dimensions, none negative or huge",
             SHF_MAX_DIMS);
-    return shf_tensor_take(out, NULL, &own, err);
+    return SHF_OK;
+}
+
+shf_status shf_tensor_new(shf_tensor **out, shf_dtype dtype, size_t ndim, const int64_t *shape,
+                          shf_error *err) {
+    shf_shape checked;
+    *out = NULL;
+    shf_status status = shf_shape_init(&checked, dtype, ndim, shape, err);
+    return status ? status : shf_tensor_alloc(out, NULL, &checked, err);
 }
 
 shf_tensor *shf_tensor_hold(const shf_tensor *tensor) {
-    shf_tensor_own(tensor)->refcount++;
+    shf_tensor_impl_of(tensor)->refcount++;
     return (shf_tensor *)tensor;
 }
 
 void shf_tensor_free(shf_tensor *tensor) {
-    if (tensor && !--shf_tensor_own(tensor)->refcount) {
-        shf_storage_free(shf_tensor_own(tensor)->storage);
+    if (tensor && !--shf_tensor_impl_of(tensor)->refcount) {
+        shf_storage_free(shf_tensor_impl_of(tensor)->storage);
         free(tensor);
     }
 }
@@ -141,7 +157,8 @@ size_t shf_tensor_element_count(const shf_tensor *tensor) {
     return count;
 }
 
-/* How many leading axes remain once those that are dense in both are taken as one run of bytes. */
+/* Sets `*run` to the bytes in the trailing axes that are contiguous both in `tensor` and under
+ * `strides`. Returns the number of axes before those. */
 static size_t outer_axes(size_t *run, const shf_tensor *tensor, const int64_t *strides) {
     size_t axes = tensor->ndim;
     int64_t dense = 1;
@@ -158,12 +175,13 @@ bool shf_tensor_is_dense(const shf_tensor *tensor) {
     return !shf_tensor_element_count(tensor) || !outer_axes(&run, tensor, tensor->strides);
 }
 
-void shf_tensor_scatter(void *out, const int64_t *strides, const shf_tensor *tensor) {
-    int64_t index[SHF_MAX_DIMS + 1] = {0}, from = 0, to = 0,
-                                 size = (int64_t)shf_dtype_size(tensor->dtype);
+void shf_tensor_copy_strided(void *out, const int64_t *strides, const shf_tensor *tensor) {
+    int64_t index[SHF_MAX_DIMS + 1] = {0}, from = 0, to = 0;
+    int64_t size = (int64_t)shf_dtype_size(tensor->dtype);
     size_t run, axes = outer_axes(&run, tensor, strides);
     for (bool more = shf_tensor_element_count(tensor) > 0; more;) {
         memcpy((char *)out + to * size, (const char *)tensor->data + from * size, run);
+        /* Count up the last outer axis; an axis that wraps to 0 carries into the one before. */
         more = false;
         for (size_t axis = axes; !more && axis--;) {
             more = ++index[axis] < tensor->shape[axis];
@@ -178,7 +196,7 @@ void shf_tensor_scatter(void *out, const int64_t *strides, const shf_tensor *ten
 void shf_tensor_copy_to(void *out, const shf_tensor *tensor) {
     int64_t strides[SHF_MAX_DIMS + 1];
     dense_strides(strides, tensor->ndim, tensor->shape);
-    shf_tensor_scatter(out, strides, tensor);
+    shf_tensor_copy_strided(out, strides, tensor);
 }
 
 static void delete_managed(DLManagedTensor *managed) {

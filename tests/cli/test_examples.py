@@ -4,7 +4,7 @@ import collections
 import re
 
 import pytest
-from kit import BUILD, ROOT, run
+from kit import BUILD, ROOT, make_tar, run
 
 
 def example(name, *args, **how):
@@ -40,6 +40,14 @@ def test_the_scheme_of_ones_own_is_read_by_wildcard_and_by_plan(dataset):
     assert len(set(streamed)) == len(streamed) == 6000
     run("index", dataset, "-o", "d/all.json")
     assert sorted(example("own_scheme", "d", "store://all.json").split()) == sorted(streamed)
+
+
+def test_the_codec_of_ones_own_takes_its_parameter():
+    make_tar("a.tar", [(f"{i}.levels", bytes([i]) * 1000) for i in range(8)])
+    assert example("own_codec", "a.tar").split() == ["1.5", "5.5"]
+    assert example("own_codec", "a.tar", "levels.gain=2").split() == ["3", "11"]
+    refused = run("a.tar", "levels.gain=x", program=BUILD / "examples/own_codec", status=1)
+    assert "`levels.gain` takes a number" in refused.err
 
 
 def test_the_daemons_run_together():

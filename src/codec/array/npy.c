@@ -1,4 +1,4 @@
-/* NumPy's npy and npz. */
+/* The codecs for NumPy's npy and npz. */
 #include "codec/array/zip_records.h"
 
 #include <stdlib.h>
@@ -6,11 +6,11 @@
 #define REMEDY "; write the sample again"
 
 shf_status shf_dtype_of_code(shf_dtype *out, const char *code, size_t length, shf_error *err) {
-    static const char *const codes[] = {"b1", "u1", "u2", "u4", "u8", "i1", "i2", "i4",
-                                        "i8", "f2", "f4", "f8", "",   "c8", "c16"};
-    for (*out = 0; *out < SHF_COUNT_OF(codes); ++*out)
-        if (length && strlen(codes[*out]) == length && memcmp(codes[*out], code, length) == 0)
+    for (*out = 0; length && shf_dtype_name(*out); ++*out) {
+        const char *known = shf_dtype_numpy_code(*out);
+        if (strlen(known) == length && memcmp(known, code, length) == 0)
             return SHF_OK;
+    }
     return shf_fail(err, SHF_ERR_UNSUPPORTED,
                     "its type '%.*s' is not a number, so it is no tensor; `rename` the field to "
                     "end with .bin to keep its bytes",
@@ -37,37 +37,41 @@ static const char *after_key(const char *header, const char *key) {
 static bool parse_dims(shf_shape *shape, const char *at) {
     if (*at++ != '(')
         return false;
-    for (char *end; shf_is_digit(*(at += strspn(at, " ,L"))) && shape->ndim < SHF_MAX_DIMS;
-         at = end)
+    at += strspn(at, " ,L");
+    while (shf_is_digit(*at) && shape->ndim < SHF_MAX_DIMS) {
+        char *end;
         shape->dims[shape->ndim++] = strtoll(at, &end, 10);
+        at = end + strspn(end, " ,L"); /* Python 2 wrote 3L */
+    }
     return *at == ')';
 }
 
-static shf_status parse_header(shf_shape *shape, bool *swapped, bool *by_column, const char *header,
-                               shf_error *err) {
+static shf_status parse_header(shf_shape *shape, bool *swapped, bool *fortran_order,
+                               const char *header, shf_error *err) {
     const char *code = after_key(header, "descr"), *order = after_key(header, "fortran_order");
     *swapped = *code == '>';
-    *by_column = *order == 'T';
+    *fortran_order = *order == 'T';
     if (!*code || (*order != 'T' && *order != 'F') ||
         (*code != '[' && !parse_dims(shape, after_key(header, "shape"))))
         return shf_fail(err, SHF_ERR_FORMAT, "its npy header is damaged" REMEDY);
-    code += strchr("<>|=", *code) != NULL;
+    if (strchr("<>|=", *code))
+        code++;
     return shf_dtype_of_code(&shape->dtype, code, strcspn(code, "'\""), err);
 }
 
 /* The result is always dense, whatever the order in the file. */
-static void copy_elements(shf_tensor *to, const char *from, bool by_column) {
+static void copy_elements(const shf_tensor *to, const char *from, bool fortran_order) {
     int64_t strides[SHF_MAX_DIMS + 1];
     shf_tensor stored = *to;
     stored.data = (void *)from;
     for (size_t i = 0; i < to->ndim; i++)
         strides[i] = i ? strides[i - 1] * to->shape[i - 1] : 1;
-    stored.strides = by_column ? strides : to->strides;
-    shf_tensor_scatter(to->data, to->strides, &stored);
+    stored.strides = fortran_order ? strides : to->strides;
+    shf_tensor_copy_strided(to->data, to->strides, &stored);
 }
 
-shf_status shf_decode_npy(shf_value **out, shf_decode_job *job, const shf_field *field,
-                          shf_error *err) {
+static shf_status decode_npy(shf_value **out, const shf_field *field, shf_codec_job *job,
+                             shf_error *err) {
     const char *data = field->data;
     if (field->size < 12 || memcmp(data, "\x93NUMPY", 6) != 0 || data[6] < 1 || data[6] > 3)
         return shf_fail(err, SHF_ERR_FORMAT,
@@ -77,9 +81,9 @@ shf_status shf_decode_npy(shf_value **out, shf_decode_job *job, const shf_field 
         return shf_fail(err, SHF_ERR_TRUNCATED, "its npy header is cut short" REMEDY);
     char *header = strndup(data + start, length);
     shf_shape shape = {0};
-    bool swapped, by_column;
+    bool swapped, fortran_order;
     shf_status status =
-        header ? parse_header(&shape, &swapped, &by_column, header, err) : shf_error_nomem(err);
+        header ? parse_header(&shape, &swapped, &fortran_order, header, err) : shf_error_nomem(err);
     free(header);
     if (status)
         return status;
@@ -87,44 +91,52 @@ shf_status shf_decode_npy(shf_value **out, shf_decode_job *job, const shf_field 
     if (bytes > field->size - start - length)
         return shf_fail(err, SHF_ERR_TRUNCATED,
                         "its array has fewer bytes than its shape needs" REMEDY);
-    shf_tensor *tensor;
-    if (!(status = shf_batch_row_tensor(&tensor, job->batch_row, &shape, err))) {
-        copy_elements(tensor, data + start + length, by_column);
-        shf_swap_bytes(tensor->data, swapped ? bytes : 0, shape.dtype);
-    }
-    return shf_value_of_tensor(out, tensor, status, err);
+    if ((status = shf_codec_job_new_tensor(out, job, shape.dtype, shape.ndim, shape.dims, 0, err)))
+        return status;
+    copy_elements((*out)->tensor, data + start + length, fortran_order);
+    if (swapped)
+        shf_swap_bytes((*out)->tensor->data, bytes, shape.dtype);
+    return SHF_OK;
 }
 
-static shf_status add_array(shf_value *dict, shf_decode_job job, shf_record *record,
+const shf_codec shf_npy_codec = {
+    .size = sizeof(shf_codec),
+    .extensions = (const char *const[]){"npy", NULL},
+    .decode = decode_npy,
+};
+
+static shf_status add_array(shf_value *dict, shf_codec_job *job, shf_zip_record *record,
                             shf_error *err) {
     shf_field field = {record->name, record->storage->data, record->size};
     shf_value *item = NULL;
     shf_quote name;
     shf_status status;
-    job.batch_row.column =
-        shf_random_at(job.batch_row.column, shf_hash(record->name, strlen(record->name)));
     if (shf_ends_with(record->name, ".npy")) {
         record->name[strlen(record->name) - 4] = '\0';
-        if ((status = shf_decode_npy(&item, &job, &field, err)))
+        if ((status = decode_npy(&item, &field, job, err)))
             shf_error_prepend(err, "in '%s': ", shf_quoted(&name, record->name));
     } else {
-        status = shf_value_new(
-            &item, &(shf_value){.kind = SHF_VALUE_BYTES, .data = field.data, .size = field.size},
-            err);
+        status = shf_value_of_data(&item, SHF_VALUE_BYTES, field.data, field.size, err);
     }
     return shf_value_put(dict, record->name, item, status, err);
 }
 
-shf_status shf_decode_npz(shf_value **out, shf_decode_job *job, const shf_field *field,
-                          shf_error *err) {
-    shf_zip_records bundle = {.most = job->context->config->max_decoded_size};
-    shf_status status = shf_zip_records_parse(&bundle, job->context, field->data, field->size, err);
+static shf_status decode_npz(shf_value **out, const shf_field *field, shf_codec_job *job,
+                             shf_error *err) {
+    shf_zip_records zip = {.max_bytes = shf_max_decoded_size(job)};
+    shf_status status = shf_zip_records_parse(&zip, field->data, field->size, err);
     if (!status)
         status = shf_value_new(out, &(shf_value){.kind = SHF_VALUE_DICT}, err);
-    for (size_t i = 0; i < bundle.count && !status; i++)
-        status = add_array(*out, *job, &bundle.records[i], err);
-    shf_zip_records_free(&bundle);
+    for (size_t i = 0; i < zip.count && !status; i++)
+        status = add_array(*out, job, &zip.records[i], err);
+    shf_zip_records_free(&zip);
     if (status)
         shf_value_free(*out);
     return status;
 }
+
+const shf_codec shf_npz_codec = {
+    .size = sizeof(shf_codec),
+    .extensions = (const char *const[]){"npz", NULL},
+    .decode = decode_npz,
+};

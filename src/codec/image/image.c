@@ -1,128 +1,88 @@
-/* Decodes just the part of an image that is wanted, and makes the tensor from it. */
-#include "codec/decoder.h"
+/* The image codec: decodes only the part of an image that is needed, and makes the tensor. */
+#include "codec/image/image.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* The DCT's own downscaling filters differently from a bilinear resize. With at least this much
- * left to do after it, the difference stays within the tolerance in docs/decoding.md. */
-#define SHRINK_LEAVES 2.5
+/* The DCT's own downscaling filters differently from a bilinear resize. If the resize still has
+ * this factor left to do, the difference stays within the tolerance in docs/decoding.md. */
+#define MIN_FILTER_FACTOR 2.5
 
-#define SCRATCH_KEPT (64 * SHF_MIB)
-
-shf_image_scratch *shf_image_scratch_free(shf_image_scratch *room) {
-    shf_image_scratch *next = room->next;
-    const shf_scratch *all[] = {&room->pixels, &room->upright, &room->rows, &room->across.memory,
-                                &room->down.memory};
-    for (size_t i = 0; i < SHF_COUNT_OF(all); i++)
-        free(all[i]->data);
-    free(room);
-    return next;
-}
-
-static shf_image_scratch *borrow_room(shf_decoder *decoder) {
-    pthread_mutex_lock(&decoder->lock);
-    shf_image_scratch *room = decoder->idle;
-    decoder->idle = room ? room->next : NULL;
-    pthread_mutex_unlock(&decoder->lock);
-    return room ? room : calloc(1, sizeof *room);
-}
-
-static void return_room(shf_decoder *decoder, shf_image_scratch *room) {
-    if (room->pixels.size > SCRATCH_KEPT) {
-        shf_image_scratch_free(room);
-        return;
-    }
-    pthread_mutex_lock(&decoder->lock);
-    room->next = decoder->idle;
-    decoder->idle = room;
-    pthread_mutex_unlock(&decoder->lock);
-}
+#define MAX_KEPT_SCRATCH (64 * SHF_MIB)
 
 static shf_axis shrunk(shf_axis axis, unsigned by) {
     return (shf_axis){axis.start / by, axis.step / by, axis.low / by, axis.high / by,
                       axis.mirrored};
 }
 
-static void note_crop(shf_decode_job *job, shf_crop crop, uint32_t size) {
-    const double box[] = {crop.across.start, crop.down.start, crop.across.step * size,
-                          crop.down.step * size, crop.across.mirrored};
-    memcpy(job->crop, box, sizeof box);
-    job->cropped = true;
-}
-
-shf_status shf_image_select_region(shf_picture *picture, shf_error *err) {
-    const shf_config *config = picture->job->context->config;
-    const shf_image_rules *rules = &picture->job->decoder->rules;
-    shf_picture_info info = picture->info;
-    shf_image_scratch *room = picture->room;
-    if ((uint64_t)info.width * info.height > config->max_pixels)
+shf_status shf_image_select_region(shf_image *image, shf_error *err) {
+    const shf_image_settings *settings = image->settings;
+    shf_image_info info = image->info;
+    shf_image_scratch *scratch = image->scratch;
+    if ((uint64_t)info.width * info.height > settings->max_pixels)
         return shf_fail(err, SHF_ERR_LIMIT,
                         "its header claims %" PRIu32 " by %" PRIu32
                         " pixels, more than `max-pixels`; raise that if the image is sound",
                         info.width, info.height);
-    picture->orientation =
-        config->exif && info.exif ? shf_exif_orientation(info.exif, info.exif_size) : 1;
-    picture->region = (shf_region){0, 0, info.width, info.height, 1};
-    if (!rules->mode)
+    image->orientation =
+        settings->exif && info.exif ? shf_exif_orientation(info.exif, info.exif_size) : 1;
+    image->region = (shf_region){0, 0, info.width, info.height, 1};
+    if (!settings->mode)
         return SHF_OK;
-    bool turned = picture->orientation > 4;
-    shf_crop crop = shf_crop_choose(rules, turned ? info.height : info.width,
-                                    turned ? info.width : info.height, picture->job->key);
-    note_crop(picture->job, crop, rules->size);
+    bool transposed = image->orientation > 4;
+    shf_crop crop = shf_crop_choose(settings, transposed ? info.height : info.width,
+                                    transposed ? info.width : info.height,
+                                    shf_codec_job_random_key(image->job));
+    image->crop = crop;
     unsigned by = 1;
-    double leaves = picture->coarse ? 1 : SHRINK_LEAVES * info.shrinks;
-    while (info.shrinks && picture->orientation == 1 && by < 8 &&
-           crop.across.step >= 2 * by * leaves && crop.down.step >= 2 * by * leaves)
+    double min_factor = settings->coarse ? 1 : MIN_FILTER_FACTOR * info.shrink_penalty;
+    while (info.shrink_penalty && image->orientation == 1 && by < 8 &&
+           crop.across.step >= 2 * by * min_factor && crop.down.step >= 2 * by * min_factor)
         by *= 2;
-    if (!shf_taps_make(&room->across, shrunk(crop.across, by), rules->size) ||
-        !shf_taps_make(&room->down, shrunk(crop.down, by), rules->size))
+    if (!shf_taps_make(&scratch->across, shrunk(crop.across, by), settings->size) ||
+        !shf_taps_make(&scratch->down, shrunk(crop.down, by), settings->size))
         return shf_error_nomem(err);
-    if (picture->orientation == 1)
-        picture->region = (shf_region){room->across.first, room->down.first,
-                                       room->across.end - room->across.first,
-                                       room->down.end - room->down.first, by};
+    if (image->orientation == 1)
+        image->region = (shf_region){scratch->across.first, scratch->down.first,
+                                     scratch->across.end - scratch->across.first,
+                                     scratch->down.end - scratch->down.first, by};
     return SHF_OK;
 }
 
 /* A stored grey image has no axis for channels, as in Pillow. */
-static shf_status make_result(shf_picture *self, uint32_t width, uint32_t height, shf_error *err) {
-    shf_pixel_form form = self->job->decoder->rules.form;
+static shf_status make_result(shf_image *self, uint32_t width, uint32_t height, shf_error *err) {
+    shf_pixel_format format = self->settings->format;
     int64_t channels = self->info.channels;
-    shf_shape shape = {form.is_float           ? SHF_DTYPE_FLOAT32
-                       : self->info.depth == 2 ? SHF_DTYPE_UINT16
-                                               : SHF_DTYPE_UINT8,
-                       channels > 1 ? 3 : 2,
-                       {height, width, channels}};
-    if (form.is_planar)
-        shape = (shf_shape){shape.dtype, 3, {channels, height, width}};
-    shf_status status = shf_batch_row_tensor(&self->tensor, self->job->batch_row, &shape, err);
-    if (!status)
-        shf_tensor_own(self->tensor)->is_image = true;
-    return status;
+    shf_dtype dtype = self->info.depth == 2 ? SHF_DTYPE_UINT16 : SHF_DTYPE_UINT8;
+    const int64_t planar[] = {channels, height, width}, interleaved[] = {height, width, channels};
+    return shf_codec_job_new_tensor(&self->result, self->job,
+                                    format.is_float ? SHF_DTYPE_FLOAT32 : dtype,
+                                    format.is_planar || channels > 1 ? 3 : 2,
+                                    format.is_planar ? planar : interleaved, SHF_TENSOR_IMAGE, err);
 }
 
-shf_status shf_image_alloc_pixels(shf_picture *picture, shf_error *err) {
-    const shf_image_rules *rules = &picture->job->decoder->rules;
-    shf_region region = picture->region;
-    if (rules->mode || rules->form.is_float || rules->form.is_planar || picture->orientation != 1) {
+shf_status shf_image_alloc_pixels(shf_image *image, shf_error *err) {
+    const shf_image_settings *settings = image->settings;
+    shf_region region = image->region;
+    if (settings->mode || settings->format.is_float || settings->format.is_planar ||
+        image->orientation != 1) {
         size_t size =
-            (size_t)region.width * region.height * picture->info.channels * picture->info.depth;
-        picture->pixels = shf_scratch_reserve(&picture->room->pixels, size);
-        return picture->pixels ? SHF_OK : shf_error_nomem(err);
+            (size_t)region.width * region.height * image->info.channels * image->info.depth;
+        image->pixels = shf_scratch_reserve(&image->scratch->pixels, size);
+        return image->pixels ? SHF_OK : shf_error_nomem(err);
     }
-    shf_status status = make_result(picture, region.width, region.height, err);
-    picture->pixels = status ? NULL : picture->tensor->data;
+    shf_status status = make_result(image, region.width, region.height, err);
+    image->pixels = status ? NULL : image->result->tensor->data;
     return status;
 }
 
-static shf_status turn_upright(shf_picture *self, shf_error *err) {
+static shf_status turn_upright(shf_image *self, shf_error *err) {
     shf_region *region = &self->region;
     size_t size = (size_t)self->info.channels * self->info.depth;
     if (self->orientation > 4)
         *region = (shf_region){0, 0, region->height, region->width, 1};
     uint8_t *upright =
-        shf_scratch_reserve(&self->room->upright, size * region->width * region->height);
+        shf_scratch_reserve(&self->scratch->upright, size * region->width * region->height);
     if (!upright)
         return shf_error_nomem(err);
     shf_orient(upright, self->pixels, region->width, region->height, size, self->orientation);
@@ -130,43 +90,50 @@ static shf_status turn_upright(shf_picture *self, shf_error *err) {
     return SHF_OK;
 }
 
-static void copy_whole(const shf_picture *self, shf_pixel_form form) {
+static void copy_whole(const shf_image *self, shf_pixel_format format) {
     size_t count = (size_t)self->region.width * self->region.height, channels = self->info.channels,
            depth = self->info.depth;
-    size_t pixel_step = form.is_planar ? 1 : channels, channel_step = form.is_planar ? count : 1;
+    size_t pixel_step = format.is_planar ? 1 : channels,
+           channel_step = format.is_planar ? count : 1;
     for (size_t c = 0; c < channels; c++)
         for (size_t i = 0, from = c, to = c * channel_step; i < count;
              i++, from += channels, to += pixel_step)
-            if (form.is_float)
-                ((float *)self->tensor->data)[to] =
-                    shf_pixel_normalise(&form, c, self->pixels[from]);
+            if (format.is_float)
+                ((float *)self->result->tensor->data)[to] =
+                    shf_pixel_normalise(&format, c, self->pixels[from]);
             else if (depth == 1)
-                ((uint8_t *)self->tensor->data)[to] = self->pixels[from];
+                ((uint8_t *)self->result->tensor->data)[to] = self->pixels[from];
             else
-                memcpy((uint16_t *)self->tensor->data + to, self->pixels + 2 * from, 2);
+                memcpy((uint16_t *)self->result->tensor->data + to, self->pixels + 2 * from, 2);
 }
 
-static shf_status develop(shf_picture *self, shf_error *err) {
-    const shf_image_rules *rules = &self->job->decoder->rules;
-    shf_image_scratch *room = self->room;
+static shf_status finish_image(shf_image *self, shf_error *err) {
+    const shf_image_settings *settings = self->settings;
+    shf_image_scratch *scratch = self->scratch;
     shf_status status = self->orientation == 1 ? SHF_OK : turn_upright(self, err);
     shf_region region = self->region;
-    if (status || (status = make_result(self, rules->mode ? rules->size : region.width,
-                                        rules->mode ? rules->size : region.height, err)))
+    uint32_t width = settings->mode ? settings->size : region.width;
+    uint32_t height = settings->mode ? settings->size : region.height;
+    if (status || (status = make_result(self, width, height, err)))
         return status;
-    if (!rules->mode) {
-        copy_whole(self, rules->form);
+    if (!settings->mode) {
+        copy_whole(self, settings->format);
         return SHF_OK;
     }
     size_t stride = 3 * (size_t)region.width;
-    const uint8_t *corner = self->pixels + (room->down.first - region.top) * stride +
-                            3 * (size_t)(room->across.first - region.left);
-    shf_resizing work = {
-        corner, stride, &room->across, &room->down, &rules->form, self->tensor->data, &room->rows};
-    return shf_resize(&work, shf_resize_has_vectors()) ? SHF_OK : shf_error_nomem(err);
+    const uint8_t *corner = self->pixels + (scratch->down.first - region.top) * stride +
+                            3 * (size_t)(scratch->across.first - region.left);
+    shf_resize_args args = {.source = corner,
+                            .stride = stride,
+                            .across = &scratch->across,
+                            .down = &scratch->down,
+                            .format = &settings->format,
+                            .result = self->result->tensor->data,
+                            .scratch = &scratch->rows};
+    return shf_resize(&args, shf_resize_has_vectors()) ? SHF_OK : shf_error_nomem(err);
 }
 
-static shf_status decode_by_content(shf_picture *self, const uint8_t *data, size_t size,
+static shf_status decode_by_content(shf_image *self, const uint8_t *data, size_t size,
                                     shf_error *err) {
     if (size >= 3 && memcmp(data, "\xFF\xD8\xFF", 3) == 0)
         return shf_jpeg_decode(self, data, size, err);
@@ -174,25 +141,71 @@ static shf_status decode_by_content(shf_picture *self, const uint8_t *data, size
         return shf_png_decode(self, data, size, err);
     if (size >= 12 && memcmp(data, "RIFF", 4) == 0 && memcmp(data + 8, "WEBP", 4) == 0)
         return shf_webp_decode(self, data, size, err);
-    const char *kind = !size                                         ? "empty"
-                       : data[0] == '<'                              ? "a web page"
-                       : shf_starts_with((const char *)data, "GIF8") ? "a GIF"
-                       : shf_starts_with((const char *)data, "BM")   ? "a BMP"
-                                                                     : "something else";
+    const char *kind = size ? "something else" : "empty";
+    if (data[0] == '<')
+        kind = "a web page";
+    else if (shf_starts_with((const char *)data, "GIF8"))
+        kind = "a GIF";
+    else if (shf_starts_with((const char *)data, "BM"))
+        kind = "a BMP";
     return shf_fail(err, SHF_ERR_FORMAT,
                     "it is not a JPEG, a PNG or a WebP, but %s" SHF_IMAGE_REMEDY, kind);
 }
 
-shf_status shf_decode_image(shf_value **out, shf_decode_job *job, const shf_field *field,
-                            shf_error *err) {
-    const shf_config *config = job->context->config;
-    shf_picture self = {job, borrow_room(job->decoder), config->image_color == SHF_COLOR_STORED,
-                        .coarse = config->image_fast && job->decoder->rules.mode};
-    if (!self.room)
-        return shf_error_nomem(err);
-    shf_status status = decode_by_content(&self, field->data, field->size, err);
-    if (!status && !self.tensor)
-        status = develop(&self, err);
-    return_room(job->decoder, self.room);
-    return shf_value_of_tensor(out, self.tensor, status, err);
+static shf_status report_crop(const shf_image *self, shf_error *err) {
+    shf_axis across = self->crop.across, down = self->crop.down;
+    const double box[] = {across.start, down.start, across.step * self->settings->size,
+                          down.step * self->settings->size, across.mirrored};
+    shf_value *value;
+    shf_status status = shf_codec_job_new_tensor(&value, self->job, SHF_DTYPE_FLOAT64, 1,
+                                                 (int64_t[]){SHF_COUNT_OF(box)}, 0, err);
+    if (status)
+        return status;
+    memcpy(value->tensor->data, box, sizeof box);
+    return shf_codec_job_add_field(self->job, ".crop", value, err);
 }
+
+static void clear_scratch(void *state) {
+    shf_image_scratch *scratch = state;
+    free(scratch->pixels.data);
+    free(scratch->upright.data);
+    free(scratch->rows.data);
+    free(scratch->across.memory.data);
+    free(scratch->down.memory.data);
+    *scratch = (shf_image_scratch){0};
+}
+
+static shf_status decode_image(shf_value **out, const shf_field *field, shf_codec_job *job,
+                               shf_error *err) {
+    shf_image self = {
+        .job = job, .settings = shf_codec_job_settings(job), .scratch = shf_codec_job_state(job)};
+    shf_status status = decode_by_content(&self, field->data, field->size, err);
+    if (!status && !self.result)
+        status = finish_image(&self, err);
+    if (!status && self.settings->report_crop)
+        status = report_crop(&self, err);
+    if (self.scratch->pixels.size > MAX_KEPT_SCRATCH)
+        clear_scratch(self.scratch);
+    if (status)
+        shf_value_free(self.result);
+    else
+        *out = self.result;
+    return status;
+}
+
+static shf_status configure(void *settings, const shf_options *options, void *user,
+                            shf_error *err) {
+    (void)user;
+    return shf_image_settings_parse(settings, shf_options_config(options), err);
+}
+
+const shf_codec shf_image_codec = {
+    .size = sizeof(shf_codec),
+    .extensions =
+        (const char *const[]){"jpg", "png", "jpeg", "webp", "img", "image", "jpe", "jfif", NULL},
+    .decode = decode_image,
+    .settings_size = sizeof(shf_image_settings),
+    .configure = configure,
+    .state_size = sizeof(shf_image_scratch),
+    .clear_state = clear_scratch,
+};

@@ -6,8 +6,10 @@
 
 #include <stdlib.h>
 
-/* About 400 MB. */
+/* The nodes then take about 400 MB. */
 enum { MAX_NODES = 1 << 22 };
+
+enum { INTO_EXISTING = -1 };
 
 typedef struct machine {
     shf_pickle *pickle;
@@ -17,6 +19,7 @@ typedef struct machine {
     shf_node dummy;
 } machine;
 
+/* Records the first failure, and returns a dummy node so that callers need no check. */
 static shf_node *fail(machine *self, shf_status status) {
     self->status = self->status ? self->status : status;
     return &self->dummy;
@@ -53,7 +56,8 @@ static shf_node *push(machine *self, int kind) {
     if (!node)
         return fail(self, SHF_ERR_NOMEM);
     *node = (shf_node){.older = self->pickle->newest, .kind = kind};
-    append(self, &self->stack, self->pickle->newest = node);
+    self->pickle->newest = node;
+    append(self, &self->stack, node);
     return node;
 }
 
@@ -64,7 +68,8 @@ static shf_node *top(machine *self) {
 
 static shf_node *pop(machine *self) {
     shf_node *node = top(self);
-    self->stack.count -= !self->status;
+    if (!self->status)
+        self->stack.count--;
     return node;
 }
 
@@ -90,36 +95,36 @@ static void push_signed(machine *self, uint64_t size) {
     push(self, SHF_VALUE_INTEGER)->integer = (int64_t)((bits ^ sign) - sign);
 }
 
-static size_t since_mark(machine *self) {
+static size_t count_since_mark(machine *self) {
     size_t count = 0;
     while (count < self->stack.count && self->stack.items[self->stack.count - 1 - count])
         count++;
     return count;
 }
 
-/* Moves the top `count` items, and perhaps a mark, into a new node; or into the one below them, if
- * `kind` is negative. */
+/* Moves the top `count` items into a new node of `kind`, or with INTO_EXISTING into the node below
+ * them. If they are `marked`, the mark below them is popped too. */
 static void collect(machine *self, int kind, size_t count, bool marked) {
-    if (count + marked + (kind < 0) > self->stack.count)
+    bool existing = kind == INTO_EXISTING;
+    size_t popped = marked ? count + 1 : count, height = self->stack.count;
+    if (popped > height)
         fail(self, SHF_ERR_FORMAT);
-    size_t first = self->stack.count - count;
-    shf_node *into = kind < 0 ? NULL : push(self, kind);
+    shf_node *into = existing ? NULL : push(self, kind);
     if (self->status)
         return;
-    self->stack.count = first - marked;
-    into = into ? into : top(self);
-    if (kind < 0 && into->kind != SHF_VALUE_LIST && into->kind != SHF_VALUE_DICT &&
+    self->stack.count = height - popped;
+    into = existing ? top(self) : into;
+    if (existing && into->kind != SHF_VALUE_LIST && into->kind != SHF_VALUE_DICT &&
         into->kind != SHF_NODE_CALL)
         fail(self, SHF_ERR_FORMAT);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = height - count; i < height; i++)
         append(self, into,
-               self->stack.items[first + i] ? self->stack.items[first + i]
-                                            : fail(self, SHF_ERR_FORMAT));
-    if (kind >= 0)
+               self->stack.items[i] ? self->stack.items[i] : fail(self, SHF_ERR_FORMAT));
+    if (!existing)
         append(self, &self->stack, into);
 }
 
-static void remember(machine *self, uint64_t index) {
+static void memo_put(machine *self, uint64_t index) {
     while (!self->status && self->memo.count <= index)
         append(self, &self->memo,
                index < self->memo.count + 1024 ? NULL : fail(self, SHF_ERR_FORMAT));
@@ -127,14 +132,15 @@ static void remember(machine *self, uint64_t index) {
         self->memo.items[index] = top(self);
 }
 
-static void recall(machine *self, uint64_t index) {
+static void memo_get(machine *self, uint64_t index) {
     shf_node *node = index < self->memo.count ? self->memo.items[index] : NULL;
     append(self, &self->stack, node ? node : fail(self, SHF_ERR_FORMAT));
 }
 
 static void push_call(machine *self, int kind) {
-    shf_node *arguments = pop(self), *callee = kind == SHF_NODE_CALL ? pop(self) : NULL,
-             *node = push(self, kind);
+    shf_node *arguments = pop(self);
+    shf_node *callee = kind == SHF_NODE_CALL ? pop(self) : NULL;
+    shf_node *node = push(self, kind);
     node->callee = callee;
     node->arguments = arguments;
 }
@@ -144,7 +150,7 @@ static void push_real(machine *self) {
     memcpy(&push(self, SHF_VALUE_REAL)->real, &bits, sizeof bits);
 }
 
-static void push_count(machine *self, int kind, uint64_t count) {
+static void push_unsigned(machine *self, int kind, uint64_t count) {
     push(self, kind)->integer = (int64_t)count;
 }
 
@@ -163,9 +169,9 @@ static void step(machine *self, uint8_t code) {
     case '0': /* POP */ pop(self); break;
     case 'N': /* NONE */ push(self, SHF_VALUE_NONE); break;
     case 0x88: case 0x89: /* NEWTRUE, NEWFALSE */
-        push_count(self, SHF_VALUE_BOOL, code == 0x88); break;
+        push_unsigned(self, SHF_VALUE_BOOL, code == 0x88); break;
     case 'K': case 'M': /* BININT1, BININT2 */
-        push_count(self, SHF_VALUE_INTEGER, take_number(self, code == 'K' ? 1 : 2)); break;
+        push_unsigned(self, SHF_VALUE_INTEGER, take_number(self, code == 'K' ? 1 : 2)); break;
     case 'J': /* BININT */ push_signed(self, 4); break;
     case 0x8A: case 0x8B: /* LONG1, LONG4 */
         push_signed(self, take_number(self, code == 0x8A ? 1 : 4)); break;
@@ -184,17 +190,18 @@ static void step(machine *self, uint8_t code) {
     case ')': /* EMPTY_TUPLE */ push(self, SHF_VALUE_TUPLE); break;
     case 0x85: case 0x86: case 0x87: /* TUPLE1 to TUPLE3 */
         collect(self, SHF_VALUE_TUPLE, code - 0x84U, false); break;
-    case 't': /* TUPLE */ collect(self, SHF_VALUE_TUPLE, since_mark(self), true); break;
+    case 't': /* TUPLE */ collect(self, SHF_VALUE_TUPLE, count_since_mark(self), true); break;
     case 'l': case 0x91: /* LIST, FROZENSET */
-        collect(self, SHF_VALUE_LIST, since_mark(self), true); break;
-    case 'a': case 's': /* APPEND, SETITEM */ collect(self, -1, code == 'a' ? 1 : 2, false); break;
+        collect(self, SHF_VALUE_LIST, count_since_mark(self), true); break;
+    case 'a': case 's': /* APPEND, SETITEM */
+        collect(self, INTO_EXISTING, code == 'a' ? 1 : 2, false); break;
     case 'e': case 'u': case 0x90: /* APPENDS, SETITEMS, ADDITEMS */
-        collect(self, -1, since_mark(self), true); break;
+        collect(self, INTO_EXISTING, count_since_mark(self), true); break;
     case 'q': case 'r': /* BINPUT, LONG_BINPUT */
-        remember(self, take_number(self, code == 'q' ? 1 : 4)); break;
-    case 0x94: /* MEMOIZE */ remember(self, self->memo.count); break;
+        memo_put(self, take_number(self, code == 'q' ? 1 : 4)); break;
+    case 0x94: /* MEMOIZE */ memo_put(self, self->memo.count); break;
     case 'h': case 'j': /* BINGET, LONG_BINGET */
-        recall(self, take_number(self, code == 'h' ? 1 : 4)); break;
+        memo_get(self, take_number(self, code == 'h' ? 1 : 4)); break;
     case 'c': /* GLOBAL */
         push_line(self); push_line(self); collect(self, SHF_NODE_GLOBAL, 2, false); break;
     case 0x93: /* STACK_GLOBAL */ collect(self, SHF_NODE_GLOBAL, 2, false); break;
@@ -211,8 +218,10 @@ shf_status shf_pickle_parse(shf_pickle *out, const char *data, size_t size, shf_
     machine self = {.pickle = out, .at = data, .end = data + size};
     uint8_t code = 0;
     *out = (shf_pickle){0};
-    while (!self.status && !out->root)
-        step(&self, code = (uint8_t)*take(&self, 1));
+    while (!self.status && !out->root) {
+        code = (uint8_t)*take(&self, 1);
+        step(&self, code);
+    }
     free((void *)self.stack.items);
     free((void *)self.memo.items);
     if (!self.status || self.status == SHF_ERR_NOMEM)

@@ -12,15 +12,15 @@ shf_status shf_libarchive_input_init(shf_libarchive_input *adapter, shf_input *s
                                      shf_error *err) {
     adapter->source = *source;
     *source = (shf_input){0};
-    adapter->fault.status = SHF_OK;
+    adapter->source_error.status = SHF_OK;
     adapter->archive = archive_read_new();
     return adapter->archive ? SHF_OK : shf_error_nomem(err);
 }
 
-static la_ssize_t give_block(struct archive *archive, void *user, const void **block) {
+static la_ssize_t read_block(struct archive *archive, void *user, const void **block) {
     shf_libarchive_input *adapter = user;
     (void)archive;
-    if (adapter->fault.status || shf_input_peek(&adapter->source, 1, &adapter->fault))
+    if (adapter->source_error.status || shf_input_peek(&adapter->source, 1, &adapter->source_error))
         return ARCHIVE_FATAL;
     size_t size = shf_input_available(&adapter->source);
     *block = shf_input_data(&adapter->source);
@@ -37,18 +37,17 @@ shf_status shf_libarchive_input_drain(shf_libarchive_input *adapter, shf_error *
     if (stream->seekable)
         shf_input_seek(&adapter->source,
                        stream->size - shf_min(stream->size, sizeof adapter->tail));
-    while (give_block(NULL, adapter, &block) > 0)
+    while (read_block(NULL, adapter, &block) > 0)
         continue;
-    return adapter->fault.status ? shf_error_copy(err, &adapter->fault) : SHF_OK;
+    return adapter->source_error.status ? shf_error_copy(err, &adapter->source_error) : SHF_OK;
 }
 
 static la_int64_t seek(struct archive *archive, void *user, la_int64_t offset, int whence) {
     shf_input *source = &((shf_libarchive_input *)user)->source;
     (void)archive;
-    uint64_t from = whence == SEEK_SET   ? 0
-                    : whence == SEEK_CUR ? shf_input_position(source)
-                                         : source->stream->size;
-    uint64_t target = from + (uint64_t)offset;
+    uint64_t target = (uint64_t)offset;
+    if (whence != SEEK_SET)
+        target += whence == SEEK_CUR ? shf_input_position(source) : source->stream->size;
     if (target > source->stream->size)
         return ARCHIVE_FATAL;
     shf_input_seek(source, target);
@@ -56,7 +55,7 @@ static la_int64_t seek(struct archive *archive, void *user, la_int64_t offset, i
 }
 
 int shf_libarchive_input_open(shf_libarchive_input *adapter, bool allow_seeking) {
-    archive_read_set_read_callback(adapter->archive, give_block);
+    archive_read_set_read_callback(adapter->archive, read_block);
     if (allow_seeking && adapter->source.stream->seekable)
         archive_read_set_seek_callback(adapter->archive, seek);
     archive_read_set_callback_data(adapter->archive, adapter);
@@ -65,11 +64,10 @@ int shf_libarchive_input_open(shf_libarchive_input *adapter, bool allow_seeking)
 
 shf_status shf_libarchive_input_error(shf_libarchive_input *adapter, const char *format,
                                       shf_error *err) {
-    if (adapter->fault.status)
-        return shf_error_copy(err, &adapter->fault);
+    if (adapter->source_error.status)
+        return shf_error_copy(err, &adapter->source_error);
     if (archive_errno(adapter->archive) == ENOMEM)
         return shf_error_nomem(err);
-    const shf_decompressor named = {.name = format};
     const char *reason = archive_error_string(adapter->archive);
     if (reason && strstr(reason, "Frame requires too much memory"))
         return shf_fail(err, SHF_ERR_UNSUPPORTED,
@@ -77,8 +75,8 @@ shf_status shf_libarchive_input_error(shf_libarchive_input *adapter, const char 
                         "as 'pipe:zstd -dc --long=31 FILE'");
     if (adapter->source.ended && (!reason || strcasestr(reason, "truncated") ||
                                   strstr(reason, "No progress") || strstr(reason, "Unrecognized")))
-        return shf_decompressor_truncated(&named, err);
-    return shf_decompressor_damaged(&named, reason ? reason : "it cannot be read", err);
+        return shf_decompressor_truncated(format, err);
+    return shf_decompressor_damaged(format, reason ? reason : "it cannot be read", err);
 }
 
 void shf_libarchive_input_close(shf_libarchive_input *adapter) {
