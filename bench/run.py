@@ -19,6 +19,7 @@ import converted
 import corpus
 import package
 import plans
+import release
 import servers
 import startup
 import train
@@ -191,11 +192,15 @@ def main() -> None:
         "tools",
         "startup",
         "watch",
+        "release",
     ]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=names, action="append", help="run just this part")
     parser.add_argument("--rounds", type=int, default=5, help="runs of each peer (default 5)")
     parser.add_argument("--corpus", type=Path, default=BUILD / "corpus", help="about 1.8 GB")
+    parser.add_argument(
+        "--release", type=Path, help="the build folder of a release to compare with"
+    )
     args = parser.parse_args()
     corpus.ensure(args.corpus)
     peers = find_peers()
@@ -213,6 +218,7 @@ def main() -> None:
         "tools": lambda: tools.measure(args.corpus, args.rounds),
         "startup": lambda: startup.measure(args.corpus, peers, args.rounds),
         "watch": lambda: measure_claims(args.corpus),
+        "release": lambda: release.measure(args.corpus, args.release, 3 * args.rounds),
     }
     for name in args.only or names:
         if name in parts:

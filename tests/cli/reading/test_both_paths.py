@@ -97,7 +97,9 @@ def test_a_shard_that_is_replaced_by_one_of_its_size_is_an_error(path, suffix, s
     assert got == [fields["bin"][1] for _, fields in expected[: len(got)]]
 
 
-@pytest.mark.parametrize("path", [STREAMED, PLANNED, ["--shuffle", "window"], ["--shuffle", "global"]])
+@pytest.mark.parametrize(
+    "path", [STREAMED, PLANNED, ["--shuffle", "window"], ["--shuffle", "global"]]
+)
 def test_links_cost_a_few_reads_of_their_shard(path):
     members = []
     for i in range(500):
@@ -156,7 +158,9 @@ def random_dataset(rng, folders):
         format = rng.choice([tarfile.PAX_FORMAT, tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT])
         parts = [random_members(rng, f"{shard}{c}", folders) for c in "ab"[: rng.randint(1, 2)]]
         data = b"".join(tar_bytes(members, format=format) for members in parts)
-        names.append(write(f"s-{shard}.{suffix}", gzip.compress(data, 1) if suffix == "tgz" else data))
+        names.append(
+            write(f"s-{shard}.{suffix}", gzip.compress(data, 1) if suffix == "tgz" else data)
+        )
     return names
 
 
@@ -221,7 +225,9 @@ def test_a_damaged_header_is_reported_on_both_paths_and_no_sample_is_partial(see
     sound, _ = read("m.json", *options, *STREAMED)
 
     name, is_plain = rng.choice(names), names[0].endswith("tar")
-    data = bytearray(Path(name).read_bytes() if is_plain else gzip.decompress(Path(name).read_bytes()))
+    data = bytearray(
+        Path(name).read_bytes() if is_plain else gzip.decompress(Path(name).read_bytes())
+    )
     with tarfile.open(name, ignore_zeros=True) as tar:
         data[rng.choice(tar.getmembers()).offset + 100] ^= 1
     write(name, data if is_plain else gzip.compress(data, 1))
@@ -235,4 +241,6 @@ def test_a_damaged_header_is_reported_on_both_paths_and_no_sample_is_partial(see
     assert set(streamed) <= set(planned) <= set(sound) and len(planned) == len(set(planned))
     assert is_plain or set(planned) == set(streamed)
     for said in streamed_reports, [report for own in reports for report in own]:
-        assert any(name in report and re.search("checksum|not another tar", report) for report in said)
+        assert any(
+            name in report and re.search("checksum|not another tar", report) for report in said
+        )
