@@ -13,7 +13,7 @@ AC_DEFINE([_GNU_SOURCE], [1], [POSIX and Linux interfaces])
 AC_DEFINE([_FILE_OFFSET_BITS], [64], [Large files])
 
 dnl The packages that the library links to, for shardfeed.pc.
-SHF_REQUIRES=`awk '$1 == "required" { printf "%s %s %s ", $3, $4, $5 }' "$srcdir/dependencies.txt"`
+SHF_REQUIRES=`awk '$1 == "required" && $4 !~ /\.h$/ { printf "%s %s %s ", $4, $5, $6 }' "$srcdir/dependencies.txt"`
 AC_SUBST([CONFIG_STATUS_DEPENDENCIES], ['$(top_srcdir)/dependencies.txt'])
 AC_ARG_WITH([isal],
   [AS_HELP_STRING([--without-isal], [inflate gzip with zlib, even if the faster ISA-L is present])],
@@ -30,11 +30,19 @@ AM_CONDITIONAL([HAVE_ISAL], [test "x$with_isal" = xyes])
 PKG_CHECK_MODULES([DEPS], [$SHF_REQUIRES])
 AC_SUBST([SHF_REQUIRES])
 DEPS_LIBS="$DEPS_LIBS -lm"
+saved_CPPFLAGS=$CPPFLAGS
 saved_LIBS=$LIBS
+CPPFLAGS="$CPPFLAGS $DEPS_CFLAGS"
 LIBS=$DEPS_LIBS
 AC_CHECK_FUNC([jpeg_crop_scanline], [], [AC_MSG_ERROR([this libjpeg is not libjpeg-turbo])])
-LIBS=$saved_LIBS
+dnl Where GNU libiconv's header hides the C library's, as in conda, its library is needed too.
+AC_LINK_IFELSE([AC_LANG_PROGRAM([[#include <iconv.h>]], [[return !iconv_open("", "");]])],
+  [], [ICONV_LIBS=-liconv])
+DEPS_LIBS="$DEPS_LIBS $ICONV_LIBS"
+AC_SUBST([ICONV_LIBS])
 AC_CHECK_HEADER([dlpack/dlpack.h], [], [AC_MSG_ERROR([the DLPack header (libdlpack-dev) was not found])])
+CPPFLAGS=$saved_CPPFLAGS
+LIBS=$saved_LIBS
 
 dnl Only the tests need these, and `make check` fails without them.
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [AC_MSG_WARN([make check needs cmocka])])

@@ -15,6 +15,7 @@ PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.
 # How a block that needs more than this suite has is known, and what runs it.
 ELSEWHERE = {
     "./bootstrap": ".ci/run",
+    "pip install": "install/test_install.py",
     "int main(": "test_project.py",
     "torchrun": "interop/test_launchers.py",
     'framework="torch",\n': "interop/test_torch.py",
