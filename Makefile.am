@@ -54,6 +54,7 @@ tests_unit_tests_SOURCES = \
     tests/unit/support.c \
     tests/unit/support.h \
     tests/unit/test_epochs.c \
+    tests/unit/test_error_callback.c \
     tests/unit/test_memory.c \
     tests/unit/test_objects.c \
     tests/unit/test_resume.c \

@@ -11,6 +11,10 @@ typedef struct shf_shard shf_shard;
 SHF_API shf_status shf_shard_new(shf_shard **out, const char *url, uint64_t ordinal,
                                  shf_error *err);
 
+/* Adds a URL with the same contents, which is tried if the earlier ones fail. Call it on a shard
+ * from shf_shard_new(), before yielding that shard. */
+SHF_API shf_status shf_shard_add_mirror(shf_shard *shard, const char *url, shf_error *err);
+
 /* Gives up the caller's hold, from any thread. A shard claimed from a watched directory goes back
  * in the queue unless it was read to its end or passed to shf_shard_finish(). */
 SHF_API void shf_shard_free(shf_shard *shard);

@@ -19,9 +19,13 @@ shf_shard *shf_shard_create(uint64_t ordinal) {
     return shard;
 }
 
+shf_status shf_shard_add_mirror(shf_shard *shard, const char *url, shf_error *err) {
+    return shf_strings_add(&shard->urls, url, strlen(url), err);
+}
+
 shf_status shf_shard_new(shf_shard **out, const char *url, uint64_t ordinal, shf_error *err) {
     *out = shf_shard_create(ordinal);
-    if (*out && !shf_strings_add(&(*out)->urls, url, strlen(url), err))
+    if (*out && !shf_shard_add_mirror(*out, url, err))
         return SHF_OK;
     shf_shard_free(*out);
     *out = NULL;

@@ -180,6 +180,6 @@ int main(int argc, char **argv) {
         cmocka_set_test_filter(argv[1]);
     return test_base() + test_walker() + test_stages() + test_epochs() + test_sources() +
                test_writer() + test_watch() + test_memory() + test_objects() + test_resume() +
-               test_tensors() + test_starving() !=
+               test_tensors() + test_starving() + test_error_callback() !=
            0;
 }

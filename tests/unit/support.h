@@ -61,6 +61,7 @@ size_t count_words(const char *text, const char *prefix);
 
 int test_base(void);
 int test_epochs(void);
+int test_error_callback(void);
 int test_memory(void);
 int test_objects(void);
 int test_resume(void);
