@@ -1,27 +1,27 @@
 /* Calls into the library: the GIL, signals, warnings and errors. */
 #include "python/core.h"
 
-typedef struct note {
-    struct note *next;
+typedef struct queued_warning {
+    struct queued_warning *next;
     shf_error warning;
-} note;
+} queued_warning;
 
 static _Thread_local py_call *current;
 
 /* Warnings come on the calling thread, which does not have the GIL then. */
-static _Thread_local note *first_note, *last_note;
+static _Thread_local queued_warning *first_warning, *last_warning;
 
-void py_note_warning(const shf_error *warning, void *user) {
+void py_queue_warning(const shf_error *warning, void *user) {
     (void)user;
-    note *fresh = malloc(sizeof *fresh);
-    if (!fresh)
+    queued_warning *added = malloc(sizeof *added);
+    if (!added)
         return; /* it is still counted */
-    *fresh = (note){NULL, *warning};
-    *(first_note ? &last_note->next : &first_note) = fresh;
-    last_note = fresh;
+    *added = (queued_warning){NULL, *warning};
+    *(first_warning ? &last_warning->next : &first_warning) = added;
+    last_warning = added;
 }
 
-static PyObject *tell(const char *function, const shf_error *error) {
+static PyObject *call_errors_module(const char *function, const shf_error *error) {
     PyObject *module = PyImport_ImportModule("shardfeed.errors");
     PyObject *result =
         !module ? NULL
@@ -33,7 +33,7 @@ static PyObject *tell(const char *function, const shf_error *error) {
 }
 
 PyObject *py_raise(const shf_error *error) {
-    PyObject *exception = tell("exception_for", error);
+    PyObject *exception = call_errors_module("exception_for", error);
     if (exception)
         PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
     Py_XDECREF(exception);
@@ -41,37 +41,37 @@ PyObject *py_raise(const shf_error *error) {
 }
 
 static void issue_warnings(void) {
-    while (first_note) {
-        note *each = first_note;
-        first_note = each->next;
-        Py_XDECREF(PyErr_Occurred() ? NULL : tell("warn", &each->warning));
+    while (first_warning) {
+        queued_warning *each = first_warning;
+        first_warning = each->next;
+        Py_XDECREF(PyErr_Occurred() ? NULL : call_errors_module("warn", &each->warning));
         free(each);
     }
 }
 
-py_call *py_resume(void) {
+py_call *py_enter_callback(void) {
     PyEval_RestoreThread(current->thread);
-    current->handle->root->user = PyThread_get_thread_ident();
+    current->handle->root->callback_thread = PyThread_get_thread_ident();
     return current;
 }
 
-void py_suspend(py_call *call) {
+void py_leave_callback(py_call *call) {
     py_handle *root = call->handle->root;
-    if (PyErr_Occurred() && !call->raised[0])
-        PyErr_Fetch(&call->raised[0], &call->raised[1], &call->raised[2]);
+    if (PyErr_Occurred() && !call->exception[0])
+        PyErr_Fetch(&call->exception[0], &call->exception[1], &call->exception[2]);
     PyErr_Clear();
-    if (call->raised[0] && root->it)
-        root->cancel(root->it);
-    root->user = call->locked ? 0 : root->user;
+    if (call->exception[0] && root->object)
+        root->cancel(root->object);
+    root->callback_thread = call->locked ? 0 : root->callback_thread;
     call->thread = PyEval_SaveThread();
 }
 
-static void look_around(void *user) {
+static void run_signal_handlers(void *user) {
     (void)user;
-    py_call *call = py_resume();
-    if (!call->raised[0] && !PyErr_CheckSignals())
+    py_call *call = py_enter_callback();
+    if (!call->exception[0] && !PyErr_CheckSignals())
         issue_warnings();
-    py_suspend(call);
+    py_leave_callback(call);
 }
 
 /* After fork(), the lock may belong to a thread that is gone; the library then refuses the call. */
@@ -79,9 +79,9 @@ static void enter(py_call *call, py_handle *handle) {
     py_handle *root = handle->root;
     call->handle = handle;
     call->outer = current;
-    call->raised[0] = call->raised[1] = call->raised[2] = NULL;
-    call->locked =
-        root->fork_generation == py_generation && root->user != PyThread_get_thread_ident();
+    call->exception[0] = call->exception[1] = call->exception[2] = NULL;
+    call->locked = root->fork_generation == py_fork_generation &&
+                   root->callback_thread != PyThread_get_thread_ident();
     call->thread = PyEval_SaveThread();
     if (call->locked)
         pthread_mutex_lock(&root->lock);
@@ -90,7 +90,7 @@ static void enter(py_call *call, py_handle *handle) {
 
 static void leave(py_call *call) {
     current = call->outer;
-    shf_thread_on_wait(current ? look_around : NULL, NULL);
+    shf_thread_on_wait(current ? run_signal_handlers : NULL, NULL);
     if (call->locked)
         pthread_mutex_unlock(&call->handle->root->lock);
     PyEval_RestoreThread(call->thread);
@@ -99,7 +99,8 @@ static void leave(py_call *call) {
 bool py_begin(py_call *call, py_handle *handle) {
     if (!handle)
         return false;
-    if (handle->root->user && handle->root->user == PyThread_get_thread_ident()) {
+    if (handle->root->callback_thread &&
+        handle->root->callback_thread == PyThread_get_thread_ident()) {
         PyErr_SetString(PyExc_RuntimeError,
                         "a signal handler or a filter cannot use the loader that it interrupted; "
                         "set a flag, and act on it in the loop");
@@ -107,7 +108,7 @@ bool py_begin(py_call *call, py_handle *handle) {
     }
     enter(call, handle);
     if (!handle->closed) {
-        shf_thread_on_wait(look_around, NULL);
+        shf_thread_on_wait(run_signal_handlers, NULL);
         return true;
     }
     leave(call);
@@ -117,11 +118,11 @@ bool py_begin(py_call *call, py_handle *handle) {
 
 bool py_end(py_call *call, shf_status status) {
     leave(call);
-    if (call->raised[0]) {
-        PyErr_Restore(call->raised[0], call->raised[1], call->raised[2]);
+    if (call->exception[0]) {
+        PyErr_Restore(call->exception[0], call->exception[1], call->exception[2]);
         return false;
     }
-    if (!first_note && !shf_failed(status))
+    if (!first_warning && !shf_failed(status))
         return true;
     issue_warnings();
     if (shf_failed(status) && !PyErr_Occurred())
@@ -129,7 +130,7 @@ bool py_end(py_call *call, shf_status status) {
     return !PyErr_Occurred();
 }
 
-PyObject *py_end_plainly(py_call *call, shf_status status) {
+PyObject *py_end_none(py_call *call, shf_status status) {
     return py_end(call, status) ? Py_NewRef(Py_None) : NULL;
 }
 
@@ -153,9 +154,9 @@ void py_handle_close(py_handle *handle, bool warns) {
     py_call call;
     enter(&call, handle);
     shf_thread_on_wait(NULL, NULL);
-    if (handle->it)
-        handle->kind->free(handle->it);
-    handle->it = NULL;
+    if (handle->object)
+        handle->kind->free(handle->object);
+    handle->object = NULL;
     handle->closed = true;
     leave(&call);
     if (warns)

@@ -86,59 +86,59 @@ PyObject *py_value(const shf_value *value, PyObject *convert) {
     }
 }
 
-static PyObject *remembered(py_memo *memo, const char *text) {
-    if (!memo->text || strcmp(memo->text, text) != 0) {
-        free(memo->text);
-        Py_XDECREF(memo->object);
-        memo->object = py_text(text);
-        memo->text = memo->object ? strdup(text) : NULL;
+static PyObject *cached_text(py_cached_text *cached, const char *text) {
+    if (!cached->text || strcmp(cached->text, text) != 0) {
+        free(cached->text);
+        Py_XDECREF(cached->object);
+        cached->object = py_text(text);
+        cached->text = cached->object ? strdup(text) : NULL;
     }
-    return Py_XNewRef(memo->object);
+    return Py_XNewRef(cached->object);
 }
 
-static PyObject *url_of(py_handle *form, const shf_sample *sample) {
-    return remembered(&form->memos[PY_REMEMBERED], shf_sample_url(sample));
+static PyObject *url_of(py_handle *handle, const shf_sample *sample) {
+    return cached_text(&handle->texts[PY_CACHED_NAMES], shf_sample_url(sample));
 }
 
 /* An entry of `fields` with alternatives goes by the first, whichever the sample has. */
-static PyObject *entry_of(const py_handle *form, size_t index) {
-    return form->names && (Py_ssize_t)index < PyTuple_Size(form->names)
-               ? PyTuple_GetItem(form->names, (Py_ssize_t)index)
+static PyObject *entry_of(const py_handle *handle, size_t index) {
+    return handle->names && (Py_ssize_t)index < PyTuple_Size(handle->names)
+               ? PyTuple_GetItem(handle->names, (Py_ssize_t)index)
                : NULL;
 }
 
-static PyObject *name_of(py_handle *form, const shf_sample *sample, size_t index) {
-    PyObject *entry = entry_of(form, index);
+static PyObject *name_of(py_handle *handle, const shf_sample *sample, size_t index) {
+    PyObject *entry = entry_of(handle, index);
     return entry ? Py_XNewRef(PyTuple_GetItem(entry, 0))
-                 : remembered(&form->memos[index % PY_REMEMBERED],
-                              shf_sample_field(sample, index)->name);
+                 : cached_text(&handle->texts[index % PY_CACHED_NAMES],
+                               shf_sample_field(sample, index)->name);
 }
 
-static PyObject *field_of(const py_handle *form, const shf_sample *sample, size_t index) {
+static PyObject *field_of(const py_handle *handle, const shf_sample *sample, size_t index) {
     const shf_value *value = shf_sample_value(sample, index);
     const shf_field *field = shf_sample_field(sample, index);
-    return value   ? py_value(value, form->convert)
+    return value   ? py_value(value, handle->convert)
            : field ? PyBytes_FromStringAndSize(field->data, (Py_ssize_t)field->size)
                    : Py_NewRef(Py_None);
 }
 
-PyObject *py_sample(py_handle *form, const shf_sample *sample) {
+PyObject *py_sample(py_handle *handle, const shf_sample *sample) {
     PyObject *dict = PyDict_New();
     dict = dict ? put(dict, Py_NewRef(key_name), py_text(shf_sample_key(sample))) : NULL;
-    dict = dict ? put(dict, Py_NewRef(url_name), url_of(form, sample)) : NULL;
+    dict = dict ? put(dict, Py_NewRef(url_name), url_of(handle, sample)) : NULL;
     for (size_t i = 0, count = shf_sample_field_count(sample); dict && i < count; i++) {
-        PyObject *item = field_of(form, sample, i);
-        dict = put(dict, item ? name_of(form, sample, i) : NULL, item);
+        PyObject *item = field_of(handle, sample, i);
+        dict = put(dict, item ? name_of(handle, sample, i) : NULL, item);
     }
     return dict && shf_sample_is_padding(sample)
                ? put(dict, Py_NewRef(padding_name), Py_NewRef(Py_True))
                : dict;
 }
 
-PyObject *py_samples(py_handle *form, const shf_batch *batch) {
+PyObject *py_samples(py_handle *handle, const shf_batch *batch) {
     PyObject *list = PyList_New(0);
     for (size_t i = 0; list && i < shf_batch_sample_count(batch); i++)
-        list = py_append(list, py_sample(form, shf_batch_sample(batch, i)));
+        list = py_append(list, py_sample(handle, shf_batch_sample(batch, i)));
     return list;
 }
 
@@ -151,7 +151,7 @@ static PyObject *unpack(const shf_column *column) {
     return list;
 }
 
-/* A column's values, or its lengths in the same form. */
+/* A column's values, or its lengths in the same handle. */
 static PyObject *column_of(const shf_column *column, PyObject *convert, bool lengths) {
     const shf_tensor *tensor = lengths ? column->lengths : column->values;
     if (column->offsets && !lengths)
@@ -167,44 +167,44 @@ static PyObject *column_of(const shf_column *column, PyObject *convert, bool len
     return column->kind == SHF_VALUE_TUPLE ? as_tuple(all) : all;
 }
 
-/* Where a sample has the field that the model has at `index`; or its count. */
-static size_t index_in(const py_handle *form, const shf_sample *sample, const char *name,
-                       size_t index) {
+/* Where a sample has the field that the example has at `index`; or its count. */
+static size_t find_field(const py_handle *handle, const shf_sample *sample, const char *name,
+                         size_t index) {
     const shf_field *field = shf_sample_field(sample, index);
-    if (entry_of(form, index) || (field && strcmp(field->name, name) == 0))
+    if (entry_of(handle, index) || (field && strcmp(field->name, name) == 0))
         return index;
     for (index = 0; (field = shf_sample_field(sample, index)) && strcmp(field->name, name) != 0;)
         index++;
     return index;
 }
 
-static PyObject *loose_column(py_handle *form, const shf_batch *batch, const char *name,
-                              size_t index) {
+static PyObject *list_column(py_handle *handle, const shf_batch *batch, const char *name,
+                             size_t index) {
     PyObject *list = PyObject_CallNoArgs(column_type);
     for (size_t i = 0, count = shf_batch_sample_count(batch); list && i < count; i++) {
         const shf_sample *sample = shf_batch_sample(batch, i);
-        list = py_append(list, field_of(form, sample, index_in(form, sample, name, index)));
+        list = py_append(list, field_of(handle, sample, find_field(handle, sample, name, index)));
     }
     return list;
 }
 
 /* Text, bytes and a field that only some samples have are lists. The rest is collated. */
-static PyObject *add_column(PyObject *dict, py_handle *form, shf_batch *batch,
-                            const shf_sample *model, size_t index) {
-    const char *name = shf_sample_field(model, index)->name;
-    const shf_value *value = shf_sample_value(model, index);
-    PyObject *key = name_of(form, model, index), *entry = entry_of(form, index);
+static PyObject *add_column(PyObject *dict, py_handle *handle, shf_batch *batch,
+                            const shf_sample *example, size_t index) {
+    const char *name = shf_sample_field(example, index)->name;
+    const shf_value *value = shf_sample_value(example, index);
+    PyObject *key = name_of(handle, example, index), *entry = entry_of(handle, index);
     int present = key ? PyDict_Contains(dict, key) : -1;
-    bool loose = !value || value->data;
-    for (size_t i = 0; !present && !loose && i < shf_batch_sample_count(batch); i++)
-        loose = !shf_sample_value(shf_batch_sample(batch, i),
-                                  index_in(form, shf_batch_sample(batch, i), name, index));
+    bool as_list = !value || value->data;
+    for (size_t i = 0; !present && !as_list && i < shf_batch_sample_count(batch); i++)
+        as_list = !shf_sample_value(shf_batch_sample(batch, i),
+                                    find_field(handle, shf_batch_sample(batch, i), name, index));
     if (present > 0) {
         Py_DECREF(key);
         return dict;
     }
-    if (present || loose)
-        return put(dict, key, present ? NULL : loose_column(form, batch, name, index));
+    if (present || as_list)
+        return put(dict, key, present ? NULL : list_column(handle, batch, name, index));
     const shf_column *column;
     shf_error error;
     if (shf_batch_column(&column, batch, entry ? PyBytes_AsString(PyTuple_GetItem(entry, 1)) : name,
@@ -212,37 +212,37 @@ static PyObject *add_column(PyObject *dict, py_handle *form, shf_batch *batch,
         return put(dict, key, py_raise(&error));
     PyObject *lengths = Py_NewRef(PyDict_GetItem(dict, lengths_name));
     if (column->lengths || column->count)
-        lengths = put(lengths, Py_NewRef(key), column_of(column, form->convert, true));
-    dict = put(dict, key, lengths ? column_of(column, form->convert, false) : NULL);
+        lengths = put(lengths, Py_NewRef(key), column_of(column, handle->convert, true));
+    dict = put(dict, key, lengths ? column_of(column, handle->convert, false) : NULL);
     Py_XDECREF(lengths);
     return dict;
 }
 
-static PyObject *padding_of(const py_handle *form, const shf_batch *batch) {
+static PyObject *padding_of(const py_handle *handle, const shf_batch *batch) {
     shf_tensor *flags;
     if (shf_tensor_new(&flags, SHF_DTYPE_BOOL, 1,
                        &(int64_t){(int64_t)shf_batch_sample_count(batch)}, NULL))
         return PyErr_NoMemory();
     for (size_t i = 0; i < shf_batch_sample_count(batch); i++)
         ((bool *)flags->data)[i] = shf_sample_is_padding(shf_batch_sample(batch, i));
-    PyObject *result = py_tensor(flags, form->convert);
+    PyObject *result = py_tensor(flags, handle->convert);
     shf_tensor_free(flags);
     return result;
 }
 
-static PyObject *labels_of(py_handle *form, const shf_batch *batch, bool urls) {
+static PyObject *labels_of(py_handle *handle, const shf_batch *batch, bool urls) {
     PyObject *list = PyList_New(0);
     for (size_t i = 0; list && i < shf_batch_sample_count(batch); i++)
-        list = py_append(list, urls ? url_of(form, shf_batch_sample(batch, i))
+        list = py_append(list, urls ? url_of(handle, shf_batch_sample(batch, i))
                                     : py_text(shf_sample_key(shf_batch_sample(batch, i))));
     return list;
 }
 
-PyObject *py_batch(py_handle *form, shf_batch *batch) {
+PyObject *py_batch(py_handle *handle, shf_batch *batch) {
     PyObject *dict = PyObject_CallNoArgs(batch_type);
-    dict = dict ? put(dict, Py_NewRef(key_name), labels_of(form, batch, false)) : NULL;
-    dict = dict ? put(dict, Py_NewRef(url_name), labels_of(form, batch, true)) : NULL;
-    dict = dict ? put(dict, Py_NewRef(padding_name), padding_of(form, batch)) : NULL;
+    dict = dict ? put(dict, Py_NewRef(key_name), labels_of(handle, batch, false)) : NULL;
+    dict = dict ? put(dict, Py_NewRef(url_name), labels_of(handle, batch, true)) : NULL;
+    dict = dict ? put(dict, Py_NewRef(padding_name), padding_of(handle, batch)) : NULL;
     dict = dict ? put(dict, Py_NewRef(lengths_name), PyDict_New()) : NULL;
     const shf_sample *first = shf_batch_sample(batch, 0), *sample;
     for (size_t i = 0; dict && (sample = shf_batch_sample(batch, i)); i++) {
@@ -250,7 +250,7 @@ PyObject *py_batch(py_handle *form, shf_batch *batch) {
         for (size_t j = 0; dict && (field = shf_sample_field(sample, j)); j++)
             if (!i || !(usual = shf_sample_field(first, j)) ||
                 strcmp(usual->name, field->name) != 0)
-                dict = add_column(dict, form, batch, sample, j);
+                dict = add_column(dict, handle, batch, sample, j);
     }
     if (dict && !PyDict_Size(PyDict_GetItem(dict, lengths_name)))
         PyDict_DelItem(dict, lengths_name);

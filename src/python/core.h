@@ -17,34 +17,34 @@
 
 typedef struct py_kind {
     const char *name;
-    void (*free)(void *it); /* runs without the GIL */
+    void (*free)(void *object); /* runs without the GIL */
 } py_kind;
 
 /* Strings that the samples of one reader keep needing. */
-enum { PY_REMEMBERED = 16 };
-typedef struct py_memo {
+enum { PY_CACHED_NAMES = 16 };
+typedef struct py_cached_text {
     char *text;
     PyObject *object;
-} py_memo;
+} py_cached_text;
 
 typedef struct py_handle {
     PyObject ob_base;
     const py_kind *kind;
-    void *it;
+    void *object;
     bool closed;
     bool dropped;           /* the library gave an item that an exception kept from the caller */
     struct py_handle *root; /* the context that it was made from, held; or itself */
 
     /* In a root: all that is made from it is used by one thread at a time. */
     pthread_mutex_t lock;
-    unsigned long user; /* that thread, while it may run Python code */
+    unsigned long callback_thread; /* that thread, while it may run Python code */
     unsigned fork_generation;
-    void (*cancel)(void *it);
+    void (*cancel)(void *object);
 
     PyObject *convert; /* turns a Tensor into the framework's */
     PyObject *names;   /* the entries of `fields`, as (name, alternatives); or NULL */
     PyObject *keep;    /* a filter, or NULL */
-    py_memo memos[PY_REMEMBERED + 1];
+    py_cached_text texts[PY_CACHED_NAMES + 1];
 } py_handle;
 
 extern const py_kind py_context_kind, py_source_kind;
@@ -53,7 +53,7 @@ extern const py_kind py_context_kind, py_source_kind;
 int py_handles_init(PyObject *module);
 
 /* How many forks lie between the first process and this one. */
-extern unsigned py_generation;
+extern unsigned py_fork_generation;
 
 /* An empty one. `from` is NULL for a root. */
 py_handle *py_handle_new(const py_kind *kind, py_handle *from);
@@ -76,7 +76,7 @@ typedef struct py_call {
     PyThreadState *thread;
     struct py_call *outer;
     bool locked;
-    PyObject *raised[3];
+    PyObject *exception[3];
     shf_error error;
 } py_call;
 
@@ -87,7 +87,7 @@ bool py_begin(py_call *call, py_handle *handle);
 bool py_end(py_call *call, shf_status status);
 
 /* The same, giving None or NULL. */
-PyObject *py_end_plainly(py_call *call, shf_status status);
+PyObject *py_end_none(py_call *call, shf_status status);
 
 /* For a call that makes a handle from another. The first gives it, empty, or NULL; the second
  * returns it, or drops it. */
@@ -96,16 +96,16 @@ py_handle *py_begin_making(py_call *call, PyObject *from, const py_kind *from_ki
 PyObject *py_end_making(py_call *call, shf_status status, py_handle *made);
 
 /* For a callback: takes the GIL back; and gives it up again, keeping any exception for py_end(). */
-py_call *py_resume(void);
-void py_suspend(py_call *call);
+py_call *py_enter_callback(void);
+void py_leave_callback(py_call *call);
 
 void py_handle_close(py_handle *handle, bool warns);
-void py_note_warning(const shf_error *warning, void *user);
+void py_queue_warning(const shf_error *warning, void *user);
 PyObject *py_raise(const shf_error *error);
 
 /* tensor.c */
 int py_tensors_init(PyObject *module);
-PyObject *py_tensor(const shf_tensor *it, PyObject *convert);
+PyObject *py_tensor(const shf_tensor *tensor, PyObject *convert);
 
 /* pinned.c */
 PyObject *py_pin(PyObject *module, PyObject *args);
@@ -114,9 +114,9 @@ PyObject *py_pin(PyObject *module, PyObject *args);
 int py_convert_init(void);
 PyObject *py_text(const char *text);
 PyObject *py_value(const shf_value *value, PyObject *convert);
-PyObject *py_sample(py_handle *form, const shf_sample *sample);
-PyObject *py_samples(py_handle *form, const shf_batch *batch);
-PyObject *py_batch(py_handle *form, shf_batch *batch);
+PyObject *py_sample(py_handle *handle, const shf_sample *sample);
+PyObject *py_samples(py_handle *handle, const shf_batch *batch);
+PyObject *py_batch(py_handle *handle, shf_batch *batch);
 
 /* Appends `item`, which it takes over. On failure it drops the list too, and returns NULL. */
 PyObject *py_append(PyObject *list, PyObject *item);

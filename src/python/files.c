@@ -1,20 +1,20 @@
 /* Whole objects, the shard writer, and torch files. */
 #include "python/core.h"
 
-static void free_object(void *it) {
-    shf_object_free(it);
+static void free_object(void *object) {
+    shf_object_free(object);
 }
 
-static void free_upload(void *it) {
-    shf_upload_free(it);
+static void free_upload(void *object) {
+    shf_upload_free(object);
 }
 
-static void free_writer(void *it) {
-    shf_writer_free(it);
+static void free_writer(void *object) {
+    shf_writer_free(object);
 }
 
-static void cancel_writer(void *it) {
-    shf_writer_cancel(it);
+static void cancel_writer(void *object) {
+    shf_writer_cancel(object);
 }
 
 static const py_kind object_kind = {"file", free_object}, upload_kind = {"file", free_upload},
@@ -28,12 +28,12 @@ static PyObject *object_open(PyObject *module, PyObject *args) {
     py_handle *made = PyArg_ParseTuple(args, "Oy", &context, &url)
                           ? py_begin_making(&call, context, &py_context_kind, &object_kind)
                           : NULL;
-    if (!made ||
-        !py_end_making(&call,
-                       shf_object_open((shf_object **)&made->it, call.handle->it, url, &call.error),
-                       made))
+    if (!made || !py_end_making(&call,
+                                shf_object_open((shf_object **)&made->object, call.handle->object,
+                                                url, &call.error),
+                                made))
         return NULL;
-    uint64_t size = shf_object_size(made->it);
+    uint64_t size = shf_object_size(made->object);
     return Py_BuildValue(
         "NN", made, size == SHF_UNKNOWN ? Py_NewRef(Py_None) : PyLong_FromUnsignedLongLong(size));
 }
@@ -42,16 +42,16 @@ static PyObject *object_read(PyObject *module, PyObject *args) {
     (void)module;
     PyObject *handle;
     unsigned long long offset;
-    Py_buffer room;
+    Py_buffer buffer;
     size_t got = 0;
     py_call call;
-    if (!PyArg_ParseTuple(args, "OKw*", &handle, &offset, &room))
+    if (!PyArg_ParseTuple(args, "OKw*", &handle, &offset, &buffer))
         return NULL;
-    bool fine = py_begin(&call, py_handle_of(handle, &object_kind)) &&
-                py_end(&call, shf_object_read(call.handle->it, offset, room.buf, (size_t)room.len,
-                                              &got, &call.error));
-    PyBuffer_Release(&room);
-    return fine ? PyLong_FromSize_t(got) : NULL;
+    bool succeeded = py_begin(&call, py_handle_of(handle, &object_kind)) &&
+                     py_end(&call, shf_object_read(call.handle->object, offset, buffer.buf,
+                                                   (size_t)buffer.len, &got, &call.error));
+    PyBuffer_Release(&buffer);
+    return succeeded ? PyLong_FromSize_t(got) : NULL;
 }
 
 static PyObject *upload_open(PyObject *module, PyObject *args) {
@@ -65,8 +65,8 @@ static PyObject *upload_open(PyObject *module, PyObject *args) {
         strings ? py_begin_making(&call, context, &py_context_kind, &upload_kind) : NULL;
     if (made)
         result = py_end_making(&call,
-                               shf_upload_open((shf_upload **)&made->it, call.handle->it, url,
-                                               *strings ? strings : NULL, &call.error),
+                               shf_upload_open((shf_upload **)&made->object, call.handle->object,
+                                               url, *strings ? strings : NULL, &call.error),
                                made);
     PyMem_Free((void *)strings);
     return result;
@@ -80,7 +80,8 @@ static PyObject *upload_write(PyObject *module, PyObject *args) {
     if (!PyArg_ParseTuple(args, "Oy*", &handle, &data))
         return NULL;
     if (py_begin(&call, py_handle_of(handle, &upload_kind)) &&
-        py_end(&call, shf_upload_write(call.handle->it, data.buf, (size_t)data.len, &call.error)))
+        py_end(&call,
+               shf_upload_write(call.handle->object, data.buf, (size_t)data.len, &call.error)))
         result = PyLong_FromSsize_t(data.len);
     PyBuffer_Release(&data);
     return result;
@@ -90,7 +91,7 @@ static PyObject *upload_commit(PyObject *module, PyObject *handle) {
     (void)module;
     py_call call;
     return py_begin(&call, py_handle_of(handle, &upload_kind))
-               ? py_end_plainly(&call, shf_upload_commit(call.handle->it, &call.error))
+               ? py_end_none(&call, shf_upload_commit(call.handle->object, &call.error))
                : NULL;
 }
 
@@ -105,7 +106,8 @@ static PyObject *writer_open(PyObject *module, PyObject *args) {
     if (made && py_begin(&call, made)) {
         made->cancel = cancel_writer;
         result = py_end_making(
-            &call, shf_writer_open((shf_writer **)&made->it, pattern, options, &call.error), made);
+            &call, shf_writer_open((shf_writer **)&made->object, pattern, options, &call.error),
+            made);
     }
     shf_options_free(options);
     return result;
@@ -140,7 +142,7 @@ static PyObject *writer_write(PyObject *module, PyObject *args) {
                              ? sample_of(key, fields)
                              : NULL;
     if (sample && py_begin(&call, py_handle_of(handle, &writer_kind)))
-        result = py_end_plainly(&call, shf_writer_write(call.handle->it, sample, &call.error));
+        result = py_end_none(&call, shf_writer_write(call.handle->object, sample, &call.error));
     shf_sample_free(sample);
     return result;
 }
@@ -149,7 +151,7 @@ static PyObject *writer_flush(PyObject *module, PyObject *handle) {
     (void)module;
     py_call call;
     return py_begin(&call, py_handle_of(handle, &writer_kind))
-               ? py_end_plainly(&call, shf_writer_flush(call.handle->it, &call.error))
+               ? py_end_none(&call, shf_writer_flush(call.handle->object, &call.error))
                : NULL;
 }
 
@@ -162,7 +164,7 @@ static PyObject *model(PyObject *module, PyObject *args) {
     if (!PyArg_ParseTuple(args, "OyyO", &context, &url, &name, &convert) ||
         !py_begin(&call, py_handle_of(context, &py_context_kind)))
         return NULL;
-    if (py_end(&call, shf_model_open(&it, call.handle->it, url, name, 0, &call.error)))
+    if (py_end(&call, shf_model_open(&it, call.handle->object, url, name, 0, &call.error)))
         others = PyList_New(0);
     for (size_t i = 0; others && shf_model_other_file(it, i); i++)
         others = py_append(others, py_text(shf_model_other_file(it, i)));

@@ -1,7 +1,7 @@
 /* Handles on the library's objects, and the arguments that several functions take. */
 #include "python/core.h"
 
-unsigned py_generation;
+unsigned py_fork_generation;
 static PyTypeObject *handle_type;
 
 py_handle *py_handle_new(const py_kind *kind, py_handle *from) {
@@ -9,7 +9,7 @@ py_handle *py_handle_new(const py_kind *kind, py_handle *from) {
     if (self) {
         self->kind = kind;
         self->root = from ? (py_handle *)Py_NewRef((PyObject *)from->root) : self;
-        self->fork_generation = py_generation;
+        self->fork_generation = py_fork_generation;
         pthread_mutex_init(&self->lock, NULL);
     }
     return self;
@@ -40,7 +40,7 @@ static void dealloc(PyObject *object) {
     PyObject *pending[3];
     PyObject_GC_UnTrack(object);
     PyErr_Fetch(&pending[0], &pending[1], &pending[2]);
-    if (self->it)
+    if (self->object)
         py_handle_close(self, Py_IsInitialized());
     if (PyErr_Occurred())
         PyErr_WriteUnraisable(NULL);
@@ -48,9 +48,9 @@ static void dealloc(PyObject *object) {
     clear(object);
     Py_XDECREF(self->convert);
     Py_XDECREF(self->names);
-    for (size_t i = 0; i <= PY_REMEMBERED; i++) {
-        free(self->memos[i].text);
-        Py_XDECREF(self->memos[i].object);
+    for (size_t i = 0; i <= PY_CACHED_NAMES; i++) {
+        free(self->texts[i].text);
+        Py_XDECREF(self->texts[i].object);
     }
     if (self->root != self)
         Py_DECREF(self->root);
@@ -59,7 +59,7 @@ static void dealloc(PyObject *object) {
 }
 
 static void count_fork(void) {
-    py_generation++;
+    py_fork_generation++;
 }
 
 int py_handles_init(PyObject *module) {
@@ -95,7 +95,7 @@ shf_options *py_options(PyObject *settings) {
     if (strings && shf_options_new(&options, strings, &error))
         py_raise(&error);
     else if (strings)
-        shf_options_on_warning(options, py_note_warning, NULL);
+        shf_options_on_warning(options, py_queue_warning, NULL);
     PyMem_Free((void *)strings);
     return options;
 }
@@ -105,7 +105,7 @@ shf_options *py_options(PyObject *settings) {
 static PyObject *close_handle(PyObject *module, PyObject *object) {
     (void)module;
     py_handle *self = py_handle_of(object, NULL);
-    if (self && self->root->user == PyThread_get_thread_ident())
+    if (self && self->root->callback_thread == PyThread_get_thread_ident())
         return PyErr_Format(PyExc_RuntimeError,
                             "a signal handler or a filter cannot close the %s that it interrupted",
                             self->kind->name);
@@ -118,7 +118,7 @@ static PyObject *cancel(PyObject *module, PyObject *object) {
     (void)module;
     py_handle *self = py_handle_of(object, NULL);
     if (self && self->root->kind == &py_context_kind)
-        shf_context_cancel(self->root->it);
+        shf_context_cancel(self->root->object);
     return self ? Py_NewRef(Py_None) : NULL;
 }
 

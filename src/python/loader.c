@@ -7,8 +7,8 @@ typedef struct loader {
         *last; /* freeing it is a watched directory's receipt, so that waits for the next call */
 } loader;
 
-static void free_loader(void *it) {
-    loader *self = it;
+static void free_loader(void *object) {
+    loader *self = object;
     shf_batch_free(self->last);
     shf_loader_free(self->it);
     free(self);
@@ -19,8 +19,8 @@ typedef struct lookup {
     shf_decoder *decoder;
 } lookup;
 
-static void free_lookup(void *it) {
-    lookup *self = it;
+static void free_lookup(void *object) {
+    lookup *self = object;
     shf_decoder_free(self->decoder);
     shf_lookup_free(self->it);
     free(self);
@@ -30,19 +30,19 @@ static const py_kind loader_kind = {"loader", free_loader}, lookup_kind = {"data
 
 static bool ask_filter(const shf_sample *sample, void *user) {
     py_handle *self = user;
-    py_call *call = py_resume();
-    PyObject *dict = call->raised[0] || !self->keep ? NULL : py_sample(self, sample);
+    py_call *call = py_enter_callback();
+    PyObject *dict = call->exception[0] || !self->keep ? NULL : py_sample(self, sample);
     PyObject *answer = dict ? PyObject_CallFunctionObjArgs(self->keep, dict, NULL) : NULL;
     bool kept = answer && PyObject_IsTrue(answer) > 0;
-    self->dropped |= PyErr_Occurred() || call->raised[0];
+    self->dropped |= PyErr_Occurred() || call->exception[0];
     Py_XDECREF(dict);
     Py_XDECREF(answer);
-    py_suspend(call);
+    py_leave_callback(call);
     return kept;
 }
 
 static shf_status open_loader(py_handle *made, shf_source *source, bool filters, shf_error *err) {
-    loader *self = made->it = calloc(1, sizeof *self);
+    loader *self = made->object = calloc(1, sizeof *self);
     shf_status status = self ? shf_loader_new(&self->it, source, err)
                              : shf_error_set(err, SHF_ERR_NOMEM, "out of memory");
     return status || !self || !filters
@@ -67,16 +67,16 @@ static PyObject *loader_new(PyObject *module, PyObject *args) {
         PyArg_ParseTuple(args, "OOO!O", &source, &convert, &PyTuple_Type, &names, &keep)
             ? py_begin_making(&call, source, &py_source_kind, &loader_kind)
             : NULL;
-    return made ? give_form(py_end_making(
-                                &call,
-                                open_loader(made, call.handle->it, keep != Py_None, &call.error),
-                                made),
+    return made ? give_form(py_end_making(&call,
+                                          open_loader(made, call.handle->object, keep != Py_None,
+                                                      &call.error),
+                                          made),
                             convert, names, keep)
                 : NULL;
 }
 
 static loader *begin(py_call *call, PyObject *handle) {
-    return py_begin(call, py_handle_of(handle, &loader_kind)) ? call->handle->it : NULL;
+    return py_begin(call, py_handle_of(handle, &loader_kind)) ? call->handle->object : NULL;
 }
 
 /* Copying rows is better done without the GIL. A failure comes again when the column is used. */
@@ -133,9 +133,9 @@ static PyObject *loader_set_epoch(PyObject *module, PyObject *args) {
     loader *self = PyArg_ParseTuple(args, "OL", &handle, &epoch) ? begin(&call, handle) : NULL;
     if (!self)
         return NULL;
-    return py_end_plainly(&call,
-                          epoch < 0 ? shf_loader_next_epoch(self->it, &call.error)
-                                    : shf_loader_set_epoch(self->it, (uint64_t)epoch, &call.error));
+    return py_end_none(&call, epoch < 0
+                                  ? shf_loader_next_epoch(self->it, &call.error)
+                                  : shf_loader_set_epoch(self->it, (uint64_t)epoch, &call.error));
 }
 
 static PyObject *loader_info(PyObject *module, PyObject *handle) {
@@ -173,12 +173,12 @@ static PyObject *loader_restore(PyObject *module, PyObject *args) {
     const char *text;
     py_call call;
     loader *self = PyArg_ParseTuple(args, "Os", &handle, &text) ? begin(&call, handle) : NULL;
-    return self ? py_end_plainly(&call, shf_loader_restore(self->it, text, &call.error)) : NULL;
+    return self ? py_end_none(&call, shf_loader_restore(self->it, text, &call.error)) : NULL;
 }
 
 static shf_status open_lookup(py_handle *made, shf_source *source, bool decodes, uint64_t *count,
                               shf_error *err) {
-    lookup *self = made->it = calloc(1, sizeof *self);
+    lookup *self = made->object = calloc(1, sizeof *self);
     if (!self)
         return shf_error_set(err, SHF_ERR_NOMEM, "out of memory");
     shf_status status = shf_lookup_new(&self->it, source, err);
@@ -197,13 +197,12 @@ static PyObject *lookup_new(PyObject *module, PyObject *args) {
         PyArg_ParseTuple(args, "OOO!p", &source, &convert, &PyTuple_Type, &names, &decodes)
             ? py_begin_making(&call, source, &py_source_kind, &lookup_kind)
             : NULL;
-    PyObject *handle =
-        made
-            ? give_form(py_end_making(
-                            &call, open_lookup(made, call.handle->it, decodes, &count, &call.error),
-                            made),
-                        convert, names, Py_None)
-            : NULL;
+    PyObject *handle = made ? give_form(py_end_making(&call,
+                                                      open_lookup(made, call.handle->object,
+                                                                  decodes, &count, &call.error),
+                                                      made),
+                                        convert, names, Py_None)
+                            : NULL;
     return handle ? Py_BuildValue("NK", handle, (unsigned long long)count) : NULL;
 }
 
@@ -216,7 +215,7 @@ static PyObject *lookup_get(PyObject *module, PyObject *args) {
     if (!PyArg_ParseTuple(args, "OKK", &handle, &number, &epoch) ||
         !py_begin(&call, py_handle_of(handle, &lookup_kind)))
         return NULL;
-    lookup *self = call.handle->it;
+    lookup *self = call.handle->object;
     shf_status status = shf_lookup_read(&sample, self->it, number, &call.error);
     if (!status && self->decoder)
         status = shf_decoder_apply(self->decoder, sample, epoch, &call.error);
@@ -247,7 +246,7 @@ static PyObject *decode(PyObject *module, PyObject *args) {
         !py_begin(&call, py_handle_of(context, &py_context_kind)))
         return NULL;
     if (py_end(&call,
-               decode_alone(&sample, call.handle->it, name, data, (size_t)size, &call.error)))
+               decode_alone(&sample, call.handle->object, name, data, (size_t)size, &call.error)))
         result = shf_sample_value(sample, 0) ? py_value(shf_sample_value(sample, 0), convert)
                                              : PyBytes_FromStringAndSize(data, size);
     shf_sample_free(sample);

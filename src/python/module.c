@@ -4,17 +4,17 @@
 /* The command, whose main() has this name when it is built into the extension. */
 int shf_command_main(int argc, char **argv);
 
-static void free_context(void *it) {
-    shf_context_free(it);
+static void free_context(void *object) {
+    shf_context_free(object);
 }
 
-static void cancel_context(void *it) {
-    shf_context_cancel(it);
+static void cancel_context(void *object) {
+    shf_context_cancel(object);
 }
 
 const py_kind py_context_kind = {"context", free_context};
 
-static PyObject *context(PyObject *module, PyObject *settings) {
+static PyObject *context_new(PyObject *module, PyObject *settings) {
     (void)module;
     shf_options *options = py_options(settings);
     py_handle *self = options ? py_handle_new(&py_context_kind, NULL) : NULL;
@@ -23,7 +23,7 @@ static PyObject *context(PyObject *module, PyObject *settings) {
     if (self && py_begin(&call, self)) {
         self->cancel = cancel_context;
         result = py_end_making(
-            &call, shf_context_new((shf_context **)&self->it, options, &call.error), self);
+            &call, shf_context_new((shf_context **)&self->object, options, &call.error), self);
     }
     shf_options_free(options);
     return result;
@@ -32,27 +32,28 @@ static PyObject *context(PyObject *module, PyObject *settings) {
 static shf_context *context_of(PyObject *object) {
     py_handle *handle = py_handle_of(object, NULL);
     handle = handle ? py_handle_of((PyObject *)handle->root, &py_context_kind) : NULL;
-    return handle ? handle->it : NULL;
+    return handle ? handle->object : NULL;
 }
 
 static PyObject *counters(PyObject *module, PyObject *handle) {
     (void)module;
-    const shf_context *it = context_of(handle);
-    PyObject *pairs = it ? PyList_New(0) : NULL;
+    const shf_context *context = context_of(handle);
+    PyObject *pairs = context ? PyList_New(0) : NULL;
     for (shf_counter each = 0; pairs && shf_counter_name(each); each++)
-        pairs = py_append(pairs, Py_BuildValue("sK", shf_counter_name(each),
-                                               (unsigned long long)shf_context_counter(it, each)));
+        pairs =
+            py_append(pairs, Py_BuildValue("sK", shf_counter_name(each),
+                                           (unsigned long long)shf_context_counter(context, each)));
     return pairs;
 }
 
-static PyObject *topology(PyObject *module, PyObject *handle) {
+static PyObject *get_topology(PyObject *module, PyObject *handle) {
     (void)module;
-    const shf_context *it = context_of(handle);
-    if (!it)
+    const shf_context *context = context_of(handle);
+    if (!context)
         return NULL;
-    shf_topology at = shf_context_topology(it);
-    return Py_BuildValue("IIIIK", at.rank, at.world_size, at.worker, at.workers,
-                         (unsigned long long)shf_context_seed(it));
+    shf_topology topology = shf_context_topology(context);
+    return Py_BuildValue("IIIIK", topology.rank, topology.world_size, topology.worker,
+                         topology.workers, (unsigned long long)shf_context_seed(context));
 }
 
 static PyObject *option_number(PyObject *module, PyObject *args) {
@@ -78,9 +79,9 @@ static PyObject *command(PyObject *module, PyObject *words) {
 }
 
 static PyMethodDef methods[] = {
-    {"context", context, METH_O, NULL},
+    {"context", context_new, METH_O, NULL},
     {"counters", counters, METH_O, NULL},
-    {"topology", topology, METH_O, NULL},
+    {"topology", get_topology, METH_O, NULL},
     {"option_number", option_number, METH_VARARGS, NULL},
     {"command", command, METH_O, NULL},
     {"pin", py_pin, METH_VARARGS, NULL},

@@ -76,6 +76,6 @@ PyObject *py_pin(PyObject *module, PyObject *args) {
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): blocks outlive all that could own a pointer. */
     void *user = (void *)(intptr_t)ordinal;
     shf_allocator allocator = {sizeof allocator, {SHF_DEVICE_CPU, 0}, user, allocate, release};
-    return py_end_plainly(&call, shf_context_set_allocator(shf_source_context(call.handle->it),
-                                                           &allocator, &call.error));
+    return py_end_none(&call, shf_context_set_allocator(shf_source_context(call.handle->object),
+                                                        &allocator, &call.error));
 }

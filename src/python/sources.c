@@ -1,16 +1,16 @@
 /* Sources, their shards, and plain reading of given shards. */
 #include "python/core.h"
 
-static void free_source(void *it) {
-    shf_source_free(it);
+static void free_source(void *object) {
+    shf_source_free(object);
 }
 
-static void free_iter(void *it) {
-    shf_iter_free(it);
+static void free_iter(void *object) {
+    shf_iter_free(object);
 }
 
-static void free_shard(void *it) {
-    shf_shard_free(it);
+static void free_shard(void *object) {
+    shf_shard_free(object);
 }
 
 const py_kind py_source_kind = {"source", free_source};
@@ -27,10 +27,11 @@ static PyObject *source(PyObject *module, PyObject *args) {
     py_handle *made =
         strings ? py_begin_making(&call, context, &py_context_kind, &py_source_kind) : NULL;
     if (made)
-        result = py_end_making(&call,
-                               shf_source_open_list((shf_source **)&made->it, call.handle->it,
-                                                    strings, count, &call.error),
-                               made);
+        result =
+            py_end_making(&call,
+                          shf_source_open_list((shf_source **)&made->object, call.handle->object,
+                                               strings, count, &call.error),
+                          made);
     PyMem_Free((void *)strings);
     return result;
 }
@@ -45,8 +46,9 @@ static PyObject *spec(PyObject *module, PyObject *args) {
                           ? py_begin_making(&call, context, &py_context_kind, &py_source_kind)
                           : NULL;
     return made ? py_end_making(&call,
-                                shf_source_open_spec((shf_source **)&made->it, call.handle->it,
-                                                     text, (size_t)size, folder, &call.error),
+                                shf_source_open_spec((shf_source **)&made->object,
+                                                     call.handle->object, text, (size_t)size,
+                                                     folder, &call.error),
                                 made)
                 : NULL;
 }
@@ -56,7 +58,7 @@ static PyObject *source_info(PyObject *module, PyObject *handle) {
     py_call call;
     if (!py_begin(&call, py_handle_of(handle, &py_source_kind)) || !py_end(&call, SHF_OK))
         return NULL;
-    const shf_source *it = call.handle->it;
+    const shf_source *it = call.handle->object;
     const shf_dataset_info *each;
     PyObject *datasets = PyList_New(0);
     for (size_t i = 0; datasets && (each = shf_source_dataset(it, i)); i++)
@@ -76,7 +78,7 @@ static PyObject *source_url(PyObject *module, PyObject *args) {
         !py_begin(&call, py_handle_of(handle, &py_source_kind)))
         return NULL;
     PyObject *url =
-        py_end(&call, shf_source_make_shard(&shard, call.handle->it, ordinal, &call.error))
+        py_end(&call, shf_source_make_shard(&shard, call.handle->object, ordinal, &call.error))
             ? py_text(shf_shard_url(shard))
             : NULL;
     shf_shard_free(shard);
@@ -87,15 +89,16 @@ static PyObject *shards(PyObject *module, PyObject *args) {
     (void)module;
     PyObject *handle;
     unsigned long long epoch;
-    int dealt;
+    int only_assigned;
     py_call call;
-    py_handle *made = PyArg_ParseTuple(args, "OKp", &handle, &epoch, &dealt)
+    py_handle *made = PyArg_ParseTuple(args, "OKp", &handle, &epoch, &only_assigned)
                           ? py_begin_making(&call, handle, &py_source_kind, &shards_kind)
                           : NULL;
-    return made ? py_end_making(&call,
-                                (dealt ? shf_source_deal : shf_source_epoch)(
-                                    (shf_iter **)&made->it, call.handle->it, epoch, &call.error),
-                                made)
+    return made ? py_end_making(
+                      &call,
+                      (only_assigned ? shf_source_deal : shf_source_epoch)(
+                          (shf_iter **)&made->object, call.handle->object, epoch, &call.error),
+                      made)
                 : NULL;
 }
 
@@ -103,15 +106,15 @@ static PyObject *shard_next(PyObject *module, PyObject *handle) {
     (void)module;
     py_call call;
     py_handle *made = py_begin_making(&call, handle, &shards_kind, &shard_kind);
-    if (!made ||
-        !py_end_making(&call,
-                       shf_iter_next_shard((shf_shard **)&made->it, call.handle->it, &call.error),
-                       made))
+    if (!made || !py_end_making(&call,
+                                shf_iter_next_shard((shf_shard **)&made->object,
+                                                    call.handle->object, &call.error),
+                                made))
         return NULL;
-    if (made->it)
-        return Py_BuildValue("NNNN", made, py_text(shf_shard_url(made->it)),
-                             py_text(shf_shard_location(made->it)),
-                             py_text(shf_shard_dataset(made->it)));
+    if (made->object)
+        return Py_BuildValue("NNNN", made, py_text(shf_shard_url(made->object)),
+                             py_text(shf_shard_location(made->object)),
+                             py_text(shf_shard_dataset(made->object)));
     Py_DECREF(made);
     Py_RETURN_NONE;
 }
@@ -122,8 +125,8 @@ static PyObject *shard_mirrors(PyObject *module, PyObject *handle) {
     if (!py_begin(&call, py_handle_of(handle, &shard_kind)) || !py_end(&call, SHF_OK))
         return NULL;
     PyObject *urls = PyList_New(0);
-    for (size_t i = 0; urls && shf_shard_mirror(call.handle->it, i); i++)
-        urls = py_append(urls, py_text(shf_shard_mirror(call.handle->it, i)));
+    for (size_t i = 0; urls && shf_shard_mirror(call.handle->object, i); i++)
+        urls = py_append(urls, py_text(shf_shard_mirror(call.handle->object, i)));
     return urls;
 }
 
@@ -132,11 +135,11 @@ static PyObject *shard_finish(PyObject *module, PyObject *handle) {
     py_call call;
     if (!py_begin(&call, py_handle_of(handle, &shard_kind)))
         return NULL;
-    shf_shard_finish(call.handle->it);
-    return py_end_plainly(&call, SHF_OK);
+    shf_shard_finish(call.handle->object);
+    return py_end_none(&call, SHF_OK);
 }
 
-static shf_status give_shard(void **item, shf_iter *upstream, void *user, shf_error *err) {
+static shf_status yield_shard(void **item, shf_iter *upstream, void *user, shf_error *err) {
     char *url = user;
     (void)upstream;
     shf_status status = *url ? shf_shard_new((shf_shard **)item, url, 0, err) : SHF_END;
@@ -147,7 +150,7 @@ static shf_status give_shard(void **item, shf_iter *upstream, void *user, shf_er
 static shf_status build_reader(shf_iter **iter, shf_context *context, const char *url, size_t chunk,
                                shf_error *err) {
     const shf_stage stage = {
-        .size = sizeof stage, .kind = SHF_KIND_SHARDS, .next = give_shard, .free = free};
+        .size = sizeof stage, .kind = SHF_KIND_SHARDS, .next = yield_shard, .free = free};
     if (!*url)
         return shf_error_set(err, SHF_ERR_USAGE, "a shard's URL cannot be empty");
     char *copy = strdup(url);
@@ -170,8 +173,8 @@ static PyObject *reader(PyObject *module, PyObject *args) {
                           ? py_begin_making(&call, context, &py_context_kind, &reader_kind)
                           : NULL;
     return made ? py_end_making(&call,
-                                build_reader((shf_iter **)&made->it, call.handle->it, url, chunk,
-                                             &call.error),
+                                build_reader((shf_iter **)&made->object, call.handle->object, url,
+                                             chunk, &call.error),
                                 made)
                 : NULL;
 }
@@ -182,8 +185,10 @@ static PyObject *reader_next(PyObject *module, PyObject *handle) {
     shf_batch *batch;
     if (!py_begin(&call, py_handle_of(handle, &reader_kind)))
         return NULL;
-    bool fine = py_end(&call, shf_iter_next_batch(&batch, call.handle->it, &call.error));
-    PyObject *result = !fine ? NULL : batch ? py_samples(call.handle, batch) : Py_NewRef(Py_None);
+    bool succeeded = py_end(&call, shf_iter_next_batch(&batch, call.handle->object, &call.error));
+    PyObject *result = !succeeded ? NULL
+                       : batch    ? py_samples(call.handle, batch)
+                                  : Py_NewRef(Py_None);
     shf_batch_free(batch);
     return result;
 }
@@ -196,7 +201,7 @@ static PyObject *write_index(PyObject *module, PyObject *args) {
     if (!PyArg_ParseTuple(args, "Oy", &handle, &url) ||
         !py_begin(&call, py_handle_of(handle, &py_source_kind)))
         return NULL;
-    return py_end_plainly(&call, shf_index_write(call.handle->it, url, NULL, NULL, &call.error));
+    return py_end_none(&call, shf_index_write(call.handle->object, url, NULL, NULL, &call.error));
 }
 
 PyMethodDef py_source_methods[] = {

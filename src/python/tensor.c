@@ -5,28 +5,28 @@
 
 _Static_assert(sizeof(Py_ssize_t) == sizeof(int64_t), "a shape is lent as it is");
 
-typedef struct tensor {
+typedef struct py_tensor_object {
     PyObject ob_base;
-    shf_tensor *it;
+    shf_tensor *tensor;
     Py_ssize_t strides[SHF_MAX_DIMS + 1]; /* in bytes */
-} tensor;
+} py_tensor_object;
 
 static PyTypeObject *tensor_type;
 
-PyObject *py_tensor(const shf_tensor *it, PyObject *convert) {
-    tensor *self = (tensor *)PyType_GenericAlloc(tensor_type, 0);
+PyObject *py_tensor(const shf_tensor *tensor, PyObject *convert) {
+    py_tensor_object *self = (py_tensor_object *)PyType_GenericAlloc(tensor_type, 0);
     if (!self)
         return NULL;
-    self->it = shf_tensor_hold(it);
-    for (size_t i = 0; i < it->ndim; i++)
-        self->strides[i] = it->strides[i] * (Py_ssize_t)shf_dtype_size(it->dtype);
+    self->tensor = shf_tensor_hold(tensor);
+    for (size_t i = 0; i < tensor->ndim; i++)
+        self->strides[i] = tensor->strides[i] * (Py_ssize_t)shf_dtype_size(tensor->dtype);
     PyObject *result = PyObject_CallFunctionObjArgs(convert, self, NULL);
     Py_DECREF(self);
     return result;
 }
 
 static void dealloc(PyObject *self) {
-    shf_tensor_free(((tensor *)self)->it);
+    shf_tensor_free(((py_tensor_object *)self)->tensor);
     PyObject_Free(self);
     Py_DECREF(tensor_type);
 }
@@ -35,26 +35,26 @@ static void dealloc(PyObject *self) {
 static int get_buffer(PyObject *object, Py_buffer *view, int flags) {
     static const char *const formats[] = {"?", "B", "H", "I", "L",  "b",  "h", "i", "l",
                                           "e", "f", "d", "H", "Zf", "Zd", "B", "B"};
-    tensor *self = (tensor *)object;
-    const shf_tensor *it = self->it;
+    py_tensor_object *self = (py_tensor_object *)object;
+    const shf_tensor *tensor = self->tensor;
     bool strided = (flags & PyBUF_STRIDES) == PyBUF_STRIDES;
     int orders =
         flags & (PyBUF_C_CONTIGUOUS | PyBUF_F_CONTIGUOUS | PyBUF_ANY_CONTIGUOUS) & ~PyBUF_STRIDES;
-    if (((!strided || orders) && !shf_tensor_is_dense(it)) ||
-        ((flags & PyBUF_F_CONTIGUOUS) == PyBUF_F_CONTIGUOUS && it->ndim > 1)) {
+    if (((!strided || orders) && !shf_tensor_is_dense(tensor)) ||
+        ((flags & PyBUF_F_CONTIGUOUS) == PyBUF_F_CONTIGUOUS && tensor->ndim > 1)) {
         PyErr_SetString(PyExc_BufferError, "the tensor is not contiguous");
         return -1;
     }
-    size_t size = shf_dtype_size(it->dtype);
+    size_t size = shf_dtype_size(tensor->dtype);
     *view = (Py_buffer){
-        .buf = it->data,
+        .buf = tensor->data,
         .obj = Py_NewRef(object),
-        .len = (Py_ssize_t)(shf_tensor_element_count(it) * size),
+        .len = (Py_ssize_t)(shf_tensor_element_count(tensor) * size),
         .itemsize = (Py_ssize_t)size,
-        .ndim = (int)it->ndim,
-        .format = flags & PyBUF_FORMAT ? (char *)formats[it->dtype] : NULL,
-        .shape = flags & PyBUF_ND && it->ndim ? (Py_ssize_t *)it->shape : NULL,
-        .strides = strided && it->ndim ? self->strides : NULL,
+        .ndim = (int)tensor->ndim,
+        .format = flags & PyBUF_FORMAT ? (char *)formats[tensor->dtype] : NULL,
+        .shape = flags & PyBUF_ND && tensor->ndim ? (Py_ssize_t *)tensor->shape : NULL,
+        .strides = strided && tensor->ndim ? self->strides : NULL,
     };
     return 0;
 }
@@ -75,7 +75,7 @@ static PyObject *dlpack(PyObject *self, PyObject *args, PyObject *keywords) {
         return NULL;
     }
     DLManagedTensor *managed;
-    if (shf_tensor_to_dlpack(&managed, ((tensor *)self)->it, NULL))
+    if (shf_tensor_to_dlpack(&managed, ((py_tensor_object *)self)->tensor, NULL))
         return PyErr_NoMemory();
     PyObject *capsule = PyCapsule_New(managed, "dltensor", drop_capsule);
     if (!capsule)
@@ -85,13 +85,13 @@ static PyObject *dlpack(PyObject *self, PyObject *args, PyObject *keywords) {
 
 static PyObject *dlpack_device(PyObject *self, PyObject *unused) {
     (void)unused;
-    shf_device device = ((tensor *)self)->it->device;
+    shf_device device = ((py_tensor_object *)self)->tensor->device;
     return Py_BuildValue("ii", device.type, device.id);
 }
 
 static PyObject *dtype(PyObject *self, void *unused) {
     (void)unused;
-    return PyUnicode_FromString(shf_dtype_name(((tensor *)self)->it->dtype));
+    return PyUnicode_FromString(shf_dtype_name(((py_tensor_object *)self)->tensor->dtype));
 }
 
 int py_tensors_init(PyObject *module) {
@@ -105,7 +105,7 @@ int py_tensors_init(PyObject *module) {
                             {Py_tp_methods, methods},
                             {Py_tp_getset, members},
                             {0}};
-    PyType_Spec spec = {"shardfeed._core.Tensor", sizeof(tensor), 0,
+    PyType_Spec spec = {"shardfeed._core.Tensor", sizeof(py_tensor_object), 0,
                         Py_TPFLAGS_DISALLOW_INSTANTIATION, fields};
     tensor_type = (PyTypeObject *)PyType_FromSpec(&spec);
     return tensor_type ? PyModule_AddType(module, tensor_type) : -1;

@@ -7,7 +7,7 @@ from typing import Any
 from shardfeed.batch import map_tensors
 from shardfeed.errors import UsageError
 
-_AHEAD = 2  # unfinished copies, beyond which the host waits
+_MAX_IN_FLIGHT = 2  # unfinished copies, beyond which the host waits
 
 
 class Copier:
@@ -21,17 +21,19 @@ class Copier:
         if self.device.index is None:
             self.device = torch.device("cuda", torch.cuda.current_device())
         self.stream = torch.cuda.Stream(self.device)
-        self.under_way: collections.deque[tuple[Any, Any]] = collections.deque()
+        self.in_flight: collections.deque[tuple[Any, Any]] = collections.deque()
 
     def start(self, item: Any) -> tuple[Any, Any]:
         """The item is held until its copy has ended, or the decoder would reuse its memory."""
-        while self.under_way and (self.under_way[0][1].query() or len(self.under_way) > _AHEAD):
-            self.under_way[0][1].synchronize()
-            self.under_way.popleft()
+        while self.in_flight and (
+            self.in_flight[0][1].query() or len(self.in_flight) > _MAX_IN_FLIGHT
+        ):
+            self.in_flight[0][1].synchronize()
+            self.in_flight.popleft()
         with self.torch.cuda.stream(self.stream):
             copy = map_tensors(self._send, item)
         event = self.stream.record_event()
-        self.under_way.append((item, event))
+        self.in_flight.append((item, event))
         return copy, event
 
     def _send(self, tensor: Any) -> Any:
@@ -49,4 +51,4 @@ class Copier:
 
     def close(self) -> None:
         self.stream.synchronize()
-        self.under_way.clear()
+        self.in_flight.clear()

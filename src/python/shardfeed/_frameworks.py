@@ -14,7 +14,7 @@ from shardfeed.errors import UnsupportedError, UsageError
 Convert = Callable[[_core.Tensor], Any]
 
 # The buffer protocol has no letter for these, so they come as unsigned numbers.
-_DISGUISED = frozenset({"bfloat16", "float8_e4m3fn", "float8_e5m2"})
+_VIEWED_AS_UNSIGNED = frozenset({"bfloat16", "float8_e4m3fn", "float8_e5m2"})
 
 
 def _numpy_dtype(name: str) -> Any:
@@ -31,7 +31,9 @@ def converter(framework: str) -> Convert:
 
     def to_numpy(tensor: _core.Tensor) -> Any:
         array = numpy.asarray(tensor)
-        return array.view(_numpy_dtype(tensor.dtype)) if tensor.dtype in _DISGUISED else array
+        return (
+            array.view(_numpy_dtype(tensor.dtype)) if tensor.dtype in _VIEWED_AS_UNSIGNED else array
+        )
 
     if framework == "numpy":
         return to_numpy
@@ -42,14 +44,14 @@ def converter(framework: str) -> Convert:
     torch = importlib.import_module("torch")
 
     def to_torch(tensor: _core.Tensor) -> Any:
-        if tensor.dtype in _DISGUISED:
+        if tensor.dtype in _VIEWED_AS_UNSIGNED:
             return torch.from_numpy(numpy.asarray(tensor)).view(getattr(torch, tensor.dtype))
         return torch.from_dlpack(tensor.__dlpack__())
 
     return to_torch
 
 
-def group_place(group: Any) -> dict[str, int]:
+def group_topology(group: Any) -> dict[str, int]:
     """The rank and size in a given process group, or in the default one if there is one."""
     dist = sys.modules.get("torch.distributed")
     if dist is None or not dist.is_available() or not dist.is_initialized():
@@ -60,7 +62,7 @@ def group_place(group: Any) -> dict[str, int]:
     return {"rank": rank, "world_size": dist.get_world_size(group)}
 
 
-def worker_place() -> dict[str, int]:
+def worker_topology() -> dict[str, int]:
     data = sys.modules.get("torch.utils.data")
     info = data.get_worker_info() if data else None
     return {"worker": info.id, "workers": info.num_workers} if info else {}

@@ -59,7 +59,7 @@ def _to_torch(raw: Any, dtype: Any, shape: tuple[int, ...]) -> Any:
     return importlib.import_module("torch").from_numpy(raw).view(dtype).view(shape)
 
 
-def _disguise(tensor: Any) -> Any:
+def _wrap_for_pickle(tensor: Any) -> Any:
     plain = tensor.device.type == "cpu" and tensor.numel() > 1 and not tensor.requires_grad
     return _TorchTensor(tensor) if plain else tensor
 
@@ -68,4 +68,6 @@ class Batch(dict[str, Any]):
     """A column for each field, `__key__`, `__url__`, `__padding__` and perhaps `__lengths__`."""
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
-        return Batch, (map_tensors(_disguise, dict(self)) if int(protocol) >= 5 else dict(self),)
+        return Batch, (
+            map_tensors(_wrap_for_pickle, dict(self)) if int(protocol) >= 5 else dict(self),
+        )

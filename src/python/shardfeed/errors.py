@@ -86,9 +86,9 @@ _CLASSES: dict[str, type[Error]] = {
 }
 
 
-def _place(it: Error | DataWarning, url: bytes, offset: int, member: bytes) -> None:
-    it.url, it.member = os.fsdecode(url) or None, os.fsdecode(member) or None
-    it.offset = offset if offset >= 0 else None
+def _set_location(target: Error | DataWarning, url: bytes, offset: int, member: bytes) -> None:
+    target.url, target.member = os.fsdecode(url) or None, os.fsdecode(member) or None
+    target.offset = offset if offset >= 0 else None
 
 
 def exception_for(
@@ -99,7 +99,7 @@ def exception_for(
     if status == "out-of-memory":
         return MemoryError(text)
     error = (ExistsError if code == errno.EEXIST else _CLASSES.get(status, Error))(text)
-    _place(error, url, offset, member)
+    _set_location(error, url, offset, member)
     if isinstance(error, OSError):
         error.errno = code or None
     return error
@@ -108,7 +108,7 @@ def exception_for(
 def warn(status: str, message: bytes, code: int, url: bytes, offset: int, member: bytes) -> None:
     """Called by the extension. The warning points at the first caller outside this package."""
     warning = DataWarning(message.decode(errors="replace"))
-    _place(warning, url, offset, member)
+    _set_location(warning, url, offset, member)
     level, folder = 1, os.path.dirname(__file__)
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_code.co_filename.startswith(folder):

@@ -44,7 +44,7 @@ class Loader(_frameworks.Iterable):
                 raise UsageError('`device` takes torch tensors; leave out `framework="numpy"`')
             self._device = Copier(device).device
         self._filter, self._map = filter, map
-        self._group_place = _frameworks.group_place(group)
+        self._group_topology = _frameworks.group_topology(group)
         self._has_group = group is not None
 
         # What a copy in another process starts from: a state, or else an epoch.
@@ -62,8 +62,8 @@ class Loader(_frameworks.Iterable):
 
     def _place(self) -> dict[str, int]:
         if not self._has_group:
-            self._group_place = _frameworks.group_place(None) or self._group_place
-        return self._group_place | _frameworks.worker_place()
+            self._group_topology = _frameworks.group_topology(None) or self._group_topology
+        return self._group_topology | _frameworks.worker_topology()
 
     def _handle(self) -> _core.Handle:
         """The library's loader for this process and its place in the job."""
@@ -90,7 +90,7 @@ class Loader(_frameworks.Iterable):
             options["seed"] = self._seed
         convert, names = _frameworks.converter(self._framework), _options.field_names(options)
         source = _options.open_source(self._source, options)
-        if self._device is not None and not self._map and not _frameworks.worker_place():
+        if self._device is not None and not self._map and not _frameworks.worker_topology():
             _core.pin(source, self._device.index)
         native = _core.loader(source, convert, names, self._filter)
         if state is not None:
@@ -125,7 +125,7 @@ class Loader(_frameworks.Iterable):
             return self._finished
         # A worker cannot know how far the others have read ahead, so they all move on.
         _, given, length, _ = _core.loader_info(native)
-        return bool(_frameworks.worker_place()) or given == length
+        return bool(_frameworks.worker_topology()) or given == length
 
     def __iter__(self) -> Iterator[Any]:
         """Goes on from a loaded state; else begins the next epoch, or an unfinished one again."""
@@ -185,7 +185,7 @@ class Loader(_frameworks.Iterable):
         )
 
     def _on_device(self, native: _core.Handle, items: Iterator[Any]) -> Iterator[Any]:
-        if _frameworks.worker_place():
+        if _frameworks.worker_topology():
             raise UsageError("`device` is for a loader outside DataLoader workers; leave one out")
         copier, saves = Copier(self._device), not self._number("mode")
         self._behind = _core.loader_save(native) if saves else None
@@ -248,7 +248,7 @@ class Loader(_frameworks.Iterable):
             self._seed, self._native, self._state = int(state["seed"]), None, None
             native = self._handle()
         _core.loader_restore(native, text)
-        self._loaded_in_worker = bool(_frameworks.worker_place())
+        self._loaded_in_worker = bool(_frameworks.worker_topology())
         self._state, self._behind = text, None
         self._begun, self._finished = False, bool(state.get("finished"))
         self._turn += 1

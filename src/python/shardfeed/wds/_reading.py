@@ -32,16 +32,16 @@ Chunk: TypeAlias = list[Sample]
 _CHUNK = 32
 
 
-class _Tally(threading.local):
+class _SkipCount(threading.local):
     """Lets a pipeline tell a pass in which everything failed from one that had nothing to read."""
 
-    faults = 0
+    errors = 0
 
 
-tally = _Tally()
+skipped = _SkipCount()
 
 
-def fruitless() -> EmptyError:
+def empty_pass_error() -> EmptyError:
     return EmptyError("a whole pass over the shards gave no sample; warn_and_continue shows why")
 
 
@@ -95,7 +95,7 @@ def _salvage(location: str, given: int, options: Mapping[str, Any]) -> Iterator[
     """What follows a shard's first bad sample. A reader cannot go on after an error, so this is a
     second one, which warns instead; it goes singly to keep each fault in its place."""
     reader = _core.reader(new_context(on_error="warn", **options), os.fsencode(location), 1)
-    faults = 0
+    errors = 0
     try:
         for number in itertools.count():
             with warnings.catch_warnings(record=True) as caught:
@@ -105,7 +105,7 @@ def _salvage(location: str, given: int, options: Mapping[str, Any]) -> Iterator[
                 if not isinstance(warning, DataWarning) or "(skipped " not in str(warning):
                     if number >= given:
                         warnings.warn(warning, stacklevel=2)
-                elif (faults := faults + 1) > 1 or number < given:
+                elif (errors := errors + 1) > 1 or number < given:
                     error = FormatError(str(warning))
                     vars(error).update(vars(warning))
                     yield error
@@ -159,16 +159,16 @@ def _label(chunk: Chunk, url: str, path: str | None) -> None:
             sample["__local_path__"] = path
 
 
-def _goes_on(handler: Handler, error: Exception, shard: object) -> bool:
+def _ask_handler(handler: Handler, error: Exception, shard: object) -> bool:
     if not isinstance(shard, _shards.Claim):
         return bool(handler(error))
-    shard.failure, going = shard.failure or error, False
+    shard.failure, continues = shard.failure or error, False
     try:
-        going = bool(handler(error))
+        continues = bool(handler(error))
     finally:
-        if not going:
+        if not continues:
             shard.release()  # a traceback would keep it claimed
-    return going
+    return continues
 
 
 def chunks(
@@ -177,25 +177,25 @@ def chunks(
     """Lists of samples, with an empty one after each shard. The next shard is asked for only when
     the last sample of this one has been taken, since asking ends a claim."""
     context = new_context(**options)
-    barren: set[str] = set()
+    empty_urls: set[str] = set()
     for shard in shards:
         entry = shard if isinstance(shard, Mapping) else {"url": shard}
         url = os.fsdecode(entry["url"])
         path = entry.get("local_path") or (local_path(url) if with_paths else None)
-        barren.add(url)
+        empty_urls.add(url)
         with contextlib.closing(_events(context, url, entry.get("stream"), options)) as events:
             for event in events:
                 if isinstance(event, list):
-                    barren.clear()
+                    empty_urls.clear()
                     _label(event, url, path)
                     yield event
                     continue
-                if not _goes_on(handler, event, shard):
+                if not _ask_handler(handler, event, shard):
                     return
-                tally.faults += 1
-        if isinstance(shard, _shards.Draw) and len(barren) >= shard.among:
-            raise fruitless()
-        if isinstance(shard, _shards.Claim) and url in barren:
-            barren.clear()
+                skipped.errors += 1
+        if isinstance(shard, _shards.Draw) and len(empty_urls) >= shard.distinct_shards:
+            raise empty_pass_error()
+        if isinstance(shard, _shards.Claim) and url in empty_urls:
+            empty_urls.clear()
             shard.failure = shard.failure or FormatError("none of its files made a sample")
         yield []

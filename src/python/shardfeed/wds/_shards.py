@@ -65,14 +65,14 @@ def with_mirrors(shard: _core.Handle) -> str:
 
 
 class Draw(dict[str, Any]):
-    """A shard drawn with replacement. `among` lets a reader see that every shard has failed."""
+    """A shard drawn with replacement. From the count, a reader sees that every shard has failed."""
 
-    among: int = 0
+    distinct_shards: int = 0
 
 
-def draw(shard: dict[str, Any], among: int) -> Draw:
+def draw(shard: dict[str, Any], distinct_shards: int) -> Draw:
     made = Draw(shard)
-    made.among = among
+    made.distinct_shards = distinct_shards
     return made
 
 

@@ -257,8 +257,8 @@ class Decoder:
             except Exception as cause:
                 error = DecodingError(sample.get("__url__"), sample.get("__key__"), name, sample)
                 # A query may hold a signature.
-                place = f"{str(error.url).partition('?')[0]}: sample {error.key!r}"
-                error.args = (f"{place}: cannot decode {name!r}: {cause}",)
+                location = f"{str(error.url).partition('?')[0]}: sample {error.key!r}"
+                error.args = (f"{location}: cannot decode {name!r}: {cause}",)
                 raise error from cause
         return result
 

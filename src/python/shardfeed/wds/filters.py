@@ -79,7 +79,7 @@ def _alternatives(keys: str | Sequence[str]) -> Sequence[str]:
     return keys.split(";") if isinstance(keys, str) else keys
 
 
-def _lacks(sample: Mapping[str, Any], wanted: object) -> FieldError:
+def _missing_field_error(sample: Mapping[str, Any], wanted: object) -> FieldError:
     key = sample.get("__key__")
     return FieldError(f"sample {key!r}: didn't find {wanted} in {list(sample)}")
 
@@ -95,7 +95,7 @@ def getfirst(
         if key in a:
             return a[key]
     if missing_is_error:
-        raise _lacks(a, list(names))
+        raise _missing_field_error(a, list(names))
     return default
 
 
@@ -269,17 +269,17 @@ def _map_dict(data: Stream, handler: Handler = reraise_exception, **kw: Function
     return _guarded(data, change, handler)
 
 
-def _plan(sample: Any, fields: list[Sequence[str]]) -> tuple[Function, list[str]] | None:
+def _make_getter(sample: Any, fields: list[Sequence[str]]) -> tuple[Function, list[str]] | None:
     """A getter for samples like this one, and the names that they must lack for it to be right."""
-    chosen, passed = [], []
+    chosen, must_lack = [], []
     for names in fields:
         absent = list(itertools.takewhile(lambda name: name not in sample, names))
         if len(absent) == len(names):
             return None
         chosen.append(names[len(absent)])
-        passed += absent
+        must_lack += absent
     get = operator.itemgetter(*chosen)
-    return (get if len(chosen) > 1 else lambda each: (get(each),)), passed
+    return (get if len(chosen) > 1 else lambda each: (get(each),)), must_lack
 
 
 def _to_tuple(
@@ -294,11 +294,11 @@ def _to_tuple(
     fields = [_alternatives(entry) for entry in entries]
     strict = missing_is_error if none_is_error is None else none_is_error
     get: Function | None = None
-    passed: list[str] = []
+    must_lack: list[str] = []
     for sample in data:
         # Neighbours nearly always have the same fields, so the last choice is tried first.
         if get is not None and type(sample) is dict:
-            for name in passed:
+            for name in must_lack:
                 if name in sample:
                     break
             else:
@@ -320,7 +320,7 @@ def _to_tuple(
             if handler(error):
                 continue
             return
-        get, passed = (fields and _plan(sample, fields)) or (None, [])
+        get, must_lack = (fields and _make_getter(sample, fields)) or (None, [])
         yield row
 
 
@@ -415,7 +415,7 @@ def _extract_keys(
                 )
             ]
             if not names and not ignore_missing:
-                raise _lacks(sample, wanted)
+                raise _missing_field_error(sample, wanted)
             if len(names) > 1 and duplicate_is_error:
                 raise FieldError(f"several fields match {wanted}: {names}")
             row += [sample[name] for name in names[:1]]
@@ -445,7 +445,7 @@ def _rename_keys(
                 raise FieldError(f"several of {list(sample)} would be renamed to {rule[0]!r}")
             result.setdefault(rule[0], value)
         if unused and must_match:
-            raise _lacks(sample, sorted(unused))
+            raise _missing_field_error(sample, sorted(unused))
         yield result
 
 

@@ -73,14 +73,14 @@ class DataPipeline(IterableDataset, PipelineStage):
     def iterator(self) -> Iterator[Any]:
         """All the passes. One that gives nothing is the last."""
         for _ in range(self.repetitions):
-            faults = _reading.tally.faults
+            errors = _reading.skipped.errors
             stream = iter(self.iterator1())
             for first in stream:
                 yield first
                 break
             else:
-                if self.repetitions > 1 and _reading.tally.faults > faults:
-                    raise _reading.fruitless()
+                if self.repetitions > 1 and _reading.skipped.errors > errors:
+                    raise _reading.empty_pass_error()
                 return
             del first
             yield from stream

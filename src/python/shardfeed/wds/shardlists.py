@@ -98,8 +98,8 @@ def resampled_(src: Iterable[Any], n: int = sys.maxsize) -> Iterator[Any]:
         raise UsageError('claims cannot be resampled; give the directory mode="resample"')
     items, rng = list(non_empty(stream)), random.Random()
     if all(type(item) is dict and "url" in item for item in items):
-        among = len({item["url"] for item in items})
-        items = [_shards.draw(item, among) for item in items]
+        distinct_shards = len({item["url"] for item in items})
+        items = [_shards.draw(item, distinct_shards) for item in items]
     for _ in range(n):
         yield rng.choice(items)
 
@@ -159,9 +159,9 @@ class ResampledShards(IterableDataset):
         seed = utils.make_seed(self.worker_seed(), self.epoch, self.seed)
         self.rng = rng = random.Random(seed if self.deterministic else None)
         urls = self.urls
-        among = len(set(urls) if isinstance(urls, list) else urls)
+        distinct_shards = len(set(urls) if isinstance(urls, list) else urls)
         for _ in range(self.nshards if urls else 0):
-            yield _shards.draw({"url": rng.choice(urls)}, among)
+            yield _shards.draw({"url": rng.choice(urls)}, distinct_shards)
 
 
 ResampledShardList = ResampledShards
@@ -235,11 +235,11 @@ class DirectoryShardList(IterableDataset):
     def __iter__(self) -> Iterator[dict[str, Any]]:
         shards = _core.shards(self._source(), 0, False)
         pid = os.getpid()
-        held: list[_shards.Claim] = []
+        claimed: list[_shards.Claim] = []
         try:
             for native, _, location, _ in _shards.each(shards):
                 url = os.path.join(os.path.expanduser(self.path), os.path.basename(location))
-                held.append(claim := _shards.Claim(native, url, location))
+                claimed.append(claim := _shards.Claim(native, url, location))
                 _claims[pid, url] = claim
                 yield claim
                 if claim.failure is None and (pid, url) in _claims:
@@ -247,9 +247,9 @@ class DirectoryShardList(IterableDataset):
                 _claims.pop((pid, url), None)
                 # One that could not be read stays claimed to the end, or it would come for ever.
                 if claim.failure is None or claim.is_damaged():
-                    held.pop().release()
+                    claimed.pop().release()
         finally:
-            for claim in held if pid == os.getpid() else ():
+            for claim in claimed if pid == os.getpid() else ():
                 _claims.pop((pid, claim.url), None)
                 claim.release()
             _core.close(shards)

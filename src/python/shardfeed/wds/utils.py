@@ -56,13 +56,13 @@ def _from_environment(*names: str) -> dict[str, str]:
 def pytorch_worker_info(group: Any = None) -> tuple[int, int, int, int]:
     """The rank, the number of ranks, the worker and the number of workers."""
     launched = _from_environment("RANK", "WORLD_SIZE") if group is None else {}
-    place: dict[str, Any] = {
-        **(launched or _frameworks.group_place(group)),
-        **(_from_environment("WORKER", "NUM_WORKERS") or _frameworks.worker_place()),
+    topology: dict[str, Any] = {
+        **(launched or _frameworks.group_topology(group)),
+        **(_from_environment("WORKER", "NUM_WORKERS") or _frameworks.worker_topology()),
     }
-    if "num_workers" in place:
-        place["workers"] = place.pop("num_workers")
-    return _core.topology(new_context(seed=0, **place))[:4]
+    if "num_workers" in topology:
+        topology["workers"] = topology.pop("num_workers")
+    return _core.topology(new_context(seed=0, **topology))[:4]
 
 
 def pytorch_worker_seed(group: Any = None) -> int:
