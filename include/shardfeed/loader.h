@@ -66,6 +66,19 @@ SHF_API void shf_loader_set_limit(shf_loader *loader, uint64_t samples);
 /* As shf_iter_save(), with the epoch. */
 SHF_API shf_status shf_loader_save(char **out, shf_loader *loader, shf_error *err);
 
+/* A loader's position, from which a state can be written later. It is cheap enough to take before
+ * every item, for a caller that reads ahead or may fail to pass an item on. It is valid until the
+ * loader's epoch is set or a state is restored, and is used on the loader's thread. */
+typedef struct shf_bookmark shf_bookmark;
+
+/* Moves `*bookmark` to the loader's present position, or makes one if it is NULL. */
+SHF_API shf_status shf_loader_bookmark(shf_bookmark **bookmark, shf_loader *loader, shf_error *err);
+SHF_API void shf_bookmark_free(shf_bookmark *bookmark);
+
+/* The state that shf_loader_save() would have written at `bookmark`; or now, if that is NULL. */
+SHF_API shf_status shf_loader_save_at(char **out, shf_loader *loader, const shf_bookmark *bookmark,
+                                      shf_error *err);
+
 /* Goes on from a saved state, at any time. On failure the loader is as it was, and the error names
  * what differs from the run that saved. docs/resume.md says what may. */
 SHF_API shf_status shf_loader_restore(shf_loader *loader, const char *text, shf_error *err);

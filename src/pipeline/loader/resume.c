@@ -12,15 +12,43 @@
 /* Batches are counted over a rank's workers, so that their number may change. */
 enum { EPOCH, FIRST_EPOCH, STREAM_EPOCH, BATCHES, FILTERS, COLUMNS };
 
-shf_status shf_loader_save(char **out, shf_loader *loader, shf_error *err) {
-    uint64_t row[] = {loader->epoch, loader->context->config->epoch, loader->chain.epoch,
-                      loader->batches * loader->context->topology.workers, loader->keep != NULL};
+struct shf_bookmark {
+    shf_mark *mark;
+    uint64_t epoch, batches;
+};
+
+shf_status shf_loader_bookmark(shf_bookmark **bookmark, shf_loader *loader, shf_error *err) {
+    if (!*bookmark)
+        *bookmark = calloc(1, sizeof **bookmark);
+    if (!*bookmark)
+        return shf_error_nomem(err);
+    shf_mark_free((*bookmark)->mark);
+    **bookmark = (shf_bookmark){shf_iter_mark(loader->chain.last), loader->epoch, loader->batches};
+    return (*bookmark)->mark ? SHF_OK : shf_error_nomem(err);
+}
+
+void shf_bookmark_free(shf_bookmark *bookmark) {
+    if (bookmark)
+        shf_mark_free(bookmark->mark);
+    free(bookmark);
+}
+
+shf_status shf_loader_save_at(char **out, shf_loader *loader, const shf_bookmark *bookmark,
+                              shf_error *err) {
+    shf_bookmark at = bookmark ? *bookmark : (shf_bookmark){NULL, loader->epoch, loader->batches};
+    uint64_t row[] = {at.epoch, loader->context->config->epoch, loader->chain.epoch,
+                      at.batches * loader->context->topology.workers, loader->keep != NULL};
     json_t *state;
     shf_error own;
-    shf_status status = shf_state_begin(&state, loader->chain.last, loader->plan, err ? err : &own);
+    shf_status status =
+        shf_state_begin(&state, loader->chain.last, at.mark, loader->plan, err ? err : &own);
     if (!status)
         status = shf_state_put(state, "loader", shf_json_numbers(row, COLUMNS), err);
     return shf_state_finish(out, state, status, err);
+}
+
+shf_status shf_loader_save(char **out, shf_loader *loader, shf_error *err) {
+    return shf_loader_save_at(out, loader, NULL, err);
 }
 
 static shf_status read_row(uint64_t *row, const shf_loader *loader, const json_t *state,

@@ -81,7 +81,8 @@ static facts facts_of(const shf_context *context, bool planned) {
     return list;
 }
 
-shf_status shf_state_begin(json_t **out, shf_iter *chain, bool planned, shf_error *err) {
+shf_status shf_state_begin(json_t **out, shf_iter *chain, shf_mark *earlier, bool planned,
+                           shf_error *err) {
     shf_context *context = chain->context;
     facts list = facts_of(context, planned);
     json_t *place;
@@ -97,7 +98,7 @@ shf_status shf_state_begin(json_t **out, shf_iter *chain, bool planned, shf_erro
     if (status)
         return status;
     shf_iter_before_save(chain);
-    shf_mark *mark = shf_iter_mark(chain);
+    shf_mark *mark = earlier ? shf_mark_ref(earlier) : shf_iter_mark(chain);
     status = shf_mark_to_json(&place, mark, err);
     shf_mark_free(mark);
     return status ? status : shf_state_put(*out, "place", place, err);
@@ -201,7 +202,7 @@ shf_status shf_state_apply(shf_iter *chain, const json_t *state, shf_error *err)
 shf_status shf_iter_save(char **out, shf_iter *iter, shf_error *err) {
     json_t *state;
     shf_error own;
-    shf_status status = shf_state_begin(&state, iter, false, err ? err : &own);
+    shf_status status = shf_state_begin(&state, iter, NULL, false, err ? err : &own);
     return shf_state_finish(out, state, status, err);
 }
 

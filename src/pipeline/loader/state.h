@@ -4,8 +4,10 @@
 
 #include "core/iter.h"
 
-/* Starts a state with the chain's place. `planned` says which options count. */
-shf_status shf_state_begin(json_t **out, shf_iter *chain, bool planned, shf_error *err);
+/* Starts a state with the chain's position, or with its `earlier` mark unless that is NULL.
+ * `planned` says which options count. */
+shf_status shf_state_begin(json_t **out, shf_iter *chain, shf_mark *earlier, bool planned,
+                           shf_error *err);
 
 /* Turns a state whose making gave `status` into text, and frees it. */
 shf_status shf_state_finish(char **out, json_t *state, shf_status status, shf_error *err);

@@ -13,7 +13,8 @@ typedef struct input {
     shf_iter *iter;
     double weight, due; /* due is INFINITY once it has ended */
     uint64_t given;
-    bool lapped; /* it has been through a whole pass */
+    bool lapped;    /* it has been through a whole pass */
+    shf_mark *mark; /* its last mark, or NULL if it has moved since */
 } input;
 
 typedef struct mixer {
@@ -69,6 +70,7 @@ static shf_status admit(mixer *self, input *from, shf_sample *sample) {
 static shf_status mixer_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
     mixer *self = (mixer *)base;
     for (input *from; self->unlapped && (from = earliest(self));) {
+        shf_mark_replace(&from->mark, NULL);
         shf_status status = shf_iter_pull(from->iter, item, wait, err);
         if (!status) {
             from->given++;
@@ -92,8 +94,10 @@ static void mixer_connect(shf_iter *base, shf_consumer consumer) {
 
 static void mixer_clear(shf_iter *base) {
     mixer *self = (mixer *)base;
-    for (size_t i = 0; i < self->count; i++)
+    for (size_t i = 0; i < self->count; i++) {
+        shf_mark_free(self->inputs[i].mark);
         shf_iter_free(self->inputs[i].iter);
+    }
 }
 
 typedef struct mix_mark {
@@ -132,7 +136,7 @@ static void clear_mark(shf_mark *base) {
 
 static shf_mark *mixer_mark(shf_iter *base) {
     static const shf_mark_kind kind = {"mix", describe, clear_mark};
-    const mixer *self = (mixer *)base;
+    mixer *self = (mixer *)base;
     mix_mark *mark = shf_mark_first(sizeof *mark + self->count * sizeof mark->inputs[0], &kind);
     if (!mark)
         return NULL;
@@ -141,7 +145,9 @@ static shf_mark *mixer_mark(shf_iter *base) {
     for (size_t i = 0; i < self->count; i++) {
         mark->inputs[i].counts[0] = self->inputs[i].given;
         mark->inputs[i].counts[1] = self->inputs[i].lapped;
-        mark->inputs[i].from = shf_iter_mark(self->inputs[i].iter);
+        if (!self->inputs[i].mark)
+            self->inputs[i].mark = shf_iter_mark(self->inputs[i].iter);
+        mark->inputs[i].from = shf_mark_ref(self->inputs[i].mark);
     }
     return &mark->base;
 }
@@ -158,6 +164,7 @@ static shf_status mixer_restore(shf_iter *base, const json_t *state, shf_error *
     for (size_t i = 0; i < self->count; i++) {
         const json_t *saved = json_array_get(json_object_get(state, "inputs"), i);
         input *one = &self->inputs[i];
+        shf_mark_replace(&one->mark, NULL);
         status = shf_state_numbers(counts, 2, json_object_get(saved, "counts"), "counts", err);
         if (status ||
             (status = shf_iter_restore_state(one->iter, json_object_get(saved, "from"), err)))
