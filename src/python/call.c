@@ -11,29 +11,35 @@ static _Thread_local py_call *current;
 /* Warnings come on the calling thread, which does not have the GIL then. */
 static _Thread_local queued_warning *first_warning, *last_warning;
 
-void py_queue_warning(const shf_error *warning, void *user) {
-    (void)user;
+void py_queue_warning(const shf_error *warning, void *Py_UNUSED(user)) {
     queued_warning *added = malloc(sizeof *added);
     if (!added)
-        return; /* it is still counted */
-    *added = (queued_warning){NULL, *warning};
-    *(first_warning ? &last_warning->next : &first_warning) = added;
+        return; /* the library has still counted it */
+    *added = (queued_warning){.warning = *warning};
+    if (first_warning)
+        last_warning->next = added;
+    else
+        first_warning = added;
     last_warning = added;
 }
 
 static PyObject *call_errors_module(const char *function, const shf_error *error) {
     PyObject *module = PyImport_ImportModule("shardfeed.errors");
-    PyObject *result =
-        !module ? NULL
-                : PyObject_CallMethod(module, function, "syiyLy", shf_status_name(error->status),
-                                      error->message, error->os_error, error->url,
-                                      (long long)error->offset, error->member);
-    Py_XDECREF(module);
+    if (!module)
+        return NULL;
+    PyObject *result = PyObject_CallMethod(
+        module, function, "syiyLy", shf_status_name(error->status), error->message, error->os_error,
+        error->url, (long long)error->offset, error->member);
+    Py_DECREF(module);
     return result;
 }
 
+PyObject *py_exception(const shf_error *error) {
+    return call_errors_module("exception_for", error);
+}
+
 PyObject *py_raise(const shf_error *error) {
-    PyObject *exception = call_errors_module("exception_for", error);
+    PyObject *exception = py_exception(error);
     if (exception)
         PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
     Py_XDECREF(exception);
@@ -44,7 +50,8 @@ static void issue_warnings(void) {
     while (first_warning) {
         queued_warning *each = first_warning;
         first_warning = each->next;
-        Py_XDECREF(PyErr_Occurred() ? NULL : call_errors_module("warn", &each->warning));
+        if (!PyErr_Occurred())
+            Py_XDECREF(call_errors_module("warn", &each->warning));
         free(each);
     }
 }
@@ -60,14 +67,16 @@ void py_leave_callback(py_call *call) {
     if (PyErr_Occurred() && !call->exception[0])
         PyErr_Fetch(&call->exception[0], &call->exception[1], &call->exception[2]);
     PyErr_Clear();
-    if (call->exception[0] && root->object)
-        root->cancel(root->object);
-    root->callback_thread = call->locked ? 0 : root->callback_thread;
+    if (call->exception[0] && root->object) {
+        root->kind->cancel(root->object);
+        root->cancelled = true;
+    }
+    if (call->locked)
+        root->callback_thread = 0;
     call->thread = PyEval_SaveThread();
 }
 
-static void run_signal_handlers(void *user) {
-    (void)user;
+static void run_signal_handlers(void *Py_UNUSED(user)) {
     py_call *call = py_enter_callback();
     if (!call->exception[0] && !PyErr_CheckSignals())
         issue_warnings();
@@ -96,11 +105,12 @@ static void leave(py_call *call) {
     PyEval_RestoreThread(call->thread);
 }
 
-bool py_begin(py_call *call, py_handle *handle) {
+bool py_begin(py_call *call, PyObject *object, const py_kind *kind) {
+    py_handle *handle = py_handle_of(object, kind);
     if (!handle)
         return false;
-    if (handle->root->callback_thread &&
-        handle->root->callback_thread == PyThread_get_thread_ident()) {
+    unsigned long callback_thread = handle->root->callback_thread;
+    if (callback_thread && callback_thread == PyThread_get_thread_ident()) {
         PyErr_SetString(PyExc_RuntimeError,
                         "a signal handler or a filter cannot use the loader that it interrupted; "
                         "set a flag, and act on it in the loop");
@@ -134,23 +144,23 @@ PyObject *py_end_none(py_call *call, shf_status status) {
     return py_end(call, status) ? Py_NewRef(Py_None) : NULL;
 }
 
-py_handle *py_begin_making(py_call *call, PyObject *from, const py_kind *from_kind,
-                           const py_kind *kind) {
-    py_handle *parent = py_handle_of(from, from_kind),
-              *made = parent ? py_handle_new(kind, parent) : NULL;
-    if (made && !py_begin(call, parent))
-        Py_CLEAR(made);
-    return made;
+bool py_begin_making(py_call *call, PyObject *parent, const py_kind *parent_kind,
+                     const py_kind *kind) {
+    if (parent && !py_handle_of(parent, parent_kind))
+        return false;
+    call->made = py_handle_new(kind, (py_handle *)parent);
+    if (call->made && !py_begin(call, parent ? parent : (PyObject *)call->made, NULL))
+        Py_CLEAR(call->made);
+    return call->made != NULL;
 }
 
-PyObject *py_end_making(py_call *call, shf_status status, py_handle *made) {
-    if (py_end(call, status))
-        return (PyObject *)made;
-    Py_DECREF(made);
-    return NULL;
+PyObject *py_end_making(py_call *call, shf_status status) {
+    if (!py_end(call, status))
+        Py_CLEAR(call->made);
+    return (PyObject *)call->made;
 }
 
-void py_handle_close(py_handle *handle, bool warns) {
+void py_handle_close(py_handle *handle, bool issues_warnings) {
     py_call call;
     enter(&call, handle);
     shf_thread_on_wait(NULL, NULL);
@@ -159,6 +169,6 @@ void py_handle_close(py_handle *handle, bool warns) {
     handle->object = NULL;
     handle->closed = true;
     leave(&call);
-    if (warns)
+    if (issues_warnings)
         issue_warnings();
 }

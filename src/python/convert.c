@@ -26,7 +26,7 @@ PyObject *py_append(PyObject *list, PyObject *item) {
     return list;
 }
 
-/* As py_append(). It takes over the key too. */
+/* As py_append(), for a dict. It steals the key too. */
 static PyObject *put(PyObject *dict, PyObject *key, PyObject *item) {
     if (!key || !item || PyDict_SetItem(dict, key, item))
         Py_CLEAR(dict);
@@ -53,9 +53,11 @@ static PyObject *long_integer(const char *data, size_t size) {
 }
 
 static PyObject *string_of(shf_value_kind kind, const char *data, size_t size) {
-    return kind == SHF_VALUE_TEXT ? PyUnicode_DecodeUTF8(data, (Py_ssize_t)size, "surrogateescape")
-           : kind == SHF_VALUE_BYTES ? PyBytes_FromStringAndSize(data, (Py_ssize_t)size)
-                                     : long_integer(data, size);
+    if (kind == SHF_VALUE_TEXT)
+        return PyUnicode_DecodeUTF8(data, (Py_ssize_t)size, "surrogateescape");
+    if (kind == SHF_VALUE_BYTES)
+        return PyBytes_FromStringAndSize(data, (Py_ssize_t)size);
+    return long_integer(data, size);
 }
 
 static PyObject *container_of(const shf_value *value, PyObject *convert) {
@@ -97,7 +99,7 @@ static PyObject *cached_text(py_cached_text *cached, const char *text) {
 }
 
 static PyObject *url_of(py_handle *handle, const shf_sample *sample) {
-    return cached_text(&handle->texts[PY_CACHED_NAMES], shf_sample_url(sample));
+    return cached_text(&handle->url, shf_sample_url(sample));
 }
 
 /* An entry of `fields` with alternatives goes by the first, whichever the sample has. */
@@ -110,16 +112,18 @@ static PyObject *entry_of(const py_handle *handle, size_t index) {
 static PyObject *name_of(py_handle *handle, const shf_sample *sample, size_t index) {
     PyObject *entry = entry_of(handle, index);
     return entry ? Py_XNewRef(PyTuple_GetItem(entry, 0))
-                 : cached_text(&handle->texts[index % PY_CACHED_NAMES],
+                 : cached_text(&handle->field_names[index % PY_CACHED_NAMES],
                                shf_sample_field(sample, index)->name);
 }
 
 static PyObject *field_of(const py_handle *handle, const shf_sample *sample, size_t index) {
     const shf_value *value = shf_sample_value(sample, index);
     const shf_field *field = shf_sample_field(sample, index);
-    return value   ? py_value(value, handle->convert)
-           : field ? PyBytes_FromStringAndSize(field->data, (Py_ssize_t)field->size)
-                   : Py_NewRef(Py_None);
+    if (value)
+        return py_value(value, handle->convert);
+    if (!field)
+        Py_RETURN_NONE;
+    return PyBytes_FromStringAndSize(field->data, (Py_ssize_t)field->size);
 }
 
 PyObject *py_sample(py_handle *handle, const shf_sample *sample) {
@@ -167,14 +171,17 @@ static PyObject *column_of(const shf_column *column, PyObject *convert, bool len
     return column->kind == SHF_VALUE_TUPLE ? as_tuple(all) : all;
 }
 
-/* Where a sample has the field that the example has at `index`; or its count. */
+/* Returns the index of a sample's field `name`, which is likely to be `index`; or the number of its
+ * fields. */
 static size_t find_field(const py_handle *handle, const shf_sample *sample, const char *name,
                          size_t index) {
     const shf_field *field = shf_sample_field(sample, index);
     if (entry_of(handle, index) || (field && strcmp(field->name, name) == 0))
         return index;
-    for (index = 0; (field = shf_sample_field(sample, index)) && strcmp(field->name, name) != 0;)
-        index++;
+    size_t count = shf_sample_field_count(sample);
+    for (index = 0; index < count; index++)
+        if (strcmp(shf_sample_field(sample, index)->name, name) == 0)
+            break;
     return index;
 }
 
@@ -189,22 +196,30 @@ static PyObject *list_column(py_handle *handle, const shf_batch *batch, const ch
 }
 
 /* Text, bytes and a field that only some samples have are lists. The rest is collated. */
+static bool is_collated(const py_handle *handle, const shf_batch *batch, const char *name,
+                        size_t index) {
+    for (size_t i = 0; i < shf_batch_sample_count(batch); i++) {
+        const shf_sample *sample = shf_batch_sample(batch, i);
+        const shf_value *value = shf_sample_value(sample, find_field(handle, sample, name, index));
+        if (!value || (i == 0 && value->data))
+            return false;
+    }
+    return true;
+}
+
+/* Adds the column of the field that `example` has at `index`, unless `dict` has it already. */
 static PyObject *add_column(PyObject *dict, py_handle *handle, shf_batch *batch,
                             const shf_sample *example, size_t index) {
     const char *name = shf_sample_field(example, index)->name;
-    const shf_value *value = shf_sample_value(example, index);
     PyObject *key = name_of(handle, example, index), *entry = entry_of(handle, index);
-    int present = key ? PyDict_Contains(dict, key) : -1;
-    bool as_list = !value || value->data;
-    for (size_t i = 0; !present && !as_list && i < shf_batch_sample_count(batch); i++)
-        as_list = !shf_sample_value(shf_batch_sample(batch, i),
-                                    find_field(handle, shf_batch_sample(batch, i), name, index));
-    if (present > 0) {
+    if (!key)
+        return put(dict, NULL, NULL);
+    if (PyDict_GetItem(dict, key)) {
         Py_DECREF(key);
         return dict;
     }
-    if (present || as_list)
-        return put(dict, key, present ? NULL : list_column(handle, batch, name, index));
+    if (!is_collated(handle, batch, name, index))
+        return put(dict, key, list_column(handle, batch, name, index));
     const shf_column *column;
     shf_error error;
     if (shf_batch_column(&column, batch, entry ? PyBytes_AsString(PyTuple_GetItem(entry, 1)) : name,
@@ -244,13 +259,14 @@ PyObject *py_batch(py_handle *handle, shf_batch *batch) {
     dict = dict ? put(dict, Py_NewRef(url_name), labels_of(handle, batch, true)) : NULL;
     dict = dict ? put(dict, Py_NewRef(padding_name), padding_of(handle, batch)) : NULL;
     dict = dict ? put(dict, Py_NewRef(lengths_name), PyDict_New()) : NULL;
-    const shf_sample *first = shf_batch_sample(batch, 0), *sample;
-    for (size_t i = 0; dict && (sample = shf_batch_sample(batch, i)); i++) {
-        const shf_field *field, *usual;
-        for (size_t j = 0; dict && (field = shf_sample_field(sample, j)); j++)
-            if (!i || !(usual = shf_sample_field(first, j)) ||
-                strcmp(usual->name, field->name) != 0)
+    const shf_sample *first = shf_batch_sample(batch, 0);
+    for (size_t i = 0, count = shf_batch_sample_count(batch); i < count; i++) {
+        const shf_sample *sample = shf_batch_sample(batch, i);
+        for (size_t j = 0, fields = shf_sample_field_count(sample); dict && j < fields; j++) {
+            const shf_field *usual = shf_sample_field(first, j);
+            if (i == 0 || !usual || strcmp(usual->name, shf_sample_field(sample, j)->name) != 0)
                 dict = add_column(dict, handle, batch, sample, j);
+        }
     }
     if (dict && !PyDict_Size(PyDict_GetItem(dict, lengths_name)))
         PyDict_DelItem(dict, lengths_name);

@@ -15,37 +15,45 @@
 #include <stdlib.h>
 #include <string.h>
 
+typedef struct py_handle py_handle;
+
+/* The type of the object behind a handle. */
 typedef struct py_kind {
     const char *name;
-    void (*free)(void *object); /* runs without the GIL */
+    void (*free)(void *object);            /* runs without the GIL */
+    void (*cancel)(void *object);          /* roots only */
+    PyObject *(*next)(PyObject *iterator); /* iterators only: as tp_iternext */
 } py_kind;
 
-/* Strings that the samples of one reader keep needing. */
+/* A field name or URL, kept because the next sample is likely to have it too. */
 enum { PY_CACHED_NAMES = 16 };
 typedef struct py_cached_text {
     char *text;
     PyObject *object;
 } py_cached_text;
 
-typedef struct py_handle {
+struct py_handle {
     PyObject ob_base;
     const py_kind *kind;
     void *object;
     bool closed;
-    bool dropped;           /* the library gave an item that an exception kept from the caller */
-    struct py_handle *root; /* the context that it was made from, held; or itself */
+    py_handle *root; /* a reference to the context that it was made from; or else itself */
 
-    /* In a root: all that is made from it is used by one thread at a time. */
+    /* In a root. All the handles of one root are used by one thread at a time. */
     pthread_mutex_t lock;
-    unsigned long callback_thread; /* that thread, while it may run Python code */
+    unsigned long callback_thread; /* the lock's owner, while it runs Python code; or 0 */
     unsigned fork_generation;
-    void (*cancel)(void *object);
+    bool cancelled; /* by an exception from a callback */
 
+    /* In a loader: the items taken from the library, and those that Python has yielded. */
+    unsigned long long taken, delivered;
+
+    /* For converting samples. */
     PyObject *convert; /* turns a Tensor into the framework's */
     PyObject *names;   /* the entries of `fields`, as (name, alternatives); or NULL */
-    PyObject *keep;    /* a filter, or NULL */
-    py_cached_text texts[PY_CACHED_NAMES + 1];
-} py_handle;
+    PyObject *filter;  /* or NULL */
+    py_cached_text field_names[PY_CACHED_NAMES], url;
+};
 
 extern const py_kind py_context_kind, py_source_kind;
 
@@ -55,53 +63,56 @@ int py_handles_init(PyObject *module);
 /* How many forks lie between the first process and this one. */
 extern unsigned py_fork_generation;
 
-/* An empty one. `from` is NULL for a root. */
-py_handle *py_handle_new(const py_kind *kind, py_handle *from);
+/* Returns a handle with no object yet. `parent` is NULL for a root. */
+py_handle *py_handle_new(const py_kind *kind, py_handle *parent);
 
-/* NULL, with an exception, unless it is a handle of this kind, or of any if that is NULL. */
+/* Returns NULL, with an exception, unless `object` is a handle of `kind` (of any, if NULL). */
 py_handle *py_handle_of(PyObject *object, const py_kind *kind);
 
-/* A NULL-terminated array that borrows from a tuple of bytes. Free it with PyMem_Free(). */
-const char **py_strings(PyObject *tuple);
-
-/* From a tuple of b"name=value". */
-shf_options *py_options(PyObject *settings);
+/* Converters for the format "O&". The first makes a NULL-terminated array that borrows from a tuple
+ * of bytes; free it with PyMem_Free(). The second makes options of a tuple of b"name=value". Put
+ * either last in a format, since nothing frees its result if a later argument fails. */
+int py_to_strings(PyObject *tuple, const char ***out);
+int py_to_options(PyObject *settings, shf_options **out);
 
 /* call.c */
 
-/* A call into the library. Between these two the GIL is released and the root is locked. Signal
- * handlers run during waits, and an exception from one, or from a filter, cancels the call. */
+/* A call into the library. From py_begin() to py_end(), the GIL is released and the root is locked.
+ * Signal handlers run during waits. An exception from any callback cancels the root. */
 typedef struct py_call {
     py_handle *handle;
+    py_handle *made; /* the result of a call that makes a handle */
     PyThreadState *thread;
     struct py_call *outer;
     bool locked;
-    PyObject *exception[3];
+    PyObject *exception[3]; /* from a callback: type, value and traceback */
     shf_error error;
 } py_call;
 
-/* False, with an exception, if the handle is NULL, closed or in use by this thread. */
-bool py_begin(py_call *call, py_handle *handle);
+/* Returns false, with an exception, if the handle is not of `kind`, is closed, or is in use by this
+ * thread. */
+bool py_begin(py_call *call, PyObject *handle, const py_kind *kind);
 
-/* False, with an exception, if the call failed. Warnings are issued here. */
+/* Issues the call's warnings. Returns false, with an exception, if the call failed. */
 bool py_end(py_call *call, shf_status status);
 
-/* The same, giving None or NULL. */
+/* The same, returning None or NULL. */
 PyObject *py_end_none(py_call *call, shf_status status);
 
-/* For a call that makes a handle from another. The first gives it, empty, or NULL; the second
- * returns it, or drops it. */
-py_handle *py_begin_making(py_call *call, PyObject *from, const py_kind *from_kind,
-                           const py_kind *kind);
-PyObject *py_end_making(py_call *call, shf_status status, py_handle *made);
+/* For a call that makes a handle of `kind`; `parent` is NULL for a root. The call stores the new
+ * object in `call->made->object`, and py_end_making() returns the handle or NULL. */
+bool py_begin_making(py_call *call, PyObject *parent, const py_kind *parent_kind,
+                     const py_kind *kind);
+PyObject *py_end_making(py_call *call, shf_status status);
 
-/* For a callback: takes the GIL back; and gives it up again, keeping any exception for py_end(). */
+/* A callback takes the GIL back with the first. The second keeps any exception for py_end(). */
 py_call *py_enter_callback(void);
 void py_leave_callback(py_call *call);
 
-void py_handle_close(py_handle *handle, bool warns);
+void py_handle_close(py_handle *handle, bool issues_warnings);
 void py_queue_warning(const shf_error *warning, void *user);
-PyObject *py_raise(const shf_error *error);
+PyObject *py_exception(const shf_error *error);
+PyObject *py_raise(const shf_error *error); /* returns NULL */
 
 /* tensor.c */
 int py_tensors_init(PyObject *module);
@@ -109,6 +120,10 @@ PyObject *py_tensor(const shf_tensor *tensor, PyObject *convert);
 
 /* pinned.c */
 PyObject *py_pin(PyObject *module, PyObject *args);
+
+/* reader.c */
+PyObject *py_reader(PyObject *module, PyObject *args);
+bool py_reader_on_error(const shf_error *error, shf_loss loss, void *user);
 
 /* convert.c */
 int py_convert_init(void);
@@ -118,9 +133,11 @@ PyObject *py_sample(py_handle *handle, const shf_sample *sample);
 PyObject *py_samples(py_handle *handle, const shf_batch *batch);
 PyObject *py_batch(py_handle *handle, shf_batch *batch);
 
-/* Appends `item`, which it takes over. On failure it drops the list too, and returns NULL. */
+/* Steals `item`, which may be NULL, and returns `list`. On failure it releases `list`, and returns
+ * NULL. */
 PyObject *py_append(PyObject *list, PyObject *item);
 
-extern PyMethodDef py_handle_methods[], py_source_methods[], py_loader_methods[], py_file_methods[];
+extern PyMethodDef py_handle_methods[], py_source_methods[], py_loader_methods[],
+    py_sample_methods[], py_file_methods[];
 
 #endif

@@ -17,29 +17,28 @@ static void cancel_writer(void *object) {
     shf_writer_cancel(object);
 }
 
-static const py_kind object_kind = {"file", free_object}, upload_kind = {"file", free_upload},
-                     writer_kind = {"writer", free_writer};
+static const py_kind object_kind = {.name = "file", .free = free_object};
+static const py_kind upload_kind = {.name = "file", .free = free_upload};
+static const py_kind writer_kind = {.name = "writer", .free = free_writer, .cancel = cancel_writer};
 
-static PyObject *object_open(PyObject *module, PyObject *args) {
-    (void)module;
+static PyObject *object_open(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *context;
     const char *url;
     py_call call;
-    py_handle *made = PyArg_ParseTuple(args, "Oy", &context, &url)
-                          ? py_begin_making(&call, context, &py_context_kind, &object_kind)
-                          : NULL;
-    if (!made || !py_end_making(&call,
-                                shf_object_open((shf_object **)&made->object, call.handle->object,
-                                                url, &call.error),
-                                made))
+    if (!PyArg_ParseTuple(args, "Oy", &context, &url) ||
+        !py_begin_making(&call, context, &py_context_kind, &object_kind))
         return NULL;
-    uint64_t size = shf_object_size(made->object);
-    return Py_BuildValue(
-        "NN", made, size == SHF_UNKNOWN ? Py_NewRef(Py_None) : PyLong_FromUnsignedLongLong(size));
+    shf_status status =
+        shf_object_open((shf_object **)&call.made->object, call.handle->object, url, &call.error);
+    if (!py_end_making(&call, status))
+        return NULL;
+    uint64_t size = shf_object_size(call.made->object);
+    if (size == SHF_UNKNOWN)
+        return Py_BuildValue("NO", call.made, Py_None);
+    return Py_BuildValue("NK", call.made, (unsigned long long)size);
 }
 
-static PyObject *object_read(PyObject *module, PyObject *args) {
-    (void)module;
+static PyObject *object_read(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *handle;
     unsigned long long offset;
     Py_buffer buffer;
@@ -47,39 +46,33 @@ static PyObject *object_read(PyObject *module, PyObject *args) {
     py_call call;
     if (!PyArg_ParseTuple(args, "OKw*", &handle, &offset, &buffer))
         return NULL;
-    bool succeeded = py_begin(&call, py_handle_of(handle, &object_kind)) &&
+    bool succeeded = py_begin(&call, handle, &object_kind) &&
                      py_end(&call, shf_object_read(call.handle->object, offset, buffer.buf,
                                                    (size_t)buffer.len, &got, &call.error));
     PyBuffer_Release(&buffer);
     return succeeded ? PyLong_FromSize_t(got) : NULL;
 }
 
-static PyObject *upload_open(PyObject *module, PyObject *args) {
-    (void)module;
-    PyObject *context, *attributes, *result = NULL;
-    const char *url;
-    const char **strings =
-        PyArg_ParseTuple(args, "OyO", &context, &url, &attributes) ? py_strings(attributes) : NULL;
+static PyObject *upload_open(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *context, *result = NULL;
+    const char *url, **attributes = NULL;
     py_call call;
-    py_handle *made =
-        strings ? py_begin_making(&call, context, &py_context_kind, &upload_kind) : NULL;
-    if (made)
-        result = py_end_making(&call,
-                               shf_upload_open((shf_upload **)&made->object, call.handle->object,
-                                               url, *strings ? strings : NULL, &call.error),
-                               made);
-    PyMem_Free((void *)strings);
+    if (PyArg_ParseTuple(args, "OyO&", &context, &url, py_to_strings, &attributes) &&
+        py_begin_making(&call, context, &py_context_kind, &upload_kind))
+        result = py_end_making(
+            &call, shf_upload_open((shf_upload **)&call.made->object, call.handle->object, url,
+                                   *attributes ? attributes : NULL, &call.error));
+    PyMem_Free((void *)attributes);
     return result;
 }
 
-static PyObject *upload_write(PyObject *module, PyObject *args) {
-    (void)module;
+static PyObject *upload_write(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *handle, *result = NULL;
     Py_buffer data;
     py_call call;
     if (!PyArg_ParseTuple(args, "Oy*", &handle, &data))
         return NULL;
-    if (py_begin(&call, py_handle_of(handle, &upload_kind)) &&
+    if (py_begin(&call, handle, &upload_kind) &&
         py_end(&call,
                shf_upload_write(call.handle->object, data.buf, (size_t)data.len, &call.error)))
         result = PyLong_FromSsize_t(data.len);
@@ -87,28 +80,22 @@ static PyObject *upload_write(PyObject *module, PyObject *args) {
     return result;
 }
 
-static PyObject *upload_commit(PyObject *module, PyObject *handle) {
-    (void)module;
+static PyObject *upload_commit(PyObject *Py_UNUSED(module), PyObject *handle) {
     py_call call;
-    return py_begin(&call, py_handle_of(handle, &upload_kind))
-               ? py_end_none(&call, shf_upload_commit(call.handle->object, &call.error))
-               : NULL;
+    if (!py_begin(&call, handle, &upload_kind))
+        return NULL;
+    return py_end_none(&call, shf_upload_commit(call.handle->object, &call.error));
 }
 
-static PyObject *writer_open(PyObject *module, PyObject *args) {
-    (void)module;
-    PyObject *settings, *result = NULL;
+static PyObject *writer_open(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *result = NULL;
     const char *pattern;
-    shf_options *options =
-        PyArg_ParseTuple(args, "yO", &pattern, &settings) ? py_options(settings) : NULL;
-    py_handle *made = options ? py_handle_new(&writer_kind, NULL) : NULL;
+    shf_options *options = NULL;
     py_call call;
-    if (made && py_begin(&call, made)) {
-        made->cancel = cancel_writer;
-        result = py_end_making(
-            &call, shf_writer_open((shf_writer **)&made->object, pattern, options, &call.error),
-            made);
-    }
+    if (PyArg_ParseTuple(args, "yO&", &pattern, py_to_options, &options) &&
+        py_begin_making(&call, NULL, NULL, &writer_kind))
+        result = py_end_making(&call, shf_writer_open((shf_writer **)&call.made->object, pattern,
+                                                      options, &call.error));
     shf_options_free(options);
     return result;
 }
@@ -133,44 +120,37 @@ static shf_sample *sample_of(const char *key, PyObject *fields) {
     return NULL;
 }
 
-static PyObject *writer_write(PyObject *module, PyObject *args) {
-    (void)module;
+static PyObject *writer_write(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *handle, *fields, *result = NULL;
     const char *key;
     py_call call;
     shf_sample *sample = PyArg_ParseTuple(args, "OyO!", &handle, &key, &PyTuple_Type, &fields)
                              ? sample_of(key, fields)
                              : NULL;
-    if (sample && py_begin(&call, py_handle_of(handle, &writer_kind)))
+    if (sample && py_begin(&call, handle, &writer_kind))
         result = py_end_none(&call, shf_writer_write(call.handle->object, sample, &call.error));
     shf_sample_free(sample);
     return result;
 }
 
-static PyObject *writer_flush(PyObject *module, PyObject *handle) {
-    (void)module;
+static PyObject *writer_flush(PyObject *Py_UNUSED(module), PyObject *handle) {
     py_call call;
-    return py_begin(&call, py_handle_of(handle, &writer_kind))
-               ? py_end_none(&call, shf_writer_flush(call.handle->object, &call.error))
-               : NULL;
+    if (!py_begin(&call, handle, &writer_kind))
+        return NULL;
+    return py_end_none(&call, shf_writer_flush(call.handle->object, &call.error));
 }
 
-static PyObject *model(PyObject *module, PyObject *args) {
-    (void)module;
-    PyObject *context, *convert, *others = NULL;
+static PyObject *read_model(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *context, *convert;
     const char *url, *name;
-    shf_model *it;
+    shf_model *model;
     py_call call;
     if (!PyArg_ParseTuple(args, "OyyO", &context, &url, &name, &convert) ||
-        !py_begin(&call, py_handle_of(context, &py_context_kind)))
+        !py_begin(&call, context, &py_context_kind))
         return NULL;
-    if (py_end(&call, shf_model_open(&it, call.handle->object, url, name, 0, &call.error)))
-        others = PyList_New(0);
-    for (size_t i = 0; others && shf_model_other_file(it, i); i++)
-        others = py_append(others, py_text(shf_model_other_file(it, i)));
-    PyObject *result =
-        others ? Py_BuildValue("NN", py_value(shf_model_value(it), convert), others) : NULL;
-    shf_model_free(it);
+    shf_status status = shf_model_open(&model, call.handle->object, url, name, 0, &call.error);
+    PyObject *result = py_end(&call, status) ? py_value(shf_model_value(model), convert) : NULL;
+    shf_model_free(model);
     return result;
 }
 
@@ -183,6 +163,6 @@ PyMethodDef py_file_methods[] = {
     {"writer_open", writer_open, METH_VARARGS, NULL},
     {"writer_write", writer_write, METH_VARARGS, NULL},
     {"writer_flush", writer_flush, METH_O, NULL},
-    {"model", model, METH_VARARGS, NULL},
+    {"model", read_model, METH_VARARGS, NULL},
     {0},
 };

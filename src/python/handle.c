@@ -1,14 +1,16 @@
 /* Handles on the library's objects, and the arguments that several functions take. */
 #include "python/core.h"
 
+#include <structmember.h>
+
 unsigned py_fork_generation;
 static PyTypeObject *handle_type;
 
-py_handle *py_handle_new(const py_kind *kind, py_handle *from) {
+py_handle *py_handle_new(const py_kind *kind, py_handle *parent) {
     py_handle *self = (py_handle *)PyType_GenericAlloc(handle_type, 0);
     if (self) {
         self->kind = kind;
-        self->root = from ? (py_handle *)Py_NewRef((PyObject *)from->root) : self;
+        self->root = parent ? (py_handle *)Py_NewRef((PyObject *)parent->root) : self;
         self->fork_generation = py_fork_generation;
         pthread_mutex_init(&self->lock, NULL);
     }
@@ -26,13 +28,18 @@ py_handle *py_handle_of(PyObject *object, const py_kind *kind) {
 
 /* A filter often refers to the object that owns its loader. */
 static int traverse(PyObject *object, visitproc visit, void *arg) {
-    Py_VISIT(((py_handle *)object)->keep);
+    Py_VISIT(((py_handle *)object)->filter);
     return 0;
 }
 
 static int clear(PyObject *object) {
-    Py_CLEAR(((py_handle *)object)->keep);
+    Py_CLEAR(((py_handle *)object)->filter);
     return 0;
+}
+
+static void clear_text(py_cached_text *cached) {
+    free(cached->text);
+    Py_XDECREF(cached->object);
 }
 
 static void dealloc(PyObject *object) {
@@ -48,14 +55,29 @@ static void dealloc(PyObject *object) {
     clear(object);
     Py_XDECREF(self->convert);
     Py_XDECREF(self->names);
-    for (size_t i = 0; i <= PY_CACHED_NAMES; i++) {
-        free(self->texts[i].text);
-        Py_XDECREF(self->texts[i].object);
-    }
+    for (size_t i = 0; i < PY_CACHED_NAMES; i++)
+        clear_text(&self->field_names[i]);
+    clear_text(&self->url);
     if (self->root != self)
         Py_DECREF(self->root);
     PyObject_GC_Del(object);
     Py_DECREF(handle_type);
+}
+
+static PyObject *next(PyObject *object) {
+    const py_kind *kind = ((py_handle *)object)->kind;
+    if (!kind->next)
+        return PyErr_Format(PyExc_TypeError, "a %s is not an iterator", kind->name);
+    PyObject *item = kind->next(object);
+    /* As in a generator, it must not pass for the end. */
+    if (!item && PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_StopIteration))
+        PyErr_SetString(PyExc_RuntimeError, "a callback raised StopIteration");
+    return item;
+}
+
+static PyObject *is_stale(PyObject *object, void *Py_UNUSED(closure)) {
+    const py_handle *root = ((py_handle *)object)->root;
+    return PyBool_FromLong(root->cancelled || root->fork_generation != py_fork_generation);
 }
 
 static void count_fork(void) {
@@ -63,7 +85,16 @@ static void count_fork(void) {
 }
 
 int py_handles_init(PyObject *module) {
-    PyType_Slot fields[] = {{Py_tp_dealloc, (void *)dealloc},
+    static PyMemberDef members[] = {
+        {"taken", T_ULONGLONG, offsetof(py_handle, taken), READONLY, NULL},
+        {"delivered", T_ULONGLONG, offsetof(py_handle, delivered), 0, NULL},
+        {0}};
+    static PyGetSetDef properties[] = {{.name = "is_stale", .get = is_stale}, {0}};
+    PyType_Slot fields[] = {{Py_tp_iter, (void *)PyObject_SelfIter},
+                            {Py_tp_iternext, (void *)next},
+                            {Py_tp_members, members},
+                            {Py_tp_getset, properties},
+                            {Py_tp_dealloc, (void *)dealloc},
                             {Py_tp_traverse, (void *)traverse},
                             {Py_tp_clear, (void *)clear},
                             {0}};
@@ -74,36 +105,40 @@ int py_handles_init(PyObject *module) {
     return handle_type ? PyModule_AddType(module, handle_type) : -1;
 }
 
-const char **py_strings(PyObject *tuple) {
+int py_to_strings(PyObject *tuple, const char ***out) {
     Py_ssize_t count = PyTuple_Size(tuple);
-    const char **strings =
-        count < 0 ? NULL : (const char **)PyMem_Calloc((size_t)count + 1, sizeof(char *));
-    if (!strings)
-        return count < 0 ? NULL : (const char **)PyErr_NoMemory();
+    if (count < 0)
+        return false;
+    char **strings = (char **)PyMem_Calloc((size_t)count + 1, sizeof(char *));
+    if (!strings) {
+        PyErr_NoMemory();
+        return false;
+    }
     for (Py_ssize_t i = 0; i < count; i++)
-        if (PyBytes_AsStringAndSize(PyTuple_GetItem(tuple, i), (char **)&strings[i], NULL)) {
+        if (PyBytes_AsStringAndSize(PyTuple_GetItem(tuple, i), &strings[i], NULL)) {
             PyMem_Free((void *)strings);
-            return NULL;
+            return false;
         }
-    return strings;
+    *out = (const char **)strings;
+    return true;
 }
 
-shf_options *py_options(PyObject *settings) {
-    const char **strings = py_strings(settings);
-    shf_options *options = NULL;
+int py_to_options(PyObject *settings, shf_options **out) {
+    const char **strings;
     shf_error error;
-    if (strings && shf_options_new(&options, strings, &error))
+    if (!py_to_strings(settings, &strings))
+        return false;
+    if (shf_options_new(out, strings, &error))
         py_raise(&error);
-    else if (strings)
-        shf_options_on_warning(options, py_queue_warning, NULL);
+    else
+        shf_options_on_warning(*out, py_queue_warning, NULL);
     PyMem_Free((void *)strings);
-    return options;
+    return *out != NULL;
 }
 
-/* A context goes only with its last reference, so that any thread can cancel it or read its
+/* A context is freed only with its last reference, so that any thread can cancel it or read its
  * counters. */
-static PyObject *close_handle(PyObject *module, PyObject *object) {
-    (void)module;
+static PyObject *close_handle(PyObject *Py_UNUSED(module), PyObject *object) {
     py_handle *self = py_handle_of(object, NULL);
     if (self && self->root->callback_thread == PyThread_get_thread_ident())
         return PyErr_Format(PyExc_RuntimeError,
@@ -114,8 +149,7 @@ static PyObject *close_handle(PyObject *module, PyObject *object) {
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
-static PyObject *cancel(PyObject *module, PyObject *object) {
-    (void)module;
+static PyObject *cancel(PyObject *Py_UNUSED(module), PyObject *object) {
     py_handle *self = py_handle_of(object, NULL);
     if (self && self->root->kind == &py_context_kind)
         shf_context_cancel(self->root->object);

@@ -1,82 +1,91 @@
-/* Loaders, and reading by number. */
+/* The loader as a Python iterator.
+ *
+ * An item that was taken from the library may never reach the caller: an exception may come while
+ * it is converted or mapped, or it may be on its way to a GPU. Python counts the items that it has
+ * yielded in the handle's `delivered`, and a saved state stands before the first of the others. */
 #include "python/core.h"
 
+enum { AS_SAMPLE, AS_SAMPLES, AS_COLUMNS };
+
+/* The most items that may be taken and not delivered: the next, and one more for `device`. */
+enum { MAX_AHEAD = 2 };
+
+typedef struct recent_item {
+    shf_bookmark *before;
+    shf_batch *batch; /* from a watched directory, where freeing it says that it was used */
+} recent_item;
+
 typedef struct loader {
-    shf_loader *it;
-    shf_batch
-        *last; /* freeing it is a watched directory's receipt, so that waits for the next call */
+    shf_loader *loader;
+    const py_handle *handle;
+    int form;
+    int is_watched;
+    recent_item recent[MAX_AHEAD];
 } loader;
+
+static recent_item *item_at(loader *self, unsigned long long number) {
+    return &self->recent[number % MAX_AHEAD];
+}
+
+/* The slots that no undelivered item occupies are those of the last delivered items. */
+static void free_delivered(loader *self) {
+    for (unsigned long long n = self->handle->taken; n < self->handle->delivered + MAX_AHEAD; n++) {
+        shf_batch_free(item_at(self, n)->batch);
+        item_at(self, n)->batch = NULL;
+    }
+}
 
 static void free_loader(void *object) {
     loader *self = object;
-    shf_batch_free(self->last);
-    shf_loader_free(self->it);
+    free_delivered(self);
+    for (size_t i = 0; i < MAX_AHEAD; i++) {
+        shf_batch_abandon(self->recent[i].batch);
+        shf_bookmark_free(self->recent[i].before);
+    }
+    shf_loader_free(self->loader);
     free(self);
 }
 
-typedef struct lookup {
-    shf_lookup *it;
-    shf_decoder *decoder;
-} lookup;
+static PyObject *loader_next(PyObject *object);
+static const py_kind loader_kind = {.name = "loader", .free = free_loader, .next = loader_next};
 
-static void free_lookup(void *object) {
-    lookup *self = object;
-    shf_decoder_free(self->decoder);
-    shf_lookup_free(self->it);
-    free(self);
+static loader *begin(py_call *call, PyObject *handle) {
+    return py_begin(call, handle, &loader_kind) ? call->handle->object : NULL;
 }
 
-static const py_kind loader_kind = {"loader", free_loader}, lookup_kind = {"dataset", free_lookup};
-
-static bool ask_filter(const shf_sample *sample, void *user) {
-    py_handle *self = user;
+static bool call_filter(const shf_sample *sample, void *user) {
+    py_handle *handle = user;
     py_call *call = py_enter_callback();
-    PyObject *dict = call->exception[0] || !self->keep ? NULL : py_sample(self, sample);
-    PyObject *answer = dict ? PyObject_CallFunctionObjArgs(self->keep, dict, NULL) : NULL;
+    PyObject *dict = call->exception[0] || !handle->filter ? NULL : py_sample(handle, sample);
+    PyObject *answer = dict ? PyObject_CallFunctionObjArgs(handle->filter, dict, NULL) : NULL;
     bool kept = answer && PyObject_IsTrue(answer) > 0;
-    self->dropped |= PyErr_Occurred() || call->exception[0];
     Py_XDECREF(dict);
     Py_XDECREF(answer);
     py_leave_callback(call);
     return kept;
 }
 
-static shf_status open_loader(py_handle *made, shf_source *source, bool filters, shf_error *err) {
-    loader *self = made->object = calloc(1, sizeof *self);
-    shf_status status = self ? shf_loader_new(&self->it, source, err)
-                             : shf_error_set(err, SHF_ERR_NOMEM, "out of memory");
-    return status || !self || !filters
-               ? status
-               : shf_loader_set_late_filter(self->it, ask_filter, made, err);
-}
-
-static PyObject *give_form(PyObject *made, PyObject *convert, PyObject *names, PyObject *keep) {
-    if (made) {
-        ((py_handle *)made)->convert = Py_NewRef(convert);
-        ((py_handle *)made)->names = Py_NewRef(names);
-        ((py_handle *)made)->keep = Py_NewRef(keep);
-    }
-    return made;
-}
-
-static PyObject *loader_new(PyObject *module, PyObject *args) {
-    (void)module;
-    PyObject *source, *convert, *names, *keep;
+static PyObject *loader_new(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *source, *convert, *names, *filter;
+    int form, is_watched;
     py_call call;
-    py_handle *made =
-        PyArg_ParseTuple(args, "OOO!O", &source, &convert, &PyTuple_Type, &names, &keep)
-            ? py_begin_making(&call, source, &py_source_kind, &loader_kind)
-            : NULL;
-    return made ? give_form(py_end_making(&call,
-                                          open_loader(made, call.handle->object, keep != Py_None,
-                                                      &call.error),
-                                          made),
-                            convert, names, keep)
-                : NULL;
-}
-
-static loader *begin(py_call *call, PyObject *handle) {
-    return py_begin(call, py_handle_of(handle, &loader_kind)) ? call->handle->object : NULL;
+    if (!PyArg_ParseTuple(args, "OOO!Oip", &source, &convert, &PyTuple_Type, &names, &filter, &form,
+                          &is_watched) ||
+        !py_begin_making(&call, source, &py_source_kind, &loader_kind))
+        return NULL;
+    loader *self = call.made->object = malloc(sizeof *self);
+    if (!self)
+        return py_end_making(&call, shf_error_set(&call.error, SHF_ERR_NOMEM, "out of memory"));
+    *self = (loader){.handle = call.made, .form = form, .is_watched = is_watched};
+    shf_status status = shf_loader_new(&self->loader, call.handle->object, &call.error);
+    if (!status && filter != Py_None)
+        status = shf_loader_set_late_filter(self->loader, call_filter, call.made, &call.error);
+    if (!py_end_making(&call, status))
+        return NULL;
+    call.made->convert = Py_NewRef(convert);
+    call.made->names = Py_NewRef(names);
+    call.made->filter = Py_NewRef(filter);
+    return (PyObject *)call.made;
 }
 
 /* Copying rows is better done without the GIL. A failure comes again when the column is used. */
@@ -88,180 +97,136 @@ static void collate_ahead(shf_batch *batch) {
             shf_batch_column(&column, batch, shf_sample_field(first, i)->name, NULL);
 }
 
-enum { AS_SAMPLE, AS_SAMPLES, AS_COLUMNS };
-
-/* While Python code runs on the batch, another thread may close the loader, so it is not there. */
-static PyObject *loader_next(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    (void)module;
-    long as = count == 2 ? PyLong_AsLong(args[1]) : -1;
-    py_call call;
-    shf_batch *batch;
-    if (as < 0)
-        return PyErr_Format(PyExc_TypeError, "expected a loader and a form");
-    loader *self = begin(&call, args[0]);
-    if (!self)
-        return NULL;
-    shf_batch_free(self->last);
-    self->last = NULL;
-    shf_status status = shf_loader_next(&batch, self->it, &call.error);
-    if (!status && as == AS_COLUMNS)
-        collate_ahead(batch);
-    py_handle *form = call.handle;
-    PyObject *result = !py_end(&call, status) ? NULL
-                       : status               ? Py_NewRef(Py_None)
-                       : as == AS_COLUMNS     ? py_batch(form, batch)
-                       : as == AS_SAMPLES     ? py_samples(form, batch)
-                                              : py_sample(form, shf_batch_sample(batch, 0));
-    form->dropped |= batch && !result;
-    if (!result || !batch || pthread_mutex_trylock(&form->root->lock)) {
-        (result ? shf_batch_free : shf_batch_abandon)(batch);
-        return result;
-    }
-    shf_batch **place = form->closed ? NULL : &self->last;
-    shf_batch_free(place ? *place : batch);
-    if (place)
-        *place = batch;
-    pthread_mutex_unlock(&form->root->lock);
-    return result;
+/* Takes a lone sample where that will do, since a batch of one costs two allocations. */
+static shf_status take_item(shf_sample **sample, shf_batch **batch, loader *self, py_call *call) {
+    py_handle *handle = call->handle;
+    if (handle->taken - handle->delivered >= MAX_AHEAD)
+        return shf_error_set(&call->error, SHF_ERR_USAGE, "use a loader from one loop at a time");
+    if (self->is_watched)
+        free_delivered(self);
+    shf_status status =
+        shf_loader_bookmark(&item_at(self, handle->taken)->before, self->loader, &call->error);
+    if (status)
+        return status;
+    if (self->form == AS_SAMPLE && !self->is_watched)
+        status = shf_loader_next_sample(sample, self->loader, &call->error);
+    else
+        status = shf_loader_next(batch, self->loader, &call->error);
+    /* A filter that raised has consumed a sample, although there is no item. */
+    if (!status || call->exception[0])
+        handle->taken++;
+    if (!status && self->form == AS_COLUMNS)
+        collate_ahead(*batch);
+    return status;
 }
 
-static PyObject *loader_set_epoch(PyObject *module, PyObject *args) {
-    (void)module;
+/* Stores the last item's batch in the loader, unless that was closed during the conversion. */
+static bool keep_until_used(PyObject *handle, shf_batch *batch) {
+    py_call call;
+    loader *self = begin(&call, handle);
+    if (!self) {
+        shf_batch_abandon(batch);
+        return false;
+    }
+    recent_item *item = item_at(self, call.handle->taken - 1);
+    shf_batch_abandon(item->batch);
+    item->batch = batch;
+    return py_end(&call, SHF_OK);
+}
+
+static PyObject *convert_batch(py_handle *handle, shf_batch *batch, int form) {
+    if (form == AS_SAMPLE)
+        return py_sample(handle, shf_batch_sample(batch, 0));
+    return form == AS_SAMPLES ? py_samples(handle, batch) : py_batch(handle, batch);
+}
+
+static PyObject *loader_next(PyObject *object) {
+    py_call call;
+    shf_sample *sample = NULL;
+    shf_batch *batch = NULL;
+    loader *self = begin(&call, object);
+    if (!self)
+        return NULL;
+    /* After py_end(), another thread may free `self`. */
+    int form = self->form, is_watched = self->is_watched;
+    PyObject *item = NULL;
+    if (py_end(&call, take_item(&sample, &batch, self, &call)) && (sample || batch))
+        item = sample ? py_sample(call.handle, sample) : convert_batch(call.handle, batch, form);
+    shf_sample_free(sample);
+    if (!item)
+        shf_batch_abandon(batch);
+    else if (!is_watched)
+        shf_batch_free(batch);
+    else if (!keep_until_used(object, batch))
+        Py_CLEAR(item);
+    return item;
+}
+
+/* Ends a call that moves the loader. If it succeeded, the undelivered items are forgotten. */
+static PyObject *end_move(py_call *call, loader *self, shf_status status) {
+    while (!status && call->handle->taken > call->handle->delivered) {
+        recent_item *item = item_at(self, --call->handle->taken);
+        shf_batch_abandon(item->batch);
+        item->batch = NULL;
+    }
+    return py_end_none(call, status);
+}
+
+static PyObject *loader_set_epoch(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *handle;
     long long epoch;
     py_call call;
     loader *self = PyArg_ParseTuple(args, "OL", &handle, &epoch) ? begin(&call, handle) : NULL;
     if (!self)
         return NULL;
-    return py_end_none(&call, epoch < 0
-                                  ? shf_loader_next_epoch(self->it, &call.error)
-                                  : shf_loader_set_epoch(self->it, (uint64_t)epoch, &call.error));
+    if (epoch < 0)
+        return end_move(&call, self, shf_loader_next_epoch(self->loader, &call.error));
+    return end_move(&call, self, shf_loader_set_epoch(self->loader, (uint64_t)epoch, &call.error));
 }
 
-static PyObject *loader_info(PyObject *module, PyObject *handle) {
-    (void)module;
+static PyObject *loader_restore(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *handle;
+    const char *text;
+    py_call call;
+    loader *self = PyArg_ParseTuple(args, "Os", &handle, &text) ? begin(&call, handle) : NULL;
+    return self ? end_move(&call, self, shf_loader_restore(self->loader, text, &call.error)) : NULL;
+}
+
+static PyObject *loader_save(PyObject *Py_UNUSED(module), PyObject *handle) {
+    py_call call;
+    loader *self = begin(&call, handle);
+    if (!self)
+        return NULL;
+    const shf_bookmark *at = NULL;
+    if (call.handle->taken > call.handle->delivered)
+        at = item_at(self, call.handle->delivered)->before;
+    char *text = NULL;
+    bool saved = py_end(&call, shf_loader_save_at(&text, self->loader, at, &call.error));
+    PyObject *result = saved ? PyUnicode_FromString(text) : NULL;
+    free(text);
+    return result;
+}
+
+static PyObject *loader_info(PyObject *Py_UNUSED(module), PyObject *handle) {
     py_call call;
     shf_length length;
     loader *self = begin(&call, handle);
     if (!self)
         return NULL;
-    unsigned long long epoch = shf_loader_epoch(self->it),
-                       batches = shf_loader_batch_count(self->it);
-    bool known = shf_loader_length(&length, self->it);
+    unsigned long long epoch = shf_loader_epoch(self->loader);
+    unsigned long long batches = shf_loader_batch_count(self->loader);
+    bool known = shf_loader_length(&length, self->loader);
     if (!py_end(&call, SHF_OK))
         return NULL;
-    return Py_BuildValue("KKNO", epoch, batches,
-                         known ? PyLong_FromUnsignedLongLong(length.batches) : Py_NewRef(Py_None),
-                         call.handle->dropped ? Py_True : Py_False);
-}
-
-static PyObject *loader_save(PyObject *module, PyObject *handle) {
-    (void)module;
-    py_call call;
-    char *text = NULL;
-    loader *self = begin(&call, handle);
-    PyObject *result = self && py_end(&call, shf_loader_save(&text, self->it, &call.error))
-                           ? PyUnicode_FromString(text)
-                           : NULL;
-    free(text);
-    return result;
-}
-
-static PyObject *loader_restore(PyObject *module, PyObject *args) {
-    (void)module;
-    PyObject *handle;
-    const char *text;
-    py_call call;
-    loader *self = PyArg_ParseTuple(args, "Os", &handle, &text) ? begin(&call, handle) : NULL;
-    return self ? py_end_none(&call, shf_loader_restore(self->it, text, &call.error)) : NULL;
-}
-
-static shf_status open_lookup(py_handle *made, shf_source *source, bool decodes, uint64_t *count,
-                              shf_error *err) {
-    lookup *self = made->object = calloc(1, sizeof *self);
-    if (!self)
-        return shf_error_set(err, SHF_ERR_NOMEM, "out of memory");
-    shf_status status = shf_lookup_new(&self->it, source, err);
-    *count = status ? 0 : shf_lookup_sample_count(self->it);
-    return status || !decodes ? status
-                              : shf_decoder_new(&self->decoder, shf_source_context(source), err);
-}
-
-static PyObject *lookup_new(PyObject *module, PyObject *args) {
-    (void)module;
-    PyObject *source, *convert, *names;
-    int decodes;
-    uint64_t count = 0;
-    py_call call;
-    py_handle *made =
-        PyArg_ParseTuple(args, "OOO!p", &source, &convert, &PyTuple_Type, &names, &decodes)
-            ? py_begin_making(&call, source, &py_source_kind, &lookup_kind)
-            : NULL;
-    PyObject *handle = made ? give_form(py_end_making(&call,
-                                                      open_lookup(made, call.handle->object,
-                                                                  decodes, &count, &call.error),
-                                                      made),
-                                        convert, names, Py_None)
-                            : NULL;
-    return handle ? Py_BuildValue("NK", handle, (unsigned long long)count) : NULL;
-}
-
-static PyObject *lookup_get(PyObject *module, PyObject *args) {
-    (void)module;
-    PyObject *handle;
-    unsigned long long number, epoch;
-    shf_sample *sample;
-    py_call call;
-    if (!PyArg_ParseTuple(args, "OKK", &handle, &number, &epoch) ||
-        !py_begin(&call, py_handle_of(handle, &lookup_kind)))
-        return NULL;
-    lookup *self = call.handle->object;
-    shf_status status = shf_lookup_read(&sample, self->it, number, &call.error);
-    if (!status && self->decoder)
-        status = shf_decoder_apply(self->decoder, sample, epoch, &call.error);
-    PyObject *result = py_end(&call, status) ? py_sample(call.handle, sample) : NULL;
-    shf_sample_free(sample);
-    return result;
-}
-
-static shf_status decode_alone(shf_sample **out, shf_context *context, const char *name,
-                               const char *data, size_t size, shf_error *err) {
-    shf_decoder *decoder = NULL;
-    shf_status status = shf_sample_new(out, "", err);
-    if (!status && !(status = shf_sample_set(*out, name, data, size, err)) &&
-        !(status = shf_decoder_new(&decoder, context, err)))
-        status = shf_decoder_apply(decoder, *out, 0, err);
-    shf_decoder_free(decoder);
-    return status;
-}
-
-static PyObject *decode(PyObject *module, PyObject *args) {
-    (void)module;
-    PyObject *context, *convert, *result = NULL;
-    const char *name, *data;
-    Py_ssize_t size;
-    shf_sample *sample;
-    py_call call;
-    if (!PyArg_ParseTuple(args, "Oyy#O", &context, &name, &data, &size, &convert) ||
-        !py_begin(&call, py_handle_of(context, &py_context_kind)))
-        return NULL;
-    if (py_end(&call,
-               decode_alone(&sample, call.handle->object, name, data, (size_t)size, &call.error)))
-        result = shf_sample_value(sample, 0) ? py_value(shf_sample_value(sample, 0), convert)
-                                             : PyBytes_FromStringAndSize(data, size);
-    shf_sample_free(sample);
-    return result;
+    return Py_BuildValue("KKN", epoch, batches,
+                         known ? PyLong_FromUnsignedLongLong(length.batches) : Py_NewRef(Py_None));
 }
 
 PyMethodDef py_loader_methods[] = {
     {"loader", loader_new, METH_VARARGS, NULL},
-    {"loader_next", (PyCFunction)(void (*)(void))loader_next, METH_FASTCALL, NULL},
     {"loader_set_epoch", loader_set_epoch, METH_VARARGS, NULL},
-    {"loader_info", loader_info, METH_O, NULL},
-    {"loader_save", loader_save, METH_O, NULL},
     {"loader_restore", loader_restore, METH_VARARGS, NULL},
-    {"lookup", lookup_new, METH_VARARGS, NULL},
-    {"lookup_get", lookup_get, METH_VARARGS, NULL},
-    {"decode", decode, METH_VARARGS, NULL},
+    {"loader_save", loader_save, METH_O, NULL},
+    {"loader_info", loader_info, METH_O, NULL},
     {0},
 };

@@ -12,31 +12,31 @@ static void cancel_context(void *object) {
     shf_context_cancel(object);
 }
 
-const py_kind py_context_kind = {"context", free_context};
+const py_kind py_context_kind = {.name = "context", .free = free_context, .cancel = cancel_context};
 
-static PyObject *context_new(PyObject *module, PyObject *settings) {
-    (void)module;
-    shf_options *options = py_options(settings);
-    py_handle *self = options ? py_handle_new(&py_context_kind, NULL) : NULL;
-    py_call call;
+static PyObject *context_new(PyObject *Py_UNUSED(module), PyObject *args) {
+    shf_options *options;
+    int for_readers;
     PyObject *result = NULL;
-    if (self && py_begin(&call, self)) {
-        self->cancel = cancel_context;
+    py_call call;
+    if (!PyArg_ParseTuple(args, "pO&", &for_readers, py_to_options, &options))
+        return NULL;
+    if (for_readers)
+        shf_options_on_error(options, py_reader_on_error, NULL);
+    if (py_begin_making(&call, NULL, NULL, &py_context_kind))
         result = py_end_making(
-            &call, shf_context_new((shf_context **)&self->object, options, &call.error), self);
-    }
+            &call, shf_context_new((shf_context **)&call.made->object, options, &call.error));
     shf_options_free(options);
     return result;
 }
 
 static shf_context *context_of(PyObject *object) {
     py_handle *handle = py_handle_of(object, NULL);
-    handle = handle ? py_handle_of((PyObject *)handle->root, &py_context_kind) : NULL;
-    return handle ? handle->object : NULL;
+    py_handle *root = handle ? py_handle_of((PyObject *)handle->root, &py_context_kind) : NULL;
+    return root ? root->object : NULL;
 }
 
-static PyObject *counters(PyObject *module, PyObject *handle) {
-    (void)module;
+static PyObject *counters(PyObject *Py_UNUSED(module), PyObject *handle) {
     const shf_context *context = context_of(handle);
     PyObject *pairs = context ? PyList_New(0) : NULL;
     for (shf_counter each = 0; pairs && shf_counter_name(each); each++)
@@ -46,8 +46,7 @@ static PyObject *counters(PyObject *module, PyObject *handle) {
     return pairs;
 }
 
-static PyObject *get_topology(PyObject *module, PyObject *handle) {
-    (void)module;
+static PyObject *get_topology(PyObject *Py_UNUSED(module), PyObject *handle) {
     const shf_context *context = context_of(handle);
     if (!context)
         return NULL;
@@ -56,22 +55,19 @@ static PyObject *get_topology(PyObject *module, PyObject *handle) {
                          topology.workers, (unsigned long long)shf_context_seed(context));
 }
 
-static PyObject *option_number(PyObject *module, PyObject *args) {
-    (void)module;
-    PyObject *settings;
+static PyObject *option_number(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *name;
-    shf_options *options =
-        PyArg_ParseTuple(args, "Os", &settings, &name) ? py_options(settings) : NULL;
-    PyObject *result =
-        options ? PyLong_FromUnsignedLongLong(shf_options_get_number(options, name)) : NULL;
+    shf_options *options;
+    if (!PyArg_ParseTuple(args, "sO&", &name, py_to_options, &options))
+        return NULL;
+    PyObject *result = PyLong_FromUnsignedLongLong(shf_options_get_number(options, name));
     shf_options_free(options);
     return result;
 }
 
-static PyObject *command(PyObject *module, PyObject *words) {
-    (void)module;
-    const char **argv = py_strings(words);
-    if (!argv)
+static PyObject *command(PyObject *Py_UNUSED(module), PyObject *words) {
+    const char **argv;
+    if (!py_to_strings(words, &argv))
         return NULL;
     int status = shf_command_main((int)PyTuple_Size(words), (char **)argv);
     PyMem_Free((void *)argv);
@@ -79,11 +75,12 @@ static PyObject *command(PyObject *module, PyObject *words) {
 }
 
 static PyMethodDef methods[] = {
-    {"context", context_new, METH_O, NULL},
+    {"context", context_new, METH_VARARGS, NULL},
     {"counters", counters, METH_O, NULL},
     {"topology", get_topology, METH_O, NULL},
     {"option_number", option_number, METH_VARARGS, NULL},
     {"command", command, METH_O, NULL},
+    {"reader", py_reader, METH_VARARGS, NULL},
     {"pin", py_pin, METH_VARARGS, NULL},
     {0},
 };
@@ -93,7 +90,7 @@ PyMODINIT_FUNC PyInit__core(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "shardfeed._core",
                                      .m_size = -1, .m_methods = methods};
     PyMethodDef *const tables[] = {py_handle_methods, py_source_methods, py_loader_methods,
-                                   py_file_methods};
+                                   py_sample_methods, py_file_methods};
     PyObject *module = PyModule_Create(&definition);
     bool failed = !module || py_handles_init(module) || py_tensors_init(module) ||
                   py_convert_init() || PyModule_AddStringConstant(module, "version", shf_version());

@@ -35,7 +35,10 @@ static void set_pinned(void *data, size_t size, bool pinned, void *ordinal) {
     if (driver.get_device(&device, (int)(intptr_t)ordinal) || driver.retain(&context, device))
         return;
     if (!driver.push(context)) {
-        pinned ? driver.pin(data, size, CU_MEMHOSTREGISTER_PORTABLE) : driver.unpin(data);
+        if (pinned)
+            driver.pin(data, size, CU_MEMHOSTREGISTER_PORTABLE);
+        else
+            driver.unpin(data);
         driver.pop(&context);
     }
     driver.release(device);
@@ -62,8 +65,7 @@ static void release(void *data, size_t size, void *ordinal) {
     munmap(data, size);
 }
 
-PyObject *py_pin(PyObject *module, PyObject *args) {
-    (void)module;
+PyObject *py_pin(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *source;
     int ordinal;
     py_call call;
@@ -71,7 +73,7 @@ PyObject *py_pin(PyObject *module, PyObject *args) {
         return NULL;
     if (!driver.unpin && !find_driver())
         Py_RETURN_NONE;
-    if (!py_begin(&call, py_handle_of(source, &py_source_kind)))
+    if (!py_begin(&call, source, &py_source_kind))
         return NULL;
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): blocks outlive all that could own a pointer. */
     void *user = (void *)(intptr_t)ordinal;

@@ -67,8 +67,7 @@ static void drop_capsule(PyObject *capsule) {
     }
 }
 
-static PyObject *dlpack(PyObject *self, PyObject *args, PyObject *keywords) {
-    (void)args;
+static PyObject *dlpack(PyObject *self, PyObject *Py_UNUSED(args), PyObject *keywords) {
     if (keywords && PyDict_GetItemString(keywords, "copy") == Py_True) {
         PyErr_SetString(PyExc_BufferError,
                         "this tensor is only lent; copy the array that you make of it");
@@ -83,14 +82,12 @@ static PyObject *dlpack(PyObject *self, PyObject *args, PyObject *keywords) {
     return capsule;
 }
 
-static PyObject *dlpack_device(PyObject *self, PyObject *unused) {
-    (void)unused;
+static PyObject *dlpack_device(PyObject *self, PyObject *Py_UNUSED(unused)) {
     shf_device device = ((py_tensor_object *)self)->tensor->device;
     return Py_BuildValue("ii", device.type, device.id);
 }
 
-static PyObject *dtype(PyObject *self, void *unused) {
-    (void)unused;
+static PyObject *dtype(PyObject *self, void *Py_UNUSED(unused)) {
     return PyUnicode_FromString(shf_dtype_name(((py_tensor_object *)self)->tensor->dtype));
 }
 

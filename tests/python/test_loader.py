@@ -92,11 +92,14 @@ def test_python_callbacks_keep_resume_exact(shards, source, batch_size):
 
 def test_an_exception_from_a_callback_comes_through_and_spoils_no_state(shards):
     for callback in ["filter", "map"]:
-        loader = Loader(shards, **{callback: lambda sample: 1 / int(sample["cls"])})
+        loader = Loader(shards, **{callback: lambda sample: 1 / (int(sample["cls"]) - 3)})
         with pytest.raises(ZeroDivisionError):
             list(loader)
-        with pytest.raises(shardfeed.UsageError, match="would skip it"):
-            loader.state_dict()
+        resumed = Loader(shards)
+        resumed.load_state_dict(loader.state_dict())
+        assert keys_in(resumed) == keys(shards)[3:]
+        with pytest.raises(RuntimeError, match="StopIteration"):
+            list(Loader(shards, **{callback: lambda sample: next(iter(()))}))
 
 
 def test_errors_fit_the_built_in_ones_and_carry_their_place(shards):

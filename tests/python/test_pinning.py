@@ -22,10 +22,11 @@ import os, numpy
 from shardfeed import _core, _options
 source = _options.open_source((b"a.tar",), {"batch_size": 4, "decode": True, "threads": 2})
 _core.pin(source, 3)
-loader = _core.loader(source, numpy.asarray, (), None)
-while batch := _core.loader_next(loader, 2):
+loader = _core.loader(source, numpy.asarray, (), None, 2, False)
+for batch in loader:
+    loader.delivered += 1
     os.write(1, b"batch 13 %d\\n" % batch["npy"].ctypes.data)
-del loader, source
+del loader, source, batch
 """
 
 

@@ -8,10 +8,12 @@ import pickle
 import subprocess
 import sys
 import tarfile
+import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
-from kit import ROOT, make_shards, make_tar, tar_bytes, write
+from kit import ROOT, entry, make_shards, make_tar, tar_bytes, write
 
 import shardfeed
 import shardfeed.wds as wds
@@ -76,7 +78,7 @@ def faulty():
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("patience, given", [(0, "0"), (1, "02"), (2, "024"), (4, "02457")])
-def test_every_fault_reaches_the_handler_once_and_in_its_place(faulty, patience, given):
+def test_every_error_reaches_the_handler_once_and_in_order(faulty, patience, given):
     seen = []
     samples = dataset(faulty, handler=lambda error: seen.append(error) or len(seen) <= patience)
     assert keys(samples) == list(given)
@@ -85,13 +87,35 @@ def test_every_fault_reaches_the_handler_once_and_in_its_place(faulty, patience,
 
 
 @pytest.mark.filterwarnings("error")
-def test_many_faults_in_a_long_shard_all_reach_the_handler():
+def test_many_errors_in_a_long_shard_all_reach_the_handler():
     names = [f"{n}.a" for n in range(1500) for _ in range(1 + (n % 5 == 4))]
     write("a.tgz", gzip.compress(tar_bytes(names, format=tarfile.USTAR_FORMAT), 1))
     story = []
     for sample in dataset("a.tgz", handler=lambda error: not story.append(error.member)):
         story.append(sample["__key__"])
     assert story == [f"{n}.a" if n % 5 == 4 else str(n) for n in range(1500)]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("scheme", ["http", "command", "fifo"])
+def test_a_shard_with_bad_samples_is_opened_once_and_each_error_has_its_type(server, scheme):
+    # The library looks for a link's target with a request of its own.
+    second = ["3.a", "3.a"] if scheme == "http" else [entry("3.a", tarfile.SYMTYPE, "/outside")]
+    members = ["0.a", "1.a", "1.a", "2.a", *second, "4.a", "5.a", "6.a"]
+    whole = tar_bytes(members, format=tarfile.USTAR_FORMAT)
+    write("a.tar", whole[: whole.index(b"6.a") + 600])
+    url = {"http": f"{server.url}/a.tar", "command": "pipe:echo >>opened; cat a.tar", "fifo": "f"}
+    if scheme == "fifo":
+        os.mkfifo("f")
+        threading.Thread(target=write, args=("f", Path("a.tar").read_bytes())).start()
+    story = []
+    for sample in dataset(url[scheme], handler=lambda error: not story.append(type(error))):
+        story.append(sample["__key__"])
+    second_error = shardfeed.FormatError if scheme == "http" else shardfeed.UnsupportedError
+    expected = ["0", shardfeed.FormatError, "2", second_error, "4", "5", shardfeed.TruncatedError]
+    assert story == expected
+    assert len(server.log) == (scheme == "http")
+    assert scheme != "command" or Path("opened").read_text() == "\n"
 
 
 def test_the_five_handlers(faulty):

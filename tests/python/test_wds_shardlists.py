@@ -177,3 +177,17 @@ def test_a_specs_buckets_are_mirrors():
     spec = {"datasets": [{"buckets": ["gone", "there"], "shards": "s-0.tar"}]}
     pipeline = wds.DataPipeline(wds.MultiShardSample(spec), wds.tarfile_to_samples())
     assert [sample["__key__"] for sample in pipeline] == everything
+
+
+def test_a_shard_whose_mirrors_all_fail_is_one_error_and_a_refused_mirror_is_not_run(monkeypatch):
+    def errors_of(buckets):
+        shards = wds.MultiShardSample({"datasets": [{"buckets": buckets, "shards": "a.tar"}]})
+        seen = []
+        assert not list(wds.tarfile_samples(shards, lambda error: not seen.append(error)))
+        return seen
+
+    (error,) = errors_of(["gone", "lost"])
+    assert isinstance(error, FileNotFoundError) and "lost/a.tar" in str(error)
+    monkeypatch.setattr(wds.utils, "enforce_security", True)
+    (error,) = errors_of(["gone", "pipe:touch ran; cat there"])
+    assert isinstance(error, PermissionError) and not os.path.exists("ran")

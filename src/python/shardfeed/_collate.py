@@ -3,17 +3,20 @@
 import importlib
 import sys
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
+from shardfeed import _options
 from shardfeed.batch import Batch, Column
 from shardfeed.errors import DataWarning, FieldError
 
 
 class Collator:
-    def __init__(self, framework: str, pad_value: int, pad_axis: int) -> None:
+    def __init__(self, framework: str, options: Mapping[str, Any]) -> None:
         self.numpy = importlib.import_module("numpy")
         self.torch = importlib.import_module("torch") if framework == "torch" else None
-        self.pad_value, self.pad_axis = pad_value, None if pad_axis >> 32 else pad_axis
+        self.pad_value = int(options.get("pad_value") or 0)
+        self.pad_axis = _options.number(options, "pad-axis")
 
     def __call__(self, samples: list[dict[str, Any]], mapped: list[Any]) -> Any:
         keys = [sample["__key__"] for sample in samples]
@@ -24,11 +27,13 @@ class Collator:
                 warnings.warn(message, DataWarning, stacklevel=3)
             return values
         batch = Batch(__key__=keys, __url__=[sample["__url__"] for sample in samples]) | values
-        batch["__padding__"] = self.finish(self.numpy.array(["__padding__" in s for s in samples]))
+        batch["__padding__"] = self.to_framework(
+            self.numpy.array(["__padding__" in s for s in samples])
+        )
         lengths = {name: each for name, each in lengths.items() if each is not None}
         return Batch(batch | ({"__lengths__": lengths} if lengths else {}))
 
-    def finish(self, array: Any) -> Any:
+    def to_framework(self, array: Any) -> Any:
         return self.torch.from_numpy(array) if self.torch else array
 
     def join(self, items: list[Any], keys: list[str], name: str) -> tuple[Any, Any]:
@@ -42,17 +47,17 @@ class Collator:
             parts = [self.join(list(part), keys, name) for part in zip(*items, strict=True)]
             return tuple(part[0] for part in parts), tuple(part[1] for part in parts)
         if all(isinstance(item, int | float | numpy.number | numpy.bool_) for item in items):
-            return self.finish(numpy.array(items)), None
+            return self.to_framework(numpy.array(items)), None
         if all(isinstance(item, numpy.ndarray) for item in items):
             stacked, lengths = self.stack(numpy, items, keys, name)
-            return self.finish(stacked), lengths
+            return self.to_framework(stacked), lengths
         if torch and all(isinstance(item, torch.Tensor) for item in items):
             return self.stack(torch, items, keys, name)
         return Column(items), None
 
     def stack(self, library: Any, items: list[Any], keys: list[str], name: str) -> tuple[Any, Any]:
         first = items[0]
-        axes = set() if self.pad_axis is None else {min(self.pad_axis, first.ndim - 1)}
+        axes = set() if self.pad_axis == _options.UNSET else {min(self.pad_axis, first.ndim - 1)}
         for item, key in zip(items, keys, strict=True):
             axes |= {
                 i for i, (a, b) in enumerate(zip(item.shape, first.shape, strict=False)) if a != b
@@ -67,10 +72,10 @@ class Collator:
         axis = min(axes, default=0)
         lengths = self.numpy.array([item.shape[axis] for item in items])
         if lengths.min() == lengths.max():
-            return library.stack(items), self.finish(lengths)
+            return library.stack(items), self.to_framework(lengths)
         shape = (len(items), *items[int(lengths.argmax())].shape)
         padded = library.empty(shape, dtype=first.dtype)
         padded[...] = library.asarray(self.pad_value)
         for row, item in zip(padded, items, strict=True):
             row[tuple(map(slice, item.shape))] = item
-        return padded, self.finish(lengths)
+        return padded, self.to_framework(lengths)

@@ -2,6 +2,7 @@
 
 import collections
 import importlib
+from collections.abc import Iterator
 from typing import Any
 
 from shardfeed.batch import map_tensors
@@ -24,7 +25,7 @@ class Copier:
         self.in_flight: collections.deque[tuple[Any, Any]] = collections.deque()
 
     def start(self, item: Any) -> tuple[Any, Any]:
-        """The item is held until its copy has ended, or the decoder would reuse its memory."""
+        """Keeps `item` until its copy has ended, or the decoder would reuse its memory."""
         while self.in_flight and (
             self.in_flight[0][1].query() or len(self.in_flight) > _MAX_IN_FLIGHT
         ):
@@ -52,3 +53,15 @@ class Copier:
     def close(self) -> None:
         self.stream.synchronize()
         self.in_flight.clear()
+
+
+def copy_ahead(items: Iterator[Any], copier: Copier) -> Iterator[Any]:
+    """Yields each item on the GPU, once the copy of the next has started."""
+    copies = (copier.start(item) for item in items)
+    try:
+        ahead = next(copies, None)
+        while ahead is not None:
+            ready, ahead = ahead, next(copies, None)
+            yield copier.finish(ready)
+    finally:
+        copier.close()

@@ -1,4 +1,4 @@
-"""Hands tensors to NumPy and PyTorch, and asks PyTorch where this process stands.
+"""Hands tensors to NumPy and PyTorch, and asks PyTorch for this process's rank and worker.
 
 Neither is imported until it is needed.
 """
@@ -14,7 +14,7 @@ from shardfeed.errors import UnsupportedError, UsageError
 Convert = Callable[[_core.Tensor], Any]
 
 # The buffer protocol has no letter for these, so they come as unsigned numbers.
-_VIEWED_AS_UNSIGNED = frozenset({"bfloat16", "float8_e4m3fn", "float8_e5m2"})
+_AS_UNSIGNED = frozenset({"bfloat16", "float8_e4m3fn", "float8_e5m2"})
 
 
 def _numpy_dtype(name: str) -> Any:
@@ -31,9 +31,7 @@ def converter(framework: str) -> Convert:
 
     def to_numpy(tensor: _core.Tensor) -> Any:
         array = numpy.asarray(tensor)
-        return (
-            array.view(_numpy_dtype(tensor.dtype)) if tensor.dtype in _VIEWED_AS_UNSIGNED else array
-        )
+        return array.view(_numpy_dtype(tensor.dtype)) if tensor.dtype in _AS_UNSIGNED else array
 
     if framework == "numpy":
         return to_numpy
@@ -44,7 +42,7 @@ def converter(framework: str) -> Convert:
     torch = importlib.import_module("torch")
 
     def to_torch(tensor: _core.Tensor) -> Any:
-        if tensor.dtype in _VIEWED_AS_UNSIGNED:
+        if tensor.dtype in _AS_UNSIGNED:
             return torch.from_numpy(numpy.asarray(tensor)).view(getattr(torch, tensor.dtype))
         return torch.from_dlpack(tensor.__dlpack__())
 

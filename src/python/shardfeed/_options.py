@@ -10,6 +10,8 @@ from shardfeed import _core
 Path: TypeAlias = str | bytes | os.PathLike[str]
 Source: TypeAlias = Path | Iterable[Path] | Mapping[str, Any]
 
+UNSET = 2**64 - 1
+
 # These may be given several times. Any other list is joined with commas.
 _REPEATABLE = {"include": "", "exclude": "", "rename": "=", "header": ": ", "attribute": "="}
 _TAKE_NONE = {"poll", "stall_timeout", "max_count", "max_size"}
@@ -27,8 +29,8 @@ def _text(value: object) -> str:
     return str(getattr(value, "pattern", value))
 
 
-def settings(options: Mapping[str, Any]) -> tuple[bytes, ...]:
-    """None leaves an option at its default, except where "none" is a choice of its own."""
+def _settings(options: Mapping[str, Any]) -> tuple[bytes, ...]:
+    """Each b"name=value". None leaves an option at its default, unless "none" is a choice."""
     found = []
     for name, value in options.items():
         values = [value]
@@ -63,8 +65,18 @@ def freeze(source: Source) -> tuple[bytes, ...] | bytes:
     return tuple(map(os.fsencode, source))
 
 
+def number(options: Mapping[str, Any], name: str) -> int:
+    """The value in force for an option that is not text. A word such as "auto" is UNSET."""
+    return _core.option_number(name, _settings(options))
+
+
+def new_context(for_readers: bool = False, /, **options: Any) -> _core.Handle:
+    """A context that ignores the launcher's variables, for work that is not split over ranks."""
+    return _core.context(for_readers, _settings({"launcher": "none"} | options))
+
+
 def open_source(source: tuple[bytes, ...] | bytes, options: Mapping[str, Any]) -> _core.Handle:
-    context = _core.context(settings(options))
+    context = _core.context(False, _settings(options))
     if isinstance(source, bytes):
         return _core.spec(context, source)
     return _core.source(context, source)

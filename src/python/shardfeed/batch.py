@@ -68,6 +68,6 @@ class Batch(dict[str, Any]):
     """A column for each field, `__key__`, `__url__`, `__padding__` and perhaps `__lengths__`."""
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
-        return Batch, (
-            map_tensors(_wrap_for_pickle, dict(self)) if int(protocol) >= 5 else dict(self),
-        )
+        if int(protocol) < 5:
+            return Batch, (dict(self),)
+        return Batch, (map_tensors(_wrap_for_pickle, dict(self)),)

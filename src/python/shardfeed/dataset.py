@@ -21,33 +21,27 @@ class Dataset:
     ) -> None:
         self._source, self._framework = _options.freeze(manifest), framework
         self._options = options | {"launcher": "none"}
-        self._epoch = _core.option_number(_options.settings(options), "epoch")
-        self._native: tuple[int, _core.Handle, int] | None = None
+        self._epoch = _options.number(options, "epoch")
+        self._native: _core.Handle | None = None
         self._open()
 
-    def _open(self) -> tuple[_core.Handle, int]:
-        if self._native is None or self._native[0] != os.getpid():
+    def _open(self) -> _core.Handle:
+        if self._native is None or self._native.is_stale:
             options = self._options
-            decodes = _core.option_number(_options.settings(options), "decode") or options.get(
-                "image"
-            )
+            decodes = bool(_options.number(options, "decode") or options.get("image"))
             source = _options.open_source(self._source, options)
-            form = _frameworks.converter(self._framework), _options.field_names(options)
-            self._native = (os.getpid(), *_core.lookup(source, *form, bool(decodes)))
-        return self._native[1:]
+            convert, names = _frameworks.converter(self._framework), _options.field_names(options)
+            self._native, self._count = _core.lookup(source, convert, names, decodes)
+        return self._native
 
     def __len__(self) -> int:
-        return self._open()[1]
+        return self._count
 
     def __getitem__(self, number: SupportsIndex) -> dict[str, Any]:
-        native, count = self._open()
-        if not -count <= (at := operator.index(number)) < count:
-            raise IndexError(f"there is no sample {at}: the dataset has {count}")
-        try:
-            return _core.lookup_get(native, at % count, self._epoch)
-        except (KeyboardInterrupt, SystemExit):
-            self._native = None  # it has been cancelled
-            raise
+        native, at = self._open(), operator.index(number)
+        if not -self._count <= at < self._count:
+            raise IndexError(f"there is no sample {at}: the dataset has {self._count}")
+        return _core.lookup_get(native, at % self._count, self._epoch)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return map(self.__getitem__, range(len(self)))

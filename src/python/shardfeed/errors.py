@@ -8,7 +8,7 @@ from types import FrameType
 
 
 class Error(Exception):
-    """What went wrong, where, and what to do. Parts of the place that are unknown are None."""
+    """What went wrong, where, and what to do. Parts of the location that are unknown are None."""
 
     url: str | None = None
     offset: int | None = None

@@ -125,9 +125,7 @@ def open(
     kind = mode.replace("b", "", 1) if "b" in mode else mode.replace("t", "", 1)
     if kind not in ("r", "w", "x"):
         raise UsageError(f"`mode` cannot be {mode!r}: it takes r, w or x, with b or t")
-    context = _core.context(
-        _options.settings({"launcher": "none", "overwrite": kind == "w"} | options)
-    )
+    context = _options.new_context(**{"overwrite": kind == "w"} | options)
     file: Any
     if kind == "r":
         file = io.BufferedReader(_Download(context, url), _BUFFER)
@@ -144,7 +142,5 @@ def read_tensors(
 ) -> Any:
     """What torch.save or TorchScript wrote to a file, or into a model's folder. No code runs, and
     PyTorch is not needed."""
-    context = _core.context(_options.settings({"launcher": "none"} | options))
-    return _core.model(
-        context, os.fsencode(url), os.fsencode(name), _frameworks.converter(framework)
-    )[0]
+    context, convert = _options.new_context(**options), _frameworks.converter(framework)
+    return _core.model(context, os.fsencode(url), os.fsencode(name), convert)

@@ -2,12 +2,11 @@
 
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from shardfeed import _core, _options
-from shardfeed.errors import FormatError, LimitError, UnsupportedError
-from shardfeed.wds.utils import new_context
+from shardfeed.errors import EmptyError, FormatError, LimitError, UnsupportedError
 
 _LONGEST_LIST = 1_000_000
 
@@ -17,13 +16,13 @@ class Urls(Sequence[str]):
 
     def __init__(self, patterns: tuple[bytes, ...]) -> None:
         self._patterns = patterns
-        self._native: tuple[int, _core.Handle] | None = None
+        self._native: _core.Handle | None = None
         self._count = _core.source_info(self._source())[0]
 
     def _source(self) -> _core.Handle:
-        if self._native is None or self._native[0] != os.getpid():
-            self._native = os.getpid(), _core.source(new_context(), self._patterns)
-        return self._native[1]
+        if self._native is None or self._native.is_stale:
+            self._native = _core.source(_options.new_context(), self._patterns)
+        return self._native
 
     def __len__(self) -> int:
         return self._count
@@ -46,39 +45,29 @@ def expand(source: _options.Source) -> Sequence[str]:
     return urls if len(urls) > _LONGEST_LIST else urls[:]
 
 
-def each(shards: _core.Handle) -> Iterator[tuple[_core.Handle, str, str, str]]:
-    while found := _core.shard_next(shards):
-        yield found
-
-
 class Mirrored(str):
-    """A URL, and those to try if that gives nothing."""
+    """A URL, and the others that have the same shard."""
 
     others: Sequence[str] = ()
 
 
-def with_mirrors(shard: _core.Handle) -> str:
-    first, *others = _core.shard_mirrors(shard)
-    url = Mirrored(first)
-    url.others = others
-    return url if others else first
+def with_mirrors(urls: Sequence[str]) -> str:
+    url = Mirrored(urls[0])
+    url.others = urls[1:]
+    return url if url.others else urls[0]
 
 
 class Draw(dict[str, Any]):
     """A shard drawn with replacement. From the count, a reader sees that every shard has failed."""
 
-    distinct_shards: int = 0
-
-
-def draw(shard: dict[str, Any], distinct_shards: int) -> Draw:
-    made = Draw(shard)
-    made.distinct_shards = distinct_shards
-    return made
+    def __init__(self, shard: dict[str, Any], distinct_shards: int) -> None:
+        super().__init__(shard)
+        self.distinct_shards = distinct_shards
 
 
 class Claim(dict[str, Any]):
     """A shard that this process has claimed. Asking for the next one ends the claim, so stages
-    must neither drop it nor hold it back."""
+    must neither drop it nor buffer it."""
 
     def __init__(self, native: _core.Handle, url: str, location: str) -> None:
         super().__init__(url=url)
@@ -108,3 +97,13 @@ def peek_for_claims(source: Any) -> tuple[bool, Iterator[Any]]:
     rest = iter(source)
     first = list(itertools.islice(rest, 1))
     return any(isinstance(item, Claim) for item in first), itertools.chain(first, rest)
+
+
+def require_items(source: Iterable[Any], message: str) -> Iterator[Any]:
+    """Yields the items of `source`, and raises EmptyError if it has none."""
+    items = iter(source)
+    for first in items:
+        yield first
+        yield from items
+        return
+    raise EmptyError(message)

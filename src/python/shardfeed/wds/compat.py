@@ -7,15 +7,24 @@ import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
-from shardfeed.errors import EmptyError, UsageError
-from shardfeed.wds import _absent, autodecode, cache, filters, pytorch, shardlists, tariterators
+from shardfeed.errors import UsageError
+from shardfeed.wds import (
+    _absent,
+    _shards,
+    autodecode,
+    cache,
+    filters,
+    pytorch,
+    shardlists,
+    tariterators,
+)
 from shardfeed.wds.filters import Function
 from shardfeed.wds.handlers import Handler, reraise_exception
 from shardfeed.wds.pipeline import DataPipeline
 
 
 class FluidInterface:
-    """Each method gives a copy of the pipeline, with the filter of that name as its last stage."""
+    """Each method returns a copy of the pipeline, with the stage of that name at its end."""
 
     def _then(self, stage: Any) -> Self:
         pipeline: Any = self
@@ -99,14 +108,10 @@ class FluidInterface:
 
 def check_empty(source: Iterable[Any]) -> Iterator[Any]:
     """Fails if the stream has no sample."""
-    samples = iter(source)
-    for first in samples:
-        yield first
-        yield from samples
-        return
-    raise EmptyError(
+    return _shards.require_items(
+        source,
         "No samples found in dataset; there may be fewer shards than workers. "
-        "WebDataset(empty_check=False) accepts that"
+        "WebDataset(empty_check=False) accepts that",
     )
 
 

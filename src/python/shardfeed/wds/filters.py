@@ -48,7 +48,7 @@ class RestCurried:
 
     def __call__(self, /, *args: Any, **kw: Any) -> FilterFunction:
         stage = FilterFunction(self.f, *args)
-        stage.kw = kw  # which may hold an `f` of its own
+        stage.kw = kw  # which may have an `f` of its own
         return stage
 
 
@@ -104,7 +104,7 @@ def parse_field_spec(fields: str | Iterable[str]) -> list[list[str]]:
 
 
 def transform_with(sample: Sequence[Any], transformers: Sequence[Function | None] | None) -> Any:
-    """Applies each function to the item in its place. None, or no function, leaves an item be."""
+    """Applies each function to the item at its index. None leaves an item as it is."""
     if not transformers:
         return sample
     result = list(sample)
@@ -174,7 +174,7 @@ def _shuffle(
     seed: Any = None,
     handler: Handler | None = None,
 ) -> Iterator[Any]:
-    """Shuffles in a buffer, which starts to give at `initial` items and grows to `bufsize`."""
+    """Shuffles in a buffer, which starts to yield at `initial` items and grows to `bufsize`."""
     claimed, items = _shards.peek_for_claims(data)
     if claimed:
         yield from items
@@ -327,7 +327,7 @@ def _to_tuple(
 def _map_tuple(
     data: Stream, *args: Function | None, handler: Handler = reraise_exception
 ) -> Iterator[Any]:
-    """Applies each function to the item in its place."""
+    """Applies each function to the item at its index."""
     return _guarded(data, lambda sample: tuple(transform_with(sample, args)), handler)
 
 
@@ -339,13 +339,11 @@ def combine_values(
     if isinstance(first, int | float):
         return importlib.import_module("numpy").array(b) if combine_scalars else list(b)
     # A value of one of these types shows that its module has been imported.
-    for module, kind in (("numpy", "ndarray"), ("torch", "Tensor")):
+    for module, kind, stack in (("numpy", "ndarray", "array"), ("torch", "Tensor", "stack")):
         if combine_tensors and isinstance(first, getattr(sys.modules.get(module), kind, ())):
             if len(shapes := {tuple(each.shape) for each in b}) > 1:
                 raise FieldError(f"a batch needs one shape, not {shapes}; resize, or use listed()")
-            return (sys.modules[module].stack if module == "torch" else sys.modules[module].array)(
-                b
-            )
+            return getattr(sys.modules[module], stack)(b)
     return list(b)
 
 
@@ -497,7 +495,7 @@ def _xdecode(
 
 
 class Cached(PipelineStage):
-    """Keeps the first whole pass in memory, and gives it again after that."""
+    """Keeps the first whole pass in memory, and yields it again after that."""
 
     def __init__(self) -> None:
         self.cached: list[Any] | None = None

@@ -39,7 +39,7 @@ def check_allowed(url: str) -> None:
 
 def custom_opener(url: str) -> Callable[..., Any] | None:
     """The function that a script has registered for this URL."""
-    scheme = scheme_of(url) or url.partition(":")[0] * (":" in url)
+    scheme = url.partition(":")[0] if ":" in url else ""
     fallback = gopen_schemes.get("__default__") if scheme_of(url) not in ("", "file") else None
     opener = gopen_schemes.get(scheme, fallback)
     return None if opener is _open_natively else opener

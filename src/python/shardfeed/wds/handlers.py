@@ -1,4 +1,4 @@
-"""Error handlers. One returns true to pass over what failed, or false to end the stream."""
+"""Error handlers. Each returns true to skip what failed, or false to end the stream."""
 
 import warnings
 from collections.abc import Callable
@@ -15,12 +15,12 @@ def reraise_exception(exn: Exception) -> bool:
 
 
 def ignore_and_continue(exn: Exception) -> bool:
-    """Passes over what failed, in silence."""
+    """Skips what failed, in silence."""
     return True
 
 
 def warn_and_continue(exn: Exception) -> bool:
-    """Passes over what failed, with a warning."""
+    """Skips what failed, with a warning."""
     warnings.warn(repr(exn), DataWarning, stacklevel=2)
     return True
 

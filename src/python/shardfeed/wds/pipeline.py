@@ -38,7 +38,7 @@ def add_length_method(obj: Any) -> Any:
 
 
 class DataPipeline(IterableDataset, PipelineStage):
-    """Stages in a row. None is passed over, and a list stands for its items."""
+    """Stages in a row. None is skipped, and a list stands for its items."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self.pipeline: list[Any] = []
@@ -71,7 +71,7 @@ class DataPipeline(IterableDataset, PipelineStage):
         return stream
 
     def iterator(self) -> Iterator[Any]:
-        """All the passes. One that gives nothing is the last."""
+        """All the passes. A pass that yields nothing is the last."""
         for _ in range(self.repetitions):
             errors = _reading.skipped.errors
             stream = iter(self.iterator1())

@@ -99,7 +99,7 @@ def resampled_(src: Iterable[Any], n: int = sys.maxsize) -> Iterator[Any]:
     items, rng = list(non_empty(stream)), random.Random()
     if all(type(item) is dict and "url" in item for item in items):
         distinct_shards = len({item["url"] for item in items})
-        items = [_shards.draw(item, distinct_shards) for item in items]
+        items = [_shards.Draw(item, distinct_shards) for item in items]
     for _ in range(n):
         yield rng.choice(items)
 
@@ -109,12 +109,8 @@ resampled = pipelinefilter(resampled_)
 
 def non_empty(src: Iterable[Any]) -> Iterator[Any]:
     """Fails if the stream has no item."""
-    items = iter(src)
-    for first in items:
-        yield first
-        yield from items
-        return
-    raise EmptyError("this stage received no data at all; check the shards and how they are split")
+    message = "this stage received no data at all; check the shards and how they are split"
+    return _shards.require_items(src, message)
 
 
 class SimpleShardList(IterableDataset):
@@ -161,7 +157,7 @@ class ResampledShards(IterableDataset):
         urls = self.urls
         distinct_shards = len(set(urls) if isinstance(urls, list) else urls)
         for _ in range(self.nshards if urls else 0):
-            yield _shards.draw({"url": rng.choice(urls)}, distinct_shards)
+            yield _shards.Draw({"url": rng.choice(urls)}, distinct_shards)
 
 
 ResampledShardList = ResampledShards
@@ -210,7 +206,9 @@ class DirectoryShardList(IterableDataset):
         options = {name: getattr(self, name) for name in ("pattern", "poll", "mode", "select")}
         if self.timeout is not None and self.timeout < _FOR_EVER:
             options["timeout"] = self.timeout
-        context = utils.new_context(**{"seed": random.Random().getrandbits(62)} | options | changes)
+        context = _options.new_context(
+            **{"seed": random.Random().getrandbits(62)} | options | changes
+        )
         return _core.source(context, (os.fsencode(self.path),))
 
     def recycle(self, activename: str) -> None:
@@ -227,17 +225,17 @@ class DirectoryShardList(IterableDataset):
     def cleanup_files_without_processes(self) -> None:
         """Puts the claims of dead readers back in the queue."""
         # The library does that whenever it looks for a shard. One that it finds goes straight back.
-        shards = _core.shards(self._source(poll=None, timeout=0), 0, False)
-        if found := _core.shard_next(shards):
+        shards = _core.shards(self._source(poll=None, timeout=0), 0)
+        if found := next(shards, None):
             _core.close(found[0])
         _core.close(shards)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        shards = _core.shards(self._source(), 0, False)
+        shards = _core.shards(self._source(), 0)
         pid = os.getpid()
         claimed: list[_shards.Claim] = []
         try:
-            for native, _, location, _ in _shards.each(shards):
+            for native, _, location in shards:
                 url = os.path.join(os.path.expanduser(self.path), os.path.basename(location))
                 claimed.append(claim := _shards.Claim(native, url, location))
                 _claims[pid, url] = claim
@@ -266,7 +264,7 @@ class MSSource:
 
 
 def _as_written(spec: Any) -> list[Mapping[str, Any]] | None:
-    """The library tells a dataset's count for each epoch, but not which key gave it."""
+    """The library reports a dataset's count for each epoch, but not which key gave it."""
     if isinstance(spec, Mapping):
         return list(spec["datasets"])
     try:
@@ -299,10 +297,10 @@ class MultiShardSample(IterableDataset):
         self.sources: list[MSSource] = []
         ordinals = itertools.count()
         for at, (name, count, picked, _) in enumerate(datasets):
-            key = "resample" if picked > count else "choose" if picked < count else ""
-            given = written[at] if written else {key: picked}
+            chooses = "choose" in written[at] if written else picked < count
+            resamples = "resample" in written[at] if written else picked > count
             urls = [_core.source_url(source, each) for each in itertools.islice(ordinals, count)]
-            choose, resample = (picked if k in given else -1 for k in ("choose", "resample"))
+            choose, resample = picked if chooses else -1, picked if resamples else -1
             self.sources.append(MSSource(name, choose, resample, urls))
 
     def set_epoch(self, seed: int) -> None:
@@ -313,8 +311,7 @@ class MultiShardSample(IterableDataset):
         """The next epoch's URLs. They come from WDS_SEED and the epoch, so all ranks agree."""
         self.epoch += 1
         source = _options.open_source(self._spec, {"launcher": "none"})
-        shards = _shards.each(_core.shards(source, self.epoch, False))
-        return [_shards.with_mirrors(shard) for shard, *_ in shards]
+        return [_shards.with_mirrors(urls) for _, urls, _ in _core.shards(source, self.epoch)]
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         for url in self.get_shards_for_epoch():

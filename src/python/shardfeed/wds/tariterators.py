@@ -118,10 +118,8 @@ def group_by_keys(
         sample = sample or {"__key__": key} | {name: file[name] for name in _LABELS if name in file}
         field = field.lower() if lcase else field
         if field in sample:
-            location = f"{file.get('__url__')}: {file['fname']!r}"
-            if not handler(
-                FormatError(f"{location}: duplicate field {field!r}; rename one of them")
-            ):
+            where = f"{file.get('__url__')}: {file['fname']!r}"
+            if not handler(FormatError(f"{where}: duplicate field {field!r}; rename one of them")):
                 return
         elif suffixes is None or field in suffixes:
             sample[field] = file["data"]

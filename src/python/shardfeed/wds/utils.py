@@ -1,4 +1,4 @@
-"""Seeds, this process's place in the job, and other small helpers."""
+"""Seeds, this process's rank and worker, and other small helpers."""
 
 import itertools
 import os
@@ -17,11 +17,6 @@ enforce_security = False
 
 def is_secure() -> bool:
     return enforce_security or os.environ.get("WDS_SECURE", "") not in ("", "0")
-
-
-def new_context(**options: Any) -> _core.Handle:
-    """The stages do the splitting, so the library is told of no launcher."""
-    return _core.context(_options.settings({"launcher": "none"} | options))
 
 
 class PipelineStage:
@@ -62,7 +57,7 @@ def pytorch_worker_info(group: Any = None) -> tuple[int, int, int, int]:
     }
     if "num_workers" in topology:
         topology["workers"] = topology.pop("num_workers")
-    return _core.topology(new_context(seed=0, **topology))[:4]
+    return _core.topology(_options.new_context(seed=0, **topology))[:4]
 
 
 def pytorch_worker_seed(group: Any = None) -> int:

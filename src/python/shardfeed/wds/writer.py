@@ -12,42 +12,9 @@ from typing import Any, Self
 from shardfeed import _core
 from shardfeed.errors import UsageError
 from shardfeed.wds import _absent
-from shardfeed.wds._encoding import (
-    add_handlers,
-    bytestr,
-    cbor_dumps,
-    default_handlers,
-    encode_based_on_extension,
-    encode_based_on_extension1,
-    imageencoder,
-    make_encoder,
-    make_handlers,
-    mp_dumps,
-    numpy_dumps,
-    numpy_npz_dumps,
-    tenbin_dumps,
-    torch_dumps,
-)
+from shardfeed.wds._encoding import *  # noqa: F403 (webdataset has the encoders in this module)
+from shardfeed.wds._encoding import bytestr, make_encoder
 from shardfeed.wds.gopen import check_allowed, custom_opener, gopen, scheme_of
-
-__all__ = [
-    "ShardWriter",
-    "TarWriter",
-    "add_handlers",
-    "bytestr",
-    "cbor_dumps",
-    "default_handlers",
-    "encode_based_on_extension",
-    "encode_based_on_extension1",
-    "imageencoder",
-    "make_encoder",
-    "make_handlers",
-    "mp_dumps",
-    "numpy_dumps",
-    "numpy_npz_dumps",
-    "tenbin_dumps",
-    "torch_dumps",
-]
 
 _MODULES = {"gz": "gzip", "bz2": "bz2", "xz": "lzma"}
 _EMPTY_TAR = bytes(10240)
@@ -93,7 +60,8 @@ class TarWriter:
         suffix = url.rpartition(".")[2]
         if suffix in ("zst", "lz4"):
             return self.compress is None
-        return self._codec == ("gz" if suffix == "tgz" else suffix if suffix in _MODULES else "")
+        suffix = "gz" if suffix == "tgz" else suffix
+        return self._codec == (suffix if suffix in _MODULES else "")
 
     @staticmethod
     def tarmode(fileobj: Any, compress: bool | str | None = None) -> str:
@@ -105,7 +73,7 @@ class TarWriter:
         return f"w|{'gz' if compress is True else compress or ''}"
 
     def write(self, obj: Mapping[str, Any]) -> int:
-        """Writes a sample, which needs a __key__. Gives the size of its fields."""
+        """Writes a sample, which needs a __key__. Returns the size of its fields."""
         if self._native is None:
             raise UsageError("this writer is closed")
         sample = self.encoder(obj)
