@@ -35,9 +35,9 @@ static void free_delivered(loader *self) {
     }
 }
 
+/* Nothing says that the caller has used the last item, so its shard goes back in the queue. */
 static void free_loader(void *object) {
     loader *self = object;
-    free_delivered(self);
     for (size_t i = 0; i < MAX_AHEAD; i++) {
         shf_batch_abandon(self->recent[i].batch);
         shf_bookmark_free(self->recent[i].before);
@@ -222,7 +222,17 @@ static PyObject *loader_info(PyObject *Py_UNUSED(module), PyObject *handle) {
                          known ? PyLong_FromUnsignedLongLong(length.batches) : Py_NewRef(Py_None));
 }
 
+static PyObject *loader_mark_used(PyObject *Py_UNUSED(module), PyObject *handle) {
+    py_call call;
+    loader *self = begin(&call, handle);
+    if (!self)
+        return NULL;
+    free_delivered(self);
+    return py_end_none(&call, SHF_OK);
+}
+
 PyMethodDef py_loader_methods[] = {
+    {"loader_mark_used", loader_mark_used, METH_O, NULL},
     {"loader", loader_new, METH_VARARGS, NULL},
     {"loader_set_epoch", loader_set_epoch, METH_VARARGS, NULL},
     {"loader_restore", loader_restore, METH_VARARGS, NULL},

@@ -106,9 +106,23 @@ def exception_for(
 
 
 def warn(status: str, message: bytes, code: int, url: bytes, offset: int, member: bytes) -> None:
-    """Called by the extension. The warning points at the first caller outside this package."""
+    """Called by the extension."""
     warning = DataWarning(message.decode(errors="replace"))
     _set_location(warning, url, offset, member)
+    warn_caller(warning)
+
+
+def warn_of_early_finish(cause: str, remedy: str) -> None:
+    """For a watched directory whose reader cannot know when the training step has used a sample."""
+    message = (
+        f"{cause}, a watched shard is deleted or marked done before its samples have been used, "
+        f"so they are lost if training stops; {remedy}"
+    )
+    warn_caller(DataWarning(message))
+
+
+def warn_caller(warning: DataWarning) -> None:
+    """Issues a warning that points at the first caller outside this package."""
     level, folder = 1, os.path.dirname(__file__)
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_code.co_filename.startswith(folder):

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
@@ -10,7 +9,7 @@ from shardfeed import _core, _frameworks, _options
 from shardfeed._collate import Collator
 from shardfeed._cursor import Cursor, Phase, Start, deliver
 from shardfeed._device import Copier, copy_ahead
-from shardfeed.errors import DataWarning, UsageError
+from shardfeed.errors import DataWarning, UsageError, warn_caller, warn_of_early_finish
 
 _AS_SAMPLE, _AS_SAMPLES, _AS_COLUMNS = range(3)
 
@@ -121,7 +120,7 @@ class Loader(_frameworks.Iterable):
         skips = old.phase is Phase.FAILED and old.is_endless and not old.is_watched
         if skips and self._device is None and native.taken > native.delivered:
             native.delivered = native.taken
-            warnings.warn("an exception cost the stream an item", DataWarning, stacklevel=4)
+            warn_caller(DataWarning("an exception cost the stream an item"))
         cursor = self._open(old.successor_start())
         old.loop = None
         _core.close(native)
@@ -136,6 +135,8 @@ class Loader(_frameworks.Iterable):
         in_worker = bool(_frameworks.worker_topology())
         if in_worker and self._device is not None:
             raise UsageError("`device` is for a loader outside DataLoader workers; leave one out")
+        if in_worker and self._options.get("mode") in ("unlink", "keep"):
+            warn_of_early_finish("in a DataLoader worker", "iterate the loader itself")
         cursor = self._usable_cursor()
         cursor.begin(in_worker)
         return cursor
@@ -178,6 +179,13 @@ class Loader(_frameworks.Iterable):
             self._open(state)
         else:
             cursor.restore(state)
+
+    def mark_used(self) -> None:
+        """Says that the last item has been used, as asking for the next one does.
+
+        A watched directory deletes a shard, or marks it done, once all of its samples are used.
+        """
+        _core.loader_mark_used(self._cursor().native)
 
     @property
     def counters(self) -> dict[str, int]:

@@ -8,8 +8,8 @@ import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
-from shardfeed.errors import UsageError
-from shardfeed.wds import _reading
+from shardfeed.errors import UsageError, warn_of_early_finish
+from shardfeed.wds import _reading, filters, shardlists
 from shardfeed.wds.pytorch import IterableDataset
 from shardfeed.wds.utils import PipelineStage
 
@@ -26,6 +26,11 @@ def _sized(base: type) -> type:
 
 def _new_sized(base: type) -> Any:
     return object.__new__(_sized(base))
+
+
+def _buffers_samples(stage: Any) -> bool:
+    function = getattr(stage, "f", None)
+    return function in (filters.batched.f, filters.shuffle.f) or type(stage) is filters.detshuffle
 
 
 def add_length_method(obj: Any) -> Any:
@@ -65,7 +70,12 @@ class DataPipeline(IterableDataset, PipelineStage):
 
     def iterator1(self) -> Any:
         """One pass."""
-        stream = self.invoke(self.pipeline[0])
+        source = self.pipeline[0]
+        finishes = isinstance(source, shardlists.DirectoryShardList) and source.mode != "resample"
+        # The second stage gets shards, not samples.
+        if finishes and any(map(_buffers_samples, self.pipeline[2:])):
+            warn_of_early_finish("with shuffle() or batched()", "use shardfeed.Loader")
+        stream = self.invoke(source)
         for stage in self.pipeline[1:]:
             stream = self.invoke(stage, stream)
         return stream
