@@ -106,12 +106,13 @@ class Cursor:
         return self.start
 
 
-def deliver(cursor: Cursor, loop: object | None) -> Iterator[Any]:
-    """Yields the items of the loop that `cursor` has begun."""
-    native, items = cursor.native, cursor.items
+def deliver(begin: Callable[[], Cursor]) -> Iterator[Any]:
+    """Yields the items of one loop. `begin` is called when the first is asked for."""
+    cursor = begin()
+    native, items, loop = cursor.native, cursor.items, cursor.loop
     delivered = native.delivered  # a local is faster to count in
     try:
-        if items is not None and cursor.loop is loop:
+        if items is not None and loop is not None:
             for item in items:
                 native.delivered = delivered = delivered + 1
                 yield item

@@ -127,9 +127,16 @@ class Loader(_frameworks.Iterable):
         return cursor
 
     def __iter__(self) -> Iterator[Any]:
-        """Goes on from a loaded state; else begins the next epoch, or an unfinished one again."""
+        """Goes on from a loaded state; else begins the next epoch, or an unfinished one again.
+
+        The loop begins when its first item is asked for. In a DataLoader worker it begins at once,
+        since all the workers must count the same loops, whether or not they are read.
+        """
+        if not _frameworks.worker_topology():
+            self._cursor()  # refuses a closed loader
+            return deliver(self._begin)
         cursor = self._begin()
-        return deliver(cursor, cursor.loop)
+        return deliver(lambda: cursor)
 
     def _begin(self) -> Cursor:
         in_worker = bool(_frameworks.worker_topology())
