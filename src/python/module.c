@@ -60,7 +60,11 @@ static PyObject *option_number(PyObject *Py_UNUSED(module), PyObject *args) {
     shf_options *options;
     if (!PyArg_ParseTuple(args, "sO&", &name, py_to_options, &options))
         return NULL;
-    PyObject *result = PyLong_FromUnsignedLongLong(shf_options_get_number(options, name));
+    const shf_option_info *info;
+    shf_error error;
+    PyObject *result = shf_option_find(&info, name, &error)
+                           ? py_raise(&error)
+                           : PyLong_FromUnsignedLongLong(shf_options_get_number(options, name));
     shf_options_free(options);
     return result;
 }

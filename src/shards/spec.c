@@ -166,6 +166,10 @@ static shf_status open_text(shf_source **out, shf_context *context, const shf_sp
                                        spec_part,  spec_clear, spec_facts};
     shf_error own;
     *out = NULL;
+    if (context->config->mode != SHF_MODE_NONE)
+        return shf_fail(
+            err, SHF_ERR_USAGE,
+            "`mode` watches one directory, not a spec; name a directory, or drop `mode`");
     if (context->config->max_urls != SHF_UNSET)
         return shf_fail(err, SHF_ERR_USAGE, "`max-urls` is for lists; in a spec, use `choose`");
     spec_source *self = shf_source_create(sizeof *self, &ops, context);

@@ -1,6 +1,7 @@
 """PyTorch's files, transforms, DataLoader and StatefulDataLoader."""
 
 import itertools
+import os
 import pickle
 import warnings
 
@@ -15,6 +16,7 @@ from torchdata.stateful_dataloader import StatefulDataLoader
 from torchvision.transforms import v2
 
 import shardfeed
+import shardfeed.wds as wds
 from shardfeed import Loader
 
 DTYPES = "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 float32 float64 bfloat16"
@@ -223,6 +225,60 @@ def test_a_stateful_dataloader_resumes_anywhere(source, workers):
         assert rest[: len(whole) - stop] == whole[stop:]
 
 
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("source", ["s-*.tar", "m.json"])
+def test_a_stateful_dataloader_resumes_around_the_end_of_an_epoch_size(source, workers):
+    make_shards("s", [9, 8, 7, 6])
+    index("s-*.tar")
+
+    def fresh():
+        loader = Loader(source, batch_size=3, shuffle="window", epoch_size=12)
+        return StatefulDataLoader(
+            loader, batch_size=None, num_workers=workers, persistent_workers=workers > 0
+        )
+
+    outer, whole, states = fresh(), [], []
+    for _ in range(3):
+        for batch in outer:
+            whole.append(batch["__key__"])
+            states.append((len(whole), pickle.dumps(outer.state_dict())))
+        states.append((len(whole), pickle.dumps(outer.state_dict())))
+    # The first epoch's last batch and its end, and the whole of the second epoch.
+    for stop, state in states[3:10]:
+        outer = fresh()
+        outer.load_state_dict(pickle.loads(state))
+        rest = [batch["__key__"] for _ in range(3) for batch in outer]
+        assert rest[: len(whole) - stop] == whole[stop:], stop
+
+
+@pytest.mark.parametrize("kind", ["loader", "drop-in"])
+def test_workers_warn_that_they_cannot_know_when_a_claimed_sample_is_used(kind):
+    make_shards("q/s", [2])
+    dataset = Loader("q", mode="unlink", poll=None)
+    if kind == "drop-in":
+        shards = wds.DirectoryShardList("q/", poll=None, mode="unlink")
+        dataset = wds.DataPipeline(shards, wds.tarfile_to_samples())
+    how = {"batch_size": None, "num_workers": 1, "multiprocessing_context": "fork"}
+    with warnings.catch_warnings(action="error", category=shardfeed.DataWarning):
+        with pytest.raises(shardfeed.DataWarning, match="before its samples have been used"):
+            list(DataLoader(dataset, **how))
+    assert os.listdir("q") == ["s-0.tar"]
+
+
+def test_a_pad_value_is_checked_against_a_torch_dtype_too():
+    make_tar("a.tar", [("a.cls", b"1"), ("b.cls", b"2")])
+
+    def rows(dtype):
+        def ragged(sample):
+            return torch.zeros(sample["cls"], dtype=dtype)
+
+        return next(iter(Loader("a.tar", batch_size=2, decode=True, map=ragged, pad_value=-100)))
+
+    assert rows(torch.int8).tolist() == rows(torch.bfloat16).tolist() == [[0, -100], [0, 0]]
+    with pytest.raises(shardfeed.UsageError, match="`pad-value`.*uint8"):
+        rows(torch.uint8)
+
+
 def test_workers_agree_on_the_epoch_after_a_break_and_after_a_loaded_end():
     make_shards("s", [11] * 4)
     options = {"batch_size": 4, "shuffle": "window"}
@@ -254,15 +310,34 @@ def test_a_device_that_is_not_there_is_refused():
         Loader("a.tar", device="cuda")
 
 
-def test_a_batch_that_is_on_its_way_to_the_device_is_not_in_the_state(monkeypatch):
+@pytest.fixture
+def fake_gpu(monkeypatch):
     class Copier:
-        """Stands in for the GPU."""
-
         def __init__(self, device):
             self.start = self.finish = lambda item: item
             self.device, self.close = torch.device("cuda:0"), lambda: None
 
     monkeypatch.setattr("shardfeed.loader.Copier", Copier)
+
+
+@pytest.mark.parametrize("failing_step", [0, 1, 2])
+def test_a_batch_that_is_on_its_way_to_the_device_keeps_its_shard(fake_gpu, failing_step):
+    make_shards("q/s", [4, 4, 4])
+    loader = Loader("q", mode="unlink", poll=None, batch_size=4, device="cuda")
+    with pytest.raises(ZeroDivisionError), loader:
+        for step, _ in enumerate(loader):
+            1 / (step - failing_step)
+    assert len(os.listdir("q")) == 3 - failing_step
+
+
+def test_an_endless_stream_keeps_the_batch_that_is_on_its_way_for_the_next_loop(fake_gpu):
+    everything = make_shards("q/s", [8])
+    for options in [{"repeat": True}, {"mode": "unlink", "poll": None}]:
+        loader = Loader("q", batch_size=2, device="cuda", **options)
+        assert keys_in(next(iter(loader)) for _ in range(4)) == everything
+
+
+def test_a_batch_that_is_on_its_way_to_the_device_is_not_in_the_state(fake_gpu):
     everything = make_shards("s", [10])
     loader = Loader("s-0.tar", batch_size=4, device="cuda")
     for count, _ in enumerate(loader, 1):

@@ -9,6 +9,7 @@ import pickle
 import signal
 import sys
 import threading
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -254,3 +255,58 @@ def test_an_endless_stream_keeps_its_place_and_its_seed_through_an_exception(sha
         list(loader)
     with pytest.warns(shardfeed.DataWarning, match="cost the stream an item"):
         assert keys_in(itertools.islice(loader, 3)) == expected[6:9]
+
+
+@pytest.mark.parametrize("source", ["s-{0..2}.tar", "m.json"])
+@pytest.mark.parametrize("more", [{}, {"epoch_size": 25}, {"repeat": True, "limit": 25}])
+def test_an_iterator_that_is_never_read_changes_nothing(shards, source, more):
+    plain, peeked = (Loader(source, shuffle="window", **more) for _ in range(2))
+    for _ in range(3):
+        iter(peeked)
+        assert peeked.state_dict() == plain.state_dict()
+        items, got = iter(peeked), []
+        for sample in items:
+            got.append(sample["__key__"])
+            iter(peeked)
+        assert got == keys_in(plain)
+    early = iter(peeked)
+    peeked.set_epoch(7)
+    plain.set_epoch(7)
+    assert keys_in(early) == keys_in(plain)
+
+
+def test_a_spec_refuses_mode_as_a_dict_and_as_a_file(shards):
+    spec = {"datasets": [{"shards": shards}]}
+    for source in [spec, write("spec.yaml", json.dumps(spec))]:
+        with pytest.raises(shardfeed.UsageError, match="`mode` watches one directory"):
+            Loader(source, mode="unlink")
+
+
+def test_an_unknown_keyword_is_reported_even_if_it_is_none(shards):
+    for function, source in [
+        (Loader, shards),
+        (shardfeed.Dataset, "m.json"),
+        (shardfeed.open, "m.json"),
+    ]:
+        with pytest.warns(shardfeed.DataWarning, match="did you mean `batch-size`"):
+            function(source, batchsize=None)
+    with warnings.catch_warnings(action="error"):
+        assert len(list(Loader(shards, batch_size=None))) == 40
+
+
+@pytest.mark.parametrize(
+    "dtype, good, bad",
+    [("uint16", 65535, -100), ("int8", -128, 128), ("bool", 1, 2), ("float16", -100, 10**6)],
+)
+def test_a_pad_value_that_the_maps_dtype_cannot_store_is_refused(shards, dtype, good, bad):
+    def first_batch(pad_value):
+        def ragged(sample):
+            return {"row": np.zeros(sample["cls"] + 1, dtype)}
+
+        return next(
+            iter(Loader(shards, batch_size=2, decode=True, map=ragged, pad_value=pad_value))
+        )
+
+    assert first_batch(good)["row"].tolist() == [[0, good], [0, 0]]
+    with pytest.raises(shardfeed.UsageError, match=f"`pad-value`.*'row'.*{dtype}"):
+        first_batch(bad)

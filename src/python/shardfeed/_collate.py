@@ -1,6 +1,7 @@
 """Collates what a Python `map` has returned, by the rules of the library's own collation."""
 
 import importlib
+import math
 import sys
 import warnings
 from collections.abc import Mapping
@@ -8,7 +9,7 @@ from typing import Any
 
 from shardfeed import _options
 from shardfeed.batch import Batch, Column
-from shardfeed.errors import DataWarning, FieldError
+from shardfeed.errors import DataWarning, FieldError, UsageError
 
 
 class Collator:
@@ -55,6 +56,22 @@ class Collator:
             return self.stack(torch, items, keys, name)
         return Column(items), None
 
+    def padding(self, library: Any, dtype: Any, name: str) -> Any:
+        """`pad_value` as a `dtype`. A float may be rounded, but nothing may wrap or overflow."""
+        with self.numpy.errstate(over="ignore"):
+            value = library.asarray(library.asarray(self.pad_value), dtype=dtype)
+        stored = value.item()
+        wrapped = isinstance(stored, int) and stored != self.pad_value
+        # The coarsest float has two bits after the point.
+        if wrapped or (
+            isinstance(stored, float) and not math.isclose(stored, self.pad_value, rel_tol=1 / 8)
+        ):
+            raise UsageError(
+                f"`pad-value` {self.pad_value} does not fit {name}, which is {dtype}; "
+                "choose another value, or have `map` return a wider type"
+            )
+        return value
+
     def stack(self, library: Any, items: list[Any], keys: list[str], name: str) -> tuple[Any, Any]:
         first = items[0]
         axes = set() if self.pad_axis == _options.UNSET else {min(self.pad_axis, first.ndim - 1)}
@@ -75,7 +92,7 @@ class Collator:
             return library.stack(items), self.to_framework(lengths)
         shape = (len(items), *items[int(lengths.argmax())].shape)
         padded = library.empty(shape, dtype=first.dtype)
-        padded[...] = library.asarray(self.pad_value)
+        padded[...] = self.padding(library, first.dtype, name)
         for row, item in zip(padded, items, strict=True):
             row[tuple(map(slice, item.shape))] = item
         return padded, self.to_framework(lengths)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 from shardfeed import _core
+from shardfeed.errors import DataWarning, UsageError, warn_caller
 
 Path: TypeAlias = str | bytes | os.PathLike[str]
 Source: TypeAlias = Path | Iterable[Path] | Mapping[str, Any]
@@ -70,13 +71,23 @@ def number(options: Mapping[str, Any], name: str) -> int:
     return _core.option_number(name, _settings(options))
 
 
+def _context(for_readers: bool, options: Mapping[str, Any]) -> _core.Handle:
+    # The library refuses an unknown name, but never sees one whose value is None.
+    for name in (name for name, value in options.items() if value is None):
+        try:
+            number({}, name)
+        except UsageError as error:
+            warn_caller(DataWarning(f"ignoring `{name}=None`: {error}"))
+    return _core.context(for_readers, _settings(options))
+
+
 def new_context(for_readers: bool = False, /, **options: Any) -> _core.Handle:
     """A context that ignores the launcher's variables, for work that is not split over ranks."""
-    return _core.context(for_readers, _settings({"launcher": "none"} | options))
+    return _context(for_readers, {"launcher": "none"} | options)
 
 
 def open_source(source: tuple[bytes, ...] | bytes, options: Mapping[str, Any]) -> _core.Handle:
-    context = _core.context(False, _settings(options))
+    context = _context(False, options)
     if isinstance(source, bytes):
         return _core.spec(context, source)
     return _core.source(context, source)
