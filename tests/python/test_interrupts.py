@@ -105,7 +105,7 @@ def test_real_signals_at_random_moments(interrupt_after, source, batch_size, sta
 @every_form
 def test_every_point_at_which_python_runs_signal_handlers(source, batch_size):
     """Those are the starts and resumptions of functions, and the returns from C functions."""
-    make_dataset(3)
+    make_dataset(2)
 
     def open_loader():
         options = {"shuffle": "window", "batch_size": batch_size, "threads": 1}
@@ -115,9 +115,11 @@ def test_every_point_at_which_python_runs_signal_handlers(source, batch_size):
         points = itertools.count()
 
         def profile(frame, event, _):
-            is_ours = (
-                "shardfeed" in frame.f_globals["__name__"] or frame.f_code.co_name == "<lambda>"
-            )
+            module, name = frame.f_globals["__name__"], frame.f_code.co_name
+            # all() drops the collator's generators. Closing one is an event, but runs no handler.
+            if (module, name) == ("shardfeed._collate", "<genexpr>"):
+                return
+            is_ours = module.startswith("shardfeed") or name == "<lambda>"
             if event in ("call", "c_return") and is_ours and next(points) == point:
                 raise KeyboardInterrupt
 

@@ -130,6 +130,7 @@ def test_a_resampled_directory_never_ends_and_an_early_stop_puts_back():
     assert os.listdir("q") == ["s-0.tar"]
 
 
+@pytest.mark.filterwarnings("error")
 def test_no_stage_drops_a_claim_unread(monkeypatch):
     everything = make_shards("q/s", [2, 2, 2])
     monkeypatch.setenv("WORKER", "1")

@@ -211,7 +211,7 @@ class Loader(_frameworks.Iterable):
         """Stops the threads. Any thread may call it. Tensors that were yielded stay valid."""
         self._closed = True
         if self._opened is not None:
-            self._opened.loop = None
+            self._opened.loop = self._opened.items = None
             _core.cancel(self._opened.native)
             _core.close(self._opened.native)
 

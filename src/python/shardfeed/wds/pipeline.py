@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 from shardfeed.errors import UsageError, warn_of_early_finish
-from shardfeed.wds import _reading, filters, shardlists
+from shardfeed.wds import _reading, filters, shardlists, tariterators
 from shardfeed.wds.pytorch import IterableDataset
 from shardfeed.wds.utils import PipelineStage
 
@@ -28,9 +28,16 @@ def _new_sized(base: type) -> Any:
     return object.__new__(_sized(base))
 
 
-def _buffers_samples(stage: Any) -> bool:
-    function = getattr(stage, "f", None)
-    return function in (filters.batched.f, filters.shuffle.f) or type(stage) is filters.detshuffle
+def _buffers_samples(stages: list[Any]) -> bool:
+    """Whether a shuffle or a batch follows the stage that turns shards into samples."""
+    has_samples = False
+    for stage in stages:
+        function = getattr(stage, "f", stage)
+        has_samples |= getattr(function, "__module__", None) == tariterators.__name__
+        buffers = function in (filters.batched.f, filters.shuffle.f)
+        if has_samples and (buffers or isinstance(stage, filters.detshuffle)):
+            return True
+    return False
 
 
 def add_length_method(obj: Any) -> Any:
@@ -72,8 +79,7 @@ class DataPipeline(IterableDataset, PipelineStage):
         """One pass."""
         source = self.pipeline[0]
         finishes = isinstance(source, shardlists.DirectoryShardList) and source.mode != "resample"
-        # The second stage gets shards, not samples.
-        if finishes and any(map(_buffers_samples, self.pipeline[2:])):
+        if finishes and _buffers_samples(self.pipeline):
             warn_of_early_finish("with shuffle() or batched()", "use shardfeed.Loader")
         stream = self.invoke(source)
         for stage in self.pipeline[1:]:
