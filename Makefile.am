@@ -45,7 +45,7 @@ completion/shardfeed: shardfeed$(EXEEXT)
 
 noinst_PROGRAMS = \
     examples/consumer examples/copy examples/loop examples/make_dataset examples/own_stage \
-    examples/producer examples/train bench/yardstick bench/jpeg_yardstick
+    examples/own_scheme examples/producer examples/train bench/yardstick bench/jpeg_yardstick
 bench_yardstick_LDADD = $(DEPS_LIBS)
 bench_jpeg_yardstick_LDADD = $(DEPS_LIBS)
 
@@ -57,6 +57,7 @@ tests_unit_tests_SOURCES = \
     tests/unit/test_error_callback.c \
     tests/unit/test_memory.c \
     tests/unit/test_objects.c \
+    tests/unit/test_own_stages.c \
     tests/unit/test_resume.c \
     tests/unit/test_sources.c \
     tests/unit/test_stages.c \

@@ -5,6 +5,8 @@
 
 #include "io/location.h"
 
+#include <limits.h>
+
 #define SHF_CACHE_WHOLE ".whole"
 #define SHF_CACHE_PARTIAL ".partial"
 
@@ -12,52 +14,67 @@
 enum { SHF_FAMILY_DIGITS = 8, SHF_CACHE_NAME_LENGTH = SHF_FAMILY_DIGITS + 1 + 64 };
 
 typedef struct shf_cache_entry {
-    shf_buf folder, whole, partial; /* paths */
+    /* A path that has been cut to fit is still too long for the system, so it names nothing. */
+    char folder[PATH_MAX + 1], whole[PATH_MAX + 1], partial[PATH_MAX + 1];
     char name[SHF_CACHE_NAME_LENGTH + 1];
 } shf_cache_entry;
 
-/* `kind` keeps apart the things that are kept about one URL. Call shf_cache_entry_free() even if
- * this fails. */
-shf_status shf_cache_entry_init(shf_cache_entry *entry, const shf_location *place, const char *kind,
-                                const shf_config *config, shf_error *err);
-void shf_cache_entry_free(shf_cache_entry *entry);
+/* Computes an entry's paths. `kind` separates one URL's entries: "shard", "spans", "offsets" or
+ * "text". */
+shf_status shf_cache_entry_init(shf_cache_entry *entry, const shf_location *location,
+                                const char *kind, const shf_config *config, shf_error *err);
 
-/* Returns the partial file, locked and empty; or -1 with errno, which is EWOULDBLOCK if it is
- * another's. The lock dies with its process, and the next reader takes over. */
-int shf_cache_take_partial(shf_cache_entry *entry);
+/* Returns the partial file's descriptor, locked and empty; or -1 with errno, which is EWOULDBLOCK
+ * if another reader has the lock. A process that dies releases the lock, and the next reader takes
+ * over. */
+int shf_cache_lock_partial(shf_cache_entry *entry);
 
-/* Returns whether the entry is there. */
+/* Syncs the partial file `fd` and renames it to the whole entry, if `code` is 0. Otherwise, or if
+ * that fails, removes the file. Returns `code` or the new errno. */
+int shf_cache_publish(const shf_cache_entry *entry, int fd, int code);
+
+/* Publishes the partial file `fd` with `size` bytes that end with `tail`, and closes it. Returns
+ * the same as shf_cache_reserve(). */
+int shf_cache_create(shf_context *context, const shf_cache_entry *entry, int fd, uint64_t size,
+                     const void *tail, size_t tail_size);
+
+/* Reads at least one byte of an entry, from `position` and before `end`. */
+shf_status shf_cache_read(int fd, const struct iovec *iov, uint64_t position, uint64_t end,
+                          size_t *got, shf_error *err);
+
+/* Opens a complete entry. Returns whether it exists. */
 bool shf_cache_open_whole(shf_stream **out, shf_io *io, const shf_cache_entry *entry,
-                          const shf_location *place);
+                          const shf_location *location);
 
-/* Grows the partial file `fd` from `held` bytes to `size`, evicting others to keep within the
- * limit. Returns 0, an errno, or -1 if the policy prefers what is there. */
-int shf_cache_reserve(shf_context *context, const shf_cache_entry *entry, int fd, uint64_t held,
+/* Grows the partial file `fd` from `old_size` bytes to `size`, evicting other entries to keep
+ * within the limit. Returns 0, an errno, or -1 if the policy keeps the existing entries instead. */
+int shf_cache_reserve(shf_context *context, const shf_cache_entry *entry, int fd, uint64_t old_size,
                       uint64_t size);
 
-/* Has the caller's thread warn, once, that the cache could not be used. */
-void shf_cache_note_trouble(shf_context *context, int code);
+/* If `code` is an errno, records it; the user's thread then warns once that the cache failed. */
+void shf_cache_report_error(shf_context *context, int code);
 
-/* shf_location_open(), through the cache. Trouble with the cache is never an error. */
-shf_status shf_cache_open(shf_stream **out, shf_io *io, shf_location *place, shf_error *err);
+/* Opens a location through the cache. If the cache fails, the object is read without it. */
+shf_status shf_cache_open(shf_stream **out, shf_io *io, shf_location *location, shf_error *err);
 
-/* The same for a span: only the parts that are read are fetched and kept. */
-shf_status shf_cache_open_span(shf_stream **out, shf_io *io, shf_location *place, shf_error *err);
+/* The same for `io`'s span: only the blocks that are read are fetched, from `url`, and stored. */
+shf_status shf_cache_open_span(shf_stream **out, shf_io *io, const shf_location *location,
+                               const char *url, shf_error *err);
 
-/* Takes over `*entry` and `*place`, and `fd`, which is the locked partial file. */
-shf_status shf_cache_fill(shf_stream **out, shf_io *io, shf_cache_entry *entry, shf_location *place,
-                          int fd, shf_error *err);
+/* Streams an object while storing it. Takes over `*location` and `fd`, the locked partial file. */
+shf_status shf_cache_fill(shf_stream **out, shf_io *io, const shf_cache_entry *entry,
+                          shf_location *location, int fd, shf_error *err);
 
 /* Removes a shard that has been replaced or turned out to be damaged, so that it is fetched again
  * next time. */
 void shf_cache_remove(shf_io *io, const char *url);
 
-/* Small things about a URL that is not local. Each returns whether it succeeded. */
+/* Store and load small data about a URL that is not local. Each returns whether it succeeded. */
 bool shf_cache_store(shf_io *io, const char *url, const char *kind, const void *data, size_t size);
 bool shf_cache_load(shf_buf *out, shf_io *io, const char *url, const char *kind);
 
-/* Keeps a copy of a remote spec or listing in `text`. If `status` says that the server could not
- * be reached, puts that copy there instead, with a warning, and returns SHF_OK. */
+/* If `status` is SHF_OK, stores `text`, a remote spec or listing. If `status` says that the server
+ * could not be reached, loads the stored copy into `text`, warns, and returns SHF_OK. */
 shf_status shf_cache_fallback(shf_buf *text, shf_io *io, const char *url, shf_status status,
                               shf_error *err);
 

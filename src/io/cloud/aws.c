@@ -1,7 +1,6 @@
 /* Finds AWS settings and credentials, in the order that AWS's own tools use. */
-#include "io/cloud/aws_keys.h"
+#include "io/cloud/cloud.h"
 #include "io/local.h"
-#include "io/location.h"
 #include "io/url.h"
 #include "util/error.h"
 #include "util/util.h"
@@ -16,19 +15,17 @@ typedef struct profile {
     bool found;
 } profile;
 
-static shf_status load_profile(profile *out, const shf_location *place, shf_io *io,
+static shf_status load_profile(profile *out, const shf_location *location, shf_io *io,
                                shf_error *err) {
-    static const shf_file_choice credentials[] = {
+    static const shf_config_path credentials[] = {
         {"AWS_SHARED_CREDENTIALS_FILE", NULL}, {"HOME", ".aws/credentials"}, {NULL, NULL}};
-    static const shf_file_choice config[] = {
+    static const shf_config_path config[] = {
         {"AWS_CONFIG_FILE", NULL}, {"HOME", ".aws/config"}, {NULL, NULL}};
-    const char *name =
-        place->profile.size
-            ? place->profile.data
-            : shf_first_variable((const char *[]){"AWS_PROFILE", "AWS_DEFAULT_PROFILE", NULL});
+    const char *name = location->profile.size ? location->profile.data
+                                              : SHF_GETENV("AWS_PROFILE", "AWS_DEFAULT_PROFILE");
     *out = (profile){.name = name ? name : "default", .chosen = name != NULL};
-    shf_status status = shf_read_setting(&out->credentials, io, credentials, err);
-    return status ? status : shf_read_setting(&out->config, io, config, err);
+    shf_status status = shf_read_config_file(&out->credentials, io, credentials, err);
+    return status ? status : shf_read_config_file(&out->config, io, config, err);
 }
 
 static void free_profile(profile *self) {
@@ -41,13 +38,14 @@ static bool opens_section(const char *line, const char *kind, const char *name) 
     line += 1 + strspn(line + 1, " \t");
     if (shf_starts_with(line, kind))
         line += strlen(kind) + strspn(line + strlen(kind), " \t");
-    line += *line == '"';
+    if (*line == '"')
+        line++;
     return shf_starts_with(line, name) &&
            line[strlen(name) + strspn(line + strlen(name), "\" \t")] == ']';
 }
 
-/* Whether a line is "KEY = VALUE", and then its value. */
-static bool take_value(shf_buf *out, const char *line, const char *key) {
+/* If the line is "KEY = VALUE", sets `*out` to the value and returns true. */
+static bool parse_value(shf_buf *out, const char *line, const char *key) {
     if (strncasecmp(line, key, strlen(key)) != 0)
         return false;
     const char *value = line + strlen(key) + strspn(line + strlen(key), " \t");
@@ -70,8 +68,9 @@ static bool look_up(shf_buf *out, profile *self, const char *key) {
         for (const char *line = texts[i]; *line; line += strcspn(line, "\r\n")) {
             line += strspn(line, " \t\r\n\xEF\xBB\xBF");
             if (*line == '[')
-                self->found |= inside = opens_section(line, "profile ", self->name);
-            if (inside && take_value(out, line, key))
+                inside = opens_section(line, "profile ", self->name);
+            self->found |= inside;
+            if (inside && parse_value(out, line, key))
                 return out->size > 0;
         }
     }
@@ -88,39 +87,39 @@ static void look_up_s3_endpoint(shf_buf *out, profile *self) {
         if (*line == '[')
             inside = opens_section(line, "services ", name.data);
         if (*line != ' ' && *line != '\t' && *line != '#' && *line != ';')
-            is_s3 = inside && take_value(&ignored, line, "s3");
+            is_s3 = inside && parse_value(&ignored, line, "s3");
         else if (is_s3)
-            take_value(out, line + strspn(line, " \t"), "endpoint_url");
+            parse_value(out, line + strspn(line, " \t"), "endpoint_url");
     }
     out->failed |= name.failed;
     shf_buf_free(&name);
     shf_buf_free(&ignored);
 }
 
-static void fill_setting(shf_buf *out, const char *const *variables, profile *from,
+/* The value that is already there wins, then the environment's, then the profile's. */
+static void fill_setting(shf_buf *out, const char *from_environment, profile *from,
                          const char *key) {
-    const char *value = shf_first_variable(variables);
-    if (!out->size && value)
-        shf_buf_set(out, value);
+    if (!out->size && from_environment)
+        shf_buf_set(out, from_environment);
     if (!out->size)
         look_up(out, from, key);
 }
 
-shf_status shf_aws_settings(shf_location *place, shf_io *io, shf_error *err) {
+shf_status shf_aws_settings(shf_location *location, shf_io *io, shf_error *err) {
     profile from;
-    shf_status status = load_profile(&from, place, io, err);
-    static const char *const endpoints[] = {"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", NULL};
-    if (!shf_first_variable(endpoints))
-        look_up_s3_endpoint(&place->endpoint, &from);
-    fill_setting(&place->endpoint, endpoints, &from, "endpoint_url");
-    fill_setting(&place->region, (const char *[]){"AWS_REGION", "AWS_DEFAULT_REGION", NULL}, &from,
+    shf_status status = load_profile(&from, location, io, err);
+    const char *endpoint = SHF_GETENV("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL");
+    if (!endpoint)
+        look_up_s3_endpoint(&location->endpoint, &from);
+    fill_setting(&location->endpoint, endpoint, &from, "endpoint_url");
+    fill_setting(&location->region, SHF_GETENV("AWS_REGION", "AWS_DEFAULT_REGION"), &from,
                  "region");
     free_profile(&from);
-    if (!place->region.size)
-        shf_buf_set(&place->region, "us-east-1");
+    if (!location->region.size)
+        shf_buf_set(&location->region, "us-east-1");
     if (!status)
-        status = shf_buf_check(place->endpoint.failed ? &place->endpoint : &place->region, err);
-    if (!status && !shf_url_is_plain(place->region.data))
+        status = shf_buf_check(&location->region, err);
+    if (!status && !shf_url_is_plain(location->region.data))
         return shf_fail(err, SHF_ERR_USAGE, "the AWS region must be a name such as us-east-1");
     return status;
 }
@@ -140,7 +139,7 @@ static shf_status from_profile(shf_credentials *out, profile *from, shf_io *io, 
              look_up(&out->secret, from, "aws_secret_access_key"))
         look_up(&out->token, from, "aws_session_token");
     else if (look_up(&value, from, "credential_process"))
-        status = shf_aws_process_keys(out, io, value.data, renew, err);
+        status = shf_credentials_cached(out, io, value.data, shf_aws_process_keys, renew, err);
     else if (from->chosen && !from->found)
         status = shf_fail(err, SHF_ERR_USAGE,
                           "there is no AWS profile '%s' in ~/.aws/credentials or ~/.aws/config",
@@ -154,21 +153,18 @@ static void from_variable(shf_buf *out, const char *name) {
     shf_buf_set(out, value ? value : "");
 }
 
-shf_status shf_aws_credentials(shf_credentials *out, const shf_location *place, shf_io *io,
+shf_status shf_aws_credentials(shf_credentials *out, const shf_location *location, shf_io *io,
                                bool renew, shf_error *err) {
     shf_status status = SHF_OK;
-    if (place->given.id.size) {
-        shf_buf_set(&out->id, place->given.id.data);
-        shf_buf_set(&out->secret, shf_buf_text(&place->given.secret));
-        shf_buf_set(&out->token, shf_buf_text(&place->given.token));
-    } else if (!place->profile.size &&
-               shf_first_variable((const char *[]){"AWS_ACCESS_KEY_ID", NULL})) {
+    if (location->credentials.id.size) {
+        status = shf_credentials_copy(out, &location->credentials, err);
+    } else if (!location->profile.size && SHF_GETENV("AWS_ACCESS_KEY_ID")) {
         from_variable(&out->id, "AWS_ACCESS_KEY_ID");
         from_variable(&out->secret, "AWS_SECRET_ACCESS_KEY");
         from_variable(&out->token, "AWS_SESSION_TOKEN");
     } else {
         profile from;
-        status = load_profile(&from, place, io, err);
+        status = load_profile(&from, location, io, err);
         if (!status)
             status = from_profile(out, &from, io, renew, err);
         free_profile(&from);

@@ -1,8 +1,6 @@
-/* Asks a command, a container's agent or the metadata service for keys. */
-#include "io/cloud/aws_keys.h"
-
+/* Fetches temporary AWS keys from a command, a container's agent or the metadata service. */
+#include "io/cloud/cloud.h"
 #include "io/local.h"
-#include "io/location.h"
 #include "io/subprocess.h"
 #include "io/url.h"
 #include "util/error.h"
@@ -28,7 +26,7 @@ static void set_expiry(shf_credentials *out, const char *expiration) {
     out->stale_at = shf_now() + shf_max(life - shf_min(life / 2, RENEW_BEFORE), SHF_SECOND / 2);
 }
 
-/* The text is never quoted in the error, since it holds the keys. */
+/* The text is never quoted in the error, since it contains the keys. */
 static shf_status parse_keys(shf_credentials *out, const shf_buf *text, shf_error *err) {
     const char *id = NULL, *secret = NULL;
     json_t *root = json_loadb(shf_buf_text(text), text->size, 0, NULL);
@@ -48,8 +46,8 @@ static shf_status parse_keys(shf_credentials *out, const shf_buf *text, shf_erro
     return status;
 }
 
-static shf_status run_process(shf_credentials *out, shf_io *io, const char *command,
-                              shf_error *err) {
+shf_status shf_aws_process_keys(shf_credentials *out, shf_io *io, const char *command,
+                                shf_error *err) {
     shf_buf text = {0};
     shf_status status = shf_command_output(&text, io, command, err);
     if (!status)
@@ -60,95 +58,90 @@ static shf_status run_process(shf_credentials *out, shf_io *io, const char *comm
     return status;
 }
 
-static shf_status ask_service(shf_http_call *call, shf_request *request, shf_io *io,
+static shf_status ask_service(shf_http_sync *http, shf_request *request, shf_io *io,
                               const char *service, const char *path, const char *role,
                               shf_error *err) {
     shf_buf_set(&request->url, service);
-    shf_buf_add_path(&request->url, path);
+    if (path)
+        shf_buf_add_path(&request->url, path);
     shf_url_encode(&request->url, role, "+=,@");
     shf_status status = shf_buf_check(&request->url, err);
-    return status ? status : shf_http_call_send(call, io, request, err);
+    return status ? status : shf_http_sync_send(http, io, request, err);
 }
 
 /* IMDSv2: a session token, then the role's name, then its keys. */
-static shf_status ask_instance(shf_credentials *out, shf_io *io, const char *service,
-                               shf_error *err) {
+static shf_status fetch_instance_keys(shf_credentials *out, shf_io *io, const char *service,
+                                      shf_error *err) {
     shf_request request = {.direct = true, .advice = "check that the instance has a role"};
-    shf_http_call call = {.method = "PUT", .data = "", .fail_fast = true};
+    shf_http_sync http = {.method = "PUT", .data = "", .fail_fast = true};
     shf_status status =
         shf_request_header(&request, "X-aws-ec2-metadata-token-ttl-seconds", "60", err);
     if (!status)
-        status = ask_service(&call, &request, io, service, "latest/api/token", "", err);
+        status = ask_service(&http, &request, io, service, "latest/api/token", "", err);
     shf_strings_free(&request.headers);
-    call.method = NULL;
+    http.method = NULL;
     if (!status)
         status = shf_request_header(&request, "X-aws-ec2-metadata-token",
-                                    shf_buf_text(&call.answer), err);
+                                    shf_buf_text(&http.response), err);
     if (!status)
-        status = ask_service(&call, &request, io, service, ROLES_PATH, "", err);
-    shf_buf_cut(&call.answer, strcspn(shf_buf_text(&call.answer), "\r\n"));
+        status = ask_service(&http, &request, io, service, ROLES_PATH, "", err);
+    shf_buf_cut(&http.response, strcspn(shf_buf_text(&http.response), "\r\n"));
     if (!status)
-        status =
-            ask_service(&call, &request, io, service, ROLES_PATH, shf_buf_text(&call.answer), err);
+        status = ask_service(&http, &request, io, service, ROLES_PATH, shf_buf_text(&http.response),
+                             err);
     if (!status)
-        status = parse_keys(out, &call.answer, err);
+        status = parse_keys(out, &http.response, err);
     if (status)
         shf_error_prepend(err, "`instance-role`: the metadata service: ");
-    shf_http_call_free(&call);
+    shf_http_sync_free(&http);
     shf_request_free(&request);
     return status;
-}
-
-static const char *variable(const char *name) {
-    return shf_first_variable((const char *[]){name, NULL});
 }
 
 /* The agent of ECS, of SageMaker or of EKS Pod Identity. The token's file is rewritten often. */
-static shf_status ask_container(shf_credentials *out, shf_io *io, const char *url, shf_error *err) {
-    static const shf_file_choice file[] = {{"AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", NULL},
+static shf_status fetch_container_keys(shf_credentials *out, shf_io *io, const char *url,
+                                       shf_error *err) {
+    static const shf_config_path file[] = {{"AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", NULL},
                                            {NULL, NULL}};
     shf_request request = {.direct = true, .advice = "check that the container has a role"};
-    shf_http_call call = {.fail_fast = true};
+    shf_http_sync http = {.fail_fast = true};
     shf_buf token = {0};
-    shf_status status = shf_read_setting(&token, io, file, err);
+    shf_status status = shf_read_config_file(&token, io, file, err);
     shf_buf_cut(&token, strcspn(shf_buf_text(&token), "\r\n"));
-    const char *value = token.size ? token.data : variable("AWS_CONTAINER_AUTHORIZATION_TOKEN");
-    shf_buf_set(&request.url, url);
-    if (!status && !(status = shf_buf_check(&request.url, err)) && value)
+    const char *value = token.size ? token.data : SHF_GETENV("AWS_CONTAINER_AUTHORIZATION_TOKEN");
+    if (!status && value)
         status = shf_request_header(&request, "Authorization", value, err);
-    if (!status && !(status = shf_http_call_send(&call, io, &request, err)))
-        status = parse_keys(out, &call.answer, err);
+    if (!status)
+        status = ask_service(&http, &request, io, url, NULL, "", err);
+    if (!status)
+        status = parse_keys(out, &http.response, err);
     if (status)
         shf_error_prepend(err, "`instance-role`: the container's agent: ");
     shf_buf_free(&token);
-    shf_http_call_free(&call);
+    shf_http_sync_free(&http);
     shf_request_free(&request);
     return status;
 }
 
-shf_status shf_aws_process_keys(shf_credentials *out, shf_io *io, const char *command, bool renew,
-                                shf_error *err) {
-    return shf_credentials_cached(out, io, command, run_process, renew, err);
-}
-
 shf_status shf_aws_role_keys(shf_credentials *out, shf_io *io, bool renew, shf_error *err) {
-    const char *path = variable("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI");
-    const char *agent = variable("AWS_CONTAINER_CREDENTIALS_FULL_URI");
-    const char *service = variable("AWS_EC2_METADATA_SERVICE_ENDPOINT");
-    if (variable("AWS_WEB_IDENTITY_TOKEN_FILE"))
+    const char *path = SHF_GETENV("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI");
+    const char *agent = SHF_GETENV("AWS_CONTAINER_CREDENTIALS_FULL_URI");
+    const char *service = SHF_GETENV("AWS_EC2_METADATA_SERVICE_ENDPOINT");
+    if (SHF_GETENV("AWS_WEB_IDENTITY_TOKEN_FILE"))
         return shf_fail(
             err, SHF_ERR_UNSUPPORTED,
             "this job has a web identity, which `instance-role` cannot use; use a profile "
             "that has credential_process = aws configure export-credentials");
     if (!path && !agent)
-        return shf_credentials_cached(out, io, service ? service : METADATA_SERVICE, ask_instance,
-                                      renew, err);
+        return shf_credentials_cached(out, io, service ? service : METADATA_SERVICE,
+                                      fetch_instance_keys, renew, err);
     shf_buf url = {0};
-    shf_buf_set(&url, path ? CONTAINER_SERVICE "/" : agent);
-    shf_buf_add_text(&url, path ? path + (*path == '/') : "");
+    shf_buf_set(&url, path ? CONTAINER_SERVICE : agent);
+    if (path)
+        shf_buf_add_path(&url, *path == '/' ? path + 1 : path);
     shf_status status = shf_buf_check(&url, err);
     if (!status)
-        status = shf_credentials_cached(out, io, url.data, ask_container, renew, err);
+        status = shf_credentials_cached(out, io, url.data, fetch_container_keys, renew, err);
     shf_buf_free(&url);
     return status;
 }

@@ -1,4 +1,4 @@
-/* Chooses a sink by URL, and checks attributes. */
+/* Opens the sink of a URL's scheme, and checks attributes. */
 #include "io/sink/sink.h"
 
 #include "io/cache/cache.h"
@@ -8,66 +8,56 @@
 #include <errno.h>
 #include <stdlib.h>
 
-enum { MAX_NAME = 32, MAX_VALUE = 128 };
+enum { MAX_VALUE = 128 };
 
 static size_t count_characters(const char *text) {
     size_t count = 0;
     for (; *text; text++)
-        count += (*text & 0xC0) != 0x80;
+        if ((*text & 0xC0) != 0x80) /* not a UTF-8 continuation byte */
+            count++;
     return count;
 }
 
 /* The limits are multi-storage-client's, so that it can read what we write. */
 static shf_status add_attribute(shf_strings *out, const char *text, shf_error *err) {
     size_t length = strcspn(text, "=");
-    const char *value = text + length + (text[length] == '=');
+    const char *value = text[length] ? text + length + 1 : "";
     shf_quote quote;
     shf_status status = shf_strings_add(out, text, length, err);
     if (status)
         return status;
     const char *name = out->items[out->count - 1];
-    if (!text[length] || !length || length > MAX_NAME || !shf_url_is_plain(name) ||
+    if (!text[length] || !length || length > SHF_MAX_ATTRIBUTE_NAME || !shf_url_is_plain(name) ||
         count_characters(value) > MAX_VALUE)
         return shf_fail(err, SHF_ERR_USAGE,
                         "the attribute '%s' must be NAME=VALUE, with a name of up to %d letters, "
                         "digits, '-', '_' or '.', and a value of up to %d characters",
-                        shf_quoted(&quote, name), MAX_NAME, MAX_VALUE);
+                        shf_quoted(&quote, name), SHF_MAX_ATTRIBUTE_NAME, MAX_VALUE);
     return shf_strings_add(out, value, strlen(value), err);
-}
-
-static const shf_sink_ops *choose(const shf_location *place) {
-    switch (place->kind) {
-    case SHF_LOCATION_FILE:
-        return shf_url_is_local(shf_buf_text(&place->key)) ? &shf_file_sink : &shf_stdout_sink;
-    case SHF_LOCATION_PIPE:
-    case SHF_LOCATION_HTTP:
-        return &shf_spool_sink;
-    case SHF_LOCATION_CUSTOM:
-        return &shf_custom_sink;
-    default:
-        return shf_location_is_bucket(place) ? &shf_bucket_sink : NULL;
-    }
 }
 
 shf_status shf_sink_open(shf_sink **out, shf_io *io, const char *url, const char *const *attributes,
                          shf_error *err) {
-    shf_sink start = {.io = io};
+    shf_sink start = {.io = io, .raw_attributes = attributes};
     *out = NULL;
-    shf_status status = shf_location_find(&start.place, io, url, err);
+    shf_status status = shf_location_find(&start.location, io, url, err);
     for (size_t i = 0; attributes && attributes[i] && !status; i++)
         status = add_attribute(&start.attributes, attributes[i], err);
-    if (!status && !(start.ops = choose(&start.place)))
+    bool is_stdout = strcmp(shf_buf_text(&start.location.key), "-") == 0;
+    start.ops = start.location.scheme->is_local && is_stdout ? &shf_stdout_sink
+                                                             : start.location.scheme->sink;
+    if (!status && !start.ops)
         status = shf_fail(err, SHF_ERR_UNSUPPORTED,
                           "this kind of URL cannot be written to; write a file, and upload that");
     shf_sink *sink = status ? NULL : calloc(1, start.ops->size);
     if (!sink) {
-        shf_location_free(&start.place);
+        shf_location_free(&start.location);
         shf_strings_free(&start.attributes);
         return status ? status : shf_error_nomem(err);
     }
     *sink = start;
     shf_buf_set(&sink->url, url);
-    status = sink->ops->open(sink, attributes, err);
+    status = sink->ops->open(sink, err);
     if (!status)
         status = shf_buf_check(&sink->url, err);
     if (status)
@@ -89,7 +79,7 @@ void shf_sink_close(shf_sink *sink) {
         return;
     sink->ops->close(sink);
     shf_buf_free(&sink->url);
-    shf_location_free(&sink->place);
+    shf_location_free(&sink->location);
     shf_strings_free(&sink->attributes);
     free(sink);
 }
@@ -117,17 +107,16 @@ shf_status shf_sink_exists_error(shf_error *err) {
     return SHF_ERR_IO;
 }
 
-/* One who may only write is refused a look, so only a plain "yes" counts. */
-shf_status shf_sink_check_absent(shf_sink *sink, shf_http_call *call, shf_error *err) {
+/* Credentials that may only write are denied a HEAD, so only a success proves the object exists. */
+shf_status shf_sink_check_absent(shf_sink *sink, shf_http_sync *http, shf_error *err) {
     if (sink->io->config->overwrite)
         return SHF_OK;
-    call->method = "HEAD";
+    http->method = "HEAD";
     shf_status status =
-        shf_location_call(call, &sink->place, sink->io, (shf_request_params){0}, err);
+        shf_location_send(http, &sink->location, sink->io, (shf_request_params){0}, err);
     if (!status)
         return shf_sink_exists_error(err);
-    long code = call->transfer.reply.code;
-    bool unanswered =
-        code == 408 || code == 429 || (code == 400 && shf_location_is_bucket(&sink->place));
-    return (code / 100 == 4 && !unanswered) || code == 501 ? SHF_OK : status;
+    long code = http->transfer.reply.code;
+    bool inconclusive = code == 408 || code == 429 || (code == 400 && sink->location.bucket.size);
+    return (code / 100 == 4 && !inconclusive) || code == 501 ? SHF_OK : status;
 }
