@@ -57,6 +57,7 @@ tests_unit_tests_SOURCES = \
     tests/unit/test_codecs.c \
     tests/unit/test_encoding.c \
     tests/unit/test_epochs.c \
+    tests/unit/test_error_callback.c \
     tests/unit/test_memory.c \
     tests/unit/test_objects.c \
     tests/unit/test_own_stages.c \

@@ -65,8 +65,9 @@ typedef enum shf_loss {
 } shf_loss;
 
 /* Decides about one error in the data: returns true to skip what it costs and go on, or false to
- * stop with that error. It is called in stream order, on the thread that called the library, and
- * `loss` is never SHF_LOSS_NONE. The error is lent for the length of the call. */
+ * stop with that error. It runs on the thread that called the library. Reading runs ahead of
+ * decoding and of the caller, so an error may come before earlier samples have. `loss` is never
+ * SHF_LOSS_NONE. The error is lent for the length of the call. */
 typedef bool (*shf_error_fn)(const shf_error *error, shf_loss loss, void *user);
 
 #endif

@@ -63,6 +63,7 @@ int test_base(void);
 int test_codecs(void);
 int test_encoding(void);
 int test_epochs(void);
+int test_error_callback(void);
 int test_memory(void);
 int test_objects(void);
 int test_own_stages(void);

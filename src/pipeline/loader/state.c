@@ -99,14 +99,14 @@ static settings settings_of(const shf_context *context, bool planned, const json
     return list;
 }
 
-shf_status shf_state_begin(json_t **out, shf_iter *chain, shf_error *err) {
+shf_status shf_state_begin(json_t **out, shf_iter *chain, shf_mark *earlier, shf_error *err) {
     shf_context *context = chain->context;
     json_t *mark_json;
     *out = NULL;
     if (shf_context_is_from_parent(context))
         return shf_context_check(context, err);
     shf_iter_before_save(chain);
-    shf_mark *mark = shf_iter_mark(chain);
+    shf_mark *mark = earlier ? shf_mark_ref(earlier) : shf_iter_mark(chain);
     shf_status status = shf_mark_to_json(&mark_json, mark, err);
     shf_mark_free(mark);
     if (status)
@@ -220,7 +220,7 @@ shf_status shf_state_apply(shf_iter *chain, const json_t *state, shf_error *err)
 shf_status shf_iter_save(char **out, shf_iter *iter, shf_error *err) {
     json_t *state;
     shf_error own;
-    shf_status status = shf_state_begin(&state, iter, err ? err : &own);
+    shf_status status = shf_state_begin(&state, iter, NULL, err ? err : &own);
     return shf_state_finish(out, state, status, err);
 }
 

@@ -4,8 +4,9 @@
 
 #include "core/iter.h"
 
-/* Starts a state with the chain's mark, under "place", and the options. */
-shf_status shf_state_begin(json_t **out, shf_iter *chain, shf_error *err);
+/* Starts a state with the options and, under "place", the chain's mark: `earlier`, or if that is
+ * NULL its present one. */
+shf_status shf_state_begin(json_t **out, shf_iter *chain, shf_mark *earlier, shf_error *err);
 
 /* Turns a state whose making gave `status` into text, and frees it. */
 shf_status shf_state_finish(char **out, json_t *state, shf_status status, shf_error *err);

@@ -6,9 +6,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 from shardfeed import _core
+from shardfeed.errors import DataWarning, UsageError, warn_caller
 
 Path: TypeAlias = str | bytes | os.PathLike[str]
 Source: TypeAlias = Path | Iterable[Path] | Mapping[str, Any]
+
+UNSET = 2**64 - 1
 
 # These may be given several times. Any other list is joined with commas.
 _REPEATABLE = {
@@ -34,8 +37,8 @@ def _text(value: object) -> str:
     return str(getattr(value, "pattern", value))
 
 
-def settings(options: Mapping[str, Any]) -> tuple[bytes, ...]:
-    """None leaves an option at its default, except where "none" is a choice of its own."""
+def _settings(options: Mapping[str, Any]) -> tuple[bytes, ...]:
+    """Each b"name=value". None leaves an option at its default, unless "none" is a choice."""
     found = []
     for name, value in options.items():
         values = [value]
@@ -70,8 +73,28 @@ def freeze(source: Source) -> tuple[bytes, ...] | bytes:
     return tuple(map(os.fsencode, source))
 
 
+def number(options: Mapping[str, Any], name: str) -> int:
+    """The value in force for an option that is not text. A word such as "auto" is UNSET."""
+    return _core.option_number(name, _settings(options))
+
+
+def _context(for_readers: bool, options: Mapping[str, Any]) -> _core.Handle:
+    # The library refuses an unknown name, but never sees one whose value is None.
+    for name in (name for name, value in options.items() if value is None):
+        try:
+            number({}, name)
+        except UsageError as error:
+            warn_caller(DataWarning(f"ignoring `{name}=None`: {error}"))
+    return _core.context(for_readers, _settings(options))
+
+
+def new_context(for_readers: bool = False, /, **options: Any) -> _core.Handle:
+    """A context that ignores the launcher's variables, for work that is not split over ranks."""
+    return _context(for_readers, {"launcher": "none"} | options)
+
+
 def open_source(source: tuple[bytes, ...] | bytes, options: Mapping[str, Any]) -> _core.Handle:
-    context = _core.context(settings(options))
+    context = _context(False, options)
     if isinstance(source, bytes):
         return _core.spec(context, source)
     return _core.source(context, source)

@@ -8,7 +8,7 @@ from types import FrameType
 
 
 class Error(Exception):
-    """What went wrong, where, and what to do. Parts of the place that are unknown are None."""
+    """What went wrong, where, and what to do. Parts of the location that are unknown are None."""
 
     url: str | None = None
     offset: int | None = None
@@ -86,9 +86,9 @@ _CLASSES: dict[str, type[Error]] = {
 }
 
 
-def _place(it: Error | DataWarning, url: bytes, offset: int, member: bytes) -> None:
-    it.url, it.member = os.fsdecode(url) or None, os.fsdecode(member) or None
-    it.offset = offset if offset >= 0 else None
+def _set_location(target: Error | DataWarning, url: bytes, offset: int, member: bytes) -> None:
+    target.url, target.member = os.fsdecode(url) or None, os.fsdecode(member) or None
+    target.offset = offset if offset >= 0 else None
 
 
 def exception_for(
@@ -99,16 +99,30 @@ def exception_for(
     if status == "out-of-memory":
         return MemoryError(text)
     error = (ExistsError if code == errno.EEXIST else _CLASSES.get(status, Error))(text)
-    _place(error, url, offset, member)
+    _set_location(error, url, offset, member)
     if isinstance(error, OSError):
         error.errno = code or None
     return error
 
 
 def warn(status: str, message: bytes, code: int, url: bytes, offset: int, member: bytes) -> None:
-    """Called by the extension. The warning points at the first caller outside this package."""
+    """Called by the extension."""
     warning = DataWarning(message.decode(errors="replace"))
-    _place(warning, url, offset, member)
+    _set_location(warning, url, offset, member)
+    warn_caller(warning)
+
+
+def warn_of_early_finish(cause: str, remedy: str) -> None:
+    """For a watched directory whose reader cannot know when the training step has used a sample."""
+    message = (
+        f"{cause}, a watched shard is deleted or marked done before its samples have been used, "
+        f"so they are lost if training stops; {remedy}"
+    )
+    warn_caller(DataWarning(message))
+
+
+def warn_caller(warning: DataWarning) -> None:
+    """Issues a warning that points at the first caller outside this package."""
     level, folder = 1, os.path.dirname(__file__)
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_code.co_filename.startswith(folder):

@@ -8,8 +8,8 @@ import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
-from shardfeed.errors import UsageError
-from shardfeed.wds import _reading
+from shardfeed.errors import UsageError, warn_of_early_finish
+from shardfeed.wds import _reading, filters, shardlists, tariterators
 from shardfeed.wds.pytorch import IterableDataset
 from shardfeed.wds.utils import PipelineStage
 
@@ -28,6 +28,18 @@ def _new_sized(base: type) -> Any:
     return object.__new__(_sized(base))
 
 
+def _buffers_samples(stages: list[Any]) -> bool:
+    """Whether a shuffle or a batch follows the stage that turns shards into samples."""
+    has_samples = False
+    for stage in stages:
+        function = getattr(stage, "f", stage)
+        has_samples |= getattr(function, "__module__", None) == tariterators.__name__
+        buffers = function in (filters.batched.f, filters.shuffle.f)
+        if has_samples and (buffers or isinstance(stage, filters.detshuffle)):
+            return True
+    return False
+
+
 def add_length_method(obj: Any) -> Any:
     """Makes len() give the object's `size`."""
     if not getattr(obj, "_is_sized", False):
@@ -38,7 +50,7 @@ def add_length_method(obj: Any) -> Any:
 
 
 class DataPipeline(IterableDataset, PipelineStage):
-    """Stages in a row. None is passed over, and a list stands for its items."""
+    """Stages in a row. None is skipped, and a list stands for its items."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self.pipeline: list[Any] = []
@@ -65,22 +77,26 @@ class DataPipeline(IterableDataset, PipelineStage):
 
     def iterator1(self) -> Any:
         """One pass."""
-        stream = self.invoke(self.pipeline[0])
+        source = self.pipeline[0]
+        finishes = isinstance(source, shardlists.DirectoryShardList) and source.mode != "resample"
+        if finishes and _buffers_samples(self.pipeline):
+            warn_of_early_finish("with shuffle() or batched()", "use shardfeed.Loader")
+        stream = self.invoke(source)
         for stage in self.pipeline[1:]:
             stream = self.invoke(stage, stream)
         return stream
 
     def iterator(self) -> Iterator[Any]:
-        """All the passes. One that gives nothing is the last."""
+        """All the passes. A pass that yields nothing is the last."""
         for _ in range(self.repetitions):
-            faults = _reading.tally.faults
+            errors = _reading.skipped.errors
             stream = iter(self.iterator1())
             for first in stream:
                 yield first
                 break
             else:
-                if self.repetitions > 1 and _reading.tally.faults > faults:
-                    raise _reading.fruitless()
+                if self.repetitions > 1 and _reading.skipped.errors > errors:
+                    raise _reading.empty_pass_error()
                 return
             del first
             yield from stream
