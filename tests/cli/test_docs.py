@@ -16,7 +16,7 @@ PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.
 ELSEWHERE = {
     "./bootstrap": ".ci/run",
     "pip install": "install/test_install.py",
-    "int main(": "test_project.py",
+    "int main(int argc": "test_project.py",
     "torchrun": "interop/test_launchers.py",
     'framework="torch",\n': "interop/test_torch.py",
 }
@@ -83,6 +83,8 @@ def test_a_block_of_code_runs(name, server):
     elif language == "python":
         last = "\nassert len(list(dataset if 'dataset' in dir() else loader))"
         run("-Werror", "-c", code + last, program=os.environ.get("INTERPRETER", sys.executable))
+    elif language == "c" and "int main(" in code:
+        run(program=compile_c(code))
     elif language == "c":
         run(program=compile_c(FRAGMENT.replace("CODE", code)))
         assert os.path.exists("ckpt/loader.json") or keys("queue/north-000000.tar") == ["0"]

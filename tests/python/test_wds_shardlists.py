@@ -180,6 +180,14 @@ def test_a_specs_buckets_are_mirrors():
     assert [sample["__key__"] for sample in pipeline] == everything
 
 
+def test_mirrors_that_an_opener_of_ones_own_opens_fail_over_too(monkeypatch):
+    everything = make_shards("there/s", [2])
+    monkeypatch.setitem(wds.gopen_schemes, "own", lambda url, *_, **__: open(url[6:], "rb"))
+    spec = {"prefix": "own://", "datasets": [{"buckets": ["gone", "there"], "shards": "s-0.tar"}]}
+    pipeline = wds.DataPipeline(wds.MultiShardSample(spec), wds.tarfile_to_samples())
+    assert [sample["__key__"] for sample in pipeline] == everything
+
+
 def test_a_shard_whose_mirrors_all_fail_is_one_error_and_a_refused_mirror_is_not_run(monkeypatch):
     def errors_of(buckets):
         shards = wds.MultiShardSample({"datasets": [{"buckets": buckets, "shards": "a.tar"}]})

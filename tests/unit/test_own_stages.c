@@ -159,6 +159,29 @@ TEST(a_chain_by_hand_gives_what_a_loader_does) {
     shf_loader_free(loader);
 }
 
+TEST(a_bookmark_gives_the_state_of_its_moment_until_the_epoch_changes) {
+    write_dataset();
+    for (int planned = 0; planned < 2; planned++) {
+        shf_loader *loader =
+            loader_of("m.json", planned ? "shuffle=window" : "shuffle=window plan=none");
+        shf_bookmark *bookmark = NULL;
+        shf_sample *sample;
+        char *saved;
+        OK(shf_loader_next_sample(&sample, loader, &fault));
+        shf_sample_free(sample);
+        OK(shf_loader_bookmark(&bookmark, loader, &fault));
+        const char *rest = drain_epoch(loader);
+        OK(shf_loader_save_at(&saved, loader, bookmark, &fault));
+        OK(shf_loader_restore(loader, saved, &fault));
+        free(saved);
+        assert_string_equal(drain_epoch(loader), rest);
+        FAILS(shf_loader_save_at(&saved, loader, bookmark, &fault), SHF_ERR_USAGE,
+              "take a new one");
+        shf_loader_free(loader);
+        shf_bookmark_free(bookmark);
+    }
+}
+
 /* Yields each pair of samples in reverse. */
 static shf_sample *kept_back;
 
@@ -256,6 +279,7 @@ int test_own_stages(void) {
         CASE(a_stage_keeps_equal_batches_and_resume_on_another_topology),
         CASE(a_streamed_loader_takes_the_same_stage_and_resumes),
         CASE(a_chain_by_hand_gives_what_a_loader_does),
+        CASE(a_bookmark_gives_the_state_of_its_moment_until_the_epoch_changes),
         CASE(what_would_break_a_plan_is_refused),
         CASE(a_later_stage_ties_the_state_to_its_reader_only_while_it_holds_items),
     };

@@ -10,6 +10,7 @@
 void shf_loader_use_chain(shf_loader *loader, shf_chain chain) {
     shf_iter_free(loader->chain.last);
     loader->chain = chain;
+    loader->chain_number++;
     loader->epoch = chain.epoch;
     loader->batches = 0;
     loader->started = loader->restored = false;

@@ -30,6 +30,7 @@ struct shf_loader {
     shf_callbacks callbacks;
 
     shf_chain chain;
+    uint64_t chain_number; /* how many chains it has had */
     uint64_t epoch;
     uint64_t batches; /* yielded in this epoch */
     bool started;     /* the chain has been asked for an item */

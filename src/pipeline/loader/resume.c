@@ -14,7 +14,7 @@ enum { EPOCH, FIRST_EPOCH, STREAM_EPOCH, BATCHES, FILTERS, COLUMNS };
 
 struct shf_bookmark {
     shf_mark *mark;
-    uint64_t epoch, batches;
+    uint64_t epoch, batches, chain_number;
 };
 
 shf_status shf_loader_bookmark(shf_bookmark **bookmark, shf_loader *loader, shf_error *err) {
@@ -23,7 +23,8 @@ shf_status shf_loader_bookmark(shf_bookmark **bookmark, shf_loader *loader, shf_
     if (!*bookmark)
         return shf_error_nomem(err);
     shf_mark_free((*bookmark)->mark);
-    **bookmark = (shf_bookmark){shf_iter_mark(loader->chain.last), loader->epoch, loader->batches};
+    **bookmark = (shf_bookmark){shf_iter_mark(loader->chain.last), loader->epoch, loader->batches,
+                                loader->chain_number};
     return (*bookmark)->mark ? SHF_OK : shf_error_nomem(err);
 }
 
@@ -35,7 +36,14 @@ void shf_bookmark_free(shf_bookmark *bookmark) {
 
 shf_status shf_loader_save_at(char **out, shf_loader *loader, const shf_bookmark *bookmark,
                               shf_error *err) {
-    shf_bookmark at = bookmark ? *bookmark : (shf_bookmark){NULL, loader->epoch, loader->batches};
+    shf_bookmark at =
+        bookmark ? *bookmark
+                 : (shf_bookmark){NULL, loader->epoch, loader->batches, loader->chain_number};
+    *out = NULL;
+    if (at.chain_number != loader->chain_number)
+        return shf_fail(
+            err, SHF_ERR_USAGE,
+            "this bookmark is from before an epoch was begun or a state restored; take a new one");
     uint64_t row[] = {at.epoch, loader->context->config->epoch, loader->chain.epoch,
                       at.batches * loader->context->topology.workers,
                       loader->callbacks.filter != NULL};
