@@ -56,29 +56,29 @@ shf_mark *shf_mark_count(const char *stage, uint64_t count, shf_mark *from) {
     return (shf_mark *)self;
 }
 
-static shf_status refuse(shf_mark *base, json_t *state, shf_error *err) {
+static shf_status describe_unsupported(shf_mark *base, json_t *state, shf_error *err) {
     (void)state;
     return shf_fail(err, SHF_ERR_UNSUPPORTED, "%s", ((plain_mark *)base)->text);
 }
 
 shf_mark *shf_mark_unsupported(const char *reason) {
-    static const shf_mark_kind kind = {"", refuse, NULL};
+    static const shf_mark_kind kind = {"", describe_unsupported, NULL};
     plain_mark *self = shf_mark_first(sizeof *self, &kind);
     if (self)
         self->text = reason;
     return (shf_mark *)self;
 }
 
-static shf_status describe_as(shf_mark *base, json_t *state, shf_error *err) {
+static shf_status describe_json(shf_mark *base, json_t *state, shf_error *err) {
     return json_object_update(state, ((plain_mark *)base)->state) ? shf_error_nomem(err) : SHF_OK;
 }
 
-static void clear_as(shf_mark *base) {
+static void clear_json(shf_mark *base) {
     json_decref(((plain_mark *)base)->state);
 }
 
 shf_mark *shf_mark_from_json(const json_t *state) {
-    static const shf_mark_kind kind = {"", describe_as, clear_as};
+    static const shf_mark_kind kind = {"", describe_json, clear_json};
     plain_mark *self = shf_mark_first(sizeof *self, &kind);
     if (self)
         self->state = json_incref((json_t *)state);
@@ -121,7 +121,7 @@ json_t *shf_json_numbers(const uint64_t *numbers, size_t count) {
     return row;
 }
 
-static bool take_number(uint64_t *out, const json_t *value) {
+static bool parse_number(uint64_t *out, const json_t *value) {
     const char *text = json_string_value(value);
     char *end = NULL;
     errno = 0;
@@ -130,10 +130,10 @@ static bool take_number(uint64_t *out, const json_t *value) {
                 : json_is_integer(value) && json_integer_value(value) >= 0;
 }
 
-shf_status shf_state_number(uint64_t *out, const json_t *state, const char *name, uint64_t most,
+shf_status shf_state_number(uint64_t *out, const json_t *state, const char *name, uint64_t max,
                             shf_error *err) {
     uint64_t number;
-    if (!take_number(&number, json_object_get(state, name)) || number > most)
+    if (!parse_number(&number, json_object_get(state, name)) || number > max)
         return shf_state_damaged(name, err);
     *out = number;
     return SHF_OK;
@@ -142,7 +142,7 @@ shf_status shf_state_number(uint64_t *out, const json_t *state, const char *name
 shf_status shf_state_numbers(uint64_t *out, size_t count, const json_t *row, const char *name,
                              shf_error *err) {
     for (size_t i = 0; i < count; i++)
-        if (!take_number(&out[i], json_array_get(row, i)))
+        if (!parse_number(&out[i], json_array_get(row, i)))
             return shf_state_damaged(name, err);
     return SHF_OK;
 }

@@ -52,9 +52,9 @@ static inline shf_mark *shf_mark_ref(shf_mark *mark) {
 
 void shf_mark_free(shf_mark *mark);
 
-static inline void shf_mark_replace(shf_mark **place, shf_mark *fresh) {
-    shf_mark_free(*place);
-    *place = fresh;
+static inline void shf_mark_replace(shf_mark **slot, shf_mark *fresh) {
+    shf_mark_free(*slot);
+    *slot = fresh;
 }
 
 /* An object with "stage", the mark's members, and its upstream's under "from". */
@@ -69,7 +69,7 @@ json_t *shf_json_number(uint64_t number);
 json_t *shf_json_numbers(const uint64_t *numbers, size_t count);
 
 /* Reading them. What is absent, of another type or above `most` is an error. */
-shf_status shf_state_number(uint64_t *out, const json_t *state, const char *name, uint64_t most,
+shf_status shf_state_number(uint64_t *out, const json_t *state, const char *name, uint64_t max,
                             shf_error *err);
 shf_status shf_state_numbers(uint64_t *out, size_t count, const json_t *row, const char *name,
                              shf_error *err);

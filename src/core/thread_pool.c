@@ -7,32 +7,32 @@
 #include <signal.h>
 #include <stdlib.h>
 
-void shf_thread_pool_init(shf_thread_pool *workers, size_t threads) {
-    *workers = (shf_thread_pool){.wanted = threads};
-    workers->queue.before = workers->queue.after = &workers->queue;
-    pthread_mutex_init(&workers->lock, NULL);
-    pthread_cond_init(&workers->work, NULL);
-    pthread_cond_init(&workers->progress, NULL);
+void shf_thread_pool_init(shf_thread_pool *pool, size_t threads) {
+    *pool = (shf_thread_pool){.max_threads = threads};
+    pool->queue.before = pool->queue.after = &pool->queue;
+    pthread_mutex_init(&pool->lock, NULL);
+    pthread_cond_init(&pool->work_queued, NULL);
+    pthread_cond_init(&pool->progress, NULL);
 }
 
-void shf_thread_pool_destroy(shf_thread_pool *workers) {
-    shf_thread_pool_lock(workers);
-    workers->stopping = true;
-    pthread_cond_broadcast(&workers->work);
-    shf_thread_pool_unlock(workers);
-    for (size_t i = 0; i < workers->started; i++)
-        pthread_join(workers->threads[i], NULL);
-    free(workers->threads);
-    pthread_cond_destroy(&workers->progress);
-    pthread_cond_destroy(&workers->work);
-    pthread_mutex_destroy(&workers->lock);
+void shf_thread_pool_destroy(shf_thread_pool *pool) {
+    shf_thread_pool_lock(pool);
+    pool->stopping = true;
+    pthread_cond_broadcast(&pool->work_queued);
+    shf_thread_pool_unlock(pool);
+    for (size_t i = 0; i < pool->started; i++)
+        pthread_join(pool->threads[i], NULL);
+    free(pool->threads);
+    pthread_cond_destroy(&pool->progress);
+    pthread_cond_destroy(&pool->work_queued);
+    pthread_mutex_destroy(&pool->lock);
 }
 
-static void link_after(shf_job *place, shf_job *job) {
-    job->before = place;
-    job->after = place->after;
-    place->after->before = job;
-    place->after = job;
+static void link_after(shf_job *previous, shf_job *job) {
+    job->before = previous;
+    job->after = previous->after;
+    previous->after->before = job;
+    previous->after = job;
     job->state = SHF_JOB_QUEUED;
 }
 
@@ -42,31 +42,31 @@ static void unlink_job(shf_job *job) {
     job->state = SHF_JOB_IDLE;
 }
 
-static void run_job(shf_thread_pool *workers, shf_job *job, bool on_caller) {
+static void run_job(shf_thread_pool *pool, shf_job *job, bool on_caller) {
     unlink_job(job);
     job->state = SHF_JOB_RUNNING;
     bool again = job->run(job, on_caller);
     job->state = SHF_JOB_IDLE;
     if (again && on_caller)
-        shf_thread_pool_submit(workers, job);
+        shf_thread_pool_submit(pool, job);
     else if (again)
-        link_after(workers->queue.before, job);
-    shf_thread_pool_notify(workers, job);
+        link_after(pool->queue.before, job);
+    shf_thread_pool_notify(pool, job);
 }
 
-static void *work(void *argument) {
-    shf_thread_pool *workers = argument;
-    shf_thread_pool_lock(workers);
-    while (!workers->stopping) {
-        if (workers->queue.after != &workers->queue) {
-            workers->idle--;
-            run_job(workers, workers->queue.after, false);
-            workers->idle++;
+static void *run_thread(void *argument) {
+    shf_thread_pool *pool = argument;
+    shf_thread_pool_lock(pool);
+    while (!pool->stopping) {
+        if (pool->queue.after != &pool->queue) {
+            pool->idle--;
+            run_job(pool, pool->queue.after, false);
+            pool->idle++;
         } else {
-            pthread_cond_wait(&workers->work, &workers->lock);
+            pthread_cond_wait(&pool->work_queued, &pool->lock);
         }
     }
-    shf_thread_pool_unlock(workers);
+    shf_thread_pool_unlock(pool);
     return NULL;
 }
 
@@ -81,66 +81,66 @@ int shf_thread_start(pthread_t *thread, void *(*run)(void *), void *argument) {
 
 /* If the system refuses a thread, those that exist and the caller do the work, with the same
  * result. */
-static void start_threads(shf_thread_pool *workers) {
-    workers->threads = calloc(workers->wanted, sizeof *workers->threads);
-    while (workers->threads && workers->started < workers->wanted &&
-           shf_thread_start(&workers->threads[workers->started], work, workers) == 0)
-        workers->started++;
-    workers->wanted = workers->idle = workers->started;
+static void start_threads(shf_thread_pool *pool) {
+    pool->threads = calloc(pool->max_threads, sizeof *pool->threads);
+    while (pool->threads && pool->started < pool->max_threads &&
+           shf_thread_start(&pool->threads[pool->started], run_thread, pool) == 0)
+        pool->started++;
+    pool->max_threads = pool->idle = pool->started;
 }
 
-void shf_thread_pool_submit(shf_thread_pool *workers, shf_job *job) {
+void shf_thread_pool_submit(shf_thread_pool *pool, shf_job *job) {
     if (job->state != SHF_JOB_IDLE)
         return;
-    if (workers->started < workers->wanted)
-        start_threads(workers);
-    link_after(workers->queue.before, job);
-    if (workers->idle)
-        pthread_cond_signal(&workers->work);
+    if (pool->started < pool->max_threads)
+        start_threads(pool);
+    link_after(pool->queue.before, job);
+    if (pool->idle)
+        pthread_cond_signal(&pool->work_queued);
 }
 
 /* It may return early. */
-static void wait_for(shf_thread_pool *workers, const shf_job *job) {
+static void wait_for(shf_thread_pool *pool, const shf_job *job) {
     uint64_t slice = shf_wait_slice();
     if (!slice) {
-        shf_thread_pool_unlock(workers);
+        shf_thread_pool_unlock(pool);
         shf_wait_tick();
-        shf_thread_pool_lock(workers);
+        shf_thread_pool_lock(pool);
         return;
     }
-    workers->awaited = job;
+    pool->awaited = job;
     if (slice == SHF_FOREVER) {
-        pthread_cond_wait(&workers->progress, &workers->lock);
+        pthread_cond_wait(&pool->progress, &pool->lock);
     } else {
         uint64_t until = shf_wall_time() + slice;
         pthread_cond_timedwait(
-            &workers->progress, &workers->lock,
+            &pool->progress, &pool->lock,
             &(struct timespec){(time_t)(until / SHF_SECOND), (long)(until % SHF_SECOND)});
     }
-    workers->awaited = NULL;
+    pool->awaited = NULL;
 }
 
-void shf_thread_pool_await(shf_thread_pool *workers, shf_job *job) {
-    if (job->state == SHF_JOB_QUEUED && !workers->idle) {
-        run_job(workers, job, true);
+void shf_thread_pool_await(shf_thread_pool *pool, shf_job *job) {
+    if (job->state == SHF_JOB_QUEUED && !pool->idle) {
+        run_job(pool, job, true);
         return;
     }
     if (job->state == SHF_JOB_QUEUED) {
         unlink_job(job);
-        link_after(&workers->queue, job);
-        pthread_cond_signal(&workers->work);
+        link_after(&pool->queue, job);
+        pthread_cond_signal(&pool->work_queued);
     }
-    wait_for(workers, job);
+    wait_for(pool, job);
 }
 
-void shf_thread_pool_notify(shf_thread_pool *workers, const shf_job *job) {
-    if (workers->awaited == job)
-        pthread_cond_signal(&workers->progress);
+void shf_thread_pool_notify(shf_thread_pool *pool, const shf_job *job) {
+    if (pool->awaited == job)
+        pthread_cond_signal(&pool->progress);
 }
 
-void shf_thread_pool_withdraw(shf_thread_pool *workers, shf_job *job) {
+void shf_thread_pool_withdraw(shf_thread_pool *pool, shf_job *job) {
     while (job->state == SHF_JOB_RUNNING)
-        wait_for(workers, job);
+        wait_for(pool, job);
     if (job->state == SHF_JOB_QUEUED)
         unlink_job(job);
 }

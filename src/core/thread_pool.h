@@ -24,37 +24,37 @@ typedef struct shf_job {
 
 typedef struct shf_thread_pool {
     pthread_mutex_t lock;
-    pthread_cond_t work, progress;
+    pthread_cond_t work_queued, progress;
     shf_job queue; /* the head of a ring */
     const shf_job *awaited;
     pthread_t *threads;
-    size_t wanted, started, idle;
+    size_t max_threads, started, idle;
     bool stopping;
 } shf_thread_pool;
 
-void shf_thread_pool_init(shf_thread_pool *workers, size_t threads);
-void shf_thread_pool_destroy(shf_thread_pool *workers);
+void shf_thread_pool_init(shf_thread_pool *pool, size_t threads);
+void shf_thread_pool_destroy(shf_thread_pool *pool);
 
-static inline void shf_thread_pool_lock(shf_thread_pool *workers) {
-    pthread_mutex_lock(&workers->lock);
+static inline void shf_thread_pool_lock(shf_thread_pool *pool) {
+    pthread_mutex_lock(&pool->lock);
 }
 
-static inline void shf_thread_pool_unlock(shf_thread_pool *workers) {
-    pthread_mutex_unlock(&workers->lock);
+static inline void shf_thread_pool_unlock(shf_thread_pool *pool) {
+    pthread_mutex_unlock(&pool->lock);
 }
 
 /* The rest need the lock. */
 
 /* Queues `job` unless it is queued or running. */
-void shf_thread_pool_submit(shf_thread_pool *workers, shf_job *job);
+void shf_thread_pool_submit(shf_thread_pool *pool, shf_job *job);
 
 /* Returns once a queued or running `job` may have made progress. */
-void shf_thread_pool_await(shf_thread_pool *workers, shf_job *job);
+void shf_thread_pool_await(shf_thread_pool *pool, shf_job *job);
 
 /* From a running job: wakes the caller if it waits for this job. */
-void shf_thread_pool_notify(shf_thread_pool *workers, const shf_job *job);
+void shf_thread_pool_notify(shf_thread_pool *pool, const shf_job *job);
 
 /* Returns once `job` is neither queued nor running. */
-void shf_thread_pool_withdraw(shf_thread_pool *workers, shf_job *job);
+void shf_thread_pool_withdraw(shf_thread_pool *pool, shf_job *job);
 
 #endif

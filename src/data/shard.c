@@ -39,7 +39,7 @@ void shf_shard_unref(shf_shard *shard, uint64_t refcount) {
         return;
     release(shard);
     shf_strings_free(&shard->urls);
-    shf_strings_free(&shard->lost_keys);
+    shf_strings_free(&shard->skipped_keys);
     free(shard->location);
     free(shard->dataset);
     free(shard);

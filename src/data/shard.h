@@ -39,8 +39,8 @@ struct shf_shard {
     uint64_t
         max_empty_shards; /* if it is endless: so many shards with no sample mean there is none */
 
-    shf_strings lost_keys; /* with `sort`: the samples that an error cost; set by its lane */
-    uint64_t sequence;     /* set by the reader: how many shards it had taken before this one */
+    shf_strings skipped_keys; /* with `sort`: the samples that an error cost; set by its lane */
+    uint64_t sequence;        /* set by the reader: how many shards it had taken before this one */
 
     /* Called once: when the last hold goes or, with `release_early`, when reading is over. */
     void (*release)(struct shf_shard *shard, unsigned events);

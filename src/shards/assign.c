@@ -16,7 +16,7 @@ typedef struct shard_assigner {
 } shard_assigner;
 
 /* The reader's place moves on each pass, so that the longer shares go round. */
-static uint64_t seat(const shard_assigner *self) {
+static uint64_t reader_offset(const shard_assigner *self) {
     return (self->reader + self->round.pass % self->readers) % self->readers;
 }
 
@@ -31,12 +31,12 @@ static uint64_t shared_count(const shard_assigner *self) {
 /* Think of each shared shard as `readers` slices, by ordinal. Each reader takes the same number of
  * neighbouring slices, which lie in one shard or two. */
 static uint64_t first_slice(const shard_assigner *self) {
-    return seat(self) * shared_count(self);
+    return reader_offset(self) * shared_count(self);
 }
 
 static uint64_t whole_shards(const shard_assigner *self) {
     uint64_t picks = self->source->picks - shared_count(self);
-    return picks / self->readers + (seat(self) < picks % self->readers);
+    return picks / self->readers + (reader_offset(self) < picks % self->readers);
 }
 
 static uint64_t shards_in_pass(const shard_assigner *self) {
@@ -61,11 +61,11 @@ static uint64_t next_position(const shard_assigner *self) {
         return shf_random_below(shf_random_at(key, self->round.pass), self->taken, picks);
     }
     if (self->taken < whole_shards(self))
-        return seat(self) + self->taken * self->readers;
+        return reader_offset(self) + self->taken * self->readers;
     return picks - shared_count(self) + shared_index(self);
 }
 
-static void label(const shard_assigner *self, shf_shard *shard) {
+static void label_shard(const shard_assigner *self, shf_shard *shard) {
     const shf_source *source = self->source;
     shard->pass = self->round.pass;
     if (!self->draws && self->taken >= whole_shards(self)) {
@@ -86,7 +86,7 @@ static void label(const shard_assigner *self, shf_shard *shard) {
     }
 }
 
-static shf_status dealer_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
+static shf_status assigner_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
     shard_assigner *self = (shard_assigner *)base;
     shf_source *source = self->source;
     (void)wait;
@@ -101,25 +101,25 @@ static shf_status dealer_next(shf_iter *base, void **item, shf_wait wait, shf_er
     shf_status status = shf_source_make_shard(&shard, source, ordinal, err);
     if (status)
         return status;
-    label(self, shard);
+    label_shard(self, shard);
     self->taken++;
     *item = shard;
     return SHF_OK;
 }
 
-static void dealer_clear(shf_iter *base) {
+static void assigner_clear(shf_iter *base) {
     shf_source_free(((shard_assigner *)base)->source);
 }
 
-typedef struct deal_mark {
+typedef struct assign_mark {
     shf_mark base;
     shf_source *source;
     shf_round round;
     uint64_t taken;
-} deal_mark;
+} assign_mark;
 
 /* Tells apart whatever changes the picks: the epoch, and a spec's `choose` and `resample`. */
-static uint64_t check_picks(const shf_source *source, shf_round round) {
+static uint64_t hash_picks(const shf_source *source, shf_round round) {
     uint64_t check = source->picks;
     for (uint64_t i = 0; i < shf_min(source->picks, 16); i++)
         check = shf_random_at(check, source->ops->pick(source, round, i));
@@ -127,26 +127,26 @@ static uint64_t check_picks(const shf_source *source, shf_round round) {
 }
 
 static shf_status describe(shf_mark *base, json_t *state, shf_error *err) {
-    const deal_mark *self = (deal_mark *)base;
-    uint64_t at[] = {self->round.pass, self->taken, check_picks(self->source, self->round)};
+    const assign_mark *self = (assign_mark *)base;
+    uint64_t at[] = {self->round.pass, self->taken, hash_picks(self->source, self->round)};
     shf_status status = shf_state_put(state, "at", shf_json_numbers(at, 3), err);
     return status ? status : shf_source_describe(self->source, state, err);
 }
 
 static void clear_mark(shf_mark *base) {
-    shf_source_free(((deal_mark *)base)->source);
+    shf_source_free(((assign_mark *)base)->source);
 }
 
-static shf_mark *dealer_mark(shf_iter *base) {
+static shf_mark *assigner_mark(shf_iter *base) {
     static const shf_mark_kind kind = {"deal", describe, clear_mark};
     const shard_assigner *self = (shard_assigner *)base;
-    deal_mark *mark = shf_mark_first(sizeof *mark, &kind);
+    assign_mark *mark = shf_mark_first(sizeof *mark, &kind);
     if (mark)
-        *mark = (deal_mark){mark->base, shf_source_ref(self->source), self->round, self->taken};
+        *mark = (assign_mark){mark->base, shf_source_ref(self->source), self->round, self->taken};
     return (shf_mark *)mark;
 }
 
-static shf_status dealer_restore(shf_iter *base, const json_t *state, shf_error *err) {
+static shf_status assigner_restore(shf_iter *base, const json_t *state, shf_error *err) {
     shard_assigner *self = (shard_assigner *)base;
     uint64_t at[3];
     shf_status status = shf_state_expect(state, "deal", err);
@@ -154,7 +154,7 @@ static shf_status dealer_restore(shf_iter *base, const json_t *state, shf_error 
         (status = shf_state_numbers(at, 3, json_object_get(state, "at"), "at", err)))
         return status;
     self->round.pass = at[0];
-    if (at[2] != check_picks(self->source, self->round))
+    if (at[2] != hash_picks(self->source, self->round))
         return shf_fail(err, SHF_ERR_USAGE,
                         "the state was saved with another choice of shards; use the same epoch, "
                         "and the same `choose`, `resample` and `weight` in a spec");
@@ -164,9 +164,11 @@ static shf_status dealer_restore(shf_iter *base, const json_t *state, shf_error 
     return SHF_OK;
 }
 
-static shard_assigner *dealer_new(shf_source *source, uint64_t epoch) {
-    static const shf_iter_ops ops = {
-        .next = dealer_next, .clear = dealer_clear, .mark = dealer_mark, .restore = dealer_restore};
+static shard_assigner *assigner_new(shf_source *source, uint64_t epoch) {
+    static const shf_iter_ops ops = {.next = assigner_next,
+                                     .clear = assigner_clear,
+                                     .mark = assigner_mark,
+                                     .restore = assigner_restore};
     shard_assigner *self = shf_iter_create(sizeof *self, &ops, &shf_shard_type, source->context);
     if (self) {
         self->source = shf_source_ref(source);
@@ -180,7 +182,7 @@ shf_status shf_source_epoch(shf_iter **out, shf_source *source, uint64_t epoch, 
     *out = NULL;
     if (source->ops->watch)
         return source->ops->watch(out, source, epoch, err);
-    *out = (shf_iter *)dealer_new(source, epoch);
+    *out = (shf_iter *)assigner_new(source, epoch);
     return *out ? SHF_OK : shf_error_nomem(err);
 }
 
@@ -193,29 +195,29 @@ shf_status shf_check_single_node(const shf_context *context, shf_error *err) {
                     context->topology.world_size);
 }
 
-shf_status shf_check_empty(shf_context *context, const shf_error *note, shf_error *err) {
+shf_status shf_check_empty(shf_context *context, const shf_error *problem, shf_error *err) {
     if (context->config->empty_check)
-        return shf_error_copy(err, note);
-    shf_warn_about(context, note);
+        return shf_error_copy(err, problem);
+    shf_warn_about(context, problem);
     return SHF_OK;
 }
 
-static shf_status check_share(const shard_assigner *self, shf_error *err) {
+static shf_status check_not_empty(const shard_assigner *self, shf_error *err) {
     shf_context *context = self->base.context;
     shf_topology at = context->topology;
-    shf_error note;
+    shf_error problem;
     if (shards_in_pass(self))
         return SHF_OK;
     if (self->source->picks)
-        shf_error_set(&note, SHF_ERR_EMPTY,
+        shf_error_set(&problem, SHF_ERR_EMPTY,
                       "rank %" PRIu32 ", worker %" PRIu32 " has no shard: there are only %" PRIu64
                       " for %" PRIu64 " readers; use more shards or fewer ranks and workers, or "
                       "set `epoch-size` so that readers share shards (`empty-check=false` accepts "
                       "an empty reader)",
                       at.rank, at.worker, self->source->picks, self->readers);
     else
-        shf_error_set(&note, SHF_ERR_EMPTY, "the source has no shard; name at least one");
-    return shf_check_empty(context, &note, err);
+        shf_error_set(&problem, SHF_ERR_EMPTY, "the source has no shard; name at least one");
+    return shf_check_empty(context, &problem, err);
 }
 
 shf_status shf_assign_shards(shf_iter **out, shf_source *source, uint64_t epoch,
@@ -227,14 +229,14 @@ shf_status shf_assign_shards(shf_iter **out, shf_source *source, uint64_t epoch,
         return status;
     if (source->ops->watch)
         return source->ops->watch(out, source, epoch, err);
-    shard_assigner *self = dealer_new(source, epoch);
+    shard_assigner *self = assigner_new(source, epoch);
     if (!self)
         return shf_error_nomem(err);
     self->rules = rules;
     self->reader = shf_reader_index(context->topology);
     self->readers = shf_reader_count(context->topology);
     self->draws = context->config->resample;
-    status = check_share(self, err);
+    status = check_not_empty(self, err);
     if (status)
         shf_iter_free(&self->base);
     else
@@ -244,12 +246,12 @@ shf_status shf_assign_shards(shf_iter **out, shf_source *source, uint64_t epoch,
 
 uint64_t shf_assigned_shard_count(shf_source *source, shf_assign_rules rules, uint64_t reader,
                                   uint64_t readers) {
-    shard_assigner one = {.source = source,
-                          .rules = rules,
-                          .reader = reader,
-                          .readers = readers,
-                          .draws = source->context->config->resample};
-    return shards_in_pass(&one);
+    shard_assigner assigner = {.source = source,
+                               .rules = rules,
+                               .reader = reader,
+                               .readers = readers,
+                               .draws = source->context->config->resample};
+    return shards_in_pass(&assigner);
 }
 
 shf_status shf_source_deal(shf_iter **out, shf_source *source, uint64_t epoch, shf_error *err) {

@@ -25,6 +25,6 @@ uint64_t shf_assigned_shard_count(shf_source *source, shf_assign_rules rules, ui
 shf_status shf_check_single_node(const shf_context *context, shf_error *err);
 
 /* Follows `empty-check` for the error in `note`: returns it, or warns and returns SHF_OK. */
-shf_status shf_check_empty(shf_context *context, const shf_error *note, shf_error *err);
+shf_status shf_check_empty(shf_context *context, const shf_error *problem, shf_error *err);
 
 #endif

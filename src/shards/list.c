@@ -32,13 +32,13 @@ static void list_clear(shf_source *self) {
     shf_urls_free(&((list_source *)self)->urls);
 }
 
-static bool list_facts(const shf_source *self, uint64_t ordinal, shf_shard_info *out,
-                       shf_buf *offsets) {
+static bool list_info(const shf_source *self, uint64_t ordinal, shf_shard_info *out,
+                      shf_buf *offsets) {
     return shf_urls_shard_info(&((const list_source *)self)->urls, ordinal, out, offsets);
 }
 
 static list_source *list_new(shf_context *context) {
-    static const shf_source_ops ops = {list_shard, list_pick, NULL, NULL, list_clear, list_facts};
+    static const shf_source_ops ops = {list_shard, list_pick, NULL, NULL, list_clear, list_info};
     return shf_source_create(sizeof(list_source), &ops, context);
 }
 
@@ -50,11 +50,12 @@ static shf_status finish(shf_source **out, list_source *list, shf_status status)
     }
     shf_context *context = list->base.context;
     list->base.counted = list->urls.count && list->urls.counted == list->urls.count;
-    uint64_t count = list->urls.count, most = context->config->max_urls;
-    if (count > most)
+    uint64_t count = list->urls.count, max_urls = context->config->max_urls;
+    if (count > max_urls)
         shf_warn(context, SHF_ERR_LIMIT,
-                 "`max-urls` keeps only the first %" PRIu64 " of %" PRIu64 " shards", most, count);
-    list->base.count = list->base.picks = count > most ? most : count;
+                 "`max-urls` keeps only the first %" PRIu64 " of %" PRIu64 " shards", max_urls,
+                 count);
+    list->base.count = list->base.picks = count > max_urls ? max_urls : count;
     *out = &list->base;
     return SHF_OK;
 }

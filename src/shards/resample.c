@@ -19,33 +19,33 @@ typedef struct resampler {
 
 static shf_status collect(resampler *self, shf_error *err) {
     shf_context *context = self->base.context;
-    uint64_t most = context->config->max_urls;
+    uint64_t max_urls = context->config->max_urls;
     void *shard;
     shf_status status;
     self->start = shf_iter_mark(self->base.upstream);
     while (!(status = shf_iter_pull(self->base.upstream, &shard, SHF_WAIT_ALWAYS, err))) {
-        if (self->count == (most == SHF_UNSET ? MAX_COLLECTED : most) ||
+        if (self->count == (max_urls == SHF_UNSET ? MAX_COLLECTED : max_urls) ||
             !shf_array_reserve(&self->shards, &self->capacity, self->count + 1, sizeof shard))
             break;
         self->shards[self->count++] = shard;
     }
     if (!status) {
         shf_shard_free(shard);
-        if (most == SHF_UNSET && self->count == MAX_COLLECTED)
+        if (max_urls == SHF_UNSET && self->count == MAX_COLLECTED)
             return shf_fail(err, SHF_ERR_LIMIT,
                             "there are over %d shards to resample; set `max-urls`, or use the "
                             "`resample` option, which needs no memory",
                             MAX_COLLECTED);
-        if (self->count != most)
+        if (self->count != max_urls)
             return shf_error_nomem(err);
         shf_warn(context, SHF_ERR_LIMIT, "`max-urls` keeps only the first %" PRIu64 " shards",
-                 most);
+                 max_urls);
     }
     if (shf_failed(status) || self->count)
         return shf_failed(status) ? status : SHF_OK;
-    shf_error note;
-    shf_error_set(&note, SHF_ERR_EMPTY, "there is no shard to resample; name at least one");
-    return shf_check_empty(context, &note, err);
+    shf_error problem;
+    shf_error_set(&problem, SHF_ERR_EMPTY, "there is no shard to resample; name at least one");
+    return shf_check_empty(context, &problem, err);
 }
 
 static shf_status copy_shard(shf_shard **out, const shf_shard *from, shf_error *err) {
@@ -68,12 +68,12 @@ static shf_status resampler_next(shf_iter *base, void **item, shf_wait wait, shf
     if (status || !self->count || self->drawn == self->draws)
         return status ? status : SHF_END;
     shf_shard *shard;
-    uint64_t place = shf_random_below(self->key, self->drawn++, self->count);
-    status = copy_shard(&shard, self->shards[place], err);
+    uint64_t index = shf_random_below(self->key, self->drawn++, self->count);
+    status = copy_shard(&shard, self->shards[index], err);
     if (status)
         return status;
     shard->distinct_shards = self->count;
-    shard->index_in_source = place;
+    shard->index_in_source = index;
     shard->max_empty_shards = self->draws == SHF_ENDLESS ? self->count * SHF_DRAWS_PER_SHARD : 0;
     *item = shard;
     return SHF_OK;

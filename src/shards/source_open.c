@@ -37,7 +37,7 @@ static shf_status open_file(shf_source **out, shf_context *context, const char *
     return status;
 }
 
-static shf_status refuse_watching(const shf_strings *patterns, shf_error *err) {
+static shf_status watch_usage_error(const shf_strings *patterns, shf_error *err) {
     shf_error_set(err, SHF_ERR_USAGE,
                   "`mode` watches one directory, which must exist; name one, or drop `mode`");
     if (patterns->count == 1)
@@ -63,7 +63,7 @@ static shf_status open_patterns(shf_source **out, shf_context *context, const sh
         status = shf_error_nomem(err);
     } else if (!status && watching) {
         status = is_directory ? shf_watch_open(out, context, path.data, is_unfinished, err)
-                              : refuse_watching(patterns, err);
+                              : watch_usage_error(patterns, err);
     } else if (!status && spec && !single) {
         status = shf_fail(err, SHF_ERR_USAGE,
                           "a spec must be the only source; add the others to it as datasets");

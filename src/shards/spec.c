@@ -56,8 +56,8 @@ static shf_status spec_shard(const shf_source *base, shf_shard *shard, shf_error
         shf_buf_add_text(&url, mirrored ? dataset->bases.items[i] : "");
         shf_buf_add_text(&url, shf_buf_text(&listed) + (mirrored ? strlen(listed_base) : 0));
         status = shf_buf_check(&url, err);
-        if (!status && self->spec.sealed && shf_url_has_scheme(shf_buf_text(&url), "pipe"))
-            status = shf_fail(err, SHF_ERR_PERMISSION, SHF_SEALED_SPEC);
+        if (!status && self->spec.untrusted && shf_url_has_scheme(shf_buf_text(&url), "pipe"))
+            status = shf_fail(err, SHF_ERR_PERMISSION, SHF_UNTRUSTED_SPEC);
         if (!status)
             status = shf_strings_add(&shard->urls, shf_buf_text(&url), url.size, err);
     }
@@ -66,8 +66,8 @@ static shf_status spec_shard(const shf_source *base, shf_shard *shard, shf_error
     return status;
 }
 
-static bool spec_facts(const shf_source *base, uint64_t ordinal, shf_shard_info *out,
-                       shf_buf *offsets) {
+static bool spec_info(const shf_source *base, uint64_t ordinal, shf_shard_info *out,
+                      shf_buf *offsets) {
     const spec_source *self = (const spec_source *)base;
     size_t index = find_dataset(self, ordinal, true);
     return shf_urls_shard_info(&self->spec.datasets[index].urls,
@@ -113,9 +113,9 @@ static uint64_t part_pick(const shf_source *base, shf_round round, uint64_t posi
     return pick_in_dataset(self->whole, self->index, round, position);
 }
 
-static bool part_facts(const shf_source *base, uint64_t ordinal, shf_shard_info *out,
-                       shf_buf *offsets) {
-    return spec_facts(&((const part_source *)base)->whole->base, ordinal, out, offsets);
+static bool part_info(const shf_source *base, uint64_t ordinal, shf_shard_info *out,
+                      shf_buf *offsets) {
+    return spec_info(&((const part_source *)base)->whole->base, ordinal, out, offsets);
 }
 
 static void part_clear(shf_source *base) {
@@ -123,7 +123,7 @@ static void part_clear(shf_source *base) {
 }
 
 static shf_status spec_part(shf_source **out, shf_source *base, size_t index, shf_error *err) {
-    static const shf_source_ops ops = {part_shard, part_pick, NULL, NULL, part_clear, part_facts};
+    static const shf_source_ops ops = {part_shard, part_pick, NULL, NULL, part_clear, part_info};
     part_source *part = shf_source_create(sizeof *part, &ops, base->context);
     if (!part)
         return shf_error_nomem(err);
@@ -137,7 +137,7 @@ static shf_status spec_part(shf_source **out, shf_source *base, size_t index, sh
     return SHF_OK;
 }
 
-static shf_status lay_out(spec_source *self, shf_error *err) {
+static shf_status number_shards(spec_source *self, shf_error *err) {
     shf_source *base = &self->base;
     self->infos = calloc(self->spec.count, sizeof *self->infos);
     self->starts = calloc(self->spec.count, sizeof *self->starts);
@@ -163,7 +163,7 @@ static shf_status lay_out(spec_source *self, shf_error *err) {
 static shf_status open_text(shf_source **out, shf_context *context, const shf_spec_text *text,
                             shf_error *err) {
     static const shf_source_ops ops = {spec_shard, spec_pick,  NULL,
-                                       spec_part,  spec_clear, spec_facts};
+                                       spec_part,  spec_clear, spec_info};
     shf_error own;
     *out = NULL;
     if (context->config->max_urls != SHF_UNSET)
@@ -173,7 +173,7 @@ static shf_status open_text(shf_source **out, shf_context *context, const shf_sp
         return shf_error_nomem(err);
     shf_status status = shf_spec_parse(&self->spec, context, text, err ? err : &own);
     if (!status)
-        status = lay_out(self, err);
+        status = number_shards(self, err);
     if (status)
         shf_source_free(&self->base);
     else
@@ -189,7 +189,7 @@ shf_status shf_source_open_spec(shf_source **out, shf_context *context, const ch
 shf_status shf_spec_open_text(shf_source **out, shf_context *context, const char *url,
                               const shf_buf *data, shf_error *err) {
     shf_io io = shf_io_of(context);
-    bool sealed = !context->config->trust_remote_specs && !shf_stream_is_local(&io, url);
+    bool untrusted = !context->config->trust_remote_specs && !shf_stream_is_local(&io, url);
     shf_buf folder = {0};
     shf_status status = shf_url_folder(&folder, url, err);
     if (!status && data->size > MAX_SPEC_SIZE)
@@ -198,7 +198,7 @@ shf_status shf_spec_open_text(shf_source **out, shf_context *context, const char
     if (!status)
         status = open_text(
             out, context,
-            &(shf_spec_text){url, shf_buf_text(data), data->size, folder.data, sealed}, err);
+            &(shf_spec_text){url, shf_buf_text(data), data->size, folder.data, untrusted}, err);
     shf_buf_free(&folder);
     return status;
 }

@@ -17,7 +17,7 @@ typedef struct shf_dataset {
 typedef struct shf_spec {
     shf_dataset *datasets;
     size_t count;
-    bool weighted, sealed;
+    bool weighted, untrusted;
     shf_exhausted exhausted;
 } shf_spec;
 
@@ -26,7 +26,7 @@ typedef struct shf_spec_text {
     const char *data;
     size_t size;
     const char *folder; /* or NULL */
-    bool sealed;        /* it came from a network, so it may not run commands */
+    bool untrusted;     /* it came from a network, so it may not run commands */
 } shf_spec_text;
 
 /* Call shf_spec_free() even if this fails. `err` is not NULL. */

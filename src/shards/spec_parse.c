@@ -30,7 +30,7 @@ typedef struct parser {
 
 #define FAIL(p, node, ...) shf_yaml_fail(&(p)->yaml, node, (p)->err, __VA_ARGS__)
 
-static shf_status placed(parser *p, const yaml_node_t *node, shf_status status) {
+static shf_status locate(parser *p, const yaml_node_t *node, shf_status status) {
     return status ? shf_yaml_locate_error(&p->yaml, node, p->err) : SHF_OK;
 }
 
@@ -41,7 +41,7 @@ static shf_status add_pattern(parser *p, shf_buf *out, const yaml_node_t *node, 
     shf_buf replaced = {0};
     shf_status status = shf_yaml_text(&text, &p->yaml, node, key, p->err);
     if (!status)
-        status = placed(p, node, shf_variables_in_spec(&replaced, text, p->folder, p->err));
+        status = locate(p, node, shf_variables_in_spec(&replaced, text, p->folder, p->err));
     while (replaced.size && replaced.data[replaced.size - 1] == '\n')
         shf_buf_cut(&replaced, replaced.size - 1);
     shf_expand_home(out, shf_buf_text(&replaced));
@@ -55,7 +55,7 @@ static shf_status add_plain(parser *p, shf_buf *out, const yaml_node_t *node, co
     shf_braces *braces = NULL;
     shf_status status = add_pattern(p, &pattern, node, key);
     if (!status)
-        status = placed(p, node,
+        status = locate(p, node,
                         shf_braces_parse(&braces, shf_buf_text(&pattern),
                                          p->context->config->max_brace_depth, p->err));
     if (!status && shf_braces_count(braces) > 1)
@@ -129,10 +129,10 @@ static shf_status add_matches(parser *p, shf_dataset *dataset, const char *shard
     for (size_t mirror = 0; mirror < dataset->bases.count && !status; mirror++) {
         if (shf_glob_can_list(dataset->bases.items[mirror]))
             status = match_in_mirror(p, &names, &dataset->bases, mirror, shard);
-        bool hope = names.count || mirror + 1 < dataset->bases.count;
-        if (hope && (status == SHF_ERR_IO || status == SHF_ERR_UNSUPPORTED))
+        bool has_other_mirrors = names.count || mirror + 1 < dataset->bases.count;
+        if (has_other_mirrors && (status == SHF_ERR_IO || status == SHF_ERR_UNSUPPORTED))
             shf_warn(p->context, status, "%s (using the other mirrors)", p->err->message);
-        if (hope &&
+        if (has_other_mirrors &&
             (status == SHF_ERR_NOT_FOUND || status == SHF_ERR_IO || status == SHF_ERR_UNSUPPORTED))
             status = SHF_OK;
     }
@@ -148,13 +148,13 @@ static shf_status add_shards(parser *p, shf_dataset *dataset, const yaml_node_t 
     const char *text = shf_buf_text(&shard);
     if (!status && (!shard.size || (strchr(text, '\n') && !shf_starts_with(text, "pipe:"))))
         status = FAIL(p, node, "a shard's name must be one line; for several, use a list");
-    bool wild = false;
+    bool has_wildcards = false;
     for (size_t i = 0; i < dataset->bases.count && strpbrk(text, SHF_WILDCARDS); i++)
-        wild |= shf_glob_can_list(dataset->bases.items[i]);
-    if (!status && wild && dataset->bases.count > 1 && !shf_names_json(text))
-        status = placed(p, node, add_matches(p, dataset, text));
+        has_wildcards |= shf_glob_can_list(dataset->bases.items[i]);
+    if (!status && has_wildcards && dataset->bases.count > 1 && !shf_names_json(text))
+        status = locate(p, node, add_matches(p, dataset, text));
     else if (!status)
-        status = placed(p, node, add_joined(p, &dataset->urls, dataset->bases.items[0], text));
+        status = locate(p, node, add_joined(p, &dataset->urls, dataset->bases.items[0], text));
     shf_buf_free(&shard);
     return status;
 }
@@ -178,7 +178,7 @@ static shf_status parse_shards(parser *p, shf_dataset *dataset, yaml_node_t *sha
 static shf_status add_value(parser *p, shf_buf *out, const yaml_node_t *node, const char *key) {
     const char *text;
     shf_status status = shf_yaml_text(&text, &p->yaml, node, key, p->err);
-    return status ? status : placed(p, node, shf_variables_in_spec(out, text, p->folder, p->err));
+    return status ? status : locate(p, node, shf_variables_in_spec(out, text, p->folder, p->err));
 }
 
 /* Leaves `*out` alone if there is no node. webdataset's -1, for "not set", is the same. */
@@ -187,7 +187,7 @@ static shf_status parse_as_option(parser *p, uint64_t *out, const yaml_node_t *n
     shf_buf text = {0};
     shf_status status = node ? add_value(p, &text, node, row->info.name) : SHF_OK;
     if (node && !status && strcmp(shf_buf_text(&text), "-1") != 0)
-        status = placed(p, node, shf_option_parse(out, row, shf_buf_text(&text), p->err));
+        status = locate(p, node, shf_option_parse(out, row, shf_buf_text(&text), p->err));
     shf_buf_free(&text);
     return status;
 }
@@ -256,7 +256,7 @@ static shf_status parse_dataset(parser *p, shf_spec *spec, yaml_node_t *node) {
         status =
             parse_bases(p, dataset, values[BUCKETS] ? values[BUCKETS] : p->top[DEFAULT_BUCKETS]);
     dataset->urls.mirrors = &dataset->bases;
-    dataset->urls.sealed = spec->sealed;
+    dataset->urls.untrusted = spec->untrusted;
     if (!status)
         status = parse_shards(p, dataset, values[SHARDS]);
     if (!status)
@@ -308,7 +308,7 @@ static shf_status parse_top(parser *p, shf_spec *spec) {
 shf_status shf_spec_parse(shf_spec *out, shf_context *context, const shf_spec_text *text,
                           shf_error *err) {
     parser p = {.context = context, .folder = text->folder, .err = err};
-    *out = (shf_spec){.sealed = text->sealed};
+    *out = (shf_spec){.untrusted = text->untrusted};
     shf_status status = shf_yaml_load(&p.yaml, text->url, text->data, text->size, err);
     if (!status)
         status = parse_top(&p, out);

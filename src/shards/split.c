@@ -52,14 +52,14 @@ shf_status shf_iter_single_node_only(shf_iter **iter, shf_error *err) {
 
 typedef struct guard {
     shf_iter base;
-    uint64_t any;
+    uint64_t has_yielded;
 } guard;
 
 static shf_status guard_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
     guard *self = (guard *)base;
     shf_status status = shf_iter_pull(base->upstream, item, wait, err);
-    self->any |= status == SHF_OK;
-    if (status == SHF_END && !self->any)
+    self->has_yielded |= status == SHF_OK;
+    if (status == SHF_END && !self->has_yielded)
         return shf_fail(err, SHF_ERR_EMPTY,
                         "this reader was left with nothing; use more shards, or fewer ranks and "
                         "workers");
@@ -67,11 +67,11 @@ static shf_status guard_next(shf_iter *base, void **item, shf_wait wait, shf_err
 }
 
 static shf_mark *guard_mark(shf_iter *base) {
-    return shf_mark_count("non-empty", ((guard *)base)->any, shf_iter_mark(base->upstream));
+    return shf_mark_count("non-empty", ((guard *)base)->has_yielded, shf_iter_mark(base->upstream));
 }
 
 static shf_status guard_restore(shf_iter *base, const json_t *state, shf_error *err) {
-    return shf_iter_restore_count(&((guard *)base)->any, 1, base, state, "non-empty", err);
+    return shf_iter_restore_count(&((guard *)base)->has_yielded, 1, base, state, "non-empty", err);
 }
 
 shf_status shf_iter_non_empty(shf_iter **iter, shf_error *err) {

@@ -10,37 +10,37 @@ shf_status shf_empty_shard_streak_error(shf_error *err) {
                     "errors that were skipped");
 }
 
-shf_status shf_empty_shard_streak_add(shf_empty_shard_streak *barren, const shf_shard *shard,
+shf_status shf_empty_shard_streak_add(shf_empty_shard_streak *streak, const shf_shard *shard,
                                       bool empty, shf_error *err) {
     if (shard->distinct_shards && empty) {
-        if (!barren->seen && !(barren->seen = calloc(shard->distinct_shards / 8 + 1, 1)))
+        if (!streak->seen && !(streak->seen = calloc(shard->distinct_shards / 8 + 1, 1)))
             return shf_error_nomem(err);
-        uint8_t *byte = &barren->seen[shard->index_in_source / 8],
+        uint8_t *byte = &streak->seen[shard->index_in_source / 8],
                 bit = (uint8_t)(1U << shard->index_in_source % 8);
-        barren->distinct += !(*byte & bit);
+        streak->distinct += !(*byte & bit);
         *byte |= bit;
     }
-    barren->in_a_row++;
-    bool hopeless = (shard->distinct_shards && barren->distinct == shard->distinct_shards) ||
-                    (shard->max_empty_shards && barren->in_a_row > shard->max_empty_shards);
-    if (!hopeless)
+    streak->in_a_row++;
+    bool gives_up = (shard->distinct_shards && streak->distinct == shard->distinct_shards) ||
+                    (shard->max_empty_shards && streak->in_a_row > shard->max_empty_shards);
+    if (!gives_up)
         return SHF_OK;
     shf_empty_shard_streak_error(err);
     shf_error_locate(err, shf_shard_url(shard), -1, NULL);
     return SHF_ERR_EMPTY;
 }
 
-void shf_empty_shard_streak_reset(shf_empty_shard_streak *barren) {
-    free(barren->seen);
-    *barren = (shf_empty_shard_streak){0};
+void shf_empty_shard_streak_reset(shf_empty_shard_streak *streak) {
+    free(streak->seen);
+    *streak = (shf_empty_shard_streak){0};
 }
 
-shf_status shf_filtered_streak_drop(shf_filtered_streak *drought, shf_sample *sample,
+shf_status shf_filtered_streak_drop(shf_filtered_streak *streak, shf_sample *sample,
                                     shf_error *err) {
     uint64_t max_empty_shards = sample->shard ? sample->shard->max_empty_shards : 0;
-    drought->shards += sample->opens_shard;
+    streak->shards += sample->opens_shard;
     shf_sample_free(sample);
-    if (!max_empty_shards || drought->shards <= max_empty_shards)
+    if (!max_empty_shards || streak->shards <= max_empty_shards)
         return SHF_OK;
     return shf_fail(err, SHF_ERR_EMPTY,
                     "a filter or a map has left out every sample of several passes, so going on "

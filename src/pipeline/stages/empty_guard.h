@@ -12,11 +12,11 @@ typedef struct shf_empty_shard_streak {
 
 /* Notes a shard that gave this reader nothing. `empty` says that it gives no other reader anything
  * either. Fails once there is no hope left. */
-shf_status shf_empty_shard_streak_add(shf_empty_shard_streak *barren, const shf_shard *shard,
+shf_status shf_empty_shard_streak_add(shf_empty_shard_streak *streak, const shf_shard *shard,
                                       bool empty, shf_error *err);
 
 shf_status shf_empty_shard_streak_error(shf_error *err);
-void shf_empty_shard_streak_reset(shf_empty_shard_streak *barren);
+void shf_empty_shard_streak_reset(shf_empty_shard_streak *streak);
 
 /* For a stage that leaves samples out: how many shards have gone by since it last kept one. */
 typedef struct shf_filtered_streak {
@@ -24,13 +24,13 @@ typedef struct shf_filtered_streak {
 } shf_filtered_streak;
 
 /* Frees a sample that the stage leaves out. Fails once there is no hope left. */
-shf_status shf_filtered_streak_drop(shf_filtered_streak *drought, shf_sample *sample,
+shf_status shf_filtered_streak_drop(shf_filtered_streak *streak, shf_sample *sample,
                                     shf_error *err);
 
-static inline void shf_filtered_streak_keep(shf_filtered_streak *drought, shf_sample *sample) {
-    if (drought->shards)
+static inline void shf_filtered_streak_keep(shf_filtered_streak *streak, shf_sample *sample) {
+    if (streak->shards)
         sample->opens_shard = true; /* in place of the one that was left out */
-    drought->shards = 0;
+    streak->shards = 0;
 }
 
 #endif

@@ -7,7 +7,7 @@ typedef struct filter {
     shf_iter base;
     shf_filter_fn keep;
     void *user;
-    shf_filtered_streak drought;
+    shf_filtered_streak left_out;
 } filter;
 
 static shf_status filter_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
@@ -15,7 +15,7 @@ static shf_status filter_next(shf_iter *base, void **item, shf_wait wait, shf_er
     shf_status status = SHF_OK;
     while (!status && !(status = shf_iter_pull(base->upstream, item, wait, err))) {
         if (self->keep(*item, self->user)) {
-            shf_filtered_streak_keep(&self->drought, *item);
+            shf_filtered_streak_keep(&self->left_out, *item);
             break;
         }
         if ((status = shf_cancel_check(&base->context->cancel, err))) {
@@ -23,7 +23,7 @@ static shf_status filter_next(shf_iter *base, void **item, shf_wait wait, shf_er
             break;
         }
         shf_count(base->context, SHF_COUNT_FILTERED, 1);
-        status = shf_filtered_streak_drop(&self->drought, *item, err);
+        status = shf_filtered_streak_drop(&self->left_out, *item, err);
     }
     return status;
 }

@@ -5,25 +5,25 @@
 
 typedef struct limiter {
     shf_iter base;
-    uint64_t count, given;
+    uint64_t count, yielded;
 } limiter;
 
 static shf_status limiter_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
     limiter *self = (limiter *)base;
-    if (self->given == self->count)
+    if (self->yielded == self->count)
         return SHF_END;
     shf_status status = shf_iter_pull(base->upstream, item, wait, err);
-    self->given += status == SHF_OK;
+    self->yielded += status == SHF_OK;
     return status;
 }
 
 static void limiter_reset_epoch(shf_iter *base) {
-    ((limiter *)base)->given = 0;
+    ((limiter *)base)->yielded = 0;
 }
 
 static shf_mark *limiter_mark(shf_iter *base) {
     const limiter *self = (limiter *)base;
-    uint64_t left = self->count == SHF_ENDLESS ? 0 : self->count - self->given + 1;
+    uint64_t left = self->count == SHF_ENDLESS ? 0 : self->count - self->yielded + 1;
     return shf_mark_count("limit", left, shf_iter_mark(base->upstream));
 }
 
@@ -33,14 +33,14 @@ static shf_status limiter_restore(shf_iter *base, const json_t *state, shf_error
     uint64_t left = 0;
     shf_status status = shf_iter_restore_count(&left, UINT64_MAX, base, state, "limit", err);
     if (left && left <= self->count && self->count != SHF_ENDLESS)
-        self->given = self->count - (left - 1);
+        self->yielded = self->count - (left - 1);
     return status;
 }
 
 void shf_limit_renew(shf_iter *stage, uint64_t count) {
     limiter *self = (limiter *)stage;
     self->count = count;
-    self->given = 0;
+    self->yielded = 0;
 }
 
 shf_status shf_iter_limit(shf_iter **iter, uint64_t count, shf_error *err) {

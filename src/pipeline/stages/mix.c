@@ -12,8 +12,8 @@
 typedef struct input {
     shf_iter *iter;
     double weight, due; /* due is INFINITY once it has ended */
-    uint64_t given;
-    bool lapped; /* it has been through a whole pass */
+    uint64_t yielded;
+    bool finished_pass; /* it has been through a whole pass */
 } input;
 
 typedef struct mixer {
@@ -22,15 +22,15 @@ typedef struct mixer {
     bool jitter;
     uint64_t key;
     uint64_t mix_hash; /* a hash of all that decides the order */
-    size_t count, unlapped;
+    size_t count, unfinished;
     input inputs[];
 } mixer;
 
-static void schedule(mixer *self, input *one) {
+static void schedule(mixer *self, input *in) {
     uint64_t bits =
-        shf_random_at(shf_random_at(self->key, (uint64_t)(one - self->inputs)), one->given);
+        shf_random_at(shf_random_at(self->key, (uint64_t)(in - self->inputs)), in->yielded);
     double offset = self->jitter ? (double)(bits >> 11) * 0x1p-53 : 0;
-    one->due = one->weight > 0 ? ((double)one->given + offset) / one->weight : INFINITY;
+    in->due = in->weight > 0 ? ((double)in->yielded + offset) / in->weight : INFINITY;
 }
 
 static input *earliest(mixer *self) {
@@ -41,22 +41,22 @@ static input *earliest(mixer *self) {
     return isinf(first->due) ? NULL : first;
 }
 
-static void note_lap(mixer *self, input *one) {
-    self->unlapped -= !one->lapped;
-    one->lapped = true;
+static void finish_first_pass(mixer *self, input *in) {
+    self->unfinished -= !in->finished_pass;
+    in->finished_pass = true;
 }
 
 /* SHF_END if this sample would begin the last input's second pass. */
-static shf_status admit(mixer *self, input *from, shf_sample *sample) {
+static shf_status prepare_sample(mixer *self, input *from, shf_sample *sample) {
     shf_context *context = self->base.context;
     if (self->rule == SHF_EXHAUSTED_REPEAT && sample->pass) {
-        bool news = !from->lapped;
-        note_lap(self, from);
-        if (!self->unlapped) {
+        bool is_first_repeat = !from->finished_pass;
+        finish_first_pass(self, from);
+        if (!self->unfinished) {
             shf_sample_abandon(sample);
             return SHF_END;
         }
-        if (news)
+        if (is_first_repeat)
             shf_warn_of_repeats(context, shf_sample_dataset(sample));
         shf_count(context, SHF_COUNT_REPEATED, 1);
     }
@@ -68,17 +68,18 @@ static shf_status admit(mixer *self, input *from, shf_sample *sample) {
 
 static shf_status mixer_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
     mixer *self = (mixer *)base;
-    for (input *from; self->unlapped && (from = earliest(self));) {
+    for (input *from; self->unfinished && (from = earliest(self));) {
         shf_status status = shf_iter_pull(from->iter, item, wait, err);
         if (!status) {
-            from->given++;
+            from->yielded++;
             schedule(self, from);
-            return base->type->kind == SHF_KIND_SAMPLES ? admit(self, from, *item) : SHF_OK;
+            return base->type->kind == SHF_KIND_SAMPLES ? prepare_sample(self, from, *item)
+                                                        : SHF_OK;
         }
         if (status != SHF_END || self->rule == SHF_EXHAUSTED_STOP)
             return status;
         from->due = INFINITY;
-        note_lap(self, from);
+        finish_first_pass(self, from);
     }
     return SHF_END;
 }
@@ -139,8 +140,8 @@ static shf_mark *mixer_mark(shf_iter *base) {
     mark->mix_hash = self->mix_hash >> 32;
     mark->count = self->count;
     for (size_t i = 0; i < self->count; i++) {
-        mark->inputs[i].counts[0] = self->inputs[i].given;
-        mark->inputs[i].counts[1] = self->inputs[i].lapped;
+        mark->inputs[i].counts[0] = self->inputs[i].yielded;
+        mark->inputs[i].counts[1] = self->inputs[i].finished_pass;
         mark->inputs[i].from = shf_iter_mark(self->inputs[i].iter);
     }
     return &mark->base;
@@ -157,15 +158,15 @@ static shf_status mixer_restore(shf_iter *base, const json_t *state, shf_error *
         return shf_fail(err, SHF_ERR_USAGE, SHF_OTHER_MIX);
     for (size_t i = 0; i < self->count; i++) {
         const json_t *saved = json_array_get(json_object_get(state, "inputs"), i);
-        input *one = &self->inputs[i];
+        input *in = &self->inputs[i];
         status = shf_state_numbers(counts, 2, json_object_get(saved, "counts"), "counts", err);
         if (status ||
-            (status = shf_iter_restore_state(one->iter, json_object_get(saved, "from"), err)))
+            (status = shf_iter_restore_state(in->iter, json_object_get(saved, "from"), err)))
             return status;
-        one->given = counts[0];
-        schedule(self, one);
-        if (counts[1] && one->weight > 0)
-            note_lap(self, one);
+        in->yielded = counts[0];
+        schedule(self, in);
+        if (counts[1] && in->weight > 0)
+            finish_first_pass(self, in);
     }
     return SHF_OK;
 }
@@ -176,8 +177,8 @@ static void mixer_before_save(shf_iter *base) {
         shf_iter_before_save(self->inputs[i].iter);
 }
 
-static shf_status check(shf_iter *const *inputs, const double *weights, size_t count,
-                        shf_exhausted rule, shf_error *err) {
+static shf_status check_inputs(shf_iter *const *inputs, const double *weights, size_t count,
+                               shf_exhausted rule, shf_error *err) {
     bool any = false;
     for (size_t i = 0; i < count; i++) {
         if (!inputs[i] || inputs[i]->context != inputs[0]->context ||
@@ -203,7 +204,7 @@ shf_status shf_iter_mix(shf_iter **out, shf_iter *const *inputs, const double *w
                                      .mark = mixer_mark,
                                      .restore = mixer_restore,
                                      .before_save = mixer_before_save};
-    shf_status status = check(inputs, weights, count, rule, err);
+    shf_status status = check_inputs(inputs, weights, count, rule, err);
     if (status)
         return status;
     shf_context *context = inputs[0]->context;
@@ -221,7 +222,7 @@ shf_status shf_iter_mix(shf_iter **out, shf_iter *const *inputs, const double *w
         schedule(self, &self->inputs[i]);
         self->mix_hash =
             shf_random_at(self->mix_hash, shf_hash(&self->inputs[i].weight, sizeof(double)));
-        self->unlapped += self->inputs[i].weight > 0;
+        self->unfinished += self->inputs[i].weight > 0;
         self->base.from_watched_dir |= inputs[i]->from_watched_dir;
     }
     *out = &self->base;

@@ -10,7 +10,7 @@ typedef struct repeater {
     void *user;
     uint64_t pass, passes;
     shf_consumer consumer; /* for each pass */
-    bool any;              /* in this pass */
+    bool has_yielded;      /* in this pass */
 } repeater;
 
 static shf_status make_pass(shf_iter **out, shf_pass_fn make, uint64_t pass, void *user,
@@ -28,7 +28,7 @@ static shf_status make_pass(shf_iter **out, shf_pass_fn make, uint64_t pass, voi
 static shf_status begin_pass(repeater *self, uint64_t pass, shf_error *err) {
     shf_iter_free(self->base.upstream);
     self->pass = pass;
-    self->any = false;
+    self->has_yielded = false;
     shf_iter *fresh;
     shf_status status = make_pass(&fresh, self->make, self->pass, self->user, err);
     self->base.upstream = status ? NULL : fresh;
@@ -37,7 +37,7 @@ static shf_status begin_pass(repeater *self, uint64_t pass, shf_error *err) {
 }
 
 static shf_status begin_next_pass(repeater *self, shf_error *err) {
-    if (self->passes == SHF_ENDLESS && !self->any)
+    if (self->passes == SHF_ENDLESS && !self->has_yielded)
         return shf_fail(err, SHF_ERR_EMPTY,
                         "a whole pass gave nothing, so repeating it would loop for ever");
     return self->pass + 1 == self->passes ? SHF_END : begin_pass(self, self->pass + 1, err);
@@ -50,7 +50,7 @@ static shf_status repeater_next(shf_iter *base, void **item, shf_wait wait, shf_
         status = begin_next_pass(self, err);
     if (status)
         return status;
-    self->any = true;
+    self->has_yielded = true;
     if (base->type->kind == SHF_KIND_SAMPLES)
         ((shf_sample *)*item)->pass = self->pass;
     else if (base->type->kind == SHF_KIND_SHARDS)
@@ -68,7 +68,8 @@ static shf_mark *repeater_mark(shf_iter *base) {
     const repeater *self = (repeater *)base;
     if (!base->upstream)
         return shf_mark_unsupported("the state cannot be saved once a pass could not be made");
-    return shf_mark_count("repeat", 2 * self->pass + self->any, shf_iter_mark(base->upstream));
+    return shf_mark_count("repeat", 2 * self->pass + self->has_yielded,
+                          shf_iter_mark(base->upstream));
 }
 
 static shf_status repeater_restore(shf_iter *base, const json_t *state, shf_error *err) {
@@ -80,7 +81,7 @@ static shf_status repeater_restore(shf_iter *base, const json_t *state, shf_erro
                                   shf_mul_capped(shf_max(self->passes, 1), 2) - 1, err);
     if (!status && count / 2)
         status = begin_pass(self, count / 2, err);
-    self->any = count % 2;
+    self->has_yielded = count % 2;
     return status ? status : shf_iter_restore_upstream(base, state, "repeat", err);
 }
 

@@ -7,71 +7,72 @@
 
 #include <inttypes.h>
 
-typedef struct quota {
+typedef struct epoch_sizer {
     shf_iter base;
-    uint64_t total, real; /* samples in this reader's epoch, with padding and without */
-    uint64_t given;
-    shf_sample *held; /* the original of a padding sample; it opens the next epoch */
-    shf_mark *before; /* the upstream's, from before that */
-} quota;
+    uint64_t total, unpadded; /* samples in this reader's epoch, with padding and without */
+    uint64_t yielded;
+    shf_sample *next_sample; /* the original of a padding sample; it opens the next epoch */
+    shf_mark *before_next;   /* the upstream's, from before that */
+} epoch_sizer;
 
-static shf_status quota_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
-    quota *self = (quota *)base;
-    if (self->given == self->total)
+static shf_status epoch_size_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
+    epoch_sizer *self = (epoch_sizer *)base;
+    if (self->yielded == self->total)
         return SHF_END;
-    void *pulled = self->held;
-    if (!pulled && self->given >= self->real)
-        shf_mark_replace(&self->before, shf_iter_mark(base->upstream));
+    void *pulled = self->next_sample;
+    if (!pulled && self->yielded >= self->unpadded)
+        shf_mark_replace(&self->before_next, shf_iter_mark(base->upstream));
     shf_status status = pulled ? SHF_OK : shf_iter_pull(base->upstream, &pulled, wait, err);
     if (status == SHF_END)
         shf_warn(base->context, SHF_ERR_EMPTY,
                  "the stream ended after %" PRIu64 " of this reader's %" PRIu64
                  " samples in `epoch-size`, so ranks may get different numbers of batches",
-                 self->given, self->total);
+                 self->yielded, self->total);
     if (status)
         return status;
     shf_sample *sample = pulled;
-    self->held = NULL;
-    if (self->given >= self->real) {
-        self->held = sample;
-        status = shf_sample_copy(&sample, self->held, err);
+    self->next_sample = NULL;
+    if (self->yielded >= self->unpadded) {
+        self->next_sample = sample;
+        status = shf_sample_copy(&sample, self->next_sample, err);
         if (status)
             return status;
         sample->padding = true;
         shf_count(base->context, SHF_COUNT_PADDING, 1);
     }
-    self->given++;
+    self->yielded++;
     *item = sample;
     return SHF_OK;
 }
 
-static void quota_clear(shf_iter *base) {
-    shf_sample_abandon(((quota *)base)->held);
-    shf_mark_free(((quota *)base)->before);
+static void epoch_size_clear(shf_iter *base) {
+    shf_sample_abandon(((epoch_sizer *)base)->next_sample);
+    shf_mark_free(((epoch_sizer *)base)->before_next);
 }
 
-static shf_mark *quota_mark(shf_iter *base) {
-    const quota *self = (quota *)base;
-    return shf_mark_count("epoch-size", self->given,
-                          self->held ? shf_mark_ref(self->before) : shf_iter_mark(base->upstream));
+static shf_mark *epoch_size_mark(shf_iter *base) {
+    const epoch_sizer *self = (epoch_sizer *)base;
+    return shf_mark_count("epoch-size", self->yielded,
+                          self->next_sample ? shf_mark_ref(self->before_next)
+                                            : shf_iter_mark(base->upstream));
 }
 
-static shf_status quota_restore(shf_iter *base, const json_t *state, shf_error *err) {
-    quota *self = (quota *)base;
-    return shf_iter_restore_count(&self->given, self->total, base, state, "epoch-size", err);
+static shf_status epoch_size_restore(shf_iter *base, const json_t *state, shf_error *err) {
+    epoch_sizer *self = (epoch_sizer *)base;
+    return shf_iter_restore_count(&self->yielded, self->total, base, state, "epoch-size", err);
 }
 
 static void epoch_size_reset_epoch(shf_iter *base) {
-    ((quota *)base)->given = 0;
+    ((epoch_sizer *)base)->yielded = 0;
 }
 
 shf_status shf_epoch_size_stage(shf_iter **iter, shf_error *err) {
-    static const shf_iter_ops ops = {.next = quota_next,
+    static const shf_iter_ops ops = {.next = epoch_size_next,
                                      .connect = shf_connect_unchanged,
-                                     .clear = quota_clear,
+                                     .clear = epoch_size_clear,
                                      .reset_epoch = epoch_size_reset_epoch,
-                                     .mark = quota_mark,
-                                     .restore = quota_restore};
+                                     .mark = epoch_size_mark,
+                                     .restore = epoch_size_restore};
     const shf_context *context = (*iter)->context;
     const shf_config *config = context->config;
     uint64_t global_batch = shf_max(config->batch_size, 1) * context->topology.world_size;
@@ -80,11 +81,11 @@ shf_status shf_epoch_size_stage(shf_iter **iter, shf_error *err) {
                         "`epoch-size` is below one global batch of %" PRIu64
                         ", so `uneven=drop` leaves nothing; raise it, or use `uneven=pad`",
                         global_batch);
-    quota *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
+    epoch_sizer *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
     if (!self)
         return shf_error_nomem(err);
     shf_length share = shf_epoch_size_share(config, context->topology);
     self->total = share.samples;
-    self->real = share.samples - share.padding;
+    self->unpadded = share.samples - share.padding;
     return SHF_OK;
 }

@@ -302,7 +302,7 @@ static void reader_before_save(shf_iter *base) {
     reader *self = (reader *)base;
     for (seat *one = self->seats; one < self->seats + self->active; one++)
         if (one->at_marker && strcmp(shf_shard_url(one->shard), "-") != 0 &&
-            shf_shard_prefetcher_is_spent(one->lane))
+            shf_shard_prefetcher_at_end(one->lane))
             note_end(one);
 }
 
@@ -373,7 +373,7 @@ static void reader_clear(shf_iter *base) {
     reader *self = (reader *)base;
     /* A claimed shard whose last sample has gone is finished, though nobody has asked for more. */
     for (seat *one = self->seats; !base->final_status && one < self->seats + self->active; one++)
-        if (one->shard->owner && one->cursor.given && shf_shard_prefetcher_is_spent(one->lane))
+        if (one->shard->owner && one->cursor.given && shf_shard_prefetcher_at_end(one->lane))
             shf_shard_add_event(one->shard, SHF_SHARD_READ);
     shf_buf_free(&self->pipes);
     if (self->count)

@@ -23,7 +23,7 @@ typedef struct chunk {
     struct chunk *next;
     size_t count, taken;
     uint64_t cost;
-    shf_error *note; /* a warning or a lost sample, which comes after the samples */
+    shf_error *error; /* a warning or a lost sample, which comes after the samples */
     shf_loss loss;
     shf_sample *samples[CHUNK_SAMPLES];
 } chunk;
@@ -35,7 +35,7 @@ struct shf_shard_prefetcher {
 
     /* Guarded by the workers' lock. Once `finished`, so is the outcome. */
     chunk *first, *last, *spare;
-    uint64_t queued;
+    uint64_t queued_bytes;
     shf_read_stats stats;
     bool finished, saw_samples, borrows;
     shf_status outcome;
@@ -53,8 +53,8 @@ struct shf_shard_prefetcher {
     shf_error error;
 };
 
-static shf_thread_pool *workers_of(const shf_shard_prefetcher *lane) {
-    return &lane->setup->context->thread_pool;
+static shf_thread_pool *pool_of(const shf_shard_prefetcher *self) {
+    return &self->setup->context->thread_pool;
 }
 
 static void free_chunk(chunk *self) {
@@ -62,73 +62,73 @@ static void free_chunk(chunk *self) {
         return;
     while (self->taken < self->count)
         shf_sample_abandon(self->samples[self->taken++]);
-    free(self->note);
+    free(self->error);
     free(self);
 }
 
 /* Needs the lock. */
-static chunk *take_spare(shf_shard_prefetcher *lane) {
-    chunk *self = lane->spare ? lane->spare : malloc(sizeof *self);
-    lane->spare = NULL;
-    if (self) {
-        self->next = NULL;
-        self->count = self->taken = self->cost = 0;
-        self->note = NULL;
+static chunk *new_chunk(shf_shard_prefetcher *self) {
+    chunk *fresh = self->spare ? self->spare : malloc(sizeof *fresh);
+    self->spare = NULL;
+    if (fresh) {
+        fresh->next = NULL;
+        fresh->count = fresh->taken = fresh->cost = 0;
+        fresh->error = NULL;
     }
-    return self;
+    return fresh;
 }
 
 /* Needs the lock. */
-static void publish(shf_shard_prefetcher *lane, chunk *full) {
-    full->cost += sizeof *full + (full->note ? sizeof *full->note : 0);
-    *(lane->first ? &lane->last->next : &lane->first) = full;
-    lane->last = full;
-    lane->queued += full->cost;
+static void publish(shf_shard_prefetcher *self, chunk *full) {
+    full->cost += sizeof *full + (full->error ? sizeof *full->error : 0);
+    *(self->first ? &self->last->next : &self->first) = full;
+    self->last = full;
+    self->queued_bytes += full->cost;
 }
 
 /* Borrowed payloads keep whole blocks alive, at both ends of the queue and between them. */
-static bool has_room(const shf_shard_prefetcher *lane) {
-    uint64_t held = lane->borrows ? 2 * lane->queued : lane->queued;
-    return !lane->finished && held < lane->setup->budget;
+static bool may_read_more(const shf_shard_prefetcher *self) {
+    uint64_t bytes = self->borrows ? 2 * self->queued_bytes : self->queued_bytes;
+    return !self->finished && bytes < self->setup->budget;
 }
 
 /* A slow pipe must not keep finished samples from the caller. */
 static void publish_early(shf_io *io) {
-    shf_shard_prefetcher *lane =
+    shf_shard_prefetcher *self =
         (shf_shard_prefetcher *)(void *)((char *)io - offsetof(shf_shard_prefetcher, io));
-    if (!lane->filling || !lane->filling->count)
+    if (!self->filling || !self->filling->count)
         return;
-    shf_thread_pool_lock(workers_of(lane));
-    chunk *fresh = take_spare(lane);
+    shf_thread_pool_lock(pool_of(self));
+    chunk *fresh = new_chunk(self);
     if (fresh) {
-        publish(lane, lane->filling);
-        lane->filling = fresh;
-        shf_thread_pool_notify(workers_of(lane), &lane->job);
+        publish(self, self->filling);
+        self->filling = fresh;
+        shf_thread_pool_notify(pool_of(self), &self->job);
     }
-    shf_thread_pool_unlock(workers_of(lane));
+    shf_thread_pool_unlock(pool_of(self));
 }
 
 /* Fills a chunk. Returns SHF_OK if the shard has more to give, or else its outcome. */
-static shf_status fill(shf_shard_prefetcher *lane, bool on_caller) {
-    shf_grouper *grouper = &lane->grouper;
-    uint64_t most = !on_caller              ? shf_min(CHUNK_BYTES, lane->setup->budget / 4)
-                    : grouper->has_borrowed ? OWN_BORROWED_BYTES
-                                            : OWN_CHUNK_BYTES;
-    for (uint64_t cost = 0, count = 0; count < CHUNK_SAMPLES && cost <= most; count++) {
+static shf_status fill_chunk(shf_shard_prefetcher *self, bool on_caller) {
+    shf_grouper *grouper = &self->grouper;
+    uint64_t max_bytes = !on_caller              ? shf_min(CHUNK_BYTES, self->setup->budget / 4)
+                         : grouper->has_borrowed ? OWN_BORROWED_BYTES
+                                                 : OWN_CHUNK_BYTES;
+    for (uint64_t cost = 0, count = 0; count < CHUNK_SAMPLES && cost <= max_bytes; count++) {
         shf_sample *sample;
-        shf_status status = shf_grouper_next(grouper, &sample, &lane->error);
-        chunk *filling = lane->filling;
+        shf_status status = shf_grouper_next(grouper, &sample, &self->error);
+        chunk *filling = self->filling;
         if (status == SHF_END || (status && grouper->loss == SHF_LOSS_SHARD))
             return status;
         if (status) {
-            if (grouper->loss == SHF_LOSS_SAMPLE && lane->io.config->sort &&
-                shf_strings_add(&grouper->shard->lost_keys, grouper->builder.text.data,
+            if (grouper->loss == SHF_LOSS_SAMPLE && self->io.config->sort &&
+                shf_strings_add(&grouper->shard->skipped_keys, grouper->builder.text.data,
                                 grouper->builder.key_length, NULL))
-                return shf_error_nomem(&lane->error);
-            filling->note = malloc(sizeof *filling->note);
-            if (!filling->note)
-                return shf_error_nomem(&lane->error);
-            *filling->note = lane->error;
+                return shf_error_nomem(&self->error);
+            filling->error = malloc(sizeof *filling->error);
+            if (!filling->error)
+                return shf_error_nomem(&self->error);
+            *filling->error = self->error;
             filling->loss = grouper->loss;
             break;
         }
@@ -141,121 +141,121 @@ static shf_status fill(shf_shard_prefetcher *lane, bool on_caller) {
     return SHF_OK;
 }
 
-static bool run(shf_job *job, bool on_caller) {
-    shf_shard_prefetcher *lane = (shf_shard_prefetcher *)job;
-    shf_io *io = &lane->io;
-    lane->filling = take_spare(lane);
-    shf_thread_pool_unlock(workers_of(lane));
+static bool run_job(shf_job *job, bool on_caller) {
+    shf_shard_prefetcher *self = (shf_shard_prefetcher *)job;
+    shf_io *io = &self->io;
+    self->filling = new_chunk(self);
+    shf_thread_pool_unlock(pool_of(self));
 
     uint64_t start = shf_now();
-    shf_status status = lane->filling ? fill(lane, on_caller) : shf_error_nomem(&lane->error);
-    bool saw_samples = lane->grouper.ordinal > 0;
+    shf_status status = self->filling ? fill_chunk(self, on_caller) : shf_error_nomem(&self->error);
+    bool saw_samples = self->grouper.ordinal > 0;
     shf_read_stats members = {0};
-    shf_read_stats_members(&members, &lane->grouper);
+    shf_read_stats_members(&members, &self->grouper);
 
     if (status) {
-        shf_grouper_close(&lane->grouper);
-        shf_block_cache_flush(&lane->cache);
+        shf_grouper_close(&self->grouper);
+        shf_block_cache_flush(&self->cache);
     }
     uint64_t elapsed = shf_now() - start;
 
-    shf_thread_pool_lock(workers_of(lane));
-    if (lane->filling)
-        publish(lane, lane->filling);
-    lane->filling = NULL;
-    lane->stats.hidden += members.hidden;
-    lane->stats.other += members.other;
-    shf_read_stats_io(&lane->stats, io, elapsed);
-    lane->saw_samples = saw_samples;
-    lane->borrows = lane->grouper.has_borrowed;
-    lane->outcome = status;
-    lane->finished = status != SHF_OK;
+    shf_thread_pool_lock(pool_of(self));
+    if (self->filling)
+        publish(self, self->filling);
+    self->filling = NULL;
+    self->stats.hidden += members.hidden;
+    self->stats.other += members.other;
+    shf_read_stats_io(&self->stats, io, elapsed);
+    self->saw_samples = saw_samples;
+    self->borrows = self->grouper.has_borrowed;
+    self->outcome = status;
+    self->finished = status != SHF_OK;
     /* A download reads ahead by itself. Until its turn, a lane that would only copy it waits. */
-    return has_room(lane) &&
-           (lane->is_active || !lane->borrows || !lane->grouper.archive->may_wait);
+    return may_read_more(self) &&
+           (self->is_active || !self->borrows || !self->grouper.archive->may_wait);
 }
 
 shf_shard_prefetcher *shf_shard_prefetcher_new(const shf_shard_prefetcher_setup *setup,
                                                shf_shard *shard, shf_cursor after) {
-    shf_shard_prefetcher *lane = calloc(1, sizeof *lane);
-    if (!lane)
+    shf_shard_prefetcher *self = calloc(1, sizeof *self);
+    if (!self)
         return NULL;
-    lane->job.run = run;
-    lane->setup = setup;
+    self->job.run = run_job;
+    self->setup = setup;
 
-    lane->io = shf_io_of(setup->context);
-    lane->io.cancel = &setup->stop;
-    lane->io.cache = &lane->cache;
-    lane->io.small_buffers = setup->small_buffers;
-    lane->io.cached = true;
-    lane->io.concurrent_shards = setup->interleave - 1;
-    lane->io.is_active = &lane->is_active;
-    lane->io.before_wait = publish_early;
-    lane->cache.pool = setup->context->pool;
-    shf_grouper_init(&lane->grouper, shard, &lane->io, &setup->selector,
+    self->io = shf_io_of(setup->context);
+    self->io.cancel = &setup->stop;
+    self->io.cache = &self->cache;
+    self->io.small_buffers = setup->small_buffers;
+    self->io.cached = true;
+    self->io.concurrent_shards = setup->interleave - 1;
+    self->io.is_active = &self->is_active;
+    self->io.before_wait = publish_early;
+    self->cache.pool = setup->context->pool;
+    shf_grouper_init(&self->grouper, shard, &self->io, &setup->selector,
                      setup->may_share_blocks && !setup->small_buffers);
-    lane->grouper.after = after;
-    lane->grouper.warned = setup->context->config->sort; /* keys may come back */
+    self->grouper.after = after;
+    self->grouper.warned = setup->context->config->sort; /* keys may come back */
     if (setup->budget) {
-        shf_thread_pool_lock(workers_of(lane));
-        shf_thread_pool_submit(workers_of(lane), &lane->job);
-        shf_thread_pool_unlock(workers_of(lane));
+        shf_thread_pool_lock(pool_of(self));
+        shf_thread_pool_submit(pool_of(self), &self->job);
+        shf_thread_pool_unlock(pool_of(self));
     }
-    return lane;
+    return self;
 }
 
-void shf_shard_prefetcher_free(shf_shard_prefetcher *lane) {
-    if (!lane)
+void shf_shard_prefetcher_free(shf_shard_prefetcher *self) {
+    if (!self)
         return;
-    shf_thread_pool_lock(workers_of(lane));
-    shf_thread_pool_withdraw(workers_of(lane), &lane->job);
-    shf_thread_pool_unlock(workers_of(lane));
-    shf_grouper_close(&lane->grouper);
-    shf_block_cache_flush(&lane->cache);
-    free_chunk(lane->current);
-    free(lane->spare);
-    while (lane->first) {
-        chunk *next = lane->first->next;
-        free_chunk(lane->first);
-        lane->first = next;
+    shf_thread_pool_lock(pool_of(self));
+    shf_thread_pool_withdraw(pool_of(self), &self->job);
+    shf_thread_pool_unlock(pool_of(self));
+    shf_grouper_close(&self->grouper);
+    shf_block_cache_flush(&self->cache);
+    free_chunk(self->current);
+    free(self->spare);
+    while (self->first) {
+        chunk *next = self->first->next;
+        free_chunk(self->first);
+        self->first = next;
     }
 
-    free(lane);
+    free(self);
 }
 
 /* Replaces the caller's spent chunk with the next. SHF_END if there will be none. */
-static shf_status next_chunk(shf_shard_prefetcher *lane, shf_wait wait) {
-    shf_thread_pool *workers = workers_of(lane);
-    shf_thread_pool_lock(workers);
-    if (lane->current) {
-        free(lane->spare);
-        lane->spare = lane->current;
+static shf_status next_chunk(shf_shard_prefetcher *self, shf_wait wait) {
+    shf_thread_pool *pool = pool_of(self);
+    shf_thread_pool_lock(pool);
+    if (self->current) {
+        free(self->spare);
+        self->spare = self->current;
     }
-    if (!lane->first && !lane->finished && wait != SHF_WAIT_NEVER) {
+    if (!self->first && !self->finished && wait != SHF_WAIT_NEVER) {
         uint64_t start = shf_now();
         do {
-            shf_thread_pool_submit(workers, &lane->job);
-            shf_thread_pool_await(workers, &lane->job);
-        } while (!lane->first && !lane->finished);
-        shf_count(lane->setup->context, SHF_TIME_WAITED, shf_now() - start);
+            shf_thread_pool_submit(pool, &self->job);
+            shf_thread_pool_await(pool, &self->job);
+        } while (!self->first && !self->finished);
+        shf_count(self->setup->context, SHF_TIME_WAITED, shf_now() - start);
     }
-    lane->current = lane->first;
-    if (lane->current) {
-        lane->first = lane->current->next;
-        lane->queued -= lane->current->cost;
+    self->current = self->first;
+    if (self->current) {
+        self->first = self->current->next;
+        self->queued_bytes -= self->current->cost;
     }
-    if (has_room(lane))
-        shf_thread_pool_submit(workers, &lane->job);
-    shf_read_stats_report(&lane->stats, lane->setup->context);
-    shf_status status = lane->current ? SHF_OK : lane->finished ? SHF_END : SHF_AGAIN;
-    shf_thread_pool_unlock(workers);
+    if (may_read_more(self))
+        shf_thread_pool_submit(pool, &self->job);
+    shf_read_stats_report(&self->stats, self->setup->context);
+    shf_status status = self->current ? SHF_OK : self->finished ? SHF_END : SHF_AGAIN;
+    shf_thread_pool_unlock(pool);
     return status;
 }
 
-shf_status shf_shard_prefetcher_next(shf_shard_prefetcher *lane, shf_sample **out, shf_wait wait,
+shf_status shf_shard_prefetcher_next(shf_shard_prefetcher *self, shf_sample **out, shf_wait wait,
                                      shf_loss *loss, shf_error *err) {
     for (;;) {
-        chunk *current = lane->current;
+        chunk *current = self->current;
         if (current && current->taken < current->count) {
             if (current->taken + PREFETCH_DISTANCE < current->count) {
                 const char *ahead = (char *)current->samples[current->taken + PREFETCH_DISTANCE];
@@ -266,34 +266,34 @@ shf_status shf_shard_prefetcher_next(shf_shard_prefetcher *lane, shf_sample **ou
 
             return SHF_OK;
         }
-        if (current && current->note) {
-            *err = *current->note;
+        if (current && current->error) {
+            *err = *current->error;
             *loss = current->loss;
-            free(current->note);
-            current->note = NULL;
+            free(current->error);
+            current->error = NULL;
             return err->status;
         }
-        shf_status status = next_chunk(lane, wait);
+        shf_status status = next_chunk(self, wait);
         *loss = SHF_LOSS_SHARD;
-        if (status == SHF_END && shf_failed(lane->outcome))
-            return shf_error_copy(err, &lane->error);
+        if (status == SHF_END && shf_failed(self->outcome))
+            return shf_error_copy(err, &self->error);
         if (status)
             return status;
     }
 }
 
-void shf_shard_prefetcher_activate(shf_shard_prefetcher *lane) {
-    lane->is_active = true;
+void shf_shard_prefetcher_activate(shf_shard_prefetcher *self) {
+    self->is_active = true;
 }
 
-bool shf_shard_prefetcher_is_spent(shf_shard_prefetcher *lane) {
+bool shf_shard_prefetcher_at_end(shf_shard_prefetcher *self) {
     shf_status status = SHF_OK;
-    while (!status && (!lane->current ||
-                       (lane->current->taken == lane->current->count && !lane->current->note)))
-        status = next_chunk(lane, SHF_WAIT_ALWAYS);
-    return status == SHF_END && !shf_failed(lane->outcome);
+    while (!status && (!self->current ||
+                       (self->current->taken == self->current->count && !self->current->error)))
+        status = next_chunk(self, SHF_WAIT_ALWAYS);
+    return status == SHF_END && !shf_failed(self->outcome);
 }
 
-bool shf_shard_prefetcher_saw_samples(const shf_shard_prefetcher *lane) {
-    return lane->saw_samples;
+bool shf_shard_prefetcher_saw_samples(const shf_shard_prefetcher *self) {
+    return self->saw_samples;
 }

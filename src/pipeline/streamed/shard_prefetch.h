@@ -25,19 +25,19 @@ shf_shard_prefetcher *shf_shard_prefetcher_new(const shf_shard_prefetcher_setup 
                                                shf_shard *shard, shf_cursor after);
 
 /* If the lane may be waiting for data, fire `stop` first. */
-void shf_shard_prefetcher_free(shf_shard_prefetcher *lane);
+void shf_shard_prefetcher_free(shf_shard_prefetcher *prefetcher);
 
 /* A sample, SHF_END, SHF_AGAIN, or an error whose cost is `*loss`. */
-shf_status shf_shard_prefetcher_next(shf_shard_prefetcher *lane, shf_sample **out, shf_wait wait,
-                                     shf_loss *loss, shf_error *err);
+shf_status shf_shard_prefetcher_next(shf_shard_prefetcher *prefetcher, shf_sample **out,
+                                     shf_wait wait, shf_loss *loss, shf_error *err);
 
 /* Says that its turn has come, which gives its download a share of the connections. */
-void shf_shard_prefetcher_activate(shf_shard_prefetcher *lane);
+void shf_shard_prefetcher_activate(shf_shard_prefetcher *prefetcher);
 
 /* Whether the next call would give SHF_END. It waits to find out. */
-bool shf_shard_prefetcher_is_spent(shf_shard_prefetcher *lane);
+bool shf_shard_prefetcher_at_end(shf_shard_prefetcher *prefetcher);
 
 /* Once it has ended: whether the shard held any sample, for this reader or another. */
-bool shf_shard_prefetcher_saw_samples(const shf_shard_prefetcher *lane);
+bool shf_shard_prefetcher_saw_samples(const shf_shard_prefetcher *prefetcher);
 
 #endif

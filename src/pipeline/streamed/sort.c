@@ -10,10 +10,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-typedef struct spilled {
+typedef struct spilled_field {
     size_t key_at, name_at; /* in the names */
-    uint64_t at, size, offset;
-} spilled;
+    uint64_t file_offset, size, offset;
+} spilled_field;
 
 typedef struct sorter {
     shf_iter base;
@@ -22,18 +22,18 @@ typedef struct sorter {
     int fd;
     uint64_t size, ordinal;
     shf_buf names;
-    spilled *fields;
+    spilled_field *fields;
     size_t count, capacity, taken;
     bool sorted;
-    shf_shard *shard;  /* held */
-    shf_sample *early; /* of the next shard */
+    shf_shard *shard;              /* held */
+    shf_sample *next_shard_sample; /* of the next shard */
 } sorter;
 
-static shf_status spill(sorter *self, const shf_sample *sample, shf_error *err) {
+static shf_status spill_sample(sorter *self, const shf_sample *sample, shf_error *err) {
     size_t key_at = self->names.size;
     shf_buf_add(&self->names, sample->key, strlen(sample->key) + 1);
     if (!shf_array_reserve(&self->fields, &self->capacity, self->count + sample->count,
-                           sizeof(spilled)))
+                           sizeof(spilled_field)))
         return shf_error_nomem(err);
     for (size_t i = 0; i < sample->count; i++) {
         const shf_field *field = &sample->fields[i].view;
@@ -41,7 +41,7 @@ static shf_status spill(sorter *self, const shf_sample *sample, shf_error *err) 
         if (code)
             return shf_error_os(err, code, "cannot write a temporary file in TMPDIR, for `sort`");
         self->fields[self->count++] =
-            (spilled){key_at, self->names.size, self->size, field->size, sample->offset};
+            (spilled_field){key_at, self->names.size, self->size, field->size, sample->offset};
         shf_buf_add(&self->names, field->name, strlen(field->name) + 1);
         self->size += field->size;
     }
@@ -49,7 +49,7 @@ static shf_status spill(sorter *self, const shf_sample *sample, shf_error *err) 
 }
 
 static int by_key(const void *a, const void *b, void *names) {
-    const spilled *first = a, *second = b;
+    const spilled_field *first = a, *second = b;
     int order = strcmp((char *)names + first->key_at, (char *)names + second->key_at);
     return order ? order : (first->name_at > second->name_at) - (first->name_at < second->name_at);
 }
@@ -63,14 +63,15 @@ static int by_text(const void *key, const void *item) {
 }
 
 /* A sample that an error cost in one place must not come back as its members from another. */
-static void drop_lost(sorter *self) {
-    shf_strings *lost = &self->shard->lost_keys;
+static void drop_skipped(sorter *self) {
+    shf_strings *skipped = &self->shard->skipped_keys;
     size_t kept = 0;
-    if (!lost->count)
+    if (!skipped->count)
         return;
-    shf_strings_sort(lost);
+    shf_strings_sort(skipped);
     for (size_t i = 0; i < self->count; i++)
-        if (!bsearch(key_of(self, i), (void *)lost->items, lost->count, sizeof(char *), by_text))
+        if (!bsearch(key_of(self, i), (void *)skipped->items, skipped->count, sizeof(char *),
+                     by_text))
             self->fields[kept++] = self->fields[i];
     self->count = kept;
 }
@@ -92,44 +93,44 @@ static void drop_all(sorter *self) {
 }
 
 /* After an error, what has been spilled may lack fields, so it is not given. */
-static shf_status take_shard(sorter *self, shf_wait wait, shf_error *err) {
+static shf_status spill_shard(sorter *self, shf_wait wait, shf_error *err) {
     shf_status status = SHF_OK;
     while (!status) {
-        void *pulled = self->early;
+        void *pulled = self->next_shard_sample;
         if (!pulled && (status = shf_iter_pull(self->base.upstream, &pulled, wait, err)))
             break;
         shf_sample *sample = pulled;
-        if ((self->early = self->shard && sample->shard != self->shard ? sample : NULL))
+        if ((self->next_shard_sample = self->shard && sample->shard != self->shard ? sample : NULL))
             break;
         if (!self->shard)
             shf_shard_ref(self->shard = sample->shard, 1);
-        status = spill(self, sample, err);
+        status = spill_sample(self, sample, err);
         shf_sample_free(sample);
     }
     if (status && (status != SHF_END || !self->count))
         return status;
-    qsort_r(self->fields, self->count, sizeof(spilled), by_key, self->names.data);
-    drop_lost(self);
+    qsort_r(self->fields, self->count, sizeof(spilled_field), by_key, self->names.data);
+    drop_skipped(self);
     if (self->shard->events & SHF_SHARD_DAMAGED)
         drop_all(self);
     self->sorted = true;
     return SHF_OK;
 }
 
-static shf_status add_field(sorter *self, const spilled *field, shf_error *err) {
+static shf_status add_field(sorter *self, const spilled_field *field, shf_error *err) {
     const char *name = self->names.data + field->name_at;
     shf_status status = shf_builder_add(&self->builder, &name, name, strlen(name), err);
     if (status || !shf_selector_wants(&self->selector, name))
         return status;
-    void *room = shf_builder_payload(&self->builder, field->size);
-    int code = room ? shf_read_at(self->fd, room, field->size, field->at) : 0;
-    return !room  ? shf_error_nomem(err)
-           : code ? shf_error_os(err, code, "cannot read a temporary file")
-                  : SHF_OK;
+    void *payload = shf_builder_payload(&self->builder, field->size);
+    int code = payload ? shf_read_at(self->fd, payload, field->size, field->file_offset) : 0;
+    return !payload ? shf_error_nomem(err)
+           : code   ? shf_error_os(err, code, "cannot read a temporary file")
+                    : SHF_OK;
 }
 
 static shf_status make_sample(sorter *self, shf_sample **out, shf_error *err) {
-    const spilled *first = &self->fields[self->taken];
+    const spilled_field *first = &self->fields[self->taken];
     const char *key = self->names.data + first->key_at;
     shf_status status = shf_builder_begin(&self->builder, key, strlen(key), err);
     for (; self->taken < self->count &&
@@ -149,7 +150,7 @@ static shf_status make_sample(sorter *self, shf_sample **out, shf_error *err) {
     return SHF_OK;
 }
 
-static shf_status regrouper_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
+static shf_status sorter_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
     sorter *self = (sorter *)base;
     shf_status status = SHF_OK;
     while (!status) {
@@ -161,7 +162,7 @@ static shf_status regrouper_next(shf_iter *base, void **item, shf_wait wait, shf
             self->count = self->taken = self->size = self->ordinal = 0;
         }
         if (!self->sorted)
-            status = take_shard(self, wait, err);
+            status = spill_shard(self, wait, err);
         else if (make_sample(self, (shf_sample **)item, err))
             status = shf_apply_error_policy(base->context, SHF_LOSS_SAMPLE, err);
         else
@@ -170,9 +171,9 @@ static shf_status regrouper_next(shf_iter *base, void **item, shf_wait wait, shf
     return status;
 }
 
-static void regrouper_clear(shf_iter *base) {
+static void sorter_clear(shf_iter *base) {
     sorter *self = (sorter *)base;
-    shf_sample_abandon(self->early);
+    shf_sample_abandon(self->next_shard_sample);
     if (self->taken < self->count)
         shf_shard_add_event(self->shard, SHF_SHARD_ABANDONED);
     shf_shard_free(self->shard);
@@ -184,16 +185,16 @@ static void regrouper_clear(shf_iter *base) {
         close(self->fd);
 }
 
-static shf_mark *regrouper_mark(shf_iter *base) {
+static shf_mark *sorter_mark(shf_iter *base) {
     (void)base;
     return shf_mark_unsupported("no state can be saved with `sort`; write sorted shards with "
                                 "`shardfeed cat --sort`, and read those");
 }
 
 shf_status shf_sort_stage(shf_iter **iter, shf_error *err) {
-    static const shf_iter_ops ops = {.next = regrouper_next,
-                                     .clear = regrouper_clear,
-                                     .mark = regrouper_mark,
+    static const shf_iter_ops ops = {.next = sorter_next,
+                                     .clear = sorter_clear,
+                                     .mark = sorter_mark,
                                      .restore = shf_iter_cannot_restore};
     sorter *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
     if (!self)

@@ -34,9 +34,9 @@ typedef struct parser {
 } parser;
 
 /* A parent, and the child that was added to it last. */
-typedef struct family {
+typedef struct child_list {
     size_t parent, last;
-} family;
+} child_list;
 
 static size_t add_node(parser *p, node fresh) {
     shf_braces *braces = p->braces;
@@ -49,7 +49,7 @@ static size_t add_node(parser *p, node fresh) {
     return braces->count++;
 }
 
-static void adopt(parser *p, family *to, size_t child) {
+static void append_child(parser *p, child_list *to, size_t child) {
     if (p->failed)
         return;
     node *nodes = p->braces->nodes, *parent = &nodes[to->parent];
@@ -59,9 +59,10 @@ static void adopt(parser *p, family *to, size_t child) {
                                            : shf_mul_capped(parent->count, nodes[child].count);
 }
 
-static void add_char(parser *p, family *to, char c) {
+static void add_char(parser *p, child_list *to, char c) {
     if (!p->failed && (to->last == NONE || p->braces->nodes[to->last].kind != TEXT))
-        adopt(p, to, add_node(p, (node){.kind = TEXT, .count = 1, .from = p->braces->text.size}));
+        append_child(p, to,
+                     add_node(p, (node){.kind = TEXT, .count = 1, .from = p->braces->text.size}));
     if (p->failed)
         return;
     shf_buf_add_char(&p->braces->text, c);
@@ -129,26 +130,26 @@ static size_t find_comma(const parser *p, size_t at, size_t end) {
 static size_t parse_sequence(parser *p, size_t at, size_t end);
 
 static size_t parse_choice(parser *p, size_t at, size_t end) {
-    family choice = {add_node(p, (node){.kind = CHOICE}), NONE};
+    child_list choice = {add_node(p, (node){.kind = CHOICE}), NONE};
     while (at <= end && !p->failed) {
         size_t comma = find_comma(p, at, end);
-        adopt(p, &choice, parse_sequence(p, at, comma));
+        append_child(p, &choice, parse_sequence(p, at, comma));
         at = comma + 1;
     }
     return choice.parent;
 }
 
 static size_t parse_sequence(parser *p, size_t at, size_t end) {
-    family sequence = {add_node(p, (node){.kind = SEQUENCE, .count = 1}), NONE};
+    child_list sequence = {add_node(p, (node){.kind = SEQUENCE, .count = 1}), NONE};
     for (; at < end && !p->failed; at++) {
         char c = p->pattern[at];
         size_t closer = c == '{' ? p->closer[at] : 0;
         node range;
         if (closer && parse_range(&range, p->pattern + at + 1, p->pattern + closer)) {
-            adopt(p, &sequence, add_node(p, range));
+            append_child(p, &sequence, add_node(p, range));
             at = closer;
         } else if (closer && find_comma(p, at + 1, closer) < closer) {
-            adopt(p, &sequence, parse_choice(p, at + 1, closer));
+            append_child(p, &sequence, parse_choice(p, at + 1, closer));
             at = closer;
         } else if (c == '\\' && at + 1 < end) {
             if (p->is_command && !strchr("{},", p->pattern[at + 1]))
@@ -161,8 +162,8 @@ static size_t parse_sequence(parser *p, size_t at, size_t end) {
     return sequence.parent;
 }
 
-static shf_status refuse(shf_error *err, shf_status status, size_t at, const char *fault) {
-    shf_error_set(err, status, "column %zu: %s", at + 1, fault);
+static shf_status syntax_error(shf_error *err, shf_status status, size_t at, const char *message) {
+    shf_error_set(err, status, "column %zu: %s", at + 1, message);
     if (err)
         err->column = (int32_t)at + 1;
     return status;
@@ -176,13 +177,13 @@ static shf_status match_braces(parser *p, uint64_t max_depth, shf_error *err) {
             at++;
         } else if (p->pattern[at] == '{') {
             if (++depth > max_depth)
-                return refuse(err, SHF_ERR_LIMIT, at,
-                              "the braces are nested too deeply; raise `max-brace-depth`");
+                return syntax_error(err, SHF_ERR_LIMIT, at,
+                                    "the braces are nested too deeply; raise `max-brace-depth`");
             p->closer[at] = open;
             open = at;
         } else if (p->pattern[at] == '}') {
             if (!depth--)
-                return refuse(
+                return syntax_error(
                     err, SHF_ERR_USAGE, at,
                     "unbalanced braces: nothing opens this '}'; write \\} for a plain one");
             size_t outer = p->closer[open];
@@ -191,8 +192,9 @@ static shf_status match_braces(parser *p, uint64_t max_depth, shf_error *err) {
         }
     }
     if (depth)
-        return refuse(err, SHF_ERR_USAGE, open,
-                      "unbalanced braces: nothing closes this '{'; write \\{ for a plain one");
+        return syntax_error(
+            err, SHF_ERR_USAGE, open,
+            "unbalanced braces: nothing closes this '{'; write \\{ for a plain one");
     return SHF_OK;
 }
 

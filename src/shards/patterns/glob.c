@@ -96,10 +96,10 @@ static shf_status match_files(shf_strings *out, const char *pattern, shf_error *
 }
 
 /* The listing is also kept in the cache, as names that each end with a zero byte. */
-static shf_status match_objects(shf_strings *out, shf_io *io, shf_location *place,
+static shf_status match_objects(shf_strings *out, shf_io *io, shf_location *location,
                                 const char *pattern, shf_error *err) {
     shf_buf text = {0};
-    shf_status status = shf_bucket_list(out, place, io, err);
+    shf_status status = shf_bucket_list(out, location, io, err);
     for (size_t i = 0; i < out->count; i++)
         shf_buf_add(&text, out->items[i], strlen(out->items[i]) + 1);
     shf_strings_free(out);
@@ -115,18 +115,20 @@ static shf_status match_objects(shf_strings *out, shf_io *io, shf_location *plac
 }
 
 /* The matches keep the pattern's own start, whatever that stood for. */
-static shf_status match_elsewhere(shf_strings *out, shf_io *io, shf_location *place,
-                                  const char *pattern, shf_error *err) {
+static shf_status match_resolved(shf_strings *out, shf_io *io, shf_location *location,
+                                 const char *pattern, shf_error *err) {
     shf_strings names = {0};
     shf_buf url = {0};
-    const char *key = shf_buf_text(&place->key), *tail = strpbrk(pattern, SHF_WILDCARDS);
+    const char *key = shf_buf_text(&location->key), *tail = strpbrk(pattern, SHF_WILDCARDS);
     shf_status status;
-    if (!shf_ends_with(key, tail) || (!shf_location_is_bucket(place) && shf_url_scheme_length(key)))
+    if (!shf_ends_with(key, tail) ||
+        (!shf_location_is_bucket(location) && shf_url_scheme_length(key)))
         status = shf_fail(err, SHF_ERR_UNSUPPORTED,
                           "wildcards work only on files and inside buckets; use braces");
     else
-        status = shf_location_is_bucket(place) ? match_objects(&names, io, place, pattern, err)
-                                               : match_files(&names, key, err);
+        status = shf_location_is_bucket(location)
+                     ? match_objects(&names, io, location, pattern, err)
+                     : match_files(&names, key, err);
     for (size_t i = 0; i < names.count && !status; i++) {
         shf_buf_cut(&url, 0);
         shf_buf_add(&url, pattern, (size_t)(tail - pattern));
@@ -143,21 +145,21 @@ static shf_status match_elsewhere(shf_strings *out, shf_io *io, shf_location *pl
 
 shf_status shf_glob(shf_strings *out, shf_context *context, const char *pattern, shf_error *err) {
     shf_io io = shf_io_of(context);
-    shf_location place;
-    shf_status status = shf_location_find(&place, &io, pattern, err);
-    if (!status && place.kind == SHF_LOCATION_FILE && strcmp(place.key.data, pattern) == 0)
+    shf_location location;
+    shf_status status = shf_location_find(&location, &io, pattern, err);
+    if (!status && location.kind == SHF_LOCATION_FILE && strcmp(location.key.data, pattern) == 0)
         status = match_files(out, pattern, err);
     else if (!status)
-        status = match_elsewhere(out, &io, &place, pattern, err);
+        status = match_resolved(out, &io, &location, pattern, err);
     if (status)
         shf_error_locate(err, pattern, -1, NULL);
-    shf_location_free(&place);
+    shf_location_free(&location);
     return status;
 }
 
 shf_status shf_name_patterns(shf_strings *out, const shf_config *config, shf_error *err) {
     shf_braces *braces;
-    shf_buf one = {0};
+    shf_buf name = {0};
     shf_status status = shf_braces_parse(&braces, config->pattern, config->max_brace_depth, err);
     if (!status && shf_braces_count(braces) > MAX_NAME_PATTERNS)
         status = shf_fail(err, SHF_ERR_USAGE, "it has over %d expansions; use a wildcard",
@@ -165,15 +167,15 @@ shf_status shf_name_patterns(shf_strings *out, const shf_config *config, shf_err
     if (!status && strchr(config->pattern, '/'))
         status = shf_fail(err, SHF_ERR_USAGE, "it matches file names, so it cannot hold a slash");
     for (uint64_t i = 0; !status && i < shf_braces_count(braces); i++) {
-        shf_buf_cut(&one, 0);
-        shf_braces_expand(&one, braces, i);
-        status = shf_buf_check(&one, err);
+        shf_buf_cut(&name, 0);
+        shf_braces_expand(&name, braces, i);
+        status = shf_buf_check(&name, err);
         if (!status)
-            status = shf_strings_add(out, shf_buf_text(&one), one.size, err);
+            status = shf_strings_add(out, shf_buf_text(&name), name.size, err);
     }
     if (status)
         shf_error_prepend(err, "`pattern`: ");
-    shf_buf_free(&one);
+    shf_buf_free(&name);
     shf_braces_free(braces);
     return status;
 }
@@ -205,19 +207,19 @@ shf_status shf_directory_visit(const char *path, shf_visit_fn visit, void *user,
     return status;
 }
 
-typedef struct listing {
+typedef struct directory_scan {
     shf_strings *out, patterns;
     shf_buf path;
     size_t left_out;
     char example[256];
-} listing;
+} directory_scan;
 
 bool shf_name_is_archive(const char *name) {
     return name[0] != '.' && shf_url_is_archive(name);
 }
 
-static shf_status list_one(const char *name, void *user, shf_error *err) {
-    listing *self = user;
+static shf_status visit_file(const char *name, void *user, shf_error *err) {
+    directory_scan *self = user;
     if (!shf_name_matches(&self->patterns, name)) {
         if (shf_name_is_archive(name) && (!self->left_out++ || strcmp(name, self->example) < 0))
             snprintf(self->example, sizeof self->example, "%s", name);
@@ -234,35 +236,35 @@ static shf_status list_one(const char *name, void *user, shf_error *err) {
 
 shf_status shf_directory_list(shf_strings *out, shf_context *context, const char *path,
                               shf_error *err) {
-    listing self = {.out = out};
+    directory_scan self = {.out = out};
     size_t before = out->count;
     shf_buf_add_text(&self.path, path);
     shf_status status = shf_name_patterns(&self.patterns, context->config, err);
     if (!status)
-        status = shf_directory_visit(path, list_one, &self, err);
+        status = shf_directory_visit(path, visit_file, &self, err);
     if (!status && out->count > before)
         shf_strings_sort(&(shf_strings){out->items + before, out->count - before, 0});
 
     bool surprising = self.left_out && !shf_options_get(context->options, "pattern");
     if (!status && (out->count == before || surprising)) {
-        shf_error note;
+        shf_error problem;
         shf_quote pattern, example;
         shf_quoted(&pattern, context->config->pattern);
         if (self.left_out)
             shf_error_set(
-                &note, SHF_ERR_EMPTY,
+                &problem, SHF_ERR_EMPTY,
                 "'%s' leaves out %zu archive%s here, such as '%s'; set `pattern` to choose",
                 pattern.text, self.left_out, self.left_out == 1 ? "" : "s",
                 shf_quoted(&example, self.example));
         else
-            shf_error_set(&note, SHF_ERR_EMPTY,
+            shf_error_set(&problem, SHF_ERR_EMPTY,
                           "no file here matches '%s'; set `pattern`, or `mode` to wait for shards",
                           pattern.text);
-        shf_error_locate(&note, path, -1, NULL);
+        shf_error_locate(&problem, path, -1, NULL);
         if (out->count == before && context->config->empty_check)
-            status = shf_error_copy(err, &note);
+            status = shf_error_copy(err, &problem);
         else
-            shf_warn_about(context, &note);
+            shf_warn_about(context, &problem);
     }
     shf_strings_free(&self.patterns);
     shf_buf_free(&self.path);

@@ -16,12 +16,12 @@
 enum { MAX_GLOBS = 1000000 };
 
 /* A pattern, names that came from the file system, or a manifest's. */
-typedef struct shf_url_run {
+typedef struct shf_url_group {
     uint64_t first;
     shf_braces *braces;
     shf_strings names;
-    shf_manifest *listing;
-} run;
+    shf_manifest *manifest;
+} url_group;
 
 /* The next "::" that is not part of an IPv6 address, or the end. */
 static const char *find_separator(const char *at) {
@@ -85,17 +85,18 @@ bool shf_url_is_directory(shf_buf *path, const char *url) {
 }
 
 /* Replaces the run's pattern with names, if it needs the file system to say what it means. */
-static shf_status look_up(run *self, shf_context *context, const char *pattern, shf_error *err) {
+static shf_status resolve_names(url_group *self, shf_context *context, const char *pattern,
+                                shf_error *err) {
     uint64_t count = shf_braces_count(self->braces);
-    bool wild = shf_glob_applies(pattern);
-    if (wild && count > MAX_GLOBS)
+    bool has_wildcards = shf_glob_applies(pattern);
+    if (has_wildcards && count > MAX_GLOBS)
         return shf_fail(err, SHF_ERR_LIMIT,
                         "braces with over %d expansions cannot be combined with wildcards; use one "
                         "or the other",
                         MAX_GLOBS);
     shf_buf url = {0}, path = {0};
     shf_status status = SHF_OK;
-    for (uint64_t i = 0; (wild || count == 1) && i < count && !status; i++) {
+    for (uint64_t i = 0; (has_wildcards || count == 1) && i < count && !status; i++) {
         shf_buf_cut(&url, 0);
         shf_buf_cut(&path, 0);
         shf_braces_expand(&url, self->braces, i);
@@ -109,7 +110,7 @@ static shf_status look_up(run *self, shf_context *context, const char *pattern, 
         else
             status = shf_strings_add(&self->names, text, url.size, err);
     }
-    if (wild || count == 1) {
+    if (has_wildcards || count == 1) {
         shf_braces_free(self->braces);
         self->braces = NULL;
     }
@@ -118,22 +119,22 @@ static shf_status look_up(run *self, shf_context *context, const char *pattern, 
     return status;
 }
 
-static void free_run(run *self) {
+static void group_free(url_group *self) {
     shf_braces_free(self->braces);
     shf_strings_free(&self->names);
-    if (self->listing)
-        shf_manifest_free(self->listing);
+    if (self->manifest)
+        shf_manifest_free(self->manifest);
 }
 
-static uint64_t run_count(const run *self) {
-    return self->listing  ? self->listing->count
+static uint64_t group_count(const url_group *self) {
+    return self->manifest ? self->manifest->count
            : self->braces ? shf_braces_count(self->braces)
                           : self->names.count;
 }
 
-static void run_get(shf_buf *out, const run *self, uint64_t index) {
-    if (self->listing)
-        shf_manifest_url(out, self->listing, index);
+static void group_get(shf_buf *out, const url_group *self, uint64_t index) {
+    if (self->manifest)
+        shf_manifest_url(out, self->manifest, index);
     else if (self->braces)
         shf_braces_expand(out, self->braces, index);
     else
@@ -141,37 +142,39 @@ static void run_get(shf_buf *out, const run *self, uint64_t index) {
 }
 
 /* Takes over `fresh`, even on failure. */
-static shf_status add_run(shf_urls *urls, const shf_config *config, run fresh, shf_error *err) {
-    uint64_t count = run_count(&fresh);
+static shf_status add_group(shf_urls *urls, const shf_config *config, url_group fresh,
+                            shf_error *err) {
+    uint64_t count = group_count(&fresh);
     shf_status status = SHF_OK;
     if (shf_add_capped(urls->count, count) > config->max_shards)
         status = shf_fail(err, SHF_ERR_LIMIT,
                           "this makes more than the limit of %" PRIu64
                           " shards; check the range, or raise `max-shards`",
                           config->max_shards);
-    else if (!shf_array_reserve(&urls->runs, &urls->capacity, urls->run_count + 1, sizeof(run)))
+    else if (!shf_array_reserve(&urls->groups, &urls->capacity, urls->group_count + 1,
+                                sizeof(url_group)))
         status = shf_error_nomem(err);
     if (status) {
-        free_run(&fresh);
+        group_free(&fresh);
         return status;
     }
     fresh.first = urls->count;
-    urls->runs[urls->run_count++] = fresh;
+    urls->groups[urls->group_count++] = fresh;
     urls->count += count;
-    urls->counted += fresh.listing ? count : 0;
+    urls->counted += fresh.manifest ? count : 0;
     return SHF_OK;
 }
 
 shf_status shf_urls_add_manifest(shf_urls *urls, shf_context *context, const char *url,
                                  shf_buf *text, shf_error *err) {
-    shf_manifest *listing;
-    shf_status status = shf_manifest_parse(&listing, context, url, text, err);
-    for (shf_manifest *next; listing; listing = next) {
-        next = listing->next;
-        if (status || !listing->count)
-            shf_manifest_free(listing);
+    shf_manifest *manifest;
+    shf_status status = shf_manifest_parse(&manifest, context, url, text, err);
+    for (shf_manifest *next; manifest; manifest = next) {
+        next = manifest->next;
+        if (status || !manifest->count)
+            shf_manifest_free(manifest);
         else
-            status = add_run(urls, context->config, (run){.listing = listing}, err);
+            status = add_group(urls, context->config, (url_group){.manifest = manifest}, err);
     }
     return status;
 }
@@ -188,8 +191,8 @@ static shf_status fetch_manifest(shf_buf *text, const shf_urls *urls, shf_contex
         shf_buf_set(&other, i ? urls->mirrors->items[i] : "");
         shf_buf_add_text(&other, url + (i ? strlen(first) : 0));
         shf_buf_cut(text, 0);
-        if (urls->sealed && shf_url_has_scheme(shf_buf_text(&other), "pipe"))
-            status = shf_fail(err, SHF_ERR_PERMISSION, SHF_SEALED_SPEC);
+        if (urls->untrusted && shf_url_has_scheme(shf_buf_text(&other), "pipe"))
+            status = shf_fail(err, SHF_ERR_PERMISSION, SHF_UNTRUSTED_SPEC);
         else
             status = shf_json_fetch(text, context, shf_buf_text(&other), i ? &later : err);
     }
@@ -197,12 +200,12 @@ static shf_status fetch_manifest(shf_buf *text, const shf_urls *urls, shf_contex
     return status ? err->status : SHF_OK;
 }
 
-static shf_status add_manifests(shf_urls *urls, shf_context *context, const run *names,
+static shf_status add_manifests(shf_urls *urls, shf_context *context, const url_group *names,
                                 shf_error *err) {
     shf_status status = SHF_OK;
-    for (uint64_t i = 0; i < run_count(names) && !status; i++) {
+    for (uint64_t i = 0; i < group_count(names) && !status; i++) {
         shf_buf url = {0}, text = {0};
-        run_get(&url, names, i);
+        group_get(&url, names, i);
         if (!(status = shf_buf_check(&url, err)) &&
             !(status = fetch_manifest(&text, urls, context, url.data, err)))
             status = shf_urls_add_manifest(urls, context, url.data, &text, err);
@@ -213,26 +216,27 @@ static shf_status add_manifests(shf_urls *urls, shf_context *context, const run 
 }
 
 shf_status shf_urls_add(shf_urls *urls, shf_context *context, const char *pattern, shf_error *err) {
-    run fresh = {0};
+    url_group fresh = {0};
     shf_buf path = {0};
     bool manifests = shf_names_json(pattern) && !shf_url_is_directory(&path, pattern);
     shf_buf_free(&path);
     shf_status status = parse_pattern(&fresh.braces, pattern, context->config, err);
     if (!status)
-        status = look_up(&fresh, context, pattern, err);
+        status = resolve_names(&fresh, context, pattern, err);
     if (!status && manifests)
         status = add_manifests(urls, context, &fresh, err);
     if (status || manifests)
-        free_run(&fresh);
+        group_free(&fresh);
     else
-        status = add_run(urls, context->config, fresh, err);
+        status = add_group(urls, context->config, fresh, err);
     if (status)
         shf_error_locate(err, pattern, -1, NULL);
     return status;
 }
 
 shf_status shf_urls_add_set(shf_urls *urls, shf_strings *names, shf_error *err) {
-    if (!shf_array_reserve(&urls->runs, &urls->capacity, urls->run_count + 1, sizeof(run)))
+    if (!shf_array_reserve(&urls->groups, &urls->capacity, urls->group_count + 1,
+                           sizeof(url_group)))
         return shf_error_nomem(err);
     size_t kept = 0;
     shf_strings_sort(names);
@@ -243,37 +247,37 @@ shf_status shf_urls_add_set(shf_urls *urls, shf_strings *names, shf_error *err) 
             names->items[kept++] = names->items[i];
     }
     names->count = kept;
-    urls->runs[urls->run_count++] = (run){.first = urls->count, .names = *names};
+    urls->groups[urls->group_count++] = (url_group){.first = urls->count, .names = *names};
     urls->count += kept;
     *names = (shf_strings){0};
     return SHF_OK;
 }
 
-static const run *find_run(const shf_urls *urls, uint64_t index) {
-    size_t low = 0, high = urls->run_count;
+static const url_group *find_group(const shf_urls *urls, uint64_t index) {
+    size_t low = 0, high = urls->group_count;
     while (high - low > 1) {
         size_t middle = low + (high - low) / 2;
-        *(urls->runs[middle].first <= index ? &low : &high) = middle;
+        *(urls->groups[middle].first <= index ? &low : &high) = middle;
     }
-    return &urls->runs[low];
+    return &urls->groups[low];
 }
 
 void shf_urls_get(shf_buf *out, const shf_urls *urls, uint64_t index) {
-    const run *found = find_run(urls, index);
-    run_get(out, found, index - found->first);
+    const url_group *found = find_group(urls, index);
+    group_get(out, found, index - found->first);
 }
 
 bool shf_urls_shard_info(const shf_urls *urls, uint64_t index, shf_shard_info *out,
                          shf_buf *offsets) {
-    const run *found = find_run(urls, index);
-    if (found->listing)
-        *out = shf_manifest_shard_info(found->listing, index - found->first, offsets);
-    return found->listing != NULL;
+    const url_group *found = find_group(urls, index);
+    if (found->manifest)
+        *out = shf_manifest_shard_info(found->manifest, index - found->first, offsets);
+    return found->manifest != NULL;
 }
 
 void shf_urls_free(shf_urls *urls) {
-    for (size_t i = 0; i < urls->run_count; i++)
-        free_run(&urls->runs[i]);
-    free(urls->runs);
+    for (size_t i = 0; i < urls->group_count; i++)
+        group_free(&urls->groups[i]);
+    free(urls->groups);
     *urls = (shf_urls){0};
 }

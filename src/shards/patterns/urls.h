@@ -4,19 +4,19 @@
 
 #include "shards/manifest.h"
 
-#define SHF_SEALED_SPEC                                                                            \
+#define SHF_UNTRUSTED_SPEC                                                                         \
     "a spec from a network names a pipe: command, which is refused; if you trust the spec, set "   \
     "`trust-remote-specs`"
 
 typedef struct shf_urls {
-    struct shf_url_run *runs;
-    size_t run_count, capacity;
+    struct shf_url_group *groups;
+    size_t group_count, capacity;
     uint64_t count;
     uint64_t counted; /* how many come from manifests */
 
     /* For the manifests in a spec. */
     const shf_strings *mirrors; /* what a URL that starts with the first may start with instead */
-    bool sealed;                /* none may come from a command */
+    bool untrusted;             /* none may come from a command */
 } shf_urls;
 
 /* Splits a source on "::" and replaces the variables in each piece. */

@@ -17,26 +17,26 @@
 
 /* Holds the owner's process id. It says that the owner locks, so that a free lock alone proves its
  * death, even if some process here has the same id. File systems without it fall back on the id. */
-#define MARK "user.shardfeed.claim"
+#define OWNER_ATTRIBUTE "user.shardfeed.claim"
 
 typedef struct claim {
-    shf_claim_state *ledger;
+    shf_claim_state *claims;
     int fd;
 } claim;
 
 shf_claim_state *shf_claim_state_new(uint64_t mode) {
-    shf_claim_state *ledger = calloc(1, sizeof *ledger);
-    if (ledger) {
-        atomic_init(&ledger->refcount, 1);
-        ledger->mode = mode;
-        ledger->fork_generation = shf_fork_generation();
+    shf_claim_state *claims = calloc(1, sizeof *claims);
+    if (claims) {
+        atomic_init(&claims->refcount, 1);
+        claims->mode = mode;
+        claims->fork_generation = shf_fork_generation();
     }
-    return ledger;
+    return claims;
 }
 
-void shf_claim_state_free(shf_claim_state *ledger) {
-    if (ledger && atomic_fetch_sub(&ledger->refcount, 1) == 1)
-        free(ledger);
+void shf_claim_state_free(shf_claim_state *claims) {
+    if (claims && atomic_fetch_sub(&claims->refcount, 1) == 1)
+        free(claims);
 }
 
 bool shf_has_writer(int fd) {
@@ -63,7 +63,7 @@ size_t shf_claim_parse(const char *name, long *pid) {
 /* Renames `from` to the first `length` bytes of itself plus `suffix`, into `target`. If a producer
  * has used that name again, it becomes x~1.tar, x~2.tar, ..., so that neither is lost. Returns 0 or
  * an errno. */
-static int rename_apart(shf_buf *target, const char *from, size_t length, const char *suffix) {
+static int rename_unique(shf_buf *target, const char *from, size_t length, const char *suffix) {
     const char *name = strrchr(from, '/') + 1;
     int stem = (int)(name - from) + (int)strcspn(name, "."), code = EEXIST;
     for (unsigned copy = 0; code == EEXIST; copy++) {
@@ -81,7 +81,7 @@ static int rename_apart(shf_buf *target, const char *from, size_t length, const 
 static int rename_claimed(const char *claimed, const char *suffix) {
     long pid;
     shf_buf target = {0};
-    int code = rename_apart(&target, claimed, shf_claim_parse(claimed, &pid), suffix);
+    int code = rename_unique(&target, claimed, shf_claim_parse(claimed, &pid), suffix);
     shf_buf_free(&target);
     return code;
 }
@@ -99,48 +99,48 @@ void shf_claim_untag(char *name) {
 }
 
 /* A forked child shares the lock, and closing alone would not end it. */
-static void let_go(int fd) {
+static void unlock_and_close(int fd) {
     flock(fd, LOCK_UN);
     close(fd);
 }
 
-static void settle(shf_shard *shard, unsigned events) {
+static void release_claim(shf_shard *shard, unsigned events) {
     claim *self = shard->owner;
-    shf_claim_state *ledger = self->ledger;
-    if (shf_is_from_parent(ledger->fork_generation))
+    shf_claim_state *claims = self->claims;
+    if (shf_is_from_parent(claims->fork_generation))
         return;
     bool finished = (events & (SHF_SHARD_READ | SHF_SHARD_ABANDONED)) == SHF_SHARD_READ &&
-                    ledger->mode != SHF_MODE_RESAMPLE;
+                    claims->mode != SHF_MODE_RESAMPLE;
     int code;
-    fremovexattr(self->fd, MARK);
+    fremovexattr(self->fd, OWNER_ATTRIBUTE);
     if ((events & SHF_SHARD_DAMAGED) || (finished && (events & SHF_SHARD_LOSSY)))
         code = rename_claimed(shard->location, "._bad_");
     else if (!finished)
         code = rename_claimed(shard->location, "");
-    else if (ledger->mode == SHF_MODE_KEEP)
+    else if (claims->mode == SHF_MODE_KEEP)
         code = rename_claimed(shard->location, "._done_");
     else
         code = unlink(shard->location) == 0 ? 0 : errno;
     if (code && code != ENOENT)
-        atomic_store(&ledger->failure, code);
-    let_go(self->fd);
-    shf_claim_state_free(ledger);
+        atomic_store(&claims->failure, code);
+    unlock_and_close(self->fd);
+    shf_claim_state_free(claims);
     free(self);
 }
 
 /* The lock is shared: it shows life just as well, NFS gives it on a file that is open only for
  * reading, and links to one file can be claimed together. The rename decides between readers. */
-static shf_status take(shf_claim_state *ledger, const char *path, shf_buf *claimed, int fd,
-                       shf_error *err) {
+static shf_status lock_and_rename(shf_claim_state *claims, const char *path, shf_buf *claimed,
+                                  int fd, shf_error *err) {
     bool locked = flock(fd, LOCK_SH | LOCK_NB) == 0;
     if (!locked && errno == EWOULDBLOCK)
         return SHF_AGAIN;
-    ledger->unlocked |= !locked;
+    claims->unlocked |= !locked;
     if (!shf_is_same_file(fd, path))
         return SHF_SKIP;
     char suffix[32];
     int length = snprintf(suffix, sizeof suffix, "._%ld_", (long)getpid());
-    int code = rename_apart(claimed, path, strlen(path), suffix);
+    int code = rename_unique(claimed, path, strlen(path), suffix);
     if (code == ENOENT)
         return SHF_SKIP;
     if (code) {
@@ -154,29 +154,30 @@ static shf_status take(shf_claim_state *ledger, const char *path, shf_buf *claim
         return SHF_AGAIN;
     }
     if (locked)
-        fsetxattr(fd, MARK, suffix + strlen("._"), (size_t)length - strlen(".__"), 0);
+        fsetxattr(fd, OWNER_ATTRIBUTE, suffix + strlen("._"), (size_t)length - strlen(".__"), 0);
     return SHF_OK;
 }
 
-shf_status shf_claim(shf_shard *shard, shf_claim_state *ledger, const char *path, int fd,
+shf_status shf_claim(shf_shard *shard, shf_claim_state *claims, const char *path, int fd,
                      shf_error *err) {
     shf_buf claimed = {0};
     claim *self = malloc(sizeof *self);
-    shf_status status = self ? take(ledger, path, &claimed, fd, err) : shf_error_nomem(err);
+    shf_status status =
+        self ? lock_and_rename(claims, path, &claimed, fd, err) : shf_error_nomem(err);
     if (status) {
-        let_go(fd);
+        unlock_and_close(fd);
         shf_buf_free(&claimed);
         free(self);
         return status;
     }
-    atomic_fetch_add(&ledger->refcount, 1);
-    *self = (claim){ledger, fd};
+    atomic_fetch_add(&claims->refcount, 1);
+    *self = (claim){claims, fd};
     shard->location = claimed.data;
     shard->owner = self;
-    shard->release = settle;
+    shard->release = release_claim;
     /* Nothing can be lost by putting it back, and samples in a buffer must not keep the last shard
      * from the reader that waits to fill that buffer. */
-    shard->release_early = ledger->mode == SHF_MODE_RESAMPLE;
+    shard->release_early = claims->mode == SHF_MODE_RESAMPLE;
     return SHF_OK;
 }
 
@@ -215,7 +216,7 @@ static int open_unlocked(const char *path) {
         result = fcntl(fd, F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
     }
     if (fd >= 0 && result != 0)
-        let_go(fd);
+        unlock_and_close(fd);
     return result == 0 ? fd : -1;
 }
 
@@ -225,14 +226,15 @@ bool shf_claim_recover(const char *path) {
     int fd = open_unlocked(path);
     if (fd < 0)
         return false;
-    char mark[24] = "";
+    char owner[24] = "";
     struct stat info;
-    bool locks = fgetxattr(fd, MARK, mark, sizeof mark - 1) > 0 && strtol(mark, NULL, 10) == pid;
+    bool locks = fgetxattr(fd, OWNER_ATTRIBUTE, owner, sizeof owner - 1) > 0 &&
+                 strtol(owner, NULL, 10) == pid;
     bool dead = fstat(fd, &info) == 0 && shf_is_same_file(fd, path) &&
                 (locks || !could_be_owner(pid, info.st_ctime));
     bool recovered = dead && rename_claimed(path, "") == 0;
     if (recovered)
-        fremovexattr(fd, MARK);
-    let_go(fd);
+        fremovexattr(fd, OWNER_ATTRIBUTE);
+    unlock_and_close(fd);
     return recovered;
 }

@@ -17,14 +17,14 @@ typedef struct shf_claim_state {
 } shf_claim_state;
 
 shf_claim_state *shf_claim_state_new(uint64_t mode);
-void shf_claim_state_free(shf_claim_state *ledger);
+void shf_claim_state_free(shf_claim_state *claims);
 
 /* Whether any process on this machine has the file open for writing, as far as we may know. */
 bool shf_has_writer(int fd);
 
 /* Claims the file at `path`, which is open as `fd`, for `shard`. It takes over `fd` in any case.
  * SHF_SKIP if another reader has taken the file, and SHF_AGAIN if it is worth another try soon. */
-shf_status shf_claim(shf_shard *shard, shf_claim_state *ledger, const char *path, int fd,
+shf_status shf_claim(shf_shard *shard, shf_claim_state *claims, const char *path, int fd,
                      shf_error *err);
 
 /* The length of the shard's own name if `name` ends with ._PID_, ._done_ or ._bad_; otherwise 0.

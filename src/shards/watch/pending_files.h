@@ -21,13 +21,13 @@ typedef struct shf_pending_files {
 } shf_pending_files;
 
 /* Copies `name`. Returns false when out of memory. */
-bool shf_pending_files_add(shf_pending_files *waiting, const char *name, uint64_t modified,
+bool shf_pending_files_add(shf_pending_files *pending, const char *name, uint64_t modified,
                            bool complete);
 
 /* There must be one. The caller frees its name. */
-shf_candidate shf_pending_files_take(shf_pending_files *waiting);
+shf_candidate shf_pending_files_take(shf_pending_files *pending);
 
 /* Frees them all. It can be used again. */
-void shf_pending_files_clear(shf_pending_files *waiting);
+void shf_pending_files_clear(shf_pending_files *pending);
 
 #endif

@@ -37,17 +37,17 @@ typedef struct watch_source {
 typedef struct watcher {
     shf_iter base;
     watch_source *source;
-    shf_claim_state *ledger;
-    shf_pending_files waiting;
+    shf_claim_state *claims;
+    shf_pending_files pending;
     shf_buf path;
     int events; /* inotify's descriptor, or -1 */
-    uint64_t scanned_at, scan_cost, claimed, claims_most;
-    uint64_t known;            /* shards at the last listing, ours included */
+    uint64_t scanned_at, scan_cost, claimed, max_claims;
+    uint64_t shard_count;      /* shards at the last listing, ours included */
     uint64_t pass, pass_began; /* in resample mode, a pass is that many claims */
     bool stale;                /* a scan may find something that is not in `waiting` */
-    bool unsettled;            /* some file will be ready without any further event */
-    bool listing;              /* the scan under way fills `waiting`, besides recovering claims */
-    bool warned, warned_of_pattern;
+    bool needs_retry;          /* some file will be ready without any further event */
+    bool refills_pending;      /* the scan under way fills `waiting`, besides recovering claims */
+    bool warned_of_locks, warned_of_pattern;
     shf_strings unreadable;
 } watcher;
 
@@ -81,7 +81,7 @@ static bool is_shard(watcher *self, const char *name) {
 }
 
 /* A file that we may not read follows `on-error` once, and is then left where it is. */
-static shf_status refuse_unreadable(watcher *self, const char *name, shf_error *err) {
+static shf_status skip_unreadable(watcher *self, const char *name, shf_error *err) {
     for (size_t i = 0; i < self->unreadable.count; i++)
         if (strcmp(self->unreadable.items[i], name) == 0)
             return SHF_SKIP;
@@ -95,9 +95,9 @@ static shf_status refuse_unreadable(watcher *self, const char *name, shf_error *
 
 static shf_status add_candidate(watcher *self, const char *name, bool complete, shf_error *err) {
     struct stat info = {0};
-    if (!self->waiting.random && stat(path_of(self, name), &info) != 0)
+    if (!self->pending.random && stat(path_of(self, name), &info) != 0)
         return shf_buf_check(&self->path, err);
-    return shf_pending_files_add(&self->waiting, name, shf_nanoseconds(info.st_mtim), complete)
+    return shf_pending_files_add(&self->pending, name, shf_nanoseconds(info.st_mtim), complete)
                ? SHF_OK
                : shf_error_nomem(err);
 }
@@ -108,7 +108,8 @@ static shf_status visit(const char *name, void *user, shf_error *err) {
     char own[256] = "";
     size_t length = shf_claim_parse(name, &pid);
     if (!pid)
-        return self->listing && is_shard(self, name) ? add_candidate(self, name, false, err) : 0;
+        return self->refills_pending && is_shard(self, name) ? add_candidate(self, name, false, err)
+                                                             : 0;
     memcpy(own, name, shf_min(length, sizeof own - 1));
     if (is_shard(self, own) && shf_claim_recover(path_of(self, name))) {
         shf_quote quote;
@@ -124,14 +125,14 @@ static shf_status visit(const char *name, void *user, shf_error *err) {
 /* In resample mode the list is used up before it is made again, so each shard gets its turn. */
 static shf_status scan(watcher *self, shf_error *err) {
     uint64_t start = shf_now();
-    self->listing = self->ledger->mode != SHF_MODE_RESAMPLE || !self->waiting.count;
-    if (self->listing) {
-        shf_pending_files_clear(&self->waiting);
-        self->stale = self->unsettled = false;
+    self->refills_pending = self->claims->mode != SHF_MODE_RESAMPLE || !self->pending.count;
+    if (self->refills_pending) {
+        shf_pending_files_clear(&self->pending);
+        self->stale = self->needs_retry = false;
     }
     shf_status status = shf_directory_visit(self->source->path.data, visit, self, err);
-    if (self->listing)
-        self->known = self->waiting.count + self->ledger->refcount - 1;
+    if (self->refills_pending)
+        self->shard_count = self->pending.count + self->claims->refcount - 1;
     self->scanned_at = shf_now();
     self->scan_cost = self->scanned_at - start;
     return status;
@@ -140,7 +141,7 @@ static shf_status scan(watcher *self, shf_error *err) {
 static uint64_t next_scan_at(const watcher *self) {
     uint64_t poll = self->base.context->config->poll;
     poll = poll == SHF_UNSET ? SHF_SECOND : poll;
-    if (self->unsettled && !self->waiting.count)
+    if (self->needs_retry && !self->pending.count)
         poll = shf_min(poll, RETRY_AFTER);
     return self->scanned_at + shf_max(poll, SCAN_SHARE * self->scan_cost);
 }
@@ -155,7 +156,7 @@ static shf_status take_events(watcher *self, shf_error *err) {
             at += sizeof *event + event->len;
             if (event->len && !is_shard(self, event->name))
                 continue;
-            if (!event->len || self->ledger->mode == SHF_MODE_RESAMPLE)
+            if (!event->len || self->claims->mode == SHF_MODE_RESAMPLE)
                 self->stale = true; /* events without a name tell of an overflow */
             else
                 status = add_candidate(self, event->name, event->mask & IN_MOVED_TO, err);
@@ -200,7 +201,7 @@ static shf_status try_candidate(watcher *self, const shf_candidate *candidate, v
     if (!shard || !*path)
         status = shf_error_nomem(err);
     else if (fd < 0 && errno == EACCES)
-        status = refuse_unreadable(self, candidate->name, err);
+        status = skip_unreadable(self, candidate->name, err);
     else if (fd < 0 && errno != ENOENT && errno != ESTALE)
         status = errno == EWOULDBLOCK ? SHF_AGAIN : shf_error_os(err, errno, "cannot open");
     else if (fd < 0 || fstat(fd, &info) != 0 || !S_ISREG(info.st_mode))
@@ -213,7 +214,7 @@ static shf_status try_candidate(watcher *self, const shf_candidate *candidate, v
     if (!status && (status = shf_cancel_check(&self->base.context->cancel, err)))
         close(fd);
     if (!status)
-        status = shf_claim(shard, self->ledger, path, fd, err);
+        status = shf_claim(shard, self->claims, path, fd, err);
     if (shf_failed(status))
         shf_error_locate(err, shard ? shf_shard_url(shard) : "", -1, NULL);
     if (status)
@@ -223,46 +224,46 @@ static shf_status try_candidate(watcher *self, const shf_candidate *candidate, v
     return status;
 }
 
-static void note_claim(watcher *self, shf_shard *shard) {
-    bool resampling = self->ledger->mode == SHF_MODE_RESAMPLE;
+static void record_claim(watcher *self, shf_shard *shard) {
+    bool resampling = self->claims->mode == SHF_MODE_RESAMPLE;
     if (resampling) {
         /* Passes keep a shuffle buffer from filling up with copies of a small directory. */
-        if (self->claimed - self->pass_began >= self->known) {
+        if (self->claimed - self->pass_began >= self->shard_count) {
             self->pass++;
             self->pass_began = self->claimed;
         }
         shard->pass = self->pass;
-        shard->max_empty_shards = SHF_DRAWS_PER_SHARD * self->known;
+        shard->max_empty_shards = SHF_DRAWS_PER_SHARD * self->shard_count;
     }
     self->claimed++;
     self->stale |= self->events < 0 || resampling;
-    if (self->ledger->unlocked && !self->warned)
+    if (self->claims->unlocked && !self->warned_of_locks)
         shf_warn(
             self->base.context, SHF_ERR_UNSUPPORTED,
             "this file system has no locks, so the shards of a reader that is killed will stay "
             "claimed; mount it with flock, or rename them back by hand");
-    self->warned = self->ledger->unlocked;
+    self->warned_of_locks = self->claims->unlocked;
 }
 
 /* Claims a shard without waiting, or returns SHF_AGAIN. */
 static shf_status claim_next(watcher *self, void **item, shf_error *err) {
     shf_status status = take_events(self, err);
     for (bool may_scan = true; !status;) {
-        if ((self->stale && !self->waiting.count) || (may_scan && shf_now() >= next_scan_at(self)))
+        if ((self->stale && !self->pending.count) || (may_scan && shf_now() >= next_scan_at(self)))
             status = scan(self, err);
         may_scan = false;
-        if (status || !self->waiting.count)
+        if (status || !self->pending.count)
             return status ? status : SHF_AGAIN;
-        shf_candidate candidate = shf_pending_files_take(&self->waiting);
+        shf_candidate candidate = shf_pending_files_take(&self->pending);
         status = try_candidate(self, &candidate, item, err);
         free(candidate.name);
         if (!status)
             break;
-        self->unsettled |= status == SHF_AGAIN;
+        self->needs_retry |= status == SHF_AGAIN;
         status = shf_failed(status) ? status : SHF_OK;
     }
     if (!status)
-        note_claim(self, *item);
+        record_claim(self, *item);
     return status;
 }
 
@@ -272,16 +273,16 @@ static shf_status wait_for_shard(watcher *self, void **item, shf_error *err) {
     uint64_t deadline = shf_add_capped(shf_now(), config->timeout);
     for (;;) {
         bool timed_out = shf_now() >= deadline;
-        bool last_look = timed_out || (config->poll == SHF_UNSET && !self->unsettled);
-        self->stale |= last_look;
+        bool is_last_scan = timed_out || (config->poll == SHF_UNSET && !self->needs_retry);
+        self->stale |= is_last_scan;
         shf_status status = claim_next(self, item, err);
         if (status != SHF_AGAIN)
             return status;
         if (self->stale)
             continue;
-        if (timed_out || (last_look && !self->unsettled))
+        if (timed_out || (is_last_scan && !self->needs_retry))
             return SHF_END;
-        if (config->poll == SHF_UNSET && !self->unsettled)
+        if (config->poll == SHF_UNSET && !self->needs_retry)
             continue;
         uint64_t now = shf_now(), until = shf_max(now, shf_min(deadline, next_scan_at(self)));
         status = shf_cancel_poll(&self->base.context->cancel,
@@ -293,7 +294,7 @@ static shf_status wait_for_shard(watcher *self, void **item, shf_error *err) {
 
 static shf_status watcher_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
     watcher *self = (watcher *)base;
-    int failure = atomic_load(&self->ledger->failure);
+    int failure = atomic_load(&self->claims->failure);
     if (failure) {
         shf_error_os(err, failure, "cannot delete or rename a shard that was read");
         shf_error_locate(err, self->source->shown.data, -1, NULL);
@@ -302,7 +303,7 @@ static shf_status watcher_next(shf_iter *base, void **item, shf_wait wait, shf_e
     if (wait == SHF_WAIT_ALWAYS)
         return wait_for_shard(self, item, err);
     /* Each claim holds a descriptor, so a buffer must drain before it takes them all. */
-    return self->ledger->refcount > self->claims_most ? SHF_AGAIN : claim_next(self, item, err);
+    return self->claims->refcount > self->max_claims ? SHF_AGAIN : claim_next(self, item, err);
 }
 
 #define NO_STATE                                                                                   \
@@ -323,10 +324,10 @@ static void watcher_clear(shf_iter *base) {
     watcher *self = (watcher *)base;
     if (self->events >= 0)
         close(self->events);
-    shf_pending_files_clear(&self->waiting);
+    shf_pending_files_clear(&self->pending);
     shf_buf_free(&self->path);
     shf_strings_free(&self->unreadable);
-    shf_claim_state_free(self->ledger);
+    shf_claim_state_free(self->claims);
     shf_source_free(&self->source->base);
 }
 
@@ -338,21 +339,21 @@ static shf_status start_watching(shf_iter **out, shf_source *source, uint64_t ep
                                      .restore = watcher_restore};
     const shf_config *config = source->context->config;
     (void)epoch;
-    shf_claim_state *ledger = shf_claim_state_new(config->mode);
+    shf_claim_state *claims = shf_claim_state_new(config->mode);
     watcher *self =
-        ledger ? shf_iter_create(sizeof *self, &ops, &shf_shard_type, source->context) : NULL;
+        claims ? shf_iter_create(sizeof *self, &ops, &shf_shard_type, source->context) : NULL;
     if (!self) {
-        shf_claim_state_free(ledger);
+        shf_claim_state_free(claims);
         return shf_error_nomem(err);
     }
     struct rlimit files = {0};
     getrlimit(RLIMIT_NOFILE, &files);
     self->base.from_watched_dir = self->stale = true;
     self->source = (watch_source *)shf_source_ref(source);
-    self->ledger = ledger;
-    self->claims_most = shf_min(files.rlim_cur / 4, MAX_CLAIMS);
-    self->waiting.random = config->select == SHF_SELECT_RANDOM;
-    self->waiting.key = shf_fresh_seed(); /* readers with one seed would all go for the same file */
+    self->claims = claims;
+    self->max_claims = shf_min(files.rlim_cur / 4, MAX_CLAIMS);
+    self->pending.random = config->select == SHF_SELECT_RANDOM;
+    self->pending.key = shf_fresh_seed(); /* readers with one seed would all go for the same file */
     self->events = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
     if (self->events >= 0 && inotify_add_watch(self->events, self->source->path.data,
                                                IN_MOVED_TO | IN_CLOSE_WRITE | IN_CREATE) < 0) {
