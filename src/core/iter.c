@@ -134,6 +134,12 @@ shf_status shf_iter_restore_state(shf_iter *iter, const json_t *state, shf_error
     return iter->ops->restore(iter, state, err);
 }
 
+shf_status shf_iter_end_shards(shf_iter *iter, const json_t *rows, shf_error *err) {
+    while (!iter->ops->end_shards)
+        iter = iter->upstream;
+    return iter->ops->end_shards(iter, rows, err);
+}
+
 void shf_iter_before_save(shf_iter *iter) {
     for (; iter; iter = iter->upstream)
         if (iter->ops->before_save)

@@ -52,6 +52,10 @@ typedef struct shf_iter_ops {
      * shard. NULL leaves it all to the upstream. */
     shf_status (*restore)(shf_iter *self, const json_t *state, shf_error *err);
 
+    /* In a restored read stage that has yielded nothing: makes the shards in a state's "ended" rows
+     * end as those rows say. See streamed/interleave.h. NULL in every other stage. */
+    shf_status (*end_shards)(shf_iter *self, const json_t *rows, shf_error *err);
+
     /* Finds out what makes its marks cheaper to restore, though that may take a wait. May be NULL.
      */
     void (*before_save)(shf_iter *self);
@@ -131,6 +135,9 @@ void shf_iter_reset_epoch(shf_iter *iter);
 shf_mark *shf_iter_mark(shf_iter *iter);
 shf_status shf_iter_restore_state(shf_iter *iter, const json_t *state, shf_error *err);
 void shf_iter_before_save(shf_iter *iter);
+
+/* Calls `end_shards` on the read stage whose marks `iter` passes on. There must be one. */
+shf_status shf_iter_end_shards(shf_iter *iter, const json_t *rows, shf_error *err);
 
 /* Checks that `state` is that of `stage`, and moves the upstream to its "from". */
 shf_status shf_iter_restore_upstream(shf_iter *iter, const json_t *state, const char *stage,

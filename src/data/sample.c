@@ -80,7 +80,7 @@ void shf_sample_free(shf_sample *sample) {
     if (!slots_are_inline(sample))
         free(sample->fields);
     shf_block_free(sample);
-    if (shard && shard->owner && shf_iter_tearing_down())
+    if (shard && shard->claimed && shf_iter_tearing_down())
         shf_shard_add_event(shard, SHF_SHARD_ABANDONED);
     if (shard)
         shf_shard_unref(shard, 1);

@@ -1,4 +1,5 @@
-/* The inside of a shard: where it is, how this reader came by it, and what became of it. */
+/* The inside of a shard: its URLs, which of its samples are this reader's, and what happened to it.
+ */
 #ifndef SHF_DATA_SHARD_H
 #define SHF_DATA_SHARD_H
 
@@ -6,12 +7,12 @@
 
 #include <shardfeed/shard.h>
 
-/* What has happened to a shard. Together they decide the fate of a watched directory's file. */
+/* Events. Together they decide whether a claimed file is deleted, put back or set aside. */
 enum {
     SHF_SHARD_READ = 1,      /* all of its samples have left the reader */
-    SHF_SHARD_ABANDONED = 2, /* one of them never reached the caller */
-    SHF_SHARD_LOSSY = 4,     /* something in it was passed over, so it must not be deleted */
-    SHF_SHARD_DAMAGED = 8
+    SHF_SHARD_ABANDONED = 2, /* one of its samples never reached the caller */
+    SHF_SHARD_LOSSY = 4,     /* something in it was skipped, so it must not be deleted */
+    SHF_SHARD_DAMAGED = 8    /* an error ended it */
 };
 
 /* A reader that draws at random meets a given shard within 20 times as many draws as there are
@@ -19,7 +20,7 @@ enum {
 enum { SHF_DRAWS_PER_SHARD = 20 };
 
 struct shf_shard {
-    /* Each sample has a hold. The reader takes them in bulk, to keep off this cache line. */
+    /* Each sample has a reference. The grouper takes them in bulk, to keep off this cache line. */
     _Atomic uint64_t refcount;
     atomic_uint events;
     char own_cache_line[64];
@@ -30,27 +31,31 @@ struct shf_shard {
     char *dataset;        /* or NULL */
     uint64_t ordinal;
 
-    /* Set by the dealer. */
-    uint64_t pass; /* shards of different passes are never mixed */
-    uint64_t stride, from,
-        to; /* this reader takes samples whose ordinal % stride is in [from, to) */
-    uint64_t distinct_shards; /* if the stream repeats or resamples: how many different shards */
-    uint64_t index_in_source; /* and which of them this is */
-    uint64_t
-        max_empty_shards; /* if it is endless: so many shards with no sample mean there is none */
+    /* Set when the shard is assigned. This reader takes the samples whose ordinal % stride is in
+     * [from, to). The last three are for empty_guard.h, and are 0 where they do not apply. */
+    uint64_t stride, from, to;
+    uint64_t pass;             /* shards of different passes are never mixed */
+    uint64_t distinct_shards;  /* if the stream repeats or resamples: how many there are */
+    uint64_t index_in_source;  /* which of them this is */
+    uint64_t max_empty_shards; /* if it is endless: how many in a row may yield nothing */
 
-    shf_strings skipped_keys; /* with `sort`: the samples that an error cost; set by its lane */
-    uint64_t sequence;        /* set by the reader: how many shards it had taken before this one */
+    uint64_t sequence; /* how many shards the read stage had pulled before this one */
 
-    /* Called once: when the last hold goes or, with `release_early`, when reading is over. */
+    /* Only with `sort`: the keys of the samples that an error made the read stage skip. The shard's
+     * prefetcher adds them, and the sort stage may read them once the shard has ended. */
+    shf_strings skipped_keys;
+
+    /* Only for a file that was claimed from a watched directory; see watch/claim.h. `release` is
+     * called once: when the refcount reaches 0 or, with `release_early`, when reading is over. */
+    bool claimed, release_early;
     void (*release)(struct shf_shard *shard, unsigned events);
-    void *owner;
-    bool release_early;
+    struct shf_claim_state *claims;
+    int claim_fd;
 };
 
 extern const shf_item_type shf_shard_type;
 
-/* A shard with one hold and no URL yet, or NULL. */
+/* A shard with a refcount of 1 and no URL yet, or NULL. */
 shf_shard *shf_shard_create(uint64_t ordinal);
 
 static inline void shf_shard_ref(shf_shard *shard, uint64_t refcount) {
@@ -63,7 +68,13 @@ static inline void shf_shard_add_event(shf_shard *shard, unsigned event) {
     atomic_fetch_or(&shard->events, event);
 }
 
-/* The reader is done with the file, though samples may still be on their way. */
+/* Whether `events` will get a claimed file renamed to ._bad_, once it has been read. */
+static inline bool shf_shard_sets_aside(const shf_shard *shard, unsigned events) {
+    return shard->claimed &&
+           ((events & SHF_SHARD_DAMAGED) || ((events & SHF_SHARD_LOSSY) && !shard->release_early));
+}
+
+/* The read stage is done with the file, though samples may still be on their way. */
 void shf_shard_closed(shf_shard *shard);
 
 #endif

@@ -1,9 +1,12 @@
-/* Interleaves shards, and applies `on-error` to what their lanes report.
+/* The read stage: interleaves the samples of several shards, and applies `on-error` to their
+ * errors.
  *
- * The shards sit in a queue. The first `active` of them take turns: the front one gives a sample
- * and goes to the back of the active ones. Those behind are only reading ahead. */
-#include "pipeline/streamed/interleave.h"
-
+ * Shards sit in an array of slots. The first `active` slots form a ring and take turns, a sample at
+ * a time. The others are only reading ahead, and join the ring as active shards end.
+ *
+ * A restore pulls the active shards from the upstream again, and resumes each at its cursor. A
+ * shard that the state lists as fully delivered is not opened. It still takes its turns, without
+ * yielding, since the turns decide when the next shards join. */
 #include "io/url.h"
 #include "pipeline/stages/empty_guard.h"
 #include "pipeline/streamed/shard_prefetch.h"
@@ -18,37 +21,34 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define SET_ASIDE "; the shard will be set aside as ._bad_, and renaming it back retries it"
+#define SET_ASIDE_NOTICE "; the shard will be set aside as ._bad_, and renaming it back retries it"
 
-enum {
-    /* A remote shard takes a round trip to open, and may have fewer parts than there are
-     * connections, so more of them are begun ahead. */
-    REMOTE_AHEAD = 2
-};
+/* A remote shard takes a round trip to open, and may have fewer parts than there are connections,
+ * so this many more of them read ahead. */
+enum { REMOTE_AHEAD = 2 };
 
-typedef struct seat {
-    shf_shard_prefetcher
-        *lane; /* NULL for a spent shard, and for a restored one until reading begins */
-    shf_cursor cursor;
-    uint64_t last_at; /* how many samples the reader had given by this shard's last */
-    bool at_marker;
+typedef struct shard_slot {
     shf_shard *shard;
-    shf_shard_progress *ticket; /* held */
-} seat;
+    shf_shard_progress *progress;     /* referenced */
+    shf_shard_prefetcher *prefetcher; /* NULL if fully delivered, or restored and not yet read */
+    shf_cursor cursor;
+    uint64_t samples_read; /* the stage's count, just after this shard's latest sample */
+    bool at_end_marker;    /* the archive's end marker follows that sample */
+} shard_slot;
 
-typedef struct reader {
+typedef struct interleaver {
     shf_iter base;
     shf_shard_prefetcher_setup setup;
-    seat *seats;
-    size_t interleave, capacity; /* the most active seats, and the most of all */
-    size_t active, count;
-    size_t turn; /* the front of the active seats, which form a ring */
-    uint64_t given, prefetch;
-    shf_shard_progress *upcoming; /* for the next shard from the upstream */
-    bool needs_shards, any_sample, any_barren, warned_of_nothing;
-    shf_buf pipes; /* the device and inode of each that has been opened */
-    shf_empty_shard_streak barren;
-} reader;
+    shard_slot *slots;
+    size_t count, capacity; /* of all slots */
+    size_t active;          /* at most setup.interleave */
+    size_t turn;            /* the active slot that yields next */
+    uint64_t samples_read, prefetch;
+    shf_shard_progress *next_progress; /* the record for the upstream's next shard; referenced */
+    bool needs_shards, any_sample, any_empty_shard, warned_of_empty_shard;
+    shf_buf pipes; /* the device and inode of each pipe that has been opened */
+    shf_empty_shard_streak empty_shards;
+} interleaver;
 
 static bool is_pipe(struct stat *info, const char *url) {
     shf_buf path = {0};
@@ -60,15 +60,16 @@ static bool is_pipe(struct stat *info, const char *url) {
     return found && (S_ISFIFO(info->st_mode) || S_ISSOCK(info->st_mode));
 }
 
-/* Two lanes on one pipe would each take some of its bytes, and a second reading finds nothing. This
- * runs in the shards' order, so that it is always the later one that fails. */
-static shf_status check_once_only(reader *self, const shf_shard *shard, shf_error *err) {
+/* Two prefetchers on one pipe would each take some of its bytes, and a second reading finds
+ * nothing. This runs in the shards' order, so it is always the later shard that fails. */
+static shf_status check_pipe_is_new(interleaver *self, const shf_shard *shard, shf_error *err) {
     shf_context *context = self->base.context;
     const char *url = shf_shard_url(shard);
     struct stat info;
-    bool is_stdin = strcmp(url, "-") == 0, again = is_stdin && context->stdin_taken;
+    bool is_stdin = strcmp(url, "-") == 0;
+    bool again = is_stdin && context->stdin_taken;
     context->stdin_taken |= is_stdin;
-    if (!shard->owner && is_pipe(&info, url)) {
+    if (!shard->claimed && is_pipe(&info, url)) {
         char id[48];
         snprintf(id, sizeof id, "<%jx %jx>", (uintmax_t)info.st_dev, (uintmax_t)info.st_ino);
         again |= strstr(shf_buf_text(&self->pipes), id) != NULL;
@@ -83,342 +84,365 @@ static shf_status check_once_only(reader *self, const shf_shard *shard, shf_erro
     return SHF_ERR_USAGE;
 }
 
-static void mark_upcoming(reader *self) {
-    if (!self->upcoming->before)
-        self->upcoming->before = shf_iter_mark(self->base.upstream);
+static void mark_upstream(interleaver *self) {
+    if (!self->next_progress->before)
+        self->next_progress->before = shf_iter_mark(self->base.upstream);
 }
 
-static void clear_seat(seat *one) {
-    shf_shard_prefetcher_free(one->lane);
-    if (one->shard)
-        shf_shard_closed(one->shard);
-    shf_shard_free(one->shard);
-    shf_shard_progress_free(one->ticket);
+static void clear_slot(shard_slot *slot) {
+    shf_shard_prefetcher_free(slot->prefetcher);
+    if (slot->shard)
+        shf_shard_closed(slot->shard);
+    shf_shard_free(slot->shard);
+    shf_shard_progress_free(slot->progress);
 }
 
-static shf_status take_shard(reader *self, seat *out, shf_wait wait, shf_error *err) {
+static shf_status pull_shard(interleaver *self, shard_slot *out, shf_wait wait, shf_error *err) {
     void *shard;
-    mark_upcoming(self);
-    if (!shf_shard_progress_next(self->upcoming))
+    mark_upstream(self);
+    if (!shf_shard_progress_next(self->next_progress))
         return shf_error_nomem(err);
     shf_status status = shf_iter_pull(self->base.upstream, &shard, wait, err);
     if (status)
         return status;
     out->shard = shard;
-    out->ticket = self->upcoming;
-    out->shard->sequence = out->ticket->number;
-    self->upcoming = shf_shard_progress_ref(out->ticket->next);
+    out->progress = self->next_progress;
+    out->shard->sequence = out->progress->sequence;
+    self->next_progress = shf_shard_progress_ref(out->progress->next);
     return SHF_OK;
 }
 
-static shf_status open_lane(reader *self, seat *one, shf_error *err) {
-    if (one->lane || one->ticket->spent)
+static shf_status start_prefetch(interleaver *self, shard_slot *slot, shf_error *err) {
+    if (slot->prefetcher || slot->progress->fully_delivered)
         return SHF_OK;
-    /* The lanes read the budget, so it is settled before the first one. */
+    /* The prefetchers read the budget from other threads, so it is fixed before the first starts.
+     */
     if (self->prefetch && !self->setup.budget) {
-        self->capacity += shf_url_is_remote(shf_shard_url(one->shard)) ? REMOTE_AHEAD : 0;
+        self->capacity += shf_url_is_remote(shf_shard_url(slot->shard)) ? REMOTE_AHEAD : 0;
         self->setup.budget = shf_max(self->prefetch / shf_max(self->capacity, 1), 1);
     }
-    shf_status status = check_once_only(self, one->shard, err);
-    if (!status && !(one->lane = shf_shard_prefetcher_new(&self->setup, one->shard, one->cursor)))
-        return shf_error_nomem(err);
-    return status;
+    shf_status status = check_pipe_is_new(self, slot->shard, err);
+    if (status)
+        return status;
+    slot->prefetcher = shf_shard_prefetcher_new(&self->setup, slot->shard, slot->cursor);
+    return slot->prefetcher ? SHF_OK : shf_error_nomem(err);
 }
 
-/* An end or an error upstream is repeated by every later pull, so it can wait for its turn: until
- * there is no shard left. */
-static shf_status open_lanes(reader *self, shf_wait wait, shf_error *err) {
+/* Pulls shards until the slots are full. The upstream repeats its end or error on every later pull,
+ * so that status is returned only once no shard is left. */
+static shf_status fill_slots(interleaver *self, shf_wait wait, shf_error *err) {
     shf_status status = SHF_OK;
-    for (size_t i = 0; i < self->active; i++) {
-        if ((status = open_lane(self, &self->seats[i], err)))
+    for (size_t i = 0; i < self->active; i++) { /* restored shards have yet to start */
+        if ((status = start_prefetch(self, &self->slots[i], err)))
             return status;
-        if (self->seats[i].lane)
-            shf_shard_prefetcher_activate(self->seats[i].lane);
+        shf_shard_prefetcher_activate(self->slots[i].prefetcher);
     }
     while (!status && self->count < self->capacity) {
-        seat fresh = {0};
-        status = take_shard(
-            self, &fresh,
-            self->count ? SHF_WAIT_FOR_READS : (shf_wait)shf_max(wait, SHF_WAIT_FOR_READS), err);
-        if (!status && (status = open_lane(self, &fresh, err))) {
-            shf_shard_progress_free(self->upcoming);
-            self->upcoming = shf_shard_progress_ref(fresh.ticket);
-            clear_seat(&fresh);
+        shard_slot fresh = {0};
+        bool may_block = !self->count && wait == SHF_WAIT_ALWAYS;
+        status = pull_shard(self, &fresh, may_block ? SHF_WAIT_ALWAYS : SHF_WAIT_FOR_READS, err);
+        if (status)
+            break;
+        status = start_prefetch(self, &fresh, err);
+        if (status) { /* act as if the upstream had failed just before this shard */
+            shf_shard_progress_free(self->next_progress);
+            self->next_progress = shf_shard_progress_ref(fresh.progress);
+            clear_slot(&fresh);
             shf_iter_set_final_status(self->base.upstream, status, err);
+        } else {
+            self->slots[self->count++] = fresh;
         }
-        if (!status)
-            self->seats[self->count++] = fresh;
     }
     return self->count && status != SHF_ERR_NOMEM ? SHF_OK : status;
 }
 
-/* A new shard joins at the back of the ring. A pass starts only once the last one has ended. */
-static void activate_seats(reader *self) {
-    seat *seats = self->seats;
-    while (self->active < shf_min(self->interleave, self->count) &&
-           seats[self->active].shard->pass == seats[0].shard->pass) {
-        seat fresh = seats[self->active];
-        memmove(&seats[self->turn + 1], &seats[self->turn],
-                (self->active - self->turn) * sizeof(seat));
-        seats[self->turn] = fresh;
-        if (fresh.lane)
-            shf_shard_prefetcher_activate(fresh.lane);
+static void end_turn(interleaver *self) {
+    self->turn = self->turn + 1 < self->active ? self->turn + 1 : 0;
+}
+
+/* A new shard joins the ring just before `turn`, so it goes last. A pass starts only once the one
+ * before has ended. */
+static void activate_slots(interleaver *self) {
+    shard_slot *slots = self->slots;
+    while (self->active < shf_min(self->setup.interleave, self->count) &&
+           slots[self->active].shard->pass == slots[0].shard->pass) {
+        shard_slot fresh = slots[self->active];
+        memmove(&slots[self->turn + 1], &slots[self->turn],
+                (self->active - self->turn) * sizeof(shard_slot));
+        slots[self->turn] = fresh;
+        shf_shard_prefetcher_activate(fresh.prefetcher);
         self->active++;
-        self->turn = (self->turn + 1) % self->active;
+        end_turn(self);
     }
 }
 
-static void note_end(seat *one) {
-    if (one->ticket->ended)
+static void record_end(shard_slot *slot) {
+    if (slot->progress->ended)
         return;
-    one->ticket->ended = true;
-    one->ticket->samples = one->cursor.given;
-    one->ticket->ended_at = one->last_at;
+    slot->progress->ended = true;
+    slot->progress->samples = slot->cursor.given;
+    slot->progress->samples_read = slot->samples_read;
 }
 
-static shf_status retire_seat(reader *self, shf_error *err) {
-    seat *one = &self->seats[self->turn];
-    shf_shard *shard = one->shard;
+/* Removes the shard whose turn it is. Fails if an endless stream has turned out to be empty. */
+static shf_status retire_shard(interleaver *self, shf_error *err) {
+    shard_slot *slot = &self->slots[self->turn];
+    shf_shard *shard = slot->shard;
     shf_status status = SHF_OK;
-    if (one->cursor.given) {
+    if (slot->cursor.given) {
         self->any_sample = true;
-        shf_empty_shard_streak_reset(&self->barren);
-    } else if (!one->ticket->end_from_state) {
-        bool empty = shard->stride == 1 || !shf_shard_prefetcher_saw_samples(one->lane);
-        self->any_barren |= shard->distinct_shards > 0;
-        status = shf_empty_shard_streak_add(&self->barren, shard, empty, err);
+        shf_empty_shard_streak_reset(&self->empty_shards);
+    } else if (!slot->progress->end_from_state) {
+        bool empty = shard->stride == 1 || !shf_shard_prefetcher_saw_samples(slot->prefetcher);
+        self->any_empty_shard |= shard->distinct_shards > 0;
+        status = shf_empty_shard_streak_add(&self->empty_shards, shard, empty, err);
     }
-    note_end(one);
+    record_end(slot);
     shf_shard_add_event(shard, SHF_SHARD_READ);
-    clear_seat(one);
+    clear_slot(slot);
     self->count--;
-    memmove(one, one + 1, (self->count - self->turn) * sizeof(seat));
-    if (self->turn >= --self->active)
+    memmove(slot, slot + 1, (self->count - self->turn) * sizeof(shard_slot));
+    self->active--;
+    if (self->turn >= self->active)
         self->turn = 0;
     self->needs_shards = true;
     return status;
 }
 
-static void take_warning(reader *self, shf_shard *shard, shf_error *warning) {
-    bool gave_nothing = warning->status == SHF_ERR_EMPTY;
-    if (gave_nothing || warning->status == SHF_ERR_TRUNCATED)
+static void report_warning(interleaver *self, shf_shard *shard, shf_error *warning) {
+    bool is_empty = warning->status == SHF_ERR_EMPTY;
+    if (is_empty || warning->status == SHF_ERR_TRUNCATED)
         shf_shard_add_event(shard, SHF_SHARD_LOSSY);
-    if (shard->owner && !shard->release_early && (shard->events & SHF_SHARD_LOSSY))
-        shf_error_append(warning, SET_ASIDE);
-    if (!gave_nothing || !self->warned_of_nothing || shard->owner)
+    if (shf_shard_sets_aside(shard, shard->events & SHF_SHARD_LOSSY))
+        shf_error_append(warning, SET_ASIDE_NOTICE);
+    if (!is_empty || !self->warned_of_empty_shard || shard->claimed)
         shf_warn_about(self->base.context, warning);
-    self->warned_of_nothing |= gave_nothing;
+    self->warned_of_empty_shard |= is_empty;
 }
 
-/* Returns SHF_OK to go on reading. An error that stops the run sets a watched shard aside only if
+/* Returns SHF_OK to go on reading. An error that stops the run marks the shard as damaged only if
  * the shard is to blame. */
-static shf_status take_fault(reader *self, shf_loss loss, shf_error *err) {
+static shf_status handle_error(interleaver *self, shf_loss loss, shf_error *err) {
     shf_context *context = self->base.context;
-    seat *one = &self->seats[self->turn];
+    shard_slot *slot = &self->slots[self->turn];
     if (loss == SHF_LOSS_NONE) {
-        take_warning(self, one->shard, err);
+        report_warning(self, slot->shard, err);
         return SHF_OK;
     }
     bool to_blame = shf_is_damage(err->status) || err->status == SHF_ERR_LIMIT ||
                     err->status == SHF_ERR_UNSUPPORTED;
-    bool goes_on = shf_error_policy_skips(context, loss, err);
-    unsigned fate = goes_on && loss == SHF_LOSS_SAMPLE ? SHF_SHARD_LOSSY
-                    : goes_on || to_blame              ? SHF_SHARD_DAMAGED
-                                                       : 0;
-    shf_shard_add_event(one->shard, fate);
-    if (one->shard->owner && fate && (fate == SHF_SHARD_DAMAGED || !one->shard->release_early))
-        shf_error_append(err, SET_ASIDE);
-    if (!goes_on)
+    bool skips = shf_error_policy_skips(context, loss, err);
+    if (!skips && !to_blame)
+        return err->status;
+    unsigned event = skips && loss == SHF_LOSS_SAMPLE ? SHF_SHARD_LOSSY : SHF_SHARD_DAMAGED;
+    shf_shard_add_event(slot->shard, event);
+    if (shf_shard_sets_aside(slot->shard, event))
+        shf_error_append(err, SET_ASIDE_NOTICE);
+    if (!skips)
         return err->status;
     shf_record_skip(context, loss, err);
     if (loss == SHF_LOSS_SAMPLE)
         return SHF_OK;
-    one->ticket->cut = true;
-    one->last_at = self->given;
-    return retire_seat(self, err);
+    slot->progress->ended_by_error = true;
+    slot->samples_read = self->samples_read;
+    return retire_shard(self, err);
 }
 
-static void end_turn(reader *self) {
-    self->turn = self->turn + 1 < self->active ? self->turn + 1 : 0;
-}
-
-static shf_sample *give(reader *self, seat *one, shf_sample *sample) {
-    if (!one->cursor.given)
+static void count_sample(interleaver *self, shard_slot *slot, shf_sample *sample) {
+    if (!slot->cursor.given)
         sample->opens_shard = true;
-    one->cursor =
-        (shf_cursor){one->cursor.given + 1, sample->ordinal, sample->offset, sample->check};
-    one->at_marker = sample->ends_archive;
-    one->last_at = ++self->given;
+    slot->cursor =
+        (shf_cursor){slot->cursor.given + 1, sample->ordinal, sample->offset, sample->check};
+    slot->at_end_marker = sample->ends_archive;
+    slot->samples_read = ++self->samples_read;
     end_turn(self);
-    return sample;
 }
 
-static shf_status reader_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
-    reader *self = (reader *)base;
+static shf_status interleaver_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
+    interleaver *self = (interleaver *)base;
     shf_status status = SHF_OK;
     while (!status && !(status = shf_cancel_check(&base->context->cancel, err))) {
         if (SHF_UNLIKELY(self->needs_shards)) {
-            status = open_lanes(self, wait, err);
+            status = fill_slots(self, wait, err);
             if (status)
                 break;
-            activate_seats(self);
+            activate_slots(self);
             self->needs_shards = false;
         }
-        seat *one = &self->seats[self->turn];
-        if (SHF_UNLIKELY(one->ticket->end_from_state) &&
-            one->cursor.given >= one->ticket->samples) {
-            status = retire_seat(self, err);
+        shard_slot *slot = &self->slots[self->turn];
+        if (SHF_UNLIKELY(slot->progress->end_from_state) &&
+            slot->cursor.given >= slot->progress->samples) {
+            status = retire_shard(self, err);
             continue;
         }
-        if (SHF_UNLIKELY(!one->lane)) {
-            one->cursor.given++;
+        if (SHF_UNLIKELY(!slot->prefetcher)) { /* fully delivered, so its turn yields nothing */
+            slot->cursor.given++;
             end_turn(self);
             continue;
         }
         shf_loss loss;
         shf_sample *sample;
-        status = shf_shard_prefetcher_next(one->lane, &sample, wait, &loss, err);
+        status = shf_shard_prefetcher_next(slot->prefetcher, &sample, wait, &loss, err);
         if (!status) {
-            *item = give(self, one, sample);
+            count_sample(self, slot, sample);
+            *item = sample;
             return SHF_OK;
         }
         if (status == SHF_END) {
             shf_count(base->context, SHF_COUNT_SHARDS, 1);
-            status = retire_seat(self, err);
+            status = retire_shard(self, err);
         } else if (shf_failed(status)) {
-            status = take_fault(self, loss, err);
+            status = handle_error(self, loss, err);
         }
     }
-    if (status == SHF_END && self->any_barren && !self->any_sample && base->context->errors)
+    if (status == SHF_END && self->any_empty_shard && !self->any_sample && base->context->errors)
         return shf_empty_shard_streak_error(err);
     return status;
 }
 
-static void reader_connect(shf_iter *base, shf_consumer consumer) {
-    ((reader *)base)->setup.may_share_blocks = consumer.frees_in_order;
+static void interleaver_connect(shf_iter *base, shf_consumer consumer) {
+    ((interleaver *)base)->setup.may_share_blocks = consumer.frees_in_order;
 }
 
-static void reader_before_save(shf_iter *base) {
-    reader *self = (reader *)base;
-    for (seat *one = self->seats; one < self->seats + self->active; one++)
-        if (one->at_marker && strcmp(shf_shard_url(one->shard), "-") != 0 &&
-            shf_shard_prefetcher_at_end(one->lane))
-            note_end(one);
+/* Finds the shards whose last sample has been yielded, so that a restore need not open them. Only a
+ * shard at its end marker is asked, since any other could make the save wait for long. */
+static void interleaver_before_save(shf_iter *base) {
+    interleaver *self = (interleaver *)base;
+    for (shard_slot *slot = self->slots; slot < self->slots + self->active; slot++)
+        if (slot->at_end_marker && strcmp(shf_shard_url(slot->shard), "-") != 0 &&
+            shf_shard_prefetcher_at_end(slot->prefetcher))
+            record_end(slot);
 }
 
-static shf_mark *reader_mark(shf_iter *base) {
-    reader *self = (reader *)base;
-    mark_upcoming(self);
-    shf_shard_progress *waiting =
-        self->active < self->count ? self->seats[self->active].ticket : self->upcoming;
-    shf_shard_progress *oldest = waiting;
+/* The record of the first shard whose turn has not come. */
+static shf_shard_progress *first_waiting(const interleaver *self) {
+    return self->active < self->count ? self->slots[self->active].progress : self->next_progress;
+}
+
+static shf_shard_progress *oldest_unfinished(const interleaver *self) {
+    shf_shard_progress *oldest = first_waiting(self);
     for (size_t i = 0; i < self->active; i++)
-        if (self->seats[i].ticket->number < oldest->number)
-            oldest = self->seats[i].ticket;
-    shf_read_mark *mark = shf_read_mark_new(oldest, self->active);
+        if (self->slots[i].progress->sequence < oldest->sequence)
+            oldest = self->slots[i].progress;
+    return oldest;
+}
+
+static shf_mark *interleaver_mark(shf_iter *base) {
+    interleaver *self = (interleaver *)base;
+    mark_upstream(self);
+    shf_read_mark *mark = shf_read_mark_new(oldest_unfinished(self), self->active);
     if (!mark)
         return NULL;
-    mark->waiting = waiting;
-    mark->given = self->given;
-    for (size_t i = 0, at = self->turn; i < self->active;
-         i++, at = at + 1 < self->active ? at + 1 : 0)
-        mark->open[i] = (shf_open_shard){self->seats[at].ticket, self->seats[at].cursor};
+    mark->first_waiting = first_waiting(self)->sequence;
+    mark->samples_read = self->samples_read;
+    for (size_t i = 0, at = self->turn; i < self->active; i++) {
+        mark->open[i] = (shf_open_shard){self->slots[at].progress, self->slots[at].cursor};
+        at = at + 1 < self->active ? at + 1 : 0;
+    }
     return &mark->base;
 }
 
-/* Takes the next shard again, and seats it if the state has it open. */
-static shf_status retake_shard(reader *self, const json_t *open, shf_error *err) {
-    seat fresh = {0};
-    uint64_t row[5];
+/* Pulls the next shard. If a row of `open` names it, it gets that row's slot and cursor. Otherwise
+ * it was finished before the save, and is dropped. */
+static shf_status pull_shard_again(interleaver *self, const json_t *open, shf_error *err) {
+    shard_slot fresh = {0};
     shf_status status = shf_cancel_check(&self->base.context->cancel, err);
-    if (status || (status = take_shard(self, &fresh, SHF_WAIT_ALWAYS, err)))
+    if (status || (status = pull_shard(self, &fresh, SHF_WAIT_ALWAYS, err)))
         return status == SHF_END ? shf_state_damaged("tickets", err) : status;
     for (size_t i = 0; i < self->count && !status; i++) {
-        status = shf_state_numbers(row, 5, json_array_get(open, i), "open", err);
-        if (!status && row[0] == fresh.ticket->number) {
-            fresh.cursor = (shf_cursor){row[1], row[2], row[3], row[4]};
-            self->seats[i] = fresh;
+        uint64_t row[SHF_OPEN_COLUMNS];
+        status = shf_state_numbers(row, SHF_OPEN_COLUMNS, json_array_get(open, i), "open", err);
+        if (!status && row[SHF_OPEN_SEQUENCE] == fresh.progress->sequence) {
+            fresh.cursor = (shf_cursor){row[SHF_OPEN_SAMPLES], row[SHF_OPEN_ORDINAL],
+                                        row[SHF_OPEN_OFFSET], row[SHF_OPEN_CHECK]};
+            self->slots[i] = fresh;
             return SHF_OK;
         }
     }
-    clear_seat(&fresh);
+    clear_slot(&fresh);
     return status;
 }
 
-static shf_status reader_restore(shf_iter *base, const json_t *state, shf_error *err) {
-    reader *self = (reader *)base;
+static shf_status interleaver_end_shards(shf_iter *base, const json_t *rows, shf_error *err) {
+    return shf_shard_progress_set_ends(oldest_unfinished((interleaver *)base), rows, err);
+}
+
+static shf_status interleaver_restore(shf_iter *base, const json_t *state, shf_error *err) {
+    interleaver *self = (interleaver *)base;
     const json_t *open = json_object_get(state, "open");
-    uint64_t tickets[2];
+    uint64_t range[SHF_TICKETS_COLUMNS];
     shf_status status = shf_iter_restore_upstream(base, state, "read", err);
-    if (status ||
-        (status = shf_state_numbers(tickets, 2, json_object_get(state, "tickets"), "tickets", err)))
+    if (status || (status = shf_state_row(range, SHF_TICKETS_COLUMNS, state, "tickets", err)))
         return status;
-    if (!json_is_array(open) || json_array_size(open) > self->interleave ||
-        tickets[1] - tickets[0] > base->context->config->max_shards)
+    if (!json_is_array(open) || json_array_size(open) > self->setup.interleave ||
+        range[SHF_TICKETS_END] - range[SHF_TICKETS_FIRST] > base->context->config->max_shards)
         return shf_state_damaged("open", err);
-    shf_mark_replace(&self->upcoming->before, NULL);
-    self->upcoming->number = tickets[0];
+    shf_mark_replace(&self->next_progress->before, NULL); /* the upstream has moved */
+    self->next_progress->sequence = range[SHF_TICKETS_FIRST];
     self->count = json_array_size(open);
-    self->any_sample = tickets[1] > 0;
-    status = shf_ended_foretell(self->upcoming, state, err);
-    while (!status && self->upcoming->number != tickets[1])
-        status = retake_shard(self, open, err);
+    self->any_sample = range[SHF_TICKETS_END] > 0;
+    status = shf_shard_progress_set_ends(self->next_progress, json_object_get(state, "ended"), err);
+    while (!status && self->next_progress->sequence != range[SHF_TICKETS_END])
+        status = pull_shard_again(self, open, err);
     for (size_t i = 0; i < self->count && !status; i++)
-        status = self->seats[i].shard ? SHF_OK : shf_state_damaged("open", err);
+        status = self->slots[i].shard ? SHF_OK : shf_state_damaged("open", err);
     self->active = status ? 0 : self->count;
     return status;
 }
 
-static void reader_clear(shf_iter *base) {
-    reader *self = (reader *)base;
+static void interleaver_clear(shf_iter *base) {
+    interleaver *self = (interleaver *)base;
     /* A claimed shard whose last sample has gone is finished, though nobody has asked for more. */
-    for (seat *one = self->seats; !base->final_status && one < self->seats + self->active; one++)
-        if (one->shard->owner && one->cursor.given && shf_shard_prefetcher_at_end(one->lane))
-            shf_shard_add_event(one->shard, SHF_SHARD_READ);
+    for (shard_slot *slot = self->slots; !base->final_status && slot < self->slots + self->active;
+         slot++)
+        if (slot->shard->claimed && slot->cursor.given &&
+            shf_shard_prefetcher_at_end(slot->prefetcher))
+            shf_shard_add_event(slot->shard, SHF_SHARD_READ);
     shf_buf_free(&self->pipes);
     if (self->count)
         shf_cancel_fire(&self->setup.stop);
     for (size_t i = 0; i < self->count; i++)
-        clear_seat(&self->seats[i]);
-    free(self->seats);
-    shf_shard_progress_free(self->upcoming);
-    shf_empty_shard_streak_reset(&self->barren);
+        clear_slot(&self->slots[i]);
+    free(self->slots);
+    shf_shard_progress_free(self->next_progress);
+    shf_empty_shard_streak_reset(&self->empty_shards);
     shf_selector_destroy(&self->setup.selector);
     shf_cancel_destroy(&self->setup.stop);
 }
 
-static shf_status set_up(reader *self, uint64_t prefetch, shf_error *err) {
+static shf_status set_up(interleaver *self, uint64_t prefetch, shf_error *err) {
     shf_context *context = self->base.context;
     shf_config config = *context->config;
-    config.fields = config.sort ? "" : config.fields;
-    self->interleave = config.sort ? 1 : shf_interleave_of(&config);
+    if (config.sort)
+        config.fields = ""; /* the sort stage selects them, once it has regrouped the members */
+    size_t interleave = config.sort ? 1 : shf_interleave_of(&config);
     self->prefetch = context->threads > 1 ? prefetch : 0;
-    self->capacity =
-        self->prefetch ? shf_max(self->interleave + 1, context->threads) : self->interleave;
+    self->capacity = self->prefetch ? shf_max(interleave + 1, context->threads) : interleave;
     self->needs_shards = true;
     self->setup.context = context;
-    self->setup.interleave = self->interleave;
-    self->setup.small_buffers = self->interleave > 2 || self->capacity > 4;
+    self->setup.interleave = interleave;
+    self->setup.small_buffers = interleave > 2 || self->capacity > 4;
+    self->setup.feeds_sort = config.sort;
     shf_status status = shf_cancel_init(&self->setup.stop, &context->cancel, err);
-    if (!status)
-        status = shf_selector_init(&self->setup.selector, &config, err);
-    if (!status && (!(self->seats = calloc(self->capacity + REMOTE_AHEAD, sizeof(seat))) ||
-                    !(self->upcoming = shf_shard_progress_new(0))))
-        status = shf_error_nomem(err);
-    return status;
+    if (status || (status = shf_selector_init(&self->setup.selector, &config, err)))
+        return status;
+    self->slots = calloc(self->capacity + REMOTE_AHEAD, sizeof(shard_slot));
+    self->next_progress = shf_shard_progress_new(0);
+    return self->slots && self->next_progress ? SHF_OK : shf_error_nomem(err);
 }
 
 shf_status shf_interleave_stage(shf_iter **iter, uint64_t prefetch, shf_error *err) {
-    static const shf_iter_ops ops = {.next = reader_next,
-                                     .clear = reader_clear,
-                                     .connect = reader_connect,
-                                     .mark = reader_mark,
-                                     .restore = reader_restore,
-                                     .before_save = reader_before_save};
+    static const shf_iter_ops ops = {.next = interleaver_next,
+                                     .clear = interleaver_clear,
+                                     .connect = interleaver_connect,
+                                     .mark = interleaver_mark,
+                                     .restore = interleaver_restore,
+                                     .end_shards = interleaver_end_shards,
+                                     .before_save = interleaver_before_save};
     shf_status status = shf_iter_expect(*iter, SHF_KIND_SHARDS, "shf_iter_read", err);
     if (status)
         return status;
-    reader *self = shf_iter_wrap(iter, sizeof *self, &ops, &shf_sample_type);
+    interleaver *self = shf_iter_wrap(iter, sizeof *self, &ops, &shf_sample_type);
     if (!self)
         return shf_error_nomem(err);
     shf_iter *shards = self->base.upstream;

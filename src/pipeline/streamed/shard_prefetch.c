@@ -23,7 +23,7 @@ typedef struct chunk {
     struct chunk *next;
     size_t count, taken;
     uint64_t cost;
-    shf_error *error; /* a warning or a lost sample, which comes after the samples */
+    shf_error *error; /* a warning or a skipped sample, which comes after the samples */
     shf_loss loss;
     shf_sample *samples[CHUNK_SAMPLES];
 } chunk;
@@ -33,18 +33,18 @@ struct shf_shard_prefetcher {
     const shf_shard_prefetcher_setup *setup;
     atomic_bool is_active;
 
-    /* Guarded by the workers' lock. Once `finished`, so is the outcome. */
+    /* Guarded by the thread pool's lock. Once `finished`, `outcome` and `error` are final. */
     chunk *first, *last, *spare;
     uint64_t queued_bytes;
     shf_read_stats stats;
     bool finished, saw_samples, borrows;
     shf_status outcome;
 
-    /* The caller's. */
+    /* Used only by the caller's thread. */
     char own_cache_line[64];
     chunk *current;
 
-    /* The running job's. */
+    /* Used only by the running job. */
     char another_cache_line[64];
     chunk *filling;
     shf_io io;
@@ -81,7 +81,10 @@ static chunk *new_chunk(shf_shard_prefetcher *self) {
 /* Needs the lock. */
 static void publish(shf_shard_prefetcher *self, chunk *full) {
     full->cost += sizeof *full + (full->error ? sizeof *full->error : 0);
-    *(self->first ? &self->last->next : &self->first) = full;
+    if (self->first)
+        self->last->next = full;
+    else
+        self->first = full;
     self->last = full;
     self->queued_bytes += full->cost;
 }
@@ -108,20 +111,20 @@ static void publish_early(shf_io *io) {
     shf_thread_pool_unlock(pool_of(self));
 }
 
-/* Fills a chunk. Returns SHF_OK if the shard has more to give, or else its outcome. */
+/* Returns SHF_OK if the shard has more to read, or else its end or the error that ended it. */
 static shf_status fill_chunk(shf_shard_prefetcher *self, bool on_caller) {
     shf_grouper *grouper = &self->grouper;
-    uint64_t max_bytes = !on_caller              ? shf_min(CHUNK_BYTES, self->setup->budget / 4)
-                         : grouper->has_borrowed ? OWN_BORROWED_BYTES
-                                                 : OWN_CHUNK_BYTES;
+    uint64_t max_bytes = shf_min(CHUNK_BYTES, self->setup->budget / 4);
+    if (on_caller)
+        max_bytes = grouper->has_borrowed ? OWN_BORROWED_BYTES : OWN_CHUNK_BYTES;
     for (uint64_t cost = 0, count = 0; count < CHUNK_SAMPLES && cost <= max_bytes; count++) {
         shf_sample *sample;
         shf_status status = shf_grouper_next(grouper, &sample, &self->error);
-        chunk *filling = self->filling;
+        chunk *filling = self->filling; /* publish_early() may have replaced it */
         if (status == SHF_END || (status && grouper->loss == SHF_LOSS_SHARD))
             return status;
         if (status) {
-            if (grouper->loss == SHF_LOSS_SAMPLE && self->io.config->sort &&
+            if (grouper->loss == SHF_LOSS_SAMPLE && self->setup->feeds_sort &&
                 shf_strings_add(&grouper->shard->skipped_keys, grouper->builder.text.data,
                                 grouper->builder.key_length, NULL))
                 return shf_error_nomem(&self->error);
@@ -143,7 +146,6 @@ static shf_status fill_chunk(shf_shard_prefetcher *self, bool on_caller) {
 
 static bool run_job(shf_job *job, bool on_caller) {
     shf_shard_prefetcher *self = (shf_shard_prefetcher *)job;
-    shf_io *io = &self->io;
     self->filling = new_chunk(self);
     shf_thread_pool_unlock(pool_of(self));
 
@@ -152,7 +154,6 @@ static bool run_job(shf_job *job, bool on_caller) {
     bool saw_samples = self->grouper.ordinal > 0;
     shf_read_stats members = {0};
     shf_read_stats_members(&members, &self->grouper);
-
     if (status) {
         shf_grouper_close(&self->grouper);
         shf_block_cache_flush(&self->cache);
@@ -165,12 +166,12 @@ static bool run_job(shf_job *job, bool on_caller) {
     self->filling = NULL;
     self->stats.hidden += members.hidden;
     self->stats.other += members.other;
-    shf_read_stats_io(&self->stats, io, elapsed);
+    shf_read_stats_io(&self->stats, &self->io, elapsed);
     self->saw_samples = saw_samples;
     self->borrows = self->grouper.has_borrowed;
     self->outcome = status;
     self->finished = status != SHF_OK;
-    /* A download reads ahead by itself. Until its turn, a lane that would only copy it waits. */
+    /* A download reads ahead by itself, so until its turn, a job that would only copy it stops. */
     return may_read_more(self) &&
            (self->is_active || !self->borrows || !self->grouper.archive->may_wait);
 }
@@ -195,7 +196,7 @@ shf_shard_prefetcher *shf_shard_prefetcher_new(const shf_shard_prefetcher_setup 
     shf_grouper_init(&self->grouper, shard, &self->io, &setup->selector,
                      setup->may_share_blocks && !setup->small_buffers);
     self->grouper.after = after;
-    self->grouper.warned = setup->context->config->sort; /* keys may come back */
+    self->grouper.warned = setup->feeds_sort;
     if (setup->budget) {
         shf_thread_pool_lock(pool_of(self));
         shf_thread_pool_submit(pool_of(self), &self->job);
@@ -219,11 +220,10 @@ void shf_shard_prefetcher_free(shf_shard_prefetcher *self) {
         free_chunk(self->first);
         self->first = next;
     }
-
     free(self);
 }
 
-/* Replaces the caller's spent chunk with the next. SHF_END if there will be none. */
+/* Replaces the caller's used chunk with the next. Returns SHF_END if there will be none. */
 static shf_status next_chunk(shf_shard_prefetcher *self, shf_wait wait) {
     shf_thread_pool *pool = pool_of(self);
     shf_thread_pool_lock(pool);
@@ -247,9 +247,9 @@ static shf_status next_chunk(shf_shard_prefetcher *self, shf_wait wait) {
     if (may_read_more(self))
         shf_thread_pool_submit(pool, &self->job);
     shf_read_stats_report(&self->stats, self->setup->context);
-    shf_status status = self->current ? SHF_OK : self->finished ? SHF_END : SHF_AGAIN;
+    shf_status if_no_chunk = self->finished ? SHF_END : SHF_AGAIN;
     shf_thread_pool_unlock(pool);
-    return status;
+    return self->current ? SHF_OK : if_no_chunk;
 }
 
 shf_status shf_shard_prefetcher_next(shf_shard_prefetcher *self, shf_sample **out, shf_wait wait,
@@ -263,7 +263,6 @@ shf_status shf_shard_prefetcher_next(shf_shard_prefetcher *self, shf_sample **ou
                 __builtin_prefetch(ahead + 64);
             }
             *out = current->samples[current->taken++];
-
             return SHF_OK;
         }
         if (current && current->error) {
@@ -283,7 +282,8 @@ shf_status shf_shard_prefetcher_next(shf_shard_prefetcher *self, shf_sample **ou
 }
 
 void shf_shard_prefetcher_activate(shf_shard_prefetcher *self) {
-    self->is_active = true;
+    if (self)
+        self->is_active = true;
 }
 
 bool shf_shard_prefetcher_at_end(shf_shard_prefetcher *self) {

@@ -1,4 +1,4 @@
-/* One shard being read ahead of the caller, as a job for the context's threads.
+/* Reads one shard ahead of the caller, as a job for the context's threads.
  *
  * Samples, warnings and errors queue up in the shard's order, so the caller sees the same sequence
  * whichever thread did the reading, and whenever. */
@@ -7,15 +7,16 @@
 
 #include "tar/group.h"
 
-/* What all the lanes of one reader share. */
+/* What all the prefetchers of one read stage share. */
 typedef struct shf_shard_prefetcher_setup {
     shf_context *context;
     shf_selector selector;
     shf_cancel stop;
     size_t interleave;
     bool small_buffers;
+    bool feeds_sort;       /* keys may recur, and the shard's `skipped_keys` are wanted */
     bool may_share_blocks; /* neighbouring samples may share the block that they were read into */
-    uint64_t budget;       /* bytes that each lane may queue */
+    uint64_t budget; /* bytes that each prefetcher may queue; with 0, it reads only on demand */
 } shf_shard_prefetcher_setup;
 
 typedef struct shf_shard_prefetcher shf_shard_prefetcher;
@@ -24,20 +25,22 @@ typedef struct shf_shard_prefetcher shf_shard_prefetcher;
 shf_shard_prefetcher *shf_shard_prefetcher_new(const shf_shard_prefetcher_setup *setup,
                                                shf_shard *shard, shf_cursor after);
 
-/* If the lane may be waiting for data, fire `stop` first. */
+/* If the prefetcher may be waiting for data, fire `stop` first. */
 void shf_shard_prefetcher_free(shf_shard_prefetcher *prefetcher);
 
-/* A sample, SHF_END, SHF_AGAIN, or an error whose cost is `*loss`. */
+/* Returns a sample, SHF_END, SHF_AGAIN, or an error. `*loss` then says what the error has cost, and
+ * is SHF_LOSS_NONE for a warning. */
 shf_status shf_shard_prefetcher_next(shf_shard_prefetcher *prefetcher, shf_sample **out,
                                      shf_wait wait, shf_loss *loss, shf_error *err);
 
-/* Says that its turn has come, which gives its download a share of the connections. */
+/* Gives the download a share of the connections, now that the shard's turn has come. Accepts NULL.
+ */
 void shf_shard_prefetcher_activate(shf_shard_prefetcher *prefetcher);
 
-/* Whether the next call would give SHF_END. It waits to find out. */
+/* Waits to find out whether the next call would return SHF_END. */
 bool shf_shard_prefetcher_at_end(shf_shard_prefetcher *prefetcher);
 
-/* Once it has ended: whether the shard held any sample, for this reader or another. */
+/* Once the shard has ended: whether it had any sample, for this reader or another. */
 bool shf_shard_prefetcher_saw_samples(const shf_shard_prefetcher *prefetcher);
 
 #endif

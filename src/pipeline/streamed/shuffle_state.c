@@ -1,156 +1,146 @@
-/* Describes a place in a shuffle's window, and begins that window again. */
+/* Saves a position in a shuffle block, and restores the block's holes. */
 #include "pipeline/streamed/shuffle_state.h"
 
 #include <stdlib.h>
 
-enum { NUMBER, GIVEN, COUNT, CHECK, OLD_PASS, COLUMNS };
-
-static void clear_window(shf_mark *base) {
-    free(((shf_shuffle_block *)base)->strands);
-}
-
 shf_shuffle_block *shf_shuffle_block_new(uint64_t number, uint64_t key, shf_mark *start,
-                                         uint64_t old_pass) {
-    static const shf_mark_kind kind = {"", NULL, clear_window};
-    if (!start)
-        return NULL; /* the layout depends on it */
-    shf_shuffle_block *window = shf_mark_after(sizeof *window, &kind, start);
-    if (window)
-        *window = (shf_shuffle_block){window->base, number, shf_random_at(key, number),
-                                      .old_pass = old_pass, .beyond = UINT64_MAX};
-    return window;
+                                         uint64_t skipped_pass) {
+    shf_shuffle_block *block = start ? malloc(sizeof *block) : NULL;
+    if (!block) {
+        shf_mark_free(start);
+        return NULL;
+    }
+    *block = (shf_shuffle_block){.refcount = 1,
+                                 .start = start,
+                                 .read = shf_mark_read_position(start),
+                                 .skipped_pass = skipped_pass,
+                                 .number = number,
+                                 .key = shf_random_at(key, number),
+                                 .next_pass_first_shard = UINT64_MAX};
+    return block;
 }
 
-bool shf_shuffle_block_add(shf_shuffle_block *window, size_t strand, uint64_t count,
-                           uint32_t check) {
-    if (strand >= window->strand_count) {
-        if (!shf_array_reserve(&window->strands, &window->capacity, strand + 1,
-                               sizeof(shf_shard_run)))
+void shf_shuffle_block_free(shf_shuffle_block *block) {
+    if (!block || --block->refcount > 0)
+        return;
+    shf_mark_free(block->start);
+    free(block->runs);
+    free(block);
+}
+
+bool shf_shuffle_block_add(shf_shuffle_block *block, size_t run, uint64_t count, uint32_t check) {
+    if (run >= block->run_count) {
+        if (!shf_array_reserve(&block->runs, &block->capacity, run + 1, sizeof(shf_shard_run)))
             return false;
-        while (window->strand_count <= strand)
-            window->strands[window->strand_count++] = (shf_shard_run){0};
+        while (block->run_count <= run)
+            block->runs[block->run_count++] = (shf_shard_run){0};
     }
-    window->strands[strand].count += count;
-    window->strands[strand].check += check;
-    window->count += count;
+    block->runs[run].count += count;
+    block->runs[run].check += check;
+    block->count += count;
     return true;
 }
 
-/* Finds where each strand's last sample comes, by permuting the strands' numbers. */
-static shf_status trace(shf_shuffle_block *window, shf_error *err) {
-    uint32_t *places = calloc(window->count + 1, sizeof *places);
-    size_t at = 0;
-    if (!places)
-        return shf_error_nomem(err);
-    for (size_t strand = 0; strand < window->strand_count; strand++) {
-        window->strands[strand].end = 0;
-        for (size_t end = at + window->strands[strand].count; at < end; at++) {
-            size_t other = shf_shuffle_block_partner(window, at);
-            places[at] = places[other];
-            places[other] = (uint32_t)strand;
-        }
-    }
-    for (size_t i = 0; i < at; i++)
-        window->strands[places[i]].end = i + 1;
-    free(places);
-    window->traced = true;
-    return SHF_OK;
-}
-
-typedef struct place_mark {
-    shf_mark base;
-    shf_shuffle_block *window;
-    uint64_t given;
-} place_mark;
-
-static uint32_t check_of(const shf_shuffle_block *window) {
+uint32_t shf_shuffle_block_check(const shf_shuffle_block *block) {
     uint32_t check = 0;
-    for (size_t i = 0; i < window->strand_count; i++)
-        check += window->strands[i].check;
+    for (size_t i = 0; i < block->run_count; i++)
+        check += block->runs[i].check;
     return check;
 }
 
-/* Lists the shards that ended in the window and are spent or were cut, and takes the spent ones out
- * of `*check`. */
-static shf_status describe_ended(const place_mark *self, json_t *list, uint32_t *check,
+/* The samples may be gone by now, so this repeats the permutation on the runs' indexes. Only a save
+ * needs the result. */
+static shf_status find_permuted_ends(shf_shuffle_block *block, shf_error *err) {
+    uint32_t *run_at = calloc(block->count + 1, sizeof *run_at);
+    if (!run_at)
+        return shf_error_nomem(err);
+    for (size_t run = 0, at = 0; run < block->run_count; run++) {
+        for (size_t end = at + block->runs[run].count; at < end; at++) {
+            size_t other = shf_shuffle_block_partner(block, at);
+            run_at[at] = run_at[other];
+            run_at[other] = (uint32_t)run;
+        }
+    }
+    for (size_t at = 0; at < block->count; at++)
+        block->runs[run_at[at]].permuted_end = at + 1;
+    free(run_at);
+    block->has_permuted_ends = true;
+    return SHF_OK;
+}
+
+typedef struct shuffle_mark {
+    shf_mark base;            /* its `from` is the block's `start` */
+    shf_shuffle_block *block; /* referenced */
+    uint64_t position;
+} shuffle_mark;
+
+/* Of the shards that ended inside the block, lists two kinds. One whose run has been yielded in
+ * full will be restored as holes, so its share is taken out of `*check`. One that an error cut
+ * short must end at the same sample again, even if the error does not recur. */
+static shf_status describe_ended(const shuffle_mark *self, json_t *rows, uint32_t *check,
                                  shf_error *err) {
-    shf_shuffle_block *window = self->window;
-    const shf_read_mark *start = shf_read_mark_of(window->base.from);
-    shf_status status = !start || window->traced ? SHF_OK : trace(window, err);
-    for (const shf_shard_progress *each = start ? start->oldest : NULL;
-         each && each->number < window->beyond && !status; each = each->next) {
-        if (!each->ended || each->ended_at > window->horizon || !shf_read_mark_awaits(start, each))
+    shf_shuffle_block *block = self->block;
+    shf_status status = block->has_permuted_ends ? SHF_OK : find_permuted_ends(block, err);
+    shf_shard_end end = {0};
+    while (!status && shf_mark_next_shard_end(&end, block->start)) {
+        if (end.samples_read > block->samples_read_at_close ||
+            end.sequence >= block->next_pass_first_shard)
             continue;
-        size_t index = each->number - start->oldest->number;
-        shf_shard_run strand =
-            index < window->strand_count ? window->strands[index] : (shf_shard_run){0};
-        bool spent = strand.end <= self->given;
-        *check -= spent ? strand.check : 0;
-        if (spent || each->cut)
-            status = shf_ended_add(list, each, spent, spent ? strand.count : 0, err);
+        size_t index = end.sequence - block->read.first_shard;
+        shf_shard_run run = index < block->run_count ? block->runs[index] : (shf_shard_run){0};
+        bool delivered = run.permuted_end <= self->position;
+        uint64_t holes = delivered ? run.count : 0;
+        uint64_t row[SHF_ENDED_COLUMNS] = {end.sequence, end.samples, delivered, holes};
+        if (delivered)
+            *check -= run.check;
+        if (delivered || end.by_error)
+            status = shf_state_append(rows, shf_json_numbers(row, SHF_ENDED_COLUMNS), err);
     }
     return status;
 }
 
 static shf_status describe(shf_mark *base, json_t *state, shf_error *err) {
-    const place_mark *self = (place_mark *)base;
-    const shf_shuffle_block *window = self->window;
-    uint32_t check = check_of(window);
+    const shuffle_mark *self = (shuffle_mark *)base;
+    const shf_shuffle_block *block = self->block;
+    uint32_t check = shf_shuffle_block_check(block);
     shf_status status = shf_state_put(state, "ended", json_array(), err);
-    if (!status && window->count)
+    if (!status && block->count && block->read.has_history)
         status = describe_ended(self, json_object_get(state, "ended"), &check, err);
-    uint64_t row[] = {window->number, self->given, window->count, check, window->old_pass};
-    return status ? status : shf_state_put(state, "window", shf_json_numbers(row, COLUMNS), err);
+    if (status)
+        return status;
+    uint64_t row[SHF_BLOCK_COLUMNS] = {block->number, self->position, block->count, check,
+                                       block->skipped_pass + 1};
+    return shf_state_put(state, "window", shf_json_numbers(row, SHF_BLOCK_COLUMNS), err);
 }
 
-static void clear_place(shf_mark *base) {
-    shf_mark_free(&((place_mark *)base)->window->base);
+static void clear_mark(shf_mark *base) {
+    shf_shuffle_block_free(((shuffle_mark *)base)->block);
 }
 
-shf_mark *shf_shuffle_block_mark(shf_shuffle_block *window, uint64_t given) {
-    static const shf_mark_kind kind = {"shuffle", describe, clear_place};
-    place_mark *mark = shf_mark_after(sizeof *mark, &kind, shf_mark_ref(window->base.from));
+shf_mark *shf_shuffle_block_mark(shf_shuffle_block *block, uint64_t position) {
+    static const shf_mark_kind kind = {"shuffle", describe, clear_mark};
+    shuffle_mark *mark = shf_mark_after(sizeof *mark, &kind, shf_mark_ref(block->start));
     if (mark) {
-        mark->window = (shf_shuffle_block *)shf_mark_ref(&window->base);
-        mark->given = given;
+        block->refcount++;
+        mark->block = block;
+        mark->position = position;
     }
     return (shf_mark *)mark;
 }
 
-static shf_status add_holes(shf_shuffle_block *window, uint64_t most, const json_t *state,
-                            shf_error *err) {
-    const shf_read_mark *start = shf_read_mark_of(window->base.from);
-    const json_t *list = json_object_get(state, "ended");
-    if (!start)
-        return json_array_size(list) ? shf_state_damaged("ended", err) : SHF_OK;
-    shf_status status = shf_ended_foretell(start->oldest, state, err);
-    for (size_t i = 0; i < json_array_size(list) && !status; i++) {
+shf_status shf_shuffle_block_restore_holes(shf_shuffle_block *block, shf_iter *upstream,
+                                           const json_t *rows, uint64_t max_holes, shf_error *err) {
+    if (!block->read.has_history)
+        return json_array_size(rows) ? shf_state_damaged("ended", err) : SHF_OK;
+    shf_status status = shf_iter_end_shards(upstream, rows, err); /* also checks the sequences */
+    for (size_t i = 0; i < json_array_size(rows) && !status; i++) {
         uint64_t row[SHF_ENDED_COLUMNS];
-        status = shf_state_numbers(row, SHF_ENDED_COLUMNS, json_array_get(list, i), "ended", err);
-        if (!status && row[SHF_ENDED_HOLES] > most - window->count)
+        if (shf_state_numbers(row, SHF_ENDED_COLUMNS, json_array_get(rows, i), "ended", err) ||
+            row[SHF_ENDED_HOLES] > max_holes - block->count)
             return shf_state_damaged("ended", err);
-        if (!status && !shf_shuffle_block_add(window, row[SHF_ENDED_TICKET] - start->oldest->number,
-                                              row[SHF_ENDED_HOLES], 0))
+        size_t run = row[SHF_ENDED_SEQUENCE] - block->read.first_shard;
+        if (!shf_shuffle_block_add(block, run, row[SHF_ENDED_HOLES], 0))
             return shf_error_nomem(err);
     }
     return status;
-}
-
-shf_status shf_shuffle_block_restore(shf_shuffle_block **out, shf_shuffle_block_replay *replay,
-                                     uint64_t key, shf_mark *start, const json_t *state,
-                                     shf_error *err) {
-    uint64_t row[COLUMNS];
-    if (shf_state_numbers(row, COLUMNS, json_object_get(state, "window"), "window", err) ||
-        row[GIVEN] > row[COUNT] || row[COUNT] > UINT32_MAX) {
-        shf_mark_free(start);
-        return shf_state_damaged("window", err);
-    }
-    *replay = (shf_shuffle_block_replay){row[GIVEN], row[COUNT], row[CHECK]};
-    *out = shf_shuffle_block_new(row[NUMBER], key, start, row[OLD_PASS]);
-    return *out ? add_holes(*out, row[GIVEN], state, err) : shf_error_nomem(err);
-}
-
-bool shf_shuffle_block_matches(const shf_shuffle_block *window,
-                               const shf_shuffle_block_replay *replay) {
-    return window->count == replay->count && check_of(window) == replay->check;
 }

@@ -1,67 +1,78 @@
-/* What a shuffle's window was made of, which is enough to make it again.
+/* What a shuffle block was made of, which is enough to build it again after a restore.
  *
- * Right after a reader, a window is laid out as one strand for each shard, and then permuted. A
- * strand whose samples have all been given can then come back as so many holes, and its shard need
- * not be read again. After any other stage, the window is one strand. */
+ * A restore moves the upstream to the block's start, fills and permutes the block again, and drops
+ * the samples that had been yielded. To avoid reading finished shards for that, a block is laid out
+ * as one run of samples for each shard before it is permuted. A run that has been yielded in full
+ * can then be replaced by as many holes, and every other sample keeps its position. Without the
+ * shard history of interleave.h, the whole block is one run. */
 #ifndef SHF_PIPELINE_STREAMED_SHUFFLE_STATE_H
 #define SHF_PIPELINE_STREAMED_SHUFFLE_STATE_H
 
-#include "pipeline/streamed/shard_progress.h"
+#include "data/sample.h"
+#include "pipeline/streamed/interleave.h"
+
+#define SHF_NO_PASS UINT64_MAX
 
 typedef struct shf_shard_run {
     uint64_t count;
-    uint64_t end; /* working space: in the layout, and then in the permuted window */
-    uint32_t check;
+    uint32_t check;        /* the sum of its samples' checks */
+    uint64_t next_slot;    /* while the block is laid out: where the run's next sample goes */
+    uint64_t permuted_end; /* if `has_permuted_ends`: one past the position of its last sample */
 } shf_shard_run;
 
-/* Its `from` is the upstream's mark at its start. It is filled in until it closes. */
 typedef struct shf_shuffle_block {
-    shf_mark base;
-    uint64_t number, key, count;
-    uint64_t old_pass; /* samples of this pass, plus one, come between `from` and the window */
-    uint64_t horizon;  /* how many samples the reader had given when it closed */
-    uint64_t beyond;   /* the first ticket of the next pass, if that closed it */
-    bool traced;       /* the strands' ends are in the permuted window */
-    shf_shard_run *strands;
-    size_t strand_count, capacity;
+    size_t refcount;
+    shf_mark *start;        /* the upstream's, from before the block's first sample */
+    shf_read_position read; /* of `start` */
+    uint64_t skipped_pass;  /* samples of this earlier pass follow `start`; or SHF_NO_PASS */
+    uint64_t number, key;   /* the key of the permutation follows from the number */
+    uint64_t count;         /* of samples and holes */
+    shf_shard_run *runs;    /* run i is that of shard read.first_shard + i */
+    size_t run_count, capacity;
+    bool has_permuted_ends;
+
+    /* A shard ended inside this block only if it ended by that count and is before that shard. */
+    uint64_t samples_read_at_close, next_pass_first_shard;
 } shf_shuffle_block;
 
-/* Takes over `start`. NULL when out of memory. */
+/* Takes over `start`, even on failure. Returns NULL when out of memory, or if `start` is NULL. */
 shf_shuffle_block *shf_shuffle_block_new(uint64_t number, uint64_t key, shf_mark *start,
-                                         uint64_t old_pass);
+                                         uint64_t skipped_pass);
+void shf_shuffle_block_free(shf_shuffle_block *block);
 
-/* Which strand a sample belongs to. */
-static inline size_t shf_shuffle_block_strand_of(const shf_shuffle_block *window,
-                                                 const shf_sample *sample) {
-    const shf_read_mark *start = shf_read_mark_of(window->base.from);
-    return start ? sample->shard->sequence - start->oldest->number : 0;
+/* The index of the run that a sample belongs to. */
+static inline size_t shf_shuffle_block_run_of(const shf_shuffle_block *block,
+                                              const shf_sample *sample) {
+    return block->read.has_history ? sample->shard->sequence - block->read.first_shard : 0;
 }
 
-/* False when out of memory. */
-bool shf_shuffle_block_add(shf_shuffle_block *window, size_t strand, uint64_t count,
-                           uint32_t check);
+/* Counts `count` more samples or holes in a run. Returns false when out of memory. */
+bool shf_shuffle_block_add(shf_shuffle_block *block, size_t run, uint64_t count, uint32_t check);
 
-/* The Fisher-Yates step for item `index`: the earlier item that it changes places with. */
-static inline size_t shf_shuffle_block_partner(const shf_shuffle_block *window, size_t index) {
-    return shf_random_below(window->key, index, index + 1);
+/* The Fisher-Yates step for item `index`: the item, at or before it, that it is swapped with. */
+static inline size_t shf_shuffle_block_partner(const shf_shuffle_block *block, size_t index) {
+    return shf_random_below(block->key, index, index + 1);
 }
 
-/* The shuffle's mark when it has given so many of this window's samples. */
-shf_mark *shf_shuffle_block_mark(shf_shuffle_block *window, uint64_t given);
+/* The sum of the checks of all its samples. */
+uint32_t shf_shuffle_block_check(const shf_shuffle_block *block);
 
-/* What a state says of a window, besides its number and its holes. */
-typedef struct shf_shuffle_block_replay {
-    uint64_t given, count, check;
-} shf_shuffle_block_replay;
+/* The shuffle's mark when it has yielded the first `position` items of the permuted block. */
+shf_mark *shf_shuffle_block_mark(shf_shuffle_block *block, uint64_t position);
 
-/* Begins the window of a state again, with its holes. It takes over `start`, the mark of the
- * upstream, which has been restored. */
-shf_status shf_shuffle_block_restore(shf_shuffle_block **out, shf_shuffle_block_replay *replay,
-                                     uint64_t key, shf_mark *start, const json_t *state,
-                                     shf_error *err);
+/* The columns of a state's "window", which describes the block that was being yielded. */
+enum {
+    SHF_BLOCK_NUMBER,
+    SHF_BLOCK_POSITION,     /* how many of its items had been yielded */
+    SHF_BLOCK_COUNT,        /* how many it has */
+    SHF_BLOCK_CHECK,        /* its check, without the runs that become holes */
+    SHF_BLOCK_SKIPPED_PASS, /* plus one, so that 0 is SHF_NO_PASS */
+    SHF_BLOCK_COLUMNS
+};
 
-/* Whether a window that has been filled again is as it was. */
-bool shf_shuffle_block_matches(const shf_shuffle_block *window,
-                               const shf_shuffle_block_replay *replay);
+/* Applies a state's "ended" rows to a new block and to the restored `upstream`: the block gets a
+ * hole for each sample that the upstream will now leave out, up to `max_holes` in all. */
+shf_status shf_shuffle_block_restore_holes(shf_shuffle_block *block, shf_iter *upstream,
+                                           const json_t *rows, uint64_t max_holes, shf_error *err);
 
 #endif

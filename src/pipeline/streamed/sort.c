@@ -11,8 +11,9 @@
 #include <unistd.h>
 
 typedef struct spilled_field {
-    size_t key_at, name_at; /* in the names */
-    uint64_t file_offset, size, offset;
+    size_t key_at, name_at; /* in the sorter's `names` */
+    uint64_t file_offset, size;
+    uint64_t offset; /* of its sample in the shard */
 } spilled_field;
 
 typedef struct sorter {
@@ -20,13 +21,13 @@ typedef struct sorter {
     shf_selector selector;
     shf_builder builder;
     int fd;
-    uint64_t size, ordinal;
+    uint64_t size, ordinal; /* of the temporary file, and of the next sample */
     shf_buf names;
     spilled_field *fields;
     size_t count, capacity, taken;
     bool sorted;
-    shf_shard *shard;              /* held */
-    shf_sample *next_shard_sample; /* of the next shard */
+    shf_shard *shard;              /* referenced */
+    shf_sample *next_shard_sample; /* pulled already, which showed that `shard` had ended */
 } sorter;
 
 static shf_status spill_sample(sorter *self, const shf_sample *sample, shf_error *err) {
@@ -58,21 +59,18 @@ static const char *key_of(const sorter *self, size_t field) {
     return self->names.data + self->fields[field].key_at;
 }
 
-static int by_text(const void *key, const void *item) {
-    return strcmp(key, *(char *const *)item);
-}
-
-/* A sample that an error cost in one place must not come back as its members from another. */
+/* A sample that was skipped for an error must not come back as its members from elsewhere in the
+ * shard. Both lists are sorted, so one walk compares them. */
 static void drop_skipped(sorter *self) {
     shf_strings *skipped = &self->shard->skipped_keys;
-    size_t kept = 0;
-    if (!skipped->count)
-        return;
+    size_t kept = 0, at = 0;
     shf_strings_sort(skipped);
-    for (size_t i = 0; i < self->count; i++)
-        if (!bsearch(key_of(self, i), (void *)skipped->items, skipped->count, sizeof(char *),
-                     by_text))
+    for (size_t i = 0; i < self->count; i++) {
+        while (at < skipped->count && strcmp(skipped->items[at], key_of(self, i)) < 0)
+            at++;
+        if (at == skipped->count || strcmp(skipped->items[at], key_of(self, i)) != 0)
             self->fields[kept++] = self->fields[i];
+    }
     self->count = kept;
 }
 
@@ -82,7 +80,8 @@ static void drop_all(sorter *self) {
     shf_quote url;
     uint64_t samples = 0;
     for (size_t i = 0; i < self->count; i++)
-        samples += !i || strcmp(key_of(self, i - 1), key_of(self, i)) != 0;
+        if (i == 0 || strcmp(key_of(self, i - 1), key_of(self, i)) != 0)
+            samples++;
     self->count = 0;
     shf_count(context, SHF_COUNT_SKIPPED_SAMPLES, samples);
     if (samples && context->config->on_error == SHF_ON_ERROR_WARN)
@@ -92,7 +91,7 @@ static void drop_all(sorter *self) {
                  shf_quoted_url(&url, shf_shard_url(self->shard)), samples);
 }
 
-/* After an error, what has been spilled may lack fields, so it is not given. */
+/* Spills and sorts one shard. After an error the samples may lack fields, so none is yielded. */
 static shf_status spill_shard(sorter *self, shf_wait wait, shf_error *err) {
     shf_status status = SHF_OK;
     while (!status) {
@@ -100,10 +99,13 @@ static shf_status spill_shard(sorter *self, shf_wait wait, shf_error *err) {
         if (!pulled && (status = shf_iter_pull(self->base.upstream, &pulled, wait, err)))
             break;
         shf_sample *sample = pulled;
-        if ((self->next_shard_sample = self->shard && sample->shard != self->shard ? sample : NULL))
+        bool is_next_shard = self->shard && sample->shard != self->shard;
+        self->next_shard_sample = is_next_shard ? sample : NULL;
+        if (is_next_shard)
             break;
         if (!self->shard)
-            shf_shard_ref(self->shard = sample->shard, 1);
+            shf_shard_ref(sample->shard, 1);
+        self->shard = sample->shard;
         status = spill_sample(self, sample, err);
         shf_sample_free(sample);
     }
@@ -123,26 +125,26 @@ static shf_status add_field(sorter *self, const spilled_field *field, shf_error 
     if (status || !shf_selector_wants(&self->selector, name))
         return status;
     void *payload = shf_builder_payload(&self->builder, field->size);
-    int code = payload ? shf_read_at(self->fd, payload, field->size, field->file_offset) : 0;
-    return !payload ? shf_error_nomem(err)
-           : code   ? shf_error_os(err, code, "cannot read a temporary file")
-                    : SHF_OK;
+    if (!payload)
+        return shf_error_nomem(err);
+    int code = shf_read_at(self->fd, payload, field->size, field->file_offset);
+    return code ? shf_error_os(err, code, "cannot read a temporary file") : SHF_OK;
 }
 
 static shf_status make_sample(sorter *self, shf_sample **out, shf_error *err) {
     const spilled_field *first = &self->fields[self->taken];
     const char *key = self->names.data + first->key_at;
     shf_status status = shf_builder_begin(&self->builder, key, strlen(key), err);
-    for (; self->taken < self->count &&
-           strcmp(self->names.data + self->fields[self->taken].key_at, key) == 0;
-         self->taken++)
-        status = status ? status : add_field(self, &self->fields[self->taken], err);
+    for (; self->taken < self->count && strcmp(key_of(self, self->taken), key) == 0; self->taken++)
+        if (!status)
+            status = add_field(self, &self->fields[self->taken], err);
     if (status || (status = shf_builder_finish(&self->builder, out, err))) {
         shf_error_locate(err, shf_shard_url(self->shard), (int64_t)first->offset, key);
         shf_shard_add_event(self->shard, SHF_SHARD_LOSSY);
         return status;
     }
-    shf_shard_ref((*out)->shard = self->shard, 1);
+    shf_shard_ref(self->shard, 1);
+    (*out)->shard = self->shard;
     (*out)->opens_shard = !self->ordinal;
     (*out)->ordinal = self->ordinal++;
     (*out)->offset = first->offset;

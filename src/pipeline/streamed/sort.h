@@ -4,7 +4,7 @@
 
 #include "core/iter.h"
 
-/* It follows a reader, which then takes one shard at a time and leaves `fields` to this stage. */
+/* Follows a read stage, which then takes one shard at a time and leaves `fields` to this stage. */
 shf_status shf_sort_stage(shf_iter **iter, shf_error *err);
 
 #endif

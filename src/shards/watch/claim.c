@@ -19,11 +19,6 @@
  * death, even if some process here has the same id. File systems without it fall back on the id. */
 #define OWNER_ATTRIBUTE "user.shardfeed.claim"
 
-typedef struct claim {
-    shf_claim_state *claims;
-    int fd;
-} claim;
-
 shf_claim_state *shf_claim_state_new(uint64_t mode) {
     shf_claim_state *claims = calloc(1, sizeof *claims);
     if (claims) {
@@ -105,14 +100,13 @@ static void unlock_and_close(int fd) {
 }
 
 static void release_claim(shf_shard *shard, unsigned events) {
-    claim *self = shard->owner;
-    shf_claim_state *claims = self->claims;
+    shf_claim_state *claims = shard->claims;
     if (shf_is_from_parent(claims->fork_generation))
         return;
     bool finished = (events & (SHF_SHARD_READ | SHF_SHARD_ABANDONED)) == SHF_SHARD_READ &&
                     claims->mode != SHF_MODE_RESAMPLE;
     int code;
-    fremovexattr(self->fd, OWNER_ATTRIBUTE);
+    fremovexattr(shard->claim_fd, OWNER_ATTRIBUTE);
     if ((events & SHF_SHARD_DAMAGED) || (finished && (events & SHF_SHARD_LOSSY)))
         code = rename_claimed(shard->location, "._bad_");
     else if (!finished)
@@ -123,9 +117,8 @@ static void release_claim(shf_shard *shard, unsigned events) {
         code = unlink(shard->location) == 0 ? 0 : errno;
     if (code && code != ENOENT)
         atomic_store(&claims->failure, code);
-    unlock_and_close(self->fd);
+    unlock_and_close(shard->claim_fd);
     shf_claim_state_free(claims);
-    free(self);
 }
 
 /* The lock is shared: it shows life just as well, NFS gives it on a file that is open only for
@@ -161,19 +154,17 @@ static shf_status lock_and_rename(shf_claim_state *claims, const char *path, shf
 shf_status shf_claim(shf_shard *shard, shf_claim_state *claims, const char *path, int fd,
                      shf_error *err) {
     shf_buf claimed = {0};
-    claim *self = malloc(sizeof *self);
-    shf_status status =
-        self ? lock_and_rename(claims, path, &claimed, fd, err) : shf_error_nomem(err);
+    shf_status status = lock_and_rename(claims, path, &claimed, fd, err);
     if (status) {
         unlock_and_close(fd);
         shf_buf_free(&claimed);
-        free(self);
         return status;
     }
     atomic_fetch_add(&claims->refcount, 1);
-    *self = (claim){claims, fd};
+    shard->claimed = true;
     shard->location = claimed.data;
-    shard->owner = self;
+    shard->claims = claims;
+    shard->claim_fd = fd;
     shard->release = release_claim;
     /* Nothing can be lost by putting it back, and samples in a buffer must not keep the last shard
      * from the reader that waits to fill that buffer. */
