@@ -3,19 +3,19 @@
 
 #include <stdlib.h>
 
-void *shf_mark_first(size_t size, const shf_mark_kind *kind) {
-    shf_mark *mark = malloc(size);
-    if (mark)
-        *mark = (shf_mark){kind, 1, true, NULL};
-    return mark;
-}
-
 void *shf_mark_after(size_t size, const shf_mark_kind *kind, shf_mark *from) {
     shf_mark *mark = malloc(size);
     if (mark)
-        *mark = (shf_mark){kind, 1, false, from};
+        *mark = (shf_mark){.kind = kind, .refcount = 1, .from = from};
     else
         shf_mark_free(from);
+    return mark;
+}
+
+void *shf_mark_first(size_t size, const shf_mark_kind *kind) {
+    shf_mark *mark = shf_mark_after(size, kind, NULL);
+    if (mark)
+        mark->is_first = true;
     return mark;
 }
 

@@ -99,7 +99,7 @@ void shf_thread_pool_submit(shf_thread_pool *pool, shf_job *job) {
         pthread_cond_signal(&pool->work_queued);
 }
 
-/* It may return early. */
+/* Waits for a notification about `job`, but may return before that. */
 static void wait_for(shf_thread_pool *pool, const shf_job *job) {
     uint64_t slice = shf_wait_slice();
     if (!slice) {

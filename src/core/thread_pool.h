@@ -1,8 +1,8 @@
 /* The threads of a context, and the jobs that they run.
  *
  * One lock guards the queue and whatever the jobs share with the caller's thread. The caller runs a
- * job itself when it needs one that no thread is free to take, so work that is blocked elsewhere
- * never holds it up, and a set of no threads works the same way. */
+ * job itself when it needs a job that no thread is free to take. So work that is blocked elsewhere
+ * never delays the caller, and a pool with no threads works the same way. */
 #ifndef SHF_CORE_THREAD_POOL_H
 #define SHF_CORE_THREAD_POOL_H
 
@@ -24,9 +24,10 @@ typedef struct shf_job {
 
 typedef struct shf_thread_pool {
     pthread_mutex_t lock;
-    pthread_cond_t work_queued, progress;
-    shf_job queue; /* the head of a ring */
-    const shf_job *awaited;
+    pthread_cond_t work_queued,
+        progress;           /* the threads wait for the first, the caller for the second */
+    shf_job queue;          /* the head of a ring */
+    const shf_job *awaited; /* by the caller, or NULL */
     pthread_t *threads;
     size_t max_threads, started, idle;
     bool stopping;

@@ -1,4 +1,4 @@
-/* Works out a reader's shards by arithmetic, so that it costs nothing to pass over the others'. */
+/* Works out a reader's shards by arithmetic, so that skipping the other readers' costs nothing. */
 #include "shards/assign.h"
 
 #include "util/util.h"
@@ -15,13 +15,14 @@ typedef struct shard_assigner {
     uint64_t taken; /* in this pass */
 } shard_assigner;
 
-/* The reader's place moves on each pass, so that the longer shares go round. */
+/* The reader's first position in a pass. It moves on with each pass, so that the longer shares go
+ * round. */
 static uint64_t reader_offset(const shard_assigner *self) {
     return (self->reader + self->round.pass % self->readers) % self->readers;
 }
 
-/* The shards of a pass that are left over when each reader has had as many as the others, if the
- * readers are to share them. */
+/* How many shards of a pass are left over once each reader has had equally many, if the readers are
+ * to share those; or else 0. */
 static uint64_t shared_count(const shard_assigner *self) {
     uint64_t picks = self->source->picks;
     bool share = self->rules.even || (self->rules.endless && picks < self->readers);
@@ -41,11 +42,14 @@ static uint64_t whole_shards(const shard_assigner *self) {
 
 static uint64_t shards_in_pass(const shard_assigner *self) {
     uint64_t shared = shared_count(self);
-    if (!self->source->picks || self->draws)
-        return self->source->picks ? self->draws : 0;
+    if (!self->source->picks)
+        return 0;
+    if (self->draws)
+        return self->draws;
     if (!shared)
         return whole_shards(self);
-    return whole_shards(self) + 1 + (first_slice(self) % self->readers + shared > self->readers);
+    bool spans_two_shards = first_slice(self) % self->readers + shared > self->readers;
+    return whole_shards(self) + (spans_two_shards ? 2 : 1);
 }
 
 /* Which of the shared shards is next. */
@@ -111,6 +115,9 @@ static void assigner_clear(shf_iter *base) {
     shf_source_free(((shard_assigner *)base)->source);
 }
 
+/* The columns of a state's "at": the pass, the shards taken in it, and hash_picks(). */
+enum { AT_PASS, AT_TAKEN, AT_CHECK, AT_COLUMNS };
+
 typedef struct assign_mark {
     shf_mark base;
     shf_source *source;
@@ -118,7 +125,7 @@ typedef struct assign_mark {
     uint64_t taken;
 } assign_mark;
 
-/* Tells apart whatever changes the picks: the epoch, and a spec's `choose` and `resample`. */
+/* Changes with whatever changes the picks: the epoch, and a spec's `choose` and `resample`. */
 static uint64_t hash_picks(const shf_source *source, shf_round round) {
     uint64_t check = source->picks;
     for (uint64_t i = 0; i < shf_min(source->picks, 16); i++)
@@ -128,8 +135,9 @@ static uint64_t hash_picks(const shf_source *source, shf_round round) {
 
 static shf_status describe(shf_mark *base, json_t *state, shf_error *err) {
     const assign_mark *self = (assign_mark *)base;
-    uint64_t at[] = {self->round.pass, self->taken, hash_picks(self->source, self->round)};
-    shf_status status = shf_state_put(state, "at", shf_json_numbers(at, 3), err);
+    uint64_t at[AT_COLUMNS] = {self->round.pass, self->taken,
+                               hash_picks(self->source, self->round)};
+    shf_status status = shf_state_put(state, "at", shf_json_numbers(at, AT_COLUMNS), err);
     return status ? status : shf_source_describe(self->source, state, err);
 }
 
@@ -148,42 +156,38 @@ static shf_mark *assigner_mark(shf_iter *base) {
 
 static shf_status assigner_restore(shf_iter *base, const json_t *state, shf_error *err) {
     shard_assigner *self = (shard_assigner *)base;
-    uint64_t at[3];
+    uint64_t at[AT_COLUMNS];
     shf_status status = shf_state_expect(state, "deal", err);
     if (status || (status = shf_source_compare(self->source, state, err)) ||
-        (status = shf_state_numbers(at, 3, json_object_get(state, "at"), "at", err)))
+        (status = shf_state_row(at, AT_COLUMNS, state, "at", err)))
         return status;
-    self->round.pass = at[0];
-    if (at[2] != hash_picks(self->source, self->round))
+    self->round.pass = at[AT_PASS];
+    if (at[AT_CHECK] != hash_picks(self->source, self->round))
         return shf_fail(err, SHF_ERR_USAGE,
                         "the state was saved with another choice of shards; use the same epoch, "
                         "and the same `choose`, `resample` and `weight` in a spec");
-    if (at[1] > shards_in_pass(self))
+    if (at[AT_TAKEN] > shards_in_pass(self))
         return shf_state_damaged("at", err);
-    self->taken = at[1];
+    self->taken = at[AT_TAKEN];
     return SHF_OK;
 }
 
-static shard_assigner *assigner_new(shf_source *source, uint64_t epoch) {
+shf_status shf_source_epoch(shf_iter **out, shf_source *source, uint64_t epoch, shf_error *err) {
     static const shf_iter_ops ops = {.next = assigner_next,
                                      .clear = assigner_clear,
                                      .mark = assigner_mark,
                                      .restore = assigner_restore};
-    shard_assigner *self = shf_iter_create(sizeof *self, &ops, &shf_shard_type, source->context);
-    if (self) {
-        self->source = shf_source_ref(source);
-        self->round.epoch = epoch;
-        self->readers = 1;
-    }
-    return self;
-}
-
-shf_status shf_source_epoch(shf_iter **out, shf_source *source, uint64_t epoch, shf_error *err) {
     *out = NULL;
     if (source->ops->watch)
         return source->ops->watch(out, source, epoch, err);
-    *out = (shf_iter *)assigner_new(source, epoch);
-    return *out ? SHF_OK : shf_error_nomem(err);
+    shard_assigner *self = shf_iter_create(sizeof *self, &ops, &shf_shard_type, source->context);
+    if (!self)
+        return shf_error_nomem(err);
+    self->source = shf_source_ref(source);
+    self->round.epoch = epoch;
+    self->readers = 1;
+    *out = &self->base;
+    return SHF_OK;
 }
 
 shf_status shf_check_single_node(const shf_context *context, shf_error *err) {
@@ -225,22 +229,20 @@ shf_status shf_assign_shards(shf_iter **out, shf_source *source, uint64_t epoch,
     const shf_context *context = source->context;
     *out = NULL;
     shf_status status = context->config->single_node_only ? shf_check_single_node(context, err) : 0;
-    if (status)
-        return status;
-    if (source->ops->watch)
-        return source->ops->watch(out, source, epoch, err);
-    shard_assigner *self = assigner_new(source, epoch);
-    if (!self)
-        return shf_error_nomem(err);
+    if (!status)
+        status = shf_source_epoch(out, source, epoch, err);
+    if (status || source->ops->watch)
+        return status; /* readers share a watched directory by claiming */
+    shard_assigner *self = (shard_assigner *)*out;
     self->rules = rules;
     self->reader = shf_reader_index(context->topology);
     self->readers = shf_reader_count(context->topology);
     self->draws = context->config->resample;
     status = check_not_empty(self, err);
-    if (status)
-        shf_iter_free(&self->base);
-    else
-        *out = &self->base;
+    if (status) {
+        shf_iter_free(*out);
+        *out = NULL;
+    }
     return status;
 }
 

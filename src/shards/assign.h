@@ -1,4 +1,4 @@
-/* Deals a source's shards to one reader. */
+/* Assigns a source's shards to one reader: a rank, or a DataLoader worker of a rank. */
 #ifndef SHF_SHARDS_ASSIGN_H
 #define SHF_SHARDS_ASSIGN_H
 
@@ -17,14 +17,14 @@ static inline shf_assign_rules shf_assign_rules_of(const shf_config *config) {
 shf_status shf_assign_shards(shf_iter **out, shf_source *source, uint64_t epoch,
                              shf_assign_rules rules, shf_error *err);
 
-/* How many shards one of so many readers opens in the first pass. */
+/* How many shards reader number `reader` opens in the first pass. */
 uint64_t shf_assigned_shard_count(shf_source *source, shf_assign_rules rules, uint64_t reader,
                                   uint64_t readers);
 
 /* An error if there are several ranks. */
 shf_status shf_check_single_node(const shf_context *context, shf_error *err);
 
-/* Follows `empty-check` for the error in `note`: returns it, or warns and returns SHF_OK. */
+/* Follows `empty-check` for `problem`: returns it as the error, or warns and returns SHF_OK. */
 shf_status shf_check_empty(shf_context *context, const shf_error *problem, shf_error *err);
 
 #endif

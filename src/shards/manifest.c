@@ -69,10 +69,16 @@ static shf_status open_inflated(shf_stream **out, shf_io *io, const char *url, s
 
 shf_status shf_json_fetch(shf_buf *out, shf_context *context, const char *url, shf_error *err) {
     shf_io io = shf_io_of(context);
+    return shf_json_fetch_with(out, &io, url, err);
+}
+
+shf_status shf_json_fetch_with(shf_buf *out, shf_io *io, const char *url, shf_error *err) {
     shf_stream *stream;
-    shf_status status = open_inflated(&stream, &io, url, err);
+    shf_status status = open_inflated(&stream, io, url, err);
     status = shf_stream_read_all(out, stream, status, url, MAX_TEXT, err);
-    status = shf_cache_fallback(out, &io, url, status, err);
+    /* After a quick try, the other mirrors and the retries come before the cache's copy. */
+    if (!status || !io->fail_fast || !shf_url_is_remote(url))
+        status = shf_cache_fallback(out, io, url, status, err);
     const char *text = shf_buf_text(out);
     bool wide = shf_starts_with(text, "\xFF\xFE") || shf_starts_with(text, "\xFE\xFF");
     return !status && wide ? convert_utf16(out, url, err) : status;

@@ -1,4 +1,4 @@
-/* Manifests in the wids format: lists of shards, with how many samples each holds. */
+/* Manifests in the wids format: lists of shards, with the number of samples in each. */
 #ifndef SHF_SHARDS_MANIFEST_H
 #define SHF_SHARDS_MANIFEST_H
 
@@ -27,14 +27,15 @@ bool shf_names_json(const char *url);
 
 /* Reads such a file, inflated and in UTF-8. */
 shf_status shf_json_fetch(shf_buf *out, shf_context *context, const char *url, shf_error *err);
+shf_status shf_json_fetch_with(shf_buf *out, shf_io *io, const char *url, shf_error *err);
 
 bool shf_json_is_manifest(const shf_buf *text);
 
-/* It spoils the text as it goes, to save memory. The caller frees the chain even on failure. */
+/* Overwrites the text as it goes, to save memory. The caller frees the chain even on failure. */
 shf_status shf_manifest_parse(shf_manifest **out, shf_context *context, const char *url,
                               shf_buf *text, shf_error *err);
 
-/* Frees one, and returns the next. */
+/* Frees one manifest of a chain, and returns the next. */
 shf_manifest *shf_manifest_free(shf_manifest *manifest);
 
 /* Adds the URL of shard `index` to `out`. */

@@ -14,35 +14,37 @@ typedef struct resampler {
     shf_shard **shards;
     size_t count, capacity;
     bool collected;
-    shf_mark *start; /* the upstream's, once it has been collected */
+    shf_mark *start; /* the upstream's, from before it was collected */
 } resampler;
 
 static shf_status collect(resampler *self, shf_error *err) {
     shf_context *context = self->base.context;
     uint64_t max_urls = context->config->max_urls;
-    void *shard;
-    shf_status status;
+    uint64_t limit = max_urls == SHF_UNSET ? MAX_COLLECTED : max_urls;
+    shf_status status = SHF_OK;
     self->start = shf_iter_mark(self->base.upstream);
-    while (!(status = shf_iter_pull(self->base.upstream, &shard, SHF_WAIT_ALWAYS, err))) {
-        if (self->count == (max_urls == SHF_UNSET ? MAX_COLLECTED : max_urls) ||
-            !shf_array_reserve(&self->shards, &self->capacity, self->count + 1, sizeof shard))
-            break;
-        self->shards[self->count++] = shard;
-    }
-    if (!status) {
-        shf_shard_free(shard);
-        if (max_urls == SHF_UNSET && self->count == MAX_COLLECTED)
-            return shf_fail(err, SHF_ERR_LIMIT,
-                            "there are over %d shards to resample; set `max-urls`, or use the "
-                            "`resample` option, which needs no memory",
-                            MAX_COLLECTED);
-        if (self->count != max_urls)
+    while (!status && self->count <= limit) { /* one too many shows that the limit was hit */
+        void *shard;
+        if (!shf_array_reserve(&self->shards, &self->capacity, self->count + 1, sizeof shard))
             return shf_error_nomem(err);
-        shf_warn(context, SHF_ERR_LIMIT, "`max-urls` keeps only the first %" PRIu64 " shards",
-                 max_urls);
+        status = shf_iter_pull(self->base.upstream, &shard, SHF_WAIT_ALWAYS, err);
+        if (!status)
+            self->shards[self->count++] = shard;
     }
-    if (shf_failed(status) || self->count)
-        return shf_failed(status) ? status : SHF_OK;
+    if (shf_failed(status))
+        return status;
+    if (self->count > limit && max_urls == SHF_UNSET)
+        return shf_fail(err, SHF_ERR_LIMIT,
+                        "there are over %d shards to resample; set `max-urls`, or use the "
+                        "`resample` option, which needs no memory",
+                        MAX_COLLECTED);
+    if (self->count > limit) {
+        shf_shard_free(self->shards[--self->count]);
+        shf_warn(context, SHF_ERR_LIMIT, "`max-urls` keeps only the first %" PRIu64 " shards",
+                 limit);
+    }
+    if (self->count)
+        return SHF_OK;
     shf_error problem;
     shf_error_set(&problem, SHF_ERR_EMPTY, "there is no shard to resample; name at least one");
     return shf_check_empty(context, &problem, err);

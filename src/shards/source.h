@@ -1,25 +1,25 @@
-/* The inside of a source. Each kind is a struct that starts with one. */
+/* The inside of a source. Each kind of source is a struct that starts with shf_source. */
 #ifndef SHF_SHARDS_SOURCE_H
 #define SHF_SHARDS_SOURCE_H
 
 #include "data/shard.h"
-#include "shards/manifest.h"
+#include "shards/patterns/urls.h"
 
 #include <shardfeed/source.h>
 
-/* Which order of shards is wanted. */
+/* An epoch and a pass, which together decide an order of the shards. */
 typedef struct shf_round {
     uint64_t epoch, pass;
 } shf_round;
 
-/* What a saved state remembers of a source. */
+/* What a saved state remembers of a source. See fingerprint.c. */
 typedef struct shf_fingerprint {
-    uint64_t names, folders, counts;
-    bool known;
-    bool sized; /* a manifest gives every shard's size */
+    uint64_t row[4];
+    bool known; /* it has been computed */
+    bool sized; /* a manifest has every shard's size */
 } shf_fingerprint;
 
-/* A source is either a list, with `shard` and `pick`, or a stream of arrivals, with `watch`. */
+/* A source is either a list, with `shard` and `pick`, or a watched directory, with `watch`. */
 typedef struct shf_source_ops {
     /* Fills in the URLs and the dataset of the shard whose ordinal is already set. */
     shf_status (*shard)(const shf_source *self, shf_shard *shard, shf_error *err);
@@ -32,11 +32,10 @@ typedef struct shf_source_ops {
     /* For a spec: makes a source of one of its datasets. */
     shf_status (*part)(shf_source **out, shf_source *self, size_t index, shf_error *err);
 
-    /* Frees what the source holds, but not the source. */
+    /* Frees what the source owns, but not the source. */
     void (*clear)(shf_source *self);
 
-    /* What a manifest says of a shard, if one does. It adds the URL of the shard's offsets to
-     * `offsets`, which may be NULL, if the manifest names them. NULL for arrivals. */
+    /* Returns whether a manifest lists the shard, and if so acts as shf_manifest_shard_info(). */
     bool (*info)(const shf_source *self, uint64_t ordinal, shf_shard_info *out, shf_buf *offsets);
 } shf_source_ops;
 
@@ -51,7 +50,7 @@ struct shf_source {
     bool weighted;
     shf_exhausted exhausted;
     bool counted; /* manifests give every shard's samples, and each round takes every shard once */
-    shf_fingerprint print;
+    shf_fingerprint fingerprint;
 };
 
 /* Allocates a zeroed source of `size` bytes. NULL when out of memory. */
@@ -62,18 +61,17 @@ shf_source *shf_source_ref(shf_source *source);
 uint64_t shf_round_permute(const shf_context *context, shf_round round, uint64_t position,
                            uint64_t count);
 
-/* The simple list. `patterns` have had their variables replaced. */
-shf_status shf_list_open(shf_source **out, shf_context *context, const shf_strings *patterns,
-                         shf_error *err);
+/* A fixed list. On success, it takes over `*urls` and zeroes it. */
+shf_status shf_list_open(shf_source **out, shf_context *context, shf_urls *urls, shf_error *err);
 
-/* The same for one manifest, whose text has been read. It spoils that text. */
-shf_status shf_list_open_manifest(shf_source **out, shf_context *context, const char *url,
-                                  shf_buf *text, shf_error *err);
+/* A watched directory, whose shards are claimed as they arrive. */
+shf_status shf_watch_open(shf_source **out, shf_context *context, const char *path, shf_error *err);
 
 /* Whether the options ask for a stream with no end. */
 bool shf_config_endless(const shf_config *config);
 
-/* Adds the source's fingerprint to a saved state; and names what has changed since. */
+/* The first adds the fingerprint to a state. The second fails, and names the change, if it differs.
+ */
 shf_status shf_source_describe(shf_source *source, json_t *state, shf_error *err);
 shf_status shf_source_compare(shf_source *source, const json_t *state, shf_error *err);
 

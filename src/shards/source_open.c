@@ -1,39 +1,47 @@
-/* Opens a source by its form. */
+/* Opens a source: finds from its form whether it is a list, a spec or a watched directory. */
+#include "io/cache/cache.h"
 #include "io/url.h"
 #include "shards/patterns/glob.h"
 #include "shards/spec.h"
-#include "shards/watch/watch.h"
-#include "tar/formats/archive.h"
 
 #include <unistd.h>
-
-static bool is_unfinished(shf_context *context, const char *path) {
-    shf_io io = shf_io_of(context);
-    shf_archive *archive;
-    shf_error error;
-    shf_status status = shf_archive_open(&archive, &io, path, &error);
-    while (!status)
-        status = archive->ops->next(archive, &error);
-    bool unfilled = archive && archive->suspect;
-    shf_archive_close(archive);
-    return status == SHF_ERR_TRUNCATED || unfilled;
-}
 
 static bool names_yaml(const char *url) {
     return shf_url_has_suffix(url, ".yaml") || shf_url_has_suffix(url, ".yml");
 }
 
-/* A spec may be in JSON too, so only its text tells it from a manifest. */
+/* Opens a spec or a manifest. A spec may be in JSON too, and then only its text shows which it is.
+ */
 static shf_status open_file(shf_source **out, shf_context *context, const char *url,
                             shf_error *err) {
-    if (names_yaml(url))
-        return shf_spec_open_url(out, context, url, err);
+    shf_io io = shf_io_of(context);
     shf_buf text = {0};
-    shf_status status = shf_json_fetch(&text, context, url, err);
-    if (!status)
-        status = shf_json_is_manifest(&text) ? shf_list_open_manifest(out, context, url, &text, err)
-                                             : shf_spec_open_text(out, context, url, &text, err);
+    shf_urls urls = {0};
+    shf_status status;
+    if (names_yaml(url)) {
+        status = shf_read_url(&text, &io, url, SHF_MAX_SPEC_SIZE, err);
+        status = shf_cache_fallback(&text, &io, url, status, err);
+    } else {
+        status = shf_json_fetch(&text, context, url, err);
+    }
+    if (!status && (names_yaml(url) || !shf_json_is_manifest(&text)))
+        status = shf_spec_open_text(out, context, url, &text, err);
+    else if (!status && !(status = shf_urls_add_manifest(&urls, context, url, &text, err)))
+        status = shf_list_open(out, context, &urls, err);
+    shf_urls_free(&urls);
     shf_buf_free(&text);
+    return status;
+}
+
+static shf_status open_list(shf_source **out, shf_context *context, const shf_strings *patterns,
+                            shf_error *err) {
+    shf_urls urls = {0};
+    shf_status status = SHF_OK;
+    for (size_t i = 0; i < patterns->count && !status; i++)
+        status = shf_urls_add(&urls, context, patterns->items[i], err);
+    if (!status)
+        status = shf_list_open(out, context, &urls, err);
+    shf_urls_free(&urls);
     return status;
 }
 
@@ -51,7 +59,8 @@ static shf_status open_patterns(shf_source **out, shf_context *context, const sh
     const char *spec = NULL;
     for (size_t i = 0; i < patterns->count; i++)
         spec = names_yaml(patterns->items[i]) ? patterns->items[i] : spec;
-    bool watching = context->config->mode != SHF_MODE_NONE, single = false;
+    bool watching = context->config->mode != SHF_MODE_NONE;
+    bool single = false; /* the source is one URL, and may be a spec, a manifest or watched */
     shf_status status = SHF_OK;
     bool json = patterns->count == 1 && shf_names_json(patterns->items[0]) &&
                 (!shf_glob_applies(patterns->items[0]) || access(patterns->items[0], F_OK) == 0);
@@ -62,7 +71,7 @@ static shf_status open_patterns(shf_source **out, shf_context *context, const sh
     if (!status && path.failed) {
         status = shf_error_nomem(err);
     } else if (!status && watching) {
-        status = is_directory ? shf_watch_open(out, context, path.data, is_unfinished, err)
+        status = is_directory ? shf_watch_open(out, context, path.data, err)
                               : watch_usage_error(patterns, err);
     } else if (!status && spec && !single) {
         status = shf_fail(err, SHF_ERR_USAGE,
@@ -70,7 +79,7 @@ static shf_status open_patterns(shf_source **out, shf_context *context, const sh
         shf_error_locate(err, spec, -1, NULL);
     } else if (!status) {
         status = single && !is_directory ? open_file(out, context, url.data, err)
-                                         : shf_list_open(out, context, patterns, err);
+                                         : open_list(out, context, patterns, err);
     }
     shf_buf_free(&url);
     shf_buf_free(&path);

@@ -1,77 +1,49 @@
 /* The source that a spec describes, and the sources of its single datasets. */
 #include "shards/spec.h"
 
-#include "io/cache/cache.h"
 #include "io/local.h"
-#include "io/stream.h"
 #include "io/url.h"
-#include "util/util.h"
 
 #include <stdlib.h>
 
-#define MAX_SPEC_SIZE (64 * SHF_MIB)
-
-/* Where a dataset starts among the spec's shards, and among an epoch's picks. */
-typedef struct start {
-    uint64_t ordinal, position;
-} start;
-
+/* A whole spec, or a part: the source of one of its datasets. */
 typedef struct spec_source {
     shf_source base;
-    shf_spec spec;
+    shf_spec spec; /* a part borrows this from `whole` */
     shf_dataset_info *infos;
-    start *starts;
+    shf_source *whole;          /* only in a part; referenced */
+    const shf_dataset *dataset; /* only in a part */
 } spec_source;
 
-typedef struct part_source {
-    shf_source base;
-    spec_source *whole;
-    size_t index;
-} part_source;
+typedef enum search_key { BY_ORDINAL, BY_POSITION } search_key;
 
-/* The last dataset that starts at or before `value`, which is an ordinal or a position. */
-static size_t find_dataset(const spec_source *self, uint64_t value, bool is_ordinal) {
+/* The last dataset that starts at or before `value`. */
+static const shf_dataset *find_dataset(const spec_source *self, search_key by, uint64_t value) {
     size_t low = 0, high = self->spec.count;
     while (high - low > 1) {
         size_t middle = low + (high - low) / 2;
-        start at = self->starts[middle];
-        *((is_ordinal ? at.ordinal : at.position) <= value ? &low : &high) = middle;
+        const shf_dataset *dataset = &self->spec.datasets[middle];
+        if ((by == BY_ORDINAL ? dataset->first_ordinal : dataset->first_position) <= value)
+            low = middle;
+        else
+            high = middle;
     }
-    return low;
+    return &self->spec.datasets[low];
 }
 
 static shf_status spec_shard(const shf_source *base, shf_shard *shard, shf_error *err) {
-    const spec_source *self = (const spec_source *)base;
-    size_t index = find_dataset(self, shard->ordinal, true);
-    const shf_dataset *dataset = &self->spec.datasets[index];
-    shf_buf listed = {0}, url = {0};
-    shf_urls_get(&listed, &dataset->urls, shard->ordinal - self->starts[index].ordinal);
-    const char *listed_base = dataset->bases.items[0];
-    bool mirrored = shf_starts_with(shf_buf_text(&listed), listed_base);
-
+    const shf_dataset *dataset =
+        find_dataset((const spec_source *)base, BY_ORDINAL, shard->ordinal);
     shard->dataset = strdup(dataset->name);
-    shf_status status = shard->dataset ? shf_buf_check(&listed, err) : shf_error_nomem(err);
-    for (size_t i = 0; i < (mirrored ? dataset->bases.count : 1) && !status; i++) {
-        shf_buf_cut(&url, 0);
-        shf_buf_add_text(&url, mirrored ? dataset->bases.items[i] : "");
-        shf_buf_add_text(&url, shf_buf_text(&listed) + (mirrored ? strlen(listed_base) : 0));
-        status = shf_buf_check(&url, err);
-        if (!status && self->spec.untrusted && shf_url_has_scheme(shf_buf_text(&url), "pipe"))
-            status = shf_fail(err, SHF_ERR_PERMISSION, SHF_UNTRUSTED_SPEC);
-        if (!status)
-            status = shf_strings_add(&shard->urls, shf_buf_text(&url), url.size, err);
-    }
-    shf_buf_free(&listed);
-    shf_buf_free(&url);
-    return status;
+    if (!shard->dataset)
+        return shf_error_nomem(err);
+    return shf_urls_get(&shard->urls, &dataset->urls, shard->ordinal - dataset->first_ordinal, err);
 }
 
 static bool spec_info(const shf_source *base, uint64_t ordinal, shf_shard_info *out,
                       shf_buf *offsets) {
-    const spec_source *self = (const spec_source *)base;
-    size_t index = find_dataset(self, ordinal, true);
-    return shf_urls_shard_info(&self->spec.datasets[index].urls,
-                               ordinal - self->starts[index].ordinal, out, offsets);
+    const shf_dataset *dataset = find_dataset((const spec_source *)base, BY_ORDINAL, ordinal);
+    return shf_urls_shard_info(&dataset->urls, ordinal - dataset->first_ordinal, out, offsets);
 }
 
 static bool is_counted(const shf_dataset *dataset) {
@@ -79,77 +51,62 @@ static bool is_counted(const shf_dataset *dataset) {
            (!dataset->picks || dataset->picks == dataset->urls.count);
 }
 
-/* Choosing is taking the first picks of a permutation. */
-static uint64_t pick_in_dataset(const spec_source *self, size_t index, shf_round round,
-                                uint64_t position) {
-    const shf_dataset *dataset = &self->spec.datasets[index];
+/* The ordinal of a dataset's pick number `position`. `choose` takes the start of a permutation. */
+static uint64_t pick_in_dataset(const spec_source *self, const shf_dataset *dataset,
+                                shf_round round, uint64_t position) {
     uint64_t key = shf_random_key(self->base.context->seed, SHF_FOR_PICKS, round.epoch);
-    key = shf_random_at(shf_random_at(key, round.pass), index);
-    return self->starts[index].ordinal + (dataset->with_replacement
-                                              ? shf_random_below(key, position, dataset->urls.count)
-                                              : shf_permute(key, position, dataset->urls.count));
+    key = shf_random_at(shf_random_at(key, round.pass), (uint64_t)(dataset - self->spec.datasets));
+    if (dataset->with_replacement)
+        return dataset->first_ordinal + shf_random_below(key, position, dataset->urls.count);
+    return dataset->first_ordinal + shf_permute(key, position, dataset->urls.count);
 }
 
 static uint64_t spec_pick(const shf_source *base, shf_round round, uint64_t position) {
     const spec_source *self = (const spec_source *)base;
+    if (self->whole)
+        return pick_in_dataset(self, self->dataset, round, position);
     position = shf_round_permute(base->context, round, position, base->picks);
-    size_t index = find_dataset(self, position, false);
-    return pick_in_dataset(self, index, round, position - self->starts[index].position);
+    const shf_dataset *dataset = find_dataset(self, BY_POSITION, position);
+    return pick_in_dataset(self, dataset, round, position - dataset->first_position);
 }
 
 static void spec_clear(shf_source *base) {
     spec_source *self = (spec_source *)base;
-    shf_spec_free(&self->spec);
+    if (!self->whole)
+        shf_spec_free(&self->spec);
+    shf_source_free(self->whole);
     free(self->infos);
-    free(self->starts);
-}
-
-static shf_status part_shard(const shf_source *base, shf_shard *shard, shf_error *err) {
-    return spec_shard(&((const part_source *)base)->whole->base, shard, err);
-}
-
-static uint64_t part_pick(const shf_source *base, shf_round round, uint64_t position) {
-    const part_source *self = (const part_source *)base;
-    return pick_in_dataset(self->whole, self->index, round, position);
-}
-
-static bool part_info(const shf_source *base, uint64_t ordinal, shf_shard_info *out,
-                      shf_buf *offsets) {
-    return spec_info(&((const part_source *)base)->whole->base, ordinal, out, offsets);
-}
-
-static void part_clear(shf_source *base) {
-    shf_source_free(&((part_source *)base)->whole->base);
 }
 
 static shf_status spec_part(shf_source **out, shf_source *base, size_t index, shf_error *err) {
-    static const shf_source_ops ops = {part_shard, part_pick, NULL, NULL, part_clear, part_info};
-    part_source *part = shf_source_create(sizeof *part, &ops, base->context);
+    spec_source *part = shf_source_create(sizeof *part, base->ops, base->context);
     if (!part)
         return shf_error_nomem(err);
-    part->whole = (spec_source *)shf_source_ref(base);
-    part->index = index;
-    part->base.first_ordinal = part->whole->starts[index].ordinal;
-    part->base.count = base->datasets[index].shards;
-    part->base.picks = base->datasets[index].per_epoch;
-    part->base.counted = is_counted(&part->whole->spec.datasets[index]);
+    part->whole = shf_source_ref(base);
+    part->spec = ((spec_source *)base)->spec;
+    part->dataset = &part->spec.datasets[index];
+    part->base.first_ordinal = part->dataset->first_ordinal;
+    part->base.count = part->dataset->urls.count;
+    part->base.picks = part->dataset->picks;
+    part->base.counted = is_counted(part->dataset);
     *out = &part->base;
     return SHF_OK;
 }
 
+/* Lays the datasets end to end. */
 static shf_status number_shards(spec_source *self, shf_error *err) {
     shf_source *base = &self->base;
     self->infos = calloc(self->spec.count, sizeof *self->infos);
-    self->starts = calloc(self->spec.count, sizeof *self->starts);
-    if (!self->infos || !self->starts)
+    if (!self->infos)
         return shf_error_nomem(err);
     base->counted = true;
     for (size_t i = 0; i < self->spec.count; i++) {
-        const shf_dataset *dataset = &self->spec.datasets[i];
+        shf_dataset *dataset = &self->spec.datasets[i];
         base->counted &= is_counted(dataset);
         self->infos[i] =
             (shf_dataset_info){dataset->name, dataset->urls.count, dataset->picks, dataset->weight};
-        self->starts[i] = (start){base->count, base->picks};
+        dataset->first_ordinal = base->count;
+        dataset->first_position = base->picks;
         base->count += dataset->urls.count;
         base->picks += dataset->picks;
     }
@@ -162,8 +119,11 @@ static shf_status number_shards(spec_source *self, shf_error *err) {
 
 static shf_status open_text(shf_source **out, shf_context *context, const shf_spec_text *text,
                             shf_error *err) {
-    static const shf_source_ops ops = {spec_shard, spec_pick,  NULL,
-                                       spec_part,  spec_clear, spec_info};
+    static const shf_source_ops ops = {.shard = spec_shard,
+                                       .pick = spec_pick,
+                                       .part = spec_part,
+                                       .clear = spec_clear,
+                                       .info = spec_info};
     shf_error own;
     *out = NULL;
     if (context->config->max_urls != SHF_UNSET)
@@ -192,7 +152,7 @@ shf_status shf_spec_open_text(shf_source **out, shf_context *context, const char
     bool untrusted = !context->config->trust_remote_specs && !shf_stream_is_local(&io, url);
     shf_buf folder = {0};
     shf_status status = shf_url_folder(&folder, url, err);
-    if (!status && data->size > MAX_SPEC_SIZE)
+    if (!status && data->size > SHF_MAX_SPEC_SIZE)
         status =
             shf_fail(err, SHF_ERR_LIMIT, "a spec can have at most 64 MiB; is it the right file?");
     if (!status)
@@ -200,17 +160,5 @@ shf_status shf_spec_open_text(shf_source **out, shf_context *context, const char
             out, context,
             &(shf_spec_text){url, shf_buf_text(data), data->size, folder.data, untrusted}, err);
     shf_buf_free(&folder);
-    return status;
-}
-
-shf_status shf_spec_open_url(shf_source **out, shf_context *context, const char *url,
-                             shf_error *err) {
-    shf_io io = shf_io_of(context);
-    shf_buf data = {0};
-    shf_status status = shf_read_url(&data, &io, url, MAX_SPEC_SIZE, err);
-    status = shf_cache_fallback(&data, &io, url, status, err);
-    if (!status)
-        status = shf_spec_open_text(out, context, url, &data, err);
-    shf_buf_free(&data);
     return status;
 }

@@ -2,22 +2,24 @@
 #ifndef SHF_SHARDS_SPEC_H
 #define SHF_SHARDS_SPEC_H
 
-#include "shards/patterns/urls.h"
 #include "shards/source.h"
+
+enum { SHF_MAX_SPEC_SIZE = 64 << 20 };
 
 typedef struct shf_dataset {
     char *name;
     shf_strings bases; /* for each mirror: the prefix and the bucket */
     shf_urls urls;     /* in the first mirror */
     bool with_replacement;
-    uint64_t picks;
+    uint64_t picks;                         /* shards in a round */
+    uint64_t first_ordinal, first_position; /* among the spec's shards, and among its picks */
     double weight;
 } shf_dataset;
 
 typedef struct shf_spec {
     shf_dataset *datasets;
     size_t count;
-    bool weighted, untrusted;
+    bool weighted;
     shf_exhausted exhausted;
 } shf_spec;
 
@@ -34,10 +36,7 @@ shf_status shf_spec_parse(shf_spec *out, shf_context *context, const shf_spec_te
                           shf_error *err);
 void shf_spec_free(shf_spec *spec);
 
-shf_status shf_spec_open_url(shf_source **out, shf_context *context, const char *url,
-                             shf_error *err);
-
-/* The same, once it has been read. */
+/* Opens the spec that has been read from `url` into `data`. */
 shf_status shf_spec_open_text(shf_source **out, shf_context *context, const char *url,
                               const shf_buf *data, shf_error *err);
 

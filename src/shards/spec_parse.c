@@ -21,7 +21,7 @@ static const char *const dataset_keys[] = {"shards", "name",     "buckets",
 typedef struct parser {
     shf_yaml yaml;
     shf_context *context;
-    const char *folder;
+    const shf_spec_text *text;
     yaml_node_t *top[TOP_KEYS];
     shf_buf prefix;
     uint64_t shards; /* in the datasets so far */
@@ -30,18 +30,24 @@ typedef struct parser {
 
 #define FAIL(p, node, ...) shf_yaml_fail(&(p)->yaml, node, (p)->err, __VA_ARGS__)
 
+/* Adds the node's line and column to the error, if `status` is one. */
 static shf_status locate(parser *p, const yaml_node_t *node, shf_status status) {
     return status ? shf_yaml_locate_error(&p->yaml, node, p->err) : SHF_OK;
 }
 
-/* Adds a string with its variables and ~ replaced, as a pattern. A block scalar's last line end is
- * not part of it. */
-static shf_status add_pattern(parser *p, shf_buf *out, const yaml_node_t *node, const char *key) {
+/* Adds a scalar with its variables replaced. */
+static shf_status add_value(parser *p, shf_buf *out, const yaml_node_t *node, const char *key) {
     const char *text;
-    shf_buf replaced = {0};
     shf_status status = shf_yaml_text(&text, &p->yaml, node, key, p->err);
-    if (!status)
-        status = locate(p, node, shf_variables_in_spec(&replaced, text, p->folder, p->err));
+    if (status)
+        return status;
+    return locate(p, node, shf_variables_in_spec(out, text, p->text->folder, p->err));
+}
+
+/* The same for a pattern: ~ is replaced too, and a block scalar's last line end is dropped. */
+static shf_status add_pattern(parser *p, shf_buf *out, const yaml_node_t *node, const char *key) {
+    shf_buf replaced = {0};
+    shf_status status = add_value(p, &replaced, node, key);
     while (replaced.size && replaced.data[replaced.size - 1] == '\n')
         shf_buf_cut(&replaced, replaced.size - 1);
     shf_expand_home(out, shf_buf_text(&replaced));
@@ -71,16 +77,13 @@ static shf_status parse_bases(parser *p, shf_dataset *dataset, yaml_node_t *buck
     shf_buf base = {0};
     shf_status status = SHF_OK;
     for (size_t i = 0; i < shf_max(shf_yaml_count(buckets), 1) && !status; i++) {
-        shf_buf_cut(&base, 0);
-        shf_buf_add_text(&base, shf_buf_text(&p->prefix));
+        shf_buf_set(&base, shf_buf_text(&p->prefix));
         if (i < shf_yaml_count(buckets))
             status = add_plain(p, &base, shf_yaml_item(&p->yaml, buckets, i), "buckets");
         if (base.size > p->prefix.size)
             shf_buf_add_path(&base, "");
         if (!status)
-            status = shf_buf_check(&base, p->err);
-        if (!status)
-            status = shf_strings_add(&dataset->bases, shf_buf_text(&base), base.size, p->err);
+            status = shf_strings_add_buf(&dataset->bases, &base, p->err);
     }
     shf_buf_free(&base);
     return status;
@@ -104,20 +107,19 @@ static shf_status match_in_mirror(parser *p, shf_strings *out, const shf_strings
                                   size_t mirror, const char *shard) {
     const char *base = bases->items[mirror];
     shf_urls found = {0};
-    shf_buf url = {0}, renamed = {0};
+    shf_strings matches = {0};
+    shf_buf renamed = {0};
     shf_status status = add_joined(p, &found, base, shard);
-    for (uint64_t i = 0; !status && i < found.count; i++) {
-        shf_buf_cut(&url, 0);
-        shf_urls_get(&url, &found, i);
-        bool inside = shf_starts_with(shf_buf_text(&url), base);
+    for (uint64_t i = 0; !status && i < found.count; i++)
+        status = shf_urls_get(&matches, &found, i, p->err);
+    for (size_t i = 0; !status && i < matches.count; i++) {
+        bool inside = shf_starts_with(matches.items[i], base);
         shf_buf_set(&renamed, inside ? bases->items[0] : "");
-        shf_buf_add_text(&renamed, shf_buf_text(&url) + (inside ? strlen(base) : 0));
-        status = url.failed || renamed.failed
-                     ? shf_error_nomem(p->err)
-                     : shf_strings_add(out, shf_buf_text(&renamed), renamed.size, p->err);
+        shf_buf_add_text(&renamed, matches.items[i] + (inside ? strlen(base) : 0));
+        status = shf_strings_add_buf(out, &renamed, p->err);
     }
     shf_urls_free(&found);
-    shf_buf_free(&url);
+    shf_strings_free(&matches);
     shf_buf_free(&renamed);
     return status;
 }
@@ -129,11 +131,11 @@ static shf_status add_matches(parser *p, shf_dataset *dataset, const char *shard
     for (size_t mirror = 0; mirror < dataset->bases.count && !status; mirror++) {
         if (shf_glob_can_list(dataset->bases.items[mirror]))
             status = match_in_mirror(p, &names, &dataset->bases, mirror, shard);
-        bool has_other_mirrors = names.count || mirror + 1 < dataset->bases.count;
-        if (has_other_mirrors && (status == SHF_ERR_IO || status == SHF_ERR_UNSUPPORTED))
+        bool others_may_do = names.count || mirror + 1 < dataset->bases.count;
+        bool unreachable = status == SHF_ERR_IO || status == SHF_ERR_UNSUPPORTED;
+        if (others_may_do && unreachable)
             shf_warn(p->context, status, "%s (using the other mirrors)", p->err->message);
-        if (has_other_mirrors &&
-            (status == SHF_ERR_NOT_FOUND || status == SHF_ERR_IO || status == SHF_ERR_UNSUPPORTED))
+        if (others_may_do && (unreachable || status == SHF_ERR_NOT_FOUND))
             status = SHF_OK;
     }
     if (!status)
@@ -174,13 +176,6 @@ static shf_status parse_shards(parser *p, shf_dataset *dataset, yaml_node_t *sha
     return SHF_OK;
 }
 
-/* A scalar with its variables replaced. */
-static shf_status add_value(parser *p, shf_buf *out, const yaml_node_t *node, const char *key) {
-    const char *text;
-    shf_status status = shf_yaml_text(&text, &p->yaml, node, key, p->err);
-    return status ? status : locate(p, node, shf_variables_in_spec(out, text, p->folder, p->err));
-}
-
 /* Leaves `*out` alone if there is no node. webdataset's -1, for "not set", is the same. */
 static shf_status parse_as_option(parser *p, uint64_t *out, const yaml_node_t *node,
                                   const shf_option_row *row) {
@@ -208,7 +203,7 @@ static shf_status parse_picks(parser *p, shf_dataset *dataset, yaml_node_t **val
                     " shards; lower it, or use `resample`",
                     choose, count);
     dataset->with_replacement = resample > 0;
-    dataset->picks = resample ? resample : choose ? choose : count;
+    dataset->picks = choose || resample ? shf_max(choose, resample) : count;
     return status;
 }
 
@@ -256,7 +251,7 @@ static shf_status parse_dataset(parser *p, shf_spec *spec, yaml_node_t *node) {
         status =
             parse_bases(p, dataset, values[BUCKETS] ? values[BUCKETS] : p->top[DEFAULT_BUCKETS]);
     dataset->urls.mirrors = &dataset->bases;
-    dataset->urls.untrusted = spec->untrusted;
+    dataset->urls.untrusted = p->text->untrusted;
     if (!status)
         status = parse_shards(p, dataset, values[SHARDS]);
     if (!status)
@@ -307,8 +302,8 @@ static shf_status parse_top(parser *p, shf_spec *spec) {
 
 shf_status shf_spec_parse(shf_spec *out, shf_context *context, const shf_spec_text *text,
                           shf_error *err) {
-    parser p = {.context = context, .folder = text->folder, .err = err};
-    *out = (shf_spec){.untrusted = text->untrusted};
+    parser p = {.context = context, .text = text, .err = err};
+    *out = (shf_spec){0};
     shf_status status = shf_yaml_load(&p.yaml, text->url, text->data, text->size, err);
     if (!status)
         status = parse_top(&p, out);

@@ -1,9 +1,10 @@
-/* The stages that split any iterator among readers, and the two guards. */
+/* The stages that split any iterator among readers, and the checks for a lone or an empty reader.
+ */
 #include "shards/assign.h"
 
 typedef struct splitter {
     shf_iter base;
-    uint64_t index, count, seen;
+    uint64_t index, count, seen; /* it keeps the items whose number % count is index */
 } splitter;
 
 static shf_status split_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {

@@ -74,6 +74,13 @@ typedef struct shf_strings {
 
 shf_status shf_strings_add(shf_strings *list, const char *text, size_t length, shf_error *err);
 
+/* Adds a copy of the buffer's text, or fails if the buffer did. */
+static inline shf_status shf_strings_add_buf(shf_strings *list, const shf_buf *buf,
+                                             shf_error *err) {
+    shf_status status = shf_buf_check(buf, err);
+    return status ? status : shf_strings_add(list, shf_buf_text(buf), buf->size, err);
+}
+
 /* Bytewise. */
 void shf_strings_sort(shf_strings *list);
 void shf_strings_free(shf_strings *list);

@@ -1,4 +1,4 @@
-/* Decides when an endless stream has shown that it holds no sample. */
+/* Decides when an endless stream has shown that it has no sample. */
 #include "pipeline/stages/empty_guard.h"
 
 #include <stdlib.h>
@@ -15,9 +15,10 @@ shf_status shf_empty_shard_streak_add(shf_empty_shard_streak *streak, const shf_
     if (shard->distinct_shards && empty) {
         if (!streak->seen && !(streak->seen = calloc(shard->distinct_shards / 8 + 1, 1)))
             return shf_error_nomem(err);
-        uint8_t *byte = &streak->seen[shard->index_in_source / 8],
-                bit = (uint8_t)(1U << shard->index_in_source % 8);
-        streak->distinct += !(*byte & bit);
+        uint8_t *byte = &streak->seen[shard->index_in_source / 8];
+        uint8_t bit = (uint8_t)(1U << shard->index_in_source % 8);
+        if (!(*byte & bit))
+            streak->distinct++;
         *byte |= bit;
     }
     streak->in_a_row++;

@@ -1,17 +1,17 @@
-/* Keeps an endless stream that yields nothing from looping for ever. Zeroed, each is ready. */
+/* Keeps an endless stream that yields nothing from looping for ever. Both structs start zeroed. */
 #ifndef SHF_PIPELINE_STAGES_EMPTY_GUARD_H
 #define SHF_PIPELINE_STAGES_EMPTY_GUARD_H
 
 #include "data/sample.h"
 
-/* For the reader: the shards that have given nothing since the last one that gave a sample. */
+/* For the read stage: the shards that have yielded nothing since the last that yielded a sample. */
 typedef struct shf_empty_shard_streak {
     uint8_t *seen; /* a bit for each of the source's shards */
     uint64_t distinct, in_a_row;
 } shf_empty_shard_streak;
 
-/* Notes a shard that gave this reader nothing. `empty` says that it gives no other reader anything
- * either. Fails once there is no hope left. */
+/* Counts a shard that had no sample for this reader. `empty` says that it has none for any other
+ * reader either. Fails once all shards are known to be empty, or after `max_empty_shards`. */
 shf_status shf_empty_shard_streak_add(shf_empty_shard_streak *streak, const shf_shard *shard,
                                       bool empty, shf_error *err);
 
@@ -23,13 +23,13 @@ typedef struct shf_filtered_streak {
     uint64_t shards;
 } shf_filtered_streak;
 
-/* Frees a sample that the stage leaves out. Fails once there is no hope left. */
+/* Frees a sample that the stage leaves out. Fails once `max_empty_shards` have gone by. */
 shf_status shf_filtered_streak_drop(shf_filtered_streak *streak, shf_sample *sample,
                                     shf_error *err);
 
 static inline void shf_filtered_streak_keep(shf_filtered_streak *streak, shf_sample *sample) {
     if (streak->shards)
-        sample->opens_shard = true; /* in place of the one that was left out */
+        sample->opens_shard = true; /* instead of the sample that was left out */
     streak->shards = 0;
 }
 

@@ -1,4 +1,4 @@
-/* Counts items up to a limit. */
+/* Ends a stream after a number of items. */
 #include "pipeline/stages/limit.h"
 
 #include <shardfeed/stages.h>
@@ -13,7 +13,8 @@ static shf_status limiter_next(shf_iter *base, void **item, shf_wait wait, shf_e
     if (self->yielded == self->count)
         return SHF_END;
     shf_status status = shf_iter_pull(base->upstream, item, wait, err);
-    self->yielded += status == SHF_OK;
+    if (!status)
+        self->yielded++;
     return status;
 }
 
@@ -27,7 +28,7 @@ static shf_mark *limiter_mark(shf_iter *base) {
     return shf_mark_count("limit", left, shf_iter_mark(base->upstream));
 }
 
-/* The state has what was left, plus one; or 0 if there was no limit. */
+/* The saved count is the items that were left, plus one; or 0 if there was no limit. */
 static shf_status limiter_restore(shf_iter *base, const json_t *state, shf_error *err) {
     limiter *self = (limiter *)base;
     uint64_t left = 0;

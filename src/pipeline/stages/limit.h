@@ -4,7 +4,7 @@
 
 #include "core/iter.h"
 
-/* Has a stage from shf_iter_limit() end after `count` more items. */
+/* Makes a stage from shf_iter_limit() end after `count` more items. */
 void shf_limit_renew(shf_iter *stage, uint64_t count);
 
 #endif

@@ -13,7 +13,7 @@ typedef struct input {
     shf_iter *iter;
     double weight, due; /* due is INFINITY once it has ended */
     uint64_t yielded;
-    bool finished_pass; /* it has been through a whole pass */
+    bool finished_pass; /* it has been through a whole pass, or has ended */
 } input;
 
 typedef struct mixer {
@@ -21,8 +21,8 @@ typedef struct mixer {
     shf_exhausted rule;
     bool jitter;
     uint64_t key;
-    uint64_t mix_hash; /* a hash of all that decides the order */
-    size_t count, unfinished;
+    uint64_t mix_hash;        /* a hash of all that decides the order */
+    size_t count, unfinished; /* all inputs, and those with a weight that are in their first pass */
     input inputs[];
 } mixer;
 
@@ -42,11 +42,12 @@ static input *earliest(mixer *self) {
 }
 
 static void finish_first_pass(mixer *self, input *in) {
-    self->unfinished -= !in->finished_pass;
+    if (!in->finished_pass)
+        self->unfinished--;
     in->finished_pass = true;
 }
 
-/* SHF_END if this sample would begin the last input's second pass. */
+/* Returns SHF_END if this sample would begin the last input's second pass. */
 static shf_status prepare_sample(mixer *self, input *from, shf_sample *sample) {
     shf_context *context = self->base.context;
     if (self->rule == SHF_EXHAUSTED_REPEAT && sample->pass) {
@@ -97,14 +98,19 @@ static void mixer_clear(shf_iter *base) {
         shf_iter_free(self->inputs[i].iter);
 }
 
+/* The columns of an input's "counts" in a state. */
+enum { YIELDED, FINISHED_PASS, COLUMNS };
+
+typedef struct input_mark {
+    uint64_t counts[COLUMNS];
+    shf_mark *from;
+} input_mark;
+
 typedef struct mix_mark {
     shf_mark base;
     uint64_t mix_hash;
     size_t count;
-    struct {
-        uint64_t counts[2]; /* given, and lapped */
-        shf_mark *from;
-    } inputs[];
+    input_mark inputs[];
 } mix_mark;
 
 static shf_status describe(shf_mark *base, json_t *state, shf_error *err) {
@@ -114,13 +120,11 @@ static shf_status describe(shf_mark *base, json_t *state, shf_error *err) {
         status = shf_state_put(state, "inputs", json_array(), err);
     for (size_t i = 0; i < self->count && !status; i++) {
         json_t *from;
-        status = shf_mark_to_json(&from, self->inputs[i].from, err);
-        if (!status)
-            status = shf_state_append(json_object_get(state, "inputs"),
-                                      json_pack("{s:o,s:o}", "counts",
-                                                shf_json_numbers(self->inputs[i].counts, 2), "from",
-                                                from),
-                                      err);
+        if ((status = shf_mark_to_json(&from, self->inputs[i].from, err)))
+            break;
+        json_t *counts = shf_json_numbers(self->inputs[i].counts, COLUMNS);
+        json_t *saved = json_pack("{s:o,s:o}", "counts", counts, "from", from);
+        status = shf_state_append(json_object_get(state, "inputs"), saved, err);
     }
     return status;
 }
@@ -140,9 +144,8 @@ static shf_mark *mixer_mark(shf_iter *base) {
     mark->mix_hash = self->mix_hash >> 32;
     mark->count = self->count;
     for (size_t i = 0; i < self->count; i++) {
-        mark->inputs[i].counts[0] = self->inputs[i].yielded;
-        mark->inputs[i].counts[1] = self->inputs[i].finished_pass;
-        mark->inputs[i].from = shf_iter_mark(self->inputs[i].iter);
+        const input *in = &self->inputs[i];
+        mark->inputs[i] = (input_mark){{in->yielded, in->finished_pass}, shf_iter_mark(in->iter)};
     }
     return &mark->base;
 }
@@ -150,7 +153,7 @@ static shf_mark *mixer_mark(shf_iter *base) {
 /* An input that had ended ends again when its turn comes. */
 static shf_status mixer_restore(shf_iter *base, const json_t *state, shf_error *err) {
     mixer *self = (mixer *)base;
-    uint64_t mix_hash, counts[2];
+    uint64_t mix_hash, counts[COLUMNS];
     shf_status status = shf_state_expect(state, "mix", err);
     if (status || (status = shf_state_number(&mix_hash, state, "recipe", UINT32_MAX, err)))
         return status;
@@ -159,13 +162,13 @@ static shf_status mixer_restore(shf_iter *base, const json_t *state, shf_error *
     for (size_t i = 0; i < self->count; i++) {
         const json_t *saved = json_array_get(json_object_get(state, "inputs"), i);
         input *in = &self->inputs[i];
-        status = shf_state_numbers(counts, 2, json_object_get(saved, "counts"), "counts", err);
+        status = shf_state_row(counts, COLUMNS, saved, "counts", err);
         if (status ||
             (status = shf_iter_restore_state(in->iter, json_object_get(saved, "from"), err)))
             return status;
-        in->yielded = counts[0];
+        in->yielded = counts[YIELDED];
         schedule(self, in);
-        if (counts[1] && in->weight > 0)
+        if (counts[FINISHED_PASS] && in->weight > 0)
             finish_first_pass(self, in);
     }
     return SHF_OK;
@@ -222,7 +225,8 @@ shf_status shf_iter_mix(shf_iter **out, shf_iter *const *inputs, const double *w
         schedule(self, &self->inputs[i]);
         self->mix_hash =
             shf_random_at(self->mix_hash, shf_hash(&self->inputs[i].weight, sizeof(double)));
-        self->unfinished += self->inputs[i].weight > 0;
+        if (self->inputs[i].weight > 0)
+            self->unfinished++;
         self->base.from_watched_dir |= inputs[i]->from_watched_dir;
     }
     *out = &self->base;

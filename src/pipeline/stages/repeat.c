@@ -1,11 +1,11 @@
-/* The stage that runs one iterator after another. */
+/* The stage that repeats a stream, with a new iterator for each pass. */
 #include "data/sample.h"
 #include "util/util.h"
 
 #include <shardfeed/stages.h>
 
 typedef struct repeater {
-    shf_iter base; /* its upstream is the present pass */
+    shf_iter base; /* its upstream is the current pass */
     shf_pass_fn make;
     void *user;
     uint64_t pass, passes;
@@ -63,7 +63,7 @@ static void repeater_connect(shf_iter *base, shf_consumer consumer) {
     shf_iter_connect(base->upstream, consumer);
 }
 
-/* The count is twice the pass, plus one if that has given anything. */
+/* The saved count is twice the pass, plus one if that pass has yielded anything. */
 static shf_mark *repeater_mark(shf_iter *base) {
     const repeater *self = (repeater *)base;
     if (!base->upstream)

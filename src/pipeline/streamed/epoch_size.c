@@ -11,8 +11,8 @@ typedef struct epoch_sizer {
     shf_iter base;
     uint64_t total, unpadded; /* samples in this reader's epoch, with padding and without */
     uint64_t yielded;
-    shf_sample *next_sample; /* the original of a padding sample; it opens the next epoch */
-    shf_mark *before_next;   /* the upstream's, from before that */
+    shf_sample *next_sample; /* pulled for padding to copy; it opens the next epoch */
+    shf_mark *before_next;   /* the upstream's, from before `next_sample` */
 } epoch_sizer;
 
 static shf_status epoch_size_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {

@@ -1,4 +1,4 @@
-/* Measures out `epoch-size`. */
+/* The stage behind the `epoch-size` option, when streaming. */
 #ifndef SHF_PIPELINE_STREAMED_EPOCH_SIZE_H
 #define SHF_PIPELINE_STREAMED_EPOCH_SIZE_H
 

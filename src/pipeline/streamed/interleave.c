@@ -7,11 +7,12 @@
  * A restore pulls the active shards from the upstream again, and resumes each at its cursor. A
  * shard that the state lists as fully delivered is not opened. It still takes its turns, without
  * yielding, since the turns decide when the next shards join. */
+#include "pipeline/streamed/interleave.h"
+
 #include "io/url.h"
 #include "pipeline/stages/empty_guard.h"
 #include "pipeline/streamed/shard_prefetch.h"
 #include "pipeline/streamed/shard_progress.h"
-#include "pipeline/streamed/sort.h"
 #include "util/util.h"
 
 #include <shardfeed/stages.h>

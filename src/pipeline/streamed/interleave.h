@@ -14,6 +14,9 @@ static inline uint64_t shf_interleave_of(const shf_config *config) {
 /* shf_iter_read(), with its own share of `prefetch`. */
 shf_status shf_interleave_stage(shf_iter **iter, uint64_t prefetch, shf_error *err);
 
+/* With `sort`, shf_interleave_stage() adds this stage after itself. */
+shf_status shf_sort_stage(shf_iter **iter, shf_error *err);
+
 /* Shard history. The read stage's marks answer the two queries below, also when a filter or a map
  * has passed them on. Shards are identified by their `sequence`. A shuffle saves what it learns as
  * "ended" rows, and on a restore returns those rows through shf_iter_end_shards(). */

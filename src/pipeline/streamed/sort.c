@@ -1,8 +1,7 @@
-/* Spills a shard's fields to a temporary file, sorts their names, and makes samples of them again.
- * Only the names stay in memory. */
-#include "pipeline/streamed/sort.h"
-
+/* The stage behind `sort`. It spills a shard's fields to a temporary file, sorts them by key, and
+ * makes samples of them again. Only the keys and names stay in memory. */
 #include "io/local.h"
+#include "pipeline/streamed/interleave.h"
 #include "tar/builder.h"
 #include "util/util.h"
 

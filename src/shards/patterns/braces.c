@@ -13,11 +13,11 @@ typedef enum node_kind { SEQUENCE, CHOICE, TEXT, NUMBERS, LETTERS } node_kind;
 
 typedef struct node {
     node_kind kind;
-    uint64_t count;
+    uint64_t count;        /* of its expansions */
     size_t child, sibling; /* indexes of nodes, or NONE */
     size_t from, length;   /* of a text, in shf_braces.text */
     int64_t first, step;   /* of a range */
-    int width;
+    int width;             /* to pad numbers to */
 } node;
 
 struct shf_braces {
@@ -53,7 +53,10 @@ static void append_child(parser *p, child_list *to, size_t child) {
     if (p->failed)
         return;
     node *nodes = p->braces->nodes, *parent = &nodes[to->parent];
-    *(to->last == NONE ? &parent->child : &nodes[to->last].sibling) = child;
+    if (to->last == NONE)
+        parent->child = child;
+    else
+        nodes[to->last].sibling = child;
     to->last = child;
     parent->count = parent->kind == CHOICE ? shf_add_capped(parent->count, nodes[child].count)
                                            : shf_mul_capped(parent->count, nodes[child].count);
@@ -69,7 +72,7 @@ static void add_char(parser *p, child_list *to, char c) {
     p->braces->nodes[to->last].length++;
 }
 
-/* An integer at `*at`, which moves past it. One too long for 64 bits stops at the largest. */
+/* Parses an integer at `*at`, and moves past it. A number too long for 64 bits is clamped. */
 static bool parse_integer(int64_t *out, bool *padded, const char **at) {
     const char *digits = *at + (**at == '-');
     if (!shf_is_digit(*digits))
@@ -105,7 +108,9 @@ static bool parse_range(node *out, const char *at, const char *end) {
         if (!parse_integer(&step, &ignored, &at))
             return false;
     }
-    step = step == INT64_MIN ? INT64_MAX : step ? llabs(step) : 1;
+    step = step == INT64_MIN ? INT64_MAX : llabs(step);
+    if (step == 0)
+        step = 1;
     bool down = last < out->first;
     uint64_t span =
         down ? (uint64_t)out->first - (uint64_t)last : (uint64_t)last - (uint64_t)out->first;

@@ -44,14 +44,12 @@ static size_t existing_prefix(shf_buf *scratch, const char *pattern) {
 static shf_status add_path(shf_strings *out, const char *path, shf_error *err) {
     shf_buf url = {0};
     shf_url_from_path(&url, path);
-    shf_status status = shf_buf_check(&url, err);
-    if (!status)
-        status = shf_strings_add(out, shf_buf_text(&url), url.size, err);
+    shf_status status = shf_strings_add_buf(out, &url, err);
     shf_buf_free(&url);
     return status;
 }
 
-/* A folder that cannot be read could hide shards, so only one that is not there is passed over. */
+/* A folder that cannot be read could hide shards, so only a missing folder is skipped. */
 static int is_fatal(const char *path, int code) {
     (void)path;
     return code != ENOENT && code != ENOTDIR;
@@ -114,7 +112,8 @@ static shf_status match_objects(shf_strings *out, shf_io *io, shf_location *loca
     return status;
 }
 
-/* The matches keep the pattern's own start, whatever that stood for. */
+/* For a pattern that resolves to a bucket or to another path. The matches start as the pattern
+ * does, whatever that start resolved to. */
 static shf_status match_resolved(shf_strings *out, shf_io *io, shf_location *location,
                                  const char *pattern, shf_error *err) {
     shf_strings names = {0};
@@ -134,9 +133,7 @@ static shf_status match_resolved(shf_strings *out, shf_io *io, shf_location *loc
         shf_buf_add(&url, pattern, (size_t)(tail - pattern));
         shf_buf_add_text(&url,
                          names.items[i] + strnlen(names.items[i], strlen(key) - strlen(tail)));
-        status = shf_buf_check(&url, err);
-        if (!status)
-            status = shf_strings_add(out, url.data, url.size, err);
+        status = shf_strings_add_buf(out, &url, err);
     }
     shf_strings_free(&names);
     shf_buf_free(&url);
@@ -169,9 +166,7 @@ shf_status shf_name_patterns(shf_strings *out, const shf_config *config, shf_err
     for (uint64_t i = 0; !status && i < shf_braces_count(braces); i++) {
         shf_buf_cut(&name, 0);
         shf_braces_expand(&name, braces, i);
-        status = shf_buf_check(&name, err);
-        if (!status)
-            status = shf_strings_add(out, shf_buf_text(&name), name.size, err);
+        status = shf_strings_add_buf(out, &name, err);
     }
     if (status)
         shf_error_prepend(err, "`pattern`: ");
@@ -210,8 +205,8 @@ shf_status shf_directory_visit(const char *path, shf_visit_fn visit, void *user,
 typedef struct directory_scan {
     shf_strings *out, patterns;
     shf_buf path;
-    size_t left_out;
-    char example[256];
+    size_t left_out;   /* archives that match no pattern */
+    char example[256]; /* the first of those, bytewise */
 } directory_scan;
 
 bool shf_name_is_archive(const char *name) {

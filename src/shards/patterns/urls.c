@@ -1,6 +1,7 @@
 /* Takes a source's text through splitting, variables, braces and wildcards to indexable URLs. */
 #include "shards/patterns/urls.h"
 
+#include "io/mirrors.h"
 #include "io/url.h"
 #include "shards/patterns/braces.h"
 #include "shards/patterns/glob.h"
@@ -15,9 +16,9 @@
 /* Wildcards must be looked up one expansion at a time. */
 enum { MAX_GLOBS = 1000000 };
 
-/* A pattern, names that came from the file system, or a manifest's. */
+/* Consecutive URLs, from one of: a brace pattern, a list of names, or a manifest. */
 typedef struct shf_url_group {
-    uint64_t first;
+    uint64_t first; /* the index of its first URL */
     shf_braces *braces;
     shf_strings names;
     shf_manifest *manifest;
@@ -43,7 +44,7 @@ shf_status shf_split_source(shf_strings *out, const char *source, shf_error *err
         if (!status)
             status = shf_variables_in_pattern(&replaced, shf_buf_text(&piece), err);
         if (!status && piece.size)
-            status = shf_strings_add(out, shf_buf_text(&replaced), replaced.size, err);
+            status = shf_strings_add_buf(out, &replaced, err);
         if (status)
             shf_error_locate(err, shf_buf_text(&piece), -1, NULL);
         source = *end ? end + 2 : end;
@@ -84,7 +85,7 @@ bool shf_url_is_directory(shf_buf *path, const char *url) {
            stat(shf_buf_text(path), &info) == 0 && S_ISDIR(info.st_mode);
 }
 
-/* Replaces the run's pattern with names, if it needs the file system to say what it means. */
+/* Replaces the group's pattern with a list of names, if it has wildcards or may be a directory. */
 static shf_status resolve_names(url_group *self, shf_context *context, const char *pattern,
                                 shf_error *err) {
     uint64_t count = shf_braces_count(self->braces);
@@ -94,9 +95,11 @@ static shf_status resolve_names(url_group *self, shf_context *context, const cha
                         "braces with over %d expansions cannot be combined with wildcards; use one "
                         "or the other",
                         MAX_GLOBS);
+    if (!has_wildcards && count != 1)
+        return SHF_OK;
     shf_buf url = {0}, path = {0};
     shf_status status = SHF_OK;
-    for (uint64_t i = 0; (has_wildcards || count == 1) && i < count && !status; i++) {
+    for (uint64_t i = 0; i < count && !status; i++) {
         shf_buf_cut(&url, 0);
         shf_buf_cut(&path, 0);
         shf_braces_expand(&url, self->braces, i);
@@ -110,10 +113,8 @@ static shf_status resolve_names(url_group *self, shf_context *context, const cha
         else
             status = shf_strings_add(&self->names, text, url.size, err);
     }
-    if (has_wildcards || count == 1) {
-        shf_braces_free(self->braces);
-        self->braces = NULL;
-    }
+    shf_braces_free(self->braces);
+    self->braces = NULL;
     shf_buf_free(&url);
     shf_buf_free(&path);
     return status;
@@ -127,9 +128,9 @@ static void group_free(url_group *self) {
 }
 
 static uint64_t group_count(const url_group *self) {
-    return self->manifest ? self->manifest->count
-           : self->braces ? shf_braces_count(self->braces)
-                          : self->names.count;
+    if (self->manifest)
+        return self->manifest->count;
+    return self->braces ? shf_braces_count(self->braces) : self->names.count;
 }
 
 static void group_get(shf_buf *out, const url_group *self, uint64_t index) {
@@ -179,36 +180,50 @@ shf_status shf_urls_add_manifest(shf_urls *urls, shf_context *context, const cha
     return status;
 }
 
-/* Whichever mirror it comes from, its shards are named as in the first. */
-static shf_status fetch_manifest(shf_buf *text, const shf_urls *urls, shf_context *context,
-                                 const char *url, shf_error *err) {
-    const char *first = urls->mirrors ? urls->mirrors->items[0] : "";
-    size_t count = urls->mirrors && shf_starts_with(url, first) ? urls->mirrors->count : 1;
-    shf_buf other = {0};
-    shf_error later;
-    shf_status status = SHF_ERR_NOT_FOUND;
-    for (size_t i = 0; i < count && status; i++) {
-        shf_buf_set(&other, i ? urls->mirrors->items[i] : "");
-        shf_buf_add_text(&other, url + (i ? strlen(first) : 0));
-        shf_buf_cut(text, 0);
-        if (urls->untrusted && shf_url_has_scheme(shf_buf_text(&other), "pipe"))
-            status = shf_fail(err, SHF_ERR_PERMISSION, SHF_UNTRUSTED_SPEC);
-        else
-            status = shf_json_fetch(text, context, shf_buf_text(&other), i ? &later : err);
+/* Adds `url` as each mirror names it; or just `url`, if it is outside the first mirror. */
+static shf_status add_mirror_urls(shf_strings *out, const shf_urls *urls, const shf_buf *url,
+                                  shf_error *err) {
+    const char *text = shf_buf_text(url);
+    bool mirrored = urls->mirrors && shf_starts_with(text, urls->mirrors->items[0]);
+    const char *rest = mirrored ? text + strlen(urls->mirrors->items[0]) : text;
+    shf_buf full = {0};
+    shf_status status = shf_buf_check(url, err);
+    for (size_t i = 0; i < (mirrored ? urls->mirrors->count : 1) && !status; i++) {
+        shf_buf_set(&full, mirrored ? urls->mirrors->items[i] : "");
+        shf_buf_add_text(&full, rest);
+        status = shf_strings_add_buf(out, &full, err);
+        if (!status && urls->untrusted && shf_url_has_scheme(shf_buf_text(&full), "pipe"))
+            status = shf_fail(err, SHF_ERR_PERMISSION,
+                              "a spec from a network names a pipe: command, which is refused; if "
+                              "you trust the spec, set `trust-remote-specs`");
     }
-    shf_buf_free(&other);
-    return status ? err->status : SHF_OK;
+    shf_buf_free(&full);
+    return status;
 }
 
+static shf_status fetch_from_mirror(shf_io *io, const char *url, size_t index, void *text,
+                                    shf_error *err) {
+    (void)index;
+    shf_buf_cut(text, 0);
+    return shf_json_fetch_with(text, io, url, err);
+}
+
+/* Whichever mirror a manifest comes from, its shards are named as in the first. */
 static shf_status add_manifests(shf_urls *urls, shf_context *context, const url_group *names,
                                 shf_error *err) {
+    shf_io io = shf_io_of(context);
     shf_status status = SHF_OK;
     for (uint64_t i = 0; i < group_count(names) && !status; i++) {
         shf_buf url = {0}, text = {0};
+        shf_strings mirrors = {0};
         group_get(&url, names, i);
-        if (!(status = shf_buf_check(&url, err)) &&
-            !(status = fetch_manifest(&text, urls, context, url.data, err)))
+        status = add_mirror_urls(&mirrors, urls, &url, err);
+        if (!status)
+            status = shf_try_mirrors(&(shf_mirrors){mirrors.items, mirrors.count, 0}, &io,
+                                     fetch_from_mirror, &text, err);
+        if (!status)
             status = shf_urls_add_manifest(urls, context, url.data, &text, err);
+        shf_strings_free(&mirrors);
         shf_buf_free(&url);
         shf_buf_free(&text);
     }
@@ -257,14 +272,21 @@ static const url_group *find_group(const shf_urls *urls, uint64_t index) {
     size_t low = 0, high = urls->group_count;
     while (high - low > 1) {
         size_t middle = low + (high - low) / 2;
-        *(urls->groups[middle].first <= index ? &low : &high) = middle;
+        if (urls->groups[middle].first <= index)
+            low = middle;
+        else
+            high = middle;
     }
     return &urls->groups[low];
 }
 
-void shf_urls_get(shf_buf *out, const shf_urls *urls, uint64_t index) {
+shf_status shf_urls_get(shf_strings *out, const shf_urls *urls, uint64_t index, shf_error *err) {
     const url_group *found = find_group(urls, index);
-    group_get(out, found, index - found->first);
+    shf_buf url = {0};
+    group_get(&url, found, index - found->first);
+    shf_status status = add_mirror_urls(out, urls, &url, err);
+    shf_buf_free(&url);
+    return status;
 }
 
 bool shf_urls_shard_info(const shf_urls *urls, uint64_t index, shf_shard_info *out,

@@ -1,12 +1,8 @@
-/* A list of URLs that holds patterns, not their expansions. Zeroed, it is empty and ready. */
+/* A list of URLs that stores patterns, not their expansions. Zeroed, it is empty and ready. */
 #ifndef SHF_SHARDS_PATTERNS_URLS_H
 #define SHF_SHARDS_PATTERNS_URLS_H
 
 #include "shards/manifest.h"
-
-#define SHF_UNTRUSTED_SPEC                                                                         \
-    "a spec from a network names a pipe: command, which is refused; if you trust the spec, set "   \
-    "`trust-remote-specs`"
 
 typedef struct shf_urls {
     struct shf_url_group *groups;
@@ -14,9 +10,10 @@ typedef struct shf_urls {
     uint64_t count;
     uint64_t counted; /* how many come from manifests */
 
-    /* For the manifests in a spec. */
-    const shf_strings *mirrors; /* what a URL that starts with the first may start with instead */
-    bool untrusted;             /* none may come from a command */
+    /* Only in a spec. */
+    const shf_strings
+        *mirrors;   /* borrowed: the mirrors' prefixes; URLs are stored with the first */
+    bool untrusted; /* pipe: commands are refused */
 } shf_urls;
 
 /* Splits a source on "::" and replaces the variables in each piece. */
@@ -29,10 +26,10 @@ shf_status shf_urls_add(shf_urls *urls, shf_context *context, const char *patter
 /* Takes over `*names`, which it zeroes, and adds them sorted and without repeats. */
 shf_status shf_urls_add_set(shf_urls *urls, shf_strings *names, shf_error *err);
 
-/* Adds URL number `index` to `out`. */
-void shf_urls_get(shf_buf *out, const shf_urls *urls, uint64_t index);
+/* Adds URL number `index` to `out`, once for each mirror. */
+shf_status shf_urls_get(shf_strings *out, const shf_urls *urls, uint64_t index, shf_error *err);
 
-/* Adds a manifest whose text has been read, and spoils that text. */
+/* Adds a manifest whose text has been read, and overwrites that text. */
 shf_status shf_urls_add_manifest(shf_urls *urls, shf_context *context, const char *url,
                                  shf_buf *text, shf_error *err);
 

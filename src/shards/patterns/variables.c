@@ -34,8 +34,8 @@ static shf_status add_value(shf_buf *out, const char *name, expansion *state, un
     }
     char prefixed[SHF_MAX_VARIABLE + 5];
     snprintf(prefixed, sizeof prefixed, "WDS_%s", name);
-    const char *first = state->in_spec ? name : prefixed,
-               *second = state->in_spec ? prefixed : name;
+    const char *first = state->in_spec ? name : prefixed;
+    const char *second = state->in_spec ? prefixed : name;
     const char *value = getenv(first);
     value = value ? value : getenv(second);
     if (!value)
@@ -64,7 +64,8 @@ static shf_status substitute(shf_buf *out, const char *text, expansion *state, u
         } else {
             length = text[0] == '\\' && text[1] ? 2 : 1;
             shf_buf_add(out, text, length);
-            length += state->in_spec && shf_starts_with(text, "$$");
+            if (state->in_spec && shf_starts_with(text, "$$"))
+                length++;
         }
         text += length;
     }

@@ -1,4 +1,4 @@
-/* Takes, settles and recovers claims on the files of a watched directory. */
+/* Takes, releases and recovers claims on the files of a watched directory. */
 #include "shards/watch/claim.h"
 
 #include "io/local.h"
@@ -15,8 +15,8 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-/* Holds the owner's process id. It says that the owner locks, so that a free lock alone proves its
- * death, even if some process here has the same id. File systems without it fall back on the id. */
+/* An extended attribute with the owner's process id. It shows that the owner uses locks, so a free
+ * lock proves its death even if some process here has the same id. Without it, the id decides. */
 #define OWNER_ATTRIBUTE "user.shardfeed.claim"
 
 shf_claim_state *shf_claim_state_new(uint64_t mode) {
@@ -72,7 +72,7 @@ static int rename_unique(shf_buf *target, const char *from, size_t length, const
     return code;
 }
 
-/* Gives a claimed file the shard's own name plus `suffix`. */
+/* Renames a claimed file to the shard's own name plus `suffix`. */
 static int rename_claimed(const char *claimed, const char *suffix) {
     long pid;
     shf_buf target = {0};
@@ -121,7 +121,7 @@ static void release_claim(shf_shard *shard, unsigned events) {
     shf_claim_state_free(claims);
 }
 
-/* The lock is shared: it shows life just as well, NFS gives it on a file that is open only for
+/* The lock is shared: that shows life just as well, NFS grants it on a file that is open only for
  * reading, and links to one file can be claimed together. The rename decides between readers. */
 static shf_status lock_and_rename(shf_claim_state *claims, const char *path, shf_buf *claimed,
                                   int fd, shf_error *err) {
@@ -194,7 +194,7 @@ static bool could_be_owner(long pid, time_t claimed_at) {
     return began <= claimed_at + 3;
 }
 
-/* Opens and locks a claimed file that nobody else has locked, in either of the two ways. */
+/* Opens and locks a claimed file that nobody has locked with flock() or fcntl(); or returns -1. */
 static int open_unlocked(const char *path) {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     int result = fd < 0 ? -1 : flock(fd, LOCK_EX | LOCK_NB);

@@ -10,7 +10,7 @@
 /* What the claims of one iterator share. They may outlive it, and end on any thread. */
 typedef struct shf_claim_state {
     atomic_uint refcount; /* one for each claim, and one for the iterator */
-    atomic_int failure;   /* the errno of a claim that could not be settled, or 0 */
+    atomic_int failure;   /* the errno of a claim that could not be released, or 0 */
     uint64_t mode;
     unsigned fork_generation;
     bool unlocked; /* the file system has refused a lock */
@@ -31,7 +31,7 @@ shf_status shf_claim(shf_shard *shard, shf_claim_state *claims, const char *path
  * `*pid` is 0 for the last two. */
 size_t shf_claim_parse(const char *name, long *pid);
 
-/* Takes out the ~1 that sets a shard apart from another of its name. */
+/* Removes the ~1 that distinguishes a shard from another of the same name. */
 void shf_claim_untag(char *name);
 
 /* Puts a claimed file back in the queue if its owner is dead. Returns whether it did. */

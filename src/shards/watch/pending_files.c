@@ -1,4 +1,4 @@
-/* Gives the oldest or a random one of many files, without looking through them. */
+/* Finds the oldest or a random one of many files, without looking through them all. */
 #include "shards/watch/pending_files.h"
 
 #include "util/buf.h"
@@ -30,7 +30,8 @@ shf_candidate shf_pending_files_take(shf_pending_files *pending) {
         pending->random ? shf_random_below(pending->key, pending->draws++, pending->count) : 0;
     shf_candidate taken = items[at], last = items[--pending->count];
     for (size_t child; !pending->random && (child = 2 * at + 1) < pending->count; at = child) {
-        child += child + 1 < pending->count && older(&items[child + 1], &items[child]);
+        if (child + 1 < pending->count && older(&items[child + 1], &items[child]))
+            child++;
         if (!older(&items[child], &last))
             break;
         items[at] = items[child];

@@ -1,5 +1,5 @@
 /* The files that wait in a watched directory, as far as this reader knows. Another reader may have
- * taken any of them. Zeroed, it is empty and gives the oldest first. */
+ * taken any of them. Zeroed, the set is empty and yields the oldest first. */
 #ifndef SHF_SHARDS_WATCH_PENDING_FILES_H
 #define SHF_SHARDS_WATCH_PENDING_FILES_H
 
@@ -24,10 +24,10 @@ typedef struct shf_pending_files {
 bool shf_pending_files_add(shf_pending_files *pending, const char *name, uint64_t modified,
                            bool complete);
 
-/* There must be one. The caller frees its name. */
+/* Removes a file from the set, which must not be empty. The caller frees the name. */
 shf_candidate shf_pending_files_take(shf_pending_files *pending);
 
-/* Frees them all. It can be used again. */
+/* Empties the set, which can then be used again. */
 void shf_pending_files_clear(shf_pending_files *pending);
 
 #endif

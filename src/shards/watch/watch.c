@@ -2,13 +2,13 @@
  *
  * One scan feeds many claims. inotify adds arrivals at once; later scans find what it cannot see:
  * files from other hosts, and claims whose owners have died. */
-#include "shards/watch/watch.h"
-
 #include "io/local.h"
 #include "io/url.h"
 #include "shards/patterns/glob.h"
+#include "shards/source.h"
 #include "shards/watch/claim.h"
 #include "shards/watch/pending_files.h"
+#include "tar/formats/archive.h"
 #include "util/util.h"
 
 #include <errno.h>
@@ -31,7 +31,7 @@ typedef struct watch_source {
     shf_source base;
     shf_buf shown, path; /* the directory as it was named, and absolute */
     shf_strings patterns;
-    shf_unfinished_fn unfinished;
+
 } watch_source;
 
 typedef struct watcher {
@@ -42,19 +42,18 @@ typedef struct watcher {
     shf_buf path;
     int events; /* inotify's descriptor, or -1 */
     uint64_t scanned_at, scan_cost, claimed, max_claims;
-    uint64_t shard_count;      /* shards at the last listing, ours included */
-    uint64_t pass, pass_began; /* in resample mode, a pass is that many claims */
-    bool stale;                /* a scan may find something that is not in `waiting` */
+    uint64_t shard_count;      /* at the last listing, our claims included */
+    uint64_t pass, pass_began; /* in resample mode, a pass is `shard_count` claims */
+    bool stale;                /* a scan may find something that is not in `pending` */
     bool needs_retry;          /* some file will be ready without any further event */
-    bool refills_pending;      /* the scan under way fills `waiting`, besides recovering claims */
+    bool refills_pending;      /* the scan under way does that, besides recovering claims */
     bool warned_of_locks, warned_of_pattern;
     shf_strings unreadable;
 } watcher;
 
-/* Valid until the next call; "" when out of memory. */
+/* The path of a file in the directory, valid until the next call; "" when out of memory. */
 static const char *path_of(watcher *self, const char *name) {
-    shf_buf_cut(&self->path, 0);
-    shf_buf_add_text(&self->path, self->source->path.data);
+    shf_buf_set(&self->path, self->source->path.data);
     shf_buf_add_path(&self->path, name);
     return self->path.failed ? "" : self->path.data;
 }
@@ -157,14 +156,28 @@ static shf_status take_events(watcher *self, shf_error *err) {
             if (event->len && !is_shard(self, event->name))
                 continue;
             if (!event->len || self->claims->mode == SHF_MODE_RESAMPLE)
-                self->stale = true; /* events without a name tell of an overflow */
+                self->stale = true; /* an event without a name reports an overflow */
             else
                 status = add_candidate(self, event->name, event->mask & IN_MOVED_TO, err);
         }
     return status;
 }
 
-/* A file that stops short is given `settle` to grow. After that it is read, and found damaged. */
+/* Whether the archive stops short, as it does while it is being written. */
+static bool is_unfinished(shf_context *context, const char *path) {
+    shf_io io = shf_io_of(context);
+    shf_archive *archive;
+    shf_error error;
+    shf_status status = shf_archive_open(&archive, &io, path, &error);
+    while (!status)
+        status = archive->ops->next(archive, &error);
+    bool unfilled = archive && archive->suspect;
+    shf_archive_close(archive);
+    return status == SHF_ERR_TRUNCATED || unfilled;
+}
+
+/* A file that stops short may grow for the time `settle`. After that it is read, and found damaged.
+ */
 static bool is_being_written(watcher *self, const shf_candidate *candidate, const char *path,
                              int fd, const struct stat *info) {
     shf_context *context = self->base.context;
@@ -172,8 +185,7 @@ static bool is_being_written(watcher *self, const shf_candidate *candidate, cons
         return true;
     uint64_t now = shf_wall_time(), modified = shf_nanoseconds(info->st_mtim);
     uint64_t age = shf_max(now, modified) - shf_min(now, modified); /* clocks may differ */
-    return !candidate->complete && age < context->config->settle &&
-           self->source->unfinished(context, path);
+    return !candidate->complete && age < context->config->settle && is_unfinished(context, path);
 }
 
 static shf_shard *make_shard(const watcher *self, const char *name) {
@@ -190,7 +202,7 @@ static shf_shard *make_shard(const watcher *self, const char *name) {
     return shard;
 }
 
-/* As shf_claim(). */
+/* Claims the file if it is a complete shard. Returns as shf_claim() does. */
 static shf_status try_candidate(watcher *self, const shf_candidate *candidate, void **item,
                                 shf_error *err) {
     const char *path = path_of(self, candidate->name);
@@ -208,13 +220,12 @@ static shf_status try_candidate(watcher *self, const shf_candidate *candidate, v
         status = SHF_SKIP;
     else if (is_being_written(self, candidate, path, fd, &info))
         status = SHF_AGAIN;
-    if (status && fd >= 0)
-        close(fd);
-    /* A check that was cancelled says nothing about the file. */
-    if (!status && (status = shf_cancel_check(&self->base.context->cancel, err)))
-        close(fd);
+    else /* a check that was cancelled says nothing about the file */
+        status = shf_cancel_check(&self->base.context->cancel, err);
     if (!status)
         status = shf_claim(shard, self->claims, path, fd, err);
+    else if (fd >= 0)
+        close(fd);
     if (shf_failed(status))
         shf_error_locate(err, shard ? shf_shard_url(shard) : "", -1, NULL);
     if (status)
@@ -248,10 +259,11 @@ static void record_claim(watcher *self, shf_shard *shard) {
 /* Claims a shard without waiting, or returns SHF_AGAIN. */
 static shf_status claim_next(watcher *self, void **item, shf_error *err) {
     shf_status status = take_events(self, err);
-    for (bool may_scan = true; !status;) {
-        if ((self->stale && !self->pending.count) || (may_scan && shf_now() >= next_scan_at(self)))
+    bool scan_is_due = shf_now() >= next_scan_at(self);
+    while (!status) {
+        if (scan_is_due || (self->stale && !self->pending.count))
             status = scan(self, err);
-        may_scan = false;
+        scan_is_due = false;
         if (status || !self->pending.count)
             return status ? status : SHF_AGAIN;
         shf_candidate candidate = shf_pending_files_take(&self->pending);
@@ -260,7 +272,8 @@ static shf_status claim_next(watcher *self, void **item, shf_error *err) {
         if (!status)
             break;
         self->needs_retry |= status == SHF_AGAIN;
-        status = shf_failed(status) ? status : SHF_OK;
+        if (!shf_failed(status))
+            status = SHF_OK; /* try the next file */
     }
     if (!status)
         record_claim(self, *item);
@@ -302,22 +315,14 @@ static shf_status watcher_next(shf_iter *base, void **item, shf_wait wait, shf_e
     }
     if (wait == SHF_WAIT_ALWAYS)
         return wait_for_shard(self, item, err);
-    /* Each claim holds a descriptor, so a buffer must drain before it takes them all. */
+    /* Each claim keeps a descriptor open, so a buffer must drain before it takes them all. */
     return self->claims->refcount > self->max_claims ? SHF_AGAIN : claim_next(self, item, err);
 }
 
-#define NO_STATE                                                                                   \
-    "a watched directory has no state to save or restore: its unfinished shards go back in the "   \
-    "queue, so just open it again"
-
 static shf_mark *watcher_mark(shf_iter *base) {
     (void)base;
-    return shf_mark_unsupported(NO_STATE);
-}
-
-static shf_status watcher_restore(shf_iter *base, const json_t *state, shf_error *err) {
-    (void)base, (void)state;
-    return shf_fail(err, SHF_ERR_UNSUPPORTED, NO_STATE);
+    return shf_mark_unsupported("a watched directory has no state to save or restore: its "
+                                "unfinished shards go back in the queue, so just open it again");
 }
 
 static void watcher_clear(shf_iter *base) {
@@ -336,7 +341,7 @@ static shf_status start_watching(shf_iter **out, shf_source *source, uint64_t ep
     static const shf_iter_ops ops = {.next = watcher_next,
                                      .clear = watcher_clear,
                                      .mark = watcher_mark,
-                                     .restore = watcher_restore};
+                                     .restore = shf_iter_cannot_restore};
     const shf_config *config = source->context->config;
     (void)epoch;
     shf_claim_state *claims = shf_claim_state_new(config->mode);
@@ -372,7 +377,7 @@ static void watch_clear(shf_source *base) {
 }
 
 shf_status shf_watch_open(shf_source **out, shf_context *context, const char *path,
-                          shf_unfinished_fn unfinished, shf_error *err) {
+                          shf_error *err) {
     static const shf_source_ops ops = {.watch = start_watching, .clear = watch_clear};
     if (context->config->resample)
         return shf_fail(err, SHF_ERR_USAGE,
@@ -380,7 +385,6 @@ shf_status shf_watch_open(shf_source **out, shf_context *context, const char *pa
     watch_source *self = shf_source_create(sizeof *self, &ops, context);
     if (!self)
         return shf_error_nomem(err);
-    self->unfinished = unfinished;
     shf_buf_add_text(&self->shown, path);
     shf_status status = shf_buf_check(&self->shown, err);
     if (!status)
