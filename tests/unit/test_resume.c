@@ -88,7 +88,7 @@ static bool keep_most(const shf_sample *sample, void *user) {
     return number_of(sample) % 5 != 1;
 }
 
-static shf_status spoil_some(shf_sample *sample, void *user, shf_error *err) {
+static shf_status skip_or_fail_some(shf_sample *sample, void *user, shf_error *err) {
     (void)user;
     unsigned number = number_of(sample);
     return number % 7 == 3    ? SHF_SKIP
@@ -96,28 +96,28 @@ static shf_status spoil_some(shf_sample *sample, void *user, shf_error *err) {
                               : SHF_OK;
 }
 
-typedef struct scene {
+typedef struct resume_case {
     const char *source;
     shf_buf settings;
     bool filters, maps;
-} scene;
+} resume_case;
 
 /* Threads and read-ahead differ from one loader to the next. */
-static shf_loader *open_scene(const scene *self) {
+static shf_loader *open_loader(const resume_case *self) {
     char settings[512];
     snprintf(settings, sizeof settings, "%s on-error=skip empty-check=false %s",
              self->settings.data, ONE_OF("threads=1", "threads=2", "threads=3 prefetch=3000"));
     shf_loader *loader = loader_of(self->source, settings);
     OK(shf_loader_set_filter(loader, self->filters ? keep_most : NULL, NULL, &fault));
-    OK(shf_loader_set_map(loader, self->maps ? spoil_some : NULL, NULL, &fault));
+    OK(shf_loader_set_map(loader, self->maps ? skip_or_fail_some : NULL, NULL, &fault));
     return loader;
 }
 
-static shf_loader *reopen(shf_loader *old, const scene *self) {
+static shf_loader *reopen(shf_loader *old, const resume_case *self) {
     char *state;
     OK(shf_loader_save(&state, old, &fault));
     shf_loader_free(old);
-    shf_loader *loader = open_scene(self);
+    shf_loader *loader = open_loader(self);
     OK(shf_loader_restore(loader, state, &fault));
     free(state);
     return loader;
@@ -133,8 +133,8 @@ static void log_batch(shf_buf *log, shf_batch *batch) {
 }
 
 /* Three epochs. At every point between two calls, it stops with a chance of 1 in `rarity`. */
-static void play(shf_buf *log, const scene *self, unsigned rarity) {
-    shf_loader *loader = open_scene(self);
+static void run_epochs(shf_buf *log, const resume_case *self, unsigned rarity) {
+    shf_loader *loader = open_loader(self);
     for (unsigned ends = 0, ended = 0; ends < 3;) {
         for (unsigned stops = 0;
              rarity && stops < 2 &&
@@ -159,7 +159,7 @@ static void play(shf_buf *log, const scene *self, unsigned rarity) {
     shf_loader_free(loader);
 }
 
-static void check_resumes(scene *self) {
+static void check_resumes(resume_case *self) {
     shf_buf whole = {0}, broken = {0};
     unsigned ranks = 1 + pick(3), workers = 1 + !pick(3);
     shf_buf_printf(&self->settings, " seed=%u epoch=%u world-size=%u rank=%u", pick(99), pick(3),
@@ -169,8 +169,8 @@ static void check_resumes(scene *self) {
     shf_buf_printf(&self->settings, " uneven=%s", ONE_OF("auto", "exact", "drop", "pad"));
     self->filters = !pick(3);
     self->maps = !pick(3);
-    play(&whole, self, 0);
-    play(&broken, self, 2 + pick(20));
+    run_epochs(&whole, self, 0);
+    run_epochs(&broken, self, 2 + pick(20));
     if (strcmp(whole.data, broken.data) != 0)
         print_error("%s %s filter %d map %d\n", self->source, self->settings.data, self->filters,
                     self->maps);
@@ -191,8 +191,8 @@ TEST(a_stream_resumes_exactly_wherever_it_stops) {
         draws = 0;
         if (i % 40 == 0)
             write_sources();
-        scene self = {.source = ONE_OF("a-*.tar", "a-*.tar", "a-*.tgz", "picky.yaml", "stop.yaml",
-                                       "repeat.yaml", "continue.yaml")};
+        resume_case self = {.source = ONE_OF("a-*.tar", "a-*.tar", "a-*.tgz", "picky.yaml",
+                                             "stop.yaml", "repeat.yaml", "continue.yaml")};
         shf_buf_printf(&self.settings, "%s",
                        ONE_OF("shuffle=none", "interleave=3", "shuffle=window shuffle-buffer=200K",
                               "shuffle=window shuffle-buffer=20K",
@@ -218,7 +218,7 @@ TEST(a_plan_resumes_exactly_wherever_it_stops) {
         draws = 0;
         if (i % 40 == 0)
             write_sources();
-        scene self = {.source = ANY_PLANNED};
+        resume_case self = {.source = ANY_PLANNED};
         shf_buf_printf(&self.settings, "%s", pick_order(self.source));
         shf_buf_printf(&self.settings, " %s",
                        ONE_OF("seed=0", "seed=0", "epoch-size=101", "repeat limit=61", "limit=23"));
@@ -308,11 +308,11 @@ TEST(four_ranks_then_three_then_six_see_the_global_batches_of_one) {
         run_job(&whole, &one, 1000);
         free(stop_job(&one));
         char *saved = NULL;
-        for (unsigned leg = 0; leg < 3; leg++) {
+        for (unsigned segment = 0; segment < 3; segment++) {
             unsigned workers = 1 + pick(2);
-            job many = start_job(source, settings.data, (unsigned[]){4, 3, 6}[leg], workers, global,
-                                 saved);
-            run_job(&broken, &many, leg == 2 ? 1000 : workers * pick(3));
+            job many = start_job(source, settings.data, (unsigned[]){4, 3, 6}[segment], workers,
+                                 global, saved);
+            run_job(&broken, &many, segment == 2 ? 1000 : workers * pick(3));
             free(saved);
             saved = stop_job(&many);
         }
@@ -332,10 +332,10 @@ TEST(no_sample_is_lost_or_repeated_when_the_global_batch_changes) {
         shf_buf log = {0};
         const char *source = ONE_OF("a.json", "z.json"), *settings = pick_order(source);
         char *saved = NULL, key[16];
-        for (unsigned leg = 0; leg < 4; leg++) {
+        for (unsigned segment = 0; segment < 4; segment++) {
             unsigned ranks = 1 + pick(7);
             job many = start_job(source, settings, ranks, 1, ranks * (1 + pick(5)), saved);
-            run_job(&log, &many, leg == 3 ? 1000 : pick(4));
+            run_job(&log, &many, segment == 3 ? 1000 : pick(4));
             free(saved);
             saved = stop_job(&many);
         }
@@ -425,8 +425,8 @@ TEST(a_failed_restore_leaves_the_loader_as_it_was_and_set_epoch_keeps_a_good_one
     free(saved);
 }
 
-/* Gives each sample twice, so that it holds one between calls. */
-static shf_status stutter(void **item, shf_iter *upstream, void *user, shf_error *err) {
+/* Yields each sample twice, so that it buffers a copy between calls. */
+static shf_status yield_twice(void **item, shf_iter *upstream, void *user, shf_error *err) {
     shf_sample **held = user;
     *item = *held;
     *held = NULL;
@@ -441,22 +441,18 @@ static void drop_held(void *user) {
     *(shf_sample **)user = NULL;
 }
 
-static const char *save_stutter(void *user) {
+static const char *save_twice(void *user) {
     return *(shf_sample **)user ? NULL : "";
 }
 
-static shf_status restore_stutter(const char *text, void *user, shf_error *err) {
+static shf_status restore_twice(const char *text, void *user, shf_error *err) {
     (void)user;
     return *text ? shf_error_set(err, SHF_ERR_FORMAT, "not ours") : SHF_OK;
 }
 
 static shf_iter *own_chain(shf_context *context, shf_sample **held, bool saves) {
-    shf_stage stage = {sizeof stage,
-                       SHF_KIND_SAMPLES,
-                       stutter,
-                       drop_held,
-                       saves ? save_stutter : NULL,
-                       saves ? restore_stutter : NULL};
+    shf_stage stage = {sizeof stage, SHF_KIND_SAMPLES,          yield_twice,
+                       drop_held,    saves ? save_twice : NULL, saves ? restore_twice : NULL};
     shf_iter *iter = shards_in(context, "s-*.tar");
     OK(shf_iter_resample(&iter, 4, 0, &fault));
     OK(shf_iter_read(&iter, &fault));
@@ -487,6 +483,57 @@ TEST(a_chain_with_a_stage_of_ones_own_resumes_at_every_sample) {
     shf_context_free(context);
 }
 
+static shf_status change_nothing(shf_sample *sample, void *user, shf_error *err) {
+    (void)sample, (void)user, (void)err;
+    return SHF_OK;
+}
+
+static shf_iter *filtered_shuffle(shf_context *context, bool maps) {
+    shf_iter *iter = shards_in(context, "s-{0..5}.tar");
+    OK(shf_iter_read(&iter, &fault));
+    OK(shf_iter_filter(&iter, keep_most, NULL, &fault));
+    if (maps)
+        OK(shf_iter_map(&iter, change_nothing, NULL, &fault));
+    OK(shf_iter_shuffle(&iter, 1 << 20, 0, &fault));
+    return iter;
+}
+
+TEST(a_shuffle_after_a_filter_and_a_map_does_not_reopen_finished_shards) {
+    enum { SHARDS = 6, SAMPLES_EACH = 3 };
+    shf_context *context = context_of("threads=2 interleave=2");
+    write_shards("s", SHARDS, SAMPLES_EACH);
+    char *whole = strdup(drain(filtered_shuffle(context, false))), *saved, path[16];
+    const char *rest = whole;
+    for (unsigned stop = 0; *rest; stop++, rest = strchr(rest, ' ') + 1) {
+        shf_iter *iter = filtered_shuffle(context, true);
+        shf_sample *sample;
+        for (unsigned i = 0; i < stop; i++, shf_sample_free(sample))
+            OK(shf_iter_next_sample(&sample, iter, &fault));
+        OK(shf_iter_save(&saved, iter, &fault));
+        shf_iter_free(iter);
+
+        bool needed[SHARDS] = {0};
+        for (const char *key = rest; *key; key = strchr(key, ' ') + 1)
+            needed[strtoul(key + 1, NULL, 10) / SAMPLES_EACH] = true;
+        for (unsigned shard = 0; shard < SHARDS; shard++) {
+            snprintf(path, sizeof path, "s-%u.tar", shard);
+            if (!needed[shard])
+                assert_int_equal(remove(path), 0);
+        }
+        iter = filtered_shuffle(context, true);
+        OK(shf_iter_restore(iter, saved, &fault));
+        assert_string_equal(drain(iter), rest);
+        free(saved);
+        for (unsigned shard = 0; shard < SHARDS; shard++) {
+            snprintf(path, sizeof path, "s-%u.tar", shard);
+            assert_int_equal(remove(path) == 0, needed[shard]);
+        }
+        write_shards("s", SHARDS, SAMPLES_EACH);
+    }
+    free(whole);
+    shf_context_free(context);
+}
+
 int test_resume(void) {
     const struct CMUnitTest tests[] = {
         CASE(a_stream_resumes_exactly_wherever_it_stops),
@@ -497,6 +544,7 @@ int test_resume(void) {
         CASE(a_plan_that_keeps_nothing_is_an_error_and_not_a_loop),
         CASE(a_failed_restore_leaves_the_loader_as_it_was_and_set_epoch_keeps_a_good_one),
         CASE(a_chain_with_a_stage_of_ones_own_resumes_at_every_sample),
+        CASE(a_shuffle_after_a_filter_and_a_map_does_not_reopen_finished_shards),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

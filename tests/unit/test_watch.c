@@ -31,7 +31,7 @@ TEST(an_abandoned_sample_sends_its_shard_back) {
     assert_true(exists("s-0.tar"));
 }
 
-TEST(so_does_an_abandoned_batch) {
+TEST(an_abandoned_batch_sends_its_shard_back) {
     write_shards("s", 1, 5);
     shf_loader *loader = loader_of(".", "mode=keep poll=none batch-size=5");
     shf_batch *batch;
@@ -53,7 +53,7 @@ static shf_status hoard(void **item, shf_iter *upstream, void *user, shf_error *
     return SHF_OK;
 }
 
-static void free_hoard(void *user) {
+static void free_buffered(void *user) {
     shf_sample_free(*(shf_sample **)user);
 }
 
@@ -63,7 +63,7 @@ TEST(samples_left_in_a_users_stage_send_their_shard_back) {
     shf_iter *iter = samples_in(context, ".");
     shf_sample *kept = NULL, *sample;
     OK(shf_iter_add(&iter,
-                    &(shf_stage){sizeof(shf_stage), SHF_KIND_SAMPLES, hoard, .free = free_hoard},
+                    &(shf_stage){sizeof(shf_stage), SHF_KIND_SAMPLES, hoard, .free = free_buffered},
                     &kept, &fault));
     OK(shf_iter_next_sample(&sample, iter, &fault));
     shf_sample_free(sample);
@@ -136,7 +136,7 @@ static shf_status pass_on(void **item, shf_iter *upstream, void *user, shf_error
     return shf_iter_next_sample((shf_sample **)item, upstream, error);
 }
 
-TEST(nor_do_they_wait_behind_a_users_stage) {
+TEST(buffers_do_not_wait_for_more_shards_behind_a_users_stage) {
     write_shards("s", 2, 10);
     shf_context *context = context_of("mode=unlink");
     shf_iter *iter = samples_in(context, ".");
@@ -154,13 +154,13 @@ int test_watch(void) {
     const struct CMUnitTest tests[] = {
         CASE(a_shard_stays_until_its_last_sample_is_freed),
         CASE(an_abandoned_sample_sends_its_shard_back),
-        CASE(so_does_an_abandoned_batch),
+        CASE(an_abandoned_batch_sends_its_shard_back),
         CASE(samples_left_in_a_users_stage_send_their_shard_back),
         CASE(a_shard_that_the_caller_reads_itself_is_finished_only_on_request),
         CASE(a_name_that_is_used_again_loses_neither_shard),
         CASE(a_filtered_sample_is_finished_but_a_failed_one_sets_its_shard_aside),
         CASE(buffers_do_not_wait_for_more_shards_while_they_hold_samples),
-        CASE(nor_do_they_wait_behind_a_users_stage),
+        CASE(buffers_do_not_wait_for_more_shards_behind_a_users_stage),
     };
     return cmocka_run_group_tests_name("watch", tests, NULL, NULL);
 }

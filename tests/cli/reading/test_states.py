@@ -25,7 +25,7 @@ WINDOW = ["--shuffle", "window", "--shuffle-buffer", "4K", "--interleave", 2]
         "URL/m.json",
     ],
 )
-def test_a_run_in_legs_equals_an_unbroken_one(server, form, shuffling):
+def test_a_run_with_restores_equals_an_unbroken_one(server, form, shuffling):
     make_shards("s", [25, 3, 40, 12])
     index("s-*.tar")
     for i in range(4):

@@ -19,6 +19,7 @@ from kit import (
     finish,
     index,
     keys,
+    make_shards,
     make_tar,
     rows,
     run,
@@ -185,6 +186,21 @@ def test_mirrors_do_not_weaken_retries(server):
     server.behave = lambda request: request.reply(503, headers={"Retry-After": 600})
     make_tar("gone/a.tar", ["mirrored.x"])
     assert keys("a.yaml") == ["mirrored"]
+
+
+def test_a_manifest_comes_from_any_mirror_and_keeps_its_retries(server):
+    everything = make_shards("one/s", [2])
+    index("one/s-0.tar", "one/m.json")
+    write("a.yaml", f"buckets: ['{server.url}/one', two]\ndatasets: [{{shards: m.json}}]")
+    server.behave = lambda r: r.reply(503) if len(server.log) < 5 else r.serve()
+    assert keys("a.yaml") == everything
+    os.rename("one", "two")
+    server.behave = lambda request: request.reply(503, headers={"Retry-After": 600})
+    assert keys("a.yaml") == everything
+    os.remove("two/m.json")
+    server.behave = lambda request: request.reply(404)
+    message = run("ls", "a.yaml", status=1).err
+    assert "one/m.json" in message and "two/m.json" in message
 
 
 def test_a_mirror_with_other_bytes_is_not_spliced_in(server):

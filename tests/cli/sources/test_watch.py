@@ -189,7 +189,7 @@ def test_stopping_right_at_a_shards_end_finishes_it():
 
 
 @pytest.mark.parametrize("options", ["--include png", "--fields png --on-error skip"])
-def test_a_shard_whose_samples_were_all_passed_over_is_not_deleted(options):
+def test_a_shard_whose_samples_were_all_skipped_is_not_deleted(options):
     make_tar("q/a.tar", ["a.x"])
     assert "._bad_" in run("ls", "q", "--mode", "unlink", *ONCE, *options.split()).err
     assert files() == ["a.tar._bad_"]
