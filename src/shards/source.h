@@ -49,7 +49,7 @@ struct shf_source {
     size_t dataset_count;
     bool weighted;
     shf_exhausted exhausted;
-    bool counted; /* manifests give every shard's samples, and each round takes every shard once */
+    bool counted; /* manifests list every shard's samples, and each round takes every shard once */
     shf_fingerprint fingerprint;
 };
 

@@ -33,8 +33,7 @@ void shf_shard_prefetcher_free(shf_shard_prefetcher *prefetcher);
 shf_status shf_shard_prefetcher_next(shf_shard_prefetcher *prefetcher, shf_sample **out,
                                      shf_wait wait, shf_loss *loss, shf_error *err);
 
-/* Gives the download a share of the connections, now that the shard's turn has come. Accepts NULL.
- */
+/* Gives the download a share of the connections, once the shard is active. Accepts NULL. */
 void shf_shard_prefetcher_activate(shf_shard_prefetcher *prefetcher);
 
 /* Waits to find out whether the next call would return SHF_END. */

@@ -31,7 +31,7 @@ typedef struct shf_shuffle_block {
     size_t run_count, capacity;
     bool has_permuted_ends;
 
-    /* A shard ended inside this block only if it ended by that count and is before that shard. */
+    /* Set when the block closes, to recognise the shards that end in a later block. */
     uint64_t samples_read_at_close, next_pass_first_shard;
 } shf_shuffle_block;
 

@@ -1,7 +1,7 @@
 /* webdataset's protocol for sharing a directory of shards, with a lock added.
  *
  * A reader claims x.tar by renaming it to x.tar._PID_. It holds flock() on the file from before
- * that until after it lets go, so any host or container can tell a live claim from a dead one. */
+ * that until the release, so any host or container can see whether the owner is alive. */
 #ifndef SHF_SHARDS_WATCH_CLAIM_H
 #define SHF_SHARDS_WATCH_CLAIM_H
 

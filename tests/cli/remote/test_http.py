@@ -193,10 +193,10 @@ def test_a_manifest_comes_from_any_mirror_and_keeps_its_retries(server):
     index("one/s-0.tar", "one/m.json")
     write("a.yaml", f"buckets: ['{server.url}/one', two]\ndatasets: [{{shards: m.json}}]")
     server.behave = lambda r: r.reply(503) if len(server.log) < 5 else r.serve()
-    assert keys("a.yaml") == everything
+    assert keys("a.yaml", "--plan", "none") == everything
     os.rename("one", "two")
     server.behave = lambda request: request.reply(503, headers={"Retry-After": 600})
-    assert keys("a.yaml") == everything
+    assert keys("a.yaml", "--plan", "none") == everything
     os.remove("two/m.json")
     server.behave = lambda request: request.reply(404)
     message = run("ls", "a.yaml", status=1).err
