@@ -26,20 +26,20 @@ shf_shard_prefetcher *shf_shard_prefetcher_new(const shf_shard_prefetcher_setup 
                                                shf_shard *shard, shf_cursor after);
 
 /* If the prefetcher may be waiting for data, fire `stop` first. */
-void shf_shard_prefetcher_free(shf_shard_prefetcher *prefetcher);
+void shf_shard_prefetcher_free(shf_shard_prefetcher *self);
 
 /* Returns a sample, SHF_END, SHF_AGAIN, or an error. `*loss` then says what the error has cost, and
  * is SHF_LOSS_NONE for a warning. */
-shf_status shf_shard_prefetcher_next(shf_shard_prefetcher *prefetcher, shf_sample **out,
-                                     shf_wait wait, shf_loss *loss, shf_error *err);
+shf_status shf_shard_prefetcher_next(shf_shard_prefetcher *self, shf_sample **out, shf_wait wait,
+                                     shf_loss *loss, shf_error *err);
 
 /* Gives the download a share of the connections, once the shard is active. Accepts NULL. */
-void shf_shard_prefetcher_activate(shf_shard_prefetcher *prefetcher);
+void shf_shard_prefetcher_activate(shf_shard_prefetcher *self);
 
 /* Waits to find out whether the next call would return SHF_END. */
-bool shf_shard_prefetcher_at_end(shf_shard_prefetcher *prefetcher);
+bool shf_shard_prefetcher_at_end(shf_shard_prefetcher *self);
 
 /* Once the shard has ended: whether it had any sample, for this reader or another. */
-bool shf_shard_prefetcher_saw_samples(const shf_shard_prefetcher *prefetcher);
+bool shf_shard_prefetcher_saw_samples(const shf_shard_prefetcher *self);
 
 #endif
