@@ -1,8 +1,8 @@
 /* The threads of a context, and the jobs that they run.
  *
  * One lock guards the queue and whatever the jobs share with the caller's thread. The caller runs a
- * job itself when it needs one that no thread is free to take, so work that is blocked elsewhere
- * never holds it up, and a set of no threads works the same way. */
+ * job itself when it needs a job that no thread is free to take. So work that is blocked elsewhere
+ * never delays the caller, and a pool with no threads works the same way. */
 #ifndef SHF_CORE_THREAD_POOL_H
 #define SHF_CORE_THREAD_POOL_H
 
@@ -24,37 +24,38 @@ typedef struct shf_job {
 
 typedef struct shf_thread_pool {
     pthread_mutex_t lock;
-    pthread_cond_t work, progress;
-    shf_job queue; /* the head of a ring */
-    const shf_job *awaited;
+    pthread_cond_t work_queued,
+        progress;           /* the threads wait for the first, the caller for the second */
+    shf_job queue;          /* the head of a ring */
+    const shf_job *awaited; /* by the caller, or NULL */
     pthread_t *threads;
-    size_t wanted, started, idle;
+    size_t max_threads, started, idle;
     bool stopping;
 } shf_thread_pool;
 
-void shf_thread_pool_init(shf_thread_pool *workers, size_t threads);
-void shf_thread_pool_destroy(shf_thread_pool *workers);
+void shf_thread_pool_init(shf_thread_pool *pool, size_t threads);
+void shf_thread_pool_destroy(shf_thread_pool *pool);
 
-static inline void shf_thread_pool_lock(shf_thread_pool *workers) {
-    pthread_mutex_lock(&workers->lock);
+static inline void shf_thread_pool_lock(shf_thread_pool *pool) {
+    pthread_mutex_lock(&pool->lock);
 }
 
-static inline void shf_thread_pool_unlock(shf_thread_pool *workers) {
-    pthread_mutex_unlock(&workers->lock);
+static inline void shf_thread_pool_unlock(shf_thread_pool *pool) {
+    pthread_mutex_unlock(&pool->lock);
 }
 
 /* The rest need the lock. */
 
 /* Queues `job` unless it is queued or running. */
-void shf_thread_pool_submit(shf_thread_pool *workers, shf_job *job);
+void shf_thread_pool_submit(shf_thread_pool *pool, shf_job *job);
 
 /* Returns once a queued or running `job` may have made progress. */
-void shf_thread_pool_await(shf_thread_pool *workers, shf_job *job);
+void shf_thread_pool_await(shf_thread_pool *pool, shf_job *job);
 
 /* From a running job: wakes the caller if it waits for this job. */
-void shf_thread_pool_notify(shf_thread_pool *workers, const shf_job *job);
+void shf_thread_pool_notify(shf_thread_pool *pool, const shf_job *job);
 
 /* Returns once `job` is neither queued nor running. */
-void shf_thread_pool_withdraw(shf_thread_pool *workers, shf_job *job);
+void shf_thread_pool_withdraw(shf_thread_pool *pool, shf_job *job);
 
 #endif

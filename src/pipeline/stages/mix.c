@@ -12,9 +12,9 @@
 typedef struct input {
     shf_iter *iter;
     double weight, due; /* due is INFINITY once it has ended */
-    uint64_t given;
-    bool lapped;    /* it has been through a whole pass */
-    shf_mark *mark; /* its last mark, or NULL if it has moved since */
+    uint64_t yielded;
+    bool finished_pass; /* it has been through a whole pass, or has ended */
+    shf_mark *mark;     /* its last mark, or NULL if it has moved since */
 } input;
 
 typedef struct mixer {
@@ -22,16 +22,16 @@ typedef struct mixer {
     shf_exhausted rule;
     bool jitter;
     uint64_t key;
-    uint64_t mix_hash; /* a hash of all that decides the order */
-    size_t count, unlapped;
+    uint64_t mix_hash;        /* a hash of all that decides the order */
+    size_t count, unfinished; /* all inputs, and those with a weight that are in their first pass */
     input inputs[];
 } mixer;
 
-static void schedule(mixer *self, input *one) {
+static void schedule(mixer *self, input *in) {
     uint64_t bits =
-        shf_random_at(shf_random_at(self->key, (uint64_t)(one - self->inputs)), one->given);
+        shf_random_at(shf_random_at(self->key, (uint64_t)(in - self->inputs)), in->yielded);
     double offset = self->jitter ? (double)(bits >> 11) * 0x1p-53 : 0;
-    one->due = one->weight > 0 ? ((double)one->given + offset) / one->weight : INFINITY;
+    in->due = in->weight > 0 ? ((double)in->yielded + offset) / in->weight : INFINITY;
 }
 
 static input *earliest(mixer *self) {
@@ -42,22 +42,23 @@ static input *earliest(mixer *self) {
     return isinf(first->due) ? NULL : first;
 }
 
-static void note_lap(mixer *self, input *one) {
-    self->unlapped -= !one->lapped;
-    one->lapped = true;
+static void finish_first_pass(mixer *self, input *in) {
+    if (!in->finished_pass)
+        self->unfinished--;
+    in->finished_pass = true;
 }
 
-/* SHF_END if this sample would begin the last input's second pass. */
-static shf_status admit(mixer *self, input *from, shf_sample *sample) {
+/* Returns SHF_END if this sample would begin the last input's second pass. */
+static shf_status prepare_sample(mixer *self, input *from, shf_sample *sample) {
     shf_context *context = self->base.context;
     if (self->rule == SHF_EXHAUSTED_REPEAT && sample->pass) {
-        bool news = !from->lapped;
-        note_lap(self, from);
-        if (!self->unlapped) {
+        bool is_first_repeat = !from->finished_pass;
+        finish_first_pass(self, from);
+        if (!self->unfinished) {
             shf_sample_abandon(sample);
             return SHF_END;
         }
-        if (news)
+        if (is_first_repeat)
             shf_warn_of_repeats(context, shf_sample_dataset(sample));
         shf_count(context, SHF_COUNT_REPEATED, 1);
     }
@@ -69,18 +70,19 @@ static shf_status admit(mixer *self, input *from, shf_sample *sample) {
 
 static shf_status mixer_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
     mixer *self = (mixer *)base;
-    for (input *from; self->unlapped && (from = earliest(self));) {
+    for (input *from; self->unfinished && (from = earliest(self));) {
         shf_mark_replace(&from->mark, NULL);
         shf_status status = shf_iter_pull(from->iter, item, wait, err);
         if (!status) {
-            from->given++;
+            from->yielded++;
             schedule(self, from);
-            return base->type->kind == SHF_KIND_SAMPLES ? admit(self, from, *item) : SHF_OK;
+            return base->type->kind == SHF_KIND_SAMPLES ? prepare_sample(self, from, *item)
+                                                        : SHF_OK;
         }
         if (status != SHF_END || self->rule == SHF_EXHAUSTED_STOP)
             return status;
         from->due = INFINITY;
-        note_lap(self, from);
+        finish_first_pass(self, from);
     }
     return SHF_END;
 }
@@ -100,14 +102,19 @@ static void mixer_clear(shf_iter *base) {
     }
 }
 
+/* The columns of an input's "counts" in a state. */
+enum { YIELDED, FINISHED_PASS, COLUMNS };
+
+typedef struct input_mark {
+    uint64_t counts[COLUMNS];
+    shf_mark *from;
+} input_mark;
+
 typedef struct mix_mark {
     shf_mark base;
     uint64_t mix_hash;
     size_t count;
-    struct {
-        uint64_t counts[2]; /* given, and lapped */
-        shf_mark *from;
-    } inputs[];
+    input_mark inputs[];
 } mix_mark;
 
 static shf_status describe(shf_mark *base, json_t *state, shf_error *err) {
@@ -117,13 +124,11 @@ static shf_status describe(shf_mark *base, json_t *state, shf_error *err) {
         status = shf_state_put(state, "inputs", json_array(), err);
     for (size_t i = 0; i < self->count && !status; i++) {
         json_t *from;
-        status = shf_mark_to_json(&from, self->inputs[i].from, err);
-        if (!status)
-            status = shf_state_append(json_object_get(state, "inputs"),
-                                      json_pack("{s:o,s:o}", "counts",
-                                                shf_json_numbers(self->inputs[i].counts, 2), "from",
-                                                from),
-                                      err);
+        if ((status = shf_mark_to_json(&from, self->inputs[i].from, err)))
+            break;
+        json_t *counts = shf_json_numbers(self->inputs[i].counts, COLUMNS);
+        json_t *saved = json_pack("{s:o,s:o}", "counts", counts, "from", from);
+        status = shf_state_append(json_object_get(state, "inputs"), saved, err);
     }
     return status;
 }
@@ -143,11 +148,10 @@ static shf_mark *mixer_mark(shf_iter *base) {
     mark->mix_hash = self->mix_hash >> 32;
     mark->count = self->count;
     for (size_t i = 0; i < self->count; i++) {
-        mark->inputs[i].counts[0] = self->inputs[i].given;
-        mark->inputs[i].counts[1] = self->inputs[i].lapped;
-        if (!self->inputs[i].mark)
-            self->inputs[i].mark = shf_iter_mark(self->inputs[i].iter);
-        mark->inputs[i].from = shf_mark_ref(self->inputs[i].mark);
+        input *in = &self->inputs[i];
+        if (!in->mark)
+            in->mark = shf_iter_mark(in->iter);
+        mark->inputs[i] = (input_mark){{in->yielded, in->finished_pass}, shf_mark_ref(in->mark)};
     }
     return &mark->base;
 }
@@ -155,7 +159,7 @@ static shf_mark *mixer_mark(shf_iter *base) {
 /* An input that had ended ends again when its turn comes. */
 static shf_status mixer_restore(shf_iter *base, const json_t *state, shf_error *err) {
     mixer *self = (mixer *)base;
-    uint64_t mix_hash, counts[2];
+    uint64_t mix_hash, counts[COLUMNS];
     shf_status status = shf_state_expect(state, "mix", err);
     if (status || (status = shf_state_number(&mix_hash, state, "recipe", UINT32_MAX, err)))
         return status;
@@ -163,16 +167,16 @@ static shf_status mixer_restore(shf_iter *base, const json_t *state, shf_error *
         return shf_fail(err, SHF_ERR_USAGE, SHF_OTHER_MIX);
     for (size_t i = 0; i < self->count; i++) {
         const json_t *saved = json_array_get(json_object_get(state, "inputs"), i);
-        input *one = &self->inputs[i];
-        shf_mark_replace(&one->mark, NULL);
-        status = shf_state_numbers(counts, 2, json_object_get(saved, "counts"), "counts", err);
+        input *in = &self->inputs[i];
+        shf_mark_replace(&in->mark, NULL);
+        status = shf_state_row(counts, COLUMNS, saved, "counts", err);
         if (status ||
-            (status = shf_iter_restore_state(one->iter, json_object_get(saved, "from"), err)))
+            (status = shf_iter_restore_state(in->iter, json_object_get(saved, "from"), err)))
             return status;
-        one->given = counts[0];
-        schedule(self, one);
-        if (counts[1] && one->weight > 0)
-            note_lap(self, one);
+        in->yielded = counts[YIELDED];
+        schedule(self, in);
+        if (counts[FINISHED_PASS] && in->weight > 0)
+            finish_first_pass(self, in);
     }
     return SHF_OK;
 }
@@ -183,8 +187,8 @@ static void mixer_before_save(shf_iter *base) {
         shf_iter_before_save(self->inputs[i].iter);
 }
 
-static shf_status check(shf_iter *const *inputs, const double *weights, size_t count,
-                        shf_exhausted rule, shf_error *err) {
+static shf_status check_inputs(shf_iter *const *inputs, const double *weights, size_t count,
+                               shf_exhausted rule, shf_error *err) {
     bool any = false;
     for (size_t i = 0; i < count; i++) {
         if (!inputs[i] || inputs[i]->context != inputs[0]->context ||
@@ -210,7 +214,7 @@ shf_status shf_iter_mix(shf_iter **out, shf_iter *const *inputs, const double *w
                                      .mark = mixer_mark,
                                      .restore = mixer_restore,
                                      .before_save = mixer_before_save};
-    shf_status status = check(inputs, weights, count, rule, err);
+    shf_status status = check_inputs(inputs, weights, count, rule, err);
     if (status)
         return status;
     shf_context *context = inputs[0]->context;
@@ -228,7 +232,8 @@ shf_status shf_iter_mix(shf_iter **out, shf_iter *const *inputs, const double *w
         schedule(self, &self->inputs[i]);
         self->mix_hash =
             shf_random_at(self->mix_hash, shf_hash(&self->inputs[i].weight, sizeof(double)));
-        self->unlapped += self->inputs[i].weight > 0;
+        if (self->inputs[i].weight > 0)
+            self->unfinished++;
         self->base.from_watched_dir |= inputs[i]->from_watched_dir;
     }
     *out = &self->base;

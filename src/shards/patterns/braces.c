@@ -13,11 +13,11 @@ typedef enum node_kind { SEQUENCE, CHOICE, TEXT, NUMBERS, LETTERS } node_kind;
 
 typedef struct node {
     node_kind kind;
-    uint64_t count;
+    uint64_t count;        /* of its expansions */
     size_t child, sibling; /* indexes of nodes, or NONE */
     size_t from, length;   /* of a text, in shf_braces.text */
     int64_t first, step;   /* of a range */
-    int width;
+    int width;             /* to pad numbers to */
 } node;
 
 struct shf_braces {
@@ -34,9 +34,9 @@ typedef struct parser {
 } parser;
 
 /* A parent, and the child that was added to it last. */
-typedef struct family {
+typedef struct child_list {
     size_t parent, last;
-} family;
+} child_list;
 
 static size_t add_node(parser *p, node fresh) {
     shf_braces *braces = p->braces;
@@ -49,26 +49,30 @@ static size_t add_node(parser *p, node fresh) {
     return braces->count++;
 }
 
-static void adopt(parser *p, family *to, size_t child) {
+static void append_child(parser *p, child_list *to, size_t child) {
     if (p->failed)
         return;
     node *nodes = p->braces->nodes, *parent = &nodes[to->parent];
-    *(to->last == NONE ? &parent->child : &nodes[to->last].sibling) = child;
+    if (to->last == NONE)
+        parent->child = child;
+    else
+        nodes[to->last].sibling = child;
     to->last = child;
     parent->count = parent->kind == CHOICE ? shf_add_capped(parent->count, nodes[child].count)
                                            : shf_mul_capped(parent->count, nodes[child].count);
 }
 
-static void add_char(parser *p, family *to, char c) {
+static void add_char(parser *p, child_list *to, char c) {
     if (!p->failed && (to->last == NONE || p->braces->nodes[to->last].kind != TEXT))
-        adopt(p, to, add_node(p, (node){.kind = TEXT, .count = 1, .from = p->braces->text.size}));
+        append_child(p, to,
+                     add_node(p, (node){.kind = TEXT, .count = 1, .from = p->braces->text.size}));
     if (p->failed)
         return;
     shf_buf_add_char(&p->braces->text, c);
     p->braces->nodes[to->last].length++;
 }
 
-/* An integer at `*at`, which moves past it. One too long for 64 bits stops at the largest. */
+/* Parses an integer at `*at`, and moves past it. A number too long for 64 bits is clamped. */
 static bool parse_integer(int64_t *out, bool *padded, const char **at) {
     const char *digits = *at + (**at == '-');
     if (!shf_is_digit(*digits))
@@ -104,7 +108,9 @@ static bool parse_range(node *out, const char *at, const char *end) {
         if (!parse_integer(&step, &ignored, &at))
             return false;
     }
-    step = step == INT64_MIN ? INT64_MAX : step ? llabs(step) : 1;
+    step = step == INT64_MIN ? INT64_MAX : llabs(step);
+    if (step == 0)
+        step = 1;
     bool down = last < out->first;
     uint64_t span =
         down ? (uint64_t)out->first - (uint64_t)last : (uint64_t)last - (uint64_t)out->first;
@@ -129,26 +135,26 @@ static size_t find_comma(const parser *p, size_t at, size_t end) {
 static size_t parse_sequence(parser *p, size_t at, size_t end);
 
 static size_t parse_choice(parser *p, size_t at, size_t end) {
-    family choice = {add_node(p, (node){.kind = CHOICE}), NONE};
+    child_list choice = {add_node(p, (node){.kind = CHOICE}), NONE};
     while (at <= end && !p->failed) {
         size_t comma = find_comma(p, at, end);
-        adopt(p, &choice, parse_sequence(p, at, comma));
+        append_child(p, &choice, parse_sequence(p, at, comma));
         at = comma + 1;
     }
     return choice.parent;
 }
 
 static size_t parse_sequence(parser *p, size_t at, size_t end) {
-    family sequence = {add_node(p, (node){.kind = SEQUENCE, .count = 1}), NONE};
+    child_list sequence = {add_node(p, (node){.kind = SEQUENCE, .count = 1}), NONE};
     for (; at < end && !p->failed; at++) {
         char c = p->pattern[at];
         size_t closer = c == '{' ? p->closer[at] : 0;
         node range;
         if (closer && parse_range(&range, p->pattern + at + 1, p->pattern + closer)) {
-            adopt(p, &sequence, add_node(p, range));
+            append_child(p, &sequence, add_node(p, range));
             at = closer;
         } else if (closer && find_comma(p, at + 1, closer) < closer) {
-            adopt(p, &sequence, parse_choice(p, at + 1, closer));
+            append_child(p, &sequence, parse_choice(p, at + 1, closer));
             at = closer;
         } else if (c == '\\' && at + 1 < end) {
             if (p->is_command && !strchr("{},", p->pattern[at + 1]))
@@ -161,8 +167,8 @@ static size_t parse_sequence(parser *p, size_t at, size_t end) {
     return sequence.parent;
 }
 
-static shf_status refuse(shf_error *err, shf_status status, size_t at, const char *fault) {
-    shf_error_set(err, status, "column %zu: %s", at + 1, fault);
+static shf_status syntax_error(shf_error *err, shf_status status, size_t at, const char *message) {
+    shf_error_set(err, status, "column %zu: %s", at + 1, message);
     if (err)
         err->column = (int32_t)at + 1;
     return status;
@@ -176,13 +182,13 @@ static shf_status match_braces(parser *p, uint64_t max_depth, shf_error *err) {
             at++;
         } else if (p->pattern[at] == '{') {
             if (++depth > max_depth)
-                return refuse(err, SHF_ERR_LIMIT, at,
-                              "the braces are nested too deeply; raise `max-brace-depth`");
+                return syntax_error(err, SHF_ERR_LIMIT, at,
+                                    "the braces are nested too deeply; raise `max-brace-depth`");
             p->closer[at] = open;
             open = at;
         } else if (p->pattern[at] == '}') {
             if (!depth--)
-                return refuse(
+                return syntax_error(
                     err, SHF_ERR_USAGE, at,
                     "unbalanced braces: nothing opens this '}'; write \\} for a plain one");
             size_t outer = p->closer[open];
@@ -191,8 +197,9 @@ static shf_status match_braces(parser *p, uint64_t max_depth, shf_error *err) {
         }
     }
     if (depth)
-        return refuse(err, SHF_ERR_USAGE, open,
-                      "unbalanced braces: nothing closes this '{'; write \\{ for a plain one");
+        return syntax_error(
+            err, SHF_ERR_USAGE, open,
+            "unbalanced braces: nothing closes this '{'; write \\{ for a plain one");
     return SHF_OK;
 }
 
