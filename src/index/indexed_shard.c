@@ -103,9 +103,11 @@ static shf_status load_offsets(shf_indexed_shard *self, shf_io *io, shf_error *e
     const shf_shard *shard = self->shard;
     shf_mirrors mirrors = {shard->urls.items, shard->urls.count, shard->mirror};
     shf_status status = SHF_ERR_NOT_FOUND;
+    bool has_mirrors = io->fail_fast = mirrors.count > 1;
     if (self->offsets_url.size)
         status = load_offsets_from(self, io, self->offsets_url.data, err);
-    if (is_absent(status))
+    io->fail_fast = false;
+    if (is_absent(status) || (status == SHF_ERR_IO && has_mirrors))
         status = shf_try_mirrors(&mirrors, io, load_offsets_beside, self, err);
     if (status) {
         free(self->offsets);
@@ -179,7 +181,8 @@ static shf_status find_offsets(shf_indexed_shard *self, uint64_t *readable, shf_
         self->maybe_stale = shf_stream_may_be_newer(self->file, self->offsets_time);
     else if (!status && self->offsets)
         cache_offsets(self, io);
-    return is_absent(status) ? build_offsets(self, readable, io, err) : status;
+    bool mirror_may_serve = status == SHF_ERR_IO && self->shard->urls.count > 1;
+    return is_absent(status) || mirror_may_serve ? build_offsets(self, readable, io, err) : status;
 }
 
 /* Needs the lock. */

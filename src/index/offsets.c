@@ -60,6 +60,7 @@ shf_status shf_offsets_read(uint64_t *out, shf_io *io, const char *url, uint64_t
     shf_io own = {.context = io->context,
                   .config = io->config,
                   .cancel = io->cancel,
+                  .fail_fast = io->fail_fast,
                   .span_from = 8 * first,
                   .span_to = 8 * (first + count)};
     shf_stream *stream;
