@@ -121,10 +121,6 @@ typedef struct parser {
     size_t *files;
 } parser;
 
-static bool key_is(const parser *p, const char *name) {
-    return strcmp(shf_buf_text(&p->scan.key), name) == 0;
-}
-
 static void check_memory(parser *p, bool enough) {
     if (!enough && !p->scan.status)
         p->scan.status = shf_error_nomem(p->scan.err);
@@ -160,25 +156,27 @@ static void parse_shard(parser *p, shf_manifest *listing) {
     listed entry = {{UINT64_MAX, SHF_UNKNOWN, false}, 0, 0};
     shf_json_reader *scan = &p->scan;
     shf_json_reader_enter(scan, '{', "a shard");
-    shf_json_reader start = *scan;
+    const shf_json_reader start = *scan;
     while (shf_json_reader_member(scan)) {
         if (shf_json_reader_null(scan))
             continue;
-        if (key_is(p, "url"))
+        if (shf_json_reader_key_is(scan, "url"))
             entry.name_at = take_name(p, listing, "`url`");
-        else if (key_is(p, "nsamples"))
+        else if (shf_json_reader_key_is(scan, "nsamples"))
             entry.info.samples = shf_json_reader_count(scan, MAX_SAMPLES, "`nsamples`");
-        else if (key_is(p, "filesize"))
+        else if (shf_json_reader_key_is(scan, "filesize"))
             entry.info.size = shf_json_reader_count(scan, MAX_SIZE, "`filesize`");
-        else if (key_is(p, "offsets"))
+        else if (shf_json_reader_key_is(scan, "offsets"))
             entry.offsets_at = take_name(p, listing, "`offsets`");
         else
             shf_json_reader_skip(scan);
     }
     if (!scan->status && (!entry.name_at || entry.info.samples == UINT64_MAX)) {
-        shf_json_reader_fail(&start, "this shard has no `%s`; add it, or run `shardfeed index`",
+        scan->at = start.at; /* the error is reported at the shard's start */
+        scan->line = start.line;
+        scan->line_start = start.line_start;
+        shf_json_reader_fail(scan, "this shard has no `%s`; add it, or run `shardfeed index`",
                              entry.name_at ? "nsamples" : "url");
-        scan->status = start.status;
     }
     check_memory(p, shf_array_reserve(&listing->entries, &listing->capacity, listing->count + 1,
                                       sizeof entry));
@@ -197,22 +195,22 @@ static shf_manifest **chain_end(shf_manifest **at) {
 
 static void parse_member(parser *p, shf_manifest *own, shf_buf *base) {
     shf_json_reader *scan = &p->scan;
-    if (key_is(p, "shardlist")) {
+    if (shf_json_reader_key_is(scan, "shardlist")) {
         for (shf_json_reader_enter(scan, '[', "`shardlist`"); shf_json_reader_item(scan);)
             parse_shard(p, own);
-    } else if (key_is(p, "datasets")) {
+    } else if (shf_json_reader_key_is(scan, "datasets")) {
         shf_json_reader_enter(scan, '[', "`datasets`");
         for (shf_manifest **at = &own->next; shf_json_reader_item(scan);)
             parse_dataset(p, at = chain_end(at));
-    } else if (key_is(p, "base")) {
+    } else if (shf_json_reader_key_is(scan, "base")) {
         take_url(p, base, "`base`");
-    } else if (key_is(p, "source_url") && !own->names.size) {
+    } else if (shf_json_reader_key_is(scan, "source_url") && !own->names.size) {
         take_name(p, own, "`source_url`");
-    } else if (key_is(p, "unfinished")) {
+    } else if (shf_json_reader_key_is(scan, "unfinished")) {
         shf_json_reader_fail(
             scan, "a run that overwrites this dataset has not finished, so its shards may "
                   "be a mix of old and new; wait for it, or run it again");
-    } else if (!key_is(p, "wids_version")) {
+    } else if (!shf_json_reader_key_is(scan, "wids_version")) {
         shf_json_reader_skip(scan);
     } else if (shf_json_reader_count(scan, UINT32_MAX, "`wids_version`") != 1) {
         shf_json_reader_fail(scan,
@@ -279,12 +277,23 @@ static shf_status follow_sources(shf_manifest *listing, parser outer, shf_error 
     return status;
 }
 
+/* Any syntax error at the very end of the text means that the file is truncated. */
+static shf_status locate_error(const shf_json_reader *scan, const char *url, shf_error *err) {
+    shf_status status = SHF_ERR_FORMAT;
+    if (scan->at == scan->end)
+        status = shf_fail(err, SHF_ERR_TRUNCATED, "the file stops short; copy or write it again");
+    shf_error_locate_line(err, url, scan->line, (size_t)(scan->at - scan->line_start) + 1);
+    return status;
+}
+
 static shf_status parse_file(shf_manifest **out, parser outer, const char *url, shf_buf *text,
                              shf_error *err) {
     shf_io io = shf_io_of(outer.context);
     shf_buf folder = {0};
     parser p = outer;
-    p.scan = shf_json_reader_begin(url, shf_buf_text(text), text->size, err);
+    const char *start = shf_skip_bom(shf_buf_text(text));
+    size_t size = text->size - (size_t)(start - shf_buf_text(text));
+    shf_json_reader_init(&p.scan, start, size, SHF_JSON_LENIENT, err);
     p.sealed |= !io.config->trust_remote_specs && !shf_stream_is_local(&io, url);
     p.unspoiled = text->data;
     if (!shf_json_is_manifest(text)) {
@@ -296,6 +305,8 @@ static shf_status parse_file(shf_manifest **out, parser outer, const char *url, 
     }
     parse_dataset(&p, out);
     shf_status status = shf_json_reader_end(&p.scan);
+    if (status == SHF_ERR_FORMAT)
+        status = locate_error(&p.scan, url, err);
     if (!status)
         status = shf_url_folder(&folder, url, err);
     if (!status && !rebase(*out, shf_buf_text(&folder)))

@@ -6,9 +6,7 @@
 
 #include <shardfeed/text.h>
 
-#include <errno.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 #define MESSAGE_SIZE sizeof(((shf_error *)0)->message)
@@ -48,22 +46,23 @@ static void compose(shf_error *err, const char *before, const char *after, const
     shf_text_escape(err->message, sizeof err->message, raw, SHF_ESCAPE_TERMINAL);
 }
 
-static void clear_place(shf_error *err, shf_status status, int os_error) {
+shf_status shf_error_vset(shf_error *err, shf_status status, const char *format, va_list args) {
+    if (!err)
+        return status;
+    compose(err, "", "", format, args);
     err->status = status;
-    err->os_error = os_error;
+    err->os_error = 0;
     err->offset = -1;
     err->line = err->column = 0;
     err->url[0] = err->member[0] = '\0';
+    return status;
 }
 
 shf_status shf_error_set(shf_error *err, shf_status status, const char *format, ...) {
-    if (err) {
-        va_list args;
-        va_start(args, format);
-        compose(err, "", "", format, args);
-        va_end(args);
-        clear_place(err, status, 0);
-    }
+    va_list args;
+    va_start(args, format);
+    shf_error_vset(err, status, format, args);
+    va_end(args);
     return status;
 }
 
@@ -83,19 +82,16 @@ static shf_status status_of_errno(int code) {
 }
 
 shf_status shf_error_os(shf_error *err, int code, const char *format, ...) {
-    shf_status status = status_of_errno(code);
-    if (err) {
-        char reason[160] = ": ";
-        strncat(reason, strerror(code), sizeof reason - 3);
-        va_list args;
-        va_start(args, format);
-        compose(err, "", reason, format, args);
-        va_end(args);
-        clear_place(err, status, code);
-        if (code == EMFILE)
-            shf_error_append(err, "; raise `ulimit -n`, or lower `interleave`, `threads`, "
-                                  "`connections` and (with a manifest) `lanes`");
-    }
+    va_list args;
+    va_start(args, format);
+    shf_status status = shf_error_vset(err, status_of_errno(code), format, args);
+    va_end(args);
+    if (err)
+        err->os_error = code;
+    shf_error_append(err, ": %s", strerror(code));
+    if (code == EMFILE)
+        shf_error_append(err, "; raise `ulimit -n`, or lower `interleave`, `threads`, "
+                              "`connections` and (with a manifest) `lanes`");
     return status;
 }
 

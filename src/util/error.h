@@ -5,9 +5,13 @@
 #include <shardfeed/error.h>
 
 #include <errno.h>
+#include <stdarg.h>
 
 /* shf_error_set(), in a form whose result a static analyser can see. */
 #define shf_fail(err, status, ...) (shf_error_set(err, status, __VA_ARGS__), (shf_status)(status))
+
+shf_status shf_error_vset(shf_error *err, shf_status status, const char *format, va_list args)
+    SHF_PRINTF(3, 0);
 
 #define shf_error_nomem(err) shf_fail(err, SHF_ERR_NOMEM, "out of memory")
 

@@ -59,6 +59,11 @@ static inline bool shf_ends_with(const char *text, const char *suffix) {
     return length >= tail && strcmp(text + length - tail, suffix) == 0;
 }
 
+/* The text after its UTF-8 byte-order mark, if it has one. */
+static inline const char *shf_skip_bom(const char *text) {
+    return shf_starts_with(text, "\xEF\xBB\xBF") ? text + 3 : text;
+}
+
 /* Unlike <ctype.h>, these do not depend on the locale. */
 static inline bool shf_is_digit(char c) {
     return c >= '0' && c <= '9';

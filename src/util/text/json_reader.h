@@ -1,50 +1,77 @@
-/* Reads JSON a value at a time, without building a tree. It is for manifests, which can list
- * millions of shards; docs/architecture.md has the measured reason.
+/* A pull parser for JSON: the caller asks for each value in turn, and no tree is built.
  *
- * The first error sticks, and makes every later call do nothing, so a caller checks once. */
+ * Readers share nothing, so each thread may have its own. A reader allocates only for a member's
+ * name that contains an escape. After the first error every call does nothing, so the caller checks
+ * once, at the end. `what` names the expected value in an error message. */
 #ifndef SHF_UTIL_TEXT_JSON_READER_H
 #define SHF_UTIL_TEXT_JSON_READER_H
 
 #include "util/buf.h"
 #include "util/error.h"
 
+typedef enum shf_json_dialect {
+    /* For data. Accepts what Python's json module does, which includes NaN and Infinity, in valid
+     * UTF-8. Half a surrogate pair is read as U+FFFD. */
+    SHF_JSON_STRICT,
+    /* For files that list names, and may be edited by hand. Accepts trailing commas, and barely
+     * checks skipped values. \u0000 is an error; \udcNN is the byte NN, as in "surrogateescape". */
+    SHF_JSON_LENIENT
+} shf_json_dialect;
+
 typedef struct shf_json_reader {
-    const char *url; /* for messages */
-    const char *at, *end, *line_start;
-    size_t line;
-    bool first; /* of the object or array that has just been entered */
-    shf_buf key;
+    const char *at, *end; /* after an error, `at` stays where the error is */
+    const char *line_start;
+    size_t line; /* from 1 */
+    bool strict;
+    bool at_first_item;      /* an object or array has just been entered */
+    bool replaced_surrogate; /* set whenever half a surrogate pair becomes U+FFFD */
+    unsigned depth;          /* the objects and arrays that are open */
+
+    const char *member_start; /* the opening quote of the current member's name */
+    const char *key;          /* that name, unescaped; not zero-terminated */
+    size_t key_size;
+    shf_buf unescaped_key;
+
     shf_status status;
-    shf_error *err;
+    shf_error *err; /* gets the message; the caller adds the location */
 } shf_json_reader;
 
-/* A zero byte must follow the text. */
-shf_json_reader shf_json_reader_begin(const char *url, const char *text, size_t size,
-                                      shf_error *err);
+/* The text is borrowed, and a zero byte must follow it. */
+void shf_json_reader_init(shf_json_reader *reader, const char *text, size_t size,
+                          shf_json_dialect dialect, shf_error *err);
 
-/* Checks that nothing follows, frees the scan, and gives its status. */
-shf_status shf_json_reader_end(shf_json_reader *scan);
+/* Checks that only white space remains, frees the reader's memory, and returns its status. */
+shf_status shf_json_reader_end(shf_json_reader *reader);
 
-/* Fails at the present place. */
-void shf_json_reader_fail(shf_json_reader *scan, const char *format, ...) SHF_PRINTF(2, 3);
+/* Records an SHF_ERR_FORMAT, unless there is an error already. */
+void shf_json_reader_fail(shf_json_reader *reader, const char *format, ...) SHF_PRINTF(2, 3);
 
-/* Enters an object or an array: `bracket` is '{' or '['. `what` names the value in a message. */
-void shf_json_reader_enter(shf_json_reader *scan, char bracket, const char *what);
+/* Skips white space, and returns the next character without consuming it: the first character of a
+ * value shows its type. Returns 0 at the end of the text, and after an error. */
+char shf_json_reader_peek(shf_json_reader *reader);
 
-/* These move to the next member's value, or to the next item. False, having left the object or the
- * array, if there is none. The key is in `key`. */
-bool shf_json_reader_member(shf_json_reader *scan);
-bool shf_json_reader_item(shf_json_reader *scan);
+/* Enters an object or an array: `bracket` is '{' or '['. */
+void shf_json_reader_enter(shf_json_reader *reader, char bracket, const char *what);
 
-/* Takes a `null`, if that is next. */
-bool shf_json_reader_null(shf_json_reader *scan);
+/* These move to the next member's value, or the next item, which the caller must then read or skip.
+ * If there is none, they leave the object or array, and return false. */
+bool shf_json_reader_member(shf_json_reader *reader);
+bool shf_json_reader_item(shf_json_reader *reader);
 
-/* Adds a string to `out`. As in Python's "surrogateescape", \udcNN is the byte NN. */
-void shf_json_reader_text(shf_json_reader *scan, shf_buf *out, const char *what);
+static inline bool shf_json_reader_key_is(const shf_json_reader *reader, const char *name) {
+    return reader->key_size == strlen(name) && memcmp(reader->key, name, strlen(name)) == 0;
+}
 
-/* A whole number up to `most`, which may be written as 12, 12.0, 1.2e1 or "12". */
-uint64_t shf_json_reader_count(shf_json_reader *scan, uint64_t most, const char *what);
+/* Consumes a `null` and returns true, if that is the next value. */
+bool shf_json_reader_null(shf_json_reader *reader);
 
-void shf_json_reader_skip(shf_json_reader *scan);
+/* Reads a string, and appends it to `out`, unescaped. */
+void shf_json_reader_text(shf_json_reader *reader, shf_buf *out, const char *what);
+
+/* Reads a whole number up to `max`, which may be written as 12, 12.0, 1.2e1 or "12". */
+uint64_t shf_json_reader_count(shf_json_reader *reader, uint64_t max, const char *what);
+
+/* Skips a value of any type. */
+void shf_json_reader_skip(shf_json_reader *reader);
 
 #endif

@@ -58,7 +58,7 @@ size_t shf_utf8_span(const char *text, size_t size) {
     return at;
 }
 
-static void add_code(shf_buf *buf, uint32_t code) {
+void shf_buf_add_utf8(shf_buf *buf, uint32_t code) {
     size_t length = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
     char bytes[4];
     for (size_t i = length - 1; i > 0; i--, code >>= 6)
@@ -75,9 +75,9 @@ void shf_buf_add_lower(shf_buf *buf, const char *text, size_t length) {
         if (!step)
             shf_buf_add_char(buf, text[at]);
         else if (locale)
-            add_code(buf, (uint32_t)towlower_l(code, locale));
+            shf_buf_add_utf8(buf, (uint32_t)towlower_l(code, locale));
         else
-            add_code(buf, code >= 'A' && code <= 'Z' ? code + 32 : code);
+            shf_buf_add_utf8(buf, code >= 'A' && code <= 'Z' ? code + 32 : code);
         at += step ? step : 1;
     }
 }

@@ -11,6 +11,9 @@
 /* A shared UTF-8 locale with C's number formats, or (locale_t)0 if the system has none. */
 locale_t shf_utf8_locale(void);
 
+/* Appends one code point. */
+void shf_buf_add_utf8(shf_buf *buf, uint32_t code);
+
 /* Adds `length` bytes in lower case. Bytes that are not UTF-8 are kept. */
 void shf_buf_add_lower(shf_buf *buf, const char *text, size_t length);
 
