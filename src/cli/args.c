@@ -26,8 +26,9 @@ static shf_status unknown_flag(const cli_command *command, const char *name, shf
     return SHF_ERR_USAGE;
 }
 
-/* Takes "--name", "--no-name", "--name=value" or "--name value" from `words[*at]` on. */
-static shf_status take_option(cli_args *args, int *at, int count, char **words, shf_error *err) {
+/* Parses "--name", "--no-name", "--name=value" or "--name value", starting at `words[*at]`. */
+static shf_status parse_long_option(cli_args *args, int *at, int count, char **words,
+                                    shf_error *err) {
     const char *word = words[*at] + 2, *equals = strchr(word, '=');
     const char *value = equals ? equals + 1 : NULL;
     char name[64];
@@ -69,7 +70,8 @@ static shf_status take_option(cli_args *args, int *at, int count, char **words, 
     return SHF_OK;
 }
 
-static shf_status take_letter(cli_args *args, int *at, int count, char **words, shf_error *err) {
+static shf_status parse_short_option(cli_args *args, int *at, int count, char **words,
+                                     shf_error *err) {
     const char *word = words[*at];
     for (const cli_flag *flag = args->command->flags; flag->name; flag++) {
         if (flag->letter != word[1] || word[2])
@@ -120,9 +122,9 @@ shf_status cli_parse(cli_args *args, int count, char **words, shf_error *err) {
         else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
             args->help = true;
         else if (word[1] == '-')
-            status = take_option(args, &at, count, words, err);
+            status = parse_long_option(args, &at, count, words, err);
         else
-            status = take_letter(args, &at, count, words, err);
+            status = parse_short_option(args, &at, count, words, err);
     }
     if (status || args->help)
         return status;

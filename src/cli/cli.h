@@ -31,7 +31,7 @@ typedef struct cli_args {
     size_t source_count;
     const char *flags[MAX_CLI_FLAGS]; /* the value of each of the command's flags, or NULL */
     bool help;
-    bool all_ranks; /* the command speaks of ranks, and was given none */
+    bool all_ranks; /* the command reports on ranks, and --rank is absent */
 } cli_args;
 
 typedef struct cli_command {
@@ -39,7 +39,7 @@ typedef struct cli_command {
     cli_flag flags[MAX_CLI_FLAGS];
     shf_status (*run)(cli_args *args, shf_error *err);
     bool all_ranks;     /* --world-size counts without --rank */
-    const char *groups; /* or options, that it follows, each between spaces; -NAME omits one */
+    const char *groups; /* the groups and options that apply, between spaces; -NAME omits one */
 } cli_command;
 
 extern const cli_command cli_shards, cli_ls, cli_bench, cli_index, cli_plan, cli_inspect, cli_pack,
@@ -57,10 +57,10 @@ const char *cli_flag_value(const cli_args *args, const char *name);
 /* help.c */
 void cli_help(FILE *to);
 void cli_help_command(const cli_command *command);
-/* `groups` is NULL for all. */
+/* `groups` is as in cli_command, or NULL for all options. */
 void cli_help_options(const char *groups);
 bool cli_has_group(const char *groups, const char *group);
-bool cli_follows(const char *groups, const shf_option_info *option);
+bool cli_uses_option(const char *groups, const shf_option_info *option);
 
 #define CLI_STORAGE " faults remote cache limits "
 #define CLI_READING CLI_STORAGE "topology order length fields decoding directory "
@@ -72,20 +72,20 @@ extern const char cli_source_help[];
 
 /* session.c */
 
-/* Each makes the command's context, which the first lends. Until cli_close(), a signal cancels it.
- */
+/* Each of these creates the command's context, which a signal cancels until cli_close_context().
+ * The context that the first returns is borrowed. */
 shf_status cli_open_context(shf_context **out, const cli_args *args, shf_error *err);
 shf_status cli_open_source(shf_source **out, const cli_args *args, shf_error *err);
 shf_status cli_open_loader(shf_loader **out, const cli_args *args, shf_error *err);
-/* Saves the state if that was asked for, and frees the loader. Returns the command's outcome, which
- * was `status` so far. */
+/* Saves the state if --save-state asks for that, and frees the loader. `status` is the command's
+ * outcome so far; returns the final outcome. */
 shf_status cli_close_loader(shf_loader *loader, const cli_args *args, shf_status status,
                             shf_error *err);
-void cli_close(void);
+void cli_close_context(void);
 void cli_catch_signals(void);
 
-/* A writer that a signal cancels too, or NULL. */
-void cli_guard_writer(shf_writer *writer);
+/* Makes a signal cancel `writer` too. NULL undoes that. */
+void cli_cancel_writer_on_signal(shf_writer *writer);
 
 /* The signal that asked us to stop, or 0. */
 int cli_signal(void);
@@ -97,7 +97,7 @@ void cli_warn(const shf_error *warning, void *user);
 void cli_put_name(const char *name);
 void cli_put_json_string(const char *text);
 
-/* An error if standard output has failed. */
+/* Returns an error if writing to standard output has failed. */
 shf_status cli_check_output(bool flush, shf_error *err);
 
 /* Such as "1.5 GB". */
@@ -115,7 +115,7 @@ double cli_now(void);
 /* Draws a bar on standard error, if that is a terminal. A `total` of 0 is unknown. */
 void cli_progress(uint64_t done, uint64_t total, const char *unit, uint64_t bytes);
 
-/* Wipes the bar, so that something else can be written. */
+/* Erases the bar, so that something else can be written. */
 void cli_progress_clear(void);
 
 /* values.c */
@@ -133,16 +133,17 @@ shf_status cli_open_writer(shf_writer **out, const cli_args *args, shf_error *er
 /* Writes a sample, and moves the progress bar. A `total` of 0 is unknown. */
 shf_status cli_write(shf_writer *writer, const shf_sample *sample, uint64_t total, shf_error *err);
 
-/* Publishes the rest if `status` is SHF_END, or else takes everything back; and frees the writer.
- */
+/* Publishes the last shard if `status` is SHF_END, and otherwise removes all that was written.
+ * Frees the writer. */
 shf_status cli_close_writer(shf_writer *writer, shf_status status, shf_error *err);
 
-/* verdict.c */
-typedef struct cli_verdict {
+/* bottleneck.c */
+typedef struct cli_bottleneck {
     const char *limit, *advice;
-} cli_verdict;
+} cli_bottleneck;
 
-/* What held back a run of so many seconds. */
-cli_verdict cli_judge(const shf_context *context, const shf_options *options, double seconds);
+/* What limited a run that took `seconds`. */
+cli_bottleneck cli_find_bottleneck(const shf_context *context, const shf_options *options,
+                                   double seconds);
 
 #endif

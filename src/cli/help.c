@@ -10,7 +10,7 @@ const char cli_source_help[] =
     "  'train-{000..099}.tar'   'data/*.tgz'   'a.tar::b.tar'   '${DATA}/x.tar'\n"
     "  'https://example.org/{0..9}.tar'   's3://bucket/*.tar'   'pipe:ssh host cat a.tar'   -\n";
 
-/* Continues a line that is at `column`, wrapping to HELP_COLUMN. Returns the column it ends at. */
+/* Continues a line that is at `column`, wrapping to HELP_COLUMN. Returns the last column. */
 static int put_words(const char *text, int column) {
     while (*text) {
         int length = (int)strcspn(text, " ");
@@ -30,9 +30,9 @@ static void put_flag(const char *name, const char *value, const char *help,
     int column = printf("  --%s%s%s", name, value ? " " : "", value ? value : "");
     column = put_words(help, column < HELP_COLUMN - 1 ? column : WIDTH);
     if (default_value[0] && strcmp(default_value, "false") != 0) {
-        char note[96];
-        snprintf(note, sizeof note, "[%s]", default_value);
-        put_words(note, column);
+        char bracketed[96];
+        snprintf(bracketed, sizeof bracketed, "[%s]", default_value);
+        put_words(bracketed, column);
     }
     putchar('\n');
 }
@@ -43,7 +43,7 @@ bool cli_has_group(const char *groups, const char *group) {
     return !groups || strstr(groups, word);
 }
 
-bool cli_follows(const char *groups, const shf_option_info *option) {
+bool cli_uses_option(const char *groups, const shf_option_info *option) {
     char left_out[64];
     snprintf(left_out, sizeof left_out, "-%s", option->name);
     if (groups && cli_has_group(groups, left_out))
@@ -56,7 +56,7 @@ void cli_help_options(const char *groups) {
     const shf_option_info *info;
     puts("Options, with their defaults. A switch is turned off with --no-NAME.");
     for (size_t i = 0; (info = shf_option_at(i)); i++) {
-        if (!cli_follows(groups, info))
+        if (!cli_uses_option(groups, info))
             continue;
         if (strcmp(group, info->group) != 0)
             printf("\n%s:\n", info->group);

@@ -65,7 +65,7 @@ static shf_status dispatch(int count, char **words, shf_error *err) {
     else if (!status)
         status = args.command->run(&args, err);
     cli_progress_clear();
-    cli_close();
+    cli_close_context();
     cli_args_free(&args);
     return status;
 }

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-/* As roff text: nothing in it may start a request or an escape. Backquotes become bold. */
+/* Escapes `text` so that nothing in it starts a roff request or escape. Backquotes become bold. */
 static void put_roff(const char *text) {
     bool bold = false;
     for (const char *at = text; *at; at++) {
@@ -59,7 +59,7 @@ void cli_put_manual(void) {
     puts(".SH EXIT STATUS\n0 when done, 1 for bad data or I/O, and 2 for bad usage.");
 }
 
-/* The words of a form such as "N|auto" or "fail|warn|skip". */
+/* Prints the completions for a form such as "N|auto" or "fail|warn|skip". */
 static void put_choices(const shf_option_info *info) {
     const char *form = info->value;
     if (!form || !strchr(form, '|'))
@@ -87,7 +87,7 @@ void cli_put_completion(void) {
         for (const cli_flag *flag = cli_commands[i]->flags; flag->name; flag++)
             printf(" --%s", flag->name);
         for (size_t j = 0; (info = shf_option_at(j)); j++)
-            if (cli_follows(cli_commands[i]->groups, info))
+            if (cli_uses_option(cli_commands[i]->groups, info))
                 printf(" --%s", info->name);
         puts("' ;;");
     }

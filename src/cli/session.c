@@ -22,7 +22,7 @@ static void on_signal(int number) {
         shf_writer_cancel(writer);
 }
 
-void cli_guard_writer(shf_writer *writer) {
+void cli_cancel_writer_on_signal(shf_writer *writer) {
     atomic_store(&current_writer, writer);
 }
 
@@ -78,22 +78,22 @@ shf_status cli_open_loader(shf_loader **out, const cli_args *args, shf_error *er
 shf_status cli_close_loader(shf_loader *loader, const cli_args *args, shf_status status,
                             shf_error *err) {
     const char *state = cli_flag_value(args, "save-state");
-    shf_error fault;
+    shf_error save_error;
     shf_status saved = SHF_OK;
-    if (loader && state && cli_check_output(true, &fault))
-        saved = shf_error_set(&fault, SHF_ERR_IO,
+    if (loader && state && cli_check_output(true, &save_error))
+        saved = shf_error_set(&save_error, SHF_ERR_IO,
                               "the state was not saved, since some of the output was never taken; "
                               "stop with --limit instead");
     else if (loader && state)
-        saved = shf_loader_save_to(loader, state, &fault);
+        saved = shf_loader_save_to(loader, state, &save_error);
     shf_loader_free(loader);
     if (saved && shf_failed(status))
-        cli_warn(status == SHF_ERR_CANCELLED ? &fault : err, NULL);
+        cli_warn(status == SHF_ERR_CANCELLED ? &save_error : err, NULL);
     if (saved)
-        *err = fault;
+        *err = save_error;
     return saved ? saved : status;
 }
 
-void cli_close(void) {
+void cli_close_context(void) {
     shf_context_free(atomic_exchange(&current, NULL));
 }

@@ -15,15 +15,16 @@ shf_status cli_open_writer(shf_writer **out, const cli_args *args, shf_error *er
                             ? SHF_OK
                             : shf_options_set(args->options, "manifest", "auto", err);
     if (!status &&
-        !(status = shf_options_set(args->options, "seed", NULL, err))) /* it would draw one too */
+        !(status = shf_options_set(args->options, "seed", NULL,
+                                   err))) /* or the writer would draw a second random seed */
         status = shf_writer_open(out, pattern, args->options, err);
-    cli_guard_writer(*out);
+    cli_cancel_writer_on_signal(*out);
     return status;
 }
 
 shf_status cli_write(shf_writer *writer, const shf_sample *sample, uint64_t total, shf_error *err) {
     shf_status status = shf_writer_write(writer, sample, err);
-    /* A sample that the writer refuses is a fault of the shard that it came from. */
+    /* If the writer refuses a sample, the error is in the shard that the sample came from. */
     if (status == SHF_ERR_USAGE && err->offset >= 0)
         status = err->status = SHF_ERR_FORMAT;
     for (size_t i = 0; i < shf_sample_field_count(sample); i++)
@@ -50,7 +51,7 @@ shf_status cli_close_writer(shf_writer *writer, shf_status status, shf_error *er
                 cli_count(shf_writer_shard_count(writer), "shard").text, *manifest ? ", and " : "",
                 manifest);
     }
-    cli_guard_writer(NULL);
+    cli_cancel_writer_on_signal(NULL);
     shf_writer_free(writer);
     return status;
 }

@@ -9,7 +9,8 @@
 
 #define SHF_FOREVER UINT64_MAX
 
-/* A context has one, and each reader a child of it, so that it can stop its own reads alone. */
+/* A context has one of these. Each reader has a child of it, with which it stops only its own
+ * reads. */
 typedef struct shf_cancel {
     atomic_bool fired;
     int fd;
@@ -41,7 +42,8 @@ shf_status shf_cancel_poll(const shf_cancel *cancel, struct pollfd *fds, size_t 
 
 shf_status shf_cancel_sleep(const shf_cancel *cancel, uint64_t nanoseconds, shf_error *err);
 
-/* How long this thread may wait before it calls shf_wait_tick(); or SHF_FOREVER. */
+/* A long wait must call shf_wait_tick(), which runs the thread's shf_thread_on_wait() callback when
+ * that is due. shf_wait_slice() returns the nanoseconds until then, or SHF_FOREVER. */
 uint64_t shf_wait_slice(void);
 void shf_wait_tick(void);
 

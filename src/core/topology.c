@@ -8,13 +8,13 @@
 #include <stdlib.h>
 
 /* The names of an index and of the count that it must be below. */
-typedef struct pair {
+typedef struct name_pair {
     const char *index, *count;
-} pair;
+} name_pair;
 
 /* A Slurm batch script has SLURM_PROCID and SLURM_NTASKS even when no srun started it. Only a step
  * has SLURM_STEP_NUM_TASKS, so such a lone process reads everything. */
-static const pair launchers[] = {
+static const name_pair launchers[] = {
     {"RANK", "WORLD_SIZE"},
     {"HOROVOD_RANK", "HOROVOD_SIZE"},
     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
@@ -22,7 +22,7 @@ static const pair launchers[] = {
     {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
     {NULL, NULL},
 };
-static const pair worker_variables[] = {{"WORKER", "NUM_WORKERS"}, {NULL, NULL}};
+static const name_pair worker_variables[] = {{"WORKER", "NUM_WORKERS"}, {NULL, NULL}};
 
 static bool is_set(const char *name) {
     const char *value = getenv(name);
@@ -42,18 +42,19 @@ static shf_status read_variable(uint64_t *out, const char *name, shf_error *err)
     return SHF_OK;
 }
 
-/* `names` starts as the options' names, and follows each value to where it came from. */
+/* `names` has the options' names at first. A value that is read from one of `variables` takes that
+ * variable's name, for messages. */
 static shf_status resolve(uint32_t *index_out, uint32_t *count_out, uint64_t index, uint64_t count,
-                          pair names, const pair *families, shf_error *err) {
-    while (families && families->index && !(is_set(families->index) && is_set(families->count)))
-        families++;
+                          name_pair names, const name_pair *variables, shf_error *err) {
+    while (variables && variables->index && !(is_set(variables->index) && is_set(variables->count)))
+        variables++;
     shf_status status = SHF_OK;
     if (count == 1 && index == SHF_UNSET)
         index = 0;
-    if (families && families->index && index == SHF_UNSET)
-        status = read_variable(&index, names.index = families->index, err);
-    if (families && families->index && count == SHF_UNSET && !status)
-        status = read_variable(&count, names.count = families->count, err);
+    if (variables && variables->index && index == SHF_UNSET)
+        status = read_variable(&index, names.index = variables->index, err);
+    if (variables && variables->index && count == SHF_UNSET && !status)
+        status = read_variable(&count, names.count = variables->count, err);
     if (status)
         return status;
 
@@ -78,11 +79,11 @@ static shf_status resolve(uint32_t *index_out, uint32_t *count_out, uint64_t ind
 shf_status shf_topology_detect(shf_topology *out, const shf_config *config, shf_error *err) {
     bool detect = config->launcher == SHF_LAUNCHER_AUTO;
     shf_status status = resolve(&out->rank, &out->world_size, config->rank, config->world_size,
-                                (pair){"rank", "world-size"}, detect ? launchers : NULL, err);
+                                (name_pair){"rank", "world-size"}, detect ? launchers : NULL, err);
     if (status)
         return status;
     return resolve(&out->worker, &out->workers, config->worker, config->workers,
-                   (pair){"worker", "workers"}, detect ? worker_variables : NULL, err);
+                   (name_pair){"worker", "workers"}, detect ? worker_variables : NULL, err);
 }
 
 bool shf_topology_is_suspect(shf_topology topology, const shf_config *config) {

@@ -16,31 +16,31 @@
 #define MAX_SAMPLES ((uint64_t)1 << 32)
 #define MAX_SIZE ((uint64_t)1 << 53)
 
-enum { MAX_DEPTH = 8, MAX_FILES = 10000, MAX_PAGE = 64 << 10, SPOILED_AT_ONCE = 4 << 20 };
+enum { MAX_DEPTH = 8, MAX_FILES = 10000, MAX_PAGE = 64 << 10, RELEASE_STEP = 4 << 20 };
 
 typedef struct shf_manifest_entry {
     shf_shard_info info;
-    uint32_t name_at, offsets_at; /* in the names; 0 for none */
-} listed;
+    uint32_t name_at, offsets_at; /* offsets into `names`; 0 for none */
+} manifest_entry;
 
 bool shf_names_json(const char *url) {
     return shf_url_has_suffix(url, ".json") || shf_url_has_suffix(url, ".json.gz");
 }
 
-/* As Windows PowerShell writes it. */
+/* Windows PowerShell writes UTF-16. */
 static shf_status convert_utf16(shf_buf *text, const char *url, shf_error *err) {
     shf_buf plain = {0};
-    size_t left = text->size, room = left / 2 * 3;
-    char *from = text->data, *to = shf_buf_extend(&plain, room);
+    size_t left = text->size, available = left / 2 * 3;
+    char *from = text->data, *to = shf_buf_extend(&plain, available);
     iconv_t converter = iconv_open("UTF-8", "UTF-16");
     bool opened = (intptr_t)converter != -1;
-    bool done = to && opened && iconv(converter, &from, &left, &to, &room) != (size_t)-1;
+    bool done = to && opened && iconv(converter, &from, &left, &to, &available) != (size_t)-1;
     if (opened)
         iconv_close(converter);
     shf_buf_free(text);
     *text = plain;
     if (done) {
-        shf_buf_cut(text, text->size - room);
+        shf_buf_cut(text, text->size - available);
         return SHF_OK;
     }
     shf_error_set(err, SHF_ERR_FORMAT, "this cannot be read as UTF-16; save it as UTF-8");
@@ -56,11 +56,11 @@ static shf_status open_inflated(shf_stream **out, shf_io *io, const char *url, s
     shf_input_init(&input, *out);
     *out = NULL;
     status = shf_input_peek(&input, 16, err);
-    const shf_decompressor *filter =
+    const shf_decompressor *decompressor =
         status ? NULL
                : shf_decompressor_detect(shf_input_data(&input), shf_input_available(&input));
-    if (filter)
-        status = filter->open(out, filter, &input, err);
+    if (decompressor)
+        status = decompressor->open(out, decompressor, &input, err);
     else if (!status)
         status = shf_fail(err, SHF_ERR_FORMAT, "this is not compressed; take .gz off its name");
     shf_input_close(&input);
@@ -74,8 +74,8 @@ shf_status shf_json_fetch(shf_buf *out, shf_context *context, const char *url, s
     status = shf_stream_read_all(out, stream, status, url, MAX_TEXT, err);
     status = shf_cache_fallback(out, &io, url, status, err);
     const char *text = shf_buf_text(out);
-    bool wide = shf_starts_with(text, "\xFF\xFE") || shf_starts_with(text, "\xFE\xFF");
-    return !status && wide ? convert_utf16(out, url, err) : status;
+    bool is_utf16 = shf_starts_with(text, "\xFF\xFE") || shf_starts_with(text, "\xFE\xFF");
+    return !status && is_utf16 ? convert_utf16(out, url, err) : status;
 }
 
 bool shf_json_is_manifest(const shf_buf *text) {
@@ -86,106 +86,107 @@ bool shf_json_is_manifest(const shf_buf *text) {
     return false;
 }
 
-shf_manifest *shf_manifest_free(shf_manifest *listing) {
-    shf_manifest *next = listing->next;
-    shf_buf_free(&listing->base);
-    shf_buf_free(&listing->names);
-    free(listing->entries);
-    free(listing);
+shf_manifest *shf_manifest_free(shf_manifest *manifest) {
+    shf_manifest *next = manifest->next;
+    shf_buf_free(&manifest->base);
+    shf_buf_free(&manifest->names);
+    free(manifest->entries);
+    free(manifest);
     return next;
 }
 
-void shf_manifest_url(shf_buf *out, const shf_manifest *listing, size_t index) {
-    shf_url_join(out, shf_buf_text(&listing->base),
-                 listing->names.data + listing->entries[index].name_at);
+void shf_manifest_url(shf_buf *out, const shf_manifest *manifest, size_t index) {
+    shf_url_join(out, shf_buf_text(&manifest->base),
+                 manifest->names.data + manifest->entries[index].name_at);
 }
 
-shf_shard_info shf_manifest_shard_info(const shf_manifest *listing, size_t index,
+shf_shard_info shf_manifest_shard_info(const shf_manifest *manifest, size_t index,
                                        shf_buf *offsets) {
-    const listed *entry = &listing->entries[index];
+    const manifest_entry *entry = &manifest->entries[index];
     if (offsets && entry->offsets_at)
-        shf_url_join(offsets, shf_buf_text(&listing->base),
-                     listing->names.data + entry->offsets_at);
+        shf_url_join(offsets, shf_buf_text(&manifest->base),
+                     manifest->names.data + entry->offsets_at);
     shf_shard_info info = entry->info;
-    info.sequential = shf_url_is_sequential(listing->names.data + entry->name_at) ||
-                      shf_starts_with(shf_buf_text(&listing->base), "pipe:");
+    info.sequential = shf_url_is_sequential(manifest->names.data + entry->name_at) ||
+                      shf_starts_with(shf_buf_text(&manifest->base), "pipe:");
     return info;
 }
 
 typedef struct parser {
-    shf_json_reader scan;
+    shf_json_reader reader;
     shf_context *context;
-    bool sealed; /* it came from a network, so it may not run commands */
-    char *unspoiled;
+    bool untrusted; /* the manifest came from a network, so it may not run commands */
+    char *unreleased;
     unsigned depth;
-    size_t *files;
+    size_t *file_count;
 } parser;
 
-static void check_memory(parser *p, bool enough) {
-    if (!enough && !p->scan.status)
-        p->scan.status = shf_error_nomem(p->scan.err);
+static void check_memory(parser *self, bool enough) {
+    if (!enough && !self->reader.status)
+        self->reader.status = shf_error_nomem(self->reader.err);
 }
 
-static void take_url(parser *p, shf_buf *out, const char *what) {
+static void read_url(parser *self, shf_buf *out, const char *what) {
     size_t at = out->size;
-    shf_json_reader_text(&p->scan, out, what);
-    check_memory(p, !out->failed);
-    if (p->sealed && !p->scan.status && shf_url_has_scheme(shf_buf_text(out) + at, "pipe"))
-        shf_json_reader_fail(&p->scan,
+    shf_json_reader_text(&self->reader, out, what);
+    check_memory(self, !out->failed);
+    if (self->untrusted && !self->reader.status &&
+        shf_url_has_scheme(shf_buf_text(out) + at, "pipe"))
+        shf_json_reader_fail(&self->reader,
                              "a manifest from a network names a pipe: command, which is "
                              "refused; if you trust the manifest, set `trust-remote-specs`");
 }
 
-static uint32_t take_name(parser *p, shf_manifest *listing, const char *what) {
-    shf_buf_add_char(&listing->names, '\0');
-    size_t at = listing->names.size;
-    take_url(p, &listing->names, what);
-    return listing->names.size > at ? (uint32_t)at : 0;
+static uint32_t read_name(parser *self, shf_manifest *manifest, const char *what) {
+    shf_buf_add_char(&manifest->names, '\0');
+    size_t at = manifest->names.size;
+    read_url(self, &manifest->names, what);
+    return manifest->names.size > at ? (uint32_t)at : 0;
 }
 
-/* Gives the pages that have been read back to the system. */
-static void spoil(parser *p) {
-    char *from = p->unspoiled + -(uintptr_t)p->unspoiled % MAX_PAGE;
-    if (p->scan.at - from < SPOILED_AT_ONCE)
+/* Returns the pages of text that have been parsed to the system. */
+static void release_parsed_text(parser *self) {
+    char *from = self->unreleased + -(uintptr_t)self->unreleased % MAX_PAGE;
+    if (self->reader.at - from < RELEASE_STEP)
         return;
-    madvise(from, SPOILED_AT_ONCE, MADV_DONTNEED);
-    p->unspoiled = from + SPOILED_AT_ONCE;
+    madvise(from, RELEASE_STEP, MADV_DONTNEED);
+    self->unreleased = from + RELEASE_STEP;
 }
 
-static void parse_shard(parser *p, shf_manifest *listing) {
-    listed entry = {{UINT64_MAX, SHF_UNKNOWN, false}, 0, 0};
-    shf_json_reader *scan = &p->scan;
-    shf_json_reader_enter(scan, '{', "a shard");
-    const shf_json_reader start = *scan;
-    while (shf_json_reader_member(scan)) {
-        if (shf_json_reader_null(scan))
+static void parse_shard(parser *self, shf_manifest *manifest) {
+    manifest_entry entry = {{UINT64_MAX, SHF_UNKNOWN, false}, 0, 0};
+    shf_json_reader *reader = &self->reader;
+    shf_json_reader_enter(reader, '{', "a shard");
+    const shf_json_reader start = *reader;
+    while (shf_json_reader_member(reader)) {
+        if (shf_json_reader_null(reader))
             continue;
-        if (shf_json_reader_key_is(scan, "url"))
-            entry.name_at = take_name(p, listing, "`url`");
-        else if (shf_json_reader_key_is(scan, "nsamples"))
-            entry.info.samples = shf_json_reader_count(scan, MAX_SAMPLES, "`nsamples`");
-        else if (shf_json_reader_key_is(scan, "filesize"))
-            entry.info.size = shf_json_reader_count(scan, MAX_SIZE, "`filesize`");
-        else if (shf_json_reader_key_is(scan, "offsets"))
-            entry.offsets_at = take_name(p, listing, "`offsets`");
+        if (shf_json_reader_key_is(reader, "url"))
+            entry.name_at = read_name(self, manifest, "`url`");
+        else if (shf_json_reader_key_is(reader, "nsamples"))
+            entry.info.samples = shf_json_reader_count(reader, MAX_SAMPLES, "`nsamples`");
+        else if (shf_json_reader_key_is(reader, "filesize"))
+            entry.info.size = shf_json_reader_count(reader, MAX_SIZE, "`filesize`");
+        else if (shf_json_reader_key_is(reader, "offsets"))
+            entry.offsets_at = read_name(self, manifest, "`offsets`");
         else
-            shf_json_reader_skip(scan);
+            shf_json_reader_skip(reader);
     }
-    if (!scan->status && (!entry.name_at || entry.info.samples == UINT64_MAX)) {
-        scan->at = start.at; /* the error is reported at the shard's start */
-        scan->line = start.line;
-        scan->line_start = start.line_start;
-        shf_json_reader_fail(scan, "this shard has no `%s`; add it, or run `shardfeed index`",
+    if (!reader->status && (!entry.name_at || entry.info.samples == UINT64_MAX)) {
+        reader->at = start.at; /* the error is reported at the shard's start */
+        reader->line = start.line;
+        reader->line_start = start.line_start;
+        shf_json_reader_fail(reader, "this shard has no `%s`; add it, or run `shardfeed index`",
                              entry.name_at ? "nsamples" : "url");
     }
-    check_memory(p, shf_array_reserve(&listing->entries, &listing->capacity, listing->count + 1,
-                                      sizeof entry));
-    if (!scan->status)
-        listing->entries[listing->count++] = entry;
-    spoil(p);
+    check_memory(self, shf_array_reserve(&manifest->entries, &manifest->capacity,
+                                         manifest->count + 1, sizeof entry));
+    if (!reader->status)
+        manifest->entries[manifest->count++] = entry;
+    release_parsed_text(self);
 }
 
-static void parse_dataset(parser *p, shf_manifest **at);
+static void parse_dataset(parser *self, shf_manifest **at);
 
 static shf_manifest **chain_end(shf_manifest **at) {
     while (*at)
@@ -193,84 +194,85 @@ static shf_manifest **chain_end(shf_manifest **at) {
     return at;
 }
 
-static void parse_member(parser *p, shf_manifest *own, shf_buf *base) {
-    shf_json_reader *scan = &p->scan;
-    if (shf_json_reader_key_is(scan, "shardlist")) {
-        for (shf_json_reader_enter(scan, '[', "`shardlist`"); shf_json_reader_item(scan);)
-            parse_shard(p, own);
-    } else if (shf_json_reader_key_is(scan, "datasets")) {
-        shf_json_reader_enter(scan, '[', "`datasets`");
-        for (shf_manifest **at = &own->next; shf_json_reader_item(scan);)
-            parse_dataset(p, at = chain_end(at));
-    } else if (shf_json_reader_key_is(scan, "base")) {
-        take_url(p, base, "`base`");
-    } else if (shf_json_reader_key_is(scan, "source_url") && !own->names.size) {
-        take_name(p, own, "`source_url`");
-    } else if (shf_json_reader_key_is(scan, "unfinished")) {
+static void parse_member(parser *self, shf_manifest *own, shf_buf *base) {
+    shf_json_reader *reader = &self->reader;
+    if (shf_json_reader_key_is(reader, "shardlist")) {
+        for (shf_json_reader_enter(reader, '[', "`shardlist`"); shf_json_reader_item(reader);)
+            parse_shard(self, own);
+    } else if (shf_json_reader_key_is(reader, "datasets")) {
+        shf_json_reader_enter(reader, '[', "`datasets`");
+        for (shf_manifest **at = &own->next; shf_json_reader_item(reader);)
+            parse_dataset(self, at = chain_end(at));
+    } else if (shf_json_reader_key_is(reader, "base")) {
+        read_url(self, base, "`base`");
+    } else if (shf_json_reader_key_is(reader, "source_url") && !own->names.size) {
+        read_name(self, own, "`source_url`");
+    } else if (shf_json_reader_key_is(reader, "unfinished")) {
         shf_json_reader_fail(
-            scan, "a run that overwrites this dataset has not finished, so its shards may "
-                  "be a mix of old and new; wait for it, or run it again");
-    } else if (!shf_json_reader_key_is(scan, "wids_version")) {
-        shf_json_reader_skip(scan);
-    } else if (shf_json_reader_count(scan, UINT32_MAX, "`wids_version`") != 1) {
-        shf_json_reader_fail(scan,
+            reader, "a run that overwrites this dataset has not finished, so its shards may "
+                    "be a mix of old and new; wait for it, or run it again");
+    } else if (!shf_json_reader_key_is(reader, "wids_version")) {
+        shf_json_reader_skip(reader);
+    } else if (shf_json_reader_count(reader, UINT32_MAX, "`wids_version`") != 1) {
+        shf_json_reader_fail(reader,
                              "only `wids_version` 1 is known; run `shardfeed index` on the shards");
     }
 }
 
-/* Puts `base` before the base of each listing in a chain. */
-static bool rebase(shf_manifest *listing, const char *base) {
-    for (; listing && *base; listing = listing->next) {
+/* Puts `base` before the base of each manifest in a chain. */
+static bool rebase(shf_manifest *manifest, const char *base) {
+    for (; manifest && *base; manifest = manifest->next) {
         shf_buf joined = {0};
-        shf_url_join(&joined, base, shf_buf_text(&listing->base));
-        shf_buf_free(&listing->base);
-        listing->base = joined;
+        shf_url_join(&joined, base, shf_buf_text(&manifest->base));
+        shf_buf_free(&manifest->base);
+        manifest->base = joined;
         if (joined.failed)
             return false;
     }
     return true;
 }
 
-/* A dataset's own shards come before those of its `datasets`. Until its base is known, a listing
- * with a name and no entry stands for a `source_url`. */
-static void parse_dataset(parser *p, shf_manifest **at) {
+/* A dataset's own shards come before those of its `datasets`. A manifest with a name but no entry
+ * stands for a `source_url`, which follow_sources() reads once the base is known. */
+static void parse_dataset(parser *self, shf_manifest **at) {
     shf_buf base = {0};
     shf_manifest *own = *at = calloc(1, sizeof *own);
-    check_memory(p, own != NULL);
-    if (++p->depth > MAX_DEPTH)
-        shf_json_reader_fail(
-            &p->scan, "manifests are nested more than %d deep; does one name itself?", MAX_DEPTH);
-    for (shf_json_reader_enter(&p->scan, '{', "a dataset");
-         own && shf_json_reader_member(&p->scan);)
-        if (!shf_json_reader_null(&p->scan))
-            parse_member(p, own, &base);
-    check_memory(p, rebase(own, shf_buf_text(&base)));
+    check_memory(self, own != NULL);
+    if (++self->depth > MAX_DEPTH)
+        shf_json_reader_fail(&self->reader,
+                             "manifests are nested more than %d deep; does one name itself?",
+                             MAX_DEPTH);
+    for (shf_json_reader_enter(&self->reader, '{', "a dataset");
+         own && shf_json_reader_member(&self->reader);)
+        if (!shf_json_reader_null(&self->reader))
+            parse_member(self, own, &base);
+    check_memory(self, rebase(own, shf_buf_text(&base)));
     shf_buf_free(&base);
-    p->depth--;
+    self->depth--;
 }
 
 static shf_status parse_file(shf_manifest **out, parser outer, const char *url, shf_buf *text,
                              shf_error *err);
 
-static shf_status follow_sources(shf_manifest *listing, parser outer, shf_error *err) {
+static shf_status follow_sources(shf_manifest *manifest, parser outer, shf_error *err) {
     shf_status status = SHF_OK;
     outer.depth++;
-    for (shf_manifest *next; listing && !status; listing = next) {
+    for (shf_manifest *next; manifest && !status; manifest = next) {
         shf_buf url = {0}, text = {0};
-        next = listing->next;
-        if (listing->count || listing->names.size < 2)
+        next = manifest->next;
+        if (manifest->count || manifest->names.size < 2)
             continue;
-        shf_url_join(&url, shf_buf_text(&listing->base), listing->names.data + 1);
-        shf_buf_free(&listing->names);
-        status = ++*outer.files > MAX_FILES
+        shf_url_join(&url, shf_buf_text(&manifest->base), manifest->names.data + 1);
+        shf_buf_free(&manifest->names);
+        status = ++*outer.file_count > MAX_FILES
                      ? shf_fail(err, SHF_ERR_LIMIT,
                                 "a manifest names over %d others; join them with `shardfeed index`",
                                 MAX_FILES)
                      : shf_buf_check(&url, err);
-        listing->next = NULL;
+        manifest->next = NULL;
         if (!status && !(status = shf_json_fetch(&text, outer.context, url.data, err)))
-            status = parse_file(&listing->next, outer, url.data, &text, err);
-        *chain_end(&listing->next) = next;
+            status = parse_file(&manifest->next, outer, url.data, &text, err);
+        *chain_end(&manifest->next) = next;
         shf_buf_free(&url);
         shf_buf_free(&text);
     }
@@ -278,11 +280,11 @@ static shf_status follow_sources(shf_manifest *listing, parser outer, shf_error 
 }
 
 /* Any syntax error at the very end of the text means that the file is truncated. */
-static shf_status locate_error(const shf_json_reader *scan, const char *url, shf_error *err) {
+static shf_status locate_error(const shf_json_reader *reader, const char *url, shf_error *err) {
     shf_status status = SHF_ERR_FORMAT;
-    if (scan->at == scan->end)
+    if (reader->at == reader->end)
         status = shf_fail(err, SHF_ERR_TRUNCATED, "the file stops short; copy or write it again");
-    shf_error_locate_line(err, url, scan->line, (size_t)(scan->at - scan->line_start) + 1);
+    shf_error_locate_line(err, url, reader->line, (size_t)(reader->at - reader->line_start) + 1);
     return status;
 }
 
@@ -290,12 +292,12 @@ static shf_status parse_file(shf_manifest **out, parser outer, const char *url, 
                              shf_error *err) {
     shf_io io = shf_io_of(outer.context);
     shf_buf folder = {0};
-    parser p = outer;
+    parser self = outer;
     const char *start = shf_skip_bom(shf_buf_text(text));
     size_t size = text->size - (size_t)(start - shf_buf_text(text));
-    shf_json_reader_init(&p.scan, start, size, SHF_JSON_LENIENT, err);
-    p.sealed |= !io.config->trust_remote_specs && !shf_stream_is_local(&io, url);
-    p.unspoiled = text->data;
+    shf_json_reader_init(&self.reader, start, size, SHF_JSON_LENIENT, err);
+    self.untrusted |= !io.config->trust_remote_specs && !shf_stream_is_local(&io, url);
+    self.unreleased = text->data;
     if (!shf_json_is_manifest(text)) {
         shf_error_set(err, SHF_ERR_FORMAT,
                       "this is not a manifest, since it has no `shardlist`; `shardfeed index` "
@@ -303,23 +305,23 @@ static shf_status parse_file(shf_manifest **out, parser outer, const char *url, 
         shf_error_locate(err, url, -1, NULL);
         return SHF_ERR_FORMAT;
     }
-    parse_dataset(&p, out);
-    shf_status status = shf_json_reader_end(&p.scan);
+    parse_dataset(&self, out);
+    shf_status status = shf_json_reader_end(&self.reader);
     if (status == SHF_ERR_FORMAT)
-        status = locate_error(&p.scan, url, err);
+        status = locate_error(&self.reader, url, err);
     if (!status)
         status = shf_url_folder(&folder, url, err);
     if (!status && !rebase(*out, shf_buf_text(&folder)))
         status = shf_error_nomem(err);
     shf_buf_free(&folder);
-    return status ? status : follow_sources(*out, p, err);
+    return status ? status : follow_sources(*out, self, err);
 }
 
 shf_status shf_manifest_parse(shf_manifest **out, shf_context *context, const char *url,
                               shf_buf *text, shf_error *err) {
-    size_t files = 0;
+    size_t file_count = 0;
     *out = NULL;
-    return parse_file(out, (parser){.context = context, .files = &files}, url, text, err);
+    return parse_file(out, (parser){.context = context, .file_count = &file_count}, url, text, err);
 }
 
 uint64_t shf_shard_estimated_bytes(shf_shard_info info) {

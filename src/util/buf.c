@@ -24,13 +24,13 @@ void shf_buf_printf(shf_buf *buf, const char *format, ...) {
     va_start(args, format);
     int length = vsnprintf(NULL, 0, format, args);
     va_end(args);
-    char *room = length < 0 ? NULL : shf_buf_extend(buf, (size_t)length);
-    if (!room) {
+    char *added = length < 0 ? NULL : shf_buf_extend(buf, (size_t)length);
+    if (!added) {
         buf->failed = true;
         return;
     }
     va_start(args, format);
-    vsnprintf(room, (size_t)length + 1, format, args);
+    vsnprintf(added, (size_t)length + 1, format, args);
     va_end(args);
 }
 

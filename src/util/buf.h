@@ -6,8 +6,9 @@
 
 #include <string.h>
 
-/* A failure to grow sticks, so a caller can add several pieces and check once. A zero byte always
- * follows the contents. Callers check their own limits; a gibibyte is the last resort. */
+/* If the buffer cannot grow, `failed` is set and stays set, so a caller can append several pieces
+ * and check once. A zero byte always follows the contents. A buffer never exceeds 1 GiB; callers
+ * enforce their own, lower limits. */
 typedef struct shf_buf {
     char *data;
     size_t size, capacity;
@@ -16,20 +17,20 @@ typedef struct shf_buf {
 
 bool shf_buf_grow(shf_buf *buf, size_t more);
 
-/* Adds `size` bytes for the caller to fill, or returns NULL. */
+/* Appends `size` bytes for the caller to fill, and returns their address, or NULL. */
 static inline char *shf_buf_extend(shf_buf *buf, size_t size) {
     if ((buf->capacity - buf->size <= size && !shf_buf_grow(buf, size)) || !buf->data)
         return NULL;
-    char *room = buf->data + buf->size;
+    char *added = buf->data + buf->size;
     buf->size += size;
-    room[size] = '\0';
-    return room;
+    added[size] = '\0';
+    return added;
 }
 
 static inline void shf_buf_add(shf_buf *buf, const void *data, size_t size) {
-    char *room = shf_buf_extend(buf, size);
-    if (room && size)
-        memcpy(room, data, size);
+    char *added = shf_buf_extend(buf, size);
+    if (added && size)
+        memcpy(added, data, size);
 }
 
 static inline void shf_buf_add_char(shf_buf *buf, char c) {
@@ -57,14 +58,14 @@ static inline const char *shf_buf_text(const shf_buf *buf) {
 
 void shf_buf_printf(shf_buf *buf, const char *format, ...) SHF_PRINTF(2, 3);
 
-/* Adds "/" unless the buffer is empty or ends with one, then `name`. */
+/* Appends "/", unless the buffer is empty or ends with one, and then `name`. */
 void shf_buf_add_path(shf_buf *buf, const char *name);
 
-/* SHF_ERR_NOMEM if anything failed to fit. */
+/* Returns SHF_ERR_NOMEM if any append has failed. */
 shf_status shf_buf_check(const shf_buf *buf, shf_error *err);
 void shf_buf_free(shf_buf *buf);
 
-/* Makes room for `count` items in the array whose pointer is at `array_at`. */
+/* Grows an array to at least `count` items. `array_at` is the address of the array's pointer. */
 bool shf_array_reserve(void *array_at, size_t *capacity, size_t count, size_t item_size);
 
 typedef struct shf_strings {
@@ -74,7 +75,7 @@ typedef struct shf_strings {
 
 shf_status shf_strings_add(shf_strings *list, const char *text, size_t length, shf_error *err);
 
-/* Bytewise. */
+/* Sorts in strcmp()'s order. */
 void shf_strings_sort(shf_strings *list);
 void shf_strings_free(shf_strings *list);
 

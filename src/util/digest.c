@@ -5,7 +5,7 @@
 #include <openssl/sha.h>
 #include <stdio.h>
 
-static void spell(shf_digest *digest) {
+static void fill_hex(shf_digest *digest) {
     for (size_t i = 0; i < sizeof digest->bytes; i++)
         snprintf(digest->hex + 2 * i, 3, "%02x", digest->bytes[i]);
 }
@@ -13,13 +13,13 @@ static void spell(shf_digest *digest) {
 shf_digest shf_sha256(const void *data, size_t size) {
     shf_digest digest = {0};
     if (SHA256(data, size, digest.bytes))
-        spell(&digest);
+        fill_hex(&digest);
     return digest;
 }
 
 shf_digest shf_hmac(const void *key, size_t key_size, const void *data, size_t size) {
     shf_digest digest = {0};
     if (HMAC(EVP_sha256(), key, (int)key_size, data, size, digest.bytes, NULL))
-        spell(&digest);
+        fill_hex(&digest);
     return digest;
 }

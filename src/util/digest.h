@@ -1,4 +1,4 @@
-/* SHA-256. */
+/* Computes SHA-256 digests and HMACs. */
 #ifndef SHF_UTIL_DIGEST_H
 #define SHF_UTIL_DIGEST_H
 

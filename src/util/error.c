@@ -34,7 +34,8 @@ const char *shf_status_name(shf_status status) {
     return (size_t)status < SHF_COUNT_OF(names) && names[status] ? names[status] : "unknown";
 }
 
-/* Writes before + the formatted text + after. Either may be the present message. */
+/* Sets the message to `before`, the formatted text and `after`, any of which may be the current
+ * message. */
 SHF_PRINTF(4, 0)
 static void compose(shf_error *err, const char *before, const char *after, const char *format,
                     va_list args) {
@@ -113,7 +114,7 @@ void shf_error_append(shf_error *err, const char *format, ...) {
     va_end(args);
 }
 
-/* Keeps both ends of a long name, since the end is often what tells two apart. */
+/* Keeps both ends of a long name, since names often differ only at the end. */
 static void shorten(char *out, size_t capacity, const char *text) {
     if (shf_text_escape(out, capacity, text, SHF_ESCAPE_TERMINAL) < capacity)
         return;
@@ -134,14 +135,14 @@ static void shorten_url(char *out, size_t capacity, const char *url) {
     shorten(out, capacity, safe);
 }
 
-const char *shf_quoted(shf_quote *room, const char *text) {
-    shorten(room->text, sizeof room->text, text);
-    return room->text;
+const char *shf_quoted(shf_quote *quote, const char *text) {
+    shorten(quote->text, sizeof quote->text, text);
+    return quote->text;
 }
 
-const char *shf_quoted_url(shf_quote *room, const char *url) {
-    shorten_url(room->text, sizeof room->text, url);
-    return room->text;
+const char *shf_quoted_url(shf_quote *quote, const char *url) {
+    shorten_url(quote->text, sizeof quote->text, url);
+    return quote->text;
 }
 
 void shf_error_locate(shf_error *err, const char *url, int64_t offset, const char *member) {

@@ -1,4 +1,5 @@
-/* Builds errors: first the fault and its remedy, then, further up, the place. */
+/* Builds errors. The code that fails states the problem and its remedy; callers add the
+ * location. */
 #ifndef SHF_UTIL_ERROR_H
 #define SHF_UTIL_ERROR_H
 
@@ -19,7 +20,7 @@ static inline bool shf_is_damage(shf_status status) {
     return status == SHF_ERR_FORMAT || status == SHF_ERR_TRUNCATED;
 }
 
-/* Whether the fault lies with the data or its storage, so that other data may still be readable. */
+/* Whether the error is in the data or its storage, so that other data may still be readable. */
 static inline bool shf_error_is_skippable(const shf_error *err) {
     return err->status != SHF_ERR_NOMEM && err->status != SHF_ERR_CANCELLED &&
            err->status != SHF_ERR_USAGE && err->os_error != EMFILE && err->os_error != ENFILE;
@@ -32,27 +33,29 @@ shf_status shf_error_os(shf_error *err, int code, const char *format, ...) SHF_P
 void shf_error_prepend(shf_error *err, const char *format, ...) SHF_PRINTF(2, 3);
 void shf_error_append(shf_error *err, const char *format, ...) SHF_PRINTF(2, 3);
 
-/* Records where the error arose and puts that before the message, unless it has a place already.
- * `offset` may be -1 and `member` NULL. The URL's secrets are left out. */
+/* Records where the error arose and puts that before the message, unless the error has a location
+ * already. `offset` may be -1 and `member` NULL. The URL's secrets are left out. */
 void shf_error_locate(shf_error *err, const char *url, int64_t offset, const char *member);
 void shf_error_locate_line(shf_error *err, const char *url, size_t line, size_t column);
 
 /* Copies `from` into `err`, which may be NULL, and returns its status. */
 shf_status shf_error_copy(shf_error *err, const shf_error *from);
 
-/* Prepares `err` for a user's callback, then makes sense of whatever the callback left there. */
+/* Call these around a user's callback. If the callback failed without setting `err`, or returned a
+ * status that it may not, the second writes a message that names the callback as `what`. */
 void shf_error_before_callback(shf_error *err);
 void shf_error_after_callback(shf_error *err, shf_status status, const char *what);
 
-/* Room for a name in a message. */
+/* A buffer for a name that goes into a message. */
 typedef struct shf_quote {
     char text[256];
 } shf_quote;
 
-/* `text`, escaped and shortened in the middle, so that the rest of a message always fits. */
-const char *shf_quoted(shf_quote *room, const char *text);
+/* Returns `text`, escaped, and shortened in the middle so that the rest of a message always
+ * fits. */
+const char *shf_quoted(shf_quote *quote, const char *text);
 
 /* The same for a URL, a command or a command's output, with its secrets left out. */
-const char *shf_quoted_url(shf_quote *room, const char *url);
+const char *shf_quoted_url(shf_quote *quote, const char *url);
 
 #endif

@@ -5,16 +5,16 @@
 
 unsigned shf_forks;
 
-static void note_fork(void) {
+static void count_fork(void) {
     shf_forks++;
 }
 
-static void watch_forks(void) {
-    pthread_atfork(NULL, NULL, note_fork);
+static void register_fork_handler(void) {
+    pthread_atfork(NULL, NULL, count_fork);
 }
 
 unsigned shf_fork_generation(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
+    pthread_once(&once, register_fork_handler);
     return shf_forks;
 }

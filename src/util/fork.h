@@ -1,5 +1,5 @@
-/* Tells a forked child from its parent. The child has none of the library's threads, and their
- * locks may be held for ever, so it must neither use nor free what they shared. */
+/* Detects objects that a forked child has inherited. The child has none of the library's threads,
+ * and their locks may stay locked for ever, so it must neither use nor free what they shared. */
 #ifndef SHF_UTIL_FORK_H
 #define SHF_UTIL_FORK_H
 
@@ -7,7 +7,7 @@
 
 extern unsigned shf_forks;
 
-/* A mark for something that is made now. */
+/* An object stores this when it is created, for shf_is_from_parent(). */
 unsigned shf_fork_generation(void);
 
 static inline bool shf_is_from_parent(unsigned fork_generation) {

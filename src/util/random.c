@@ -7,25 +7,25 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-enum { ROUNDS = 8, LEAST_HALF_BITS = 4 };
+enum { ROUNDS = 8, MIN_HALF_BITS = 4 };
 
 /* A Feistel network permutes a power of four; applying it until the result is in range permutes the
- * range. Very small networks are visibly biased, hence the least width. */
+ * range. Very small networks are visibly biased, hence MIN_HALF_BITS. */
 uint64_t shf_permute(uint64_t key, uint64_t index, uint64_t count) {
     if (count < 2)
         return index;
-    unsigned half = LEAST_HALF_BITS;
-    while (half < 32 && (count - 1) >> (2 * half))
-        half++;
-    uint64_t mask = ((uint64_t)1 << half) - 1;
+    unsigned half_bits = MIN_HALF_BITS;
+    while (half_bits < 32 && (count - 1) >> (2 * half_bits))
+        half_bits++;
+    uint64_t mask = ((uint64_t)1 << half_bits) - 1;
     do {
-        uint64_t left = index >> half, right = index & mask;
+        uint64_t left = index >> half_bits, right = index & mask;
         for (uint64_t round = 0; round < ROUNDS; round++) {
             uint64_t mixed = left ^ (shf_random_at(key, right * ROUNDS + round) & mask);
             left = right;
             right = mixed;
         }
-        index = left << half | right;
+        index = left << half_bits | right;
     } while (index >= count);
     return index;
 }

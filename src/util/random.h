@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Keeps the uses of one seed apart. */
+/* Gives each use of one seed its own, independent random numbers. */
 typedef enum shf_purpose {
     SHF_FOR_SHARD_ORDER = 1,
     SHF_FOR_RESAMPLING = 2,

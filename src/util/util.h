@@ -1,4 +1,4 @@
-/* Small helpers with no home of their own. */
+/* Inline helpers for arithmetic, byte order, ASCII text and clocks. */
 #ifndef SHF_UTIL_UTIL_H
 #define SHF_UTIL_UTIL_H
 

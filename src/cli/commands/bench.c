@@ -6,16 +6,16 @@
 #include <string.h>
 #include <unistd.h>
 
-typedef struct outcome {
+typedef struct measurements {
     const shf_context *context;
     double seconds, first_batch_seconds;
-    double longest_wait_seconds; /* for a later batch */
-    cli_verdict verdict;
+    double longest_wait_seconds; /* for any batch after the first */
+    cli_bottleneck bottleneck;
     uint64_t probe; /* the sum of the bytes that were looked at */
-} outcome;
+} measurements;
 
-/* Takes each field as a caller would, and reads both of its ends. */
-static uint64_t receive(const shf_batch *batch) {
+/* Gets each field as a caller would, and returns the sum of the first and last bytes. */
+static uint64_t probe_fields(const shf_batch *batch) {
     uint64_t sum = 0;
     for (size_t i = 0, count = shf_batch_sample_count(batch); i < count; i++) {
         const shf_sample *sample = shf_batch_sample(batch, i);
@@ -28,7 +28,7 @@ static uint64_t receive(const shf_batch *batch) {
     return sum;
 }
 
-/* A training loop takes decoded fields as columns. Those that do not fit one stay as they are. */
+/* A training loop takes decoded fields as columns. A field that cannot form a column is skipped. */
 static void collate(shf_batch *batch) {
     const shf_sample *first = shf_batch_sample(batch, 0);
     const shf_column *column;
@@ -37,7 +37,7 @@ static void collate(shf_batch *batch) {
             shf_batch_column(&column, batch, shf_sample_field(first, i)->name, NULL);
 }
 
-/* getrusage() would include what the process held before exec. */
+/* getrusage() would include the memory that the process used before exec. */
 static uint64_t peak_memory(void) {
     FILE *file = fopen("/proc/self/status", "re");
     char line[256];
@@ -50,11 +50,11 @@ static uint64_t peak_memory(void) {
     return kibibytes * 1024;
 }
 
-static double count_of(const outcome *result, shf_counter counter) {
+static double count_of(const measurements *result, shf_counter counter) {
     return (double)shf_context_counter(result->context, counter);
 }
 
-static void put_json(const outcome *result) {
+static void put_json(const measurements *result) {
     printf("{\"samples_per_s\": %.1f, \"bytes_per_s\": %.1f, \"seconds\": %.6f, "
            "\"first_batch_seconds\": %.6f, \"threads\": %" PRIu32
            ", \"peak_memory_bytes\": %" PRIu64 ", \"probe\": %" PRIu64,
@@ -63,15 +63,15 @@ static void put_json(const outcome *result) {
            result->first_batch_seconds, shf_context_threads(result->context), peak_memory(),
            result->probe);
     printf(", \"longest_wait_seconds\": %.6f", result->longest_wait_seconds);
-    printf(", \"limit\": \"%s\", \"advice\": \"%s\"", result->verdict.limit,
-           result->verdict.advice);
+    printf(", \"limit\": \"%s\", \"advice\": \"%s\"", result->bottleneck.limit,
+           result->bottleneck.advice);
     for (shf_counter each = 0; shf_counter_name(each); each++)
         printf(", \"%s\": %" PRIu64, shf_counter_name(each),
                shf_context_counter(result->context, each));
     puts("}");
 }
 
-static void put_report(const outcome *result) {
+static void put_report(const measurements *result) {
     double seconds = result->seconds;
     uint32_t threads = shf_context_threads(result->context);
     printf("%.0f samples from %.0f shards in %.3f s, on %" PRIu32 " thread%s\n",
@@ -97,7 +97,7 @@ static void put_report(const outcome *result) {
     printf("  decoding     %.3f s\n", count_of(result, SHF_TIME_MAP) / 1e9);
     printf("The caller waited for %.0f%% of the run.\n",
            count_of(result, SHF_TIME_WAITED) / 1e7 / seconds);
-    printf("The limit is %s: %s.\n", result->verdict.limit, result->verdict.advice);
+    printf("The limit is %s: %s.\n", result->bottleneck.limit, result->bottleneck.advice);
 }
 
 static shf_status run(cli_args *args, shf_error *err) {
@@ -110,7 +110,7 @@ static shf_status run(cli_args *args, shf_error *err) {
     if (step && (*end || !(pause >= 0 && pause <= 1e6)))
         return shf_error_set(err, SHF_ERR_USAGE, "--step-ms takes milliseconds, such as 50");
     shf_length length = {0};
-    outcome result = {0};
+    measurements result = {0};
     shf_loader *loader = NULL;
     shf_batch *batch;
     double start = cli_now(), last = start;
@@ -119,13 +119,13 @@ static shf_status run(cli_args *args, shf_error *err) {
     if (!status && !shf_loader_length(&length, loader))
         length.samples = 0;
     while (!status && !(status = shf_loader_next(&batch, loader, err))) {
-        double came = cli_now();
+        double arrival = cli_now();
         if (result.first_batch_seconds == 0)
-            result.first_batch_seconds = came - start;
-        else if (came - last > result.longest_wait_seconds)
-            result.longest_wait_seconds = came - last;
-        last = came;
-        result.probe += receive(batch);
+            result.first_batch_seconds = arrival - start;
+        else if (arrival - last > result.longest_wait_seconds)
+            result.longest_wait_seconds = arrival - last;
+        last = arrival;
+        result.probe += probe_fields(batch);
         collate(batch);
         if (pause > 0) {
             usleep((useconds_t)(pause * 1e3));
@@ -140,7 +140,7 @@ static shf_status run(cli_args *args, shf_error *err) {
     /* An endless run is stopped with Ctrl-C, and has figures too. */
     if (loader && (status == SHF_END || status == SHF_ERR_CANCELLED)) {
         result.context = shf_loader_context(loader);
-        result.verdict = cli_judge(result.context, args->options, result.seconds);
+        result.bottleneck = cli_find_bottleneck(result.context, args->options, result.seconds);
         cli_progress_clear();
         (cli_flag_value(args, "json") ? put_json : put_report)(&result);
         fflush(stdout);

@@ -1,4 +1,4 @@
-/* shardfeed cat: writes what a loader gives into new shards. */
+/* shardfeed cat: writes the samples that a loader yields into new shards. */
 #include "cli/cli.h"
 
 #include <inttypes.h>

@@ -49,19 +49,19 @@ static shf_status put_leaf(const char *path, const shf_value *leaf, void *user, 
     return status ? status : cli_check_output(false, err);
 }
 
-/* SHF_SKIP if the source is not a model, and so may be shards. */
+/* Returns SHF_SKIP if the source is not a model, and so may be shards. */
 static shf_status inspect_model(const cli_args *args, printer *out, shf_error *err) {
     const char *url = args->sources[0], *dot = strrchr(url, '.'),
                *name = cli_flag_value(args, "name");
     size_t length = dot ? strcspn(dot, "?") : 0;
     struct stat info;
-    bool sure =
+    bool must_be_model =
         name || cli_flag_value(args, "model") ||
         (length >= 3 && (strncmp(dot, ".pth", length) == 0 || strncmp(dot, ".ckpt", length) == 0 ||
                          strncmp(dot, ".bin", length) == 0));
     bool folder =
         (stat(url, &info) == 0 && S_ISDIR(info.st_mode)) || (*url && url[strlen(url) - 1] == '/');
-    if (args->source_count > 1 || (!sure && !folder))
+    if (args->source_count > 1 || (!must_be_model && !folder))
         return SHF_SKIP;
     shf_context *context;
     shf_model *model = NULL;
@@ -70,7 +70,7 @@ static shf_status inspect_model(const cli_args *args, printer *out, shf_error *e
         status = shf_model_open(&model, context, url, name,
                                 cli_flag_value(args, "checksums") ? 0 : SHF_MODEL_SHAPES_ONLY, err);
     if (status)
-        return status == SHF_ERR_NOT_FOUND && !sure ? SHF_SKIP : status;
+        return status == SHF_ERR_NOT_FOUND && !must_be_model ? SHF_SKIP : status;
     status = shf_value_walk(shf_model_value(model), put_leaf, out, err);
     for (size_t i = 0; !status && shf_model_other_file(model, i); i++)
         status = put_leaf("(other file)",

@@ -20,22 +20,22 @@ static shf_status attach_classes(const char **url, shf_writer *writer, const shf
     return status;
 }
 
-/* `*url` is left NULL if there is no list to write, or no place for it. */
+/* Writes the list of classes. `*url` stays NULL if there is none, or no folder to write it to. */
 static shf_status list_classes(const char **url, shf_writer *writer, const shf_folder *folder,
                                const shf_options *options, shf_error *err) {
     if (!shf_folder_class(folder, 0) || shf_options_get(options, "classes"))
         return SHF_OK;
     shf_status status = attach_classes(url, writer, folder, err);
-    const char *doubt = status == SHF_ERR_UNSUPPORTED
-                            ? "the shards go to no folder, so no list of classes is written"
-                        : !status && shf_options_get_number(options, "first-shard")
-                            ? "earlier shards may have numbered the classes differently"
-                            : NULL;
-    if (!doubt)
+    const char *warning = status == SHF_ERR_UNSUPPORTED
+                              ? "the shards go to no folder, so no list of classes is written"
+                          : !status && shf_options_get_number(options, "first-shard")
+                              ? "earlier shards may have numbered the classes differently"
+                              : NULL;
+    if (!warning)
         return status;
     shf_error_set(err, SHF_ERR_USAGE,
                   "%s; the numbers follow the folders' sorted names, unless --classes gives a list",
-                  doubt);
+                  warning);
     cli_warn(err, NULL);
     return SHF_OK;
 }

@@ -12,7 +12,7 @@ typedef struct request {
     bool json;
 } request;
 
-static cli_text number(uint64_t value, const char *unknown) {
+static cli_text format_number(uint64_t value, const char *unknown) {
     cli_text out;
     if (value == SHF_UNKNOWN)
         snprintf(out.text, sizeof out.text, "%s", unknown);
@@ -21,29 +21,31 @@ static cli_text number(uint64_t value, const char *unknown) {
     return out;
 }
 
-static void put_rank(const request *asked, uint32_t rank, const shf_forecast *one) {
-    const char *unknown = asked->json ? "null" : "?";
-    cli_text shards = number(one->shards, unknown), samples = number(one->length.samples, unknown);
-    cli_text batches = number(one->length.batches, unknown),
-             padding = number(one->length.padding, unknown);
-    cli_text bytes = asked->json || one->bytes == SHF_UNKNOWN ? number(one->bytes, unknown)
-                                                              : cli_bytes((double)one->bytes);
-    if (asked->json)
+static void put_rank(const request *self, uint32_t rank, const shf_forecast *forecast) {
+    const char *unknown = self->json ? "null" : "?";
+    cli_text shards = format_number(forecast->shards, unknown),
+             samples = format_number(forecast->length.samples, unknown);
+    cli_text batches = format_number(forecast->length.batches, unknown),
+             padding = format_number(forecast->length.padding, unknown);
+    cli_text bytes = self->json || forecast->bytes == SHF_UNKNOWN
+                         ? format_number(forecast->bytes, unknown)
+                         : cli_bytes((double)forecast->bytes);
+    if (self->json)
         printf("{\"rank\": %" PRIu32 ", \"shards\": %s, \"samples\": %s, \"batches\": %s, "
                "\"padding\": %s, \"bytes\": %s, \"estimated\": %s}\n",
                rank, shards.text, samples.text, batches.text, padding.text, bytes.text,
-               one->estimated ? "true" : "false");
+               forecast->estimated ? "true" : "false");
     else
         printf("%6" PRIu32 " %9s %13s %11s %8s %10s\n", rank, shards.text, samples.text,
                batches.text, padding.text, bytes.text);
 }
 
-static void put_notes(const request *asked, const shf_forecast *ranks) {
+static void put_advice(const request *self, const shf_forecast *ranks) {
     bool equal = true;
-    for (uint32_t i = 1; i < asked->count; i++)
+    for (uint32_t i = 1; i < self->count; i++)
         equal &= ranks[i].length.batches == ranks->length.batches;
     fflush(stdout);
-    if (!shf_source_is_planned(asked->source))
+    if (!shf_source_is_planned(self->source))
         fputs("shardfeed: this source is streamed; for the rest, name a manifest from `shardfeed "
               "index`\n",
               stderr);
@@ -55,28 +57,28 @@ static void put_notes(const request *asked, const shf_forecast *ranks) {
               stderr);
 }
 
-static shf_status show_ranks(const request *asked, shf_error *err) {
-    shf_forecast *ranks = calloc(asked->count, sizeof *ranks);
+static shf_status show_ranks(const request *self, shf_error *err) {
+    shf_forecast *ranks = calloc(self->count, sizeof *ranks);
     if (!ranks)
         return shf_error_set(err, SHF_ERR_NOMEM, "out of memory");
     shf_status status =
-        shf_source_forecast(ranks, asked->source, asked->epoch, asked->first, asked->count, err);
-    if (!status && !asked->json)
+        shf_source_forecast(ranks, self->source, self->epoch, self->first, self->count, err);
+    if (!status && !self->json)
         puts("  rank    shards       samples     batches  padding      bytes");
-    for (uint32_t i = 0; i < asked->count && !status; i++)
-        put_rank(asked, asked->first + i, &ranks[i]);
-    if (!status && !asked->json)
-        put_notes(asked, ranks);
+    for (uint32_t i = 0; i < self->count && !status; i++)
+        put_rank(self, self->first + i, &ranks[i]);
+    if (!status && !self->json)
+        put_advice(self, ranks);
     free(ranks);
     return status;
 }
 
-static shf_status put_id(const request *asked, uint32_t rank, shf_sample_id id, shf_error *err) {
+static shf_status put_id(const request *self, uint32_t rank, shf_sample_id id, shf_error *err) {
     shf_shard *shard;
-    shf_status status = shf_source_make_shard(&shard, asked->source, id.shard, err);
+    shf_status status = shf_source_make_shard(&shard, self->source, id.shard, err);
     if (status)
         return status;
-    if (asked->json) {
+    if (self->json) {
         printf("{\"rank\": %" PRIu32 ", \"number\": %" PRIu64 ", \"shard\": %" PRIu64
                ", \"ordinal\": %" PRIu64 ", \"url\": ",
                rank, id.number, id.shard, id.ordinal);
@@ -85,13 +87,12 @@ static shf_status put_id(const request *asked, uint32_t rank, shf_sample_id id, 
         printf("%" PRIu32 "\t%" PRIu64 "\t%" PRIu64 "\t", rank, id.number, id.ordinal);
         cli_put_name(shf_shard_url(shard));
     }
-    puts(asked->json ? "}" : "");
+    puts(self->json ? "}" : "");
     shf_shard_free(shard);
     return cli_check_output(false, err);
 }
 
-static shf_status show_batch(const request *asked, const char *text, uint64_t size,
-                             shf_error *err) {
+static shf_status show_batch(const request *self, const char *text, uint64_t size, shf_error *err) {
     char *end;
     errno = 0;
     uint64_t batch = strtoull(text, &end, 10);
@@ -103,12 +104,12 @@ static shf_status show_batch(const request *asked, const char *text, uint64_t si
     shf_sample_id *ids = calloc(size + 1, sizeof *ids);
     if (!ids)
         return shf_error_set(err, SHF_ERR_NOMEM, "out of memory");
-    shf_status status = shf_plan_new(&plan, asked->source, err);
-    for (uint32_t rank = asked->first; rank - asked->first < asked->count && !status; rank++) {
+    shf_status status = shf_plan_new(&plan, self->source, err);
+    for (uint32_t rank = self->first; rank - self->first < self->count && !status; rank++) {
         size_t count;
-        status = shf_plan_batch(ids, &count, plan, asked->epoch, batch, rank, err);
+        status = shf_plan_batch(ids, &count, plan, self->epoch, batch, rank, err);
         for (size_t i = 0; i < count && !status; i++)
-            status = put_id(asked, rank, ids[i], err);
+            status = put_id(self, rank, ids[i], err);
     }
     shf_plan_free(plan);
     free(ids);
@@ -121,19 +122,19 @@ static shf_status show_batch(const request *asked, const char *text, uint64_t si
 }
 
 static shf_status run(cli_args *args, shf_error *err) {
-    request asked = {.epoch = shf_options_get_number(args->options, "epoch"),
-                     .json = cli_flag_value(args, "json")};
+    request self = {.epoch = shf_options_get_number(args->options, "epoch"),
+                    .json = cli_flag_value(args, "json")};
     shf_status status = shf_options_set(args->options, "mode", NULL, err);
-    if (status || (status = cli_open_source(&asked.source, args, err)))
+    if (status || (status = cli_open_source(&self.source, args, err)))
         return status;
-    shf_topology at = shf_context_topology(shf_source_context(asked.source));
+    shf_topology topology = shf_context_topology(shf_source_context(self.source));
     const char *batch = cli_flag_value(args, "batch");
-    asked.first = at.rank;
-    asked.count = args->all_ranks ? at.world_size : 1;
+    self.first = topology.rank;
+    self.count = args->all_ranks ? topology.world_size : 1;
     status =
-        batch ? show_batch(&asked, batch, shf_options_get_number(args->options, "batch-size"), err)
-              : show_ranks(&asked, err);
-    shf_source_free(asked.source);
+        batch ? show_batch(&self, batch, shf_options_get_number(args->options, "batch-size"), err)
+              : show_ranks(&self, err);
+    shf_source_free(self.source);
     return status;
 }
 

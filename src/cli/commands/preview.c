@@ -1,12 +1,12 @@
 /* shardfeed preview: writes a contact sheet of what the model will see. */
 #include "cli/cli.h"
 
-enum { USUAL_COUNT = 36 };
+enum { DEFAULT_COUNT = 36 };
 
 static shf_status run(cli_args *args, shf_error *err) {
     const char *output = cli_flag_value(args, "output");
     uint64_t limit = shf_options_get_number(args->options, "limit"),
-             count = limit == SHF_ENDLESS ? USUAL_COUNT : limit;
+             count = limit == SHF_ENDLESS ? DEFAULT_COUNT : limit;
     shf_loader *loader = NULL;
     if (!output)
         return shf_error_set(err, SHF_ERR_USAGE,

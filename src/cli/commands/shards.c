@@ -2,7 +2,7 @@
 #include "cli/cli.h"
 
 static void warn_of_weights(const shf_source *source) {
-    shf_topology at = shf_context_topology(shf_source_context(source));
+    shf_topology topology = shf_context_topology(shf_source_context(source));
     const shf_dataset_info *dataset;
     bool weighted = false;
     for (size_t i = 0; (dataset = shf_source_dataset(source, i)); i++)
@@ -11,7 +11,7 @@ static void warn_of_weights(const shf_source *source) {
     shf_error_set(&warning, SHF_ERR_USAGE,
                   "with weights, a loader splits each dataset on its own, so this reader's shards "
                   "will differ from these; `ls --json` shows them");
-    if (weighted && (at.world_size > 1 || at.workers > 1))
+    if (weighted && (topology.world_size > 1 || topology.workers > 1))
         cli_warn(&warning, NULL);
 }
 
@@ -29,7 +29,7 @@ static shf_status run(cli_args *args, shf_error *err) {
         status = shf_iter_limit(&iter, shf_options_get_number(args->options, "limit"), err);
     if (!status)
         warn_of_weights(source);
-    /* `epoch-size` counts samples, which are not read here, so its first pass stands for it. */
+    /* `epoch-size` counts samples, which are not read here, so only the first pass is shown. */
     bool one_pass = !shf_options_get_number(args->options, "repeat") &&
                     !shf_options_get(args->options, "limit");
     shf_shard *shard;

@@ -6,7 +6,7 @@
 
 #include <shardfeed/options.h>
 
-/* What an option's special word ("auto", "none", "endless", "random") parses to. */
+/* What a numeric option's special word ("auto", "none", "endless", "random") parses to. */
 #define SHF_UNSET UINT64_MAX
 
 /* Choices, in the order in which the table lists them. */
@@ -63,25 +63,25 @@ typedef enum shf_option_type {
     SHF_OPTION_LIST
 } shf_option_type;
 
-/* A number whose info.value is like "N|auto" also takes that word. */
+/* A numeric option whose info.value is like "N|auto" also accepts that word. */
 typedef struct shf_option_row {
     shf_option_info info;
     shf_option_type type;
     size_t offset; /* in shf_config */
-    uint64_t least, most;
+    uint64_t min, max;
 } shf_option_row;
 
 extern const shf_option_row shf_option_rows[];
 extern const size_t shf_option_count;
 
-/* Parses the value of any option that is held as a number. */
+/* Parses the value of any option that is stored as a number. */
 shf_status shf_option_parse(uint64_t *out, const shf_option_row *row, const char *text,
                             shf_error *err);
 
 /* `options` may be NULL, for the defaults. */
 shf_status shf_options_copy(shf_options **out, const shf_options *options, shf_error *err);
 
-/* Lent; it points into `options`. */
+/* The result is borrowed from `options`. */
 const shf_config *shf_options_config(const shf_options *options);
 
 #endif

@@ -6,8 +6,8 @@
 #define MANY ((uint64_t)INT32_MAX)
 #define HUGE ((uint64_t)1 << 62)
 
-#define ROW(type, field, least, most, ...)                                                         \
-    { {__VA_ARGS__}, SHF_OPTION_##type, offsetof(shf_config, field), least, most }
+#define ROW(type, field, min, max, ...)                                                            \
+    { {__VA_ARGS__}, SHF_OPTION_##type, offsetof(shf_config, field), min, max }
 #define PLAIN(type, field, ...) ROW(type, field, 0, 0, __VA_ARGS__)
 
 /* Each row ends with the name, the group, the form of the value, the default and the help. */

@@ -60,11 +60,11 @@ static bool parse_number(uint64_t *out, const char *text, shf_option_type type) 
         return true;
     }
     *out = (uint64_t)(value + 0.5);
-    double slip = value - (double)*out;
-    return unit != 0 && (type != SHF_OPTION_COUNT || (slip > -1e-6 && slip < 1e-6));
+    double fraction = value - (double)*out;
+    return unit != 0 && (type != SHF_OPTION_COUNT || (fraction > -1e-6 && fraction < 1e-6));
 }
 
-static shf_status refuse(const shf_option_row *row, const char *text, shf_error *err) {
+static shf_status wrong_form(const shf_option_row *row, const char *text, shf_error *err) {
     static const char *const forms[] = {
         [SHF_OPTION_COUNT] = "a whole number that is not negative, such as 64 or 1e6",
         [SHF_OPTION_BYTES] = "a size such as 512M, 10G or 1e9",
@@ -83,10 +83,10 @@ static shf_status refuse(const shf_option_row *row, const char *text, shf_error 
     return SHF_ERR_USAGE;
 }
 
-static shf_status refuse_range(const shf_option_row *row, const char *text, uint64_t value,
+static shf_status out_of_range(const shf_option_row *row, const char *text, uint64_t value,
                                shf_error *err) {
-    bool low = value < row->least;
-    uint64_t bound = low ? row->least : row->most;
+    bool low = value < row->min;
+    uint64_t bound = low ? row->min : row->max;
     shf_quote quote;
     shf_error_set(err, SHF_ERR_USAGE, "`%s` cannot be '%s': it must be at %s ", row->info.name,
                   shf_quoted(&quote, text), low ? "least" : "most");
@@ -104,16 +104,16 @@ shf_status shf_option_parse(uint64_t *out, const shf_option_row *row, const char
     uint64_t value;
     if (is_switch || row->type == SHF_OPTION_CHOICE) {
         if (index < 0)
-            return refuse(row, text, err);
+            return wrong_form(row, text, err);
         value = (uint64_t)(is_switch ? index % 2 : index);
     } else if (index == 1) {
         value = SHF_UNSET;
     } else if (!parse_number(&value, text, row->type)) {
-        return refuse(row, text, err);
-    } else if (row->type == SHF_OPTION_SECONDS && value > row->most) {
-        value = row->most; /* over a century: a way of saying "never" */
-    } else if (value < row->least || value > row->most) {
-        return refuse_range(row, text, value, err);
+        return wrong_form(row, text, err);
+    } else if (row->type == SHF_OPTION_SECONDS && value > row->max) {
+        value = row->max; /* over a century: a way of saying "never" */
+    } else if (value < row->min || value > row->max) {
+        return out_of_range(row, text, value, err);
     }
     *out = value;
     return SHF_OK;

@@ -1,4 +1,4 @@
-/* Holds the options that a caller has set, as text and in parsed form. */
+/* Stores the options that a caller has set, as text and in parsed form. */
 #include "core/options/config.h"
 #include "util/error.h"
 #include "util/util.h"
@@ -11,7 +11,7 @@
 
 struct shf_options {
     shf_config config;
-    shf_strings given[]; /* one for each row; only a list holds more than one item */
+    shf_strings texts[]; /* one for each row; only a list option has several items */
 };
 
 const shf_option_info *shf_option_at(size_t index) {
@@ -52,37 +52,37 @@ shf_status shf_option_find(const shf_option_info **out, const char *name, shf_er
     return status;
 }
 
-/* Brings a row's place in the config up to date with its text, which has been checked. */
-static void refresh(shf_options *options, size_t index) {
+/* Updates a row's member of the config from its text, which has been checked. */
+static void update_config(shf_options *options, size_t index) {
     const shf_option_row *row = &shf_option_rows[index];
-    const shf_strings *given = &options->given[index];
-    const char *text = given->count ? given->items[0] : row->info.default_value;
-    void *place = (char *)&options->config + row->offset;
+    const shf_strings *texts = &options->texts[index];
+    const char *text = texts->count ? texts->items[0] : row->info.default_value;
+    void *member = (char *)&options->config + row->offset;
     if (row->type == SHF_OPTION_LIST)
-        *(const shf_strings **)place = given;
+        *(const shf_strings **)member = texts;
     else if (row->type == SHF_OPTION_TEXT)
-        *(const char **)place = text;
+        *(const char **)member = text;
     else
-        shf_option_parse(place, row, text, NULL);
+        shf_option_parse(member, row, text, NULL);
 }
 
 static shf_status set_row(shf_options *options, size_t index, const char *value, shf_error *err) {
     const shf_option_row *row = &shf_option_rows[index];
-    shf_strings *given = &options->given[index];
+    shf_strings *texts = &options->texts[index];
     if (value && row->type == SHF_OPTION_LIST)
-        return shf_strings_add(given, value, strlen(value), err);
+        return shf_strings_add(texts, value, strlen(value), err);
 
-    shf_strings fresh = {0};
+    shf_strings replacement = {0};
     shf_status status = SHF_OK;
     uint64_t number;
     if (value && row->type != SHF_OPTION_TEXT)
         status = shf_option_parse(&number, row, value, err);
     if (value && !status)
-        status = shf_strings_add(&fresh, value, strlen(value), err);
-    shf_strings_free(status ? &fresh : given);
+        status = shf_strings_add(&replacement, value, strlen(value), err);
+    shf_strings_free(status ? &replacement : texts);
     if (!status) {
-        *given = fresh;
-        refresh(options, index);
+        *texts = replacement;
+        update_config(options, index);
     }
     return status;
 }
@@ -120,7 +120,7 @@ shf_status shf_options_new(shf_options **out, const char *const *settings, shf_e
     if (!options)
         return shf_error_nomem(err);
     for (size_t i = 0; i < shf_option_count; i++)
-        refresh(options, i);
+        update_config(options, i);
     shf_status status = SHF_OK;
     for (; settings && *settings && !status; settings++)
         status = apply_setting(options, *settings, err);
@@ -138,8 +138,8 @@ shf_status shf_options_copy(shf_options **out, const shf_options *options, shf_e
     shf_options_on_warning(*out, options->config.on_warning, options->config.warning_user);
     shf_options_on_error(*out, options->config.error_callback, options->config.error_user);
     for (size_t i = 0; i < shf_option_count; i++)
-        for (size_t j = 0; j < options->given[i].count && !status; j++)
-            status = set_row(*out, i, options->given[i].items[j], err);
+        for (size_t j = 0; j < options->texts[i].count && !status; j++)
+            status = set_row(*out, i, options->texts[i].items[j], err);
     if (status) {
         shf_options_free(*out);
         *out = NULL;
@@ -149,7 +149,7 @@ shf_status shf_options_copy(shf_options **out, const shf_options *options, shf_e
 
 void shf_options_free(shf_options *options) {
     for (size_t i = 0; options && i < shf_option_count; i++)
-        shf_strings_free(&options->given[i]);
+        shf_strings_free(&options->texts[i]);
     free(options);
 }
 
@@ -157,8 +157,8 @@ const char *shf_options_get(const shf_options *options, const char *name) {
     size_t index;
     if (find_row(&index, name, NULL))
         return NULL;
-    const shf_strings *given = &options->given[index];
-    return given->count ? given->items[given->count - 1] : NULL;
+    const shf_strings *texts = &options->texts[index];
+    return texts->count ? texts->items[texts->count - 1] : NULL;
 }
 
 uint64_t shf_options_get_number(const shf_options *options, const char *name) {

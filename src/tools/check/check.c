@@ -6,37 +6,37 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-typedef struct inquiry {
+typedef struct dataset_check {
     shf_checker checker;
     shf_selector selector;
     shf_decoder *decoder;
     shf_field_table fields;
     shf_summary summary;
-    shf_shard *previous; /* held */
-    shf_shard *littered; /* held; the first that has members outside any sample */
+    shf_shard *previous;          /* a reference */
+    shf_shard *first_with_strays; /* a reference; the first with members outside any sample */
     uint64_t hidden_members, other_members, uncompared;
-} inquiry;
+} dataset_check;
 
-static void tell(inquiry *self, const shf_error *problem, bool is_error) {
+static void report(dataset_check *self, const shf_error *problem, bool is_error) {
     ++*(is_error ? &self->summary.errors : &self->summary.warnings);
     if (self->checker.problem)
         self->checker.problem(problem, is_error, self->checker.user);
 }
 
-/* A wildcard or a directory does not notice a shard that is gone, but its neighbours' numbers do.
- */
-static void look_for_gap(inquiry *self, const char *before, const char *url) {
+/* A wildcard or a directory cannot show that a shard is missing, but a gap in the numbers can. */
+static void look_for_gap(dataset_check *self, const char *previous_url, const char *url) {
     size_t at = 0;
-    while (before[at] && before[at] == url[at])
+    while (previous_url[at] && previous_url[at] == url[at])
         at++;
     while (at && shf_is_digit(url[at - 1]))
         at--;
-    if (!shf_is_digit(before[at]) || !shf_is_digit(url[at]) || strchr(url + at, '/'))
+    if (!shf_is_digit(previous_url[at]) || !shf_is_digit(url[at]) || strchr(url + at, '/'))
         return;
     char *old_end, *new_end;
-    uint64_t old = strtoull(before + at, &old_end, 10), new = strtoull(url + at, &new_end, 10);
-    bool padded = old_end - before == new_end - url &&
-                  (before[at] == '0' || url[at] == '0' || new - old < 10);
+    uint64_t old = strtoull(previous_url + at, &old_end, 10),
+             new = strtoull(url + at, &new_end, 10);
+    bool padded = old_end - previous_url == new_end - url &&
+                  (previous_url[at] == '0' || url[at] == '0' || new - old < 10);
     if (!padded || strcmp(old_end, new_end) != 0 || new <= old + 1)
         return;
     shf_error problem;
@@ -45,49 +45,49 @@ static void look_for_gap(inquiry *self, const char *before, const char *url) {
                   " are missing before this one; copy them, unless the gap is meant",
                   old + 1, new - 1);
     shf_error_locate(&problem, url, -1, NULL);
-    tell(self, &problem, false);
+    report(self, &problem, false);
 }
 
-static shf_status begin(shf_shard_task *task, shf_error *err) {
-    const inquiry *self = task->loop->user;
+static shf_status begin_shard(shf_shard_task *task, shf_error *err) {
+    const dataset_check *self = task->loop->user;
     (void)err;
     ((shf_shard_check *)task)->selector = &self->selector;
     ((shf_shard_check *)task)->decoder = self->decoder;
     return SHF_OK;
 }
 
-static void count_omissions(inquiry *self, const shf_shard_check *one) {
-    self->hidden_members += one->hidden_members;
-    self->other_members += one->other_members;
-    self->uncompared += one->uncompared;
-    if (!self->littered && (one->hidden_members || one->other_members))
-        shf_shard_ref(self->littered = one->base.shard, 1);
+static void count_omissions(dataset_check *self, const shf_shard_check *result) {
+    self->hidden_members += result->hidden_members;
+    self->other_members += result->other_members;
+    self->uncompared += result->uncompared;
+    if (!self->first_with_strays && (result->hidden_members || result->other_members))
+        shf_shard_ref(self->first_with_strays = result->base.shard, 1);
 }
 
-static void tell_omissions(inquiry *self) {
+static void report_omissions(dataset_check *self) {
     shf_error problem;
-    if (self->littered) {
+    if (self->first_with_strays) {
         shf_error_set(
             &problem, SHF_ERR_FORMAT,
             "from this shard on, readers pass over members that belong to no sample: %" PRIu64
             " with no extension or a name like __meta__, and %" PRIu64
             " hidden; if they are data, name them like KEY.EXTENSION",
             self->other_members, self->hidden_members);
-        shf_error_locate(&problem, shf_shard_url(self->littered), -1, NULL);
-        tell(self, &problem, false);
+        shf_error_locate(&problem, shf_shard_url(self->first_with_strays), -1, NULL);
+        report(self, &problem, false);
     }
     if (self->uncompared) {
         shf_error_set(&problem, SHF_ERR_USAGE,
                       "the sample counts and offsets of %" PRIu64 " shards were not compared with "
                       "their index; for that, check without `include`, `exclude` and `rename`",
                       self->uncompared);
-        tell(self, &problem, false);
+        report(self, &problem, false);
     }
 }
 
-static shf_status finish(shf_shard_task *task, shf_error *err) {
-    inquiry *self = task->loop->user;
-    shf_shard_check *one = (shf_shard_check *)task;
+static shf_status finish_shard(shf_shard_task *task, shf_error *err) {
+    dataset_check *self = task->loop->user;
+    shf_shard_check *result = (shf_shard_check *)task;
     shf_summary *summary = &self->summary;
     shf_error problem;
     if (task->status)
@@ -96,37 +96,37 @@ static shf_status finish(shf_shard_task *task, shf_error *err) {
         look_for_gap(self, shf_shard_url(self->previous), shf_shard_url(task->shard));
     shf_shard_free(self->previous);
     shf_shard_ref(self->previous = task->shard, 1);
-    for (const shf_finding *each = one->first; each; each = each->next) {
+    for (const shf_finding *each = result->first; each; each = each->next) {
         shf_finding_expand(&problem, each);
-        tell(self, &problem, each->is_error);
+        report(self, &problem, each->is_error);
     }
-    if (one->untold) {
+    if (result->untold) {
         shf_error_set(&problem, SHF_ERR_LIMIT,
                       "it has %" PRIu64 " more problems; mend those above, and check it again",
-                      one->untold);
+                      result->untold);
         shf_error_locate(&problem, shf_shard_url(task->shard), -1, NULL);
-        tell(self, &problem, true);
+        report(self, &problem, true);
     }
-    count_omissions(self, one);
-    shf_status status = shf_field_table_merge(&self->fields, &one->fields, err);
+    count_omissions(self, result);
+    shf_status status = shf_field_table_merge(&self->fields, &result->fields, err);
     summary->checked++;
     summary->samples = self->fields.samples;
     summary->bytes = self->fields.bytes;
-    summary->fewest = one->whole ? shf_min(summary->fewest, one->samples) : summary->fewest;
-    summary->most = one->whole ? shf_max(summary->most, one->samples) : summary->most;
+    summary->fewest = result->whole ? shf_min(summary->fewest, result->samples) : summary->fewest;
+    summary->most = result->whole ? shf_max(summary->most, result->samples) : summary->most;
     if (self->checker.progress)
         self->checker.progress(summary, self->checker.user);
     return status;
 }
 
-/* A field such as seg.png is meant if most samples have it, and a number before the dot seldom is.
- */
-static void judge_field(inquiry *self, const shf_field_record *record) {
+/* A dotted field such as seg.png is probably intended if most samples have it. With only one sample
+ * to go by, a number before the dot suggests a split name. */
+static void check_field(dataset_check *self, const shf_field_record *record) {
     const shf_field_summary *field = &record->summary;
     uint64_t all = self->fields.samples;
     bool dotted = strchr(field->name, '.') && !shf_ends_with(field->name, ".gz") &&
                   (field->samples <= all / 2 || (all == 1 && shf_is_digit(field->name[0])));
-    const shf_sample_location *place =
+    const shf_sample_location *location =
         dotted || field->samples < all / 2 ? &record->present : &record->absent;
     shf_error problem;
     shf_quote name;
@@ -143,19 +143,19 @@ static void judge_field(inquiry *self, const shf_field_record *record) {
                       " samples have the field '%s', and this one %s; give alternatives in "
                       "`fields` (jpg;png), `rename` it, or filter",
                       field->samples, all, name.text,
-                      place == &record->present ? "does" : "does not");
+                      location == &record->present ? "does" : "does not");
     else
         return;
-    if (place->url)
-        shf_error_locate(&problem, place->url, (int64_t)place->offset, place->key);
-    tell(self, &problem, false);
+    if (location->url)
+        shf_error_locate(&problem, location->url, (int64_t)location->offset, location->key);
+    report(self, &problem, false);
 }
 
-static void conclude(inquiry *self) {
+static void report_dataset(dataset_check *self) {
     const shf_field_summary *fields[SHF_FIELDS_COUNTED];
     shf_error problem;
     for (size_t i = 0; i < self->fields.count; i++) {
-        judge_field(self, &self->fields.records[i]);
+        check_field(self, &self->fields.records[i]);
         fields[i] = &self->fields.records[i].summary;
     }
     if (self->fields.uncounted) {
@@ -163,13 +163,13 @@ static void conclude(inquiry *self) {
                       "%" PRIu64 " more fields have names beyond the first %d, and are not listed; "
                       "dots in file names are the usual cause",
                       self->fields.uncounted, SHF_FIELDS_COUNTED);
-        tell(self, &problem, false);
+        report(self, &problem, false);
     }
-    tell_omissions(self);
+    report_omissions(self);
     if (!self->summary.samples && !self->summary.errors) {
         shf_error_set(&problem, SHF_ERR_EMPTY,
                       "the source has no sample; check its name, and any `include` and `exclude`");
-        tell(self, &problem, true);
+        report(self, &problem, true);
     }
     shf_summary all = self->summary;
     all.fewest = shf_min(all.fewest, all.most);
@@ -187,17 +187,18 @@ shf_status shf_source_check(shf_source *source, const shf_checker *checker, shf_
         return shf_fail(err, SHF_ERR_USAGE,
                         "a check reads shards as they are stored; leave out `sort`, or check what "
                         "`shardfeed cat --sort` writes");
-    inquiry self = {.checker = *checker,
-                    .summary = {.shards = source->count, .fewest = UINT64_MAX}};
-    shf_shard_loop loop = {source,          &self,  sizeof(shf_shard_check),       begin,
-                           shf_check_shard, finish, .clear = shf_shard_check_clear};
+    dataset_check self = {.checker = *checker,
+                          .summary = {.shards = source->count, .fewest = UINT64_MAX}};
+    shf_shard_loop loop = {
+        source,          &self,        sizeof(shf_shard_check),       begin_shard,
+        shf_check_shard, finish_shard, .clear = shf_shard_check_clear};
     shf_status status = shf_selector_init(&self.selector, source->context->config, err);
     if (!status && shf_config_decodes(source->context->config))
         status = shf_decoder_new(&self.decoder, source->context, err);
     if (!status && !(status = shf_for_each_shard(&loop, err)))
-        conclude(&self);
+        report_dataset(&self);
     shf_shard_free(self.previous);
-    shf_shard_free(self.littered);
+    shf_shard_free(self.first_with_strays);
     shf_field_table_free(&self.fields);
     shf_decoder_free(self.decoder);
     shf_selector_destroy(&self.selector);

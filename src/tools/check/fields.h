@@ -16,22 +16,22 @@ typedef struct shf_sample_location {
 
 typedef struct shf_field_record {
     shf_field_summary summary;
-    uint64_t last_seen; /* how many samples there had been, with that one */
+    uint64_t last_seen; /* the table's `samples` when the field was last present */
     shf_sample_location present, absent;
 } shf_field_record;
 
-/* Zeroed, it is empty and ready. */
+/* A zeroed table is empty and ready. */
 typedef struct shf_field_table {
     shf_field_record *records;
     size_t count, capacity;
     uint64_t samples, bytes;
-    uint64_t uncounted; /* fields whose names did not fit */
+    uint64_t uncounted; /* fields that were not counted because the table was full */
     shf_sample_location first;
 } shf_field_table;
 
 shf_status shf_field_table_add(shf_field_table *table, const shf_sample *sample, shf_error *err);
 
-/* Adds the counts of later samples. */
+/* Adds the counts of `later`, whose samples come after the table's. */
 shf_status shf_field_table_merge(shf_field_table *table, shf_field_table *later, shf_error *err);
 void shf_field_table_free(shf_field_table *table);
 

@@ -16,7 +16,7 @@ static size_t add_text(shf_folder *self, const char *text, size_t length) {
     return at;
 }
 
-/* A key's last part cannot hold a dot. */
+/* Adds the key name[0, end). Dots after `base`, its last path component, become _. */
 static size_t add_key(shf_folder *self, const char *name, const char *base, const char *end) {
     size_t key = add_text(self, name, (size_t)(end - name));
     if (!self->names.failed)
@@ -34,11 +34,11 @@ shf_status shf_folder_add_file(shf_folder *folder, const char *path, const char 
                *dot = dots == SHF_DOTS_KEY || (dots == SHF_DOTS_AUTO && folder->has_classes)
                           ? last
                           : strchr(base, '.');
-    shf_loose_file file = {.path = add_text(folder, path, strlen(path)), .spool = -1};
+    shf_loose_file file = {.path = add_text(folder, path, strlen(path)), .spool_fd = -1};
     file.label = folder->has_classes ? add_text(folder, name, strcspn(name, "/")) : 0;
     file.key = add_key(folder, name, base, dot);
     file.lines_key = suffix ? add_key(folder, name, base, last) : 0;
-    file.origin = shf_hash(name, (size_t)(dot - name));
+    file.original_key_hash = shf_hash(name, (size_t)(dot - name));
     file.field = folder->names.size;
     shf_buf_add_lower(&folder->names, dot + 1, strlen(dot + 1));
     shf_buf_add_char(&folder->names, '\0');
@@ -58,7 +58,7 @@ shf_status shf_folder_add_sample(shf_folder *folder, shf_loose_sample sample, sh
     return SHF_OK;
 }
 
-static int by_name(const void *a, const void *b, void *user) {
+static int compare_files(const void *a, const void *b, void *user) {
     const shf_loose_file *first = a, *second = b;
     const char *names = user;
     int order = strcmp(names + first->key, names + second->key);
@@ -88,8 +88,8 @@ static void warn_of_empty_classes(const shf_folder *self) {
                  self->classes.count, shf_quoted(&name, self->classes.items[0]));
 }
 
-/* Sorted by name, the numbers are torchvision's. A folder that gives no file is a class too, so
- * that two splits with the same folders agree. */
+/* Sorting by name gives torchvision's numbers. A folder without files is a class too, so that two
+ * splits with the same folders agree. */
 static shf_status list_classes(shf_folder *self, shf_error *err) {
     shf_strings *classes = &self->classes;
     shf_status status = SHF_OK;
@@ -133,10 +133,11 @@ static shf_status number_classes(shf_folder *self, shf_error *err) {
 
 static void sort_files(shf_folder *self) {
     if (self->file_count)
-        qsort_r(self->files, self->file_count, sizeof(shf_loose_file), by_name, self->names.data);
+        qsort_r(self->files, self->file_count, sizeof(shf_loose_file), compare_files,
+                self->names.data);
 }
 
-/* Where the files that go with file `first` end. */
+/* The index after the last file that has the same key as file `first`. */
 static size_t group_end(const shf_folder *self, size_t first) {
     const shf_loose_file *files = self->files;
     size_t end = first + 1;
@@ -148,32 +149,32 @@ static size_t group_end(const shf_folder *self, size_t first) {
 }
 
 /* JSON Lines that share their key with another kind of file are just a field of that sample. */
-static void choose_lines(shf_folder *self) {
-    size_t whole = 0, split = 0, example = 0;
+static void choose_files_to_split(shf_folder *self) {
+    size_t kept_whole = 0, split = 0, example = 0;
     shf_quote name;
     for (size_t first = 0, end; first < self->file_count; first = end) {
-        size_t named = 0;
+        size_t named_like_lines = 0;
         end = group_end(self, first);
         for (size_t i = first; i < end; i++)
-            if (self->files[i].lines_key && !named++ && !whole)
+            if (self->files[i].lines_key && !named_like_lines++ && !kept_whole)
                 example = self->files[i].path;
-        *(named == end - first ? &split : &whole) += named;
-        for (size_t i = first; named == end - first && i < end; i++) {
+        *(named_like_lines == end - first ? &split : &kept_whole) += named_like_lines;
+        for (size_t i = first; named_like_lines == end - first && i < end; i++) {
             self->files[i].key = self->files[i].lines_key;
             self->files[i].is_lines = true;
         }
     }
     if (split)
         sort_files(self);
-    if (whole)
+    if (kept_whole)
         shf_warn(
             self->context, SHF_ERR_FORMAT,
             "%zu of the files, such as '%s', are named like JSON Lines but share their key with "
             "another file, so each is one field; for a sample a line, `exclude` the others",
-            whole, shf_quoted(&name, shf_folder_text(self, example)));
+            kept_whole, shf_quoted(&name, shf_folder_text(self, example)));
 }
 
-static shf_status refuse_twins(const shf_folder *self, size_t first, shf_error *err) {
+static shf_status refuse_same_keys(const shf_folder *self, size_t first, shf_error *err) {
     shf_quote a, b;
     return shf_fail(err, SHF_ERR_FORMAT,
                     "the lines of '%s' and '%s' would get the same keys; `exclude` or rename one",
@@ -183,12 +184,12 @@ static shf_status refuse_twins(const shf_folder *self, size_t first, shf_error *
 
 static shf_status group(shf_folder *self, shf_error *err) {
     shf_status status = SHF_OK;
-    choose_lines(self);
+    choose_files_to_split(self);
     for (size_t first = 0, end; first < self->file_count && !status; first = end) {
         end = group_end(self, first);
         shf_loose_sample sample = {.file = (uint32_t)first, .count = end - first};
         status = !self->files[first].is_lines ? shf_folder_add_sample(self, sample, err)
-                 : sample.count > 1           ? refuse_twins(self, first, err)
+                 : sample.count > 1           ? refuse_same_keys(self, first, err)
                                               : shf_folder_add_lines(self, first, err);
     }
     return status;
@@ -256,8 +257,8 @@ void shf_folder_free(shf_folder *folder) {
     if (!folder)
         return;
     for (size_t i = 0; i < folder->file_count; i++)
-        if (folder->files[i].spool >= 0)
-            close(folder->files[i].spool);
+        if (folder->files[i].spool_fd >= 0)
+            close(folder->files[i].spool_fd);
     shf_buf_free(&folder->names);
     shf_strings_free(&folder->classes);
     free(folder->files);

@@ -1,4 +1,5 @@
-/* Gives a folder's samples: first empty, in order, and then filled by a map on the threads. */
+/* Yields a folder's samples. One stage lists them, empty and in order; a map then loads them on the
+ * threads. */
 #include "io/local.h"
 #include "io/url.h"
 #include "tools/folder/folder.h"
@@ -15,35 +16,35 @@
 typedef struct lister {
     shf_iter base;
     shf_folder *folder;
-    uint64_t given;
+    uint64_t yielded;
 } lister;
 
-/* The map reads ahead by cost, so an empty sample is given a typical one. */
-enum { TYPICAL_FILE = 8 << 10 };
+/* The map reads ahead by cost, so an empty sample gets the cost of a typical file. */
+enum { TYPICAL_FILE_SIZE = 8 << 10 };
 
 static shf_status lister_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
     lister *self = (lister *)base;
     const shf_folder *folder = self->folder;
-    uint64_t number = self->given;
+    uint64_t number = self->yielded;
     (void)wait;
     if (number == folder->count)
         return SHF_END;
     if (base->context->config->shuffle != SHF_SHUFFLE_NONE)
         number = shf_permute(shf_random_key(base->context->seed, SHF_FOR_PACKING, 0), number,
                              folder->count);
-    const shf_loose_sample *loose = &folder->samples[number];
+    const shf_loose_sample *entry = &folder->samples[number];
     shf_buf key = {0};
-    shf_buf_set(&key, shf_folder_text(folder, folder->files[loose->file].key));
-    if (loose->line)
-        shf_buf_printf(&key, "/%09" PRIu64, loose->line);
+    shf_buf_set(&key, shf_folder_text(folder, folder->files[entry->file].key));
+    if (entry->line)
+        shf_buf_printf(&key, "/%09" PRIu64, entry->line);
     shf_status status =
         key.failed ? shf_error_nomem(err) : shf_sample_new((shf_sample **)item, key.data, err);
     shf_buf_free(&key);
     if (status)
         return status;
     ((shf_sample *)*item)->ordinal = number;
-    ((shf_sample *)*item)->cost += loose->line ? loose->count : TYPICAL_FILE;
-    self->given++;
+    ((shf_sample *)*item)->cost += entry->line ? entry->count : TYPICAL_FILE_SIZE;
+    self->yielded++;
     return SHF_OK;
 }
 
@@ -62,7 +63,7 @@ static shf_status load_file(shf_sample *sample, const shf_folder *folder,
     const char *field = shf_folder_text(folder, file->field);
     struct stat info;
     shf_quote other;
-    if (sample->count && file->origin != file[-1].origin)
+    if (sample->count && file->original_key_hash != file[-1].original_key_hash)
         return shf_fail(
             err, SHF_ERR_FORMAT,
             "dots become _ in keys, so it would join the sample of '%s'; rename one of them",
@@ -72,36 +73,38 @@ static shf_status load_file(shf_sample *sample, const shf_folder *folder,
                         "it would be the same field of the same sample as '%s'; rename one of them",
                         shf_quoted(&other, shf_folder_text(folder, file[-1].path)));
     int fd = open(shf_folder_text(folder, file->path), O_RDONLY | O_CLOEXEC), code = 0;
-    void *room = NULL;
+    void *data = NULL;
     shf_status status = SHF_OK;
     if (fd < 0 || fstat(fd, &info) != 0)
         code = errno;
     else if ((uint64_t)info.st_size > folder->context->config->max_member_size)
         status = too_large(err);
-    else if (!(status = shf_sample_make_room(&room, sample, field, (size_t)info.st_size, err)))
-        code = shf_read_at(fd, room, (size_t)info.st_size, 0);
+    else if (!(status = shf_sample_make_room(&data, sample, field, (size_t)info.st_size, err)))
+        code = shf_read_at(fd, data, (size_t)info.st_size, 0);
     if (fd >= 0)
         close(fd);
     return code ? shf_error_os(err, code, "cannot read") : status;
 }
 
-static shf_status load_line(shf_sample *sample, const shf_folder *folder, shf_loose_sample *loose,
+static shf_status load_line(shf_sample *sample, const shf_folder *folder, shf_loose_sample *entry,
                             shf_error *err) {
-    const shf_loose_file *file = &folder->files[loose->file];
-    if (loose->count > folder->context->config->max_member_size)
+    const shf_loose_file *file = &folder->files[entry->file];
+    if (entry->count > folder->context->config->max_member_size)
         return too_large(err);
     shf_buf path = {0};
-    char *line = malloc(loose->count + 1);
-    int fd = file->spool >= 0 || shf_url_to_path(&path, shf_folder_text(folder, file->path), NULL)
-                 ? file->spool
-                 : open(path.data, O_RDONLY | O_CLOEXEC);
-    int code = !line ? ENOMEM : fd < 0 ? errno : shf_read_at(fd, line, loose->count, loose->offset);
+    char *line = malloc(entry->count + 1);
+    int fd =
+        file->spool_fd >= 0 || shf_url_to_path(&path, shf_folder_text(folder, file->path), NULL)
+            ? file->spool_fd
+            : open(path.data, O_RDONLY | O_CLOEXEC);
+    int code = !line ? ENOMEM : fd < 0 ? errno : shf_read_at(fd, line, entry->count, entry->offset);
     if (!code)
-        line[loose->count] = '\0';
-    shf_status status = code ? shf_error_os(err, code, "cannot read")
-                             : shf_jsonl_parse_line(sample, &loose->mended, line, loose->count,
-                                                    folder->context->config->text_field, err);
-    if (fd != file->spool && fd >= 0)
+        line[entry->count] = '\0';
+    shf_status status =
+        code ? shf_error_os(err, code, "cannot read")
+             : shf_jsonl_parse_line(sample, &entry->replaced_surrogate, line, entry->count,
+                                    folder->context->config->text_field, err);
+    if (fd != file->spool_fd && fd >= 0)
         close(fd);
     shf_buf_free(&path);
     free(line);
@@ -118,13 +121,13 @@ static shf_status add_class(shf_sample *sample, uint64_t label, shf_error *err) 
                           (size_t)snprintf(text, sizeof text, "%" PRIu64, label), err);
 }
 
-static shf_status load(shf_sample *sample, void *user, shf_error *err) {
+static shf_status load_sample(shf_sample *sample, void *user, shf_error *err) {
     const shf_folder *folder = user;
-    shf_loose_sample *loose = &folder->samples[sample->ordinal];
-    const shf_loose_file *file = &folder->files[loose->file],
-                         *last = loose->line ? file : file + loose->count - 1;
+    shf_loose_sample *entry = &folder->samples[sample->ordinal];
+    const shf_loose_file *file = &folder->files[entry->file],
+                         *last = entry->line ? file : file + entry->count - 1;
     shf_status status =
-        loose->line ? load_line(sample, folder, loose, err) : load_file(sample, folder, file, err);
+        entry->line ? load_line(sample, folder, entry, err) : load_file(sample, folder, file, err);
     while (!status && file < last)
         status = load_file(sample, folder, ++file, err);
     if (!status && folder->has_classes)
@@ -132,58 +135,58 @@ static shf_status load(shf_sample *sample, void *user, shf_error *err) {
     if (!status &&
         (status = shf_tar_writer_check(sample, folder->context->config, err)) == SHF_ERR_USAGE)
         status = err->status = SHF_ERR_FORMAT;
-    if (status && loose->line)
-        shf_error_locate_line(err, shf_folder_text(folder, file->path), loose->line, 1);
+    if (status && entry->line)
+        shf_error_locate_line(err, shf_folder_text(folder, file->path), entry->line, 1);
     else if (status)
         shf_error_locate(err, shf_folder_text(folder, file->path), -1, NULL);
     return status;
 }
 
-/* The last stage, which is on the caller's thread and so can warn. */
-typedef struct watcher {
+/* The last stage. It runs on the caller's thread, as warnings must. */
+typedef struct warning_stage {
     shf_iter base;
     const shf_folder *folder;
-    bool told_of_absence, told_of_mending;
-} watcher;
+    bool warned_of_no_text, warned_of_surrogate;
+} warning_stage;
 
-static void warn_of_line(const shf_folder *folder, const shf_loose_sample *loose,
+static void warn_of_line(const shf_folder *folder, const shf_loose_sample *entry,
                          shf_error *warning) {
-    shf_error_locate_line(warning, shf_folder_text(folder, folder->files[loose->file].path),
-                          loose->line, 1);
+    shf_error_locate_line(warning, shf_folder_text(folder, folder->files[entry->file].path),
+                          entry->line, 1);
     shf_warn_about(folder->context, warning);
 }
 
-static shf_status watcher_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
-    watcher *self = (watcher *)base;
+static shf_status warning_stage_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
+    warning_stage *self = (warning_stage *)base;
     shf_status status = shf_iter_pull(base->upstream, item, wait, err);
     if (status)
         return status;
-    const shf_loose_sample *loose = &self->folder->samples[((shf_sample *)*item)->ordinal];
+    const shf_loose_sample *entry = &self->folder->samples[((shf_sample *)*item)->ordinal];
     const char *text_field = base->context->config->text_field;
     shf_error warning;
     shf_quote name;
-    if (loose->line && *text_field && !self->told_of_absence && !shf_sample_find(*item, "txt")) {
-        self->told_of_absence = true;
+    if (entry->line && *text_field && !self->warned_of_no_text && !shf_sample_find(*item, "txt")) {
+        self->warned_of_no_text = true;
         shf_error_set(&warning, SHF_ERR_FIELD,
                       "this line, and perhaps others, has no string '%s', and so gets no `txt`; "
                       "name the right member in `text-field`, or make that empty",
                       shf_quoted(&name, text_field));
-        warn_of_line(self->folder, loose, &warning);
+        warn_of_line(self->folder, entry, &warning);
     }
-    if (loose->mended && !self->told_of_mending) {
-        self->told_of_mending = true;
+    if (entry->replaced_surrogate && !self->warned_of_surrogate) {
+        self->warned_of_surrogate = true;
         shf_error_set(
             &warning, SHF_ERR_FORMAT,
             "this line's text, and perhaps others, has half a surrogate pair, which UTF-8 "
             "cannot hold; it becomes U+FFFD in `txt`");
-        warn_of_line(self->folder, loose, &warning);
+        warn_of_line(self->folder, entry, &warning);
     }
     return SHF_OK;
 }
 
-static shf_status add_watcher(shf_iter **iter, const shf_folder *folder, shf_error *err) {
-    static const shf_iter_ops ops = {.next = watcher_next};
-    watcher *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
+static shf_status add_warning_stage(shf_iter **iter, const shf_folder *folder, shf_error *err) {
+    static const shf_iter_ops ops = {.next = warning_stage_next};
+    warning_stage *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
     if (!self)
         return shf_error_nomem(err);
     self->folder = folder;
@@ -197,8 +200,8 @@ shf_status shf_folder_samples(shf_iter **out, shf_folder *folder, shf_error *err
     if (!(*out = (shf_iter *)self))
         return shf_error_nomem(err);
     self->folder = folder;
-    shf_status status = shf_iter_map(out, load, folder, err);
-    if (status || (status = add_watcher(out, folder, err))) {
+    shf_status status = shf_iter_map(out, load_sample, folder, err);
+    if (status || (status = add_warning_stage(out, folder, err))) {
         shf_iter_free(*out);
         *out = NULL;
     }

@@ -6,7 +6,7 @@
 
 #include <strings.h>
 
-static bool ends_like(const char *name, size_t length, const char *suffix) {
+static bool has_suffix(const char *name, size_t length, const char *suffix) {
     size_t tail = strlen(suffix);
     return length >= tail && strncasecmp(name + length - tail, suffix, tail) == 0;
 }
@@ -16,17 +16,17 @@ size_t shf_jsonl_suffix(const char *name, size_t length) {
                                                ".xz", ".bz2",  ".lz4"};
     size_t tail = 0;
     for (size_t i = 0; i < SHF_COUNT_OF(compressions); i++)
-        tail = ends_like(name, length, compressions[i]) ? strlen(compressions[i]) : tail;
-    if (ends_like(name, length - tail, ".jsonl"))
+        tail = has_suffix(name, length, compressions[i]) ? strlen(compressions[i]) : tail;
+    if (has_suffix(name, length - tail, ".jsonl"))
         return tail + strlen(".jsonl");
-    if (ends_like(name, length - tail, ".ndjson"))
+    if (has_suffix(name, length - tail, ".ndjson"))
         return tail + strlen(".ndjson");
-    return tail && ends_like(name, length - tail, ".json") ? tail + strlen(".json") : 0;
+    return tail && has_suffix(name, length - tail, ".json") ? tail + strlen(".json") : 0;
 }
 
 typedef struct splitter {
     shf_folder *folder;
-    shf_loose_sample line; /* the one that has begun */
+    shf_loose_sample line; /* the current line, as far as it has been read */
     bool blank;
 } splitter;
 
@@ -52,8 +52,8 @@ static shf_status split(splitter *self, const char *data, size_t size, shf_error
     return status;
 }
 
-/* Lines are read again later, in any order, so a file that cannot seek is copied as it goes by. */
-static shf_status read_lines(splitter *self, shf_input *input, int *spool, shf_error *err) {
+/* Lines are read again later, in any order, so a file that cannot seek is copied to `spool_fd`. */
+static shf_status read_lines(splitter *self, shf_input *input, int *spool_fd, shf_error *err) {
     shf_status status = shf_input_peek(input, 3, err);
     if (!status && shf_input_available(input) >= 2 && (uint8_t)shf_input_data(input)[0] >= 0xFE)
         return shf_fail(
@@ -63,12 +63,12 @@ static shf_status read_lines(splitter *self, shf_input *input, int *spool, shf_e
         memcmp(shf_input_data(input), "\xEF\xBB\xBF", 3) == 0)
         shf_input_consume(input, self->line.offset = 3);
     if (!status && (shf_file_descriptor(input->stream) < 0 || !input->stream->seekable))
-        status = shf_temporary_file(spool, err);
+        status = shf_temporary_file(spool_fd, err);
     while (!status && !(status = shf_input_peek(input, 1, err)) && shf_input_available(input)) {
         size_t size = shf_input_available(input);
-        int code = *spool < 0 ? 0
-                              : shf_write_at(*spool, shf_input_data(input), size,
-                                             self->line.offset + self->line.count);
+        int code = *spool_fd < 0 ? 0
+                                 : shf_write_at(*spool_fd, shf_input_data(input), size,
+                                                self->line.offset + self->line.count);
         status = code ? shf_error_os(err, code, "cannot write a temporary file in TMPDIR")
                       : split(self, shf_input_data(input), size, err);
         shf_input_consume(input, size);
@@ -79,9 +79,9 @@ static shf_status read_lines(splitter *self, shf_input *input, int *spool, shf_e
 static shf_status decompress(shf_input *input, shf_error *err) {
     shf_stream *stream;
     shf_status status = shf_input_peek(input, 16, err);
-    const shf_decompressor *filter =
+    const shf_decompressor *decompressor =
         status ? NULL : shf_decompressor_detect(shf_input_data(input), shf_input_available(input));
-    if (filter && !(status = filter->open(&stream, filter, input, err)))
+    if (decompressor && !(status = decompressor->open(&stream, decompressor, input, err)))
         shf_input_init(input, stream);
     return status;
 }
@@ -96,7 +96,7 @@ shf_status shf_folder_add_lines(shf_folder *folder, size_t file, shf_error *err)
     if (!status) {
         shf_input_init(&input, stream);
         if (!(status = decompress(&input, err)))
-            status = read_lines(&self, &input, &folder->files[file].spool, err);
+            status = read_lines(&self, &input, &folder->files[file].spool_fd, err);
     }
     shf_input_close(&input);
     if (!status)

@@ -1,8 +1,8 @@
-/* Carves chunks out of large mappings, and joins free neighbours. It has no lock of its own.
+/* Allocates chunks from large mappings, and merges free neighbours. The caller does the locking.
  *
- * malloc() keeps a heap for each thread, and each grows to its own peak; and it takes a page fault
- * for every 4 KiB. This is one heap for all of a pipeline's threads, in huge pages. Zeroed, it is
- * empty and ready. */
+ * malloc() keeps a heap for each thread, each of which grows to its own peak, and it takes a page
+ * fault for every 4 KiB. An arena serves all of a pipeline's threads, in huge pages. A zeroed arena
+ * is empty and ready. */
 #ifndef SHF_UTIL_MEMORY_ARENA_H
 #define SHF_UTIL_MEMORY_ARENA_H
 
@@ -19,36 +19,37 @@
 #endif
 
 enum {
-    SHF_UNIT = 64,                 /* sizes are in these, and a chunk's data starts on one */
+    SHF_UNIT = 64,                 /* the unit of sizes, and the alignment of a chunk's data */
     SHF_MAX_ARENA_UNITS = 1 << 18, /* 16 MiB */
     SHF_ARENA_CLASSES = 152
 };
 
-/* Sits just before the chunk's data, and is counted in its size. */
+/* The header just before a chunk's data. `units` includes it. */
 typedef struct shf_chunk {
     _Alignas(32) uint32_t units;
-    uint32_t units_before; /* of the neighbour below, or 0 */
+    uint32_t units_before; /* the size of the chunk at the next lower address, or 0 */
     bool is_free;
 
-    /* For the heap's user. */
+    /* The rest belongs to block_pool.c. */
     uint16_t size_class;
-    atomic_uint others;
-    void *owner;
-    void *allocation;
+    atomic_uint extra_owners;
+    void *owner;      /* the pool; NULL if the chunk is from malloc() */
+    void *allocation; /* what malloc() returned */
 } shf_chunk;
 
 _Static_assert(sizeof(shf_chunk) == 32, "a chunk's header is half a unit");
 
 typedef struct shf_arena {
     shf_chunk *free[SHF_ARENA_CLASSES];
-    uint64_t occupied[(SHF_ARENA_CLASSES + 63) / 64]; /* a bit for each of those lists */
+    uint64_t
+        occupied[(SHF_ARENA_CLASSES + 63) / 64]; /* a bit for each free list that has a chunk */
     void *segments;
     size_t used_units;
-    bool shrinks; /* gives free pages back to the system */
+    bool releases_pages; /* returns free pages to the system */
 } shf_arena;
 
-/* Classes are exact up to 16 units; from there each doubling has eight. This is the largest class
- * whose size is at most `units`. */
+/* The largest size class of at most `units`. Up to 16 units, each size has its own class; above
+ * that, each doubling has eight. */
 static inline unsigned shf_class_below(size_t units) {
     if (units < 16)
         return (unsigned)units;
@@ -60,11 +61,11 @@ static inline size_t shf_class_units(unsigned size_class) {
     return size_class < 16 ? size_class : (size_t)(8 + size_class % 8) << (size_class / 8 - 1);
 }
 
-/* NULL when out of memory. */
-shf_chunk *shf_arena_take(shf_arena *arena, size_t units);
-void shf_arena_give(shf_arena *arena, shf_chunk *chunk);
+/* Returns NULL when out of memory. */
+shf_chunk *shf_arena_alloc(shf_arena *arena, size_t units);
+void shf_arena_free(shf_arena *arena, shf_chunk *chunk);
 
-/* From now on, only the chunks that are in use keep their memory. */
+/* Returns the pages of free chunks to the system, now and whenever a chunk is freed. */
 void shf_arena_shrink(shf_arena *arena);
 
 void shf_arena_destroy(shf_arena *arena);

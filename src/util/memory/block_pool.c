@@ -1,6 +1,6 @@
-/* Shares a heap among threads, and keeps small blocks on shelves, by size, for quick reuse.
+/* Shares an arena among threads, and keeps freed small blocks in free lists, by size class.
  *
- * A shelf is an array, not a list linked through its blocks: following links that another core
+ * A free list is an array, not a list linked through its blocks: following links that another core
  * wrote costs a cache miss for each block, and nothing can be prefetched. */
 #include "util/memory/block_pool.h"
 
@@ -14,7 +14,7 @@
 #include <sys/mman.h>
 
 enum {
-    LARGE_SHELF = 0, /* no small block has that class */
+    LARGE_BLOCK_CLASS = 0, /* no small block has that class */
     REFILL_UNITS = (16 << 10) / SHF_UNIT,
     SLACK_UNITS = (256 << 10) / SHF_UNIT,
     MAX_PAGE = 64 << 10
@@ -27,10 +27,10 @@ typedef struct free_list {
 
 struct shf_block_pool {
     pthread_mutex_t lock;
-    size_t idle_units, peak_units; /* on the shelves; the most that was ever out */
+    size_t idle_units, peak_units; /* in the free lists; the most that was ever in use */
     unsigned fork_generation, evict_next;
-    bool closed; /* it then goes with its last block */
-    free_list shelves[SHF_POOL_SMALL_CLASSES];
+    bool closed; /* the pool is then destroyed with its last block */
+    free_list free_lists[SHF_POOL_SMALL_CLASSES];
     shf_arena arena;
 };
 
@@ -42,7 +42,7 @@ shf_block_pool *shf_block_pool_new(void) {
     shf_block_pool *pool = calloc(1, sizeof *pool);
     if (!pool)
         return NULL;
-    /* It is held for a few instructions, so spinning beats sleeping. */
+    /* The lock is held for a few instructions, so spinning beats sleeping. */
     pthread_mutexattr_t attributes;
     pthread_mutexattr_init(&attributes);
 #ifdef __GLIBC__
@@ -54,7 +54,7 @@ shf_block_pool *shf_block_pool_new(void) {
     return pool;
 }
 
-static void unlock(shf_block_pool *pool) {
+static void unlock_or_destroy(shf_block_pool *pool) {
     bool finished = pool->closed && !pool->arena.used_units;
     pthread_mutex_unlock(&pool->lock);
     if (finished) {
@@ -67,50 +67,50 @@ static void unlock(shf_block_pool *pool) {
 static void evict(shf_block_pool *pool, free_list *from) {
     shf_chunk *chunk = chunk_of(from->blocks[--from->count]);
     pool->idle_units -= chunk->units;
-    shf_arena_give(&pool->arena, chunk);
+    shf_arena_free(&pool->arena, chunk);
 }
 
 void shf_block_pool_close(shf_block_pool *pool) {
     if (!pool)
         return;
     pthread_mutex_lock(&pool->lock);
-    bool outlived = pool->arena.used_units > pool->idle_units;
+    bool has_live_blocks = pool->arena.used_units > pool->idle_units;
     for (unsigned i = 0; i < SHF_POOL_SMALL_CLASSES; i++) {
-        while (outlived && pool->shelves[i].count)
-            evict(pool, &pool->shelves[i]);
-        free(pool->shelves[i].blocks);
+        while (has_live_blocks && pool->free_lists[i].count)
+            evict(pool, &pool->free_lists[i]);
+        free(pool->free_lists[i].blocks);
     }
-    if (outlived)
+    if (has_live_blocks)
         shf_arena_shrink(&pool->arena);
     else
         pool->arena.used_units = 0;
     pool->closed = true;
-    unlock(pool);
+    unlock_or_destroy(pool);
 }
 
-/* Takes from the heap. The shelves are emptied first, as far as they would make the pool hold much
- * more than was ever out at once. */
-static void *carve(shf_block_pool *pool, size_t units, unsigned size_class) {
+/* First evicts blocks from the free lists, as far as the arena would otherwise grow much beyond the
+ * most memory that was ever in use at once. */
+static void *alloc_from_arena(shf_block_pool *pool, size_t units, unsigned size_class) {
     shf_arena *arena = &pool->arena;
     pool->peak_units = shf_max(pool->peak_units, arena->used_units + units - pool->idle_units);
     while (arena->used_units + units > pool->peak_units + pool->peak_units / 64 + SLACK_UNITS) {
         pool->evict_next = (pool->evict_next + 1) % SHF_POOL_SMALL_CLASSES;
-        if (pool->shelves[pool->evict_next].count)
-            evict(pool, &pool->shelves[pool->evict_next]);
+        if (pool->free_lists[pool->evict_next].count)
+            evict(pool, &pool->free_lists[pool->evict_next]);
     }
-    shf_chunk *chunk = shf_arena_take(arena, units);
+    shf_chunk *chunk = shf_arena_alloc(arena, units);
     if (!chunk)
         return NULL;
     chunk->owner = pool;
     chunk->size_class = (uint16_t)size_class;
-    atomic_init(&chunk->others, 0);
+    atomic_init(&chunk->extra_owners, 0);
     return chunk + 1;
 }
 
 static size_t refill(shf_block_pool *pool, unsigned size_class, void **out) {
     size_t units = shf_class_units(size_class);
     size_t wanted = shf_min(SHF_POOL_SPARES, REFILL_UNITS / units);
-    free_list *from = &pool->shelves[size_class];
+    free_list *from = &pool->free_lists[size_class];
     pthread_mutex_lock(&pool->lock);
     size_t count = shf_min(wanted, from->count);
     from->count -= count;
@@ -118,36 +118,36 @@ static size_t refill(shf_block_pool *pool, unsigned size_class, void **out) {
     if (count)
         memcpy(out, from->blocks + from->count, count * sizeof *out);
     else
-        while (count < wanted && (out[count] = carve(pool, units, size_class)))
+        while (count < wanted && (out[count] = alloc_from_arena(pool, units, size_class)))
             count++;
     pthread_mutex_unlock(&pool->lock);
     return count;
 }
 
-static void *take_small(shf_block_cache *cache, unsigned size_class) {
+static void *alloc_small(shf_block_cache *cache, unsigned size_class) {
     void **spare = cache->spare[size_class];
     size_t count = cache->counts[size_class];
     count = count ? count : refill(cache->pool, size_class, spare);
     if (!count)
         return NULL;
     cache->counts[size_class] = (uint8_t)--count;
-    /* The next one was last used by another core, or long ago. */
+    /* Prefetch the next block, which was last used by another core, or long ago. */
     for (size_t unit = 0; count && unit < shf_class_units(size_class); unit++)
         __builtin_prefetch((char *)spare[count - 1] + unit * SHF_UNIT, 1);
     return spare[count];
 }
 
-static void *take_large(shf_block_pool *pool, size_t units, unsigned size_class) {
-    free_list *from = &pool->shelves[LARGE_SHELF];
+static void *alloc_large(shf_block_pool *pool, size_t units, unsigned size_class) {
+    free_list *from = &pool->free_lists[LARGE_BLOCK_CLASS];
     pthread_mutex_lock(&pool->lock);
-    bool reuse = size_class == LARGE_SHELF && from->count;
-    void *block = reuse ? from->blocks[--from->count] : carve(pool, units, size_class);
+    bool reuse = size_class == LARGE_BLOCK_CLASS && from->count;
+    void *block = reuse ? from->blocks[--from->count] : alloc_from_arena(pool, units, size_class);
     pool->idle_units -= reuse ? units : 0;
     pthread_mutex_unlock(&pool->lock);
     return block;
 }
 
-static void *take_from_system(size_t size) {
+static void *alloc_from_malloc(size_t size) {
     const size_t extra = SHF_UNIT + sizeof(shf_chunk);
     char *memory = size <= SIZE_MAX - extra ? malloc(size + extra) : NULL;
     if (!memory)
@@ -161,34 +161,37 @@ static void *take_from_system(size_t size) {
 
 void *shf_block_new(shf_block_cache *cache, size_t size) {
     if (!cache || size > (size_t)SHF_MAX_ARENA_UNITS * SHF_UNIT)
-        return take_from_system(size);
+        return alloc_from_malloc(size);
     size_t units = (size + sizeof(shf_chunk) + SHF_UNIT - 1) / SHF_UNIT;
-    unsigned size_class = size == SHF_LARGE_BLOCK ? LARGE_SHELF : shf_class_below(units - 1) + 1;
-    void *block = size_class != LARGE_SHELF && size_class < SHF_POOL_SMALL_CLASSES
-                      ? take_small(cache, size_class)
-                      : take_large(cache->pool, units, size_class);
+    unsigned size_class =
+        size == SHF_LARGE_BLOCK ? LARGE_BLOCK_CLASS : shf_class_below(units - 1) + 1;
+    void *block = size_class != LARGE_BLOCK_CLASS && size_class < SHF_POOL_SMALL_CLASSES
+                      ? alloc_small(cache, size_class)
+                      : alloc_large(cache->pool, units, size_class);
     if (block)
         ASAN_UNPOISON_MEMORY_REGION(block, size);
     return block;
 }
 
 void shf_block_share(void *block) {
-    atomic_fetch_add_explicit(&chunk_of(block)->others, 1, memory_order_relaxed);
+    atomic_fetch_add_explicit(&chunk_of(block)->extra_owners, 1, memory_order_relaxed);
 }
 
-static bool leave_to_others(shf_chunk *chunk) {
-    if (!atomic_load_explicit(&chunk->others, memory_order_acquire))
+/* Returns true if another owner keeps the block alive. */
+static bool drop_extra_owner(shf_chunk *chunk) {
+    if (!atomic_load_explicit(&chunk->extra_owners, memory_order_acquire))
         return false;
-    if (atomic_fetch_sub_explicit(&chunk->others, 1, memory_order_acq_rel))
+    if (atomic_fetch_sub_explicit(&chunk->extra_owners, 1, memory_order_acq_rel))
         return true;
-    atomic_store_explicit(&chunk->others, 0, memory_order_relaxed); /* they all left meanwhile */
+    atomic_store_explicit(&chunk->extra_owners, 0,
+                          memory_order_relaxed); /* the other owners freed it meanwhile */
     return false;
 }
 
-static bool shelve(shf_block_pool *pool, shf_chunk *chunk) {
+static bool keep_for_reuse(shf_block_pool *pool, shf_chunk *chunk) {
     if (pool->closed || chunk->size_class >= SHF_POOL_SMALL_CLASSES)
         return false;
-    free_list *to = &pool->shelves[chunk->size_class];
+    free_list *to = &pool->free_lists[chunk->size_class];
     if (to->count == to->capacity &&
         !shf_array_reserve(&to->blocks, &to->capacity, to->count + 1, sizeof(void *)))
         return false;
@@ -199,7 +202,7 @@ static bool shelve(shf_block_pool *pool, shf_chunk *chunk) {
 }
 
 void shf_block_free(void *block) {
-    if (!block || leave_to_others(chunk_of(block)))
+    if (!block || drop_extra_owner(chunk_of(block)))
         return;
     shf_chunk *chunk = chunk_of(block);
     shf_block_pool *pool = chunk->owner;
@@ -207,9 +210,9 @@ void shf_block_free(void *block) {
         free(chunk->allocation);
     } else if (!shf_is_from_parent(pool->fork_generation)) {
         pthread_mutex_lock(&pool->lock);
-        if (!shelve(pool, chunk))
-            shf_arena_give(&pool->arena, chunk);
-        unlock(pool);
+        if (!keep_for_reuse(pool, chunk))
+            shf_arena_free(&pool->arena, chunk);
+        unlock_or_destroy(pool);
     }
 }
 

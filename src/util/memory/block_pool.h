@@ -1,5 +1,5 @@
-/* The memory of samples, which are made on one thread and freed on another, a batch at a time.
- * docs/architecture.md has the measured reasons not to leave that to malloc(). */
+/* Allocates the memory of samples, which are made on one thread and freed on another, a batch at a
+ * time. docs/architecture.md compares this with general-purpose allocators. */
 #ifndef SHF_UTIL_MEMORY_BLOCK_POOL_H
 #define SHF_UTIL_MEMORY_BLOCK_POOL_H
 
@@ -8,12 +8,13 @@
 
 typedef struct shf_block_pool shf_block_pool;
 
-/* Blocks of just this size are kept whole for reuse, so that small ones do not break them up. */
+/* Blocks of exactly this size are kept whole for reuse, so that small blocks do not fragment
+ * them. */
 enum { SHF_LARGE_BLOCK = 2 << 20 };
 
 enum { SHF_POOL_SMALL_CLASSES = 33, SHF_POOL_SPARES = 16 };
 
-/* One thread's supply of small blocks, which spares it the pool's lock. */
+/* One thread's spare small blocks, which it can allocate without taking the pool's lock. */
 typedef struct shf_block_cache {
     shf_block_pool *pool;
     uint8_t counts[SHF_POOL_SMALL_CLASSES];
@@ -22,19 +23,20 @@ typedef struct shf_block_cache {
 
 shf_block_pool *shf_block_pool_new(void);
 
-/* Blocks that are still out stay valid. */
+/* Blocks that are in use stay valid; the pool is freed with the last of them. Accepts NULL. */
 void shf_block_pool_close(shf_block_pool *pool);
 
 /* Returns the cache's spare blocks to its pool. */
 void shf_block_cache_flush(shf_block_cache *cache);
 
-/* At least `size` bytes, aligned to 64. With no cache, they come from malloc(). */
+/* Returns at least `size` bytes, aligned to 64, or NULL. If `cache` is NULL they come from
+ * malloc(). */
 void *shf_block_new(shf_block_cache *cache, size_t size);
 
-/* Adds an owner, who will free it too. */
+/* Adds an owner. The block stays valid until each owner has called shf_block_free(). */
 void shf_block_share(void *block);
 
-/* From any thread. Accepts NULL. */
+/* Any thread may call this. Accepts NULL. */
 void shf_block_free(void *block);
 
 #endif

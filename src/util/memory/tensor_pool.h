@@ -1,4 +1,4 @@
-/* The memory under tensors, and a context's stock of it for batches. Any thread may use these. */
+/* The refcounted storage of tensors, and a pool that reuses it. Any thread may call these. */
 #ifndef SHF_UTIL_MEMORY_TENSOR_POOL_H
 #define SHF_UTIL_MEMORY_TENSOR_POOL_H
 
@@ -13,19 +13,19 @@ typedef struct shf_storage {
     char *data; /* aligned to 64 */
     size_t size;
     shf_device device;
-    shf_tensor_pool *tensor_pool; /* held; or NULL if it is from malloc() */
+    shf_tensor_pool *tensor_pool; /* a reference; NULL if the storage is from malloc() */
     struct shf_storage *next;
 } shf_storage;
 
-/* `allocator` may be NULL. NULL when out of memory. */
+/* `allocator` may be NULL, for ordinary memory. Returns NULL when out of memory. */
 shf_tensor_pool *shf_tensor_pool_new(const shf_allocator *allocator);
 shf_tensor_pool *shf_tensor_pool_ref(shf_tensor_pool *tensor_pool);
 void shf_tensor_pool_free(shf_tensor_pool *tensor_pool);
 
-/* Gives up its spare blocks, keeps no more, and frees it. */
+/* Releases the spare storage, stops keeping any, and drops the caller's reference. */
 void shf_tensor_pool_close(shf_tensor_pool *tensor_pool);
 
-/* At least `size` bytes. `stock` may be NULL. NULL when out of memory. */
+/* Returns at least `size` bytes, or NULL when out of memory. `tensor_pool` may be NULL. */
 shf_storage *shf_storage_new(shf_tensor_pool *tensor_pool, size_t size);
 
 static inline shf_storage *shf_storage_ref(shf_storage *storage) {

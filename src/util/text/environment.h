@@ -10,7 +10,8 @@ enum { SHF_MAX_VARIABLE = 200 };
 /* The value of the first of a NULL-terminated list of variables that is not empty, or NULL. */
 const char *shf_first_variable(const char *const *names);
 
-/* The length of the ${NAME}, or with `allow_bare` the $NAME, at `text`; 0 if there is none. */
+/* If `text` starts with ${NAME}, or with $NAME and `allow_bare` is set, copies NAME into `name` and
+ * returns the length of the reference. Otherwise returns 0. */
 size_t shf_variable_at(char name[SHF_MAX_VARIABLE + 1], const char *text, bool allow_bare);
 
 #endif

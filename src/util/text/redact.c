@@ -1,4 +1,4 @@
-/* Finds the parts of URLs and commands that usually hold credentials. */
+/* Hides the parts of URLs and commands that usually contain credentials. */
 #include "util/text/redact.h"
 
 #include "util/util.h"
@@ -48,7 +48,7 @@ static void put_url(output *out, const char *from, const char *to) {
     }
 }
 
-/* The end of a shell word, whose quoted parts may hold spaces. */
+/* The end of a shell word, whose quoted parts may contain spaces. */
 static const char *word_end(const char *at) {
     char quote = '\0';
     for (; *at && (quote || !strchr(SPACES, *at)); at++) {
@@ -83,9 +83,9 @@ static bool is_secret_flag(const char *from, const char *to) {
     return from[1] == '-' ? names_a_secret(from, to) : strchr("HuUb", to[-1]) != NULL;
 }
 
-/* How much of the word at `from` only names the secret that follows it, as in NAME=, Name: or -H.
- * 0 if the word holds no secret. */
-static size_t secret_label(const char *from, const char *to) {
+/* The length of the word's prefix that only names the secret after it, as in NAME=, Name: or -H.
+ * Returns 0 if the word has no secret. */
+static size_t secret_label_length(const char *from, const char *to) {
     const char *mark = find_any(from, to, "=:");
     if (mark + 1 < to && names_a_secret(from, mark) && strncmp(mark, "://", 3) != 0)
         return (size_t)(mark + 1 - from);
@@ -97,8 +97,8 @@ static bool precedes_a_secret(const char *from, const char *to) {
            (to - from == 6 && strncasecmp(from, "bearer", 6) == 0);
 }
 
-/* Ordinary words end at a space, even inside quotes, which may hold a command for another shell.
- * A secret runs to its closing quote. */
+/* An ordinary word ends at a space, even inside quotes, which may enclose a command for another
+ * shell. A secret runs to its closing quote. */
 static void put_command(output *out, const char *at) {
     bool secret = false;
     while (*at) {
@@ -108,7 +108,7 @@ static void put_command(output *out, const char *at) {
         if (!*at)
             break;
         const char *end = at + strcspn(at, SPACES);
-        size_t label = secret ? 0 : secret_label(at, end);
+        size_t label = secret ? 0 : secret_label_length(at, end);
         if (secret || label) {
             put(out, at, label);
             put(out, "***", 3);

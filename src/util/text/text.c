@@ -26,8 +26,8 @@ double shf_parse_double(const char *text, char **end) {
 }
 
 /* The length of the character at `text`, or 0 if it is not valid UTF-8. */
-static size_t decode(uint32_t *code, const char *text, size_t available) {
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+static size_t decode_utf8(uint32_t *code, const char *text, size_t available) {
+    static const uint32_t min_code[] = {0, 0, 0x80, 0x800, 0x10000};
     uint8_t lead = (uint8_t)text[0];
     *code = lead;
     if (lead < 0x80)
@@ -42,7 +42,7 @@ static size_t decode(uint32_t *code, const char *text, size_t available) {
         *code = *code << 6 | (text[i] & 0x3F);
     }
     bool surrogate = *code >= 0xD800 && *code < 0xE000;
-    return *code < least[length] || *code > 0x10FFFF || surrogate ? 0 : length;
+    return *code < min_code[length] || *code > 0x10FFFF || surrogate ? 0 : length;
 }
 
 size_t shf_utf8_span(const char *text, size_t size) {
@@ -52,8 +52,9 @@ size_t shf_utf8_span(const char *text, size_t size) {
         uint32_t code;
         if (size - at >= sizeof words)
             memcpy(words, text + at, sizeof words);
-        step = (words[0] | words[1]) & 0x8080808080808080U ? decode(&code, text + at, size - at)
-                                                           : sizeof words;
+        step = (words[0] | words[1]) & 0x8080808080808080U
+                   ? decode_utf8(&code, text + at, size - at)
+                   : sizeof words;
     }
     return at;
 }
@@ -71,7 +72,7 @@ void shf_buf_add_lower(shf_buf *buf, const char *text, size_t length) {
     locale_t locale = shf_utf8_locale();
     for (size_t at = 0; at < length;) {
         uint32_t code;
-        size_t step = decode(&code, text + at, length - at);
+        size_t step = decode_utf8(&code, text + at, length - at);
         if (!step)
             shf_buf_add_char(buf, text[at]);
         else if (locale)
@@ -82,17 +83,17 @@ void shf_buf_add_lower(shf_buf *buf, const char *text, size_t length) {
     }
 }
 
-static bool moves_the_cursor(uint32_t code) {
+static bool is_control_or_bidi(uint32_t code) {
     return code < 0x20 || (code >= 0x7F && code < 0xA0) || (code >= 0x2028 && code <= 0x202E) ||
            (code >= 0x2066 && code <= 0x2069);
 }
 
-/* Writes one character's form into `piece`, and returns how many bytes of `text` it stands for. */
-static size_t escape_one(char piece[16], const char *text, shf_escape style) {
+/* Writes the first character, escaped, into `piece`. Returns how many bytes of `text` that was. */
+static size_t escape_character(char piece[16], const char *text, shf_escape style) {
     uint32_t code;
-    size_t length = decode(&code, text, 4);
+    size_t length = decode_utf8(&code, text, 4);
     bool unsafe = style == SHF_ESCAPE_LINE ? *text == '\t' || *text == '\n' || *text == '\r'
-                                           : !length || moves_the_cursor(code);
+                                           : !length || is_control_or_bidi(code);
     if (unsafe && style == SHF_ESCAPE_JSON) {
         snprintf(piece, 16, "\\u%04x", length ? code : 0xDC00U | (uint8_t)*text);
     } else if (unsafe) {
@@ -117,7 +118,7 @@ size_t shf_text_escape(char *out, size_t capacity, const char *text, shf_escape 
         if (*text >= ' ' && *text <= '~' && *text != '"' && *text != '\\') {
             text++;
         } else {
-            text += escape_one(piece, text, style);
+            text += escape_character(piece, text, style);
             from = piece;
             length = strlen(piece);
         }
@@ -132,11 +133,11 @@ size_t shf_text_escape(char *out, size_t capacity, const char *text, shf_escape 
     return needed;
 }
 
-enum { WORD_MAX = 48 };
+enum { MAX_WORD = 48 };
 
 /* Insertions, deletions, changes and swaps of neighbours each count one. */
 static size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length) {
-    uint8_t cost[WORD_MAX + 1][WORD_MAX + 1];
+    uint8_t cost[MAX_WORD + 1][MAX_WORD + 1];
     for (size_t i = 0; i <= a_length; i++)
         for (size_t j = 0; j <= b_length; j++) {
             size_t best = i + j;
@@ -155,8 +156,8 @@ static size_t edit_distance(const char *a, size_t a_length, const char *b, size_
 const char *shf_text_nearest(const char *word, const char *const *candidates, size_t count) {
     size_t length = strlen(word), best = 2 + length / 4;
     const char *nearest = NULL;
-    for (size_t i = 0; i < count && length <= WORD_MAX; i++) {
-        size_t other = strnlen(candidates[i], WORD_MAX);
+    for (size_t i = 0; i < count && length <= MAX_WORD; i++) {
+        size_t other = strnlen(candidates[i], MAX_WORD);
         size_t distance = edit_distance(word, length, candidates[i], other);
         if ((length >= 4 && strstr(candidates[i], word)) ||
             (other >= 7 && strstr(word, candidates[i])))

@@ -1,4 +1,4 @@
-/* UTF-8, whatever the process's locale. */
+/* Handles UTF-8 and numbers in the same way, whatever the process's locale. */
 #ifndef SHF_UTIL_TEXT_TEXT_H
 #define SHF_UTIL_TEXT_TEXT_H
 
@@ -14,7 +14,7 @@ locale_t shf_utf8_locale(void);
 /* Appends one code point. */
 void shf_buf_add_utf8(shf_buf *buf, uint32_t code);
 
-/* Adds `length` bytes in lower case. Bytes that are not UTF-8 are kept. */
+/* Appends `length` bytes in lower case. Bytes that are not UTF-8 are kept. */
 void shf_buf_add_lower(shf_buf *buf, const char *text, size_t length);
 
 /* strtod() with a decimal point, whatever the locale. */

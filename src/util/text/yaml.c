@@ -1,4 +1,4 @@
-/* A guarded layer over libyaml's document loader. */
+/* Puts limits and helpful messages around libyaml's document loader. */
 #include "util/text/yaml.h"
 
 #include "util/util.h"
@@ -64,12 +64,12 @@ static shf_status syntax_error(const yaml_parser_t *parser, const source *from, 
     return SHF_ERR_FORMAT;
 }
 
-typedef struct counts {
+typedef struct event_counts {
     size_t depth, aliases, documents;
-} counts;
+} event_counts;
 
 /* What is wrong with the text up to this event, or NULL. */
-static const char *count_event(counts *seen, const yaml_event_t *event) {
+static const char *count_event(event_counts *seen, const yaml_event_t *event) {
     bool opens =
         event->type == YAML_SEQUENCE_START_EVENT || event->type == YAML_MAPPING_START_EVENT;
     bool is_value = opens || (event->type == YAML_SCALAR_EVENT && event->data.scalar.length);
@@ -87,12 +87,12 @@ static const char *count_event(counts *seen, const yaml_event_t *event) {
                                            : NULL;
 }
 
-/* libyaml's time grows with the square of the depth and of the aliases, so look before loading. */
-static shf_status scan(const source *from, shf_error *err) {
+/* libyaml's time grows with the square of the depth and of the aliases, so check those first. */
+static shf_status check_events(const source *from, shf_error *err) {
     yaml_parser_t parser;
     if (!start_parser(&parser, from))
         return shf_error_nomem(err);
-    counts seen = {0};
+    event_counts seen = {0};
     shf_status status = SHF_OK;
     for (bool more = true; more && !status;) {
         yaml_event_t event;
@@ -100,9 +100,9 @@ static shf_status scan(const source *from, shf_error *err) {
             status = syntax_error(&parser, from, err);
             break;
         }
-        const char *fault = count_event(&seen, &event);
-        if (fault) {
-            status = shf_fail(err, SHF_ERR_FORMAT, "%s", fault);
+        const char *problem = count_event(&seen, &event);
+        if (problem) {
+            status = shf_fail(err, SHF_ERR_FORMAT, "%s", problem);
             shf_error_locate_line(err, from->url, event.start_mark.line + 1,
                                   event.start_mark.column + 1);
         }
@@ -117,17 +117,17 @@ static yaml_node_t *node_at(shf_yaml *yaml, int index) {
     return yaml_document_get_node(&yaml->document, index);
 }
 
-/* Walks the document as if its aliases were written out. Returns false once that is too much. */
-static bool fits(shf_yaml *yaml, yaml_node_t *node, size_t depth, uint64_t *size) {
+/* Walks the document as if its aliases were written out. Returns false once a limit is passed. */
+static bool expansion_fits(shf_yaml *yaml, yaml_node_t *node, size_t depth, uint64_t *size) {
     *size += 1 + (node->type == YAML_SCALAR_NODE ? node->data.scalar.length / BYTES_PER_NODE : 0);
     bool ok = depth <= MAX_DEPTH && *size <= MAX_NODES;
     for (size_t i = 0; ok && node->type == YAML_SEQUENCE_NODE && i < shf_yaml_count(node); i++)
-        ok = fits(yaml, shf_yaml_item(yaml, node, i), depth + 1, size);
+        ok = expansion_fits(yaml, shf_yaml_item(yaml, node, i), depth + 1, size);
     if (node->type == YAML_MAPPING_NODE)
         for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
              ok && pair < node->data.mapping.pairs.top; pair++)
-            ok = fits(yaml, node_at(yaml, pair->key), depth + 1, size) &&
-                 fits(yaml, node_at(yaml, pair->value), depth + 1, size);
+            ok = expansion_fits(yaml, node_at(yaml, pair->key), depth + 1, size) &&
+                 expansion_fits(yaml, node_at(yaml, pair->value), depth + 1, size);
     return ok;
 }
 
@@ -136,7 +136,7 @@ shf_status shf_yaml_load(shf_yaml *yaml, const char *url, const char *text, size
     source from = {url, text, size};
     yaml_parser_t parser;
     *yaml = (shf_yaml){.url = url};
-    shf_status status = scan(&from, err);
+    shf_status status = check_events(&from, err);
     if (status || !start_parser(&parser, &from))
         return status ? status : shf_error_nomem(err);
     yaml->loaded = yaml_parser_load(&parser, &yaml->document);
@@ -144,7 +144,7 @@ shf_status shf_yaml_load(shf_yaml *yaml, const char *url, const char *text, size
         status = syntax_error(&parser, &from, err);
     yaml_parser_delete(&parser);
     uint64_t nodes = 0;
-    if (!status && shf_yaml_root(yaml) && !fits(yaml, shf_yaml_root(yaml), 0, &nodes))
+    if (!status && shf_yaml_root(yaml) && !expansion_fits(yaml, shf_yaml_root(yaml), 0, &nodes))
         return shf_yaml_fail(yaml, shf_yaml_root(yaml), err,
                              "its aliases expand to over %d nodes, or refer to themselves; write "
                              "the values out",
@@ -236,9 +236,9 @@ static shf_status unknown_key(const shf_yaml *yaml, const yaml_node_t *node, con
 }
 
 /* Fills in the values that are still NULL: a mapping's own keys win over those that it merges. */
-static shf_status gather(shf_yaml *yaml, yaml_node_t *node, const char *what,
-                         const char *const *keys, yaml_node_t **values, size_t count,
-                         shf_error *err) {
+static shf_status collect_values(shf_yaml *yaml, yaml_node_t *node, const char *what,
+                                 const char *const *keys, yaml_node_t **values, size_t count,
+                                 shf_error *err) {
     if (node->type != YAML_MAPPING_NODE)
         return shf_yaml_fail(yaml, node, err, "%s must be a mapping, with keys such as `%s:`", what,
                              keys[0]);
@@ -269,7 +269,8 @@ static shf_status gather(shf_yaml *yaml, yaml_node_t *node, const char *what,
     }
     shf_status status = SHF_OK;
     for (size_t i = 0; i < shf_yaml_count(merged) && !status; i++)
-        status = gather(yaml, shf_yaml_item(yaml, merged, i), what, keys, values, count, err);
+        status =
+            collect_values(yaml, shf_yaml_item(yaml, merged, i), what, keys, values, count, err);
     return status;
 }
 
@@ -277,7 +278,7 @@ shf_status shf_yaml_mapping(shf_yaml *yaml, yaml_node_t *node, const char *what,
                             const char *const *keys, yaml_node_t **values, size_t count,
                             shf_error *err) {
     memset((void *)values, 0, count * sizeof(yaml_node_t *));
-    shf_status status = gather(yaml, node, what, keys, values, count, err);
+    shf_status status = collect_values(yaml, node, what, keys, values, count, err);
     for (size_t i = 0; i < count; i++)
         if (values[i] && is_null(values[i]) && values[i]->data.scalar.length)
             values[i] = NULL;
