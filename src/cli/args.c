@@ -26,11 +26,26 @@ static shf_status unknown_flag(const cli_command *command, const char *name, shf
     return SHF_ERR_USAGE;
 }
 
+/* Consumes the word after the option `words[*at]` as its value. `words` ends with NULL. */
+static shf_status take_value(const char **out, char **words, int *at, const char *form,
+                             shf_error *err) {
+    const char *option = words[*at];
+    *out = words[++*at];
+    if (!*out || strncmp(*out, "--", 2) == 0)
+        return shf_error_set(err, SHF_ERR_USAGE, "%s needs a value: %s %s", option, option, form);
+    return SHF_OK;
+}
+
+static bool looks_like_a_value(const char *word) {
+    bool is_number = !word[strspn(word, "0123456789")];
+    return (is_number || strcmp(word, "true") == 0 || strcmp(word, "false") == 0) &&
+           access(word, F_OK) != 0;
+}
+
 /* Parses "--name", "--no-name", "--name=value" or "--name value", starting at `words[*at]`. */
-static shf_status parse_long_option(cli_args *args, int *at, int count, char **words,
-                                    shf_error *err) {
-    const char *word = words[*at] + 2, *equals = strchr(word, '=');
-    const char *value = equals ? equals + 1 : NULL;
+static shf_status parse_long_option(cli_args *args, char **words, int *at, shf_error *err) {
+    const char *word = words[*at] + 2, *next = words[*at + 1];
+    const char *equals = strchr(word, '='), *value = equals ? equals + 1 : NULL;
     char name[64];
     snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "="), word);
 
@@ -43,22 +58,15 @@ static shf_status parse_long_option(cli_args *args, int *at, int count, char **w
         return unknown_flag(args->command, name, err);
 
     const char *form = flag < 0 ? info->value : args->command->flags[flag].value;
-    const char *next = *at + 1 < count ? words[*at + 1] : "-";
-    if (!value && strcmp(name, "shuffle") == 0 && (next[0] == '-' || access(next, F_OK) == 0) &&
-        cli_has_group(args->command->groups, "writing"))
+    /* The commands that write shards accept --shuffle without a value. */
+    if (!value && strcmp(name, "shuffle") == 0 && cli_has_group(args->command->groups, "writing") &&
+        (!next || next[0] == '-' || access(next, F_OK) == 0))
         value = "window";
-    if (form && !value) {
-        if (*at + 1 == count || strncmp(words[*at + 1], "--", 2) == 0)
-            return shf_error_set(err, SHF_ERR_USAGE, "--%s needs a value: --%s %s", name, name,
-                                 form);
-        value = words[++*at];
-    }
-    const char *after = *at + 1 < count ? words[*at + 1] : "-";
-    if (!form && !value && access(after, F_OK) != 0 &&
-        (!after[strspn(after, "0123456789")] || strcmp(after, "true") == 0 ||
-         strcmp(after, "false") == 0))
+    if (form && !value && take_value(&value, words, at, form, err))
+        return SHF_ERR_USAGE;
+    if (!value && next && looks_like_a_value(next))
         return shf_error_set(err, SHF_ERR_USAGE,
-                             "--%s is a switch, so it takes no '%.80s' after it", name, after);
+                             "--%s is a switch, so it takes no '%.80s' after it", name, next);
     if (flag < 0 && strcmp(info->name, "fields") == 0 && shf_options_get(args->options, name))
         return shf_error_set(err, SHF_ERR_USAGE,
                              "give --fields once, with commas: --fields jpg,cls");
@@ -70,18 +78,12 @@ static shf_status parse_long_option(cli_args *args, int *at, int count, char **w
     return SHF_OK;
 }
 
-static shf_status parse_short_option(cli_args *args, int *at, int count, char **words,
-                                     shf_error *err) {
+static shf_status parse_short_option(cli_args *args, char **words, int *at, shf_error *err) {
     const char *word = words[*at];
-    for (const cli_flag *flag = args->command->flags; flag->name; flag++) {
-        if (flag->letter != word[1] || word[2])
-            continue;
-        if (*at + 1 == count || strncmp(words[*at + 1], "--", 2) == 0)
-            return shf_error_set(err, SHF_ERR_USAGE, "%s needs a value: %s %s", word, word,
-                                 flag->value);
-        args->flags[flag - args->command->flags] = words[++*at];
-        return SHF_OK;
-    }
+    const cli_flag *flags = args->command->flags;
+    for (size_t i = 0; flags[i].name; i++)
+        if (flags[i].letter == word[1] && !word[2])
+            return take_value(&args->flags[i], words, at, flags[i].value, err);
     return shf_error_set(err, SHF_ERR_USAGE,
                          "there is no option '%.80s'; options start with two dashes, and a file of "
                          "that name goes after --",
@@ -93,12 +95,8 @@ static shf_status default_topology(shf_options *options, shf_error *err) {
     const char *rank = shf_options_get(options, "rank");
     const char *size = shf_options_get(options, "world-size");
     shf_status status = SHF_OK;
-    if (!rank && size && strcmp(size, "1") != 0) {
-        shf_error warning;
-        shf_error_set(&warning, SHF_ERR_USAGE,
-                      "--world-size does nothing without --rank; reading everything");
-        cli_warn(&warning, NULL);
-    }
+    if (!rank && size && strcmp(size, "1") != 0)
+        cli_warn("--world-size does nothing without --rank; reading everything");
     if (!rank)
         status = shf_options_set(options, "world-size", "1", err);
     bool detect = rank && (strcmp(rank, "auto") == 0 || !size || strcmp(size, "auto") == 0);
@@ -122,9 +120,9 @@ shf_status cli_parse(cli_args *args, int count, char **words, shf_error *err) {
         else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
             args->help = true;
         else if (word[1] == '-')
-            status = parse_long_option(args, &at, count, words, err);
+            status = parse_long_option(args, words, &at, err);
         else
-            status = parse_short_option(args, &at, count, words, err);
+            status = parse_short_option(args, words, &at, err);
     }
     if (status || args->help)
         return status;
@@ -132,17 +130,16 @@ shf_status cli_parse(cli_args *args, int count, char **words, shf_error *err) {
         return shf_error_set(err, SHF_ERR_USAGE,
                              "name a source, as in: shardfeed %s 'train-{000..099}.tar'",
                              args->command->name);
-    shf_options_on_warning(args->options, cli_warn, NULL);
-    if (args->command->all_ranks && !shf_options_get(args->options, "rank")) {
+    shf_options_on_warning(args->options, cli_on_warning, NULL);
+    if (args->command->if_no_output && !cli_flag_value(args, "output"))
+        return shf_error_set(err, SHF_ERR_USAGE, "%s", args->command->if_no_output);
+    if (args->command->read_only)
+        status = shf_options_set(args->options, "mode", NULL, err);
+    if (!status && args->command->all_ranks && !shf_options_get(args->options, "rank")) {
         args->all_ranks = true;
         status = shf_options_set(args->options, "rank", "0", err);
         if (!status && !shf_options_get(args->options, "world-size"))
             status = shf_options_set(args->options, "world-size", "1", err);
     }
     return status ? status : default_topology(args->options, err);
-}
-
-void cli_args_free(cli_args *args) {
-    shf_options_free(args->options);
-    free((void *)args->sources);
 }

@@ -38,18 +38,18 @@ typedef struct cli_command {
     const char *name, *summary, *details, *examples;
     cli_flag flags[MAX_CLI_FLAGS];
     shf_status (*run)(cli_args *args, shf_error *err);
-    bool all_ranks;     /* --world-size counts without --rank */
+    bool all_ranks;           /* --world-size counts without --rank */
+    bool read_only;           /* never claims a watched directory's shards, so `mode` is ignored */
+    const char *if_no_output; /* the error if the command needs --output and has none */
     const char *groups; /* the groups and options that apply, between spaces; -NAME omits one */
 } cli_command;
 
 extern const cli_command cli_shards, cli_ls, cli_bench, cli_index, cli_plan, cli_inspect, cli_pack,
     cli_cat, cli_check, cli_preview;
-extern const cli_command *const cli_commands[];
-extern const size_t cli_command_count;
+extern const cli_command *const cli_commands[]; /* NULL-terminated */
 
 /* args.c */
 shf_status cli_parse(cli_args *args, int count, char **words, shf_error *err);
-void cli_args_free(cli_args *args);
 
 /* The value of one of the command's own flags ("" for a switch), or NULL if it was not given. */
 const char *cli_flag_value(const cli_args *args, const char *name);
@@ -91,7 +91,8 @@ void cli_cancel_writer_on_signal(shf_writer *writer);
 int cli_signal(void);
 
 /* output.c */
-void cli_warn(const shf_error *warning, void *user);
+void cli_on_warning(const shf_error *warning, void *user);
+void cli_warn(const char *format, ...) SHF_PRINTF(1, 2);
 
 /* Writes a name to standard output, in the style that suits it: a terminal, a line or JSON. */
 void cli_put_name(const char *name);
@@ -136,14 +137,5 @@ shf_status cli_write(shf_writer *writer, const shf_sample *sample, uint64_t tota
 /* Publishes the last shard if `status` is SHF_END, and otherwise removes all that was written.
  * Frees the writer. */
 shf_status cli_close_writer(shf_writer *writer, shf_status status, shf_error *err);
-
-/* bottleneck.c */
-typedef struct cli_bottleneck {
-    const char *limit, *advice;
-} cli_bottleneck;
-
-/* What limited a run that took `seconds`. */
-cli_bottleneck cli_find_bottleneck(const shf_context *context, const shf_options *options,
-                                   double seconds);
 
 #endif

@@ -69,10 +69,10 @@ void cli_help(FILE *to) {
     fputs("shardfeed feeds training loops from WebDataset tar shards.\n\n"
           "Usage: shardfeed COMMAND SOURCE... [OPTIONS]\n\nCommands:\n",
           to);
-    for (size_t i = 0; i < cli_command_count; i++)
+    for (size_t i = 0; cli_commands[i]; i++)
         fprintf(to, "  %-8s %s\n", cli_commands[i]->name, cli_commands[i]->summary);
     fprintf(to, "\n%s\nExamples:\n", cli_source_help);
-    for (size_t i = 0; i < cli_command_count; i++)
+    for (size_t i = 0; cli_commands[i]; i++)
         fprintf(to, "%.*s\n", (int)strcspn(cli_commands[i]->examples, "\n"),
                 cli_commands[i]->examples);
     fputs("\nMore: shardfeed COMMAND --help, shardfeed help options|man|completion, shardfeed "

@@ -3,23 +3,22 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 
-const cli_command *const cli_commands[] = {&cli_pack,   &cli_cat,  &cli_index,   &cli_check,
-                                           &cli_shards, &cli_ls,   &cli_inspect, &cli_preview,
-                                           &cli_plan,   &cli_bench};
-const size_t cli_command_count = sizeof cli_commands / sizeof cli_commands[0];
+const cli_command *const cli_commands[] = {&cli_pack,   &cli_cat,   &cli_index,   &cli_check,
+                                           &cli_shards, &cli_ls,    &cli_inspect, &cli_preview,
+                                           &cli_plan,   &cli_bench, NULL};
 
 static shf_status find_command(const cli_command **out, const char *name, shf_error *err) {
     const char *names[sizeof cli_commands / sizeof cli_commands[0]];
-    for (size_t i = 0; i < cli_command_count; i++) {
-        names[i] = cli_commands[i]->name;
-        if (strcmp(names[i], name) == 0) {
-            *out = cli_commands[i];
+    size_t count = 0;
+    for (; (*out = cli_commands[count]); count++) {
+        names[count] = cli_commands[count]->name;
+        if (strcmp(names[count], name) == 0)
             return SHF_OK;
-        }
     }
-    const char *nearest = shf_text_nearest(name, names, cli_command_count);
+    const char *nearest = shf_text_nearest(name, names, count);
     if (nearest)
         shf_error_set(err, SHF_ERR_USAGE, "there is no command '%.80s'; did you mean '%s'?", name,
                       nearest);
@@ -66,7 +65,8 @@ static shf_status dispatch(int count, char **words, shf_error *err) {
         status = args.command->run(&args, err);
     cli_progress_clear();
     cli_close_context();
-    cli_args_free(&args);
+    shf_options_free(args.options);
+    free((void *)args.sources);
     return status;
 }
 

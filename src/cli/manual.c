@@ -5,16 +5,19 @@
 
 /* Escapes `text` so that nothing in it starts a roff request or escape. Backquotes become bold. */
 static void put_roff(const char *text) {
+    static const char special[] = "\\-'", *const escapes[] = {"\\e", "\\-", "\\(aq"};
     bool bold = false;
     for (const char *at = text; *at; at++) {
         if (at == text || at[-1] == '\n')
             fputs("\\&", stdout);
-        if (*at == '`')
-            fputs((bold = !bold) ? "\\fB" : "\\fR", stdout);
-        else if (*at == '\\' || *at == '-' || *at == '\'')
-            fputs(*at == '\\' ? "\\e" : *at == '-' ? "\\-" : "\\(aq", stdout);
-        else
+        if (*at == '`') {
+            bold = !bold;
+            fputs(bold ? "\\fB" : "\\fR", stdout);
+        } else if (strchr(special, *at)) {
+            fputs(escapes[strchr(special, *at) - special], stdout);
+        } else {
             putchar(*at);
+        }
     }
 }
 
@@ -40,7 +43,7 @@ void cli_put_manual(void) {
         shf_version());
     put_roff(cli_source_help);
     puts(".fi\n.SH COMMANDS");
-    for (size_t i = 0; i < cli_command_count; i++) {
+    for (size_t i = 0; cli_commands[i]; i++) {
         printf(".SS %s\n", cli_commands[i]->name);
         put_roff(cli_commands[i]->details);
         puts(".PP\n.nf");
@@ -79,10 +82,10 @@ void cli_put_completion(void) {
           "word=${COMP_WORDS[COMP_CWORD]} words=\n"
           "    if [ \"$COMP_CWORD\" = 1 ]; then\n        words='help",
           stdout);
-    for (size_t i = 0; i < cli_command_count; i++)
+    for (size_t i = 0; cli_commands[i]; i++)
         printf(" %s", cli_commands[i]->name);
     puts("'\n    elif [[ $word == -* ]]; then\n    case ${COMP_WORDS[1]} in");
-    for (size_t i = 0; i < cli_command_count; i++) {
+    for (size_t i = 0; cli_commands[i]; i++) {
         printf("    %s) words='--help", cli_commands[i]->name);
         for (const cli_flag *flag = cli_commands[i]->flags; flag->name; flag++)
             printf(" --%s", flag->name);

@@ -3,16 +3,27 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 static bool out_of_memory;
 
-void cli_warn(const shf_error *warning, void *user) {
+void cli_on_warning(const shf_error *warning, void *user) {
     (void)user;
     cli_progress_clear();
     fprintf(stderr, "shardfeed: %s%s\n", warning->status ? "warning: " : "", warning->message);
+}
+
+void cli_warn(const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    cli_progress_clear();
+    fputs("shardfeed: warning: ", stderr);
+    vfprintf(stderr, format, args);
+    fputc('\n', stderr);
+    va_end(args);
 }
 
 static void put_escaped(const char *text, shf_escape style) {

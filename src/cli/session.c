@@ -62,7 +62,9 @@ shf_status cli_open_loader(shf_loader **out, const cli_args *args, shf_error *er
         status = shf_loader_new(out, source, err);
     shf_source_free(source);
     const char *state = cli_flag_value(args, "load-state");
-    if (!status && state && !(status = shf_loader_restore_from(*out, state, err)))
+    if (!status && state)
+        status = shf_loader_restore_from(*out, state, err);
+    if (!status && state)
         shf_loader_set_limit(*out, shf_options_get_number(args->options, "limit"));
     if (!status && cli_flag_value(args, "save-state") &&
         shf_options_get_number(args->options, "mode"))
@@ -88,7 +90,7 @@ shf_status cli_close_loader(shf_loader *loader, const cli_args *args, shf_status
         saved = shf_loader_save_to(loader, state, &save_error);
     shf_loader_free(loader);
     if (saved && shf_failed(status))
-        cli_warn(status == SHF_ERR_CANCELLED ? &save_error : err, NULL);
+        cli_on_warning(status == SHF_ERR_CANCELLED ? &save_error : err, NULL);
     if (saved)
         *err = save_error;
     return saved ? saved : status;

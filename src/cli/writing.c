@@ -6,18 +6,13 @@
 static uint64_t samples, bytes;
 
 shf_status cli_open_writer(shf_writer **out, const cli_args *args, shf_error *err) {
-    const char *pattern = cli_flag_value(args, "output");
     *out = NULL;
-    if (!pattern)
-        return shf_error_set(err, SHF_ERR_USAGE,
-                             "name the shards to write, as in: -o 'train-%%06d.tar'");
-    shf_status status = shf_options_get(args->options, "manifest")
-                            ? SHF_OK
-                            : shf_options_set(args->options, "manifest", "auto", err);
-    if (!status &&
-        !(status = shf_options_set(args->options, "seed", NULL,
-                                   err))) /* or the writer would draw a second random seed */
-        status = shf_writer_open(out, pattern, args->options, err);
+    /* With `seed=random`, the writer would draw and report a second seed. */
+    shf_status status = shf_options_set(args->options, "seed", NULL, err);
+    if (!status && !shf_options_get(args->options, "manifest"))
+        status = shf_options_set(args->options, "manifest", "auto", err);
+    if (!status)
+        status = shf_writer_open(out, cli_flag_value(args, "output"), args->options, err);
     cli_cancel_writer_on_signal(*out);
     return status;
 }
@@ -35,12 +30,11 @@ shf_status cli_write(shf_writer *writer, const shf_sample *sample, uint64_t tota
 
 shf_status cli_close_writer(shf_writer *writer, shf_status status, shf_error *err) {
     char manifest[256];
-    if (status == SHF_END)
-        status =
-            samples
-                ? shf_writer_flush(writer, err)
-                : shf_error_set(err, SHF_ERR_EMPTY,
-                                "there is no sample to write; check the source and the options");
+    if (status == SHF_END && !samples)
+        status = shf_error_set(err, SHF_ERR_EMPTY,
+                               "there is no sample to write; check the source and the options");
+    else if (status == SHF_END)
+        status = shf_writer_flush(writer, err);
     cli_progress_clear();
     if (writer && status)
         shf_writer_retract(writer);

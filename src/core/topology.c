@@ -51,10 +51,15 @@ static shf_status resolve(uint32_t *index_out, uint32_t *count_out, uint64_t ind
     shf_status status = SHF_OK;
     if (count == 1 && index == SHF_UNSET)
         index = 0;
-    if (variables && variables->index && index == SHF_UNSET)
-        status = read_variable(&index, names.index = variables->index, err);
-    if (variables && variables->index && count == SHF_UNSET && !status)
-        status = read_variable(&count, names.count = variables->count, err);
+    bool found = variables && variables->index;
+    if (found && index == SHF_UNSET) {
+        names.index = variables->index;
+        status = read_variable(&index, names.index, err);
+    }
+    if (found && count == SHF_UNSET && !status) {
+        names.count = variables->count;
+        status = read_variable(&count, names.count, err);
+    }
     if (status)
         return status;
 

@@ -154,7 +154,7 @@ static void release_parsed_text(parser *self) {
 }
 
 static void parse_shard(parser *self, shf_manifest *manifest) {
-    manifest_entry entry = {{UINT64_MAX, SHF_UNKNOWN, false}, 0, 0};
+    manifest_entry entry = {.info = {.samples = UINT64_MAX, .size = SHF_UNKNOWN}};
     shf_json_reader *reader = &self->reader;
     shf_json_reader_enter(reader, '{', "a shard");
     const shf_json_reader start = *reader;
@@ -197,12 +197,14 @@ static shf_manifest **chain_end(shf_manifest **at) {
 static void parse_member(parser *self, shf_manifest *own, shf_buf *base) {
     shf_json_reader *reader = &self->reader;
     if (shf_json_reader_key_is(reader, "shardlist")) {
-        for (shf_json_reader_enter(reader, '[', "`shardlist`"); shf_json_reader_item(reader);)
+        shf_json_reader_enter(reader, '[', "`shardlist`");
+        while (shf_json_reader_item(reader))
             parse_shard(self, own);
     } else if (shf_json_reader_key_is(reader, "datasets")) {
         shf_json_reader_enter(reader, '[', "`datasets`");
-        for (shf_manifest **at = &own->next; shf_json_reader_item(reader);)
-            parse_dataset(self, at = chain_end(at));
+        for (shf_manifest **at = chain_end(&own->next); shf_json_reader_item(reader);
+             at = chain_end(at))
+            parse_dataset(self, at);
     } else if (shf_json_reader_key_is(reader, "base")) {
         read_url(self, base, "`base`");
     } else if (shf_json_reader_key_is(reader, "source_url") && !own->names.size) {
@@ -211,11 +213,12 @@ static void parse_member(parser *self, shf_manifest *own, shf_buf *base) {
         shf_json_reader_fail(
             reader, "a run that overwrites this dataset has not finished, so its shards may "
                     "be a mix of old and new; wait for it, or run it again");
-    } else if (!shf_json_reader_key_is(reader, "wids_version")) {
+    } else if (shf_json_reader_key_is(reader, "wids_version")) {
+        if (shf_json_reader_count(reader, UINT32_MAX, "`wids_version`") != 1)
+            shf_json_reader_fail(
+                reader, "only `wids_version` 1 is known; run `shardfeed index` on the shards");
+    } else {
         shf_json_reader_skip(reader);
-    } else if (shf_json_reader_count(reader, UINT32_MAX, "`wids_version`") != 1) {
-        shf_json_reader_fail(reader,
-                             "only `wids_version` 1 is known; run `shardfeed index` on the shards");
     }
 }
 
@@ -242,8 +245,8 @@ static void parse_dataset(parser *self, shf_manifest **at) {
         shf_json_reader_fail(&self->reader,
                              "manifests are nested more than %d deep; does one name itself?",
                              MAX_DEPTH);
-    for (shf_json_reader_enter(&self->reader, '{', "a dataset");
-         own && shf_json_reader_member(&self->reader);)
+    shf_json_reader_enter(&self->reader, '{', "a dataset");
+    while (own && shf_json_reader_member(&self->reader))
         if (!shf_json_reader_null(&self->reader))
             parse_member(self, own, &base);
     check_memory(self, rebase(own, shf_buf_text(&base)));

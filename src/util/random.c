@@ -37,9 +37,7 @@ uint64_t shf_hash(const void *data, size_t size) {
         memcpy(&word, at, 8);
         hash = shf_mix64(hash ^ le64toh(word));
     }
-    for (word = 0; size; size--)
-        word = word << 8 | *at++;
-    return shf_mix64(hash ^ word);
+    return shf_mix64(hash ^ shf_big_endian(at, size));
 }
 
 uint64_t shf_fresh_seed(void) {

@@ -33,14 +33,10 @@ static shf_status write_all(shf_writer *writer, shf_loader *loader, shf_error *e
 static void warn_of_members(const shf_context *context) {
     uint64_t other = shf_context_counter(context, SHF_COUNT_OTHER_MEMBERS),
              hidden = shf_context_counter(context, SHF_COUNT_HIDDEN_MEMBERS);
-    shf_error warning;
-    if (!other && !hidden)
-        return;
-    shf_error_set(&warning, SHF_ERR_FORMAT,
-                  "left out members that belong to no sample: %" PRIu64 " with no extension or a "
-                  "name like __meta__, and %" PRIu64 " hidden; if they matter, keep the source",
-                  other, hidden);
-    cli_warn(&warning, NULL);
+    if (other || hidden)
+        cli_warn("left out members that belong to no sample: %" PRIu64 " with no extension or a "
+                 "name like __meta__, and %" PRIu64 " hidden; if they matter, keep the source",
+                 other, hidden);
 }
 
 static shf_status run(cli_args *args, shf_error *err) {
@@ -56,8 +52,9 @@ static shf_status run(cli_args *args, shf_error *err) {
             err, SHF_ERR_USAGE,
             "cat copies fields as they are, and does not resize images; leave out --image");
     shf_status status = cli_open_source(&source, args, err);
-    if (!status && !(status = cli_open_writer(&writer, args, err)) &&
-        shf_options_get_number(args->options, "overwrite"))
+    if (!status)
+        status = cli_open_writer(&writer, args, err);
+    if (!status && shf_options_get_number(args->options, "overwrite"))
         status = refuse_own_input(writer, source, args, err);
     if (!status && !(status = shf_loader_new(&loader, source, err)))
         status = write_all(writer, loader, err);
@@ -81,5 +78,6 @@ const cli_command cli_cat = {
     .flags = {{"output", "PATTERN",
                "The shards, with %06d for their number; or - for standard output.", 'o'}},
     .run = run,
+    .if_no_output = "name the shards to write, as in: -o 'train-%06d.tar'",
     .groups = CLI_STORAGE "topology order length fields writing decode pattern ",
 };

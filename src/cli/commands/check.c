@@ -89,11 +89,11 @@ static void put_summary(const shf_summary *all, void *user) {
 }
 
 static shf_status run(cli_args *args, shf_error *err) {
-    report self = {cli_flag_value(args, "json"), 0, 0};
+    report self = {.json = cli_flag_value(args, "json")};
     const shf_checker checker = {sizeof checker, &self, put_problem, show_progress, put_summary};
-    shf_source *source = NULL;
-    shf_status status = shf_options_set(args->options, "mode", NULL, err);
-    if (!status && !(status = cli_open_source(&source, args, err)))
+    shf_source *source;
+    shf_status status = cli_open_source(&source, args, err);
+    if (!status)
         status = shf_source_check(source, &checker, err);
     shf_source_free(source);
     if (!status && self.errors)
@@ -113,5 +113,6 @@ const cli_command cli_check = {
                 "  shardfeed check 's3://bucket/train-{000..999}.tar' --threads 16 --json\n",
     .flags = {{"json", NULL, "Print one object, with the problems and the summary.", 0}},
     .run = run,
+    .read_only = true,
     .groups = CLI_STORAGE "threads pattern fields -sort decode ",
 };

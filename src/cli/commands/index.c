@@ -26,17 +26,11 @@ static void report(const shf_index_progress *all, uint64_t skipped) {
 }
 
 static shf_status run(cli_args *args, shf_error *err) {
-    const char *output = cli_flag_value(args, "output");
-    shf_source *source = NULL;
+    shf_source *source;
     shf_index_progress last = {0};
-    if (!output)
-        return shf_error_set(err, SHF_ERR_USAGE,
-                             "name the manifest to write, as in: -o dataset.json");
-    shf_status status = shf_options_set(args->options, "mode", NULL, err);
+    shf_status status = cli_open_source(&source, args, err);
     if (!status)
-        status = cli_open_source(&source, args, err);
-    if (!status)
-        status = shf_index_write(source, output, show, &last, err);
+        status = shf_index_write(source, cli_flag_value(args, "output"), show, &last, err);
     if (!status)
         report(&last, shf_context_counter(shf_source_context(source), SHF_COUNT_SKIPPED_SHARDS));
     shf_source_free(source);
@@ -45,7 +39,7 @@ static shf_status run(cli_args *args, shf_error *err) {
 
 const cli_command cli_index = {
     .name = "index",
-    .summary = "count the samples, and note where each one starts",
+    .summary = "count the samples, and record where each one starts",
     .details =
         "Writes a manifest, and beside each uncompressed shard its offsets (.tar.idx). The\n"
         "shards stay as they are, and those that are up to date are not read again. Give the\n"
@@ -55,5 +49,7 @@ const cli_command cli_index = {
         "  shardfeed index 's3://bucket/*.tar' -o train.json --offsets-dir idx --threads 32\n",
     .flags = {{"output", "FILE", "The manifest, which ends with .json.", 'o'}},
     .run = run,
+    .read_only = true,
+    .if_no_output = "name the manifest to write, as in: -o dataset.json",
     .groups = CLI_STORAGE "threads pattern indexing overwrite ",
 };

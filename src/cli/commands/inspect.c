@@ -49,6 +49,11 @@ static shf_status put_leaf(const char *path, const shf_value *leaf, void *user, 
     return status ? status : cli_check_output(false, err);
 }
 
+static shf_status put_text(const char *name, const char *text, printer *out, shf_error *err) {
+    const shf_value value = {.kind = SHF_VALUE_TEXT, .data = text, .size = strlen(text)};
+    return put_leaf(name, &value, out, err);
+}
+
 /* Returns SHF_SKIP if the source is not a model, and so may be shards. */
 static shf_status inspect_model(const cli_args *args, printer *out, shf_error *err) {
     const char *url = args->sources[0], *dot = strrchr(url, '.'),
@@ -73,11 +78,7 @@ static shf_status inspect_model(const cli_args *args, printer *out, shf_error *e
         return status == SHF_ERR_NOT_FOUND && !must_be_model ? SHF_SKIP : status;
     status = shf_value_walk(shf_model_value(model), put_leaf, out, err);
     for (size_t i = 0; !status && shf_model_other_file(model, i); i++)
-        status = put_leaf("(other file)",
-                          &(shf_value){.kind = SHF_VALUE_TEXT,
-                                       .data = shf_model_other_file(model, i),
-                                       .size = strlen(shf_model_other_file(model, i))},
-                          out, err);
+        status = put_text("(other file)", shf_model_other_file(model, i), out, err);
     shf_model_free(model);
     return status;
 }
@@ -105,21 +106,18 @@ static shf_status inspect_sample(cli_args *args, printer *out, shf_error *err) {
     shf_loader *loader = NULL;
     shf_batch *batch = NULL;
     shf_status status = shf_options_set(args->options, "decode", "true", err);
-    if (!status && !(status = shf_options_set(args->options, "mode", NULL, err)))
+    if (!status)
         status = cli_open_loader(&loader, args, err);
-    if (!status &&
-        !(status = shf_loader_set_filter(loader, key ? has_key : NULL, (void *)key, err)))
+    if (!status && key)
+        status = shf_loader_set_filter(loader, has_key, (void *)key, err);
+    if (!status)
         status = shf_loader_next(&batch, loader, err);
     shf_loader_free(loader);
     if (status)
         return status == SHF_END ? no_sample(args, key, err) : status;
     const shf_sample *sample = shf_batch_sample(batch, 0);
     const shf_field *field;
-    status = put_leaf("__key__",
-                      &(shf_value){.kind = SHF_VALUE_TEXT,
-                                   .data = shf_sample_key(sample),
-                                   .size = strlen(shf_sample_key(sample))},
-                      out, err);
+    status = put_text("__key__", shf_sample_key(sample), out, err);
     for (size_t i = 0; !status && (field = shf_sample_field(sample, i)); i++) {
         const shf_value *value = shf_sample_value(sample, i),
                         plain = {.kind = SHF_VALUE_BYTES, .data = field->data, .size = field->size};
@@ -142,8 +140,7 @@ const cli_command cli_inspect = {
     .details =
         "Decodes the first sample, or the one with --key, and prints a line for each value: its\n"
         "name, its type, and its shape, size or value. A .pt, .pth, .ckpt or .bin file, or a\n"
-        "folder that holds a model, is read as from torch.save or TorchScript; no code in it "
-        "runs.\n",
+        "model's folder, is read as from torch.save or TorchScript; no code in it runs.\n",
     .examples = "  shardfeed inspect 'train-{000..099}.tar' --key n01440764_18\n"
                 "  shardfeed inspect s3://bucket/run/checkpoint.pt\n",
     .flags = {{"key", "KEY", "The sample to show.", 0},
@@ -152,5 +149,6 @@ const cli_command cli_inspect = {
               {"checksums", NULL, "Read a model's tensors too, so that --json has their crc32.", 0},
               {"json", NULL, "Print an object a line.", 0}},
     .run = run,
+    .read_only = true,
     .groups = CLI_READING,
 };

@@ -2,42 +2,31 @@
 #include "cli/cli.h"
 
 #include <stdlib.h>
-#include <string.h>
-
-static shf_status attach_classes(const char **url, shf_writer *writer, const shf_folder *folder,
-                                 shf_error *err) {
-    const char *name;
-    size_t size = 0;
-    for (size_t i = 0; (name = shf_folder_class(folder, i)); i++)
-        size += strlen(name) + 1;
-    char *text = malloc(size + 1), *at = text;
-    if (!text)
-        return shf_error_set(err, SHF_ERR_NOMEM, "out of memory");
-    for (size_t i = 0; (name = shf_folder_class(folder, i)); i++)
-        at = stpcpy(stpcpy(at, name), "\n");
-    shf_status status = shf_writer_attach(url, writer, ".classes.txt", text, size, err);
-    free(text);
-    return status;
-}
 
 /* Writes the list of classes. `*url` stays NULL if there is none, or no folder to write it to. */
 static shf_status list_classes(const char **url, shf_writer *writer, const shf_folder *folder,
                                const shf_options *options, shf_error *err) {
     if (!shf_folder_class(folder, 0) || shf_options_get(options, "classes"))
         return SHF_OK;
-    shf_status status = attach_classes(url, writer, folder, err);
-    const char *warning = status == SHF_ERR_UNSUPPORTED
-                              ? "the shards go to no folder, so no list of classes is written"
-                          : !status && shf_options_get_number(options, "first-shard")
-                              ? "earlier shards may have numbered the classes differently"
-                              : NULL;
-    if (!warning)
-        return status;
-    shf_error_set(err, SHF_ERR_USAGE,
-                  "%s; the numbers follow the folders' sorted names, unless --classes gives a list",
-                  warning);
-    cli_warn(err, NULL);
-    return SHF_OK;
+    char *text = NULL;
+    size_t size;
+    FILE *list = open_memstream(&text, &size);
+    for (size_t i = 0; list && shf_folder_class(folder, i); i++)
+        fprintf(list, "%s\n", shf_folder_class(folder, i));
+    bool complete = list && !ferror(list);
+    if (list && fclose(list) != 0)
+        complete = false;
+    shf_status status = complete && text
+                            ? shf_writer_attach(url, writer, ".classes.txt", text, size, err)
+                            : shf_error_set(err, SHF_ERR_NOMEM, "out of memory");
+    free(text);
+    const char *advice =
+        "the numbers follow the folders' sorted names, unless --classes gives a list";
+    if (status == SHF_ERR_UNSUPPORTED)
+        cli_warn("the shards go to no folder, so no list of classes is written; %s", advice);
+    else if (!status && shf_options_get_number(options, "first-shard"))
+        cli_warn("earlier shards may have numbered the classes differently; %s", advice);
+    return status == SHF_ERR_UNSUPPORTED ? SHF_OK : status;
 }
 
 static shf_status refuse_own_input(const shf_writer *writer, const shf_folder *folder,
@@ -83,7 +72,8 @@ static shf_status run(cli_args *args, shf_error *err) {
         shf_text_redact(shown, sizeof shown, classes);
     if (!status)
         status = write_all(writer, folder, shf_options_get_number(args->options, "limit"), err);
-    if (!(status = cli_close_writer(writer, status, err)) && *shown)
+    status = cli_close_writer(writer, status, err);
+    if (!status && *shown)
         fprintf(stderr, "shardfeed: the classes are listed in %s\n", shown);
     shf_folder_free(folder);
     return status;
@@ -92,16 +82,16 @@ static shf_status run(cli_args *args, shf_error *err) {
 const cli_command cli_pack = {
     .name = "pack",
     .summary = "make shards of a folder, or of JSON Lines",
-    .details = "SOURCE is a local folder, or a JSON Lines file. Files that share a key, such as "
-               "a.jpg and\n"
-               "a.json, become one sample, and each JSON line becomes one. It writes the manifest "
-               "and the\n"
-               "offsets too. --shuffle permutes the samples by --seed. The same input gives the "
-               "same bytes.\n",
+    .details =
+        "SOURCE is a local folder, or a JSON Lines file. Files that share a key, such as a.jpg\n"
+        "and a.json, become one sample, and so does each JSON line. It also writes the manifest\n"
+        "and the offsets. --shuffle permutes the samples by --seed. The same input always gives\n"
+        "the same bytes.\n",
     .examples = "  shardfeed pack photos/ --class-folders --shuffle -o 'train-%06d.tar'\n"
                 "  shardfeed pack corpus.jsonl.gz -o 's3://bucket/text-%04d.tar' --max-size 256M\n",
     .flags = {{"output", "PATTERN",
                "The shards, with %06d for their number; or - for standard output.", 'o'}},
     .run = run,
+    .if_no_output = "name the shards to write, as in: -o 'train-%06d.tar'",
     .groups = CLI_STORAGE "packing writing threads shuffle seed limit include exclude rename ",
 };

@@ -124,8 +124,8 @@ static shf_status show_batch(const request *self, const char *text, uint64_t siz
 static shf_status run(cli_args *args, shf_error *err) {
     request self = {.epoch = shf_options_get_number(args->options, "epoch"),
                     .json = cli_flag_value(args, "json")};
-    shf_status status = shf_options_set(args->options, "mode", NULL, err);
-    if (status || (status = cli_open_source(&self.source, args, err)))
+    shf_status status = cli_open_source(&self.source, args, err);
+    if (status)
         return status;
     shf_topology topology = shf_context_topology(shf_source_context(self.source));
     const char *batch = cli_flag_value(args, "batch");
@@ -147,11 +147,12 @@ const cli_command cli_plan = {
     .examples = "  shardfeed plan train.json --world-size 8 --batch-size 64 --shuffle window\n"
                 "  shardfeed plan train.json --world-size 8 --batch-size 64 --batch 1000\n",
     .flags = {{"batch", "N",
-               "Instead, list this global batch: each sample's rank, number, place in its shard, "
+               "Instead, list this global batch: each sample's rank, number, ordinal in its shard, "
                "and shard.",
                0},
               {"json", NULL, "Print an object a line.", 0}},
     .run = run,
+    .read_only = true,
     .groups = CLI_STORAGE "topology order length ",
     .all_ranks = true,
 };

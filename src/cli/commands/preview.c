@@ -8,11 +8,8 @@ static shf_status run(cli_args *args, shf_error *err) {
     uint64_t limit = shf_options_get_number(args->options, "limit"),
              count = limit == SHF_ENDLESS ? DEFAULT_COUNT : limit;
     shf_loader *loader = NULL;
-    if (!output)
-        return shf_error_set(err, SHF_ERR_USAGE,
-                             "name the sheet to write, as in: -o sheet.png, or -o sheet.html");
     shf_status status = shf_options_set(args->options, "decode", "true", err);
-    if (!status && !(status = shf_options_set(args->options, "mode", NULL, err)))
+    if (!status)
         status = cli_open_loader(&loader, args, err);
     if (!status)
         status = shf_loader_preview(loader, output, count, err);
@@ -31,5 +28,7 @@ const cli_command cli_preview = {
                 "  shardfeed preview 'captions-{0..9}.tar' --limit 100 -o sheet.html\n",
     .flags = {{"output", "FILE", "The sheet, which ends with .png or .html.", 'o'}},
     .run = run,
+    .read_only = true,
+    .if_no_output = "name the sheet to write, as in: -o sheet.png, or -o sheet.html",
     .groups = CLI_READING,
 };

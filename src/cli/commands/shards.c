@@ -7,21 +7,15 @@ static void warn_of_weights(const shf_source *source) {
     bool weighted = false;
     for (size_t i = 0; (dataset = shf_source_dataset(source, i)); i++)
         weighted |= dataset->weight > 0;
-    shf_error warning;
-    shf_error_set(&warning, SHF_ERR_USAGE,
-                  "with weights, a loader splits each dataset on its own, so this reader's shards "
-                  "will differ from these; `ls --json` shows them");
     if (weighted && (topology.world_size > 1 || topology.workers > 1))
-        cli_warn(&warning, NULL);
+        cli_warn("with weights, a loader splits each dataset on its own, so this reader's shards "
+                 "will differ from these; `ls --json` shows them");
 }
 
 static shf_status run(cli_args *args, shf_error *err) {
-    shf_source *source = NULL;
+    shf_source *source;
     shf_iter *iter = NULL;
-    /* Looking never consumes. */
-    shf_status status = shf_options_set(args->options, "mode", NULL, err);
-    if (!status)
-        status = cli_open_source(&source, args, err);
+    shf_status status = cli_open_source(&source, args, err);
     if (!status)
         status =
             shf_source_deal(&iter, source, shf_options_get_number(args->options, "epoch"), err);
@@ -56,5 +50,6 @@ const cli_command cli_shards = {
     .examples = "  shardfeed shards 'train-{000..099}.tar' --rank 3 --world-size 8\n"
                 "  shardfeed shards 'train-{000..099}.tar' --shuffle window --seed 1 --epoch 2\n",
     .run = run,
+    .read_only = true,
     .groups = CLI_STORAGE "topology order length directory ",
 };

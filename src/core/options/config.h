@@ -71,6 +71,7 @@ typedef struct shf_option_row {
     uint64_t min, max;
 } shf_option_row;
 
+enum { SHF_MAX_OPTIONS = 256 };
 extern const shf_option_row shf_option_rows[];
 extern const size_t shf_option_count;
 

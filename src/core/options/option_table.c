@@ -232,4 +232,5 @@ const shf_option_row shf_option_rows[] = {
         "The most shards in a source."),
 };
 
+_Static_assert(SHF_COUNT_OF(shf_option_rows) <= SHF_MAX_OPTIONS, "raise SHF_MAX_OPTIONS");
 const size_t shf_option_count = SHF_COUNT_OF(shf_option_rows);

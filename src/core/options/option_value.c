@@ -106,7 +106,7 @@ shf_status shf_option_parse(uint64_t *out, const shf_option_row *row, const char
         if (index < 0)
             return wrong_form(row, text, err);
         value = (uint64_t)(is_switch ? index % 2 : index);
-    } else if (index == 1) {
+    } else if (index == 1) { /* the word in a form such as "N|auto" */
         value = SHF_UNSET;
     } else if (!parse_number(&value, text, row->type)) {
         return wrong_form(row, text, err);

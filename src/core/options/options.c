@@ -25,18 +25,16 @@ static bool same_name(const char *ours, const char *theirs) {
 }
 
 static shf_status find_row(size_t *out, const char *name, shf_error *err) {
-    const char *names[128];
-    size_t count = 0;
+    const char *names[SHF_MAX_OPTIONS];
     for (size_t i = 0; i < shf_option_count; i++) {
-        if (same_name(shf_option_rows[i].info.name, name)) {
+        names[i] = shf_option_rows[i].info.name;
+        if (same_name(names[i], name)) {
             *out = i;
             return SHF_OK;
         }
-        if (count < SHF_COUNT_OF(names))
-            names[count++] = shf_option_rows[i].info.name;
     }
     shf_quote quote;
-    const char *nearest = shf_text_nearest(name, names, count);
+    const char *nearest = shf_text_nearest(name, names, shf_option_count);
     shf_error_set(err, SHF_ERR_USAGE, "there is no option `%s`", shf_quoted(&quote, name));
     if (nearest)
         shf_error_append(err, "; did you mean `%s`?", nearest);
@@ -79,12 +77,14 @@ static shf_status set_row(shf_options *options, size_t index, const char *value,
         status = shf_option_parse(&number, row, value, err);
     if (value && !status)
         status = shf_strings_add(&replacement, value, strlen(value), err);
-    shf_strings_free(status ? &replacement : texts);
-    if (!status) {
-        *texts = replacement;
-        update_config(options, index);
+    if (status) {
+        shf_strings_free(&replacement);
+        return status;
     }
-    return status;
+    shf_strings_free(texts);
+    *texts = replacement;
+    update_config(options, index);
+    return SHF_OK;
 }
 
 shf_status shf_options_set(shf_options *options, const char *name, const char *value,

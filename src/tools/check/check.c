@@ -18,9 +18,24 @@ typedef struct dataset_check {
 } dataset_check;
 
 static void report(dataset_check *self, const shf_error *problem, bool is_error) {
-    ++*(is_error ? &self->summary.errors : &self->summary.warnings);
+    if (is_error)
+        self->summary.errors++;
+    else
+        self->summary.warnings++;
     if (self->checker.problem)
         self->checker.problem(problem, is_error, self->checker.user);
+}
+
+/* Reports a warning about a shard, or about the whole dataset if `url` is "". */
+SHF_PRINTF(4, 5)
+static void warn(dataset_check *self, const char *url, shf_status status, const char *format, ...) {
+    shf_error problem;
+    va_list args;
+    va_start(args, format);
+    shf_error_vset(&problem, status, format, args);
+    va_end(args);
+    shf_error_locate(&problem, url, -1, NULL);
+    report(self, &problem, false);
 }
 
 /* A wildcard or a directory cannot show that a shard is missing, but a gap in the numbers can. */
@@ -37,15 +52,11 @@ static void look_for_gap(dataset_check *self, const char *previous_url, const ch
              new = strtoull(url + at, &new_end, 10);
     bool padded = old_end - previous_url == new_end - url &&
                   (previous_url[at] == '0' || url[at] == '0' || new - old < 10);
-    if (!padded || strcmp(old_end, new_end) != 0 || new <= old + 1)
-        return;
-    shf_error problem;
-    shf_error_set(&problem, SHF_ERR_NOT_FOUND,
-                  "the shards numbered %" PRIu64 " to %" PRIu64
-                  " are missing before this one; copy them, unless the gap is meant",
-                  old + 1, new - 1);
-    shf_error_locate(&problem, url, -1, NULL);
-    report(self, &problem, false);
+    if (padded && strcmp(old_end, new_end) == 0 && new > old + 1)
+        warn(self, url, SHF_ERR_NOT_FOUND,
+             "the shards numbered %" PRIu64 " to %" PRIu64
+             " are missing before this one; copy them, unless the gap is meant",
+             old + 1, new - 1);
 }
 
 static shf_status begin_shard(shf_shard_task *task, shf_error *err) {
@@ -54,35 +65,6 @@ static shf_status begin_shard(shf_shard_task *task, shf_error *err) {
     ((shf_shard_check *)task)->selector = &self->selector;
     ((shf_shard_check *)task)->decoder = self->decoder;
     return SHF_OK;
-}
-
-static void count_omissions(dataset_check *self, const shf_shard_check *result) {
-    self->hidden_members += result->hidden_members;
-    self->other_members += result->other_members;
-    self->uncompared += result->uncompared;
-    if (!self->first_with_strays && (result->hidden_members || result->other_members))
-        shf_shard_ref(self->first_with_strays = result->base.shard, 1);
-}
-
-static void report_omissions(dataset_check *self) {
-    shf_error problem;
-    if (self->first_with_strays) {
-        shf_error_set(
-            &problem, SHF_ERR_FORMAT,
-            "from this shard on, readers pass over members that belong to no sample: %" PRIu64
-            " with no extension or a name like __meta__, and %" PRIu64
-            " hidden; if they are data, name them like KEY.EXTENSION",
-            self->other_members, self->hidden_members);
-        shf_error_locate(&problem, shf_shard_url(self->first_with_strays), -1, NULL);
-        report(self, &problem, false);
-    }
-    if (self->uncompared) {
-        shf_error_set(&problem, SHF_ERR_USAGE,
-                      "the sample counts and offsets of %" PRIu64 " shards were not compared with "
-                      "their index; for that, check without `include`, `exclude` and `rename`",
-                      self->uncompared);
-        report(self, &problem, false);
-    }
 }
 
 static shf_status finish_shard(shf_shard_task *task, shf_error *err) {
@@ -95,7 +77,8 @@ static shf_status finish_shard(shf_shard_task *task, shf_error *err) {
     if (self->previous)
         look_for_gap(self, shf_shard_url(self->previous), shf_shard_url(task->shard));
     shf_shard_free(self->previous);
-    shf_shard_ref(self->previous = task->shard, 1);
+    self->previous = task->shard;
+    shf_shard_ref(task->shard, 1);
     for (const shf_finding *each = result->first; each; each = each->next) {
         shf_finding_expand(&problem, each);
         report(self, &problem, each->is_error);
@@ -107,13 +90,21 @@ static shf_status finish_shard(shf_shard_task *task, shf_error *err) {
         shf_error_locate(&problem, shf_shard_url(task->shard), -1, NULL);
         report(self, &problem, true);
     }
-    count_omissions(self, result);
+    self->hidden_members += result->hidden_members;
+    self->other_members += result->other_members;
+    self->uncompared += result->uncompared;
+    if (!self->first_with_strays && (result->hidden_members || result->other_members)) {
+        self->first_with_strays = task->shard;
+        shf_shard_ref(task->shard, 1);
+    }
     shf_status status = shf_field_table_merge(&self->fields, &result->fields, err);
     summary->checked++;
     summary->samples = self->fields.samples;
     summary->bytes = self->fields.bytes;
-    summary->fewest = result->whole ? shf_min(summary->fewest, result->samples) : summary->fewest;
-    summary->most = result->whole ? shf_max(summary->most, result->samples) : summary->most;
+    if (result->whole) {
+        summary->fewest = shf_min(summary->fewest, result->samples);
+        summary->most = shf_max(summary->most, result->samples);
+    }
     if (self->checker.progress)
         self->checker.progress(summary, self->checker.user);
     return status;
@@ -158,14 +149,22 @@ static void report_dataset(dataset_check *self) {
         check_field(self, &self->fields.records[i]);
         fields[i] = &self->fields.records[i].summary;
     }
-    if (self->fields.uncounted) {
-        shf_error_set(&problem, SHF_ERR_FIELD,
-                      "%" PRIu64 " more fields have names beyond the first %d, and are not listed; "
-                      "dots in file names are the usual cause",
-                      self->fields.uncounted, SHF_FIELDS_COUNTED);
-        report(self, &problem, false);
-    }
-    report_omissions(self);
+    if (self->fields.uncounted)
+        warn(self, "", SHF_ERR_FIELD,
+             "%" PRIu64 " more fields have names beyond the first %d, and are not listed; "
+             "dots in file names are the usual cause",
+             self->fields.uncounted, SHF_FIELDS_COUNTED);
+    if (self->first_with_strays)
+        warn(self, shf_shard_url(self->first_with_strays), SHF_ERR_FORMAT,
+             "from this shard on, readers skip members that belong to no sample: %" PRIu64
+             " with no extension or a name like __meta__, and %" PRIu64
+             " hidden; if they are data, name them like KEY.EXTENSION",
+             self->other_members, self->hidden_members);
+    if (self->uncompared)
+        warn(self, "", SHF_ERR_USAGE,
+             "the sample counts and offsets of %" PRIu64 " shards were not compared with "
+             "their index; for that, check without `include`, `exclude` and `rename`",
+             self->uncompared);
     if (!self->summary.samples && !self->summary.errors) {
         shf_error_set(&problem, SHF_ERR_EMPTY,
                       "the source has no sample; check its name, and any `include` and `exclude`");
@@ -189,9 +188,13 @@ shf_status shf_source_check(shf_source *source, const shf_checker *checker, shf_
                         "`shardfeed cat --sort` writes");
     dataset_check self = {.checker = *checker,
                           .summary = {.shards = source->count, .fewest = UINT64_MAX}};
-    shf_shard_loop loop = {
-        source,          &self,        sizeof(shf_shard_check),       begin_shard,
-        shf_check_shard, finish_shard, .clear = shf_shard_check_clear};
+    shf_shard_loop loop = {.source = source,
+                           .user = &self,
+                           .task_size = sizeof(shf_shard_check),
+                           .begin = begin_shard,
+                           .work = shf_check_shard,
+                           .finish = finish_shard,
+                           .clear = shf_shard_check_clear};
     shf_status status = shf_selector_init(&self.selector, source->context->config, err);
     if (!status && shf_config_decodes(source->context->config))
         status = shf_decoder_new(&self.decoder, source->context, err);

@@ -40,14 +40,15 @@ static bool add_counts(shf_field_table *table, shf_field_summary more, size_t gu
             return false;
         }
         record = &table->records[table->count++];
-        *record = (shf_field_record){.summary = {name, 0, 0, UINT64_MAX, 0}};
+        *record = (shf_field_record){.summary = {.name = name, .smallest = UINT64_MAX}};
         if (!keep_first(&record->present, location) || !keep_first(&record->absent, &table->first))
             return false;
     }
     shf_field_summary *all = &record->summary;
-    *all = (shf_field_summary){all->name, all->samples + more.samples, all->bytes + more.bytes,
-                               shf_min(all->smallest, more.smallest),
-                               shf_max(all->largest, more.largest)};
+    all->samples += more.samples;
+    all->bytes += more.bytes;
+    all->smallest = shf_min(all->smallest, more.smallest);
+    all->largest = shf_max(all->largest, more.largest);
     record->last_seen = table->samples;
     return true;
 }

@@ -28,12 +28,11 @@ static size_t add_key(shf_folder *self, const char *name, const char *base, cons
 shf_status shf_folder_add_file(shf_folder *folder, const char *path, const char *name,
                                shf_error *err) {
     uint64_t dots = folder->context->config->dots;
-    const char *slash = strrchr(name, '/'), *base = slash ? slash + 1 : name;
+    const char *base = basename(name);
     size_t length = strlen(base), suffix = shf_jsonl_suffix(base, length);
-    const char *last = suffix ? base + length - suffix : strrchr(base, '.'),
-               *dot = dots == SHF_DOTS_KEY || (dots == SHF_DOTS_AUTO && folder->has_classes)
-                          ? last
-                          : strchr(base, '.');
+    const char *last = suffix ? base + length - suffix : strrchr(base, '.');
+    bool dots_in_key = dots == SHF_DOTS_KEY || (dots == SHF_DOTS_AUTO && folder->has_classes);
+    const char *dot = dots_in_key ? last : strchr(base, '.');
     shf_loose_file file = {.path = add_text(folder, path, strlen(path)), .spool_fd = -1};
     file.label = folder->has_classes ? add_text(folder, name, strcspn(name, "/")) : 0;
     file.key = add_key(folder, name, base, dot);
@@ -71,21 +70,11 @@ static shf_status read_classes(shf_folder *self, shf_error *err) {
     shf_io io = shf_io_of(self->context);
     shf_buf text = {0};
     shf_status status = shf_read_url(&text, &io, io.config->classes, 256 * SHF_MIB, err);
-    const char *at = shf_buf_text(&text);
-    for (at += shf_starts_with(at, "\xEF\xBB\xBF") ? 3 : 0; !status && *(at += strspn(at, "\r\n"));
-         at += strcspn(at, "\r\n"))
-        status = shf_strings_add(&self->classes, at, strcspn(at, "\r\n"), err);
+    char *rest = (char *)shf_skip_bom(shf_buf_text(&text));
+    for (char *line; !status && text.size && (line = strtok_r(rest, "\r\n", &rest));)
+        status = shf_strings_add(&self->classes, line, strlen(line), err);
     shf_buf_free(&text);
     return status;
-}
-
-static void warn_of_empty_classes(const shf_folder *self) {
-    shf_quote name;
-    if (self->classes.count)
-        shf_warn(self->context, SHF_ERR_EMPTY,
-                 "%zu of the class folders, such as '%s', have no file to pack, but each keeps its "
-                 "number; to number only some, list them in `classes`",
-                 self->classes.count, shf_quoted(&name, self->classes.items[0]));
 }
 
 /* Sorting by name gives torchvision's numbers. A folder without files is a class too, so that two
@@ -94,7 +83,12 @@ static shf_status list_classes(shf_folder *self, shf_error *err) {
     shf_strings *classes = &self->classes;
     shf_status status = SHF_OK;
     shf_strings_sort(classes);
-    warn_of_empty_classes(self);
+    shf_quote quote;
+    if (classes->count)
+        shf_warn(self->context, SHF_ERR_EMPTY,
+                 "%zu of the class folders, such as '%s', have no file to pack, but each keeps "
+                 "its number; to number only some, list them in `classes`",
+                 classes->count, shf_quoted(&quote, classes->items[0]));
     for (size_t i = 0; i < self->file_count && !status; i++) {
         const char *name = shf_folder_text(self, self->files[i].label);
         if (!classes->count || strcmp(classes->items[classes->count - 1], name) != 0)
@@ -150,21 +144,25 @@ static size_t group_end(const shf_folder *self, size_t first) {
 
 /* JSON Lines that share their key with another kind of file are just a field of that sample. */
 static void choose_files_to_split(shf_folder *self) {
-    size_t kept_whole = 0, split = 0, example = 0;
+    size_t kept_whole = 0, example = 0;
+    bool any_split = false;
     shf_quote name;
     for (size_t first = 0, end; first < self->file_count; first = end) {
         size_t named_like_lines = 0;
         end = group_end(self, first);
         for (size_t i = first; i < end; i++)
-            if (self->files[i].lines_key && !named_like_lines++ && !kept_whole)
-                example = self->files[i].path;
-        *(named_like_lines == end - first ? &split : &kept_whole) += named_like_lines;
-        for (size_t i = first; named_like_lines == end - first && i < end; i++) {
-            self->files[i].key = self->files[i].lines_key;
-            self->files[i].is_lines = true;
+            if (self->files[i].lines_key)
+                named_like_lines++;
+        for (shf_loose_file *file = &self->files[first]; file < &self->files[end]; file++) {
+            file->is_lines = named_like_lines == end - first;
+            if (file->is_lines)
+                file->key = file->lines_key;
+            else if (file->lines_key && kept_whole++ == 0)
+                example = file->path;
         }
+        any_split |= self->files[first].is_lines;
     }
-    if (split)
+    if (any_split)
         sort_files(self);
     if (kept_whole)
         shf_warn(
@@ -174,23 +172,23 @@ static void choose_files_to_split(shf_folder *self) {
             kept_whole, shf_quoted(&name, shf_folder_text(self, example)));
 }
 
-static shf_status refuse_same_keys(const shf_folder *self, size_t first, shf_error *err) {
-    shf_quote a, b;
-    return shf_fail(err, SHF_ERR_FORMAT,
-                    "the lines of '%s' and '%s' would get the same keys; `exclude` or rename one",
-                    shf_quoted(&a, shf_folder_text(self, self->files[first].path)),
-                    shf_quoted(&b, shf_folder_text(self, self->files[first + 1].path)));
-}
-
 static shf_status group(shf_folder *self, shf_error *err) {
     shf_status status = SHF_OK;
+    shf_quote a, b;
     choose_files_to_split(self);
     for (size_t first = 0, end; first < self->file_count && !status; first = end) {
         end = group_end(self, first);
         shf_loose_sample sample = {.file = (uint32_t)first, .count = end - first};
-        status = !self->files[first].is_lines ? shf_folder_add_sample(self, sample, err)
-                 : sample.count > 1           ? refuse_same_keys(self, first, err)
-                                              : shf_folder_add_lines(self, first, err);
+        if (!self->files[first].is_lines)
+            status = shf_folder_add_sample(self, sample, err);
+        else if (sample.count == 1)
+            status = shf_folder_add_lines(self, first, err);
+        else
+            status = shf_fail(
+                err, SHF_ERR_FORMAT,
+                "the lines of '%s' and '%s' would get the same keys; `exclude` or rename one",
+                shf_quoted(&a, shf_folder_text(self, self->files[first].path)),
+                shf_quoted(&b, shf_folder_text(self, self->files[first + 1].path)));
     }
     return status;
 }
@@ -214,14 +212,10 @@ static shf_status list_files(shf_folder *self, const char *path, shf_error *err)
     } else {
         shf_buf_cut(&local, 0);
         shf_buf_add(&local, path, length);
-        const char *text = shf_buf_text(&local), *slash = strrchr(text, '/'),
-                   *name = slash ? slash + 1 : text;
-        status = shf_folder_add_file(self, path,
-                                     shf_jsonl_suffix(name, strlen(name)) && name[0] != '.' &&
-                                             !shf_url_has_scheme(path, "pipe")
-                                         ? name
-                                         : "lines.jsonl",
-                                     err);
+        const char *name = basename(shf_buf_text(&local));
+        bool names_keys = shf_jsonl_suffix(name, strlen(name)) && name[0] != '.' &&
+                          !shf_url_has_scheme(path, "pipe");
+        status = shf_folder_add_file(self, path, names_keys ? name : "lines.jsonl", err);
     }
     shf_buf_free(&local);
     return status;
@@ -241,7 +235,9 @@ shf_status shf_folder_open(shf_folder **out, shf_context *context, const char *p
         sort_files(self);
     if (!status && self->has_classes)
         status = number_classes(self, err);
-    if (!status && !(status = group(self, err)) && !self->count)
+    if (!status)
+        status = group(self, err);
+    if (!status && !self->count)
         status = shf_fail(
             err, SHF_ERR_EMPTY,
             "there is nothing to pack here; check the path, and any `include` and `exclude`");

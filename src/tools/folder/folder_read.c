@@ -37,13 +37,14 @@ static shf_status lister_next(shf_iter *base, void **item, shf_wait wait, shf_er
     shf_buf_set(&key, shf_folder_text(folder, folder->files[entry->file].key));
     if (entry->line)
         shf_buf_printf(&key, "/%09" PRIu64, entry->line);
-    shf_status status =
-        key.failed ? shf_error_nomem(err) : shf_sample_new((shf_sample **)item, key.data, err);
+    shf_sample *sample;
+    shf_status status = key.failed ? shf_error_nomem(err) : shf_sample_new(&sample, key.data, err);
     shf_buf_free(&key);
     if (status)
         return status;
-    ((shf_sample *)*item)->ordinal = number;
-    ((shf_sample *)*item)->cost += entry->line ? entry->count : TYPICAL_FILE_SIZE;
+    sample->ordinal = number;
+    sample->cost += entry->line ? entry->count : TYPICAL_FILE_SIZE;
+    *item = sample;
     self->yielded++;
     return SHF_OK;
 }
@@ -91,15 +92,14 @@ static shf_status load_line(shf_sample *sample, const shf_folder *folder, shf_lo
     const shf_loose_file *file = &folder->files[entry->file];
     if (entry->count > folder->context->config->max_member_size)
         return too_large(err);
+    char *line = calloc(1, entry->count + 1);
+    if (!line)
+        return shf_error_nomem(err);
     shf_buf path = {0};
-    char *line = malloc(entry->count + 1);
-    int fd =
-        file->spool_fd >= 0 || shf_url_to_path(&path, shf_folder_text(folder, file->path), NULL)
-            ? file->spool_fd
-            : open(path.data, O_RDONLY | O_CLOEXEC);
-    int code = !line ? ENOMEM : fd < 0 ? errno : shf_read_at(fd, line, entry->count, entry->offset);
-    if (!code)
-        line[entry->count] = '\0';
+    int fd = file->spool_fd;
+    if (fd < 0 && !shf_url_to_path(&path, shf_folder_text(folder, file->path), NULL))
+        fd = open(path.data, O_RDONLY | O_CLOEXEC);
+    int code = fd < 0 ? errno : shf_read_at(fd, line, entry->count, entry->offset);
     shf_status status =
         code ? shf_error_os(err, code, "cannot read")
              : shf_jsonl_parse_line(sample, &entry->replaced_surrogate, line, entry->count,
@@ -132,8 +132,9 @@ static shf_status load_sample(shf_sample *sample, void *user, shf_error *err) {
         status = load_file(sample, folder, ++file, err);
     if (!status && folder->has_classes)
         status = add_class(sample, file->label, err);
-    if (!status &&
-        (status = shf_tar_writer_check(sample, folder->context->config, err)) == SHF_ERR_USAGE)
+    if (!status)
+        status = shf_tar_writer_check(sample, folder->context->config, err);
+    if (status == SHF_ERR_USAGE) /* the mistake is in the data, so `on-error` applies */
         status = err->status = SHF_ERR_FORMAT;
     if (status && entry->line)
         shf_error_locate_line(err, shf_folder_text(folder, file->path), entry->line, 1);
@@ -178,7 +179,7 @@ static shf_status warning_stage_next(shf_iter *base, void **item, shf_wait wait,
         shf_error_set(
             &warning, SHF_ERR_FORMAT,
             "this line's text, and perhaps others, has half a surrogate pair, which UTF-8 "
-            "cannot hold; it becomes U+FFFD in `txt`");
+            "cannot encode; it becomes U+FFFD in `txt`");
         warn_of_line(self->folder, entry, &warning);
     }
     return SHF_OK;

@@ -62,11 +62,12 @@ static shf_status select_unreadable(walker *self, bool is_folder, shf_error *err
     shf_buf_printf(&text, "%s/", self->path.data + self->root_length);
     shf_status status = shf_buf_check(&text, err);
     bool like_file = !is_folder && strchr(strrchr(self->path.data, '/'), '.');
-    for (size_t bare = 0; bare < 2 && !status && text.size > 1; bare++) {
-        shf_buf_cut(&text, text.size - bare);
+    /* Try the name with its slash, and then without. */
+    for (size_t cut = 0; cut < 2 && !status && text.size > 1; cut++) {
+        shf_buf_cut(&text, text.size - cut);
         const char *name = text.data;
         size_t length = text.size;
-        status = shf_selector_apply(bare && like_file ? &self->selector : &self->folder_selector,
+        status = shf_selector_apply(cut && like_file ? &self->selector : &self->folder_selector,
                                     &self->scratch, &name, &length, err);
     }
     shf_buf_free(&text);
@@ -118,10 +119,9 @@ static shf_status walk_folder(walker *self, const ancestor *parent, shf_error *e
     DIR *directory = opendir(self->path.data);
     if (!directory)
         return skip_unreadable(self, errno, true, err);
-    shf_status status = SHF_OK;
-    for (size_t size = self->path.size;
-         !status && !(status = shf_context_check(self->folder->context, err));
-         shf_buf_cut(&self->path, size)) {
+    shf_status status;
+    size_t size = self->path.size;
+    while (!(status = shf_context_check(self->folder->context, err))) {
         errno = 0;
         const struct dirent *entry = readdir(directory);
         if (!entry) {
@@ -132,6 +132,9 @@ static shf_status walk_folder(walker *self, const ancestor *parent, shf_error *e
             continue;
         shf_buf_add_path(&self->path, entry->d_name);
         status = self->path.failed ? shf_error_nomem(err) : visit_entry(self, entry, parent, err);
+        shf_buf_cut(&self->path, size);
+        if (status)
+            break;
     }
     closedir(directory);
     return status;
@@ -175,8 +178,9 @@ shf_status shf_folder_walk(shf_folder *folder, const char *root, shf_error *err)
     shf_status status = shf_selector_init(&self.selector, folder->context->config, err);
     if (!status)
         status = shf_selector_init(&self.folder_selector, &config, err);
-    if (!status && !(status = shf_buf_check(&self.path, err)) &&
-        !(status = walk_folder(&self, &top, err)))
+    if (!status)
+        status = self.path.failed ? shf_error_nomem(err) : walk_folder(&self, &top, err);
+    if (!status)
         warn_of_notices(&self);
     for (int i = 0; i < NOTICE_KINDS; i++)
         shf_buf_free(&self.notices[i].example);

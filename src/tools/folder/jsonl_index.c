@@ -16,7 +16,8 @@ size_t shf_jsonl_suffix(const char *name, size_t length) {
                                                ".xz", ".bz2",  ".lz4"};
     size_t tail = 0;
     for (size_t i = 0; i < SHF_COUNT_OF(compressions); i++)
-        tail = has_suffix(name, length, compressions[i]) ? strlen(compressions[i]) : tail;
+        if (has_suffix(name, length, compressions[i]))
+            tail = strlen(compressions[i]);
     if (has_suffix(name, length - tail, ".jsonl"))
         return tail + strlen(".jsonl");
     if (has_suffix(name, length - tail, ".ndjson"))
@@ -95,9 +96,10 @@ shf_status shf_folder_add_lines(shf_folder *folder, size_t file, shf_error *err)
     shf_status status = shf_stream_open(&stream, &io, path, err);
     if (!status) {
         shf_input_init(&input, stream);
-        if (!(status = decompress(&input, err)))
-            status = read_lines(&self, &input, &folder->files[file].spool_fd, err);
+        status = decompress(&input, err);
     }
+    if (!status)
+        status = read_lines(&self, &input, &folder->files[file].spool_fd, err);
     shf_input_close(&input);
     if (!status)
         return SHF_OK;

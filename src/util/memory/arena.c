@@ -40,7 +40,10 @@ static void add_to_free_list(shf_arena *arena, shf_chunk *chunk, uint32_t units)
 static void remove_from_free_list(shf_arena *arena, shf_chunk *chunk) {
     unsigned size_class = shf_class_below(chunk->units);
     links at = *links_of(chunk);
-    *(at.previous ? &links_of(at.previous)->next : &arena->free[size_class]) = at.next;
+    if (at.previous)
+        links_of(at.previous)->next = at.next;
+    else
+        arena->free[size_class] = at.next;
     if (at.next)
         links_of(at.next)->previous = at.previous;
     if (!arena->free[size_class])

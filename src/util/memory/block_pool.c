@@ -127,7 +127,8 @@ static size_t refill(shf_block_pool *pool, unsigned size_class, void **out) {
 static void *alloc_small(shf_block_cache *cache, unsigned size_class) {
     void **spare = cache->spare[size_class];
     size_t count = cache->counts[size_class];
-    count = count ? count : refill(cache->pool, size_class, spare);
+    if (!count)
+        count = refill(cache->pool, size_class, spare);
     if (!count)
         return NULL;
     cache->counts[size_class] = (uint8_t)--count;
@@ -140,9 +141,13 @@ static void *alloc_small(shf_block_cache *cache, unsigned size_class) {
 static void *alloc_large(shf_block_pool *pool, size_t units, unsigned size_class) {
     free_list *from = &pool->free_lists[LARGE_BLOCK_CLASS];
     pthread_mutex_lock(&pool->lock);
-    bool reuse = size_class == LARGE_BLOCK_CLASS && from->count;
-    void *block = reuse ? from->blocks[--from->count] : alloc_from_arena(pool, units, size_class);
-    pool->idle_units -= reuse ? units : 0;
+    void *block;
+    if (size_class == LARGE_BLOCK_CLASS && from->count) {
+        block = from->blocks[--from->count];
+        pool->idle_units -= units;
+    } else {
+        block = alloc_from_arena(pool, units, size_class);
+    }
     pthread_mutex_unlock(&pool->lock);
     return block;
 }

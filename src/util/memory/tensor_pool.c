@@ -14,7 +14,6 @@ enum { ALIGNMENT = 64, MAX_SPARES = 16, MIN_MAPPED_SIZE = 256 << 10, PAGE = 4096
 struct shf_tensor_pool {
     atomic_size_t refcount;
     shf_allocator allocator;
-    bool uses_default_allocator;
     unsigned fork_generation;
     pthread_mutex_t lock;
     shf_storage *spares; /* the latest first */
@@ -36,13 +35,14 @@ static void unmap_pages(void *data, size_t size, void *user) {
 }
 
 shf_tensor_pool *shf_tensor_pool_new(const shf_allocator *allocator) {
-    static const shf_allocator default_allocator = {
-        sizeof default_allocator, {SHF_DEVICE_CPU, 0}, NULL, map_pages, unmap_pages};
+    static const shf_allocator default_allocator = {.size = sizeof(shf_allocator),
+                                                    .device = {SHF_DEVICE_CPU, 0},
+                                                    .allocate = map_pages,
+                                                    .release = unmap_pages};
     shf_tensor_pool *pool = calloc(1, sizeof *pool);
     if (pool) {
         pool->refcount = 1;
         pool->allocator = allocator ? *allocator : default_allocator;
-        pool->uses_default_allocator = !allocator;
         pool->fork_generation = shf_fork_generation();
         pthread_mutex_init(&pool->lock, NULL);
     }
@@ -96,9 +96,8 @@ static shf_storage *take_spare(shf_tensor_pool *pool, size_t size) {
 static shf_storage *storage_from_malloc(size_t size) {
     shf_storage *self = malloc(sizeof *self + ALIGNMENT + size);
     if (self) {
-        char *data = (char *)(self + 1);
-        *self = (shf_storage){
-            1, data + (-(uintptr_t)data & (ALIGNMENT - 1)), size, {SHF_DEVICE_CPU, 0}, NULL, NULL};
+        *self = (shf_storage){.refcount = 1, .size = size, .device = {SHF_DEVICE_CPU, 0}};
+        self->data = (char *)(self + 1) + -(uintptr_t)(self + 1) % ALIGNMENT;
     }
     return self;
 }
@@ -108,11 +107,11 @@ static shf_storage *storage_from_malloc(size_t size) {
 shf_storage *shf_storage_new(shf_tensor_pool *pool, size_t size) {
     if (size >> 56)
         return NULL;
-    if (!pool || (pool->uses_default_allocator && size < MIN_MAPPED_SIZE) ||
+    if (!pool || (pool->allocator.allocate == map_pages && size < MIN_MAPPED_SIZE) ||
         shf_is_from_parent(pool->fork_generation))
         return storage_from_malloc(size);
-    size = shf_round_up(size + !size,
-                        shf_max((uint64_t)1 << (63 - __builtin_clzll(size | 8)) >> 3, PAGE));
+    uint64_t power_of_two = (uint64_t)1 << (63 - __builtin_clzll(size | 1));
+    size = shf_round_up(shf_max(size, 1), shf_max(power_of_two / 8, PAGE));
     shf_storage *self = take_spare(pool, size);
     if (!self && (self = calloc(1, sizeof *self))) {
         self->size = size;

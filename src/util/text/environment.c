@@ -26,9 +26,11 @@ static size_t name_length(const char *text) {
 size_t shf_variable_at(char name[SHF_MAX_VARIABLE + 1], const char *text, bool allow_bare) {
     if (text[0] != '$')
         return 0;
-    size_t braced = text[1] == '{', length = name_length(text + 1 + braced);
-    if (!length || length > SHF_MAX_VARIABLE || (braced ? text[2 + length] != '}' : !allow_bare))
+    bool braced = text[1] == '{';
+    const char *start = text + (braced ? 2 : 1);
+    size_t length = name_length(start);
+    if (!length || length > SHF_MAX_VARIABLE || (braced ? start[length] != '}' : !allow_bare))
         return 0;
-    snprintf(name, SHF_MAX_VARIABLE + 1, "%.*s", (int)length, text + 1 + braced);
-    return 1 + length + 2 * braced;
+    snprintf(name, SHF_MAX_VARIABLE + 1, "%.*s", (int)length, start);
+    return length + strlen(braced ? "${}" : "$");
 }

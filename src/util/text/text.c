@@ -25,14 +25,16 @@ double shf_parse_double(const char *text, char **end) {
     return locale ? strtod_l(text, end, locale) : strtod(text, end);
 }
 
+/* The lowest code point that takes each number of bytes in UTF-8. */
+static const uint32_t min_code[] = {0, 0, 0x80, 0x800, 0x10000};
+
 /* The length of the character at `text`, or 0 if it is not valid UTF-8. */
 static size_t decode_utf8(uint32_t *code, const char *text, size_t available) {
-    static const uint32_t min_code[] = {0, 0, 0x80, 0x800, 0x10000};
     uint8_t lead = (uint8_t)text[0];
     *code = lead;
     if (lead < 0x80)
         return 1;
-    size_t length = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
+    size_t length = (size_t)__builtin_clz(~((uint32_t)lead << 24)); /* its leading one bits */
     if (lead < 0xC0 || lead > 0xF4 || length > available)
         return 0;
     *code = lead & (0x7FU >> length);
@@ -60,7 +62,9 @@ size_t shf_utf8_span(const char *text, size_t size) {
 }
 
 void shf_buf_add_utf8(shf_buf *buf, uint32_t code) {
-    size_t length = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
+    size_t length = 1;
+    while (length < 4 && code >= min_code[length + 1])
+        length++;
     char bytes[4];
     for (size_t i = length - 1; i > 0; i--, code >>= 6)
         bytes[i] = (char)(0x80 | (code & 0x3F));

@@ -74,11 +74,15 @@ static const char *count_event(event_counts *seen, const yaml_event_t *event) {
         event->type == YAML_SEQUENCE_START_EVENT || event->type == YAML_MAPPING_START_EVENT;
     bool is_value = opens || (event->type == YAML_SCALAR_EVENT && event->data.scalar.length);
     /* The anchor is the first member of each of these events. */
-    if (opens || event->type == YAML_SCALAR_EVENT || event->type == YAML_ALIAS_EVENT)
-        seen->aliases += event->data.alias.anchor != NULL;
-    seen->documents += event->type == YAML_DOCUMENT_START_EVENT;
-    seen->depth += opens;
-    seen->depth -= event->type == YAML_SEQUENCE_END_EVENT || event->type == YAML_MAPPING_END_EVENT;
+    if ((opens || event->type == YAML_SCALAR_EVENT || event->type == YAML_ALIAS_EVENT) &&
+        event->data.alias.anchor)
+        seen->aliases++;
+    if (event->type == YAML_DOCUMENT_START_EVENT)
+        seen->documents++;
+    if (opens)
+        seen->depth++;
+    if (event->type == YAML_SEQUENCE_END_EVENT || event->type == YAML_MAPPING_END_EVENT)
+        seen->depth--;
     if (seen->depth > MAX_DEPTH)
         return "it is nested too deeply; a few levels are all that it needs";
     if (seen->aliases > MAX_ALIASES)
