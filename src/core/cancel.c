@@ -1,12 +1,10 @@
 /* Pairs a flag with a descriptor, so that poll() wakes when the flag is set. */
 #include "core/cancel.h"
 
-#include "util/error.h"
 #include "util/util.h"
 
 #include <shardfeed/context.h>
 
-#include <errno.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 

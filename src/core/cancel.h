@@ -2,7 +2,7 @@
 #ifndef SHF_CORE_CANCEL_H
 #define SHF_CORE_CANCEL_H
 
-#include <shardfeed/error.h>
+#include "util/error.h"
 
 #include <poll.h>
 #include <stdatomic.h>
@@ -30,10 +30,7 @@ static inline bool shf_cancel_fired(const shf_cancel *cancel) {
 }
 
 static inline shf_status shf_cancel_check(const shf_cancel *cancel, shf_error *err) {
-    if (!shf_cancel_fired(cancel))
-        return SHF_OK;
-    shf_error_set(err, SHF_ERR_CANCELLED, "cancelled");
-    return SHF_ERR_CANCELLED;
+    return shf_cancel_fired(cancel) ? shf_fail(err, SHF_ERR_CANCELLED, "cancelled") : SHF_OK;
 }
 
 /* poll() on up to two descriptors, for up to `nanoseconds`. It may return early with none ready. */

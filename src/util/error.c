@@ -9,8 +9,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define MESSAGE_SIZE sizeof(((shf_error *)0)->message)
-
 const char *shf_status_name(shf_status status) {
     static const char *const names[] = {
         [SHF_OK] = "ok",
@@ -34,23 +32,25 @@ const char *shf_status_name(shf_status status) {
     return (size_t)status < SHF_COUNT_OF(names) && names[status] ? names[status] : "unknown";
 }
 
-/* Sets the message to `before`, the formatted text and `after`, any of which may be the current
- * message. */
-SHF_PRINTF(4, 0)
-static void compose(shf_error *err, const char *before, const char *after, const char *format,
-                    va_list args) {
-    char raw[MESSAGE_SIZE];
-    size_t used = strnlen(before, sizeof raw - 1);
-    memcpy(raw, before, used);
+typedef enum placement { REPLACE, PREPEND, APPEND } placement;
+
+/* Writes formatted text into the message. An argument may point into the current message. */
+SHF_PRINTF(3, 0)
+static void compose(shf_error *err, placement where, const char *format, va_list args) {
+    if (!err)
+        return;
+    char raw[sizeof err->message];
+    size_t used = where == APPEND ? (size_t)snprintf(raw, sizeof raw, "%s", err->message) : 0;
     vsnprintf(raw + used, sizeof raw - used, format, args);
-    strncat(raw, after, sizeof raw - 1 - strlen(raw));
+    if (where == PREPEND)
+        strncat(raw, err->message, sizeof raw - 1 - strlen(raw));
     shf_text_escape(err->message, sizeof err->message, raw, SHF_ESCAPE_TERMINAL);
 }
 
 shf_status shf_error_vset(shf_error *err, shf_status status, const char *format, va_list args) {
     if (!err)
         return status;
-    compose(err, "", "", format, args);
+    compose(err, REPLACE, format, args);
     err->status = status;
     err->os_error = 0;
     err->offset = -1;
@@ -97,20 +97,16 @@ shf_status shf_error_os(shf_error *err, int code, const char *format, ...) {
 }
 
 void shf_error_prepend(shf_error *err, const char *format, ...) {
-    if (!err)
-        return;
     va_list args;
     va_start(args, format);
-    compose(err, "", err->message, format, args);
+    compose(err, PREPEND, format, args);
     va_end(args);
 }
 
 void shf_error_append(shf_error *err, const char *format, ...) {
-    if (!err)
-        return;
     va_list args;
     va_start(args, format);
-    compose(err, err->message, "", format, args);
+    compose(err, APPEND, format, args);
     va_end(args);
 }
 

@@ -33,7 +33,7 @@ struct shf_folder {
     shf_loose_sample *samples;
     size_t count, capacity;
     shf_strings classes; /* before numbering, only the top folders without files */
-    bool has_classes;
+    bool has_classes, warned_of_no_text, warned_of_surrogate;
 };
 
 static inline const char *shf_folder_text(const shf_folder *folder, size_t at) {

@@ -143,13 +143,6 @@ static shf_status load_sample(shf_sample *sample, void *user, shf_error *err) {
     return status;
 }
 
-/* The last stage. It runs on the caller's thread, as warnings must. */
-typedef struct warning_stage {
-    shf_iter base;
-    const shf_folder *folder;
-    bool warned_of_no_text, warned_of_surrogate;
-} warning_stage;
-
 static void warn_of_line(const shf_folder *folder, const shf_loose_sample *entry,
                          shf_error *warning) {
     shf_error_locate_line(warning, shf_folder_text(folder, folder->files[entry->file].path),
@@ -157,52 +150,44 @@ static void warn_of_line(const shf_folder *folder, const shf_loose_sample *entry
     shf_warn_about(folder->context, warning);
 }
 
-static shf_status warning_stage_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
-    warning_stage *self = (warning_stage *)base;
-    shf_status status = shf_iter_pull(base->upstream, item, wait, err);
-    if (status)
-        return status;
-    const shf_loose_sample *entry = &self->folder->samples[((shf_sample *)*item)->ordinal];
-    const char *text_field = base->context->config->text_field;
+/* A filter that keeps every sample. Filters run on the caller's thread, as warnings must. */
+static bool warn_of_text(const shf_sample *sample, void *user) {
+    shf_folder *folder = user;
+    const shf_loose_sample *entry = &folder->samples[sample->ordinal];
+    const char *text_field = folder->context->config->text_field;
     shf_error warning;
     shf_quote name;
-    if (entry->line && *text_field && !self->warned_of_no_text && !shf_sample_find(*item, "txt")) {
-        self->warned_of_no_text = true;
+    if (entry->line && *text_field && !folder->warned_of_no_text &&
+        !shf_sample_find(sample, "txt")) {
+        folder->warned_of_no_text = true;
         shf_error_set(&warning, SHF_ERR_FIELD,
                       "this line, and perhaps others, has no string '%s', and so gets no `txt`; "
                       "name the right member in `text-field`, or make that empty",
                       shf_quoted(&name, text_field));
-        warn_of_line(self->folder, entry, &warning);
+        warn_of_line(folder, entry, &warning);
     }
-    if (entry->replaced_surrogate && !self->warned_of_surrogate) {
-        self->warned_of_surrogate = true;
-        shf_error_set(
-            &warning, SHF_ERR_FORMAT,
-            "this line's text, and perhaps others, has half a surrogate pair, which UTF-8 "
-            "cannot encode; it becomes U+FFFD in `txt`");
-        warn_of_line(self->folder, entry, &warning);
+    if (entry->replaced_surrogate && !folder->warned_of_surrogate) {
+        folder->warned_of_surrogate = true;
+        shf_error_set(&warning, SHF_ERR_FORMAT,
+                      "this line's text, and perhaps others, has half a surrogate pair, which "
+                      "UTF-8 cannot encode; it becomes U+FFFD in `txt`");
+        warn_of_line(folder, entry, &warning);
     }
-    return SHF_OK;
-}
-
-static shf_status add_warning_stage(shf_iter **iter, const shf_folder *folder, shf_error *err) {
-    static const shf_iter_ops ops = {.next = warning_stage_next};
-    warning_stage *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
-    if (!self)
-        return shf_error_nomem(err);
-    self->folder = folder;
-    return SHF_OK;
+    return true;
 }
 
 shf_status shf_folder_samples(shf_iter **out, shf_folder *folder, shf_error *err) {
     static const shf_iter_ops ops = {
         .next = lister_next, .mark = lister_mark, .restore = shf_iter_cannot_restore};
     lister *self = shf_iter_create(sizeof *self, &ops, &shf_sample_type, folder->context);
-    if (!(*out = (shf_iter *)self))
+    *out = (shf_iter *)self;
+    if (!self)
         return shf_error_nomem(err);
     self->folder = folder;
     shf_status status = shf_iter_map(out, load_sample, folder, err);
-    if (status || (status = add_warning_stage(out, folder, err))) {
+    if (!status)
+        status = shf_iter_filter(out, warn_of_text, folder, err);
+    if (status) {
         shf_iter_free(*out);
         *out = NULL;
     }

@@ -61,8 +61,10 @@ static shf_status read_lines(splitter *self, shf_input *input, int *spool_fd, sh
             err, SHF_ERR_FORMAT,
             "it is in UTF-16, and JSON Lines are UTF-8; convert it with iconv -f UTF-16 -t UTF-8");
     if (!status && shf_input_available(input) >= 3 &&
-        memcmp(shf_input_data(input), "\xEF\xBB\xBF", 3) == 0)
-        shf_input_consume(input, self->line.offset = 3);
+        memcmp(shf_input_data(input), "\xEF\xBB\xBF", 3) == 0) {
+        self->line.offset = 3;
+        shf_input_consume(input, 3);
+    }
     if (!status && (shf_file_descriptor(input->stream) < 0 || !input->stream->seekable))
         status = shf_temporary_file(spool_fd, err);
     while (!status && !(status = shf_input_peek(input, 1, err)) && shf_input_available(input)) {

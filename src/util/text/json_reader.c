@@ -264,8 +264,7 @@ static bool skip_scalar(shf_json_reader *reader) {
     return skip_digits(reader);
 }
 
-/* A value inside `too_deep` objects and arrays is an error, except for a lenient reader's string.
- */
+/* A value inside `too_deep` objects and arrays is an error, unless it is a lenient string. */
 static void skip_value(shf_json_reader *reader, unsigned too_deep) {
     char first = shf_json_reader_peek(reader);
     if (reader->depth >= too_deep && (reader->strict || first != '"')) {

@@ -143,8 +143,7 @@ shf_status shf_yaml_load(shf_yaml *yaml, const char *url, const char *text, size
     shf_status status = check_events(&from, err);
     if (status || !start_parser(&parser, &from))
         return status ? status : shf_error_nomem(err);
-    yaml->loaded = yaml_parser_load(&parser, &yaml->document);
-    if (!yaml->loaded)
+    if (!yaml_parser_load(&parser, &yaml->document))
         status = syntax_error(&parser, &from, err);
     yaml_parser_delete(&parser);
     uint64_t nodes = 0;
@@ -157,8 +156,7 @@ shf_status shf_yaml_load(shf_yaml *yaml, const char *url, const char *text, size
 }
 
 void shf_yaml_free(shf_yaml *yaml) {
-    if (yaml->loaded)
-        yaml_document_delete(&yaml->document);
+    yaml_document_delete(&yaml->document); /* it is zeroed if loading failed */
 }
 
 static bool is_null(const yaml_node_t *node) {

@@ -9,7 +9,7 @@
 typedef struct shf_yaml {
     const char *url; /* borrowed; for messages */
     yaml_document_t document;
-    bool loaded;
+
 } shf_yaml;
 
 /* Refuses deep nesting and aliases that multiply, so that any walk of the nodes is quick. Call
