@@ -3,6 +3,7 @@
 
 #include "util/error.h"
 #include "util/random.h"
+#include "util/text/json_reader.h"
 #include "util/text/redact.h"
 
 TEST(values_are_read_as_people_write_them) {
@@ -57,7 +58,7 @@ TEST(every_default_is_a_valid_value) {
     shf_options_free(options);
 }
 
-TEST(a_permutation_hits_every_place_once) {
+TEST(a_permutation_hits_every_index_once) {
     for (uint64_t count = 1; count < 1100; count += 1 + count / 8) {
         bool seen[1100] = {false};
         for (uint64_t i = 0; i < count; i++) {
@@ -126,6 +127,71 @@ TEST(long_names_do_not_push_the_remedy_out_of_a_message) {
     assert_int_equal(fault.offset, 512);
 }
 
+TEST(json_members_are_pulled_in_order_with_their_names_unescaped) {
+    const char *text = "{\"a\": [1, {\"n\": 2}], \"\\u006e\": 1.2e1, \"z\": null}";
+    shf_json_reader reader;
+    shf_json_reader_init(&reader, text, strlen(text), SHF_JSON_STRICT, NULL);
+    shf_json_reader_enter(&reader, '{', "it");
+    assert_true(shf_json_reader_member(&reader) && shf_json_reader_key_is(&reader, "a"));
+    shf_json_reader_skip(&reader);
+    assert_true(shf_json_reader_member(&reader) && shf_json_reader_key_is(&reader, "n"));
+    assert_int_equal(shf_json_reader_count(&reader, 12, "n"), 12);
+    assert_true(shf_json_reader_member(&reader) && shf_json_reader_null(&reader));
+    assert_false(shf_json_reader_member(&reader));
+    assert_int_equal(shf_json_reader_end(&reader), SHF_OK);
+}
+
+/* The offset of the error in `text`, or -1. */
+static ptrdiff_t json_error_offset(const char *text, shf_json_dialect dialect) {
+    shf_json_reader reader;
+    shf_json_reader_init(&reader, text, strlen(text), dialect, NULL);
+    shf_json_reader_skip(&reader);
+    return shf_json_reader_end(&reader) ? reader.at - text : -1;
+}
+
+TEST(each_json_dialect_stops_at_its_first_error) {
+    static const struct {
+        const char *text;
+        ptrdiff_t strict, lenient;
+    } cases[] = {{"[NaN, -Infinity, -0.5e+3]", -1, -1},
+                 {"[1,]", 3, -1},
+                 {"{\"a\": 1, }", 9, -1},
+                 {"[01]", 2, -1},
+                 {"\"a\tb\"", 2, -1},
+                 {"\"\\q\"", 1, -1},
+                 {"\"\xff\"", 1, -1},
+                 {"{\"\\u0000\": 1}", -1, 2},
+                 {"[1 2]", 3, 3},
+                 {"{\"a\" 1}", 5, 5},
+                 {"[\"a", 3, 3},
+                 {"{} x", 3, 3},
+                 {"", 0, 0}};
+    for (size_t i = 0; i < SHF_COUNT_OF(cases); i++) {
+        assert_int_equal(json_error_offset(cases[i].text, SHF_JSON_STRICT), cases[i].strict);
+        assert_int_equal(json_error_offset(cases[i].text, SHF_JSON_LENIENT), cases[i].lenient);
+    }
+    char deep[1000] = {0};
+    memset(deep, '[', sizeof deep - 1);
+    assert_int_equal(json_error_offset(deep, SHF_JSON_STRICT), 513);
+    assert_int_equal(json_error_offset(deep, SHF_JSON_LENIENT), 64);
+}
+
+TEST(half_a_surrogate_pair_is_replaced_in_data_and_is_a_byte_in_a_name) {
+    const char *text = "\"\\ud83d\\ude00\\udce9\"";
+    for (shf_json_dialect dialect = SHF_JSON_STRICT; dialect <= SHF_JSON_LENIENT; dialect++) {
+        bool strict = dialect == SHF_JSON_STRICT;
+        shf_json_reader reader;
+        shf_buf out = {0};
+        shf_json_reader_init(&reader, text, strlen(text), dialect, NULL);
+        shf_json_reader_text(&reader, &out, "it");
+        assert_int_equal(shf_json_reader_end(&reader), SHF_OK);
+        assert_string_equal(out.data,
+                            strict ? "\xF0\x9F\x98\x80\xEF\xBF\xBD" : "\xF0\x9F\x98\x80\xE9");
+        assert_int_equal(reader.replaced_surrogate, strict);
+        shf_buf_free(&out);
+    }
+}
+
 TEST(fields_can_be_set_replaced_and_removed) {
     shf_sample *sample, *copy;
     char name[16];
@@ -152,11 +218,14 @@ int test_base(void) {
         CASE(values_are_read_as_people_write_them),
         CASE(a_bad_value_is_refused_and_changes_nothing),
         CASE(every_default_is_a_valid_value),
-        CASE(a_permutation_hits_every_place_once),
+        CASE(a_permutation_hits_every_index_once),
         CASE(small_permutations_are_equally_likely),
         CASE(secrets_are_left_out_of_urls_and_commands),
         CASE(escaping_never_cuts_inside_a_character),
         CASE(long_names_do_not_push_the_remedy_out_of_a_message),
+        CASE(json_members_are_pulled_in_order_with_their_names_unescaped),
+        CASE(each_json_dialect_stops_at_its_first_error),
+        CASE(half_a_surrogate_pair_is_replaced_in_data_and_is_a_byte_in_a_name),
         CASE(fields_can_be_set_replaced_and_removed),
     };
     return cmocka_run_group_tests_name("base", tests, NULL, NULL);

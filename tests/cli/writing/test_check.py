@@ -18,7 +18,7 @@ def check(*args, status=0):
     return json.loads(run("check", "--json", *args, status=status).out)
 
 
-def test_a_sound_dataset_gets_a_summary():
+def test_a_valid_dataset_gets_a_summary():
     make_tar("a.tar", [("0.cls", b"1"), ("0.bin", bytes(10)), ("1.cls", b"22"), ("1.bin", b"")])
     make_tar("b.tar", [("2.cls", b"333"), ("2.bin", bytes(4))])
     assert check(index("*.tar")) == {
@@ -32,7 +32,7 @@ def test_a_sound_dataset_gets_a_summary():
     assert "3 samples, 20 B, in 2 shards of 1 to 2" in run("check", ".").out
 
 
-def test_every_problem_is_reported_with_its_place():
+def test_every_problem_is_reported_with_its_location():
     def tar(*names):
         return tar_bytes([(name, b"1") for name in names], format=tarfile.USTAR_FORMAT)
 
