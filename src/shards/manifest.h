@@ -35,12 +35,13 @@ shf_status shf_manifest_parse(shf_manifest **out, shf_context *context, const ch
                               shf_buf *text, shf_error *err);
 
 /* Frees one, and returns the next. */
-shf_manifest *shf_manifest_free(shf_manifest *listing);
+shf_manifest *shf_manifest_free(shf_manifest *manifest);
 
 /* Adds the URL of shard `index` to `out`. */
-void shf_manifest_url(shf_buf *out, const shf_manifest *listing, size_t index);
+void shf_manifest_url(shf_buf *out, const shf_manifest *manifest, size_t index);
 
 /* Adds the URL of its offsets to `offsets`, if that is not NULL and the manifest names them. */
-shf_shard_info shf_manifest_shard_info(const shf_manifest *listing, size_t index, shf_buf *offsets);
+shf_shard_info shf_manifest_shard_info(const shf_manifest *manifest, size_t index,
+                                       shf_buf *offsets);
 
 #endif

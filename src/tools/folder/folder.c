@@ -16,6 +16,11 @@ static size_t add_text(shf_folder *self, const char *text, size_t length) {
     return at;
 }
 
+static const char *last_component(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
 /* Adds the key name[0, end). Dots after `base`, its last path component, become _. */
 static size_t add_key(shf_folder *self, const char *name, const char *base, const char *end) {
     size_t key = add_text(self, name, (size_t)(end - name));
@@ -28,7 +33,7 @@ static size_t add_key(shf_folder *self, const char *name, const char *base, cons
 shf_status shf_folder_add_file(shf_folder *folder, const char *path, const char *name,
                                shf_error *err) {
     uint64_t dots = folder->context->config->dots;
-    const char *base = basename(name);
+    const char *base = last_component(name);
     size_t length = strlen(base), suffix = shf_jsonl_suffix(base, length);
     const char *last = suffix ? base + length - suffix : strrchr(base, '.');
     bool dots_in_key = dots == SHF_DOTS_KEY || (dots == SHF_DOTS_AUTO && folder->has_classes);
@@ -212,7 +217,7 @@ static shf_status list_files(shf_folder *self, const char *path, shf_error *err)
     } else {
         shf_buf_cut(&local, 0);
         shf_buf_add(&local, path, length);
-        const char *name = basename(shf_buf_text(&local));
+        const char *name = last_component(shf_buf_text(&local));
         bool names_keys = shf_jsonl_suffix(name, strlen(name)) && name[0] != '.' &&
                           !shf_url_has_scheme(path, "pipe");
         status = shf_folder_add_file(self, path, names_keys ? name : "lines.jsonl", err);

@@ -107,7 +107,7 @@ static void read_escape(shf_json_reader *reader, shf_buf *out) {
         return;
     int32_t low = is_surrogate(code, HIGH_SURROGATES) ? unicode_escape_at(reader->at) : -1;
     if (is_surrogate(low, LOW_SURROGATES)) {
-        code = 0x10000 + ((code - HIGH_SURROGATES) << 10) + (low - LOW_SURROGATES);
+        code = 0x10000 + (code - HIGH_SURROGATES) * 0x400 + (low - LOW_SURROGATES);
         reader->at += 6;
     } else if (reader->strict &&
                (is_surrogate(code, HIGH_SURROGATES) || is_surrogate(code, LOW_SURROGATES))) {
