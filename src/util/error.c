@@ -6,12 +6,8 @@
 
 #include <shardfeed/text.h>
 
-#include <errno.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
-
-#define MESSAGE_SIZE sizeof(((shf_error *)0)->message)
 
 const char *shf_status_name(shf_status status) {
     static const char *const names[] = {
@@ -36,34 +32,38 @@ const char *shf_status_name(shf_status status) {
     return (size_t)status < SHF_COUNT_OF(names) && names[status] ? names[status] : "unknown";
 }
 
-/* Writes before + the formatted text + after. Either may be the present message. */
-SHF_PRINTF(4, 0)
-static void compose(shf_error *err, const char *before, const char *after, const char *format,
-                    va_list args) {
-    char raw[MESSAGE_SIZE];
-    size_t used = strnlen(before, sizeof raw - 1);
-    memcpy(raw, before, used);
+typedef enum placement { REPLACE, PREPEND, APPEND } placement;
+
+/* Writes formatted text into the message. An argument may point into the current message. */
+SHF_PRINTF(3, 0)
+static void compose(shf_error *err, placement where, const char *format, va_list args) {
+    if (!err)
+        return;
+    char raw[sizeof err->message];
+    size_t used = where == APPEND ? (size_t)snprintf(raw, sizeof raw, "%s", err->message) : 0;
     vsnprintf(raw + used, sizeof raw - used, format, args);
-    strncat(raw, after, sizeof raw - 1 - strlen(raw));
+    if (where == PREPEND)
+        strncat(raw, err->message, sizeof raw - 1 - strlen(raw));
     shf_text_escape(err->message, sizeof err->message, raw, SHF_ESCAPE_TERMINAL);
 }
 
-static void clear_place(shf_error *err, shf_status status, int os_error) {
+shf_status shf_error_vset(shf_error *err, shf_status status, const char *format, va_list args) {
+    if (!err)
+        return status;
+    compose(err, REPLACE, format, args);
     err->status = status;
-    err->os_error = os_error;
+    err->os_error = 0;
     err->offset = -1;
     err->line = err->column = 0;
     err->url[0] = err->member[0] = '\0';
+    return status;
 }
 
 shf_status shf_error_set(shf_error *err, shf_status status, const char *format, ...) {
-    if (err) {
-        va_list args;
-        va_start(args, format);
-        compose(err, "", "", format, args);
-        va_end(args);
-        clear_place(err, status, 0);
-    }
+    va_list args;
+    va_start(args, format);
+    shf_error_vset(err, status, format, args);
+    va_end(args);
     return status;
 }
 
@@ -83,41 +83,34 @@ static shf_status status_of_errno(int code) {
 }
 
 shf_status shf_error_os(shf_error *err, int code, const char *format, ...) {
-    shf_status status = status_of_errno(code);
-    if (err) {
-        char reason[160] = ": ";
-        strncat(reason, strerror(code), sizeof reason - 3);
-        va_list args;
-        va_start(args, format);
-        compose(err, "", reason, format, args);
-        va_end(args);
-        clear_place(err, status, code);
-        if (code == EMFILE)
-            shf_error_append(err, "; raise `ulimit -n`, or lower `interleave`, `threads`, "
-                                  "`connections` and (with a manifest) `lanes`");
-    }
+    va_list args;
+    va_start(args, format);
+    shf_status status = shf_error_vset(err, status_of_errno(code), format, args);
+    va_end(args);
+    if (err)
+        err->os_error = code;
+    shf_error_append(err, ": %s", strerror(code));
+    if (code == EMFILE)
+        shf_error_append(err, "; raise `ulimit -n`, or lower `interleave`, `threads`, "
+                              "`connections` and (with a manifest) `lanes`");
     return status;
 }
 
 void shf_error_prepend(shf_error *err, const char *format, ...) {
-    if (!err)
-        return;
     va_list args;
     va_start(args, format);
-    compose(err, "", err->message, format, args);
+    compose(err, PREPEND, format, args);
     va_end(args);
 }
 
 void shf_error_append(shf_error *err, const char *format, ...) {
-    if (!err)
-        return;
     va_list args;
     va_start(args, format);
-    compose(err, err->message, "", format, args);
+    compose(err, APPEND, format, args);
     va_end(args);
 }
 
-/* Keeps both ends of a long name, since the end is often what tells two apart. */
+/* Keeps both ends of a long name, since names often differ only at the end. */
 static void shorten(char *out, size_t capacity, const char *text) {
     if (shf_text_escape(out, capacity, text, SHF_ESCAPE_TERMINAL) < capacity)
         return;
@@ -138,14 +131,14 @@ static void shorten_url(char *out, size_t capacity, const char *url) {
     shorten(out, capacity, safe);
 }
 
-const char *shf_quoted(shf_quote *room, const char *text) {
-    shorten(room->text, sizeof room->text, text);
-    return room->text;
+const char *shf_quoted(shf_quote *quote, const char *text) {
+    shorten(quote->text, sizeof quote->text, text);
+    return quote->text;
 }
 
-const char *shf_quoted_url(shf_quote *room, const char *url) {
-    shorten_url(room->text, sizeof room->text, url);
-    return room->text;
+const char *shf_quoted_url(shf_quote *quote, const char *url) {
+    shorten_url(quote->text, sizeof quote->text, url);
+    return quote->text;
 }
 
 void shf_error_locate(shf_error *err, const char *url, int64_t offset, const char *member) {

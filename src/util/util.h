@@ -1,4 +1,4 @@
-/* Small helpers with no home of their own. */
+/* Inline helpers for arithmetic, byte order, ASCII text and clocks. */
 #ifndef SHF_UTIL_UTIL_H
 #define SHF_UTIL_UTIL_H
 
@@ -62,6 +62,11 @@ static inline bool shf_starts_with(const char *text, const char *prefix) {
 static inline bool shf_ends_with(const char *text, const char *suffix) {
     size_t length = strlen(text), tail = strlen(suffix);
     return length >= tail && strcmp(text + length - tail, suffix) == 0;
+}
+
+/* The text after its UTF-8 byte-order mark, if it has one. */
+static inline const char *shf_skip_bom(const char *text) {
+    return shf_starts_with(text, "\xEF\xBB\xBF") ? text + 3 : text;
 }
 
 /* Unlike <ctype.h>, these do not depend on the locale. */

@@ -16,7 +16,12 @@ static size_t add_text(shf_folder *self, const char *text, size_t length) {
     return at;
 }
 
-/* A key's last part cannot hold a dot. */
+static const char *last_component(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+/* Adds the key name[0, end). Dots after `base`, its last path component, become _. */
 static size_t add_key(shf_folder *self, const char *name, const char *base, const char *end) {
     size_t key = add_text(self, name, (size_t)(end - name));
     if (!self->names.failed)
@@ -28,17 +33,16 @@ static size_t add_key(shf_folder *self, const char *name, const char *base, cons
 shf_status shf_folder_add_file(shf_folder *folder, const char *path, const char *name,
                                shf_error *err) {
     uint64_t dots = folder->context->config->dots;
-    const char *slash = strrchr(name, '/'), *base = slash ? slash + 1 : name;
+    const char *base = last_component(name);
     size_t length = strlen(base), suffix = shf_jsonl_suffix(base, length);
-    const char *last = suffix ? base + length - suffix : strrchr(base, '.'),
-               *dot = dots == SHF_DOTS_KEY || (dots == SHF_DOTS_AUTO && folder->has_classes)
-                          ? last
-                          : strchr(base, '.');
-    shf_loose_file file = {.path = add_text(folder, path, strlen(path)), .spool = -1};
+    const char *last = suffix ? base + length - suffix : strrchr(base, '.');
+    bool dots_in_key = dots == SHF_DOTS_KEY || (dots == SHF_DOTS_AUTO && folder->has_classes);
+    const char *dot = dots_in_key ? last : strchr(base, '.');
+    shf_loose_file file = {.path = add_text(folder, path, strlen(path)), .spool_fd = -1};
     file.label = folder->has_classes ? add_text(folder, name, strcspn(name, "/")) : 0;
     file.key = add_key(folder, name, base, dot);
     file.lines_key = suffix ? add_key(folder, name, base, last) : 0;
-    file.origin = shf_hash(name, (size_t)(dot - name));
+    file.original_key_hash = shf_hash(name, (size_t)(dot - name));
     file.field = folder->names.size;
     shf_buf_add_lower(&folder->names, dot + 1, strlen(dot + 1));
     shf_buf_add_char(&folder->names, '\0');
@@ -58,7 +62,7 @@ shf_status shf_folder_add_sample(shf_folder *folder, shf_loose_sample sample, sh
     return SHF_OK;
 }
 
-static int by_name(const void *a, const void *b, void *user) {
+static int compare_files(const void *a, const void *b, void *user) {
     const shf_loose_file *first = a, *second = b;
     const char *names = user;
     int order = strcmp(names + first->key, names + second->key);
@@ -71,30 +75,25 @@ static shf_status read_classes(shf_folder *self, shf_error *err) {
     shf_io io = shf_io_of(self->context);
     shf_buf text = {0};
     shf_status status = shf_read_url(&text, &io, io.config->classes, 256 * SHF_MIB, err);
-    const char *at = shf_buf_text(&text);
-    for (at += shf_starts_with(at, "\xEF\xBB\xBF") ? 3 : 0; !status && *(at += strspn(at, "\r\n"));
-         at += strcspn(at, "\r\n"))
-        status = shf_strings_add(&self->classes, at, strcspn(at, "\r\n"), err);
+    char *rest = (char *)shf_skip_bom(shf_buf_text(&text));
+    for (char *line; !status && text.size && (line = strtok_r(rest, "\r\n", &rest));)
+        status = shf_strings_add(&self->classes, line, strlen(line), err);
     shf_buf_free(&text);
     return status;
 }
 
-static void warn_of_empty_classes(const shf_folder *self) {
-    shf_quote name;
-    if (self->classes.count)
-        shf_warn(self->context, SHF_ERR_EMPTY,
-                 "%zu of the class folders, such as '%s', have no file to pack, but each keeps its "
-                 "number; to number only some, list them in `classes`",
-                 self->classes.count, shf_quoted(&name, self->classes.items[0]));
-}
-
-/* Sorted by name, the numbers are torchvision's. A folder that gives no file is a class too, so
- * that two splits with the same folders agree. */
+/* Sorting by name gives torchvision's numbers. A folder without files is a class too, so that two
+ * splits with the same folders agree. */
 static shf_status list_classes(shf_folder *self, shf_error *err) {
     shf_strings *classes = &self->classes;
     shf_status status = SHF_OK;
     shf_strings_sort(classes);
-    warn_of_empty_classes(self);
+    shf_quote quote;
+    if (classes->count)
+        shf_warn(self->context, SHF_ERR_EMPTY,
+                 "%zu of the class folders, such as '%s', have no file to pack, but each keeps "
+                 "its number; to number only some, list them in `classes`",
+                 classes->count, shf_quoted(&quote, classes->items[0]));
     for (size_t i = 0; i < self->file_count && !status; i++) {
         const char *name = shf_folder_text(self, self->files[i].label);
         if (!classes->count || strcmp(classes->items[classes->count - 1], name) != 0)
@@ -133,10 +132,11 @@ static shf_status number_classes(shf_folder *self, shf_error *err) {
 
 static void sort_files(shf_folder *self) {
     if (self->file_count)
-        qsort_r(self->files, self->file_count, sizeof(shf_loose_file), by_name, self->names.data);
+        qsort_r(self->files, self->file_count, sizeof(shf_loose_file), compare_files,
+                self->names.data);
 }
 
-/* Where the files that go with file `first` end. */
+/* The index after the last file that has the same key as file `first`. */
 static size_t group_end(const shf_folder *self, size_t first) {
     const shf_loose_file *files = self->files;
     size_t end = first + 1;
@@ -148,48 +148,52 @@ static size_t group_end(const shf_folder *self, size_t first) {
 }
 
 /* JSON Lines that share their key with another kind of file are just a field of that sample. */
-static void choose_lines(shf_folder *self) {
-    size_t whole = 0, split = 0, example = 0;
+static void choose_files_to_split(shf_folder *self) {
+    size_t kept_whole = 0, example = 0;
+    bool any_split = false;
     shf_quote name;
     for (size_t first = 0, end; first < self->file_count; first = end) {
-        size_t named = 0;
+        size_t named_like_lines = 0;
         end = group_end(self, first);
         for (size_t i = first; i < end; i++)
-            if (self->files[i].lines_key && !named++ && !whole)
-                example = self->files[i].path;
-        *(named == end - first ? &split : &whole) += named;
-        for (size_t i = first; named == end - first && i < end; i++) {
-            self->files[i].key = self->files[i].lines_key;
-            self->files[i].is_lines = true;
+            if (self->files[i].lines_key)
+                named_like_lines++;
+        for (shf_loose_file *file = &self->files[first]; file < &self->files[end]; file++) {
+            file->is_lines = named_like_lines == end - first;
+            if (file->is_lines)
+                file->key = file->lines_key;
+            else if (file->lines_key && kept_whole++ == 0)
+                example = file->path;
         }
+        any_split |= self->files[first].is_lines;
     }
-    if (split)
+    if (any_split)
         sort_files(self);
-    if (whole)
+    if (kept_whole)
         shf_warn(
             self->context, SHF_ERR_FORMAT,
             "%zu of the files, such as '%s', are named like JSON Lines but share their key with "
             "another file, so each is one field; for a sample a line, `exclude` the others",
-            whole, shf_quoted(&name, shf_folder_text(self, example)));
-}
-
-static shf_status refuse_twins(const shf_folder *self, size_t first, shf_error *err) {
-    shf_quote a, b;
-    return shf_fail(err, SHF_ERR_FORMAT,
-                    "the lines of '%s' and '%s' would get the same keys; `exclude` or rename one",
-                    shf_quoted(&a, shf_folder_text(self, self->files[first].path)),
-                    shf_quoted(&b, shf_folder_text(self, self->files[first + 1].path)));
+            kept_whole, shf_quoted(&name, shf_folder_text(self, example)));
 }
 
 static shf_status group(shf_folder *self, shf_error *err) {
     shf_status status = SHF_OK;
-    choose_lines(self);
+    shf_quote a, b;
+    choose_files_to_split(self);
     for (size_t first = 0, end; first < self->file_count && !status; first = end) {
         end = group_end(self, first);
         shf_loose_sample sample = {.file = (uint32_t)first, .count = end - first};
-        status = !self->files[first].is_lines ? shf_folder_add_sample(self, sample, err)
-                 : sample.count > 1           ? refuse_twins(self, first, err)
-                                              : shf_folder_add_lines(self, first, err);
+        if (!self->files[first].is_lines)
+            status = shf_folder_add_sample(self, sample, err);
+        else if (sample.count == 1)
+            status = shf_folder_add_lines(self, first, err);
+        else
+            status = shf_fail(
+                err, SHF_ERR_FORMAT,
+                "the lines of '%s' and '%s' would get the same keys; `exclude` or rename one",
+                shf_quoted(&a, shf_folder_text(self, self->files[first].path)),
+                shf_quoted(&b, shf_folder_text(self, self->files[first + 1].path)));
     }
     return status;
 }
@@ -213,14 +217,10 @@ static shf_status list_files(shf_folder *self, const char *path, shf_error *err)
     } else {
         shf_buf_cut(&local, 0);
         shf_buf_add(&local, path, length);
-        const char *text = shf_buf_text(&local), *slash = strrchr(text, '/'),
-                   *name = slash ? slash + 1 : text;
-        status = shf_folder_add_file(self, path,
-                                     shf_jsonl_suffix(name, strlen(name)) && name[0] != '.' &&
-                                             !shf_url_has_scheme(path, "pipe")
-                                         ? name
-                                         : "lines.jsonl",
-                                     err);
+        const char *name = last_component(shf_buf_text(&local));
+        bool names_keys = shf_jsonl_suffix(name, strlen(name)) && name[0] != '.' &&
+                          !shf_url_has_scheme(path, "pipe");
+        status = shf_folder_add_file(self, path, names_keys ? name : "lines.jsonl", err);
     }
     shf_buf_free(&local);
     return status;
@@ -240,7 +240,9 @@ shf_status shf_folder_open(shf_folder **out, shf_context *context, const char *p
         sort_files(self);
     if (!status && self->has_classes)
         status = number_classes(self, err);
-    if (!status && !(status = group(self, err)) && !self->count)
+    if (!status)
+        status = group(self, err);
+    if (!status && !self->count)
         status = shf_fail(
             err, SHF_ERR_EMPTY,
             "there is nothing to pack here; check the path, and any `include` and `exclude`");
@@ -256,8 +258,8 @@ void shf_folder_free(shf_folder *folder) {
     if (!folder)
         return;
     for (size_t i = 0; i < folder->file_count; i++)
-        if (folder->files[i].spool >= 0)
-            close(folder->files[i].spool);
+        if (folder->files[i].spool_fd >= 0)
+            close(folder->files[i].spool_fd);
     shf_buf_free(&folder->names);
     shf_strings_free(&folder->classes);
     free(folder->files);
