@@ -1,6 +1,5 @@
 /* What the commands share. They use the library's public API only. */
-#ifndef SHF_CLI_CLI_H
-#define SHF_CLI_CLI_H
+#pragma once
 
 #include <shardfeed/shardfeed.h>
 
@@ -137,5 +136,3 @@ shf_status cli_write(shf_writer *writer, const shf_sample *sample, uint64_t tota
 /* Publishes the last shard if `status` is SHF_END, and otherwise removes all that was written.
  * Frees the writer. */
 shf_status cli_close_writer(shf_writer *writer, shf_status status, shf_error *err);
-
-#endif

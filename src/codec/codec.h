@@ -1,7 +1,6 @@
 /* The table of codecs, and the private side of the decoder. shardfeed/decode.h has the interface
  * that every codec is written against. */
-#ifndef SHF_CODEC_CODEC_H
-#define SHF_CODEC_CODEC_H
+#pragma once
 
 #include "core/context.h"
 #include "data/batch_buffer.h"
@@ -44,5 +43,3 @@ shf_status shf_dtype_of_code(shf_dtype *out, const char *code, size_t length, sh
 
 /* Reverses the byte order of each element. */
 void shf_swap_bytes(void *data, size_t size, shf_dtype dtype);
-
-#endif

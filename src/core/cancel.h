@@ -1,6 +1,5 @@
 /* Cancellation that can interrupt a wait. */
-#ifndef SHF_CORE_CANCEL_H
-#define SHF_CORE_CANCEL_H
+#pragma once
 
 #include "util/error.h"
 
@@ -43,5 +42,3 @@ shf_status shf_cancel_sleep(const shf_cancel *cancel, uint64_t nanoseconds, shf_
  * that is due. shf_wait_slice() returns the nanoseconds until then, or SHF_FOREVER. */
 uint64_t shf_wait_slice(void);
 void shf_wait_tick(void);
-
-#endif

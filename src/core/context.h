@@ -1,6 +1,5 @@
 /* The inside of a context. */
-#ifndef SHF_CORE_CONTEXT_H
-#define SHF_CORE_CONTEXT_H
+#pragma once
 
 #include "core/cancel.h"
 #include "core/options/config.h"
@@ -84,5 +83,3 @@ void shf_report_skips(shf_context *context);
 
 /* Says that a dataset of a mix has begun to repeat. */
 void shf_warn_of_repeats(shf_context *context, const char *dataset);
-
-#endif

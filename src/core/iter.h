@@ -1,6 +1,5 @@
 /* The inside of an iterator. Each of the library's stages is a struct that starts with one. */
-#ifndef SHF_CORE_ITER_H
-#define SHF_CORE_ITER_H
+#pragma once
 
 #include "core/context.h"
 #include "core/mark.h"
@@ -153,5 +152,3 @@ shf_status shf_iter_cannot_restore(shf_iter *iter, const json_t *state, shf_erro
 
 /* True while this thread is inside shf_iter_free(). */
 bool shf_iter_tearing_down(void);
-
-#endif

@@ -4,8 +4,7 @@
  * marks are made often and must be cheap; few are ever turned into JSON. A mark is immutable,
  * opaque to every stage but its maker, and used only on the caller's thread. NULL stands for a mark
  * that there was no memory for, which fails a save but not the stream. */
-#ifndef SHF_CORE_MARK_H
-#define SHF_CORE_MARK_H
+#pragma once
 
 #include "core/state_json.h"
 
@@ -57,5 +56,3 @@ static inline void shf_mark_replace(shf_mark **slot, shf_mark *fresh) {
 
 /* An object with "stage", the mark's members, and its upstream's under "from". */
 shf_status shf_mark_to_json(json_t **out, shf_mark *mark, shf_error *err);
-
-#endif

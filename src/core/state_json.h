@@ -1,6 +1,5 @@
 /* The JSON of saved states: numbers, rows of numbers, and the errors for a state that is wrong. */
-#ifndef SHF_CORE_STATE_JSON_H
-#define SHF_CORE_STATE_JSON_H
+#pragma once
 
 #include "util/error.h"
 
@@ -38,5 +37,3 @@ shf_status shf_state_expect(const json_t *state, const char *stage, shf_error *e
              "the saved state is damaged: its \"%s\" is missing or impossible; use an earlier "    \
              "one",                                                                                \
              name)
-
-#endif

@@ -1,7 +1,6 @@
 /* Tasks: work that runs once on a thread pool, and whose result the caller's thread waits for. A
  * task queue keeps tasks in the order in which their results are wanted. */
-#ifndef SHF_CORE_TASK_H
-#define SHF_CORE_TASK_H
+#pragma once
 
 #include "core/context.h"
 
@@ -38,5 +37,3 @@ void *shf_task_queue_pop(shf_task_queue *queue);
 
 /* shf_task_stop() for all of them. */
 void shf_task_queue_stop(shf_task_queue *queue);
-
-#endif

@@ -3,8 +3,7 @@
  * One lock guards the queue and whatever the jobs share with the caller's thread. The caller runs a
  * job itself when it needs a job that no thread is free to take. So work that is blocked elsewhere
  * never delays the caller, and a pool with no threads works the same way. */
-#ifndef SHF_CORE_THREAD_POOL_H
-#define SHF_CORE_THREAD_POOL_H
+#pragma once
 
 #include <pthread.h>
 #include <stdbool.h>
@@ -57,5 +56,3 @@ void shf_thread_pool_notify(shf_thread_pool *pool, const shf_job *job);
 
 /* Returns once `job` is neither queued nor running. */
 void shf_thread_pool_withdraw(shf_thread_pool *pool, shf_job *job);
-
-#endif

@@ -1,6 +1,5 @@
 /* Works out this reader's rank and worker. */
-#ifndef SHF_CORE_TOPOLOGY_H
-#define SHF_CORE_TOPOLOGY_H
+#pragma once
 
 #include "core/options/config.h"
 
@@ -21,5 +20,3 @@ static inline uint64_t shf_reader_index(shf_topology topology) {
 static inline uint64_t shf_reader_count(shf_topology topology) {
     return (uint64_t)topology.world_size * topology.workers;
 }
-
-#endif

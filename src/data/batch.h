@@ -1,6 +1,5 @@
 /* The inside of a batch. */
-#ifndef SHF_DATA_BATCH_H
-#define SHF_DATA_BATCH_H
+#pragma once
 
 #include "data/collate.h"
 #include "data/sample.h"
@@ -17,5 +16,3 @@ extern const shf_item_type shf_batch_type;
 
 /* Takes over `sample`, even on failure. */
 shf_status shf_batch_of_one(shf_batch **out, shf_sample *sample, shf_error *err);
-
-#endif

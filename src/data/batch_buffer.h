@@ -2,8 +2,7 @@
  *
  * Each sample is assigned the row that it will have unless an earlier sample is left out. Collation
  * checks whether the rows did come in order, and copies them only if not. */
-#ifndef SHF_DATA_BATCH_BUFFER_H
-#define SHF_DATA_BATCH_BUFFER_H
+#pragma once
 
 #include "data/tensor.h"
 
@@ -26,5 +25,3 @@ typedef struct shf_batch_row {
 /* Makes a dense tensor, in the row if it fits there. Safe from any thread. */
 shf_status shf_batch_row_tensor(shf_tensor **out, shf_batch_row target, const shf_shape *shape,
                                 shf_error *err);
-
-#endif

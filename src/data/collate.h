@@ -1,6 +1,5 @@
 /* Joins one field of many samples into a column. */
-#ifndef SHF_DATA_COLLATE_H
-#define SHF_DATA_COLLATE_H
+#pragma once
 
 #include "core/options/config.h"
 #include "data/value.h"
@@ -37,5 +36,3 @@ shf_status shf_stack(shf_column *out, const shf_collation *collation,
 /* Allocates a vector with an element for each sample, and `extra` more. */
 shf_status shf_column_alloc_vector(const shf_tensor **out, const shf_collation *collation,
                                    shf_dtype dtype, size_t extra, shf_error *err);
-
-#endif

@@ -3,8 +3,7 @@
  * One block holds this struct, the slots, and then the key, the field names and the small payloads.
  * A large payload stays in the block that the system read it into, which is its own or is shared
  * with its neighbours. */
-#ifndef SHF_DATA_SAMPLE_H
-#define SHF_DATA_SAMPLE_H
+#pragma once
 
 #include "data/shard.h"
 
@@ -74,5 +73,3 @@ uint64_t shf_sample_random_key(const shf_sample *sample, uint64_t seed, uint64_t
 
 /* Gives an error the sample's URL, offset and key. */
 void shf_error_locate_sample(shf_error *err, const shf_sample *sample);
-
-#endif

@@ -1,7 +1,6 @@
 /* The inside of a shard: its URLs, which of its samples are this reader's, and what happened to it.
  */
-#ifndef SHF_DATA_SHARD_H
-#define SHF_DATA_SHARD_H
+#pragma once
 
 #include "core/iter.h"
 
@@ -76,5 +75,3 @@ static inline bool shf_shard_sets_aside(const shf_shard *shard, unsigned events)
 
 /* The read stage is done with the file, though samples may still be on their way. */
 void shf_shard_closed(shf_shard *shard);
-
-#endif

@@ -1,6 +1,5 @@
 /* The inside of a tensor. */
-#ifndef SHF_DATA_TENSOR_H
-#define SHF_DATA_TENSOR_H
+#pragma once
 
 #include "util/buf.h"
 #include "util/memory/tensor_pool.h"
@@ -48,5 +47,3 @@ shf_status shf_tensor_alloc(shf_tensor **out, shf_tensor_pool *tensor_pool, cons
 
 /* Copies the elements to `out`, which has these strides. */
 void shf_tensor_copy_strided(void *out, const int64_t *strides, const shf_tensor *tensor);
-
-#endif

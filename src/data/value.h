@@ -1,6 +1,5 @@
 /* What the library does with values besides the public calls. */
-#ifndef SHF_DATA_VALUE_H
-#define SHF_DATA_VALUE_H
+#pragma once
 
 #include "data/tensor.h"
 
@@ -36,5 +35,3 @@ bool shf_value_is_container(const shf_value *value);
 
 /* Appends a dict's key as it reads in a path. */
 void shf_value_print_key(shf_buf *out, const shf_value *key);
-
-#endif

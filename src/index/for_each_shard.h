@@ -1,7 +1,6 @@
 /* Goes over all of a source's shards, several at a time on the context's threads, and takes the
  * results in order. */
-#ifndef SHF_INDEX_FOR_EACH_SHARD_H
-#define SHF_INDEX_FOR_EACH_SHARD_H
+#pragma once
 
 #include "core/task.h"
 #include "shards/source.h"
@@ -31,5 +30,3 @@ typedef struct shf_shard_loop {
 } shf_shard_loop;
 
 shf_status shf_for_each_shard(shf_shard_loop *loop, shf_error *err);
-
-#endif

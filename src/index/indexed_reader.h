@@ -1,6 +1,5 @@
 /* Reads chosen samples of indexed shards. */
-#ifndef SHF_INDEX_INDEXED_READER_H
-#define SHF_INDEX_INDEXED_READER_H
+#pragma once
 
 #include "index/sample_request.h"
 #include "index/span_stream.h"
@@ -34,5 +33,3 @@ void shf_indexed_reader_free(shf_indexed_reader *reader);
 /* Sorts the requests into the order of storage, and fills them in. */
 void shf_indexed_reader_read(shf_indexed_reader *reader, shf_sample_request **requests,
                              size_t count, shf_read_stats *stats);
-
-#endif

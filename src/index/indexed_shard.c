@@ -178,7 +178,7 @@ static shf_status find_offsets(shf_indexed_shard *self, uint64_t *readable, shf_
         return status;
     status = load_offsets(self, io, err);
     if (!status && self->file)
-        self->maybe_stale = shf_stream_may_be_newer(self->file, self->offsets_time);
+        self->maybe_stale = shf_stream_may_have_changed_since(self->file, self->offsets_time);
     else if (!status && self->offsets)
         cache_offsets(self, io);
     bool mirror_may_serve = status == SHF_ERR_IO && self->shard->urls.count > 1;

@@ -1,6 +1,5 @@
 /* The text of a manifest that is being written, and what the one before it said. */
-#ifndef SHF_INDEX_MANIFEST_WRITER_H
-#define SHF_INDEX_MANIFEST_WRITER_H
+#pragma once
 
 #include "shards/manifest.h"
 #include "util/hash_table.h"
@@ -38,5 +37,3 @@ shf_status shf_manifest_writer_publish(shf_manifest_writer *manifest, shf_error 
 
 /* Replaces the old manifest with one that readers refuse. Not every store lets a writer delete. */
 shf_status shf_manifest_writer_invalidate(shf_manifest_writer *manifest, shf_error *err);
-
-#endif

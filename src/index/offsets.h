@@ -1,7 +1,6 @@
 /* A shard's offsets, in Megatron-Energon's format: where each sample starts, and where the last one
  * ends, as little-endian 64-bit numbers. */
-#ifndef SHF_INDEX_OFFSETS_H
-#define SHF_INDEX_OFFSETS_H
+#pragma once
 
 #include "data/shard.h"
 #include "shards/manifest.h"
@@ -42,5 +41,3 @@ shf_status shf_scan_shard(shf_shard_scan *out, shf_io *io, shf_shard *shard,
 
 shf_status shf_offsets_write(shf_io *io, const char *url, const shf_shard_scan *scan,
                              shf_error *err);
-
-#endif

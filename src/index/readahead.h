@@ -1,7 +1,6 @@
 /* Has the disk start on scattered samples all at once. Read one by one, they would keep only one
  * request for each thread in its queue. */
-#ifndef SHF_INDEX_READAHEAD_H
-#define SHF_INDEX_READAHEAD_H
+#pragma once
 
 #include "index/sample_request.h"
 
@@ -11,5 +10,3 @@ uint64_t shf_disk_reads(void);
 /* The requests are for one local shard, in order. It is only advice, so errors wait for the read.
  */
 void shf_readahead(shf_io *io, shf_sample_request *const *requests, size_t count);
-
-#endif

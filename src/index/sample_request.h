@@ -1,6 +1,5 @@
 /* A request for one sample of an indexed shard, and what came of it. */
-#ifndef SHF_INDEX_SAMPLE_REQUEST_H
-#define SHF_INDEX_SAMPLE_REQUEST_H
+#pragma once
 
 #include "index/shard_table.h"
 
@@ -40,5 +39,3 @@ shf_status shf_skip_to_entry(shf_grouper *grouper, uint64_t entry, shf_error *er
 /* The error for an entry that is not where the index says. */
 shf_status shf_error_misplaced(shf_error *err, const shf_sample_request *request, uint64_t offset,
                                const char *how);
-
-#endif

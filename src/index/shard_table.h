@@ -1,6 +1,5 @@
 /* The shards of a manifest that are in use, each with its offsets and perhaps an open file. */
-#ifndef SHF_INDEX_SHARD_TABLE_H
-#define SHF_INDEX_SHARD_TABLE_H
+#pragma once
 
 #include "shards/source.h"
 #include "tar/group.h"
@@ -99,5 +98,3 @@ shf_status shf_indexed_shard_check(shf_indexed_shard *indexed, const char *url, 
                                    shf_error *err);
 
 void shf_indexed_shard_close_file(shf_indexed_shard *indexed);
-
-#endif

@@ -69,7 +69,7 @@ shf_status shf_span_stream_begin(shf_span_stream *self, shf_indexed_shard *index
         source = self->inner;
         if (!source->seekable && source->size)
             indexed->table->warnings |= SHF_WARN_NO_RANGES;
-        indexed->maybe_stale = shf_stream_may_be_newer(source, indexed->offsets_time);
+        indexed->maybe_stale = shf_stream_may_have_changed_since(source, indexed->offsets_time);
     }
     self->base.size = source->size;
     self->base.identity = source->identity;

@@ -1,6 +1,5 @@
 /* A stream over one span of a plain shard after another, so that one tar reader serves them all. */
-#ifndef SHF_INDEX_SPAN_STREAM_H
-#define SHF_INDEX_SPAN_STREAM_H
+#pragma once
 
 #include "index/shard_table.h"
 
@@ -19,5 +18,3 @@ shf_span_stream *shf_span_stream_new(shf_io *io);
 shf_status shf_span_stream_begin(shf_span_stream *self, shf_indexed_shard *indexed, uint64_t from,
                                  uint64_t to, shf_error *err);
 void shf_span_stream_end(shf_span_stream *self);
-
-#endif

@@ -1,6 +1,5 @@
 /* Buffers a stream, so that parsers can peek and then consume. */
-#ifndef SHF_IO_BUFFERED_READER_H
-#define SHF_IO_BUFFERED_READER_H
+#pragma once
 
 #include "io/stream.h"
 
@@ -67,5 +66,3 @@ void shf_input_seek(shf_input *input, uint64_t position);
 /* shf_input_seek(), when only the next `size` bytes are wanted. `alone` says that they are a single
  * sample: they get a block of their own, so lending keeps no other sample's bytes alive. */
 void shf_input_seek_span(shf_input *input, uint64_t position, size_t size, bool alone);
-
-#endif

@@ -1,6 +1,5 @@
 /* The one test that an object has not been replaced between two looks at it. */
-#ifndef SHF_IO_IDENTITY_H
-#define SHF_IO_IDENTITY_H
+#pragma once
 
 #include <shardfeed/error.h>
 
@@ -25,5 +24,3 @@ bool shf_identity_is_comparable(shf_identity first, shf_identity second);
 /* The error for a change. Its `os_error` is ESTALE, which keeps the read from going on at a mirror
  * and joining two versions. */
 shf_status shf_error_object_changed(shf_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Helpers for local paths and files. */
-#ifndef SHF_IO_LOCAL_H
-#define SHF_IO_LOCAL_H
+#pragma once
 
 #include "io/stream.h"
 
@@ -44,5 +43,3 @@ typedef struct shf_config_path {
 /* Reads the file of the first choice whose variable is set. A missing file reads as empty. */
 shf_status shf_read_config_file(shf_buf *out, shf_io *io, const shf_config_path *choices,
                                 shf_error *err);
-
-#endif

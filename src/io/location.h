@@ -2,8 +2,7 @@
  *
  * To add a built-in scheme, define its shf_scheme_ops in a file of io/schemes/, and give it a row
  * in table.c there. shf_scheme_register() adds rows to the same table. */
-#ifndef SHF_IO_LOCATION_H
-#define SHF_IO_LOCATION_H
+#pragma once
 
 #include "io/http/http.h"
 
@@ -89,5 +88,3 @@ shf_status shf_location_send(shf_http_sync *http, shf_location *location, shf_io
 
 /* The `open` of every scheme that speaks HTTP. */
 shf_status shf_download_open(shf_stream **out, shf_io *io, shf_location *location, shf_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Mirrors: several URLs of one object, which are tried in turn. */
-#ifndef SHF_IO_MIRRORS_H
-#define SHF_IO_MIRRORS_H
+#pragma once
 
 #include "io/stream.h"
 
@@ -27,5 +26,3 @@ shf_status shf_open_with_failover(shf_stream **out, shf_io *io, const char *url,
 /* The same, when only the bytes from `from` to `to` are likely to be wanted. */
 shf_status shf_open_span(shf_stream **out, shf_io *io, const char *url, uint64_t from, uint64_t to,
                          shf_error *err);
-
-#endif

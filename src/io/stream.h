@@ -1,6 +1,5 @@
 /* Byte streams: one interface for every URL scheme and every decompressor. */
-#ifndef SHF_IO_STREAM_H
-#define SHF_IO_STREAM_H
+#pragma once
 
 #include "core/context.h"
 #include "io/identity.h"
@@ -69,7 +68,7 @@ static inline uint64_t shf_end_of_second(int64_t seconds) {
     return seconds > 0 ? shf_mul_capped((uint64_t)seconds + 1, SHF_SECOND) : 0;
 }
 
-static inline bool shf_stream_may_be_newer(const shf_stream *stream, uint64_t time) {
+static inline bool shf_stream_may_have_changed_since(const shf_stream *stream, uint64_t time) {
     return !stream->changed_at || stream->changed_at > time;
 }
 
@@ -109,5 +108,3 @@ int shf_file_descriptor(const shf_stream *stream);
 
 /* The first of these environment variables that is set and not empty, or NULL. */
 #define SHF_GETENV(...) shf_first_variable((const char *[]){__VA_ARGS__, NULL})
-
-#endif

@@ -1,6 +1,5 @@
 /* Runs a shell command, for a pipe: URL or to fetch credentials. */
-#ifndef SHF_IO_SUBPROCESS_H
-#define SHF_IO_SUBPROCESS_H
+#pragma once
 
 #include "io/stream.h"
 
@@ -30,5 +29,3 @@ void shf_subprocess_stop(shf_subprocess *child);
 
 /* Runs one of the user's own commands, and adds its output. */
 shf_status shf_command_output(shf_buf *out, shf_io *io, const char *command, shf_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Parses, classifies, encodes and joins URLs and plain paths. */
-#ifndef SHF_IO_URL_H
-#define SHF_IO_URL_H
+#pragma once
 
 #include "util/buf.h"
 
@@ -47,5 +46,3 @@ bool shf_url_is_archive(const char *url);
 
 /* Whether, by its name, a shard can be read only from its start. */
 bool shf_url_is_sequential(const char *url);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * A pass is a series of phases, in each of which the shares are fixed. There is more than one only
  * if the mix goes on without the datasets that have run out. */
-#ifndef SHF_PLAN_MIX_SCHEDULE_H
-#define SHF_PLAN_MIX_SCHEDULE_H
+#pragma once
 
 #include "plan/sample_counts.h"
 
@@ -44,5 +43,3 @@ void shf_mix_schedule_enter(shf_mix_schedule *mix, uint64_t position);
  * returns the dataset. The first spreads each dataset evenly; the second lays them end to end. */
 size_t shf_mix_schedule_interleave(const shf_mix_schedule *mix, uint64_t *index);
 size_t shf_mix_schedule_concatenate(const shf_mix_schedule *mix, uint64_t *index);
-
-#endif

@@ -1,6 +1,5 @@
 /* Cuts an epoch's positions into global batches, and those into ranks' shares. */
-#ifndef SHF_PLAN_PARTITION_H
-#define SHF_PLAN_PARTITION_H
+#pragma once
 
 #include "core/context.h"
 
@@ -45,5 +44,3 @@ shf_length shf_partition_length(const shf_partition *partition);
  * without talking. Ranks get equal numbers of samples. A rank's batches then go to its workers in
  * turn, whole, so the number of workers does not change the number of batches. */
 shf_length shf_epoch_size_share(const shf_config *config, shf_topology at);
-
-#endif

@@ -1,6 +1,5 @@
 /* The inside of a plan: from a position in an epoch to a sample's number. It does no I/O. */
-#ifndef SHF_PLAN_PLAN_H
-#define SHF_PLAN_PLAN_H
+#pragma once
 
 #include "plan/mix_schedule.h"
 #include "plan/partition.h"
@@ -46,5 +45,3 @@ shf_partition shf_plan_partition(const shf_plan *plan, shf_topology at);
 
 /* A hash of the datasets' shares, for saved states. */
 uint64_t shf_plan_mix_hash(const shf_plan *plan);
-
-#endif

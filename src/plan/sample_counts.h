@@ -1,6 +1,5 @@
 /* Numbers a source's samples from 0, shard after shard. */
-#ifndef SHF_PLAN_SAMPLE_COUNTS_H
-#define SHF_PLAN_SAMPLE_COUNTS_H
+#pragma once
 
 #include "shards/source.h"
 
@@ -17,5 +16,3 @@ void shf_sample_counts_free(shf_sample_counts *counts);
 
 /* The index of the shard that holds a sample. `guess` is tried first. */
 uint64_t shf_sample_counts_find(const shf_sample_counts *counts, uint64_t number, uint64_t guess);
-
-#endif

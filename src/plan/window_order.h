@@ -1,7 +1,6 @@
 /* The `window` order of so many items: runs of neighbours, dealt to lanes, and shuffled in pieces.
  * docs/order.md specifies it. */
-#ifndef SHF_PLAN_WINDOW_ORDER_H
-#define SHF_PLAN_WINDOW_ORDER_H
+#pragma once
 
 #include "util/error.h"
 
@@ -41,5 +40,3 @@ __extension__ typedef unsigned __int128 shf_wide;
 static inline uint64_t shf_scale(uint64_t a, uint64_t b, uint64_t c) {
     return (uint64_t)((shf_wide)a * b / c);
 }
-
-#endif

@@ -2,8 +2,7 @@
  *
  * The module is a set of functions on opaque handles; the package's classes are built on those.
  * shardfeed/_core.pyi describes them. */
-#ifndef SHF_PYTHON_CORE_H
-#define SHF_PYTHON_CORE_H
+#pragma once
 
 #define Py_LIMITED_API 0x030B0000
 #define PY_SSIZE_T_CLEAN
@@ -139,5 +138,3 @@ PyObject *py_append(PyObject *list, PyObject *item);
 
 extern PyMethodDef py_handle_methods[], py_source_methods[], py_loader_methods[],
     py_sample_methods[], py_file_methods[];
-
-#endif

@@ -1,6 +1,5 @@
 /* Assigns a source's shards to one reader: a rank, or a DataLoader worker of a rank. */
-#ifndef SHF_SHARDS_ASSIGN_H
-#define SHF_SHARDS_ASSIGN_H
+#pragma once
 
 #include "shards/source.h"
 
@@ -26,5 +25,3 @@ shf_status shf_check_single_node(const shf_context *context, shf_error *err);
 
 /* Follows `empty-check` for `problem`: returns it as the error, or warns and returns SHF_OK. */
 shf_status shf_check_empty(shf_context *context, const shf_error *problem, shf_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Manifests in the wids format: lists of shards, with the number of samples in each. */
-#ifndef SHF_SHARDS_MANIFEST_H
-#define SHF_SHARDS_MANIFEST_H
+#pragma once
 
 #include "io/stream.h"
 
@@ -44,5 +43,3 @@ void shf_manifest_url(shf_buf *out, const shf_manifest *manifest, size_t index);
 /* Adds the URL of its offsets to `offsets`, if that is not NULL and the manifest names them. */
 shf_shard_info shf_manifest_shard_info(const shf_manifest *manifest, size_t index,
                                        shf_buf *offsets);
-
-#endif

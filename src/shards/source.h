@@ -1,6 +1,5 @@
 /* The inside of a source. Each kind of source is a struct that starts with shf_source. */
-#ifndef SHF_SHARDS_SOURCE_H
-#define SHF_SHARDS_SOURCE_H
+#pragma once
 
 #include "data/shard.h"
 #include "shards/patterns/urls.h"
@@ -74,5 +73,3 @@ bool shf_config_endless(const shf_config *config);
  */
 shf_status shf_source_describe(shf_source *source, json_t *state, shf_error *err);
 shf_status shf_source_compare(shf_source *source, const json_t *state, shf_error *err);
-
-#endif

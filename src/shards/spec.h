@@ -1,6 +1,5 @@
 /* Spec files: several datasets in one source. */
-#ifndef SHF_SHARDS_SPEC_H
-#define SHF_SHARDS_SPEC_H
+#pragma once
 
 #include "shards/source.h"
 
@@ -39,5 +38,3 @@ void shf_spec_free(shf_spec *spec);
 /* Opens the spec that has been read from `url` into `data`. */
 shf_status shf_spec_open_text(shf_source **out, shf_context *context, const char *url,
                               const shf_buf *data, shf_error *err);
-
-#endif

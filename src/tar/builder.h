@@ -1,6 +1,5 @@
 /* Collects one sample's fields, and then makes the sample in one piece. */
-#ifndef SHF_TAR_BUILDER_H
-#define SHF_TAR_BUILDER_H
+#pragma once
 
 #include "data/sample.h"
 #include "tar/select.h"
@@ -47,5 +46,3 @@ void shf_builder_adopt(shf_builder *builder, void *block, const char *data, size
 
 /* Applies `fields`, whose absence is SHF_ERR_FIELD. The caller fills in where it came from. */
 shf_status shf_builder_finish(shf_builder *builder, shf_sample **out, shf_error *err);
-
-#endif

@@ -3,8 +3,7 @@
  * An entry is what an index counts: a run of members whose own names have one key. Each entry is a
  * sample, unless `rename`, `include` or `exclude` join entries or leave nothing of one. A sample
  * then belongs to the entry in which its first member lies. */
-#ifndef SHF_TAR_ENTRY_COUNTER_H
-#define SHF_TAR_ENTRY_COUNTER_H
+#pragma once
 
 #include "tar/formats/archive.h"
 
@@ -46,5 +45,3 @@ void shf_entry_counter_restart(shf_entry_counter *counter, uint64_t entry);
 
 /* Counts an end marker, or a member whose own key is so long. Returns false when out of memory. */
 bool shf_entry_counter_add(shf_entry_counter *counter, const shf_member *member, size_t key_length);
-
-#endif

@@ -42,7 +42,7 @@ static shf_status fail_member(shf_grouper *self, shf_loss loss, shf_error *err) 
         self->state = SHF_GROUPER_SKIPPING;
     if (loss == SHF_LOSS_SHARD && shf_is_damage(err->status))
         self->damaged = true;
-    shf_error_locate(err, shf_shard_url(self->shard), (int64_t)archive->fault_offset,
+    shf_error_locate(err, shf_shard_url(self->shard), (int64_t)archive->error_offset,
                      archive->member.name);
     return err->status;
 }
@@ -339,7 +339,7 @@ static shf_status resume(shf_grouper *self, shf_error *err) {
         shf_error_set(err, SHF_ERR_FORMAT,
                       "the sample at which the state was saved is no longer here, so the shard has "
                       "changed; put the old shard back, or start the epoch afresh");
-        archive->fault_offset = self->after.offset;
+        archive->error_offset = self->after.offset;
         return fail_member(self, SHF_LOSS_SHARD, err);
     }
     self->state = SHF_GROUPER_SKIPPING;

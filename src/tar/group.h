@@ -1,7 +1,6 @@
 /* The grouper: reads one shard as samples. Streaming, reading by plan, indexing and checking all
  * use it, so they agree on what a sample is and on what is wrong with one. */
-#ifndef SHF_TAR_GROUP_H
-#define SHF_TAR_GROUP_H
+#pragma once
 
 #include "io/mirrors.h"
 #include "tar/builder.h"
@@ -86,5 +85,3 @@ shf_status shf_shard_try_mirrors(shf_shard *shard, shf_io *io, shf_mirror_fn att
 
 /* The warning for zeros, from this offset on, that no tar writer would have put there. */
 void shf_error_unusual_zeros(shf_error *err, uint64_t from);
-
-#endif

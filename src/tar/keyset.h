@@ -2,8 +2,7 @@
  *
  * It remembers hashes of the first SHF_KEYS_REMEMBERED keys, which bounds its memory and still
  * catches a shard of any size that is sorted by extension. */
-#ifndef SHF_TAR_KEYSET_H
-#define SHF_TAR_KEYSET_H
+#pragma once
 
 #include "util/hash_table.h"
 
@@ -22,5 +21,3 @@ typedef enum shf_keyset_result { SHF_KEY_NEW, SHF_KEY_SEEN, SHF_KEY_NOMEM } shf_
 shf_keyset_result shf_keyset_add(shf_keyset *set, uint64_t hash, bool ascending);
 
 void shf_keyset_free(shf_keyset *set);
-
-#endif

@@ -1,6 +1,5 @@
 /* Finds the data of a link by reading the shard again. A shard with no link pays nothing. */
-#ifndef SHF_TAR_LINKS_H
-#define SHF_TAR_LINKS_H
+#pragma once
 
 #include "tar/formats/archive.h"
 #include "util/hash_table.h"
@@ -43,5 +42,3 @@ void shf_link_reader_close(shf_link_reader *reader);
 
 shf_status shf_link_read(void *out, shf_link_reader *reader, const shf_link_table *table,
                          shf_link link, shf_io *io, shf_error *err);
-
-#endif

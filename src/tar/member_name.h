@@ -1,6 +1,5 @@
 /* The rule that takes a member's path to a key and a field name. */
-#ifndef SHF_TAR_MEMBER_NAME_H
-#define SHF_TAR_MEMBER_NAME_H
+#pragma once
 
 #include "util/util.h"
 
@@ -26,5 +25,3 @@ static inline shf_name_kind shf_name_split(size_t *key_length, const char *name,
         return SHF_NAME_HIDDEN;
     return !dot || shf_name_is_meta(name) ? SHF_NAME_OTHER : SHF_NAME_FIELD;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* What a reading job has counted, on its way to the context's counters. */
-#ifndef SHF_TAR_READ_STATS_H
-#define SHF_TAR_READ_STATS_H
+#pragma once
 
 #include "tar/group.h"
 
@@ -33,5 +32,3 @@ static inline void shf_read_stats_report(shf_read_stats *stats, shf_context *con
     shf_count(context, SHF_TIME_WALK, stats->walk_time);
     *stats = (shf_read_stats){0};
 }
-
-#endif

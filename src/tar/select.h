@@ -1,6 +1,5 @@
 /* The options that choose and rename members: `fields`, `include`, `exclude` and `rename`. */
-#ifndef SHF_TAR_SELECT_H
-#define SHF_TAR_SELECT_H
+#pragma once
 
 #include "core/options/config.h"
 
@@ -32,5 +31,3 @@ shf_status shf_selector_apply(const shf_selector *selector, shf_select_scratch *
 
 /* Whether `fields` is absent, or names this field. */
 bool shf_selector_wants(const shf_selector *selector, const char *field);
-
-#endif

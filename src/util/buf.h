@@ -1,8 +1,7 @@
 /* Growing byte buffers, arrays and lists of strings. Zeroed, each is empty and ready. */
-#ifndef SHF_UTIL_BUF_H
-#define SHF_UTIL_BUF_H
+#pragma once
 
-#include <shardfeed/error.h>
+#include "util/error.h"
 
 #include <string.h>
 
@@ -65,6 +64,9 @@ void shf_buf_add_path(shf_buf *buf, const char *name);
 shf_status shf_buf_check(const shf_buf *buf, shf_error *err);
 void shf_buf_free(shf_buf *buf);
 
+/* The type of a local buffer that is freed when its block is left. */
+#define SHF_AUTO_BUF SHF_CLEANUP(shf_buf_free) shf_buf
+
 /* Grows an array to at least `count` items. `array_at` is the address of the array's pointer. */
 bool shf_array_reserve(void *array_at, size_t *capacity, size_t count, size_t item_size);
 
@@ -85,5 +87,4 @@ static inline shf_status shf_strings_add_buf(shf_strings *list, const shf_buf *b
 /* Sorts in strcmp()'s order. */
 void shf_strings_sort(shf_strings *list);
 void shf_strings_free(shf_strings *list);
-
-#endif
+#define SHF_AUTO_STRINGS SHF_CLEANUP(shf_strings_free) shf_strings

@@ -1,6 +1,5 @@
 /* Computes SHA-256 digests and HMACs. */
-#ifndef SHF_UTIL_DIGEST_H
-#define SHF_UTIL_DIGEST_H
+#pragma once
 
 #include <stddef.h>
 
@@ -11,5 +10,3 @@ typedef struct shf_digest {
 
 shf_digest shf_sha256(const void *data, size_t size);
 shf_digest shf_hmac(const void *key, size_t key_size, const void *data, size_t size);
-
-#endif

@@ -1,7 +1,6 @@
 /* Builds errors. The code that fails states the problem and its remedy; callers add the
  * location. */
-#ifndef SHF_UTIL_ERROR_H
-#define SHF_UTIL_ERROR_H
+#pragma once
 
 #include <shardfeed/error.h>
 
@@ -13,6 +12,18 @@
 
 shf_status shf_error_vset(shf_error *err, shf_status status, const char *format, va_list args)
     SHF_PRINTF(3, 0);
+
+/* Returns from the calling function, unless `call` gives SHF_OK. What the function owns at that
+ * point must be declared with SHF_CLEANUP(). */
+#define SHF_TRY(call)                                                                              \
+    do {                                                                                           \
+        shf_status tried_ = (call);                                                                \
+        if (tried_ != SHF_OK)                                                                      \
+            return tried_;                                                                         \
+    } while (0)
+
+/* Has `function` called with a local variable's address, however its block is left. */
+#define SHF_CLEANUP(function) __attribute__((cleanup(function)))
 
 #define shf_error_nomem(err) shf_fail(err, SHF_ERR_NOMEM, "out of memory")
 
@@ -57,5 +68,3 @@ const char *shf_quoted(shf_quote *quote, const char *text);
 
 /* The same for a URL, a command or a command's output, with its secrets left out. */
 const char *shf_quoted_url(shf_quote *quote, const char *url);
-
-#endif

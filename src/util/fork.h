@@ -1,7 +1,6 @@
 /* Detects objects that a forked child has inherited. The child has none of the library's threads,
  * and their locks may stay locked for ever, so it must neither use nor free what they shared. */
-#ifndef SHF_UTIL_FORK_H
-#define SHF_UTIL_FORK_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -13,5 +12,3 @@ unsigned shf_fork_generation(void);
 static inline bool shf_is_from_parent(unsigned fork_generation) {
     return fork_generation != shf_forks;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* A hash table from 64-bit hashes to numbers, such as indexes into the user's own array. It does
  * not store keys. Zeroed, it is empty and ready. */
-#ifndef SHF_UTIL_HASH_TABLE_H
-#define SHF_UTIL_HASH_TABLE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -25,5 +24,3 @@ bool shf_hash_table_add(shf_hash_table *table, uint64_t hash, size_t value);
 
 /* Leaves it empty and ready. */
 void shf_hash_table_free(shf_hash_table *table);
-
-#endif

@@ -1,7 +1,6 @@
 /* Seeded randomness. Every order comes from these functions, so their results never change;
  * docs/order.md specifies them. They keep no state: the Nth draw is a function of a key and N. */
-#ifndef SHF_UTIL_RANDOM_H
-#define SHF_UTIL_RANDOM_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -48,5 +47,3 @@ uint64_t shf_hash(const void *data, size_t size);
 
 /* A number that differs between calls and processes. */
 uint64_t shf_fresh_seed(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* Inline helpers for arithmetic, byte order, ASCII text and clocks. */
-#ifndef SHF_UTIL_UTIL_H
-#define SHF_UTIL_UTIL_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -95,5 +94,3 @@ static inline uint64_t shf_now(void) {
     clock_gettime(CLOCK_MONOTONIC, &now);
     return shf_nanoseconds(now);
 }
-
-#endif

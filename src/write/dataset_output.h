@@ -1,7 +1,6 @@
 /* Tracks the files that a writer has published, to list them in its manifest or to delete them
  * again. Zeroed, the struct is ready. */
-#ifndef SHF_WRITE_DATASET_OUTPUT_H
-#define SHF_WRITE_DATASET_OUTPUT_H
+#pragma once
 
 #include "index/manifest_writer.h"
 #include "write/output_pattern.h"
@@ -52,5 +51,3 @@ shf_status shf_dataset_output_add_shard(shf_dataset_output *output, shf_io *io, 
 /* Publishes the attachments, and then the manifest. */
 shf_status shf_dataset_output_publish(shf_dataset_output *output, shf_error *err);
 void shf_dataset_output_retract(shf_dataset_output *output, shf_context *context);
-
-#endif

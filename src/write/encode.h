@@ -1,6 +1,5 @@
 /* Encodes the values from shf_sample_set_value() as bytes that decode to the same values. */
-#ifndef SHF_WRITE_ENCODE_H
-#define SHF_WRITE_ENCODE_H
+#pragma once
 
 #include "data/sample.h"
 
@@ -8,5 +7,3 @@
  * bytes are up to date. Returns SHF_ERR_USAGE for a value that has no encoding. */
 shf_status shf_encode_sample(shf_sample **out, const shf_sample *sample, const shf_config *config,
                              shf_error *err);
-
-#endif

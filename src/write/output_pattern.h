@@ -1,7 +1,6 @@
 /* Parses a writer's pattern, and makes and recognises its shards' names. Zeroed, the struct is
  * ready. */
-#ifndef SHF_WRITE_OUTPUT_PATTERN_H
-#define SHF_WRITE_OUTPUT_PATTERN_H
+#pragma once
 
 #include "util/buf.h"
 
@@ -30,5 +29,3 @@ size_t shf_url_bare_length(const char *url);
 /* Whether the endings alone show that two URLs are different files. This spares most of a large
  * folder's files a system call. */
 bool shf_names_differ(const char *first, const char *second);
-
-#endif

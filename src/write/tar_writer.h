@@ -1,6 +1,5 @@
 /* Writes one shard. */
-#ifndef SHF_WRITE_TAR_WRITER_H
-#define SHF_WRITE_TAR_WRITER_H
+#pragma once
 
 #include "data/sample.h"
 #include "io/sink/sink.h"
@@ -27,5 +26,3 @@ uint64_t shf_tar_writer_stored_size(const shf_tar_writer *tar);
 
 /* Leaves no file behind unless the shard was published. */
 void shf_tar_writer_free(shf_tar_writer *tar);
-
-#endif

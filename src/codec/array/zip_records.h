@@ -1,6 +1,5 @@
 /* A zip's files, in memory. Both npz and torch.save's format are zips. */
-#ifndef SHF_CODEC_ARRAY_ZIP_RECORDS_H
-#define SHF_CODEC_ARRAY_ZIP_RECORDS_H
+#pragma once
 
 #include "codec/codec.h"
 #include "io/stream.h"
@@ -25,5 +24,3 @@ shf_status shf_zip_records_read(shf_zip_records *zip, shf_stream *stream, shf_er
 shf_status shf_zip_records_parse(shf_zip_records *zip, const void *data, size_t size,
                                  shf_error *err);
 void shf_zip_records_free(shf_zip_records *zip);
-
-#endif

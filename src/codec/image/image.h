@@ -1,6 +1,5 @@
 /* What the image formats and the code that crops them share. */
-#ifndef SHF_CODEC_IMAGE_IMAGE_H
-#define SHF_CODEC_IMAGE_IMAGE_H
+#pragma once
 
 #include "codec/codec.h"
 #include "codec/image/resize.h"
@@ -79,5 +78,3 @@ unsigned shf_exif_orientation(const uint8_t *exif, size_t size);
 /* Copies pixels of `size` bytes, turning them upright. `width` and `height` are the result's. */
 void shf_orient(uint8_t *to, const uint8_t *from, size_t width, size_t height, size_t size,
                 unsigned orientation);
-
-#endif

@@ -3,8 +3,7 @@
  * For each row of the result, its source rows are blended into one row of 14-bit numbers, which
  * stays in the cache, and is then filtered across. The arithmetic is in integers, so the vector
  * code and the portable code give the same bits. */
-#ifndef SHF_CODEC_IMAGE_RESIZE_H
-#define SHF_CODEC_IMAGE_RESIZE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -74,5 +73,3 @@ bool shf_resize(const shf_resize_args *args, bool with_vectors);
  * that is. */
 void shf_blend_rows_avx2(int16_t *row, size_t count, const shf_resize_args *args, size_t y);
 size_t shf_filter_row_avx2(const int16_t *row, const shf_resize_args *args, size_t y);
-
-#endif

@@ -1,6 +1,5 @@
 /* Parses a pickle into a graph of its objects and calls. Nothing is looked up or called. */
-#ifndef SHF_CODEC_TORCH_PICKLE_H
-#define SHF_CODEC_TORCH_PICKLE_H
+#pragma once
 
 #include "data/value.h"
 
@@ -31,5 +30,3 @@ typedef struct shf_pickle {
 /* Call shf_pickle_free() even if this fails. */
 shf_status shf_pickle_parse(shf_pickle *out, const char *data, size_t size, shf_error *err);
 void shf_pickle_free(shf_pickle *pickle);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads the archives of torch.save() and TorchScript. */
-#ifndef SHF_CODEC_TORCH_TORCH_H
-#define SHF_CODEC_TORCH_TORCH_H
+#pragma once
 
 #include "codec/array/zip_records.h"
 #include "codec/torch/pickle.h"
@@ -26,5 +25,3 @@ bool shf_torch_wants_shapes(const char *name);
 shf_status shf_torch_sniff(const void *data, size_t size, shf_error *err);
 
 shf_status shf_torch_load(shf_value **out, shf_zip_records *zip, shf_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Options in parsed form, and the table that describes them. */
-#ifndef SHF_CORE_OPTIONS_CONFIG_H
-#define SHF_CORE_OPTIONS_CONFIG_H
+#pragma once
 
 #include "util/buf.h"
 
@@ -85,5 +84,3 @@ shf_status shf_options_copy(shf_options **out, const shf_options *options, shf_e
 
 /* The result is borrowed from `options`. */
 const shf_config *shf_options_config(const shf_options *options);
-
-#endif

@@ -1,7 +1,6 @@
 /* The cache of remote shards, which all of a machine's processes share. docs/storage.md describes
  * its files and its policy. */
-#ifndef SHF_IO_CACHE_CACHE_H
-#define SHF_IO_CACHE_CACHE_H
+#pragma once
 
 #include "io/location.h"
 
@@ -77,5 +76,3 @@ bool shf_cache_load(shf_buf *out, shf_io *io, const char *url, const char *kind)
  * could not be reached, loads the stored copy into `text`, warns, and returns SHF_OK. */
 shf_status shf_cache_fallback(shf_buf *text, shf_io *io, const char *url, shf_status status,
                               shf_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the schemes of object stores share. */
-#ifndef SHF_IO_CLOUD_CLOUD_H
-#define SHF_IO_CLOUD_CLOUD_H
+#pragma once
 
 #include "io/sink/sink.h"
 
@@ -42,5 +41,3 @@ shf_status shf_xml_collect(shf_strings *out, const shf_buf *document, const char
 /* Sets `*out` to the first such text, or to "". */
 shf_status shf_xml_first(shf_buf *out, const shf_buf *document, const char *root, const char *name,
                          shf_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Decompressors, as streams that read from another stream. */
-#ifndef SHF_IO_COMPRESS_DECOMPRESS_H
-#define SHF_IO_COMPRESS_DECOMPRESS_H
+#pragma once
 
 #include "io/buffered_reader.h"
 
@@ -40,5 +39,3 @@ shf_status shf_decompressor_next_frame(const shf_decompressor *format, shf_input
 /* The errors for data in the format `name`. */
 shf_status shf_decompressor_truncated(const char *name, shf_error *err);
 shf_status shf_decompressor_damaged(const char *name, const char *reason, shf_error *err);
-
-#endif

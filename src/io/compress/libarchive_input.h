@@ -1,6 +1,5 @@
 /* Feeds an input to one of libarchive's readers. */
-#ifndef SHF_IO_COMPRESS_LIBARCHIVE_INPUT_H
-#define SHF_IO_COMPRESS_LIBARCHIVE_INPUT_H
+#pragma once
 
 #include "io/buffered_reader.h"
 
@@ -30,5 +29,3 @@ shf_status shf_libarchive_input_error(shf_libarchive_input *adapter, const char 
 shf_status shf_libarchive_input_drain(shf_libarchive_input *adapter, shf_error *err);
 
 void shf_libarchive_input_close(shf_libarchive_input *adapter);
-
-#endif

@@ -1,6 +1,5 @@
 /* Compresses into a sink with zstd. libarchive 3.6 could too, but it writes no checksum. */
-#ifndef SHF_IO_COMPRESS_ZSTD_WRITER_H
-#define SHF_IO_COMPRESS_ZSTD_WRITER_H
+#pragma once
 
 #include "io/sink/sink.h"
 
@@ -15,5 +14,3 @@ shf_status shf_zstd_writer_write(shf_zstd_writer *self, const void *data, size_t
 
 /* Ends the frame, with its checksum. */
 shf_status shf_zstd_writer_finish(shf_zstd_writer *self, shf_error *err);
-
-#endif

@@ -3,8 +3,7 @@
  * A download is a queue of byte ranges that are requested ahead of its reader. `connections` bounds
  * the ranges of all downloads together, and so their memory. The downloader's lock guards every
  * field here, except the bytes of a ring buffer. */
-#ifndef SHF_IO_HTTP_DOWNLOAD_LOOP_H
-#define SHF_IO_HTTP_DOWNLOAD_LOOP_H
+#pragma once
 
 #include "io/http/http.h"
 
@@ -103,5 +102,3 @@ void shf_downloader_drop_first(shf_downloader *downloader, shf_download *downloa
 void shf_range_request_start(shf_range_request *range);
 void shf_range_request_finish(shf_range_request *range, CURLcode result);
 void shf_download_notify(shf_download *download);
-
-#endif

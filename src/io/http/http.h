@@ -1,7 +1,6 @@
 /* HTTP requests and replies, the policy for retries, and the state that a context's requests
  * share. */
-#ifndef SHF_IO_HTTP_HTTP_H
-#define SHF_IO_HTTP_HTTP_H
+#pragma once
 
 #include "io/stream.h"
 #include "util/digest.h"
@@ -146,5 +145,3 @@ typedef struct shf_http_sync {
 shf_status shf_http_sync_send(shf_http_sync *http, shf_io *io, const shf_request *request,
                               shf_error *err);
 void shf_http_sync_free(shf_http_sync *http);
-
-#endif

@@ -1,6 +1,5 @@
 /* Sinks: each writes a whole object or nothing. Every sink's struct starts with a shf_sink. */
-#ifndef SHF_IO_SINK_SINK_H
-#define SHF_IO_SINK_SINK_H
+#pragma once
 
 #include "io/location.h"
 
@@ -54,5 +53,3 @@ shf_status shf_sink_exists_error(shf_error *err);
 
 /* For a sink that speaks HTTP: an error if the object exists and `overwrite` is not set. */
 shf_status shf_sink_check_absent(shf_sink *sink, shf_http_sync *http, shf_error *err);
-
-#endif

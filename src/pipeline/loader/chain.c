@@ -38,7 +38,7 @@ static shf_status build_branch(shf_iter **iter, const shf_loader *loader, branch
                                shf_error *err) {
     shf_status status = shf_assign_shards(iter, part.source, part.epoch, part.rules, err);
     if (!status)
-        status = shf_interleave_stage(iter, part.prefetch, err);
+        status = shf_read_stage(iter, part.prefetch, err);
     if (!status)
         status = add_filter(iter, loader->callbacks.filter, loader->callbacks.filter_user, err);
     if (!status && loader->context->config->shuffle != SHF_SHUFFLE_NONE)

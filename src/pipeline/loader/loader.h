@@ -1,6 +1,5 @@
 /* The inside of a loader. */
-#ifndef SHF_PIPELINE_LOADER_LOADER_H
-#define SHF_PIPELINE_LOADER_LOADER_H
+#pragma once
 
 #include "plan/plan.h"
 
@@ -45,5 +44,3 @@ void shf_loader_use_chain(shf_loader *loader, shf_chain chain);
 
 /* Refuses options that cannot work together, and warns of those that will disappoint. */
 shf_status shf_loader_validate(const shf_loader *loader, shf_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The outside of a saved state: its version, and the options that decided its order. */
-#ifndef SHF_PIPELINE_LOADER_STATE_H
-#define SHF_PIPELINE_LOADER_STATE_H
+#pragma once
 
 #include "core/iter.h"
 
@@ -18,5 +17,3 @@ shf_status shf_state_open(json_t **out, uint64_t *seed, shf_context *context, co
 
 /* Restores a chain that has yielded nothing. */
 shf_status shf_state_apply(shf_iter *chain, const json_t *state, shf_error *err);
-
-#endif

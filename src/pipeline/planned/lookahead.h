@@ -3,8 +3,7 @@
  * Each position that this reader will need becomes a request, and requests that lie together go
  * into one read job: under `window`, what the reader needs of one window of one lane. Jobs start in
  * the order in which they are first needed, once no more requests can join them. */
-#ifndef SHF_PIPELINE_PLANNED_LOOKAHEAD_H
-#define SHF_PIPELINE_PLANNED_LOOKAHEAD_H
+#pragma once
 
 #include "pipeline/planned/read_job.h"
 #include "plan/plan.h"
@@ -59,5 +58,3 @@ shf_status shf_lookahead_receive(shf_lookahead *self, bool blocks, shf_error *er
 
 /* Moves on from the next position, and frees what is left in its request. */
 void shf_lookahead_advance(shf_lookahead *self);
-
-#endif

@@ -1,6 +1,5 @@
 /* The stage that reads samples by plan. */
-#ifndef SHF_PIPELINE_PLANNED_PLANNED_READ_H
-#define SHF_PIPELINE_PLANNED_PLANNED_READ_H
+#pragma once
 
 #include "plan/plan.h"
 
@@ -14,5 +13,3 @@ void shf_planned_read_seek(shf_iter *stage, uint64_t position);
 /* Has it yield samples from all over the epoch instead, in an order chosen by `key`. It then
  * reports nothing, and nor do the stages added to it: each position's own reader does that. */
 void shf_planned_read_search(shf_iter *stage, uint64_t key);
-
-#endif

@@ -1,6 +1,5 @@
 /* Read jobs: the requests that one thread reads together, and what runs them. */
-#ifndef SHF_PIPELINE_PLANNED_READ_JOB_H
-#define SHF_PIPELINE_PLANNED_READ_JOB_H
+#pragma once
 
 #include "core/task.h"
 #include "index/indexed_reader.h"
@@ -45,5 +44,3 @@ void shf_read_job_start(shf_read_job *job);
 
 /* If it may be waiting for data, fire `stop` first. It releases the shards from `taken` on. */
 void shf_read_job_free(shf_read_job *job);
-
-#endif

@@ -1,6 +1,5 @@
 /* Keeps an endless stream that yields nothing from looping for ever. Both structs start zeroed. */
-#ifndef SHF_PIPELINE_STAGES_EMPTY_GUARD_H
-#define SHF_PIPELINE_STAGES_EMPTY_GUARD_H
+#pragma once
 
 #include "data/sample.h"
 
@@ -32,5 +31,3 @@ static inline void shf_filtered_streak_keep(shf_filtered_streak *streak, shf_sam
         sample->opens_shard = true; /* instead of the sample that was left out */
     streak->shards = 0;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The stage that decodes samples and runs a callback on them. */
-#ifndef SHF_PIPELINE_STAGES_MAP_H
-#define SHF_PIPELINE_STAGES_MAP_H
+#pragma once
 
 #include "core/iter.h"
 
@@ -14,5 +13,3 @@ typedef struct shf_mapping {
 } shf_mapping;
 
 shf_status shf_map_stage(shf_iter **iter, shf_mapping mapping, shf_error *err);
-
-#endif

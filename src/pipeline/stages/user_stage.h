@@ -1,6 +1,5 @@
 /* What the library needs to know of users' own stages. */
-#ifndef SHF_PIPELINE_STAGES_USER_STAGE_H
-#define SHF_PIPELINE_STAGES_USER_STAGE_H
+#pragma once
 
 #include "core/iter.h"
 
@@ -12,5 +11,3 @@ shf_status shf_add_user_stages(shf_iter **iter, shf_stages_fn add_stages, uint64
 
 /* An error unless every user's stage in the chain says that it has no state of its own. */
 shf_status shf_check_user_stages_stateless(const shf_iter *iter, shf_error *err);
-
-#endif

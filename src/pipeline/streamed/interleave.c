@@ -432,7 +432,7 @@ static shf_status set_up(interleaver *self, uint64_t prefetch, shf_error *err) {
     return self->slots && self->next_progress ? SHF_OK : shf_error_nomem(err);
 }
 
-shf_status shf_interleave_stage(shf_iter **iter, uint64_t prefetch, shf_error *err) {
+shf_status shf_read_stage(shf_iter **iter, uint64_t prefetch, shf_error *err) {
     static const shf_iter_ops ops = {.next = interleaver_next,
                                      .clear = interleaver_clear,
                                      .connect = interleaver_connect,
@@ -459,5 +459,5 @@ shf_status shf_interleave_stage(shf_iter **iter, uint64_t prefetch, shf_error *e
 }
 
 shf_status shf_iter_read(shf_iter **iter, shf_error *err) {
-    return shf_interleave_stage(iter, *iter ? (*iter)->context->prefetch : 0, err);
+    return shf_read_stage(iter, *iter ? (*iter)->context->prefetch : 0, err);
 }

@@ -1,6 +1,5 @@
 /* The read stage, which turns shards into samples, and what a shuffle may ask of that stage. */
-#ifndef SHF_PIPELINE_STREAMED_INTERLEAVE_H
-#define SHF_PIPELINE_STREAMED_INTERLEAVE_H
+#pragma once
 
 #include "core/iter.h"
 
@@ -12,9 +11,9 @@ static inline uint64_t shf_interleave_of(const shf_config *config) {
 }
 
 /* shf_iter_read(), with its own share of `prefetch`. */
-shf_status shf_interleave_stage(shf_iter **iter, uint64_t prefetch, shf_error *err);
+shf_status shf_read_stage(shf_iter **iter, uint64_t prefetch, shf_error *err);
 
-/* With `sort`, shf_interleave_stage() adds this stage after itself. */
+/* With `sort`, shf_read_stage() adds this stage after itself. */
 shf_status shf_sort_stage(shf_iter **iter, shf_error *err);
 
 /* Shard history. The read stage's marks answer the two queries below, also when a filter or a map
@@ -48,5 +47,3 @@ enum {
     SHF_ENDED_HOLES,     /* if delivered: how many of them were in the shuffle block */
     SHF_ENDED_COLUMNS
 };
-
-#endif

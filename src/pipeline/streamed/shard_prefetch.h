@@ -2,8 +2,7 @@
  *
  * Samples, warnings and errors queue up in the shard's order, so the caller sees the same sequence
  * whichever thread did the reading, and whenever. */
-#ifndef SHF_PIPELINE_STREAMED_SHARD_PREFETCH_H
-#define SHF_PIPELINE_STREAMED_SHARD_PREFETCH_H
+#pragma once
 
 #include "tar/group.h"
 
@@ -41,5 +40,3 @@ bool shf_shard_prefetcher_at_end(shf_shard_prefetcher *self);
 
 /* Once the shard has ended: whether it had any sample, for this reader or another. */
 bool shf_shard_prefetcher_saw_samples(const shf_shard_prefetcher *self);
-
-#endif

@@ -3,8 +3,7 @@
  * The stage may find that a shard has ended only after it has made a mark. So a mark points into a
  * linked list of records, one for each shard, which the stage goes on filling in. A record is freed
  * when no mark can reach it. */
-#ifndef SHF_PIPELINE_STREAMED_SHARD_PROGRESS_H
-#define SHF_PIPELINE_STREAMED_SHARD_PROGRESS_H
+#pragma once
 
 #include "pipeline/streamed/interleave.h"
 #include "tar/group.h"
@@ -69,5 +68,3 @@ typedef struct shf_read_mark {
 
 /* The caller fills in `first_waiting`, `samples_read` and `open`. NULL when out of memory. */
 shf_read_mark *shf_read_mark_new(shf_shard_progress *oldest, size_t open_count);
-
-#endif

@@ -5,8 +5,7 @@
  * as one run of samples for each shard before it is permuted. A run that has been yielded in full
  * can then be replaced by as many holes, and every other sample keeps its position. Without the
  * shard history of interleave.h, the whole block is one run. */
-#ifndef SHF_PIPELINE_STREAMED_SHUFFLE_STATE_H
-#define SHF_PIPELINE_STREAMED_SHUFFLE_STATE_H
+#pragma once
 
 #include "data/sample.h"
 #include "pipeline/streamed/interleave.h"
@@ -74,5 +73,3 @@ enum {
  * hole for each sample that the upstream will now leave out, up to `max_holes` in all. */
 shf_status shf_shuffle_block_restore_holes(shf_shuffle_block *block, shf_iter *upstream,
                                            const json_t *rows, uint64_t max_holes, shf_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Brace patterns, as in Bash, counted and indexed without being built. */
-#ifndef SHF_SHARDS_PATTERNS_BRACES_H
-#define SHF_SHARDS_PATTERNS_BRACES_H
+#pragma once
 
 #include "util/buf.h"
 
@@ -20,5 +19,3 @@ void shf_braces_expand(shf_buf *out, const shf_braces *braces, uint64_t index);
 
 /* Adds `text` so that it expands to itself. */
 void shf_braces_quote(shf_buf *out, const char *text);
-
-#endif

@@ -1,6 +1,5 @@
 /* Finds files and objects by wildcard, and the shards in a directory. */
-#ifndef SHF_SHARDS_PATTERNS_GLOB_H
-#define SHF_SHARDS_PATTERNS_GLOB_H
+#pragma once
 
 #include "core/context.h"
 
@@ -28,5 +27,3 @@ shf_status shf_directory_visit(const char *path, shf_visit_fn visit, void *user,
 /* Adds the directory's shards, sorted bytewise. It warns of archives that `pattern` leaves out. */
 shf_status shf_directory_list(shf_strings *out, shf_context *context, const char *path,
                               shf_error *err);
-
-#endif

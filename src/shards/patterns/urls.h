@@ -1,6 +1,5 @@
 /* A list of URLs that stores patterns, not their expansions. Zeroed, it is empty and ready. */
-#ifndef SHF_SHARDS_PATTERNS_URLS_H
-#define SHF_SHARDS_PATTERNS_URLS_H
+#pragma once
 
 #include "shards/manifest.h"
 
@@ -45,5 +44,3 @@ shf_status shf_pattern_single(bool *single, shf_buf *out, const char *pattern,
 
 /* Adds the path of `url` if it is a local directory. Returns whether it is. */
 bool shf_url_is_directory(shf_buf *path, const char *url);
-
-#endif

@@ -1,6 +1,5 @@
 /* Replaces environment variables and ~ in patterns. */
-#ifndef SHF_SHARDS_PATTERNS_VARIABLES_H
-#define SHF_SHARDS_PATTERNS_VARIABLES_H
+#pragma once
 
 #include "util/buf.h"
 
@@ -14,5 +13,3 @@ shf_status shf_variables_in_spec(shf_buf *out, const char *text, const char *spe
 
 /* Adds a pattern with a leading ~ or ~user replaced. As in a shell, an unknown user stays. */
 void shf_expand_home(shf_buf *out, const char *text);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * A reader claims x.tar by renaming it to x.tar._PID_. It holds flock() on the file from before
  * that until the release, so any host or container can see whether the owner is alive. */
-#ifndef SHF_SHARDS_WATCH_CLAIM_H
-#define SHF_SHARDS_WATCH_CLAIM_H
+#pragma once
 
 #include "data/shard.h"
 
@@ -36,5 +35,3 @@ void shf_claim_untag(char *name);
 
 /* Puts a claimed file back in the queue if its owner is dead. Returns whether it did. */
 bool shf_claim_recover(const char *path);
-
-#endif

@@ -1,7 +1,6 @@
 /* The files that wait in a watched directory, as far as this reader knows. Another reader may have
  * taken any of them. Zeroed, the set is empty and yields the oldest first. */
-#ifndef SHF_SHARDS_WATCH_PENDING_FILES_H
-#define SHF_SHARDS_WATCH_PENDING_FILES_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -29,5 +28,3 @@ shf_candidate shf_pending_files_take(shf_pending_files *pending);
 
 /* Empties the set, which can then be used again. */
 void shf_pending_files_clear(shf_pending_files *pending);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads the members of an archive, whatever its format. */
-#ifndef SHF_TAR_FORMATS_ARCHIVE_H
-#define SHF_TAR_FORMATS_ARCHIVE_H
+#pragma once
 
 #include "io/buffered_reader.h"
 
@@ -25,7 +24,7 @@ typedef struct shf_member {
 typedef struct shf_archive shf_archive;
 
 /* After an error an archive can only be closed. Errors do not say where they arose; the caller adds
- * that, from `fault_offset` and `member.name`. */
+ * that, from `error_offset` and `member.name`. */
 typedef struct shf_archive_ops {
     /* Skips the rest of this member and moves to the next. A boundary always comes before SHF_END.
      * If an error follows the end of an archive, the boundary is returned first. */
@@ -46,7 +45,7 @@ typedef struct shf_archive_ops {
 struct shf_archive {
     const shf_archive_ops *ops;
     shf_member member;
-    uint64_t fault_offset;
+    uint64_t error_offset;
     uint64_t stored_size;  /* of the file, compressed or not; or SHF_UNKNOWN */
     shf_identity identity; /* of that file */
     bool rereadable, seekable;
@@ -68,5 +67,3 @@ shf_status shf_zip_open(shf_archive **out, shf_input *source, shf_error *err);
 void shf_tar_seek_span(shf_archive *archive, uint64_t offset, size_t size, bool alone);
 
 shf_status shf_name_too_long(const shf_config *config, shf_error *err);
-
-#endif

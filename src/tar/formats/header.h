@@ -1,6 +1,5 @@
 /* The 512-byte tar header: its layout, its numbers and its checksum. */
-#ifndef SHF_TAR_FORMATS_HEADER_H
-#define SHF_TAR_FORMATS_HEADER_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -73,5 +72,3 @@ static inline bool shf_tar_checksum_ok(const shf_tar_header *header, uint32_t su
 static inline uint64_t shf_tar_padded(uint64_t size) {
     return (size + SHF_BLOCK - 1) & ~(uint64_t)(SHF_BLOCK - 1);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* What extended headers say about the member that follows them. */
-#ifndef SHF_TAR_FORMATS_PAX_H
-#define SHF_TAR_FORMATS_PAX_H
+#pragma once
 
 #include "tar/formats/sparse.h"
 
@@ -31,5 +30,3 @@ static inline bool shf_pax_is_only_time(const char *data, size_t size) {
 
 /* Applies the records of a PAX header to `*out`. */
 shf_status shf_pax_parse(shf_overrides *out, const char *data, size_t size, shf_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Sparse members, in GNU tar's four layouts: the old header, and PAX 0.0, 0.1 and 1.0. */
-#ifndef SHF_TAR_FORMATS_SPARSE_H
-#define SHF_TAR_FORMATS_SPARSE_H
+#pragma once
 
 #include "io/buffered_reader.h"
 #include "tar/formats/header.h"
@@ -34,5 +33,3 @@ shf_status shf_sparse_read(shf_sparse *sparse, shf_input *input, uint64_t stored
 
 /* Parses a whole decimal number below 2^62. */
 bool shf_decimal(uint64_t *out, const char *text, size_t length);
-
-#endif

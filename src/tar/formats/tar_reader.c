@@ -29,7 +29,7 @@ typedef struct walker {
 
 static shf_status truncated(walker *self, const char *where, shf_error *err) {
     const shf_stream *stream = self->input.stream;
-    self->base.fault_offset = self->base.cut_short ? stream->size : stream->position;
+    self->base.error_offset = self->base.cut_short ? stream->size : stream->position;
     return shf_fail(err, SHF_ERR_TRUNCATED,
                     "the shard is truncated: it stops %s; copy or download it again "
                     "(`allow-missing-end` accepts only a tar that stops between members)",
@@ -48,7 +48,7 @@ static shf_status end_part(walker *self) {
 static shf_status end_without_marker(walker *self, shf_error *err) {
     if (self->config->allow_missing_end)
         return end_part(self);
-    self->base.fault_offset = self->input.stream->position;
+    self->base.error_offset = self->input.stream->position;
     return shf_fail(err, SHF_ERR_TRUNCATED,
                     "the shard is truncated: it stops before the end marker, so its last sample "
                     "may be partial; copy or download it again, or set `allow-missing-end` if it "
@@ -88,7 +88,7 @@ static bool is_padding(const walker *self, bool at_end) {
 static shf_status find_next_part(walker *self, shf_error *err) {
     shf_input *input = &self->input;
     for (;;) {
-        self->base.fault_offset = shf_input_position(input);
+        self->base.error_offset = shf_input_position(input);
         shf_status status = shf_input_peek(input, SHF_BLOCK, err);
         size_t size = shf_min(shf_input_available(input), SHF_BLOCK);
         if (status)
@@ -246,7 +246,7 @@ static shf_status walker_next(shf_archive *base, shf_error *err) {
     shf_status status = leave_member(self, err);
     base->member.offset = shf_input_position(input);
     while (!status) {
-        base->fault_offset = shf_input_position(input);
+        base->error_offset = shf_input_position(input);
         status = shf_input_peek(input, SHF_BLOCK, err);
         if (status)
             break;

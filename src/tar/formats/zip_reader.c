@@ -20,7 +20,7 @@ typedef struct zip_reader {
 } zip_reader;
 
 static shf_status zip_error(zip_reader *self, shf_error *err) {
-    self->base.fault_offset = (uint64_t)archive_filter_bytes(self->input.archive, 0);
+    self->base.error_offset = (uint64_t)archive_filter_bytes(self->input.archive, 0);
     return shf_libarchive_input_error(&self->input, "zip", err);
 }
 
@@ -75,7 +75,7 @@ static shf_status check_end_record(zip_reader *self, shf_error *err) {
     uint64_t members = shf_little_endian(at + 10, 2), directory = shf_little_endian(at + 16, 4);
     uint64_t position = shf_input_position(&self->input.source) - (uint64_t)(end - at);
     uint64_t gap = position - directory - shf_little_endian(at + 12, 4);
-    self->base.fault_offset = position;
+    self->base.error_offset = position;
     if ((members == 0xFFFF || members == self->members % 0x10000) &&
         (directory == 0xFFFFFFFF || gap == 0 || gap == ZIP64_RECORDS))
         return SHF_END;
@@ -92,7 +92,7 @@ static shf_status zip_next(shf_archive *base, shf_error *err) {
     /* libarchive converts names to the thread's locale, which is often plain ASCII. */
     locale_t before = uselocale(shf_utf8_locale());
     struct archive_entry *entry;
-    base->fault_offset = (uint64_t)archive_filter_bytes(self->input.archive, 0);
+    base->error_offset = (uint64_t)archive_filter_bytes(self->input.archive, 0);
     int result = archive_read_next_header(self->input.archive, &entry);
     shf_status status = SHF_OK;
     self->ended = result == ARCHIVE_EOF;

@@ -1,6 +1,5 @@
 /* The check of one shard. */
-#ifndef SHF_TOOLS_CHECK_CHECK_SHARD_H
-#define SHF_TOOLS_CHECK_CHECK_SHARD_H
+#pragma once
 
 #include "index/for_each_shard.h"
 #include "tar/select.h"
@@ -35,5 +34,3 @@ typedef struct shf_shard_check {
 shf_status shf_check_shard(shf_shard_task *task, shf_io *io, shf_error *err);
 void shf_shard_check_clear(shf_shard_task *task);
 void shf_finding_expand(shf_error *out, const shf_finding *finding);
-
-#endif

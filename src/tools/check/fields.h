@@ -1,6 +1,5 @@
 /* Counts the fields of samples, and remembers where each was first present and first absent. */
-#ifndef SHF_TOOLS_CHECK_FIELDS_H
-#define SHF_TOOLS_CHECK_FIELDS_H
+#pragma once
 
 #include "data/sample.h"
 
@@ -34,5 +33,3 @@ shf_status shf_field_table_add(shf_field_table *table, const shf_sample *sample,
 /* Adds the counts of `later`, whose samples come after the table's. */
 shf_status shf_field_table_merge(shf_field_table *table, shf_field_table *later, shf_error *err);
 void shf_field_table_free(shf_field_table *table);
-
-#endif

@@ -1,6 +1,5 @@
 /* The files that `pack` found in a folder, and the samples that they form. */
-#ifndef SHF_TOOLS_FOLDER_FOLDER_H
-#define SHF_TOOLS_FOLDER_FOLDER_H
+#pragma once
 
 #include "core/context.h"
 #include "data/sample.h"
@@ -58,5 +57,3 @@ shf_status shf_folder_add_lines(shf_folder *folder, size_t file, shf_error *err)
  * whether half a surrogate pair became U+FFFD in `txt`. */
 shf_status shf_jsonl_parse_line(shf_sample *sample, bool *replaced_surrogate, const char *line,
                                 size_t size, const char *text_field, shf_error *err);
-
-#endif

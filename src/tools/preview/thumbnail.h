@@ -1,6 +1,5 @@
 /* Turns decoded images back into pictures that a person can look at. */
-#ifndef SHF_TOOLS_PREVIEW_THUMBNAIL_H
-#define SHF_TOOLS_PREVIEW_THUMBNAIL_H
+#pragma once
 
 #include "codec/image/image.h"
 
@@ -16,5 +15,3 @@ shf_status shf_thumbnail_make(shf_thumbnail *out, const shf_tensor *image,
 
 /* Appends the thumbnail as a PNG file. */
 shf_status shf_thumbnail_encode(shf_buf *out, const shf_thumbnail *thumbnail, shf_error *err);
-
-#endif

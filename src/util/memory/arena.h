@@ -3,8 +3,7 @@
  * malloc() keeps a heap for each thread, each of which grows to its own peak, and it takes a page
  * fault for every 4 KiB. An arena serves all of a pipeline's threads, in huge pages. A zeroed arena
  * is empty and ready. */
-#ifndef SHF_UTIL_MEMORY_ARENA_H
-#define SHF_UTIL_MEMORY_ARENA_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -69,5 +68,3 @@ void shf_arena_free(shf_arena *arena, shf_chunk *chunk);
 void shf_arena_shrink(shf_arena *arena);
 
 void shf_arena_destroy(shf_arena *arena);
-
-#endif

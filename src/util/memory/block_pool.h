@@ -1,7 +1,6 @@
 /* Allocates the memory of samples, which are made on one thread and freed on another, a batch at a
  * time. docs/architecture.md compares this with general-purpose allocators. */
-#ifndef SHF_UTIL_MEMORY_BLOCK_POOL_H
-#define SHF_UTIL_MEMORY_BLOCK_POOL_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -38,5 +37,3 @@ void shf_block_share(void *block);
 
 /* Any thread may call this. Accepts NULL. */
 void shf_block_free(void *block);
-
-#endif

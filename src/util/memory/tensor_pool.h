@@ -1,6 +1,5 @@
 /* The refcounted storage of tensors, and a pool that reuses it. Any thread may call these. */
-#ifndef SHF_UTIL_MEMORY_TENSOR_POOL_H
-#define SHF_UTIL_MEMORY_TENSOR_POOL_H
+#pragma once
 
 #include <shardfeed/tensor.h>
 
@@ -34,5 +33,3 @@ static inline shf_storage *shf_storage_ref(shf_storage *storage) {
 }
 
 void shf_storage_free(shf_storage *storage);
-
-#endif

@@ -1,6 +1,5 @@
 /* Environment variables, and references to them in text. */
-#ifndef SHF_UTIL_TEXT_ENVIRONMENT_H
-#define SHF_UTIL_TEXT_ENVIRONMENT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -13,5 +12,3 @@ const char *shf_first_variable(const char *const *names);
 /* If `text` starts with ${NAME}, or with $NAME and `allow_bare` is set, copies NAME into `name` and
  * returns the length of the reference. Otherwise returns 0. */
 size_t shf_variable_at(char name[SHF_MAX_VARIABLE + 1], const char *text, bool allow_bare);
-
-#endif

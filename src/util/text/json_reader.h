@@ -3,8 +3,7 @@
  * Readers share nothing, so each thread may have its own. A reader allocates only for a member's
  * name that contains an escape. After the first error every call does nothing, so the caller checks
  * once, at the end. `what` names the expected value in an error message. */
-#ifndef SHF_UTIL_TEXT_JSON_READER_H
-#define SHF_UTIL_TEXT_JSON_READER_H
+#pragma once
 
 #include "util/buf.h"
 #include "util/error.h"
@@ -73,5 +72,3 @@ uint64_t shf_json_reader_count(shf_json_reader *reader, uint64_t max, const char
 
 /* Skips a value of any type. */
 void shf_json_reader_skip(shf_json_reader *reader);
-
-#endif

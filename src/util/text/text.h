@@ -1,6 +1,5 @@
 /* Handles UTF-8 and numbers in the same way, whatever the process's locale. */
-#ifndef SHF_UTIL_TEXT_TEXT_H
-#define SHF_UTIL_TEXT_TEXT_H
+#pragma once
 
 #include "util/buf.h"
 
@@ -22,5 +21,3 @@ double shf_parse_double(const char *text, char **end);
 
 /* How many bytes at the start are valid UTF-8. */
 size_t shf_utf8_span(const char *text, size_t size);
-
-#endif

@@ -1,6 +1,5 @@
 /* Loads a YAML or JSON document safely, and reads its nodes, with line and column in errors. */
-#ifndef SHF_UTIL_TEXT_YAML_H
-#define SHF_UTIL_TEXT_YAML_H
+#pragma once
 
 #include "util/error.h"
 
@@ -47,5 +46,3 @@ yaml_node_t *shf_yaml_item(shf_yaml *yaml, yaml_node_t *node, size_t index);
 /* The text of a scalar, which is the value of `key`. */
 shf_status shf_yaml_text(const char **out, const shf_yaml *yaml, const yaml_node_t *node,
                          const char *key, shf_error *err);
-
-#endif
