@@ -90,9 +90,9 @@ static shf_status jump_to(shf_indexed_reader *self, const shf_indexed_shard *ind
     uint64_t offset = 0;
     if (entry && entry >= entries->first)
         offset = entries->offsets[entry - entries->first];
-    else if (entry && shf_offsets_read(&offset, &self->io, indexed->offsets_url.data,
-                                       indexed->info.samples, entry, 1, NULL, err))
-        return err->status;
+    else if (entry)
+        SHF_TRY(shf_offsets_read(&offset, &self->io, indexed->offsets_url.data,
+                                 indexed->info.samples, entry, 1, NULL, err));
     return shf_grouper_jump(&self->spans, entry, offset, err);
 }
 
@@ -277,8 +277,7 @@ static shf_status reopen_sequential(shf_indexed_reader *self, shf_indexed_shard 
     grouper->entries = &self->sequential_entries;
     grouper->entries->total = indexed->info.samples;
     shf_entry_counter_restart(grouper->entries, 0);
-    if (shf_grouper_open(grouper, err))
-        return err->status;
+    SHF_TRY(shf_grouper_open(grouper, err));
     return shf_indexed_shard_check(indexed, grouper->url, grouper->archive->identity, err);
 }
 

@@ -46,11 +46,11 @@ shf_status shf_indexed_shard_check(shf_indexed_shard *indexed, const char *url, 
     pthread_mutex_lock(&indexed->lock);
     shf_status status = compare_identity(indexed, url, seen, err);
     pthread_mutex_unlock(&indexed->lock);
-    if (status)
+    if (status) {
         shf_error_locate(err, url, -1, NULL);
-    return status ? status
-                  : shf_check_against_manifest(indexed->shard, indexed->info, SHF_UNKNOWN,
-                                               seen.size, err);
+        return status;
+    }
+    return shf_check_against_manifest(indexed->shard, indexed->info, SHF_UNKNOWN, seen.size, err);
 }
 
 /* A remote mirror is taken on trust here, and tried when it is read. */
@@ -60,10 +60,9 @@ static shf_status open_if_local(shf_io *io, const char *url, size_t index, void 
     (void)index;
     if (!shf_stream_is_local(io, url))
         return SHF_OK;
-    shf_status status = shf_stream_open(&self->file, io, url, err);
-    if (!status)
-        self->table->spare_files--;
-    return status;
+    SHF_TRY(shf_stream_open(&self->file, io, url, err));
+    self->table->spare_files--;
+    return SHF_OK;
 }
 
 static shf_status load_offsets_from(shf_indexed_shard *self, shf_io *io, const char *url,
@@ -82,14 +81,13 @@ static shf_status load_offsets_from(shf_indexed_shard *self, shf_io *io, const c
 static shf_status load_offsets_beside(shf_io *io, const char *url, size_t index, void *user,
                                       shf_error *err) {
     shf_indexed_shard *self = user;
-    shf_buf beside = {0};
+    SHF_AUTO_BUF beside = {0};
     (void)index;
     shf_offsets_url(&beside, url);
-    shf_status status =
-        beside.failed ? shf_error_nomem(err) : load_offsets_from(self, io, beside.data, err);
+    SHF_TRY(shf_buf_check(&beside, err));
+    shf_status status = load_offsets_from(self, io, beside.data, err);
     if (!status || !self->offsets_url.size)
-        shf_buf_set(&self->offsets_url, shf_buf_text(&beside));
-    shf_buf_free(&beside);
+        shf_buf_set(&self->offsets_url, beside.data);
     return self->offsets_url.failed ? shf_error_nomem(err) : status;
 }
 
@@ -103,7 +101,8 @@ static shf_status load_offsets(shf_indexed_shard *self, shf_io *io, shf_error *e
     const shf_shard *shard = self->shard;
     shf_mirrors mirrors = {shard->urls.items, shard->urls.count, shard->mirror};
     shf_status status = SHF_ERR_NOT_FOUND;
-    bool has_mirrors = io->fail_fast = mirrors.count > 1;
+    bool has_mirrors = mirrors.count > 1;
+    io->fail_fast = has_mirrors;
     if (self->offsets_url.size)
         status = load_offsets_from(self, io, self->offsets_url.data, err);
     io->fail_fast = false;
@@ -149,10 +148,9 @@ static shf_status build_offsets(shf_indexed_shard *self, uint64_t *readable, shf
     self->sequential = !status && !scan.offsets;
     if (shf_is_damage(status))
         *readable = shf_min(scan.samples, self->info.samples);
-    if (!status && !self->sequential)
-        status = shf_check_against_manifest(self->shard, self->info, scan.samples, scan.size, err);
     if (status || self->sequential)
         return status;
+    SHF_TRY(shf_check_against_manifest(self->shard, self->info, scan.samples, scan.size, err));
     self->offsets_checked = true;
     self->maybe_stale = false;
     self->offsets_time = UINT64_MAX;
@@ -168,15 +166,14 @@ static shf_status build_offsets(shf_indexed_shard *self, uint64_t *readable, shf
 static shf_status find_offsets(shf_indexed_shard *self, uint64_t *readable, shf_io *io,
                                shf_error *err) {
     self->maybe_stale = true;
-    shf_status status = shf_shard_try_mirrors(self->shard, io, open_if_local, self, err);
-    if (!status && self->file)
-        status =
-            shf_check_against_manifest(self->shard, self->info, SHF_UNKNOWN, self->file->size, err);
+    SHF_TRY(shf_shard_try_mirrors(self->shard, io, open_if_local, self, err));
+    uint64_t size = self->file ? self->file->size : SHF_UNKNOWN;
+    SHF_TRY(shf_check_against_manifest(self->shard, self->info, SHF_UNKNOWN, size, err));
     self->sequential =
         shf_url_is_sequential(shf_shard_url(self->shard)) || (self->file && !self->file->seekable);
-    if (status || self->sequential || (!self->file && load_cached_offsets(self, io)))
-        return status;
-    status = load_offsets(self, io, err);
+    if (self->sequential || (!self->file && load_cached_offsets(self, io)))
+        return SHF_OK;
+    shf_status status = load_offsets(self, io, err);
     if (!status && self->file)
         self->maybe_stale = shf_stream_may_have_changed_since(self->file, self->offsets_time);
     else if (!status && self->offsets)

@@ -135,11 +135,11 @@ static shf_status add_shard(shf_shard_table *table, uint64_t index, shf_error *e
 
 shf_status shf_shard_table_acquire(shf_indexed_shard **out, shf_shard_table *table, uint64_t index,
                                    shf_error *err) {
-    shf_status status = table->shards[index] ? SHF_OK : add_shard(table, index, err);
+    if (!table->shards[index])
+        SHF_TRY(add_shard(table, index, err));
     *out = table->shards[index];
-    if (!status)
-        (*out)->refcount++;
-    return status;
+    (*out)->refcount++;
+    return SHF_OK;
 }
 
 /* The first release after the shard has been prepared counts what that allocated. */

@@ -17,8 +17,8 @@ static shf_status span_read(shf_stream *base, const struct iovec *parts, int cou
         if (position < self->inner->position && !self->inner->seekable)
             return shf_fail(err, SHF_ERR_IO,
                             "the server ignores ranges, so it cannot go back; set `plan=none`");
-        shf_status status = shf_stream_seek(self->inner, position, err);
-        return status ? status : shf_stream_read_uncounted(self->inner, &part, 1, got, err);
+        SHF_TRY(shf_stream_seek(self->inner, position, err));
+        return shf_stream_read_uncounted(self->inner, &part, 1, got, err);
     }
     ssize_t size;
     do
@@ -63,9 +63,8 @@ shf_status shf_span_stream_begin(shf_span_stream *self, shf_indexed_shard *index
         self->url = indexed->shard->urls.items[indexed->shard->mirror];
         self->fd = shf_file_descriptor(source);
     } else {
-        if (shf_shard_try_mirrors(indexed->shard, self->base.io, open_mirror, self, err) ||
-            shf_indexed_shard_check(indexed, self->url, self->inner->identity, err))
-            return err->status;
+        SHF_TRY(shf_shard_try_mirrors(indexed->shard, self->base.io, open_mirror, self, err));
+        SHF_TRY(shf_indexed_shard_check(indexed, self->url, self->inner->identity, err));
         source = self->inner;
         if (!source->seekable && source->size)
             indexed->table->warnings |= SHF_WARN_NO_RANGES;

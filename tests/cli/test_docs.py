@@ -1,13 +1,15 @@
 """The code in the README and the docs, run as it is written, on files of the names that it uses."""
 
 import gzip
+import json
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
-from kit import BUILD, ROOT, code_blocks, compile_c, index, keys, make_tar, run, write
+from kit import BUILD, ROOT, code_blocks, compile_c, index, keys, keys_of, make_tar, run, write
 from pictures import photograph, saved
 
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
@@ -17,6 +19,7 @@ ELSEWHERE = {
     "./bootstrap": ".ci/run",
     "pip install": "install/test_install.py",
     "int main(int argc": "test_project.py",
+    '{"place":': "test_the_worked_example_shows_a_real_state",
     "torchrun": "interop/test_launchers.py",
     'framework="torch",\n': "interop/test_torch.py",
 }
@@ -24,7 +27,7 @@ BLOCKS = {
     f"{page}-{number}": block
     for page in PAGES
     for number, block in enumerate(code_blocks(page))
-    if not any(sign in block[1] for sign in ELSEWHERE)
+    if block[0] != "text" and not any(sign in block[1] for sign in ELSEWHERE)
 }
 FRAGMENT = """
 #include <shardfeed/shardfeed.h>
@@ -91,3 +94,14 @@ def test_a_block_of_code_runs(name, server):
     else:
         command = {"yaml": "shards", "json": "plan"}[language]
         assert run(command, write(f"a.{language}", code)).out
+
+
+def test_the_worked_example_shows_a_real_state():
+    blocks = dict(code_blocks("docs/architecture.md"))
+    printed = run("-ec", blocks["sh"], program="sh", env={"PATH": f"{BUILD}:{os.environ['PATH']}"})
+    comments = re.findall(r"# ((?:[abc]\d ?)+)$", blocks["sh"], re.M)
+    assert keys_of(printed.out) == " ".join(comments).split()
+    shown, real = json.loads(blocks["json"]), json.loads(Path("state.json").read_text())
+    for state in shown, real:
+        del state["place"]["from"]["from"]["from"]["dataset"][2]  # a hash of the folder
+    assert shown == {name: real[name] for name in shown}

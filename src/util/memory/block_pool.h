@@ -1,5 +1,5 @@
 /* Allocates the memory of samples, which are made on one thread and freed on another, a batch at a
- * time. docs/architecture.md compares this with general-purpose allocators. */
+ * time. docs/performance.md compares this with general-purpose allocators. */
 #pragma once
 
 #include <stddef.h>

@@ -42,6 +42,19 @@ def test_a_rename_joins_members_from_two_folders(path, suffix):
     assert all(each in whole for each in padded) and all(each in padded for each in whole)
 
 
+@pytest.mark.parametrize("huge", [False, True], ids=["offsets kept", "offsets in slices"])
+def test_a_rank_looks_back_past_many_entries_that_are_left_out(huge):
+    tmp = [f"{i}.tmp" for i in range(1, 38)]
+    index(make_tar("a.tar", ["images/0.jpg", *tmp, "labels/0.cls", "images/9.jpg"]))
+    manifest = json.loads(Path("m.json").read_text())
+    manifest["shardlist"] += [{"url": "never-read.tar", "nsamples": 10**7}] * huge
+    write("m.json", json.dumps(manifest))
+    options = ["m.json", *TWO_FOLDERS, "--exclude", "tmp$", "--uneven", "exact", "--epoch-size", 40]
+    options += ["--batch-size", 20, "--world-size", 2, "--rank"]
+    assert samples(*options, 0) == [sample("0", {"jpg": b"images/0.jpg", "cls": b"labels/0.cls"})]
+    assert samples(*options, 1) == [sample("9", {"jpg": b"images/9.jpg"})]
+
+
 @both_paths
 def test_a_rename_that_makes_keys_come_back_is_reported(path):
     index(make_tar("a.tar", ["images/0.jpg", "images/1.jpg", "labels/0.cls", "labels/1.cls"]))
