@@ -82,7 +82,8 @@ static uint64_t end_offset(const shf_entry_counter *entries, uint64_t entry) {
 static bool is_beyond_entry(const shf_grouper *grouper, uint64_t entry) {
     const shf_entry_counter *entries = grouper->entries;
     bool is_building = grouper->state == SHF_GROUPER_BUILDING;
-    if (!entries->offsets || entry + 1 == entries->total || entries->begun <= entry)
+    if (!entries->offsets || entries->mismatch || entry + 1 == entries->total ||
+        entries->begun <= entry)
         return false;
     if (!entries->is_open) /* an end marker has closed the entry */
         return true;

@@ -274,12 +274,40 @@ TEST(a_later_stage_ties_the_state_to_its_reader_only_while_it_holds_items) {
     free(saved[1]);
 }
 
+static shf_iter *shuffled_after_padding(const char *settings) {
+    shf_iter *iter;
+    OK(read_by_hand(&iter, settings, NULL, NULL));
+    OK(shf_iter_shuffle(&iter, 4000, 0, &fault));
+    return iter;
+}
+
+TEST(a_later_shuffle_resumes_on_its_own_reader_alone) {
+    char *saved;
+    shf_sample *sample;
+    write_dataset();
+    shf_iter *iter = shuffled_after_padding("rank=1 world-size=2");
+    for (size_t i = 0; i < 23; i++) {
+        OK(shf_iter_next_sample(&sample, iter, &fault));
+        shf_sample_free(sample);
+    }
+    OK(shf_iter_save(&saved, iter, &fault));
+    const char *rest = drain(iter);
+    iter = shuffled_after_padding("rank=1 world-size=2");
+    OK(shf_iter_restore(iter, saved, &fault));
+    assert_string_equal(drain(iter), rest);
+    iter = shuffled_after_padding("rank=0 world-size=2");
+    FAILS(shf_iter_restore(iter, saved, &fault), SHF_ERR_USAGE, "`rank` 1");
+    shf_iter_free(iter);
+    free(saved);
+}
+
 int test_own_stages(void) {
     const struct CMUnitTest tests[] = {
         CASE(a_stage_keeps_equal_batches_and_resume_on_another_topology),
         CASE(a_streamed_loader_takes_the_same_stage_and_resumes),
         CASE(a_chain_by_hand_gives_what_a_loader_does),
         CASE(a_bookmark_gives_the_state_of_its_moment_until_the_epoch_changes),
+        CASE(a_later_shuffle_resumes_on_its_own_reader_alone),
         CASE(what_would_break_a_plan_is_refused),
         CASE(a_later_stage_ties_the_state_to_its_reader_only_while_it_holds_items),
     };

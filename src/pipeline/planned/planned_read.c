@@ -122,7 +122,8 @@ static shf_status take_position(planned_reader *self, shf_sample **out, shf_erro
     if (sample) {
         sample->planned = true;
         sample->position = next->position;
-        sample->pass = next->pass;
+        uint64_t pass_length = self->lookahead.plan->mix.length;
+        sample->pass = next->position < pass_length ? 0 : next->position / pass_length;
         sample->sequence = (uint32_t)self->lookahead.head;
         sample->opens_shard = self->empty_passes > 0; /* so that a filter's guard counts passes */
         self->empty_passes = 0;
