@@ -7,7 +7,7 @@ import math
 MASK = 2**64 - 1
 
 
-def scramble(x):
+def mix64(x):
     x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 & MASK
     x = (x ^ x >> 27) * 0x94D049BB133111EB & MASK
     return x ^ x >> 31
@@ -15,7 +15,7 @@ def scramble(x):
 
 def draw(key, *indexes):
     for index in indexes:
-        key = scramble(key + scramble(index + 0x9E3779B97F4A7C15 & MASK) & MASK)
+        key = mix64(key + mix64(index + 0x9E3779B97F4A7C15 & MASK) & MASK)
     return key
 
 
@@ -37,14 +37,14 @@ def interleave(lists, width):
     while waiting or active:
         while waiting and len(active) < width:
             active.append(waiting.popleft())
-        lane = active.popleft()
-        item = next(lane, None)
+        shard = active.popleft()
+        item = next(shard, None)
         if item is not None:
-            active.append(lane)
+            active.append(shard)
             yield item
 
 
-def mixed(items, key):
+def shuffle_items(items, key):
     for i in range(1, len(items)):
         j = draw(key, i) % (i + 1)
         items[i], items[j] = items[j], items[i]
@@ -52,67 +52,72 @@ def mixed(items, key):
 
 
 def shuffle(items, key, size, taken):
-    windows, cost = [[]], 0
+    blocks, cost = [[]], 0
     for item in items:
         if cost >= size:
-            windows.append([])
+            blocks.append([])
             cost = 0
-        windows[-1].append(item)
+        blocks[-1].append(item)
         cost += 160 + len(item) + 48 + len("cls") + 1
-    for number, window in enumerate(windows):
-        window.sort(key=lambda item: taken.index(item.split("-")[0]))
-        yield from mixed(window, draw(key, number))
+    for number, block in enumerate(blocks):
+        block.sort(key=lambda item: taken.index(item.split("-")[0]))
+        yield from shuffle_items(block, draw(key, number))
 
 
 def ceil(a, b):
     return -(-a // b)
 
 
-def lay_out(n, key, lanes, room, most, shards=None, shuffled=True):
+def window_order(n, key, lanes, lane_bytes, lane_items, shards=None, shuffled=True):
     """The items 0 to n - 1 in window order. With `shards`, they can be read only in order."""
     lanes = min(lanes, n)
-    group, parts = min(max(room // (5 * 2**19), 1), most), 1
-    rounds = ceil(n // lanes, most // group)
+    runs_per_window, windows_per_run = min(max(lane_bytes // (5 * 2**19), 1), lane_items), 1
+    runs_per_lane = ceil(n // lanes, lane_items // runs_per_window)
     if shards is not None:
-        group, rounds = 1, min(max(shards // lanes, 1), n // lanes)
-        parts = ceil(n // lanes // rounds, most)
-    count, turn = lanes * rounds, draw(key, 2) % n
+        runs_per_window, runs_per_lane = 1, min(max(shards // lanes, 1), n // lanes)
+        windows_per_run = ceil(n // lanes // runs_per_lane, lane_items)
+    count, rotation = lanes * runs_per_lane, draw(key, 2) % n
     runs = [range(j * n // count, (j + 1) * n // count) for j in range(count)]
-    slots = []
+    dealt = []
     for kind, length in enumerate([n // count + 1, n // count]):
         alike = [run for run in runs if len(run) == length]
-        slots += [alike[permute(draw(key, kind), i, len(alike))] for i in range(len(alike))]
+        dealt += [alike[permute(draw(key, kind), i, len(alike))] for i in range(len(alike))]
     columns = []
     for lane in range(lanes):
-        own = slots[lane::lanes]
-        strip = [(item + turn) % n for run in own for item in run]
-        edges = [sum(map(len, own[:r])) for r in range(0, rounds, group)] + [len(strip)]
-        pieces = [
-            (a + (b - a) * j // parts, a + (b - a) * (j + 1) // parts)
+        own = dealt[lane::lanes]
+        items = [(item + rotation) % n for run in own for item in run]
+        edges = [sum(map(len, own[:r])) for r in range(0, runs_per_lane, runs_per_window)] + [
+            len(items)
+        ]
+        windows = [
+            (a + (b - a) * j // windows_per_run, a + (b - a) * (j + 1) // windows_per_run)
             for a, b in itertools.pairwise(edges)
-            for j in range(parts)
+            for j in range(windows_per_run)
         ]
-        if shards is None and len(pieces) >= 4:
-            early = edges[1] * lane // lanes
-            pieces = [(0, early), *pieces[1:], (early, edges[1])]
-        pieces = [
-            mixed(strip[a:b], draw(key, 3, lane, a)) if shuffled else strip[a:b] for a, b in pieces
+        if shards is None and len(windows) >= 4:
+            head = edges[1] * lane // lanes
+            windows = [(0, head), *windows[1:], (head, edges[1])]
+        windows = [
+            shuffle_items(items[a:b], draw(key, 3, lane, a)) if shuffled else items[a:b]
+            for a, b in windows
         ]
-        columns.append(sum(pieces, []))
+        columns.append(sum(windows, []))
     return [columns[i % lanes][i // lanes] for i in range(n)]
 
 
-def weave(lists):
+def merge(lists):
     if len(lists) == 1:
         return lists[0]
-    left, right = weave(lists[: len(lists) // 2]), weave(lists[len(lists) // 2 :])
+    left, right = merge(lists[: len(lists) // 2]), merge(lists[len(lists) // 2 :])
     a, n = len(left), len(left) + len(right)
     sides = [(((i + 1) * a + n // 2) // n > (i * a + n // 2) // n) for i in range(n)]
     left, right = iter(left), iter(right)
     return [next(left if side else right) for side in sides]
 
 
-def plan_pass(seed, number, shuffling, sizes, phases=None, lanes=1, room=0, most=1, shards=None):
+def plan_pass(
+    seed, number, shuffling, sizes, phases=None, lanes=1, lane_bytes=0, lane_items=1, shards=None
+):
     """The samples' numbers. `phases` has each dataset's count by the end of each phase."""
     key, order, before = draw(0, seed, 6, number), [], [0] * len(sizes)
     phases = phases or [sizes]
@@ -122,19 +127,19 @@ def plan_pass(seed, number, shuffling, sizes, phases=None, lanes=1, room=0, most
         n, before = sum(map(len, lists)), counts
         if shuffling == "window":
             chain = sum(lists, [])
-            order += [chain[i] for i in lay_out(n, own, lanes, room, most, shards)]
+            order += [chain[i] for i in window_order(n, own, lanes, lane_bytes, lane_items, shards)]
         elif shuffling == "none":
-            order += weave(lists)
+            order += merge(lists)
         elif len(sizes) == 1:
             order += [(0, permute(own, i, n)) for i in range(n)]
         else:
-            woven = weave(lists)
+            merged = merge(lists)
             for s in range(0, n, 256):
                 size = min(256, n - s)
-                order += [woven[s + permute(draw(own, s), i, size)] for i in range(size)]
+                order += [merged[s + permute(draw(own, s), i, size)] for i in range(size)]
 
     def choose(d, k):
-        n, own, block = sizes[d], draw(key, 1, d, k // sizes[d]), 8 * most
+        n, own, block = sizes[d], draw(key, 1, d, k // sizes[d]), 8 * lane_items
         if shuffling == "none":
             return (number * phases[-1][d] + k) % n
         k %= n
@@ -147,7 +152,7 @@ def plan_pass(seed, number, shuffling, sizes, phases=None, lanes=1, room=0, most
     return [k if len(sizes) == 1 else sum(sizes[:d]) + choose(d, k) for d, k in order]
 
 
-def share(positions, rank, ranks, lanes):
+def rank_batch(positions, rank, ranks, lanes):
     classes = math.gcd(ranks, lanes)
     peers, each = ranks // classes, lanes // classes
     own = [p for p in positions if p % classes == rank % classes]

@@ -6,10 +6,13 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* Going through so many positions takes about a second. */
+/* Walking through this many positions takes about a second. */
 enum { MAX_WALKED = 1 << 24 };
 
-static uint64_t dealt_to(shf_source *source, shf_assign_rules rules, shf_topology at) {
+static const shf_forecast unknown_forecast = {.length = {SHF_UNKNOWN, SHF_UNKNOWN, SHF_UNKNOWN},
+                                              .bytes = SHF_UNKNOWN};
+
+static uint64_t shards_of_rank(shf_source *source, shf_assign_rules rules, shf_topology at) {
     uint64_t count = 0;
     for (at.worker = 0; at.worker < at.workers; at.worker++)
         count = shf_add_capped(count, shf_assigned_shard_count(source, rules, shf_reader_index(at),
@@ -17,112 +20,117 @@ static uint64_t dealt_to(shf_source *source, shf_assign_rules rules, shf_topolog
     return count;
 }
 
-static shf_status foresee_stream(shf_forecast *out, shf_source *source, shf_topology at,
-                                 shf_error *err) {
+static shf_status forecast_stream(shf_forecast *out, shf_source *source, shf_topology at,
+                                  shf_error *err) {
     const shf_config *config = source->context->config;
     shf_assign_rules rules = shf_assign_rules_of(config);
-    *out = (shf_forecast){{SHF_UNKNOWN, SHF_UNKNOWN, SHF_UNKNOWN}, 0, SHF_UNKNOWN, false};
+    *out = unknown_forecast;
     if (config->epoch_size != SHF_UNSET)
         out->length = shf_epoch_size_share(config, (shf_topology){at.rank, at.world_size, 0, 1});
     if (!source->weighted)
-        out->shards = source->ops->watch ? SHF_UNKNOWN : dealt_to(source, rules, at);
+        out->shards = source->ops->watch ? SHF_UNKNOWN : shards_of_rank(source, rules, at);
     rules.even = true;
     for (size_t i = 0; source->weighted && i < source->dataset_count; i++) {
-        shf_source *part;
-        shf_status status = shf_source_open_dataset(&part, source, i, err);
+        shf_source *dataset;
+        shf_status status = shf_source_open_dataset(&dataset, source, i, err);
         if (status)
             return status;
         out->shards = shf_add_capped(
-            out->shards, source->datasets[i].weight > 0 ? dealt_to(part, rules, at) : 0);
-        shf_source_free(part);
+            out->shards, source->datasets[i].weight > 0 ? shards_of_rank(dataset, rules, at) : 0);
+        shf_source_free(dataset);
     }
     return SHF_OK;
 }
 
+/* Goes through ranks' positions, to count the shards and bytes that each rank reads. */
 typedef struct walker {
     shf_plan *plan;
     uint64_t epoch;
-    uint64_t *positions;
-    uint32_t *visitors; /* for each shard, the last rank to read from it, plus one */
-    double *sizes;      /* and that of one of its samples */
-    double mean;        /* over a pass; negative if any size is unknown */
+    uint64_t *positions;  /* of one batch */
+    uint32_t *last_rank;  /* for each shard, the last rank to read from it, plus one */
+    double *sample_bytes; /* for each shard, the mean stored size of a sample */
+    double mean_bytes;    /* the same over a pass; negative if any shard's size is unknown */
 } walker;
 
-static void weigh(walker *self) {
+static void measure_samples(walker *self) {
     const shf_source *source = self->plan->source;
     const shf_mix_schedule *mix = &self->plan->mix;
     uint64_t shard = 0;
     bool known = true;
-    for (const shf_mix_dataset *part = mix->parts; part < mix->parts + mix->count; part++)
-        for (uint64_t end = shard + part->shards; shard < end; shard++) {
+    for (const shf_mix_dataset *each = mix->datasets; each < mix->datasets + mix->count; each++)
+        for (uint64_t end = shard + each->shards; shard < end; shard++) {
             shf_shard_info info;
             source->ops->info(source, source->first_ordinal + shard, &info, NULL);
-            if (!info.samples || !part->given)
+            if (!info.samples || !each->pass_items)
                 continue;
             known &= info.size != SHF_UNKNOWN;
-            self->sizes[shard] = (double)info.size / (double)info.samples;
-            self->mean += (double)info.size * (double)part->given / (double)part->samples /
-                          (double)mix->length;
+            self->sample_bytes[shard] = (double)info.size / (double)info.samples;
+            self->mean_bytes += (double)info.size * (double)each->pass_items /
+                                (double)each->samples / (double)mix->pass_length;
         }
-    self->mean = known ? self->mean : -1;
+    if (!known)
+        self->mean_bytes = -1;
 }
 
 static shf_status walk(shf_forecast *out, double *bytes, walker *self,
                        const shf_partition *partition, shf_error *err) {
-    shf_rank_batch share;
+    shf_rank_batch batch;
     uint64_t shard = 0;
-    for (uint64_t position = 0; (share = shf_partition_rank_batch(partition, position)).size;
+    for (uint64_t position = 0; (batch = shf_partition_rank_batch(partition, position)).size;
          position += partition->step) {
-        shf_partition_positions(self->positions, partition, share);
-        for (uint64_t i = 0; i < share.real; i++) {
-            shf_plan_entry entry;
-            if (shf_plan_locate(&entry, self->plan, self->epoch, self->positions[i], err))
+        shf_partition_positions(self->positions, partition, batch);
+        for (uint64_t i = 0; i < batch.real; i++) {
+            shf_planned_sample sample;
+            if (shf_plan_locate(&sample, self->plan, self->epoch, self->positions[i], err))
                 return SHF_ERR_NOMEM;
-            shard = shf_sample_counts_find(&self->plan->counts, entry.number, shard);
-            out->shards += self->visitors[shard] != partition->at.rank + 1;
-            self->visitors[shard] = partition->at.rank + 1;
-            *bytes += self->sizes[shard];
+            shard = shf_sample_counts_find(&self->plan->counts, sample.number, shard);
+            if (self->last_rank[shard] != partition->at.rank + 1)
+                out->shards++;
+            self->last_rank[shard] = partition->at.rank + 1;
+            *bytes += self->sample_bytes[shard];
         }
     }
     return shf_context_check(self->plan->source->context, err);
 }
 
-/* Each stretch of neighbouring samples is taken to start in a shard at random. */
+/* Takes each run of neighbouring samples to start in a random shard. After v visits to shards, a
+ * shard has been missed with probability (1 - 1 / shards)^v. */
 static uint64_t estimate_shards(const shf_plan *plan, const shf_partition *partition,
                                 uint64_t samples) {
     uint64_t shards = plan->counts.shards;
-    uint64_t stretch = plan->shuffle == SHF_SHUFFLE_GLOBAL ? 1
-                       : plan->shuffle == SHF_SHUFFLE_NONE ? partition->batch
-                                                           : plan->room.items;
     if (samples >= plan->counts.samples)
         return shards;
+    uint64_t run = plan->shuffle == SHF_SHUFFLE_NONE ? partition->batch : 1;
+    if (plan->shuffle == SHF_SHUFFLE_WINDOW)
+        run = plan->lane_budget.items;
+    /* Each run is a visit, and so is each crossing into the next shard within a run. */
+    uint64_t runs = samples / run;
+    uint64_t visits = runs + shf_scale(samples - runs, shards, plan->counts.samples);
     double missed = 1, factor = 1 - 1 / (double)shards;
-    for (uint64_t visits = samples / stretch +
-                           shf_scale(samples - samples / stretch, shards, plan->counts.samples);
-         visits; visits /= 2) {
+    for (; visits; visits /= 2) { /* the power, by repeated squaring */
         missed *= visits % 2 ? factor : 1;
         factor *= factor;
     }
     return (uint64_t)((double)shards * (1 - missed) + 0.5);
 }
 
-static shf_status foresee_plan(shf_forecast *out, walker *self, shf_topology at, uint32_t ranks,
-                               shf_error *err) {
+static shf_status forecast_plan(shf_forecast *out, walker *self, shf_topology at, uint32_t ranks,
+                                shf_error *err) {
     shf_partition partition =
         shf_plan_partition(self->plan, (shf_topology){at.rank, at.world_size, 0, 1});
     if (partition.length == SHF_NO_END) {
-        *out = (shf_forecast){
-            {SHF_UNKNOWN, SHF_UNKNOWN, SHF_UNKNOWN}, self->plan->counts.shards, SHF_UNKNOWN, false};
+        *out = unknown_forecast;
+        out->shards = self->plan->counts.shards;
         return SHF_OK;
     }
     *out = (shf_forecast){.length = shf_partition_length(&partition)};
     uint64_t real = out->length.samples - out->length.padding;
     out->estimated = shf_scale(partition.length, ranks, at.world_size) > MAX_WALKED;
-    double bytes = out->estimated ? self->mean * (double)real : 0;
+    double bytes = out->estimated ? self->mean_bytes * (double)real : 0;
     if (out->estimated)
         out->shards = estimate_shards(self->plan, &partition, real);
     shf_status status = out->estimated ? SHF_OK : walk(out, &bytes, self, &partition, err);
-    out->bytes = self->mean < 0 || bytes >= 0x1p63 ? SHF_UNKNOWN : (uint64_t)(bytes + 0.5);
+    out->bytes = self->mean_bytes < 0 || bytes >= 0x1p63 ? SHF_UNKNOWN : (uint64_t)(bytes + 0.5);
     return status;
 }
 
@@ -139,21 +147,21 @@ shf_status shf_source_forecast(shf_forecast *out, shf_source *source, uint64_t e
     if (self.plan) {
         self.positions = calloc(shf_min(source->context->config->batch_size, self.plan->length) + 1,
                                 sizeof(uint64_t));
-        self.visitors = calloc(source->count, sizeof(uint32_t));
-        self.sizes = calloc(source->count, sizeof(double));
-        if (self.positions && self.visitors && self.sizes)
-            weigh(&self);
+        self.last_rank = calloc(source->count, sizeof(uint32_t));
+        self.sample_bytes = calloc(source->count, sizeof(double));
+        if (self.positions && self.last_rank && self.sample_bytes)
+            measure_samples(&self);
         else
             status = shf_error_nomem(err);
     }
     for (uint32_t i = 0; i < count && !status; i++) {
         at.rank = first + i;
-        status = self.plan ? foresee_plan(&out[i], &self, at, count, err)
-                           : foresee_stream(&out[i], source, at, err);
+        status = self.plan ? forecast_plan(&out[i], &self, at, count, err)
+                           : forecast_stream(&out[i], source, at, err);
     }
     free(self.positions);
-    free(self.visitors);
-    free(self.sizes);
+    free(self.last_rank);
+    free(self.sample_bytes);
     shf_plan_free(self.plan);
     return status;
 }

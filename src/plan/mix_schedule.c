@@ -1,4 +1,4 @@
-/* Turns weights into whole numbers of samples. By time t, a dataset of weight w has given t × w. */
+/* Turns weights into whole numbers of items: by time t, a dataset of weight w has yielded t × w. */
 #include "plan/mix_schedule.h"
 
 #include "plan/window_order.h"
@@ -7,43 +7,46 @@
 #include <stdlib.h>
 
 typedef struct shf_phase {
-    double time; /* at which it ends */
-    uint64_t end;
-    bool repeats;
+    double end_time;
+    uint64_t end; /* as an index of the pass */
+    bool repeats; /* a dataset that has run out starts again */
 } phase;
 
-static double runs_out_at(const shf_mix_dataset *part) {
-    return (double)part->samples / part->weight;
+static double runs_out_at(const shf_mix_dataset *dataset) {
+    return (double)dataset->samples / dataset->weight;
 }
 
-static uint64_t given_by(const shf_mix_dataset *part, const phase *when) {
-    if (part->weight <= 0)
+/* The dataset's items up to the end of a phase. The clamps keep rounding from losing or repeating a
+ * sample near the time at which the dataset runs out. */
+static uint64_t items_through(const shf_mix_dataset *dataset, const phase *last) {
+    if (dataset->weight <= 0)
         return 0;
-    double due = when->time * part->weight + 0.5;
+    double due = last->end_time * dataset->weight + 0.5;
     uint64_t count = due < 0x1p62 ? (uint64_t)due : (uint64_t)1 << 62;
-    if (when->time < runs_out_at(part))
-        return shf_min(count, part->samples);
-    return when->repeats && when->time > runs_out_at(part) ? shf_max(count, part->samples)
-                                                           : part->samples;
+    if (last->end_time < runs_out_at(dataset))
+        return shf_min(count, dataset->samples);
+    if (last->repeats && last->end_time > runs_out_at(dataset))
+        return shf_max(count, dataset->samples);
+    return dataset->samples;
 }
 
-static shf_status list_parts(shf_mix_schedule *self, const shf_source *source,
-                             const shf_sample_counts *counts, shf_error *err) {
+static shf_status list_datasets(shf_mix_schedule *self, const shf_source *source,
+                                const shf_sample_counts *counts, shf_error *err) {
     uint64_t shard = 0;
     for (size_t i = 0; i < self->count; i++) {
-        shf_mix_dataset *part = &self->parts[i];
-        part->shards = self->count > 1 ? source->datasets[i].shards : source->count;
-        part->first = counts->starts[shard];
-        for (uint64_t end = shard + part->shards; shard < end; shard++) {
+        shf_mix_dataset *dataset = &self->datasets[i];
+        dataset->shards = self->count > 1 ? source->datasets[i].shards : source->count;
+        dataset->first_sample = counts->starts[shard];
+        for (uint64_t end = shard + dataset->shards; shard < end; shard++) {
             shf_shard_info info;
             source->ops->info(source, source->first_ordinal + shard, &info, NULL);
-            part->estimated_bytes =
-                shf_add_capped(part->estimated_bytes, shf_shard_estimated_bytes(info));
+            dataset->estimated_bytes =
+                shf_add_capped(dataset->estimated_bytes, shf_shard_estimated_bytes(info));
         }
-        part->samples = counts->starts[shard] - part->first;
-        part->weight = source->weighted ? source->datasets[i].weight : (double)part->samples;
+        dataset->samples = counts->starts[shard] - dataset->first_sample;
+        dataset->weight = source->weighted ? source->datasets[i].weight : (double)dataset->samples;
         shf_quote name;
-        if (part->weight > 0 && !part->samples)
+        if (dataset->weight > 0 && !dataset->samples)
             return shf_fail(err, SHF_ERR_EMPTY,
                             "the dataset '%s' has a weight but no sample; remove it from the spec",
                             shf_quoted(&name, source->datasets[i].name));
@@ -51,95 +54,106 @@ static shf_status list_parts(shf_mix_schedule *self, const shf_source *source,
     return SHF_OK;
 }
 
-static int by_time(const void *a, const void *b) {
-    double first = ((const phase *)a)->time, second = ((const phase *)b)->time;
+static int by_end_time(const void *a, const void *b) {
+    double first = ((const phase *)a)->end_time, second = ((const phase *)b)->end_time;
     return (first > second) - (first < second);
 }
 
+/* A phase may end wherever a dataset runs out. `stop` keeps the first of those times, `repeat` the
+ * last, and `continue` all that leave no phase empty. */
 static void list_phases(shf_mix_schedule *self, shf_exhausted rule) {
+    bool repeats = rule == SHF_EXHAUSTED_REPEAT;
     size_t count = 0;
     for (size_t i = 0; i < self->count; i++)
-        if (self->parts[i].weight > 0)
+        if (self->datasets[i].weight > 0)
             self->phases[count++] =
-                (phase){runs_out_at(&self->parts[i]), 0, rule == SHF_EXHAUSTED_REPEAT};
-    qsort(self->phases, count, sizeof(phase), by_time);
-    for (size_t i = count && rule == SHF_EXHAUSTED_REPEAT ? count - 1 : 0; i < count; i++) {
+                (phase){.end_time = runs_out_at(&self->datasets[i]), .repeats = repeats};
+    qsort(self->phases, count, sizeof(phase), by_end_time);
+    for (size_t i = count && repeats ? count - 1 : 0; i < count; i++) {
         phase next = self->phases[i];
-        for (size_t j = 0; j < self->count; j++)
-            next.end =
-                shf_add_capped(next.end, self->parts[j].given = given_by(&self->parts[j], &next));
-        if (next.end > self->length)
+        for (size_t j = 0; j < self->count; j++) {
+            self->datasets[j].pass_items = items_through(&self->datasets[j], &next);
+            next.end = shf_add_capped(next.end, self->datasets[j].pass_items);
+        }
+        if (next.end > self->pass_length)
             self->phases[self->phase_count++] = next;
-        self->length = next.end;
+        self->pass_length = next.end;
         if (rule == SHF_EXHAUSTED_STOP)
             break;
     }
 }
 
 shf_status shf_mix_schedule_init(shf_mix_schedule *mix, const shf_source *source,
-                                 const shf_sample_counts *counts, bool apart, shf_error *err) {
-    size_t count = source->dataset_count && (apart || source->weighted) ? source->dataset_count : 1;
-    *mix = (shf_mix_schedule){calloc(count + 1, sizeof(shf_mix_dataset)), count,
-                              calloc(count, sizeof(phase)), .mean = 1};
-    shf_status status =
-        mix->parts && mix->phases ? list_parts(mix, source, counts, err) : shf_error_nomem(err);
+                                 const shf_sample_counts *counts, bool split_unweighted,
+                                 shf_error *err) {
+    size_t count = split_unweighted || source->weighted ? shf_max(source->dataset_count, 1) : 1;
+    *mix = (shf_mix_schedule){.datasets = calloc(count + 1, sizeof(shf_mix_dataset)),
+                              .count = count,
+                              .phases = calloc(count, sizeof(phase))};
+    if (!mix->datasets || !mix->phases)
+        return shf_error_nomem(err);
+    shf_status status = list_datasets(mix, source, counts, err);
     if (status)
         return status;
-    list_phases(mix, shf_config_endless(source->context->config) || !source->weighted
-                         ? SHF_EXHAUSTED_REPEAT
-                         : source->exhausted);
-    if (mix->length >> 60)
+    bool may_run_out = source->weighted && !shf_config_endless(source->context->config);
+    list_phases(mix, may_run_out ? source->exhausted : SHF_EXHAUSTED_REPEAT);
+    if (mix->pass_length >> 60)
         return shf_fail(
             err, SHF_ERR_LIMIT,
             "these weights make a pass of more than 2^60 samples; bring them closer together");
-    shf_wide estimated_bytes = 0;
-    for (const shf_mix_dataset *part = mix->parts; part < mix->parts + count; part++)
-        estimated_bytes +=
-            part->given ? (shf_wide)part->estimated_bytes * part->given / part->samples : 0;
-    mix->mean = mix->length ? shf_max((uint64_t)(estimated_bytes / mix->length), 1) : 1;
+    shf_wide pass_bytes = 0;
+    for (const shf_mix_dataset *each = mix->datasets; each < mix->datasets + count; each++)
+        if (each->pass_items)
+            pass_bytes += (shf_wide)each->estimated_bytes * each->pass_items / each->samples;
+    mix->mean_bytes = shf_max((uint64_t)(pass_bytes / shf_max(mix->pass_length, 1)), 1);
     return SHF_OK;
 }
 
 void shf_mix_schedule_free(shf_mix_schedule *mix) {
-    free(mix->parts);
+    free(mix->datasets);
     free(mix->phases);
 }
 
-void shf_mix_schedule_enter(shf_mix_schedule *mix, uint64_t position) {
+void shf_mix_schedule_seek(shf_mix_schedule *mix, uint64_t index) {
     size_t at = 0;
-    while (mix->phases[at].end <= position)
+    while (mix->phases[at].end <= index)
         at++;
     mix->phase = at;
     mix->phase_start = at ? mix->phases[at - 1].end : 0;
     mix->phase_length = mix->phases[at].end - mix->phase_start;
-    for (shf_mix_dataset *part = mix->parts; part < mix->parts + mix->count; part++) {
-        part->earlier = at ? given_by(part, &mix->phases[at - 1]) : 0;
-        part[1].start = part->start + given_by(part, &mix->phases[at]) - part->earlier;
+    for (shf_mix_dataset *each = mix->datasets; each < mix->datasets + mix->count; each++) {
+        each->first_item = at ? items_through(each, &mix->phases[at - 1]) : 0;
+        each[1].offset = each->offset + items_through(each, &mix->phases[at]) - each->first_item;
     }
 }
 
-/* The two halves of the datasets take turns in proportion, and so on within each half. */
-size_t shf_mix_schedule_interleave(const shf_mix_schedule *mix, uint64_t *index) {
-    const shf_mix_dataset *parts = mix->parts;
+/* The two halves of the datasets alternate in proportion, and so on within each half. */
+shf_mix_item shf_mix_schedule_merged(const shf_mix_schedule *mix, uint64_t index) {
+    const shf_mix_dataset *datasets = mix->datasets;
     size_t low = 0, high = mix->count;
     while (high - low > 1) {
         size_t middle = (low + high) / 2;
-        uint64_t left = parts[middle].start - parts[low].start,
-                 all = parts[high].start - parts[low].start;
-        shf_wide scaled = (shf_wide)*index * left + all / 2;
-        uint64_t before = (uint64_t)(scaled / all);
-        bool is_left = scaled + left >= (shf_wide)(before + 1) * all;
-        *index = is_left ? before : *index - before;
-        *(is_left ? &high : &low) = middle;
+        uint64_t left = datasets[middle].offset - datasets[low].offset;
+        uint64_t both = datasets[high].offset - datasets[low].offset;
+        /* Of the first `index` items, the left half has index × left / both, to the nearest. The
+         * item at `index` is the left half's if that number grows at index + 1. */
+        shf_wide scaled = (shf_wide)index * left + both / 2;
+        uint64_t left_before = (uint64_t)(scaled / both);
+        if (scaled + left >= (shf_wide)(left_before + 1) * both) {
+            high = middle;
+            index = left_before;
+        } else {
+            low = middle;
+            index -= left_before;
+        }
     }
-    *index += parts[low].earlier;
-    return low;
+    return (shf_mix_item){low, datasets[low].first_item + index};
 }
 
-size_t shf_mix_schedule_concatenate(const shf_mix_schedule *mix, uint64_t *index) {
+/* A binary search without branches, for the last dataset that starts at or before `index`. */
+shf_mix_item shf_mix_schedule_concatenated(const shf_mix_schedule *mix, uint64_t index) {
     size_t low = 0;
     for (size_t count = mix->count; count > 1; count -= count / 2)
-        low += mix->parts[low + count / 2].start <= *index ? count / 2 : 0;
-    *index += mix->parts[low].earlier - mix->parts[low].start;
-    return low;
+        low += mix->datasets[low + count / 2].offset <= index ? count / 2 : 0;
+    return (shf_mix_item){low, mix->datasets[low].first_item + index - mix->datasets[low].offset};
 }

@@ -1,48 +1,54 @@
-/* How many samples each dataset of a mix gives to a pass, and when.
+/* How many samples each dataset of a mix contributes to a pass, and when.
  *
- * A pass is a series of phases, in each of which the shares are fixed. There is more than one only
- * if the mix goes on without the datasets that have run out. */
+ * A pass is a series of phases, within each of which the datasets' shares are fixed. There are
+ * several phases only if the mix continues without the datasets that have run out. */
 #ifndef SHF_PLAN_MIX_SCHEDULE_H
 #define SHF_PLAN_MIX_SCHEDULE_H
 
 #include "plan/sample_counts.h"
 
+/* What a dataset contributes to a pass are its "items", numbered from 0. They are more than its
+ * samples if the dataset repeats, and fewer if the pass ends first. */
 typedef struct shf_mix_dataset {
-    uint64_t first, samples; /* the numbers of its samples */
+    uint64_t first_sample, samples;
     uint64_t shards, estimated_bytes;
     double weight;
-    uint64_t given; /* in a whole pass */
+    uint64_t pass_items;
 
-    /* Of the phase that was entered last. */
-    uint64_t earlier; /* how many it gave before that */
-    uint64_t start;   /* how many the datasets before it give in that */
+    /* For the current phase. */
+    uint64_t first_item; /* how many items the earlier phases took */
+    uint64_t offset;     /* how many items the datasets before this one have in the phase */
 } shf_mix_dataset;
 
 typedef struct shf_mix_schedule {
-    shf_mix_dataset *parts; /* and one more, whose `start` is the phase's length */
+    shf_mix_dataset *datasets; /* and a sentinel, whose `offset` is the phase's length */
     size_t count;
     struct shf_phase *phases;
     size_t phase_count;
-    uint64_t length; /* of a pass */
-    uint64_t mean;   /* bulk of a sample, at least 1 */
+    uint64_t pass_length;
+    uint64_t mean_bytes; /* of a sample, over a pass; at least 1 */
 
-    size_t phase;
+    size_t phase; /* the current one */
     uint64_t phase_start, phase_length;
 } shf_mix_schedule;
 
-/* Unless `apart`, a source without weights is one dataset. Call shf_mix_schedule_free() even on
- * failure.
- */
+/* A source without weights counts as one dataset, unless `split_unweighted`. Call
+ * shf_mix_schedule_free() even on failure. */
 shf_status shf_mix_schedule_init(shf_mix_schedule *mix, const shf_source *source,
-                                 const shf_sample_counts *counts, bool apart, shf_error *err);
+                                 const shf_sample_counts *counts, bool split_unweighted,
+                                 shf_error *err);
 void shf_mix_schedule_free(shf_mix_schedule *mix);
 
-/* Enters the phase that holds this position of a pass. */
-void shf_mix_schedule_enter(shf_mix_schedule *mix, uint64_t position);
+/* Makes the phase that contains this index of a pass the current one. */
+void shf_mix_schedule_seek(shf_mix_schedule *mix, uint64_t index);
 
-/* Each turns `*index`, in the phase, into an index among one dataset's samples in the pass, and
- * returns the dataset. The first spreads each dataset evenly; the second lays them end to end. */
-size_t shf_mix_schedule_interleave(const shf_mix_schedule *mix, uint64_t *index);
-size_t shf_mix_schedule_concatenate(const shf_mix_schedule *mix, uint64_t *index);
+typedef struct shf_mix_item {
+    size_t dataset;
+    uint64_t item;
+} shf_mix_item;
+
+/* The item at an index of the current phase, if the datasets are merged evenly, or concatenated. */
+shf_mix_item shf_mix_schedule_merged(const shf_mix_schedule *mix, uint64_t index);
+shf_mix_item shf_mix_schedule_concatenated(const shf_mix_schedule *mix, uint64_t index);
 
 #endif

@@ -1,6 +1,6 @@
 /* Follows a position through its pass, phase and lane to a sample.
  *
- * Epochs are stretches of one endless series of passes, each with its own key. */
+ * Epochs are consecutive ranges of one endless series of passes, each with its own key. */
 #include "plan/plan.h"
 
 #include "index/shard_table.h"
@@ -10,13 +10,13 @@
 #include <stdlib.h>
 
 enum {
-    MAX_PIECES = 1 << 24, /* samples, over all lanes */
-    PLAIN_PIECE = 4096,
+    MAX_WINDOW_ITEMS = 1 << 24, /* over all lanes */
+    UNSHUFFLED_WINDOW_ITEMS = 4096,
 
-    /* A woven mix has a pattern, which `global` hides by permuting so many neighbours. */
+    /* An evenly merged mix is periodic, which `global` hides by permuting this many neighbours. */
     JITTER = 256,
 
-    /* When a window takes only part of a dataset, it takes blocks of so many runs. */
+    /* Under `window`, a dataset of a mix is permuted in blocks of this many runs. */
     BLOCK_RUNS = 8
 };
 
@@ -30,27 +30,30 @@ bool shf_source_is_planned(const shf_source *source) {
 static shf_status set_up(shf_plan *self, shf_error *err) {
     const shf_config *config = self->source->context->config;
     shf_status status = shf_sample_counts_init(&self->counts, self->source, err);
-    if (status || (status = shf_mix_schedule_init(&self->mix, self->source, &self->counts,
-                                                  config->shuffle == SHF_SHUFFLE_NONE, err)))
+    if (!status)
+        status = shf_mix_schedule_init(&self->mix, self->source, &self->counts,
+                                       config->shuffle == SHF_SHUFFLE_NONE, err);
+    if (status)
         return status;
     if (self->counts.sequential && config->shuffle == SHF_SHUFFLE_GLOBAL)
         return shf_fail(err, SHF_ERR_USAGE,
                         "`shuffle=global` cannot jump about in compressed or piped shards; use "
                         "`shuffle=window`, or store the shards as plain tars");
     self->shuffle = config->shuffle;
-    self->length = !self->mix.length                 ? 0
-                   : config->epoch_size != SHF_UNSET ? config->epoch_size
-                   : config->repeat                  ? SHF_NO_END
-                                                     : self->mix.length;
+    self->length = self->mix.pass_length;
+    if (self->length && config->epoch_size != SHF_UNSET)
+        self->length = config->epoch_size;
+    else if (self->length && config->repeat)
+        self->length = SHF_NO_END;
 
-    self->lanes = self->shuffle != SHF_SHUFFLE_WINDOW ? self->mix.count
-                  : self->counts.sequential           ? shf_min(config->lanes, self->counts.shards)
-                                                      : config->lanes;
-    self->room.bytes = shf_plan_buffer(config) / self->lanes;
-    self->room.items =
-        shf_max(shf_min(self->room.bytes / self->mix.mean, MAX_PIECES / self->lanes), 1);
-    self->pieces = calloc(self->lanes, sizeof(shf_lane_window));
-    return self->pieces ? SHF_OK : shf_error_nomem(err);
+    self->lanes = self->shuffle == SHF_SHUFFLE_WINDOW ? config->lanes : self->mix.count;
+    if (self->shuffle == SHF_SHUFFLE_WINDOW && self->counts.sequential)
+        self->lanes = shf_min(self->lanes, self->counts.shards);
+    uint64_t bytes = shf_plan_buffer(config) / self->lanes;
+    uint64_t items = shf_min(bytes / self->mix.mean_bytes, MAX_WINDOW_ITEMS / self->lanes);
+    self->lane_budget = (shf_lane_budget){bytes, shf_max(items, 1)};
+    self->windows = calloc(self->lanes, sizeof(shf_lane_window));
+    return self->windows ? SHF_OK : shf_error_nomem(err);
 }
 
 shf_status shf_plan_new(shf_plan **out, shf_source *source, shf_error *err) {
@@ -71,112 +74,117 @@ void shf_plan_free(shf_plan *plan) {
     if (!plan || shf_context_is_from_parent(plan->source->context) || --plan->refcount)
         return;
     shf_shard_table_free(plan->shard_table);
-    for (uint64_t i = 0; plan->pieces && i < plan->lanes; i++)
-        free(plan->pieces[i].items);
-    free(plan->pieces);
+    for (uint64_t i = 0; plan->windows && i < plan->lanes; i++)
+        free(plan->windows[i].items);
+    free(plan->windows);
     shf_mix_schedule_free(&plan->mix);
     shf_sample_counts_free(&plan->counts);
     shf_source_free(plan->source);
     free(plan);
 }
 
-static shf_window_order choose_layout(const shf_plan *self) {
+static shf_window_order choose_window_order(const shf_plan *self) {
     uint64_t count = self->mix.phase_length;
     uint64_t shards = shf_scale(count, self->counts.shards, self->counts.samples);
     if (self->shuffle == SHF_SHUFFLE_WINDOW)
         return self->counts.sequential
-                   ? shf_window_order_of_shards(count, self->lanes, self->room, shards)
-                   : shf_window_order_of(count, self->lanes, self->room);
-    shf_window_order layout = {0};
+                   ? shf_window_order_of_shards(count, self->lanes, self->lane_budget, shards)
+                   : shf_window_order_of(count, self->lanes, self->lane_budget);
+    /* Even without shuffling, the later passes of an endless stream reorder shard-sized runs. */
+    shf_window_order order = {0};
     if (self->shuffle == SHF_SHUFFLE_NONE && self->pass && self->mix.count == 1 &&
         shf_config_endless(self->source->context->config))
-        layout =
-            shf_window_order_of_shards(count, 1, (shf_lane_budget){.items = PLAIN_PIECE}, shards);
-    layout.shuffled = false;
-    return layout;
+        order = shf_window_order_of_shards(
+            count, 1, (shf_lane_budget){.items = UNSHUFFLED_WINDOW_ITEMS}, shards);
+    order.shuffled = false;
+    return order;
 }
 
-static void enter(shf_plan *self, uint64_t epoch, uint64_t position) {
+/* Makes the span that contains `position` the current one. */
+static void seek_span(shf_plan *self, uint64_t epoch, uint64_t position) {
     shf_mix_schedule *mix = &self->mix;
-    shf_wide overall =
-        (shf_wide)epoch * (self->length == SHF_NO_END ? mix->length : self->length) + position;
-    uint64_t in_pass = (uint64_t)(overall % mix->length);
-    shf_mix_schedule_enter(mix, in_pass);
-    uint64_t back = shf_min(in_pass - mix->phase_start, position);
+    uint64_t epoch_length = self->length == SHF_NO_END ? mix->pass_length : self->length;
+    shf_wide overall = (shf_wide)epoch * epoch_length + position;
+    uint64_t in_pass = (uint64_t)(overall % mix->pass_length);
+    shf_mix_schedule_seek(mix, in_pass);
+    uint64_t in_phase = in_pass - mix->phase_start, in_span = shf_min(in_phase, position);
     self->epoch = epoch;
-    self->position = position - back;
-    self->index = in_pass - mix->phase_start - back;
-    self->span = mix->phase_length - self->index;
-    self->pass = (uint64_t)(overall / mix->length);
-    self->key = shf_random_key(self->source->context->seed, SHF_FOR_PLAN, self->pass);
-    self->layout = choose_layout(self);
-    self->layout.key = shf_random_at(shf_random_at(self->key, FOR_PHASES), mix->phase);
+    self->span_start = position - in_span;
+    self->span_index = in_phase - in_span;
+    self->span_length = mix->phase_length - self->span_index;
+    self->pass = (uint64_t)(overall / mix->pass_length);
+    self->pass_key = shf_random_key(self->source->context->seed, SHF_FOR_PLAN, self->pass);
+    self->phase_key = shf_random_at(shf_random_at(self->pass_key, FOR_PHASES), mix->phase);
+    self->order = choose_window_order(self);
+    self->order.key = self->phase_key;
     for (uint64_t i = 0; i < self->lanes; i++)
-        self->pieces[i].count = 0;
+        self->windows[i].count = 0;
 }
 
-static shf_status follow_lane(shf_plan_entry *entry, shf_plan *self, uint64_t *index,
-                              shf_error *err) {
-    uint64_t turn = *index / self->layout.lanes;
-    entry->lane = *index % self->layout.lanes;
-    shf_lane_window *piece = &self->pieces[entry->lane];
-    if (turn - piece->first >= piece->count &&
-        shf_window_order_fill(piece, &self->layout, entry->lane, turn, err))
+/* Replaces `*index` with the item that the window order has there, and sets `lane` and `until`. */
+static shf_status apply_window_order(shf_planned_sample *sample, shf_plan *self, uint64_t *index,
+                                     shf_error *err) {
+    uint64_t turn = *index / self->order.lanes;
+    sample->lane = *index % self->order.lanes;
+    shf_lane_window *window = &self->windows[sample->lane];
+    if (turn - window->first_turn >= window->count &&
+        shf_window_order_fill(window, &self->order, sample->lane, turn, err))
         return SHF_ERR_NOMEM;
-    entry->until += (piece->first + piece->count - 1 - turn) * self->layout.lanes;
-    *index = piece->items[turn - piece->first];
+    sample->until += (window->first_turn + window->count - 1 - turn) * self->order.lanes;
+    *index = window->items[turn - window->first_turn];
     return SHF_OK;
 }
 
 static uint64_t jitter(const shf_plan *self, uint64_t index) {
     uint64_t start = index / JITTER * JITTER;
-    return start + shf_permute(shf_random_at(self->layout.key, start), index - start,
+    return start + shf_permute(shf_random_at(self->phase_key, start), index - start,
                                shf_min(JITTER, self->mix.phase_length - start));
 }
 
-/* Which of a dataset's samples it gives as its Nth of the pass. However few it gives, all of them
- * have their chance. */
-static uint64_t choose_in_dataset(const shf_plan *self, size_t dataset, uint64_t index) {
-    const shf_mix_dataset *part = &self->mix.parts[dataset];
-    uint64_t count = part->samples;
+/* Which of its dataset's samples an item is. The choice changes with the pass, so that every sample
+ * has its chance even if a pass takes only a few. */
+static uint64_t sample_of_item(const shf_plan *self, shf_mix_item at) {
+    const shf_mix_dataset *dataset = &self->mix.datasets[at.dataset];
+    uint64_t count = dataset->samples;
     if (self->shuffle == SHF_SHUFFLE_NONE)
-        return (uint64_t)(((shf_wide)self->pass * part->given + index) % count);
-    uint64_t key = shf_random_at(shf_random_at(shf_random_at(self->key, FOR_DATASETS), dataset),
-                                 index / count);
-    index %= count;
+        return (uint64_t)(((shf_wide)self->pass * dataset->pass_items + at.item) % count);
+    uint64_t repetition = at.item / count, index = at.item % count;
+    uint64_t key = shf_random_at(shf_random_at(self->pass_key, FOR_DATASETS), at.dataset);
+    key = shf_random_at(key, repetition);
     if (self->shuffle == SHF_SHUFFLE_GLOBAL)
         return shf_permute(key, index, count);
-    uint64_t run = self->counts.sequential ? count / part->shards + 1
-                                           : self->room.items / shf_max(self->layout.group, 1),
-             block = BLOCK_RUNS * run;
+    uint64_t run = self->counts.sequential ? count / dataset->shards + 1
+                                           : self->lane_budget.items / self->order.runs_per_window;
+    uint64_t block = BLOCK_RUNS * run;
+    /* The whole blocks are permuted, and then all is rotated, so that the blocks' edges vary. */
     if (index / block < count / block)
         index = shf_permute(shf_random_at(key, 0), index / block, count / block) * block +
                 index % block;
     return (index + shf_random_below(key, 1, count)) % count;
 }
 
-shf_status shf_plan_locate(shf_plan_entry *out, shf_plan *plan, uint64_t epoch, uint64_t position,
-                           shf_error *err) {
-    if (SHF_UNLIKELY(epoch != plan->epoch || position - plan->position >= plan->span))
-        enter(plan, epoch, position);
+shf_status shf_plan_locate(shf_planned_sample *out, shf_plan *plan, uint64_t epoch,
+                           uint64_t position, shf_error *err) {
+    if (SHF_UNLIKELY(epoch != plan->epoch || position - plan->span_start >= plan->span_length))
+        seek_span(plan, epoch, position);
     const shf_mix_schedule *mix = &plan->mix;
-    uint64_t index = plan->index + position - plan->position;
-    *out = (shf_plan_entry){.until = position, .pass = plan->pass};
-    if (plan->layout.count && follow_lane(out, plan, &index, err))
+    bool is_global = plan->shuffle == SHF_SHUFFLE_GLOBAL;
+    uint64_t index = plan->span_index + position - plan->span_start;
+    *out = (shf_planned_sample){.until = position, .pass = plan->pass};
+    if (plan->order.count && apply_window_order(out, plan, &index, err))
         return SHF_ERR_NOMEM;
     if (mix->count == 1) {
-        out->number = plan->shuffle == SHF_SHUFFLE_GLOBAL
-                          ? shf_permute(plan->layout.key, index, mix->length)
-                          : index;
+        out->number = is_global ? shf_permute(plan->phase_key, index, mix->pass_length) : index;
         return SHF_OK;
     }
-    if (plan->shuffle == SHF_SHUFFLE_GLOBAL)
+    if (is_global)
         index = jitter(plan, index);
-    size_t dataset = plan->layout.count ? shf_mix_schedule_concatenate(mix, &index)
-                                        : shf_mix_schedule_interleave(mix, &index);
-    out->lane = plan->shuffle == SHF_SHUFFLE_NONE ? dataset : out->lane;
-    out->repeated = index >= mix->parts[dataset].samples;
-    out->number = mix->parts[dataset].first + choose_in_dataset(plan, dataset, index);
+    shf_mix_item at = plan->order.count ? shf_mix_schedule_concatenated(mix, index)
+                                        : shf_mix_schedule_merged(mix, index);
+    if (plan->shuffle == SHF_SHUFFLE_NONE)
+        out->lane = at.dataset;
+    out->repeated = at.item >= mix->datasets[at.dataset].samples;
+    out->number = mix->datasets[at.dataset].first_sample + sample_of_item(plan, at);
     return SHF_OK;
 }
 
@@ -185,13 +193,14 @@ shf_partition shf_plan_partition(const shf_plan *plan, shf_topology at) {
     return shf_partition_of(plan->source->context->config, at, plan->length, lanes);
 }
 
+/* With one phase, the counts say all that the weights decide. */
 uint64_t shf_plan_mix_hash(const shf_plan *plan) {
-    uint64_t hash = plan->mix.phase_count;
-    for (const shf_mix_dataset *part = plan->mix.parts; part < plan->mix.parts + plan->mix.count;
-         part++)
-        hash =
-            shf_random_at(shf_random_at(hash, part->given),
-                          plan->mix.phase_count > 1 ? shf_hash(&part->weight, sizeof(double)) : 0);
+    const shf_mix_schedule *mix = &plan->mix;
+    uint64_t hash = mix->phase_count;
+    for (const shf_mix_dataset *each = mix->datasets; each < mix->datasets + mix->count; each++) {
+        uint64_t weight = mix->phase_count > 1 ? shf_hash(&each->weight, sizeof(double)) : 0;
+        hash = shf_random_at(shf_random_at(hash, each->pass_items), weight);
+    }
     return hash >> 32;
 }
 
@@ -201,16 +210,16 @@ uint64_t shf_plan_length(const shf_plan *plan) {
 
 shf_status shf_plan_sample(shf_sample_id *out, shf_plan *plan, uint64_t epoch, uint64_t position,
                            shf_error *err) {
-    shf_plan_entry entry;
+    shf_planned_sample sample;
     if (position >= plan->length)
         return shf_fail(err, SHF_ERR_USAGE,
                         "there is no position %" PRIu64 ": an epoch has %" PRIu64, position,
                         plan->length);
-    if (shf_plan_locate(&entry, plan, epoch, position, err))
+    if (shf_plan_locate(&sample, plan, epoch, position, err))
         return SHF_ERR_NOMEM;
-    uint64_t shard = shf_sample_counts_find(&plan->counts, entry.number, 0);
-    *out = (shf_sample_id){entry.number, plan->source->first_ordinal + shard,
-                           entry.number - plan->counts.starts[shard]};
+    uint64_t shard = shf_sample_counts_find(&plan->counts, sample.number, 0);
+    *out = (shf_sample_id){sample.number, plan->source->first_ordinal + shard,
+                           sample.number - plan->counts.starts[shard]};
     return SHF_OK;
 }
 
@@ -222,18 +231,18 @@ shf_status shf_plan_batch(shf_sample_id *out, size_t *count, shf_plan *plan, uin
         return shf_fail(err, SHF_ERR_USAGE,
                         "there is no rank %" PRIu32 ": `world-size` is %" PRIu32, rank, ranks);
     shf_partition partition = shf_plan_partition(plan, (shf_topology){rank, ranks, 0, 1});
-    shf_rank_batch share =
-        shf_partition_rank_batch(&partition, shf_mul_capped(batch, partition.global));
-    if (!share.size)
+    shf_rank_batch rows =
+        shf_partition_rank_batch(&partition, shf_mul_capped(batch, partition.global_batch));
+    if (!rows.size)
         return SHF_END;
-    uint64_t *positions = calloc(share.real + 1, sizeof *positions);
+    uint64_t *positions = calloc(rows.real + 1, sizeof *positions);
     if (!positions)
         return shf_error_nomem(err);
-    shf_partition_positions(positions, &partition, share);
+    shf_partition_positions(positions, &partition, rows);
     shf_status status = SHF_OK;
-    for (size_t i = 0; i < share.real && !status; i++)
+    for (size_t i = 0; i < rows.real && !status; i++)
         status = shf_plan_sample(&out[i], plan, epoch, positions[i], err);
     free(positions);
-    *count = status ? 0 : share.real;
+    *count = status ? 0 : rows.real;
     return status;
 }

@@ -12,16 +12,17 @@ struct shf_plan {
     struct shf_shard_table *shard_table; /* made by its first reader, and kept for later epochs */
     shf_sample_counts counts;
     shf_mix_schedule mix;
-    uint64_t shuffle, length; /* of an epoch, or SHF_NO_END */
-    uint64_t lanes;           /* without a window, a lane for each dataset */
-    shf_lane_budget room;
+    uint64_t shuffle;
+    uint64_t length; /* of an epoch, or SHF_NO_END */
+    uint64_t lanes;  /* without `shuffle=window`, one for each dataset */
+    shf_lane_budget lane_budget;
 
-    /* The stretch of an epoch that was looked at last, which lies in one phase of one pass. */
-    uint64_t epoch, position, span;
-    uint64_t index; /* of `position`, in the phase */
-    uint64_t pass, key;
-    shf_window_order layout; /* with a count of 0, if there is none */
-    shf_lane_window *pieces; /* by lane */
+    /* The current span: the positions of one epoch that lie in one phase of one pass. */
+    uint64_t epoch, span_start, span_length;
+    uint64_t span_index; /* of `span_start`, in the phase */
+    uint64_t pass, pass_key, phase_key;
+    shf_window_order order;   /* its count is 0 if the phase does not use it */
+    shf_lane_window *windows; /* the last one used of each lane */
 };
 
 /* The memory for windows, over all ranks. */
@@ -29,18 +30,17 @@ static inline uint64_t shf_plan_buffer(const shf_config *config) {
     return config->shuffle_buffer == SHF_UNSET ? (uint64_t)512 << 20 : config->shuffle_buffer;
 }
 
-/* Where a position leads. */
-typedef struct shf_plan_entry {
+/* The sample at a position. */
+typedef struct shf_planned_sample {
     uint64_t number;
-    uint64_t lane;
-    uint64_t until; /* in a window: the last position of the same piece */
-    uint64_t pass;
-    bool repeated; /* to keep its dataset's share */
-} shf_plan_entry;
+    uint64_t pass, lane;
+    uint64_t until; /* the last position of its window; without a window, its own position */
+    bool repeated;  /* its dataset has run out and started again, to keep its share */
+} shf_planned_sample;
 
-/* The plan must have samples. It fails only for lack of memory. */
-shf_status shf_plan_locate(shf_plan_entry *out, shf_plan *plan, uint64_t epoch, uint64_t position,
-                           shf_error *err);
+/* The plan must have samples. Fails only for lack of memory. */
+shf_status shf_plan_locate(shf_planned_sample *out, shf_plan *plan, uint64_t epoch,
+                           uint64_t position, shf_error *err);
 
 shf_partition shf_plan_partition(const shf_plan *plan, shf_topology at);
 

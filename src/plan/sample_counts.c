@@ -1,4 +1,4 @@
-/* Sums the counts that manifests give. */
+/* Keeps the prefix sums of the manifests' sample counts, and searches them. */
 #include "plan/sample_counts.h"
 
 #include "util/util.h"
@@ -14,7 +14,8 @@ shf_status shf_sample_counts_init(shf_sample_counts *counts, const shf_source *s
         return shf_fail(err, SHF_ERR_USAGE,
                         "this needs a manifest, or a spec of manifests without `choose` and "
                         "`resample`; `shardfeed index` writes one");
-    if (!(counts->starts = calloc(source->count + 1, sizeof(uint64_t))))
+    counts->starts = calloc(source->count + 1, sizeof(uint64_t));
+    if (!counts->starts)
         return shf_error_nomem(err);
     for (uint64_t i = 0; i < source->count; i++) {
         shf_shard_info info;

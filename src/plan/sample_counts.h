@@ -5,7 +5,7 @@
 #include "shards/source.h"
 
 typedef struct shf_sample_counts {
-    uint64_t *starts; /* for each shard, and then the total */
+    uint64_t *starts; /* the number of each shard's first sample, and then the total */
     uint64_t shards, samples;
     bool sequential; /* some shard can be read only from its start */
 } shf_sample_counts;
@@ -15,7 +15,7 @@ shf_status shf_sample_counts_init(shf_sample_counts *counts, const shf_source *s
                                   shf_error *err);
 void shf_sample_counts_free(shf_sample_counts *counts);
 
-/* The index of the shard that holds a sample. `guess` is tried first. */
+/* The index of the shard that contains a sample. The shard `guess` is tried first. */
 uint64_t shf_sample_counts_find(const shf_sample_counts *counts, uint64_t number, uint64_t guess);
 
 #endif

@@ -1,5 +1,7 @@
-/* The `window` order of so many items: runs of neighbours, dealt to lanes, and shuffled in pieces.
- * docs/order.md specifies it. */
+/* The order of `shuffle=window`, which docs/order.md specifies.
+ *
+ * The items are cut into runs of neighbours, and the runs are dealt to lanes. Each lane is shuffled
+ * one window at a time. The lanes then take turns: index i is turn i / lanes of lane i % lanes. */
 #ifndef SHF_PLAN_WINDOW_ORDER_H
 #define SHF_PLAN_WINDOW_ORDER_H
 
@@ -7,39 +9,43 @@
 
 typedef struct shf_window_order {
     uint64_t count, key;
-    uint64_t lanes, rounds; /* a lane has one run in each round */
-    uint64_t group;         /* how many of its runs are shuffled together */
-    uint64_t parts;         /* or into how many pieces each is cut */
-    bool staggered, shuffled;
+    uint64_t lanes, runs_per_lane;
+    uint64_t runs_per_window, windows_per_run; /* at least one of the two is 1 */
+    bool staggered;                            /* the lanes' windows end at different turns */
+    bool shuffled;
 } shf_window_order;
 
-/* What one lane may hold. */
+/* The most that one lane's window should contain. */
 typedef struct shf_lane_budget {
     uint64_t bytes, items;
 } shf_lane_budget;
 
-shf_window_order shf_window_order_of(uint64_t count, uint64_t lanes, shf_lane_budget room);
+shf_window_order shf_window_order_of(uint64_t count, uint64_t lanes, shf_lane_budget budget);
 
-/* For shards that must be read from their start: about one run for each, taken in order. */
-shf_window_order shf_window_order_of_shards(uint64_t count, uint64_t lanes, shf_lane_budget room,
+/* For shards that can be read only from their start: about one run for each shard. */
+shf_window_order shf_window_order_of_shards(uint64_t count, uint64_t lanes, shf_lane_budget budget,
                                             uint64_t shards);
 
-/* A stretch of one lane, in its final order. Zeroed, it is empty and ready. */
+/* The items of `count` consecutive turns of a lane. A zeroed struct is a valid, empty window. */
 typedef struct shf_lane_window {
-    uint64_t first, count; /* among the lane's turns */
+    uint64_t first_turn, count;
     uint64_t *items;
     size_t capacity;
 } shf_lane_window;
 
-/* Makes `piece` the one that holds this turn of the lane. */
-shf_status shf_window_order_fill(shf_lane_window *piece, const shf_window_order *layout,
+/* Fills `window` with the lane's window that contains `turn`. */
+shf_status shf_window_order_fill(shf_lane_window *window, const shf_window_order *order,
                                  uint64_t lane, uint64_t turn, shf_error *err);
 
 __extension__ typedef unsigned __int128 shf_wide;
 
-/* a × b / c, rounded down. */
+/* a × b / c, rounded down. The product cannot overflow. */
 static inline uint64_t shf_scale(uint64_t a, uint64_t b, uint64_t c) {
     return (uint64_t)((shf_wide)a * b / c);
+}
+
+static inline uint64_t shf_divide_up(uint64_t a, uint64_t b) {
+    return (a + b - 1) / b;
 }
 
 #endif

@@ -84,11 +84,11 @@ static shf_status read_row(uint64_t *row, const shf_loader *loader, const json_t
     return SHF_OK;
 }
 
-/* The plan remembers the stretch that it last looked at, with the key of that time. */
+/* The plan's current span has keys from the old seed, so it is emptied. */
 static void set_seed(shf_loader *loader, uint64_t seed) {
     loader->context->seed = seed;
     if (loader->plan)
-        loader->plan->span = 0;
+        loader->plan->span_length = 0;
 }
 
 shf_status shf_loader_restore(shf_loader *loader, const char *text, shf_error *err) {

@@ -46,20 +46,20 @@ static shf_status check_plan(const shf_plan *plan, shf_error *err) {
     if (context->config->single_node_only && shf_check_single_node(context, err))
         return SHF_ERR_USAGE;
     uint64_t sharing = partition.at.workers * (uint64_t)partition.at.world_size / partition.classes;
-    if (plan->counts.sequential && sharing > partition.lanes)
+    if (plan->counts.sequential && sharing > partition.class_lanes)
         shf_warn(context, SHF_ERR_USAGE,
                  "compressed or piped shards can be read only from their start, so about %" PRIu64
                  " readers each go through the same shard; plain tars avoid that, and so does "
                  "`plan=none`",
-                 (sharing + partition.lanes - 1) / partition.lanes);
+                 (sharing + partition.class_lanes - 1) / partition.class_lanes);
     if (!plan->length)
         shf_error_set(&empty, SHF_ERR_EMPTY,
                       "the manifest counts no sample; check the shards, and index them again");
-    else if (partition.uneven == SHF_UNEVEN_DROP && plan->length < partition.global)
+    else if (partition.uneven == SHF_UNEVEN_DROP && plan->length < partition.global_batch)
         shf_error_set(&empty, SHF_ERR_EMPTY,
                       "an epoch has %" PRIu64 " samples, fewer than one global batch of %" PRIu64
                       ", so `uneven=drop` leaves nothing; use smaller batches, or `uneven=pad`",
-                      plan->length, partition.global);
+                      plan->length, partition.global_batch);
     else
         return SHF_OK;
     return shf_check_empty(context, &empty, err);

@@ -32,9 +32,9 @@ shf_status shf_lookahead_init(shf_lookahead *self, shf_error *err) {
     uint64_t bytes = CALLER_JOB_BYTES;
     if (context->threads > 1)
         bytes = shf_min(JOB_BYTES, context->prefetch / 4);
-    else if (plan->shuffle == SHF_SHUFFLE_NONE && plan->mix.mean > LARGE_SAMPLE)
+    else if (plan->shuffle == SHF_SHUFFLE_NONE && plan->mix.mean_bytes > LARGE_SAMPLE)
         bytes = JOB_BYTES;
-    self->job_samples = shf_min(bytes / plan->mix.mean + 1, MAX_JOB_SAMPLES);
+    self->job_samples = shf_min(bytes / plan->mix.mean_bytes + 1, MAX_JOB_SAMPLES);
     self->pass = SHF_UNKNOWN;
     shf_status status = shf_read_job_pool_init(&self->jobs, plan->shard_table, err);
     self->jobs.scattered = plan->shuffle == SHF_SHUFFLE_GLOBAL;
@@ -72,7 +72,7 @@ static bool grow_ring(shf_lookahead *self) {
 
 /* Without a window, a job stays open only so long that a dataset which seldom has a turn does not
  * draw the look ahead far. */
-static shf_read_job *open_job(shf_lookahead *self, const shf_plan_entry *planned,
+static shf_read_job *open_job(shf_lookahead *self, const shf_planned_sample *planned,
                               const shf_indexed_shard *indexed) {
     shf_read_job *job = calloc(1, sizeof *job);
     if (!job || !shf_array_reserve(&job->requests, &job->capacity, 1, sizeof *job->requests)) {
@@ -99,13 +99,13 @@ static bool is_full(const shf_lookahead *self, const shf_read_job *job) {
     if (self->searches || (job->remote && plan->shuffle == SHF_SHUFFLE_GLOBAL))
         return true;
     if (plan->shuffle == SHF_SHUFFLE_WINDOW)
-        return job->estimated_bytes >= 2 * plan->room.bytes + JOB_BYTES;
+        return job->estimated_bytes >= 2 * plan->lane_budget.bytes + JOB_BYTES;
     return job->count >= self->job_samples || job->estimated_bytes >= 2 * (uint64_t)JOB_BYTES;
 }
 
 static shf_status request_position(shf_lookahead *self, uint64_t position, shf_error *err) {
     shf_plan *plan = self->plan;
-    shf_plan_entry planned;
+    shf_planned_sample planned;
     shf_indexed_shard *indexed;
     if (self->tail - self->head == self->capacity && !grow_ring(self))
         return shf_error_nomem(err);
@@ -144,7 +144,7 @@ static shf_status look_further(shf_lookahead *self, shf_error *err) {
     if (shf_cancel_check(&self->jobs.context->cancel, err))
         return SHF_ERR_CANCELLED;
     if (self->searches) {
-        uint64_t count = self->plan->mix.length;
+        uint64_t count = self->plan->mix.pass_length;
         self->at_end = self->position + 1 >= shf_min(count, MAX_SEARCHED);
         return request_position(self, shf_permute(self->search_key, self->position++, count), err);
     }

@@ -86,7 +86,7 @@ static void count_repeat(planned_reader *self, const shf_shard *shard) {
     shf_context *context = self->base.context;
     uint64_t number = plan->counts.starts[shard->ordinal - plan->source->first_ordinal];
     size_t dataset = 0;
-    while (number >= plan->mix.parts[dataset].first + plan->mix.parts[dataset].samples)
+    while (number >= plan->mix.datasets[dataset].first_sample + plan->mix.datasets[dataset].samples)
         dataset++;
     shf_count(context, SHF_COUNT_REPEATED, 1);
     if (!self->warned_of_repeating[dataset] && !shf_config_endless(context->config))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from kit import index, keys, make_shards, run, shards, write
-from order_model import draw, interleave, lay_out, permute, plan_pass, share, shuffle
+from order_model import draw, interleave, permute, plan_pass, rank_batch, shuffle, window_order
 
 
 def test_the_order_for_a_seed_never_changes():
@@ -75,7 +75,7 @@ def test_the_cap_on_urls_is_reported():
     assert set(done.out.split()) == {"0", "1"} and "first 2 of 100" in done.err
 
 
-def bulk(name):
+def stored_bytes(name):
     return sum(path.stat().st_size for path in Path().glob(f"{name}-*.tar"))
 
 
@@ -98,17 +98,17 @@ def test_a_plan_follows_the_specification(case):
     everything = make_shards("s", [rng.randrange(1, 200) for _ in range(rng.randrange(1, 9))])
     n, shuffling = len(everything), ["window", "window", "global", "none"][case % 4]
     lanes, ranks, batch = rng.choice([1, 4, 6, 15]), rng.randrange(1, 7), rng.randrange(1, 12)
-    room = rng.choice([2_000, 9_000, 30_000, 6 << 20])
+    lane_bytes = rng.choice([2_000, 9_000, 30_000, 6 << 20])
     options = f"--seed 3 --epoch 5 --shuffle {shuffling} --batch-size {batch} --uneven exact"
-    options += f" --lanes {lanes} --shuffle-buffer {room * lanes} --world-size {ranks}"
-    most = max(room // (bulk("s") // n), 1)
-    order = plan_pass(3, 5, shuffling, [n], None, lanes, room, most)
+    options += f" --lanes {lanes} --shuffle-buffer {lane_bytes * lanes} --world-size {ranks}"
+    lane_items = max(lane_bytes // (stored_bytes("s") // n), 1)
+    order = plan_pass(3, 5, shuffling, [n], None, lanes, lane_bytes, lane_items)
     manifest = index("s-*.tar")
     for rank in range(ranks):
         expected = [
             everything[order[position]]
             for at in range(0, n, batch * ranks)
-            for position in share(
+            for position in rank_batch(
                 range(n)[at : at + batch * ranks],
                 rank,
                 ranks,
@@ -135,7 +135,7 @@ def test_compressed_shards_and_later_passes_follow_the_specification():
     order = plan_pass(0, 0, "window", [n], None, 3, 1000, 1000 // (4 * size // n), 7)
     options = "--shuffle window --lanes 3 --shuffle-buffer 3e3".split()
     assert keys(index("s-*.gz"), *options) == [everything[i] for i in order]
-    second = lay_out(n, draw(0, 0, 6, 1, 0, 0), 1, 0, 4096, 7, shuffled=False)
+    second = window_order(n, draw(0, 0, 6, 1, 0, 0), 1, 0, 4096, 7, shuffled=False)
     got = keys(index("s-*.tar"), "--repeat", "--limit", 2 * n)
     assert got == everything + [everything[i] for i in second]
 
@@ -158,9 +158,9 @@ def test_a_planned_mix_follows_the_specification(shuffling, rule, phases):
     ]
     write("mix.yaml", f"exhausted: {rule}\ndatasets: [{', '.join(sets)}]")
     totals = [250, 30, 400]
-    mean = sum(bulk(n) * c // t for n, c, t in zip("abc", phases[-1], totals, strict=False)) // sum(
-        phases[-1]
-    )
+    mean = sum(
+        stored_bytes(n) * c // t for n, c, t in zip("abc", phases[-1], totals, strict=False)
+    ) // sum(phases[-1])
     order = plan_pass(0, 2, shuffling, totals, phases, 4, 5000, 5000 // mean)
     options = f"--epoch 2 --shuffle {shuffling} --lanes 4 --shuffle-buffer 20000".split()
     assert keys("mix.yaml", *options) == [everything[i] for i in order]
