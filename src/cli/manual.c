@@ -3,18 +3,21 @@
 
 #include <string.h>
 
-/* As roff text: nothing in it may start a request or an escape. Backquotes become bold. */
+/* Escapes `text` so that nothing in it starts a roff request or escape. Backquotes become bold. */
 static void put_roff(const char *text) {
+    static const char special[] = "\\-'", *const escapes[] = {"\\e", "\\-", "\\(aq"};
     bool bold = false;
     for (const char *at = text; *at; at++) {
         if (at == text || at[-1] == '\n')
             fputs("\\&", stdout);
-        if (*at == '`')
-            fputs((bold = !bold) ? "\\fB" : "\\fR", stdout);
-        else if (*at == '\\' || *at == '-' || *at == '\'')
-            fputs(*at == '\\' ? "\\e" : *at == '-' ? "\\-" : "\\(aq", stdout);
-        else
+        if (*at == '`') {
+            bold = !bold;
+            fputs(bold ? "\\fB" : "\\fR", stdout);
+        } else if (strchr(special, *at)) {
+            fputs(escapes[strchr(special, *at) - special], stdout);
+        } else {
             putchar(*at);
+        }
     }
 }
 
@@ -40,7 +43,7 @@ void cli_put_manual(void) {
         shf_version());
     put_roff(cli_source_help);
     puts(".fi\n.SH COMMANDS");
-    for (size_t i = 0; i < cli_command_count; i++) {
+    for (size_t i = 0; cli_commands[i]; i++) {
         printf(".SS %s\n", cli_commands[i]->name);
         put_roff(cli_commands[i]->details);
         puts(".PP\n.nf");
@@ -59,7 +62,7 @@ void cli_put_manual(void) {
     puts(".SH EXIT STATUS\n0 when done, 1 for bad data or I/O, and 2 for bad usage.");
 }
 
-/* The words of a form such as "N|auto" or "fail|warn|skip". */
+/* Prints the completions for a form such as "N|auto" or "fail|warn|skip". */
 static void put_choices(const shf_option_info *info) {
     const char *form = info->value;
     if (!form || !strchr(form, '|'))
@@ -79,15 +82,15 @@ void cli_put_completion(void) {
           "word=${COMP_WORDS[COMP_CWORD]} words=\n"
           "    if [ \"$COMP_CWORD\" = 1 ]; then\n        words='help",
           stdout);
-    for (size_t i = 0; i < cli_command_count; i++)
+    for (size_t i = 0; cli_commands[i]; i++)
         printf(" %s", cli_commands[i]->name);
     puts("'\n    elif [[ $word == -* ]]; then\n    case ${COMP_WORDS[1]} in");
-    for (size_t i = 0; i < cli_command_count; i++) {
+    for (size_t i = 0; cli_commands[i]; i++) {
         printf("    %s) words='--help", cli_commands[i]->name);
         for (const cli_flag *flag = cli_commands[i]->flags; flag->name; flag++)
             printf(" --%s", flag->name);
         for (size_t j = 0; (info = shf_option_at(j)); j++)
-            if (cli_follows(cli_commands[i]->groups, info))
+            if (cli_uses_option(cli_commands[i]->groups, info))
                 printf(" --%s", info->name);
         puts("' ;;");
     }

@@ -1,15 +1,15 @@
 /* Cancellation that can interrupt a wait. */
-#ifndef SHF_CORE_CANCEL_H
-#define SHF_CORE_CANCEL_H
+#pragma once
 
-#include <shardfeed/error.h>
+#include "util/error.h"
 
 #include <poll.h>
 #include <stdatomic.h>
 
 #define SHF_FOREVER UINT64_MAX
 
-/* A context has one, and each reader a child of it, so that it can stop its own reads alone. */
+/* A context has one of these. Each reader has a child of it, with which it stops only its own
+ * reads. */
 typedef struct shf_cancel {
     atomic_bool fired;
     int fd;
@@ -29,10 +29,7 @@ static inline bool shf_cancel_fired(const shf_cancel *cancel) {
 }
 
 static inline shf_status shf_cancel_check(const shf_cancel *cancel, shf_error *err) {
-    if (!shf_cancel_fired(cancel))
-        return SHF_OK;
-    shf_error_set(err, SHF_ERR_CANCELLED, "cancelled");
-    return SHF_ERR_CANCELLED;
+    return shf_cancel_fired(cancel) ? shf_fail(err, SHF_ERR_CANCELLED, "cancelled") : SHF_OK;
 }
 
 /* poll() on up to two descriptors, for up to `nanoseconds`. It may return early with none ready. */
@@ -41,8 +38,7 @@ shf_status shf_cancel_poll(const shf_cancel *cancel, struct pollfd *fds, size_t 
 
 shf_status shf_cancel_sleep(const shf_cancel *cancel, uint64_t nanoseconds, shf_error *err);
 
-/* How long this thread may wait before it calls shf_wait_tick(); or SHF_FOREVER. */
+/* A long wait must call shf_wait_tick(), which runs the thread's shf_thread_on_wait() callback when
+ * that is due. shf_wait_slice() returns the nanoseconds until then, or SHF_FOREVER. */
 uint64_t shf_wait_slice(void);
 void shf_wait_tick(void);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * A pass is a series of phases, within each of which the datasets' shares are fixed. There are
  * several phases only if the mix continues without the datasets that have run out. */
-#ifndef SHF_PLAN_MIX_SCHEDULE_H
-#define SHF_PLAN_MIX_SCHEDULE_H
+#pragma once
 
 #include "plan/sample_counts.h"
 
@@ -50,5 +49,3 @@ typedef struct shf_mix_item {
 /* The item at an index of the current phase, if the datasets are merged evenly, or concatenated. */
 shf_mix_item shf_mix_schedule_merged(const shf_mix_schedule *mix, uint64_t index);
 shf_mix_item shf_mix_schedule_concatenated(const shf_mix_schedule *mix, uint64_t index);
-
-#endif

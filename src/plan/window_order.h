@@ -2,8 +2,7 @@
  *
  * The items are cut into runs of neighbours, and the runs are dealt to lanes. Each lane is shuffled
  * one window at a time. The lanes then take turns: index i is turn i / lanes of lane i % lanes. */
-#ifndef SHF_PLAN_WINDOW_ORDER_H
-#define SHF_PLAN_WINDOW_ORDER_H
+#pragma once
 
 #include "util/error.h"
 
@@ -47,5 +46,3 @@ static inline uint64_t shf_scale(uint64_t a, uint64_t b, uint64_t c) {
 static inline uint64_t shf_divide_up(uint64_t a, uint64_t b) {
     return (a + b - 1) / b;
 }
-
-#endif

@@ -1,6 +1,5 @@
-/* Small helpers with no home of their own. */
-#ifndef SHF_UTIL_UTIL_H
-#define SHF_UTIL_UTIL_H
+/* Inline helpers for arithmetic, byte order, ASCII text and clocks. */
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -64,6 +63,11 @@ static inline bool shf_ends_with(const char *text, const char *suffix) {
     return length >= tail && strcmp(text + length - tail, suffix) == 0;
 }
 
+/* The text after its UTF-8 byte-order mark, if it has one. */
+static inline const char *shf_skip_bom(const char *text) {
+    return shf_starts_with(text, "\xEF\xBB\xBF") ? text + 3 : text;
+}
+
 /* Unlike <ctype.h>, these do not depend on the locale. */
 static inline bool shf_is_digit(char c) {
     return c >= '0' && c <= '9';
@@ -90,5 +94,3 @@ static inline uint64_t shf_now(void) {
     clock_gettime(CLOCK_MONOTONIC, &now);
     return shf_nanoseconds(now);
 }
-
-#endif
