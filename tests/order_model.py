@@ -3,6 +3,7 @@
 import collections
 import itertools
 import math
+import typing
 
 MASK = 2**64 - 1
 
@@ -115,6 +116,84 @@ def merge(lists):
     return [next(left if side else right) for side in sides]
 
 
+def unevenness(stride: int, n: int) -> int:
+    total = 0 if stride else n
+    while stride:
+        total, n, stride = total + n // stride, stride, n % stride
+    return total
+
+
+class Dataset(typing.NamedTuple):
+    samples: int
+    shards: int
+    estimated_bytes: int
+
+
+def mix_order(
+    key: int, items: list[range], datasets: list[Dataset], lanes: int, buffer: int, sequential: bool
+) -> list[tuple[int, int, int]]:
+    """A phase in which each dataset has these items, as (dataset, item, the dataset's run)."""
+    n = sum(map(len, items))
+    strides = [s for j in range(min(n, 1024)) if math.gcd(s := draw(0, j) % n, n) == 1]
+    stride = min(strides, key=lambda s: unevenness(s, n) + unevenness(s * lanes % n, n), default=1)
+    arcs = [d for d, own in enumerate(items) for _ in own]
+    owners = [arcs[(draw(key, 0) + i * stride) % n] for i in range(n)]
+    size = sum(
+        d.estimated_bytes * len(own) // d.samples for d, own in zip(datasets, items, strict=True)
+    )
+    all_items, order = min(buffer // max(size // n, 1), 2**24), {}
+    for d, (samples, shards, estimated_bytes) in enumerate(datasets):
+        count, own_lanes = len(items[d]), lanes
+        if sequential:
+            divisors = [
+                x for x in range(1, max(count * shards // samples, 1) + 1) if lanes % x == 0
+            ]
+            own_lanes = next((x for x in divisors if x * n >= lanes * count), divisors[-1])
+        window = max(all_items * count // n // own_lanes, 1)
+        run = ceil(2 * (samples // shards + 1), window) * window
+        if not sequential:
+            runs = min(max(window * (estimated_bytes // samples) // (5 * 2**19), 1), window)
+            run, window = window // runs, window // runs * runs
+        remaining = iter(items[d])
+        for lane in range(own_lanes):
+            indexes = [i for i in range(lane, n, own_lanes) if owners[i] == d]
+            windows = []
+            for k in itertools.islice(remaining, len(indexes)):
+                if not windows or k % samples % window == 0:
+                    windows.append([])
+                windows[-1].append(k)
+            shuffled = [k for w in windows for k in shuffle_items(w, draw(key, 1, d, w[0]))]
+            order |= {i: (d, k, run) for i, k in zip(indexes, shuffled, strict=True)}
+    return [order[i] for i in range(n)]
+
+
+def window_sample(pass_key: int, d: int, k: int, samples: int, block: int) -> int:
+    """Which of its samples dataset d yields as item k, under `window`."""
+    key, k = draw(pass_key, 1, d, k // samples), k % samples
+    if k // block < samples // block:
+        k = permute(draw(key, 0), k // block, samples // block) * block + k % block
+    return (k + draw(key, 1)) % samples
+
+
+def mix_pass(
+    seed: int,
+    number: int,
+    datasets: list[Dataset],
+    phases: list[list[int]],
+    lanes: int,
+    buffer: int,
+    sequential: bool = False,
+) -> list[int]:
+    """As plan_pass(), for a weighted mix under `window` in version 2."""
+    key, numbers = draw(0, seed, 6, number), []
+    for f, (before, after) in enumerate(itertools.pairwise([[0] * len(datasets), *phases])):
+        items = list(map(range, before, after))
+        for d, k, run in mix_order(draw(key, 0, f), items, datasets, lanes, buffer, sequential):
+            first = sum(each.samples for each in datasets[:d])
+            numbers.append(first + window_sample(key, d, k, datasets[d].samples, run))
+    return numbers
+
+
 def plan_pass(
     seed, number, shuffling, sizes, phases=None, lanes=1, lane_bytes=0, lane_items=1, shards=None
 ):
@@ -139,15 +218,12 @@ def plan_pass(
                 order += [merged[s + permute(draw(own, s), i, size)] for i in range(size)]
 
     def choose(d, k):
-        n, own, block = sizes[d], draw(key, 1, d, k // sizes[d]), 8 * lane_items
+        n = sizes[d]
         if shuffling == "none":
             return (number * phases[-1][d] + k) % n
-        k %= n
         if shuffling == "global":
-            return permute(own, k, n)
-        if k // block < n // block:
-            k = permute(draw(own, 0), k // block, n // block) * block + k % block
-        return (k + draw(own, 1)) % n
+            return permute(draw(key, 1, d, k // n), k % n, n)
+        return window_sample(key, d, k, n, 8 * lane_items)
 
     return [k if len(sizes) == 1 else sum(sizes[:d]) + choose(d, k) for d, k in order]
 

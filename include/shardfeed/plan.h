@@ -34,7 +34,8 @@ SHF_API shf_status shf_plan_batch(shf_sample_id *out, size_t *count, shf_plan *p
 
 /* The planned reader, for a chain of your own: this reader's samples of an epoch, padded as
  * `uneven` says. shf_iter_batch() with `batch-size` cuts them where the plan does. The chain's
- * state restores on any topology, and it keeps the plan alive.
+ * state restores on any topology, and it keeps the plan alive. Restoring it also gives the plan
+ * the state's `order-version`; chains that were made before keep their own.
  *
  * `add_stages` may be NULL. Its stages come before the padding, so all ranks get equal batches
  * whatever they leave out. They may change or drop samples, but must keep their order, add none,

@@ -32,9 +32,7 @@ static shf_status forecast_stream(shf_forecast *out, shf_source *source, shf_top
     rules.even = true;
     for (size_t i = 0; source->weighted && i < source->dataset_count; i++) {
         shf_source *dataset;
-        shf_status status = shf_source_open_dataset(&dataset, source, i, err);
-        if (status)
-            return status;
+        SHF_TRY(shf_source_open_dataset(&dataset, source, i, err));
         out->shards = shf_add_capped(
             out->shards, source->datasets[i].weight > 0 ? shards_of_rank(dataset, rules, at) : 0);
         shf_source_free(dataset);
@@ -81,8 +79,8 @@ static shf_status walk(shf_forecast *out, double *bytes, walker *self,
         shf_partition_positions(self->positions, partition, batch);
         for (uint64_t i = 0; i < batch.real; i++) {
             shf_planned_sample sample;
-            if (shf_plan_locate(&sample, self->plan, self->epoch, self->positions[i], err))
-                return SHF_ERR_NOMEM;
+            SHF_TRY(shf_plan_locate(&sample, self->plan, partition->order_version, self->epoch,
+                                    self->positions[i], err));
             shard = shf_sample_counts_find(&self->plan->counts, sample.number, shard);
             if (self->last_rank[shard] != partition->at.rank + 1)
                 out->shards++;
@@ -103,6 +101,8 @@ static uint64_t estimate_shards(const shf_plan *plan, const shf_partition *parti
     uint64_t run = plan->shuffle == SHF_SHUFFLE_NONE ? partition->batch : 1;
     if (plan->shuffle == SHF_SHUFFLE_WINDOW)
         run = plan->lane_budget.items;
+    if (shf_plan_uses_mix_order(plan, partition->order_version) && !plan->counts.sequential)
+        run = shf_max(run / plan->mix.count, 1);
     /* Each run is a visit, and so is each crossing into the next shard within a run. */
     uint64_t runs = samples / run;
     uint64_t visits = runs + shf_scale(samples - runs, shards, plan->counts.samples);

@@ -30,6 +30,10 @@ static uint64_t items_through(const shf_mix_dataset *dataset, const phase *last)
     return dataset->samples;
 }
 
+static shf_wide bytes_of(const shf_mix_dataset *dataset, uint64_t items) {
+    return items ? (shf_wide)dataset->estimated_bytes * items / dataset->samples : 0;
+}
+
 static shf_status list_datasets(shf_mix_schedule *self, const shf_source *source,
                                 const shf_sample_counts *counts, shf_error *err) {
     uint64_t shard = 0;
@@ -92,9 +96,7 @@ shf_status shf_mix_schedule_init(shf_mix_schedule *mix, const shf_source *source
                               .phases = calloc(count, sizeof(phase))};
     if (!mix->datasets || !mix->phases)
         return shf_error_nomem(err);
-    shf_status status = list_datasets(mix, source, counts, err);
-    if (status)
-        return status;
+    SHF_TRY(list_datasets(mix, source, counts, err));
     bool may_run_out = source->weighted && !shf_config_endless(source->context->config);
     list_phases(mix, may_run_out ? source->exhausted : SHF_EXHAUSTED_REPEAT);
     if (mix->pass_length >> 60)
@@ -103,8 +105,7 @@ shf_status shf_mix_schedule_init(shf_mix_schedule *mix, const shf_source *source
             "these weights make a pass of more than 2^60 samples; bring them closer together");
     shf_wide pass_bytes = 0;
     for (const shf_mix_dataset *each = mix->datasets; each < mix->datasets + count; each++)
-        if (each->pass_items)
-            pass_bytes += (shf_wide)each->estimated_bytes * each->pass_items / each->samples;
+        pass_bytes += bytes_of(each, each->pass_items);
     mix->mean_bytes = shf_max((uint64_t)(pass_bytes / shf_max(mix->pass_length, 1)), 1);
     return SHF_OK;
 }
@@ -121,10 +122,14 @@ void shf_mix_schedule_seek(shf_mix_schedule *mix, uint64_t index) {
     mix->phase = at;
     mix->phase_start = at ? mix->phases[at - 1].end : 0;
     mix->phase_length = mix->phases[at].end - mix->phase_start;
+    shf_wide phase_bytes = 0;
     for (shf_mix_dataset *each = mix->datasets; each < mix->datasets + mix->count; each++) {
         each->first_item = at ? items_through(each, &mix->phases[at - 1]) : 0;
-        each[1].offset = each->offset + items_through(each, &mix->phases[at]) - each->first_item;
+        uint64_t items = items_through(each, &mix->phases[at]) - each->first_item;
+        each[1].offset = each->offset + items;
+        phase_bytes += bytes_of(each, items);
     }
+    mix->phase_mean_bytes = shf_max((uint64_t)(phase_bytes / mix->phase_length), 1);
 }
 
 /* The two halves of the datasets alternate in proportion, and so on within each half. */

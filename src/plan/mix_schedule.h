@@ -28,7 +28,7 @@ typedef struct shf_mix_schedule {
     uint64_t mean_bytes; /* of a sample, over a pass; at least 1 */
 
     size_t phase; /* the current one */
-    uint64_t phase_start, phase_length;
+    uint64_t phase_start, phase_length, phase_mean_bytes;
 } shf_mix_schedule;
 
 /* A source without weights counts as one dataset, unless `split_unweighted`. Call

@@ -4,9 +4,7 @@
 #include "plan/window_order.h"
 #include "util/util.h"
 
-static uint64_t gcd(uint64_t a, uint64_t b) {
-    return b ? gcd(b, a % b) : a;
-}
+#include <stdlib.h>
 
 /* A stride near the golden section spreads any range of lanes evenly over the order, so a rank
  * keeps its lanes even when a batch does not reach them all. */
@@ -21,11 +19,11 @@ shf_partition shf_partition_of(const shf_config *config, shf_topology at, uint64
         self.uneven = needs_equal ? SHF_UNEVEN_PAD : SHF_UNEVEN_EXACT;
     self.global_batch = self.batch * at.world_size;
     self.step = shf_min(shf_mul_capped(self.global_batch, at.workers), SHF_NO_END / 2);
-    self.classes = gcd(at.world_size, lanes);
+    self.classes = shf_gcd(at.world_size, lanes);
     /* A rank that is alone in its class takes all of it, and need not tell the lanes apart. */
     self.class_lanes = self.classes == at.world_size ? 1 : lanes / self.classes;
     self.lane_stride = self.class_lanes * 618 / 1000;
-    while (gcd(self.lane_stride, self.class_lanes) != 1)
+    while (shf_gcd(self.lane_stride, self.class_lanes) != 1)
         self.lane_stride++;
     return self;
 }
@@ -64,6 +62,11 @@ shf_rank_batch shf_partition_rank_batch(const shf_partition *partition, uint64_t
     return drops ? (shf_rank_batch){0} : batch;
 }
 
+static int by_position(const void *a, const void *b) {
+    uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
+    return (first > second) - (first < second);
+}
+
 void shf_partition_positions(uint64_t *out, const shf_partition *partition, shf_rank_batch batch) {
     if (partition->at.world_size == 1) {
         for (uint64_t i = 0; i < batch.real; i++)
@@ -79,10 +82,12 @@ void shf_partition_positions(uint64_t *out, const shf_partition *partition, shf_
     for (uint64_t start = 0, end; start < slice.to; start = end) {
         end = start + (skip < longer ? each + 1 : each);
         for (uint64_t i = shf_max(start, slice.from); i < shf_min(end, slice.to); i++)
-            *out++ = slice.first + (skip + (i - start) * lanes) * partition->classes;
+            out[i - slice.from] = slice.first + (skip + (i - start) * lanes) * partition->classes;
         skip += partition->lane_stride;
         skip -= skip < lanes ? 0 : lanes;
     }
+    if (partition->sorts && lanes > 1 && batch.real > 1)
+        qsort(out, batch.real, sizeof *out, by_position);
 }
 
 uint64_t shf_partition_dropped(const shf_partition *partition, uint64_t position) {

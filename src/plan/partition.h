@@ -19,6 +19,9 @@ typedef struct shf_partition {
     /* Rank r and position p are in the classes r % classes and p % classes. The ranks of a class
      * divide its positions by lane, going through its lanes in steps of `lane_stride`. */
     uint64_t classes, class_lanes, lane_stride;
+
+    uint64_t order_version; /* of the plan, when the reader was made or restored */
+    bool sorts;             /* a rank batch is in the order of positions, and not lane by lane */
 } shf_partition;
 
 /* Positions that are equal modulo `lanes` belong to one lane. */

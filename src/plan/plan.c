@@ -10,13 +10,12 @@
 #include <stdlib.h>
 
 enum {
-    MAX_WINDOW_ITEMS = 1 << 24, /* over all lanes */
     UNSHUFFLED_WINDOW_ITEMS = 4096,
 
     /* An evenly merged mix is periodic, which `global` hides by permuting this many neighbours. */
     JITTER = 256,
 
-    /* Under `window`, a dataset of a mix is permuted in blocks of this many runs. */
+    /* In version 1 of `window`, a dataset of a mix is permuted in blocks of this many runs. */
     BLOCK_RUNS = 8
 };
 
@@ -29,17 +28,16 @@ bool shf_source_is_planned(const shf_source *source) {
 
 static shf_status set_up(shf_plan *self, shf_error *err) {
     const shf_config *config = self->source->context->config;
-    shf_status status = shf_sample_counts_init(&self->counts, self->source, err);
-    if (!status)
-        status = shf_mix_schedule_init(&self->mix, self->source, &self->counts,
-                                       config->shuffle == SHF_SHUFFLE_NONE, err);
-    if (status)
-        return status;
+    SHF_TRY(shf_sample_counts_init(&self->counts, self->source, err));
+    SHF_TRY(shf_mix_schedule_init(&self->mix, self->source, &self->counts,
+                                  config->shuffle == SHF_SHUFFLE_NONE, err));
     if (self->counts.sequential && config->shuffle == SHF_SHUFFLE_GLOBAL)
         return shf_fail(err, SHF_ERR_USAGE,
                         "`shuffle=global` cannot jump about in compressed or piped shards; use "
                         "`shuffle=window`, or store the shards as plain tars");
     self->shuffle = config->shuffle;
+    self->order_version =
+        config->order_version == SHF_UNSET ? SHF_NEWEST_ORDER : config->order_version;
     self->length = self->mix.pass_length;
     if (self->length && config->epoch_size != SHF_UNSET)
         self->length = config->epoch_size;
@@ -50,7 +48,7 @@ static shf_status set_up(shf_plan *self, shf_error *err) {
     if (self->shuffle == SHF_SHUFFLE_WINDOW && self->counts.sequential)
         self->lanes = shf_min(self->lanes, self->counts.shards);
     uint64_t bytes = shf_plan_buffer(config) / self->lanes;
-    uint64_t items = shf_min(bytes / self->mix.mean_bytes, MAX_WINDOW_ITEMS / self->lanes);
+    uint64_t items = shf_min(bytes / self->mix.mean_bytes, SHF_MAX_WINDOW_ITEMS / self->lanes);
     self->lane_budget = (shf_lane_budget){bytes, shf_max(items, 1)};
     self->windows = calloc(self->lanes, sizeof(shf_lane_window));
     return self->windows ? SHF_OK : shf_error_nomem(err);
@@ -77,6 +75,7 @@ void shf_plan_free(shf_plan *plan) {
     for (uint64_t i = 0; plan->windows && i < plan->lanes; i++)
         free(plan->windows[i].items);
     free(plan->windows);
+    shf_mix_order_free(&plan->mix_order);
     shf_mix_schedule_free(&plan->mix);
     shf_sample_counts_free(&plan->counts);
     shf_source_free(plan->source);
@@ -100,14 +99,21 @@ static shf_window_order choose_window_order(const shf_plan *self) {
     return order;
 }
 
+static shf_mix_order_options mix_order_options(const shf_plan *self) {
+    const shf_config *config = self->source->context->config;
+    return (shf_mix_order_options){config->lanes, shf_plan_buffer(config), self->counts.sequential};
+}
+
 /* Makes the span that contains `position` the current one. */
-static void seek_span(shf_plan *self, uint64_t epoch, uint64_t position) {
+static shf_status seek_span(shf_plan *self, uint64_t version, uint64_t epoch, uint64_t position,
+                            shf_error *err) {
     shf_mix_schedule *mix = &self->mix;
     uint64_t epoch_length = self->length == SHF_NO_END ? mix->pass_length : self->length;
     shf_wide overall = (shf_wide)epoch * epoch_length + position;
     uint64_t in_pass = (uint64_t)(overall % mix->pass_length);
     shf_mix_schedule_seek(mix, in_pass);
     uint64_t in_phase = in_pass - mix->phase_start, in_span = shf_min(in_phase, position);
+    self->span_version = version;
     self->epoch = epoch;
     self->span_start = position - in_span;
     self->span_index = in_phase - in_span;
@@ -115,10 +121,18 @@ static void seek_span(shf_plan *self, uint64_t epoch, uint64_t position) {
     self->pass = (uint64_t)(overall / mix->pass_length);
     self->pass_key = shf_random_key(self->source->context->seed, SHF_FOR_PLAN, self->pass);
     self->phase_key = shf_random_at(shf_random_at(self->pass_key, FOR_PHASES), mix->phase);
+    if (shf_plan_uses_mix_order(self, version)) {
+        shf_status status = shf_mix_order_begin_phase(
+            &self->mix_order, mix, mix_order_options(self), self->phase_key, err);
+        if (status)
+            self->span_length = 0;
+        return status;
+    }
     self->order = choose_window_order(self);
     self->order.key = self->phase_key;
     for (uint64_t i = 0; i < self->lanes; i++)
         self->windows[i].count = 0;
+    return SHF_OK;
 }
 
 /* Replaces `*index` with the item that the window order has there, and sets `lane` and `until`. */
@@ -127,10 +141,10 @@ static shf_status apply_window_order(shf_planned_sample *sample, shf_plan *self,
     uint64_t turn = *index / self->order.lanes;
     sample->lane = *index % self->order.lanes;
     shf_lane_window *window = &self->windows[sample->lane];
-    if (turn - window->first_turn >= window->count &&
-        shf_window_order_fill(window, &self->order, sample->lane, turn, err))
-        return SHF_ERR_NOMEM;
+    if (turn - window->first_turn >= window->count)
+        SHF_TRY(shf_window_order_fill(window, &self->order, sample->lane, turn, err));
     sample->until += (window->first_turn + window->count - 1 - turn) * self->order.lanes;
+    sample->window_bytes = self->lane_budget.bytes;
     *index = window->items[turn - window->first_turn];
     return SHF_OK;
 }
@@ -142,8 +156,9 @@ static uint64_t jitter(const shf_plan *self, uint64_t index) {
 }
 
 /* Which of its dataset's samples an item is. The choice changes with the pass, so that every sample
- * has its chance even if a pass takes only a few. */
-static uint64_t sample_of_item(const shf_plan *self, shf_mix_item at) {
+ * has its chance even if a pass takes only a few. Under `window`, each `block` items stay
+ * neighbours. */
+static uint64_t sample_of_item(const shf_plan *self, shf_mix_item at, uint64_t block) {
     const shf_mix_dataset *dataset = &self->mix.datasets[at.dataset];
     uint64_t count = dataset->samples;
     if (self->shuffle == SHF_SHUFFLE_NONE)
@@ -153,9 +168,6 @@ static uint64_t sample_of_item(const shf_plan *self, shf_mix_item at) {
     key = shf_random_at(key, repetition);
     if (self->shuffle == SHF_SHUFFLE_GLOBAL)
         return shf_permute(key, index, count);
-    uint64_t run = self->counts.sequential ? count / dataset->shards + 1
-                                           : self->lane_budget.items / self->order.runs_per_window;
-    uint64_t block = BLOCK_RUNS * run;
     /* The whole blocks are permuted, and then all is rotated, so that the blocks' edges vary. */
     if (index / block < count / block)
         index = shf_permute(shf_random_at(key, 0), index / block, count / block) * block +
@@ -163,44 +175,101 @@ static uint64_t sample_of_item(const shf_plan *self, shf_mix_item at) {
     return (index + shf_random_below(key, 1, count)) % count;
 }
 
-shf_status shf_plan_locate(shf_planned_sample *out, shf_plan *plan, uint64_t epoch,
-                           uint64_t position, shf_error *err) {
-    if (SHF_UNLIKELY(epoch != plan->epoch || position - plan->span_start >= plan->span_length))
-        seek_span(plan, epoch, position);
+static void set_sample(shf_planned_sample *out, const shf_plan *self, shf_mix_item at,
+                       uint64_t block) {
+    const shf_mix_dataset *dataset = &self->mix.datasets[at.dataset];
+    out->repeated = at.item >= dataset->samples;
+    out->number = dataset->first_sample + sample_of_item(self, at, block);
+}
+
+static shf_status apply_mix_order(shf_planned_sample *sample, shf_plan *self, uint64_t index,
+                                  shf_error *err) {
+    shf_mix_choice choice;
+    SHF_TRY(shf_mix_order_at(&choice, &self->mix_order, index, err));
+    sample->lane = choice.lane;
+    sample->until += choice.window_last - index;
+    sample->window_bytes = choice.window_bytes;
+    set_sample(sample, self, choice.item, choice.run);
+    return SHF_OK;
+}
+
+shf_status shf_plan_locate(shf_planned_sample *out, shf_plan *plan, uint64_t version,
+                           uint64_t epoch, uint64_t position, shf_error *err) {
+    bool in_span = version == plan->span_version && epoch == plan->epoch &&
+                   position - plan->span_start < plan->span_length;
+    if (SHF_UNLIKELY(!in_span))
+        SHF_TRY(seek_span(plan, version, epoch, position, err));
     const shf_mix_schedule *mix = &plan->mix;
     bool is_global = plan->shuffle == SHF_SHUFFLE_GLOBAL;
     uint64_t index = plan->span_index + position - plan->span_start;
     *out = (shf_planned_sample){.until = position, .pass = plan->pass};
-    if (plan->order.count && apply_window_order(out, plan, &index, err))
-        return SHF_ERR_NOMEM;
+    if (shf_plan_uses_mix_order(plan, version))
+        return apply_mix_order(out, plan, index, err);
+    if (plan->order.count)
+        SHF_TRY(apply_window_order(out, plan, &index, err));
     if (mix->count == 1) {
         out->number = is_global ? shf_permute(plan->phase_key, index, mix->pass_length) : index;
         return SHF_OK;
     }
-    if (is_global)
-        index = jitter(plan, index);
-    shf_mix_item at = plan->order.count ? shf_mix_schedule_concatenated(mix, index)
-                                        : shf_mix_schedule_merged(mix, index);
-    if (plan->shuffle == SHF_SHUFFLE_NONE)
-        out->lane = at.dataset;
-    out->repeated = at.item >= mix->datasets[at.dataset].samples;
-    out->number = mix->datasets[at.dataset].first_sample + sample_of_item(plan, at);
+    if (plan->shuffle == SHF_SHUFFLE_WINDOW) { /* version 1 */
+        shf_mix_item at = shf_mix_schedule_concatenated(mix, index);
+        const shf_mix_dataset *dataset = &mix->datasets[at.dataset];
+        uint64_t run = plan->counts.sequential
+                           ? dataset->samples / dataset->shards + 1
+                           : plan->lane_budget.items / plan->order.runs_per_window;
+        set_sample(out, plan, at, BLOCK_RUNS * run);
+        return SHF_OK;
+    }
+    shf_mix_item at = shf_mix_schedule_merged(mix, is_global ? jitter(plan, index) : index);
+    out->lane = is_global ? 0 : at.dataset;
+    set_sample(out, plan, at, 1);
     return SHF_OK;
 }
 
+/* Several of a rank's lanes may lead to one lane of a dataset in the mix order. Sorting the batch
+ * keeps the rank from going back in that lane. */
 shf_partition shf_plan_partition(const shf_plan *plan, shf_topology at) {
+    const shf_config *config = plan->source->context->config;
+    bool uses_mix_order = shf_plan_uses_mix_order(plan, plan->order_version);
     uint64_t lanes = plan->shuffle == SHF_SHUFFLE_WINDOW ? plan->lanes : 1;
-    return shf_partition_of(plan->source->context->config, at, plan->length, lanes);
+    shf_partition partition =
+        shf_partition_of(config, at, plan->length, uses_mix_order ? config->lanes : lanes);
+    partition.order_version = plan->order_version;
+    partition.sorts = uses_mix_order;
+    return partition;
 }
 
-/* With one phase, the counts say all that the weights decide. */
-uint64_t shf_plan_mix_hash(const shf_plan *plan) {
+uint64_t shf_plan_readers_per_shard(const shf_plan *plan, const shf_partition *partition) {
+    uint64_t ranks = partition->at.world_size, readers = ranks * partition->at.workers;
+    if (!shf_plan_uses_mix_order(plan, partition->order_version))
+        return shf_divide_up(readers / partition->classes, partition->class_lanes);
+    const shf_mix_schedule *mix = &plan->mix;
+    shf_mix_order_options options = mix_order_options(plan);
+    double mean = 0; /* over the items of a pass */
+    for (const shf_mix_dataset *each = mix->datasets; each < mix->datasets + mix->count; each++) {
+        if (!each->pass_items)
+            continue;
+        /* A rank visits the dataset's lanes in its class, but no more than it has lanes itself. */
+        uint64_t lanes = shf_mix_order_lanes(each, each->pass_items, mix->pass_length, options);
+        uint64_t visited = shf_min(lanes / shf_gcd(lanes, partition->classes),
+                                   shf_divide_up(options.lanes, ranks));
+        mean += (double)readers * (double)visited / (double)lanes * (double)each->pass_items /
+                (double)mix->pass_length;
+    }
+    return (uint64_t)(mean + 0.5);
+}
+
+/* With one phase, the counts say all that the weights decide. Release 0.1 ignores a state's
+ * version, so the hash differs where the order does, and that release refuses the state. */
+uint64_t shf_plan_mix_hash(const shf_plan *plan, uint64_t version) {
     const shf_mix_schedule *mix = &plan->mix;
     uint64_t hash = mix->phase_count;
     for (const shf_mix_dataset *each = mix->datasets; each < mix->datasets + mix->count; each++) {
         uint64_t weight = mix->phase_count > 1 ? shf_hash(&each->weight, sizeof(double)) : 0;
         hash = shf_random_at(shf_random_at(hash, each->pass_items), weight);
     }
+    if (shf_plan_uses_mix_order(plan, version))
+        hash = shf_mix64(hash);
     return hash >> 32;
 }
 
@@ -215,8 +284,7 @@ shf_status shf_plan_sample(shf_sample_id *out, shf_plan *plan, uint64_t epoch, u
         return shf_fail(err, SHF_ERR_USAGE,
                         "there is no position %" PRIu64 ": an epoch has %" PRIu64, position,
                         plan->length);
-    if (shf_plan_locate(&sample, plan, epoch, position, err))
-        return SHF_ERR_NOMEM;
+    SHF_TRY(shf_plan_locate(&sample, plan, plan->order_version, epoch, position, err));
     uint64_t shard = shf_sample_counts_find(&plan->counts, sample.number, 0);
     *out = (shf_sample_id){sample.number, plan->source->first_ordinal + shard,
                            sample.number - plan->counts.starts[shard]};

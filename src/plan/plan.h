@@ -1,9 +1,12 @@
 /* The inside of a plan: from a position in an epoch to a sample's number. It does no I/O. */
 #pragma once
 
-#include "plan/mix_schedule.h"
+#include "plan/mix_order.h"
 #include "plan/partition.h"
 #include "plan/window_order.h"
+
+/* The option `order-version` has the same limit. */
+enum { SHF_NEWEST_ORDER = 2 };
 
 struct shf_plan {
     shf_source *source;
@@ -12,16 +15,18 @@ struct shf_plan {
     shf_sample_counts counts;
     shf_mix_schedule mix;
     uint64_t shuffle;
-    uint64_t length; /* of an epoch, or SHF_NO_END */
-    uint64_t lanes;  /* without `shuffle=window`, one for each dataset */
+    uint64_t order_version; /* for new readers; restoring a state changes it */
+    uint64_t length;        /* of an epoch, or SHF_NO_END */
+    uint64_t lanes;         /* without `shuffle=window`, one for each dataset */
     shf_lane_budget lane_budget;
 
     /* The current span: the positions of one epoch that lie in one phase of one pass. */
-    uint64_t epoch, span_start, span_length;
+    uint64_t span_version, epoch, span_start, span_length;
     uint64_t span_index; /* of `span_start`, in the phase */
     uint64_t pass, pass_key, phase_key;
     shf_window_order order;   /* its count is 0 if the phase does not use it */
     shf_lane_window *windows; /* the last one used of each lane */
+    shf_mix_order mix_order;  /* replaces those two, if shf_plan_uses_mix_order() */
 };
 
 /* The memory for windows, over all ranks. */
@@ -29,19 +34,28 @@ static inline uint64_t shf_plan_buffer(const shf_config *config) {
     return config->shuffle_buffer == SHF_UNSET ? (uint64_t)512 << 20 : config->shuffle_buffer;
 }
 
+/* This is the only difference between versions 1 and 2. */
+static inline bool shf_plan_uses_mix_order(const shf_plan *plan, uint64_t version) {
+    return version >= 2 && plan->shuffle == SHF_SHUFFLE_WINDOW && plan->mix.count > 1;
+}
+
 /* The sample at a position. */
 typedef struct shf_planned_sample {
     uint64_t number;
     uint64_t pass, lane;
-    uint64_t until; /* the last position of its window; without a window, its own position */
-    bool repeated;  /* its dataset has run out and started again, to keep its share */
+    uint64_t until;        /* the last position of its window; without a window, its own position */
+    uint64_t window_bytes; /* what its window is expected to contain, at most */
+    bool repeated;         /* its dataset has run out and started again, to keep its share */
 } shf_planned_sample;
 
 /* The plan must have samples. Fails only for lack of memory. */
-shf_status shf_plan_locate(shf_planned_sample *out, shf_plan *plan, uint64_t epoch,
-                           uint64_t position, shf_error *err);
+shf_status shf_plan_locate(shf_planned_sample *out, shf_plan *plan, uint64_t version,
+                           uint64_t epoch, uint64_t position, shf_error *err);
 
 shf_partition shf_plan_partition(const shf_plan *plan, shf_topology at);
 
+/* About how many readers go through each shard, if shards can be read only from their start. */
+uint64_t shf_plan_readers_per_shard(const shf_plan *plan, const shf_partition *partition);
+
 /* A hash of the datasets' shares, for saved states. */
-uint64_t shf_plan_mix_hash(const shf_plan *plan);
+uint64_t shf_plan_mix_hash(const shf_plan *plan, uint64_t version);

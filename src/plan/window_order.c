@@ -8,16 +8,13 @@
 #include "util/random.h"
 #include "util/util.h"
 
-/* A run should make a request that is worth its round trip. */
-#define RUN_BYTES (5 * SHF_MIB / 2)
-
 enum { MIN_WINDOWS_TO_STAGGER = 4 };
 enum { FOR_LONG_RUNS, FOR_SHORT_RUNS, FOR_ROTATION, FOR_WINDOWS };
 
 shf_window_order shf_window_order_of(uint64_t count, uint64_t lanes, shf_lane_budget budget) {
     shf_window_order self = {
         .count = count, .lanes = shf_min(lanes, count), .windows_per_run = 1, .shuffled = true};
-    self.runs_per_window = shf_min(shf_max(budget.bytes / RUN_BYTES, 1), budget.items);
+    self.runs_per_window = shf_min(shf_max(budget.bytes / SHF_RUN_BYTES, 1), budget.items);
     self.runs_per_lane = shf_divide_up(count / self.lanes, budget.items / self.runs_per_window);
     self.staggered =
         shf_divide_up(self.runs_per_lane, self.runs_per_window) >= MIN_WINDOWS_TO_STAGGER;
@@ -117,10 +114,15 @@ shf_status shf_window_order_fill(shf_lane_window *window, const shf_window_order
     }
     uint64_t key =
         shf_random_at(shf_random_at(shf_random_at(order->key, FOR_WINDOWS), lane), offset);
-    for (uint64_t i = 1; order->shuffled && i < window->count; i++) {
+    if (order->shuffled)
+        shf_shuffle_items(items, window->count, key);
+    return SHF_OK;
+}
+
+void shf_shuffle_items(uint64_t *items, uint64_t count, uint64_t key) {
+    for (uint64_t i = 1; i < count; i++) {
         uint64_t other = shf_random_below(key, i, i + 1), moved = items[other];
         items[other] = items[i];
         items[i] = moved;
     }
-    return SHF_OK;
 }

@@ -6,6 +6,12 @@
 
 #include "util/error.h"
 
+/* A run should make a request that is worth its round trip. */
+#define SHF_RUN_BYTES ((uint64_t)5 << 19)
+
+/* The most items in the windows of all lanes together. */
+#define SHF_MAX_WINDOW_ITEMS ((uint64_t)1 << 24)
+
 typedef struct shf_window_order {
     uint64_t count, key;
     uint64_t lanes, runs_per_lane;
@@ -36,11 +42,17 @@ typedef struct shf_lane_window {
 shf_status shf_window_order_fill(shf_lane_window *window, const shf_window_order *order,
                                  uint64_t lane, uint64_t turn, shf_error *err);
 
+void shf_shuffle_items(uint64_t *items, uint64_t count, uint64_t key);
+
 __extension__ typedef unsigned __int128 shf_wide;
 
 /* a × b / c, rounded down. The product cannot overflow. */
 static inline uint64_t shf_scale(uint64_t a, uint64_t b, uint64_t c) {
     return (uint64_t)((shf_wide)a * b / c);
+}
+
+static inline uint64_t shf_gcd(uint64_t a, uint64_t b) {
+    return b ? shf_gcd(b, a % b) : a;
 }
 
 static inline uint64_t shf_divide_up(uint64_t a, uint64_t b) {

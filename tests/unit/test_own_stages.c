@@ -159,6 +159,53 @@ TEST(a_chain_by_hand_gives_what_a_loader_does) {
     shf_loader_free(loader);
 }
 
+static shf_plan *plan_of_mix(const char *settings) {
+    shf_context *context = context_of(settings);
+    shf_source *source;
+    shf_plan *plan;
+    OK(shf_source_open(&source, context, "mix.yaml", &fault));
+    OK(shf_plan_new(&plan, source, &fault));
+    shf_source_free(source);
+    shf_context_free(context);
+    return plan;
+}
+
+static shf_iter *epoch_of(shf_plan *plan, uint64_t epoch) {
+    shf_iter *iter;
+    OK(shf_plan_read(&iter, plan, epoch, NULL, NULL, &fault));
+    return iter;
+}
+
+TEST(a_restored_chain_gives_its_plan_the_order_version_and_leaves_other_chains_alone) {
+    static const char spec[] =
+        "datasets: [{shards: m.json, weight: 2}, {shards: m.json, weight: 1}]";
+    write_dataset();
+    write_file("mix.yaml", spec, strlen(spec));
+    shf_plan *old = plan_of_mix("shuffle=window lanes=4 order-version=1");
+    shf_plan *newest = plan_of_mix("shuffle=window lanes=4 order-version=2");
+    shf_plan *plan = plan_of_mix("shuffle=window lanes=4");
+    shf_iter *saver = epoch_of(old, 0), *restored = epoch_of(plan, 0), *other = epoch_of(plan, 0);
+    shf_iter *refuser = epoch_of(newest, 0);
+    char *saved;
+    for (unsigned i = 0; i < 7; i++) {
+        shf_sample *sample;
+        OK(shf_iter_next_sample(&sample, saver, &fault));
+        shf_sample_free(sample);
+    }
+    OK(shf_iter_save(&saved, saver, &fault));
+    OK(shf_iter_restore(restored, saved, &fault));
+    FAILS(shf_iter_restore(refuser, saved, &fault), SHF_ERR_USAGE, "`order-version` 1");
+    assert_string_equal(drain(restored), drain(saver));
+    assert_string_equal(drain(other), drain(epoch_of(newest, 0)));
+    assert_string_equal(drain(epoch_of(plan, 1)), drain(epoch_of(old, 1)));
+    assert_string_not_equal(drain(epoch_of(plan, 1)), drain(epoch_of(newest, 1)));
+    shf_iter_free(refuser);
+    shf_plan_free(old);
+    shf_plan_free(newest);
+    shf_plan_free(plan);
+    free(saved);
+}
+
 TEST(a_bookmark_gives_the_state_of_its_moment_until_the_epoch_changes) {
     write_dataset();
     for (int planned = 0; planned < 2; planned++) {
@@ -279,6 +326,7 @@ int test_own_stages(void) {
         CASE(a_stage_keeps_equal_batches_and_resume_on_another_topology),
         CASE(a_streamed_loader_takes_the_same_stage_and_resumes),
         CASE(a_chain_by_hand_gives_what_a_loader_does),
+        CASE(a_restored_chain_gives_its_plan_the_order_version_and_leaves_other_chains_alone),
         CASE(a_bookmark_gives_the_state_of_its_moment_until_the_epoch_changes),
         CASE(what_would_break_a_plan_is_refused),
         CASE(a_later_stage_ties_the_state_to_its_reader_only_while_it_holds_items),

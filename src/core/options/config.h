@@ -26,7 +26,7 @@ typedef struct shf_config {
     uint64_t rank, world_size, worker, workers, launcher, single_node_only, empty_check;
     uint64_t threads, prefetch;
     uint64_t seed, worker_seed, epoch, shuffle, shuffle_buffer, interleave, resample, repeat;
-    uint64_t max_urls, plan, lanes, dataset_moved;
+    uint64_t max_urls, plan, lanes, order_version, dataset_moved;
     const char *offsets_dir;
     uint64_t reindex;
     uint64_t batch_size, epoch_size, uneven, limit;

@@ -94,6 +94,7 @@ static void set_seed(shf_loader *loader, uint64_t seed) {
 shf_status shf_loader_restore(shf_loader *loader, const char *text, shf_error *err) {
     shf_context *context = loader->context;
     uint64_t seed = 0, drawn = context->seed, row[COLUMNS];
+    uint64_t order_version = loader->plan ? loader->plan->order_version : 0;
     shf_chain chain = {0};
     json_t *state = NULL;
     shf_error own;
@@ -109,6 +110,8 @@ shf_status shf_loader_restore(shf_loader *loader, const char *text, shf_error *e
     if (status) {
         shf_iter_free(chain.last);
         set_seed(loader, drawn);
+        if (loader->plan)
+            loader->plan->order_version = order_version;
         return status;
     }
     shf_loader_use_chain(loader, chain);

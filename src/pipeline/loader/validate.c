@@ -45,13 +45,13 @@ static shf_status check_plan(const shf_plan *plan, shf_error *err) {
     shf_error empty;
     if (context->config->single_node_only && shf_check_single_node(context, err))
         return SHF_ERR_USAGE;
-    uint64_t sharing = partition.at.workers * (uint64_t)partition.at.world_size / partition.classes;
-    if (plan->counts.sequential && sharing > partition.class_lanes)
+    uint64_t sharing = shf_plan_readers_per_shard(plan, &partition);
+    if (plan->counts.sequential && sharing > 1)
         shf_warn(context, SHF_ERR_USAGE,
                  "compressed or piped shards can be read only from their start, so about %" PRIu64
                  " readers each go through the same shard; plain tars avoid that, and so does "
                  "`plan=none`",
-                 (sharing + partition.class_lanes - 1) / partition.class_lanes);
+                 sharing);
     if (!plan->length)
         shf_error_set(&empty, SHF_ERR_EMPTY,
                       "the manifest counts no sample; check the shards, and index them again");

@@ -38,8 +38,7 @@ shf_status shf_lookahead_init(shf_lookahead *self, shf_error *err) {
     self->pass = SHF_UNKNOWN;
     shf_status status = shf_read_job_pool_init(&self->jobs, plan->shard_table, err);
     self->jobs.scattered = plan->shuffle == SHF_SHUFFLE_GLOBAL;
-    self->lanes = calloc(plan->lanes, sizeof(shf_lane));
-    return status || self->lanes ? status : shf_error_nomem(err);
+    return status;
 }
 
 void shf_lookahead_destroy(shf_lookahead *self) {
@@ -49,7 +48,7 @@ void shf_lookahead_destroy(shf_lookahead *self) {
         if (upcoming->index + 1 == upcoming->job->count)
             shf_read_job_free(upcoming->job);
     }
-    for (uint64_t i = 0; self->lanes && i < self->plan->lanes; i++)
+    for (size_t i = 0; i < self->lane_capacity; i++)
         shf_indexed_reader_free(self->lanes[i].reader);
     shf_read_job_pool_destroy(&self->jobs);
     free(self->lanes);
@@ -67,6 +66,14 @@ static bool grow_ring(shf_lookahead *self) {
     free(self->ring);
     self->ring = ring;
     self->capacity = capacity;
+    return true;
+}
+
+static bool grow_lanes(shf_lookahead *self, uint64_t count) {
+    size_t old_capacity = self->lane_capacity;
+    if (!shf_array_reserve(&self->lanes, &self->lane_capacity, count, sizeof(shf_lane)))
+        return false;
+    memset(self->lanes + old_capacity, 0, (self->lane_capacity - old_capacity) * sizeof(shf_lane));
     return true;
 }
 
@@ -94,12 +101,12 @@ static shf_read_job *open_job(shf_lookahead *self, const shf_planned_sample *pla
 
 /* A window is sized for samples of the mean size, so one of much larger samples takes several jobs.
  * Remote samples that lie far apart take a request each, and so a job each. */
-static bool is_full(const shf_lookahead *self, const shf_read_job *job) {
+static bool is_full(const shf_lookahead *self, const shf_read_job *job, uint64_t window_bytes) {
     const shf_plan *plan = self->plan;
     if (self->searches || (job->remote && plan->shuffle == SHF_SHUFFLE_GLOBAL))
         return true;
     if (plan->shuffle == SHF_SHUFFLE_WINDOW)
-        return job->estimated_bytes >= 2 * plan->lane_budget.bytes + JOB_BYTES;
+        return job->estimated_bytes >= 2 * window_bytes + JOB_BYTES;
     return job->count >= self->job_samples || job->estimated_bytes >= 2 * (uint64_t)JOB_BYTES;
 }
 
@@ -109,9 +116,12 @@ static shf_status request_position(shf_lookahead *self, uint64_t position, shf_e
     shf_indexed_shard *indexed;
     if (self->tail - self->head == self->capacity && !grow_ring(self))
         return shf_error_nomem(err);
-    shf_status status = shf_plan_locate(&planned, plan, self->epoch, position, err);
+    shf_status status =
+        shf_plan_locate(&planned, plan, self->partition.order_version, self->epoch, position, err);
     if (status)
         return status;
+    if (planned.lane >= self->lane_capacity && !grow_lanes(self, planned.lane + 1))
+        return shf_error_nomem(err);
     if (SHF_UNLIKELY(planned.pass != self->pass) && !self->searches)
         shf_shard_table_retry_failed(plan->shard_table);
     self->pass = planned.pass;
@@ -133,7 +143,7 @@ static shf_status request_position(shf_lookahead *self, uint64_t position, shf_e
     job->requests[job->count++] = (shf_sample_request){
         .indexed = indexed, .ordinal = planned.number - plan->counts.starts[lane->shard]};
     job->estimated_bytes += indexed->sample_bytes;
-    if (is_full(self, job))
+    if (is_full(self, job, planned.window_bytes))
         job->until = 0;
     lane->open = job->until ? job : NULL;
     return SHF_OK;

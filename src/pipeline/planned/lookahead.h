@@ -26,7 +26,8 @@ typedef struct shf_lookahead {
     uint64_t search_key;
 
     shf_read_job_pool jobs;
-    struct shf_lane *lanes;
+    struct shf_lane *lanes; /* grows to the highest lane that the plan has named */
+    size_t lane_capacity;
     uint64_t job_samples; /* the most that a job has, without a window */
 
     uint64_t position, pass; /* that it has looked ahead to */

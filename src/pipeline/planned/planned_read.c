@@ -214,8 +214,10 @@ shf_status shf_planned_read_stage(shf_iter **out, shf_plan *plan, uint64_t epoch
     return status;
 }
 
-void shf_planned_read_seek(shf_iter *stage, uint64_t position) {
-    ((planned_reader *)stage)->lookahead.position = position;
+void shf_planned_read_seek(shf_iter *stage, const shf_partition *partition, uint64_t position) {
+    shf_lookahead *lookahead = &((planned_reader *)stage)->lookahead;
+    lookahead->partition = *partition;
+    lookahead->position = position;
 }
 
 void shf_planned_read_search(shf_iter *stage, uint64_t key) {

@@ -7,8 +7,8 @@
  * because of an error or of the options, leaves a gap in the samples' `sequence`. */
 shf_status shf_planned_read_stage(shf_iter **out, shf_plan *plan, uint64_t epoch, shf_error *err);
 
-/* Has a stage that has yielded nothing begin at the step that starts at `position`. */
-void shf_planned_read_seek(shf_iter *stage, uint64_t position);
+/* Has a stage that has yielded nothing follow `partition`, from the step at `position`. */
+void shf_planned_read_seek(shf_iter *stage, const shf_partition *partition, uint64_t position);
 
 /* Has it yield samples from all over the epoch instead, in an order chosen by `key`. It then
  * reports nothing, and nor do the stages added to it: each position's own reader does that. */

@@ -76,6 +76,7 @@ static shf_status find_fallback(rank_batcher *self, uint64_t choice, shf_error *
     void *found = NULL;
     shf_status status = shf_planned_read_stage(&chain, self->plan, self->epoch, err);
     if (!status) {
+        shf_planned_read_seek(chain, &self->partition, 0);
         shf_planned_read_search(chain,
                                 shf_random_at(shf_random_at(key, choice), context->topology.rank));
         status = add_user_stages(&chain, self->add_stages, self->epoch, self->user, err);
@@ -225,7 +226,10 @@ static shf_status mark_to_json(shf_mark *base, json_t *state, shf_error *err) {
         status = shf_state_put(state, "within", shf_json_numbers(within, WITHIN_COLUMNS), err);
     if (!status)
         status =
-            shf_state_put(state, "recipe", shf_json_number(shf_plan_mix_hash(stage->plan)), err);
+            shf_state_put(state, "order-version", shf_json_number(partition->order_version), err);
+    uint64_t mix_hash = shf_plan_mix_hash(stage->plan, partition->order_version);
+    if (!status)
+        status = shf_state_put(state, "recipe", shf_json_number(mix_hash), err);
     return status ? status : shf_source_describe(stage->plan->source, state, err);
 }
 
@@ -261,23 +265,51 @@ static shf_status restore_within_batch(rank_batcher *self, const json_t *saved, 
     return SHF_OK;
 }
 
+/* Release 0.1 wrote no version, and had only the first. */
+static shf_status read_order_version(uint64_t *out, const shf_config *config, const json_t *state,
+                                     shf_error *err) {
+    *out = 1;
+    if (json_object_get(state, "order-version") &&
+        (shf_state_number(out, state, "order-version", UINT64_MAX, err) || !*out))
+        return shf_state_damaged("order-version", err);
+    if (*out > SHF_NEWEST_ORDER)
+        return shf_fail(err, SHF_ERR_UNSUPPORTED,
+                        "the state was saved with `order-version` %" PRIu64
+                        ", and this release has versions up to %d; upgrade shardfeed",
+                        *out, SHF_NEWEST_ORDER);
+    if (config->order_version != SHF_UNSET && config->order_version != *out)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "the state was saved with `order-version` %" PRIu64
+                        ", and this run has %" PRIu64
+                        "; leave `order-version` out, since the state has it, or start afresh",
+                        *out, config->order_version);
+    return SHF_OK;
+}
+
+/* The plan takes on the state's version too, so that later epochs continue the same passes. */
 static shf_status rank_batcher_restore(shf_iter *base, const json_t *state, shf_error *err) {
     rank_batcher *self = (rank_batcher *)base;
     const json_t *within = json_object_get(state, "within");
-    uint64_t mix_hash = 0;
+    uint64_t mix_hash = 0, version = 0;
     shf_status status = shf_state_expect(state, "plan", err);
+    if (!status)
+        status = read_order_version(&version, base->context->config, state, err);
     if (!status)
         status = shf_source_compare(self->plan->source, state, err);
     if (!status)
         status = shf_state_number(&mix_hash, state, "recipe", UINT32_MAX, err);
-    if (!status && mix_hash != shf_plan_mix_hash(self->plan))
+    if (!status && mix_hash != shf_plan_mix_hash(self->plan, version))
         status = shf_fail(err, SHF_ERR_USAGE, SHF_OTHER_MIX);
     if (!status)
         status = shf_state_number(&self->position, state, "position", self->partition.length, err);
     if (!status && within)
         status = restore_within_batch(self, within, err);
-    shf_planned_read_seek(self->reader, self->position);
-    return status;
+    if (status)
+        return status;
+    self->plan->order_version = version;
+    self->partition = shf_plan_partition(self->plan, self->partition.at);
+    shf_planned_read_seek(self->reader, &self->partition, self->position);
+    return SHF_OK;
 }
 
 shf_status shf_plan_read(shf_iter **out, shf_plan *plan, uint64_t epoch, shf_stages_fn add_stages,

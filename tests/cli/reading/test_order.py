@@ -1,13 +1,26 @@
 """The order of shards and samples, against a model written from docs/order.md."""
 
+import collections
 import gzip
+import itertools
+import json
 import random
 import re
 from pathlib import Path
 
 import pytest
-from kit import index, keys, make_shards, run, shards, write
-from order_model import draw, interleave, permute, plan_pass, rank_batch, shuffle, window_order
+from kit import counters, index, keys, make_shards, make_tar, run, shards, write
+from order_model import (
+    Dataset,
+    draw,
+    interleave,
+    mix_pass,
+    permute,
+    plan_pass,
+    rank_batch,
+    shuffle,
+    window_order,
+)
 
 
 def test_the_order_for_a_seed_never_changes():
@@ -163,4 +176,136 @@ def test_a_planned_mix_follows_the_specification(shuffling, rule, phases):
     ) // sum(phases[-1])
     order = plan_pass(0, 2, shuffling, totals, phases, 4, 5000, 5000 // mean)
     options = f"--epoch 2 --shuffle {shuffling} --lanes 4 --shuffle-buffer 20000".split()
+    assert keys("mix.yaml", *options, "--order-version", 1) == [everything[i] for i in order]
+    if shuffling == "window":
+        datasets = [Dataset(sum(each), len(each), stored_bytes(n)) for n, each in sizes.items()]
+        order = mix_pass(0, 2, datasets, phases, 4, 20000)
     assert keys("mix.yaml", *options) == [everything[i] for i in order]
+
+
+def write_mix(weights, rule="repeat", base=""):
+    """A spec of the manifests 0.json, 1.json, ..."""
+    sets = [f"{{shards: '{base}{d}.json', weight: {weight}}}" for d, weight in enumerate(weights)]
+    return write("mix.yaml", f"exhausted: {rule}\ndatasets: [{', '.join(sets)}]")
+
+
+def invent_manifest(d, shards, samples_each, sample_bytes, suffix="tar"):
+    shard = {"nsamples": samples_each, "filesize": samples_each * sample_bytes}
+    shardlist = [{"url": f"d{d}-{i}.{suffix}", **shard} for i in range(shards)]
+    write(f"{d}.json", json.dumps({"shardlist": shardlist}))
+    return Dataset(
+        shards * samples_each, shards, shards * shard["filesize"] * (1 if suffix == "tar" else 4)
+    )
+
+
+def planned_numbers(*options):
+    """The samples' numbers in one global batch, rank after rank."""
+    return [int(line.split()[1]) for line in run("plan", "mix.yaml", *options).out.splitlines()]
+
+
+@pytest.mark.parametrize("case", range(16))
+def test_the_mix_order_follows_the_specification(case):
+    rng = random.Random(case)
+    suffix = ["tar", "tar.gz"][case % 2]
+    datasets = [
+        invent_manifest(
+            d, rng.randrange(1, 30), rng.randrange(1, 40), rng.choice([900, 10**6]), suffix
+        )
+        for d in range(rng.randrange(2, 6))
+    ]
+    counts = [d.samples * rng.choice([0, 1, 3]) for d in datasets]
+    counts[0] = datasets[0].samples
+    write_mix(counts)
+    lanes, buffer = rng.choice([1, 7, 12, 192]), rng.choice([10**5, 10**8, 10**9])
+    ranks, n = rng.choice([1, 4, 5]), sum(counts)
+    order = mix_pass(5, 1, datasets, [counts], lanes, buffer, suffix != "tar")
+    options = f"--seed 5 --epoch 1 --shuffle window --lanes {lanes} --shuffle-buffer {buffer}"
+    options += f" --world-size {ranks} --batch-size {n} --batch 0"
+    positions = [p for r in range(ranks) for p in sorted(rank_batch(range(n), r, ranks, lanes))]
+    assert planned_numbers(*options.split()) == [order[p] for p in positions]
+    times = [
+        c // d.samples for c, d in zip(counts, datasets, strict=True) for _ in range(d.samples)
+    ]
+    assert collections.Counter(order) == collections.Counter(dict(enumerate(times)))
+
+
+@pytest.mark.parametrize("suffix", ["tar", "tar.gz"])
+@pytest.mark.parametrize("weights", [[898, 100, 2], [1, 1], [191, 1], list(range(1, 21))])
+def test_every_range_of_positions_and_every_rank_has_the_shares_of_a_mix(weights, suffix):
+    for d in range(len(weights)):
+        size = invent_manifest(d, 100, 10_000, 110_000, suffix).samples
+    write_mix(weights)
+    ranks, rank_samples = 64, 800
+    options = ["--shuffle", "window", "--batch", 3]
+    in_order = planned_numbers(*options, "--batch-size", ranks * rank_samples)
+    by_rank = planned_numbers(*options, "--batch-size", rank_samples, "--world-size", ranks)
+    assert sorted(by_rank) == sorted(in_order)
+    for d, weight in enumerate(weights):
+        share = weight / sum(weights)
+        excess = list(itertools.accumulate((n // size == d) - share for n in in_order))
+        assert max(excess) - min(excess) < 8
+        seen = collections.Counter(
+            i // rank_samples for i, n in enumerate(by_rank) if n // size == d
+        )
+        assert all(abs(seen[rank] - share * rank_samples) < 8 for rank in range(ranks))
+
+
+@pytest.mark.parametrize("ranks", [1, 4, 5])
+@pytest.mark.parametrize("suffix", ["tar", "tar.gz"])
+def test_the_ranks_of_a_mix_fetch_runs_and_little_else(server, suffix, ranks):
+    rng = random.Random(0)
+    for d, count in enumerate([36, 12]):
+        for shard in range(count):
+            path = make_tar(
+                f"d{d}-{shard}.tar",
+                [(f"{d}-{shard}-{i}.bin", rng.randbytes(2000)) for i in range(100)],
+            )
+            if suffix != "tar":
+                write(f"{path}.gz", gzip.compress(Path(path).read_bytes(), 1))
+        index(f"d{d}-*.{suffix}", f"{d}.json")
+    options = [write_mix([3, 1], base=f"{server.url}/"), "--shuffle", "window", "--lanes", 8]
+    options += ["--shuffle-buffer", "2M", "--batch-size", 8, "--world-size", ranks, "--rank", 0]
+    old, new = counters(*options, "--order-version", 1), counters(*options)
+    assert new["samples"] == old["samples"] == 4800 // ranks
+    shares_lanes = suffix != "tar" and 8 % ranks != 0
+    assert new["bytes_fetched"] < (1.6 if shares_lanes else 1.1) * old["bytes_fetched"]
+    assert new["requests"] < 2 * old["requests"]  # a run of each dataset for each window
+
+
+def test_readers_that_share_the_compressed_shards_of_a_mix_are_warned():
+    for d in range(2):
+        make_shards(f"d{d}", [20, 20])
+        for path in Path().glob(f"d{d}-*.tar"):
+            write(f"{path}.gz", gzip.compress(path.read_bytes()))
+        index(f"d{d}-*.gz", f"{d}.json")
+    options = ["ls", write_mix([1, 1]), "--shuffle", "window", "--rank", 0, "--world-size"]
+    assert "readers each go" not in run(*options, 2).err
+    assert "about 4 readers each go through the same shard" in run(*options, 8).err
+
+
+@pytest.mark.parametrize("suffix", ["tar", "tar.gz"])
+def test_a_restored_mix_follows_the_order_version_of_its_state(suffix):
+    for d, sizes in enumerate([[40, 50, 30], [25, 35]]):
+        make_shards(f"d{d}", sizes)
+        for path in Path().glob(f"d{d}-*.tar"):
+            write(f"{path}.gz", gzip.compress(path.read_bytes()))
+        index(f"d{d}-*.{suffix}", f"{d}.json")
+    options = [write_mix([3, 1], "continue"), "--shuffle", "window", "--batch-size", 5]
+    options += ["--rank", 1, "--world-size", 3]
+    save, load = ["--limit", 20, "--save-state", "s.json"], ["--load-state", "s.json"]
+    whole = {version: keys(*options, "--order-version", version) for version in (1, 2)}
+    assert whole[1] != whole[2] == keys(*options)
+    for version in (2, 1):
+        keys(*options, "--order-version", version, *save)
+        assert keys(*options, *load) == whole[version][20:]
+        other = run("ls", *options, *load, "--order-version", 3 - version, status=2)
+        assert f"`order-version` {version}, and this run has {3 - version}" in other.err
+
+    state = Path("s.json").read_text()
+    assert '"order-version":1,' in state
+    for version, words in [(3, "upgrade shardfeed"), (0, "order-version"), ("[]", "order-version")]:
+        write("s.json", state.replace('"order-version":1', f'"order-version":{version}'))
+        assert words in run("ls", *options, *load, status=1).err
+    write("s.json", state.replace('"order-version":1,', ""))  # as release 0.1 wrote it
+    assert keys(*options, *load, *save) == whole[1][20:40]
+    assert keys(*options, *load) == whole[1][40:]
