@@ -1,6 +1,7 @@
 """PyTorch's files, transforms, DataLoader and StatefulDataLoader."""
 
 import itertools
+import json
 import os
 import pickle
 import warnings
@@ -354,3 +355,39 @@ def test_the_loop_in_the_docs_runs():
     shapes = []
     exec(code, {"shardfeed": shardfeed, "step": lambda images, *_: shapes.append(images.shape)})
     assert shapes == [(1, 3, 224, 224)] * 90
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_workers_keep_the_order_version_of_a_loaded_state_in_later_epochs(method):
+    make_shards("a", [20, 20])
+    make_shards("b", [10])
+    datasets = [
+        {"shards": index(f"{n}-*.tar", f"{n}.json"), "weight": w} for n, w in [("a", 4), ("b", 1)]
+    ]
+
+    def fresh(**options):
+        return Loader({"datasets": datasets}, batch_size=5, shuffle="window", lanes=4, **options)
+
+    def keys_in(batches):
+        return [batch["__key__"] for batch in batches]
+
+    old = fresh(order_version=1)
+    epochs = [keys_in(old), keys_in(old)]
+    old.set_epoch(0)
+    keys_in(itertools.islice(old, 4))
+    state = json.loads(json.dumps(old.state_dict()).replace('"order-version": 1, ', ""))
+    assert "order-version" not in str(state)  # as release 0.1 wrote it
+    with pytest.raises(shardfeed.UsageError, match="`order-version` 1"):
+        fresh(order_version=2).load_state_dict(state)
+
+    loader = fresh()
+    loader.load_state_dict(state)
+    outer = DataLoader(loader, batch_size=None, num_workers=2, multiprocessing_context=method)
+    assert keys_in(outer) == epochs[0][4:]
+    loader.set_epoch(1)
+    assert keys_in(outer) == epochs[1]
+
+    copy = pickle.loads(pickle.dumps(loader))
+    assert keys_in(copy) == epochs[1]
+    copy.load_state_dict(fresh().state_dict())
+    assert keys_in(copy) == keys_in(fresh()) != epochs[0]

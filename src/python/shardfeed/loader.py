@@ -25,6 +25,14 @@ def _add_stages(
     return items if device is None else copy_ahead(items, Copier(device))
 
 
+def _order_version_of(state: Mapping[str, Any]) -> int | None:
+    """The version in a restored state's first stage, if that is a plan. Release 0.1 wrote none."""
+    stage = state["place"]
+    while stage.get("from"):
+        stage = stage["from"]
+    return int(stage.get("order-version", 1)) if state.get("planned") else None
+
+
 class Loader(_frameworks.Iterable):
     """Yields dicts: samples or, with `batch_size`, batches. Each `for` loop is one epoch.
 
@@ -59,6 +67,7 @@ class Loader(_frameworks.Iterable):
 
         self._closed = False
         self._drawn_seed: int | None = None  # with seed="random", what every copy uses
+        self._order_version: int | None = None  # of the last state loaded; later epochs keep it
         self._start: Start = None  # of a pickled copy, until it has a cursor
         self._opened: Cursor | None = None
         self._drawn_seed = _core.topology(self._cursor().native)[4]
@@ -76,6 +85,8 @@ class Loader(_frameworks.Iterable):
                 options[name] = value
         if options.get("seed") == "random" and self._drawn_seed is not None:
             options["seed"] = self._drawn_seed
+        if self._order_version and not isinstance(start, Mapping):
+            options["order_version"] = self._order_version
         source = _options.open_source(self._source, options)
         if self._device is not None and not self._map and "worker" not in topology:
             _core.pin(source, self._device.index)
@@ -184,8 +195,12 @@ class Loader(_frameworks.Iterable):
         if self._options.get("seed") == "random" and "seed" in state:
             self._drawn_seed, cursor.loop = int(state["seed"]), None
             self._open(state)
+        elif self._order_version:  # the cursor may be tied to the last state's version
+            self._open(state)
+            cursor.loop = None
         else:
             cursor.restore(state)
+        self._order_version = _order_version_of(state)
 
     def mark_used(self) -> None:
         """Says that the last item has been used, as asking for the next one does.
