@@ -3,11 +3,12 @@
 import collections
 import itertools
 import math
+import typing
 
 MASK = 2**64 - 1
 
 
-def scramble(x):
+def mix64(x):
     x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 & MASK
     x = (x ^ x >> 27) * 0x94D049BB133111EB & MASK
     return x ^ x >> 31
@@ -15,7 +16,7 @@ def scramble(x):
 
 def draw(key, *indexes):
     for index in indexes:
-        key = scramble(key + scramble(index + 0x9E3779B97F4A7C15 & MASK) & MASK)
+        key = mix64(key + mix64(index + 0x9E3779B97F4A7C15 & MASK) & MASK)
     return key
 
 
@@ -37,14 +38,14 @@ def interleave(lists, width):
     while waiting or active:
         while waiting and len(active) < width:
             active.append(waiting.popleft())
-        lane = active.popleft()
-        item = next(lane, None)
+        shard = active.popleft()
+        item = next(shard, None)
         if item is not None:
-            active.append(lane)
+            active.append(shard)
             yield item
 
 
-def mixed(items, key):
+def shuffle_items(items, key):
     for i in range(1, len(items)):
         j = draw(key, i) % (i + 1)
         items[i], items[j] = items[j], items[i]
@@ -52,67 +53,150 @@ def mixed(items, key):
 
 
 def shuffle(items, key, size, taken):
-    windows, cost = [[]], 0
+    blocks, cost = [[]], 0
     for item in items:
         if cost >= size:
-            windows.append([])
+            blocks.append([])
             cost = 0
-        windows[-1].append(item)
+        blocks[-1].append(item)
         cost += 160 + len(item) + 48 + len("cls") + 1
-    for number, window in enumerate(windows):
-        window.sort(key=lambda item: taken.index(item.split("-")[0]))
-        yield from mixed(window, draw(key, number))
+    for number, block in enumerate(blocks):
+        block.sort(key=lambda item: taken.index(item.split("-")[0]))
+        yield from shuffle_items(block, draw(key, number))
 
 
 def ceil(a, b):
     return -(-a // b)
 
 
-def lay_out(n, key, lanes, room, most, shards=None, shuffled=True):
+def window_order(n, key, lanes, lane_bytes, lane_items, shards=None, shuffled=True):
     """The items 0 to n - 1 in window order. With `shards`, they can be read only in order."""
     lanes = min(lanes, n)
-    group, parts = min(max(room // (5 * 2**19), 1), most), 1
-    rounds = ceil(n // lanes, most // group)
+    runs_per_window, windows_per_run = min(max(lane_bytes // (5 * 2**19), 1), lane_items), 1
+    runs_per_lane = ceil(n // lanes, lane_items // runs_per_window)
     if shards is not None:
-        group, rounds = 1, min(max(shards // lanes, 1), n // lanes)
-        parts = ceil(n // lanes // rounds, most)
-    count, turn = lanes * rounds, draw(key, 2) % n
+        runs_per_window, runs_per_lane = 1, min(max(shards // lanes, 1), n // lanes)
+        windows_per_run = ceil(n // lanes // runs_per_lane, lane_items)
+    count, rotation = lanes * runs_per_lane, draw(key, 2) % n
     runs = [range(j * n // count, (j + 1) * n // count) for j in range(count)]
-    slots = []
+    dealt = []
     for kind, length in enumerate([n // count + 1, n // count]):
         alike = [run for run in runs if len(run) == length]
-        slots += [alike[permute(draw(key, kind), i, len(alike))] for i in range(len(alike))]
+        dealt += [alike[permute(draw(key, kind), i, len(alike))] for i in range(len(alike))]
     columns = []
     for lane in range(lanes):
-        own = slots[lane::lanes]
-        strip = [(item + turn) % n for run in own for item in run]
-        edges = [sum(map(len, own[:r])) for r in range(0, rounds, group)] + [len(strip)]
-        pieces = [
-            (a + (b - a) * j // parts, a + (b - a) * (j + 1) // parts)
+        own = dealt[lane::lanes]
+        items = [(item + rotation) % n for run in own for item in run]
+        edges = [sum(map(len, own[:r])) for r in range(0, runs_per_lane, runs_per_window)] + [
+            len(items)
+        ]
+        windows = [
+            (a + (b - a) * j // windows_per_run, a + (b - a) * (j + 1) // windows_per_run)
             for a, b in itertools.pairwise(edges)
-            for j in range(parts)
+            for j in range(windows_per_run)
         ]
-        if shards is None and len(pieces) >= 4:
-            early = edges[1] * lane // lanes
-            pieces = [(0, early), *pieces[1:], (early, edges[1])]
-        pieces = [
-            mixed(strip[a:b], draw(key, 3, lane, a)) if shuffled else strip[a:b] for a, b in pieces
+        if shards is None and len(windows) >= 4:
+            head = edges[1] * lane // lanes
+            windows = [(0, head), *windows[1:], (head, edges[1])]
+        windows = [
+            shuffle_items(items[a:b], draw(key, 3, lane, a)) if shuffled else items[a:b]
+            for a, b in windows
         ]
-        columns.append(sum(pieces, []))
+        columns.append(sum(windows, []))
     return [columns[i % lanes][i // lanes] for i in range(n)]
 
 
-def weave(lists):
+def merge(lists):
     if len(lists) == 1:
         return lists[0]
-    left, right = weave(lists[: len(lists) // 2]), weave(lists[len(lists) // 2 :])
+    left, right = merge(lists[: len(lists) // 2]), merge(lists[len(lists) // 2 :])
     a, n = len(left), len(left) + len(right)
     sides = [(((i + 1) * a + n // 2) // n > (i * a + n // 2) // n) for i in range(n)]
     left, right = iter(left), iter(right)
     return [next(left if side else right) for side in sides]
 
 
-def plan_pass(seed, number, shuffling, sizes, phases=None, lanes=1, room=0, most=1, shards=None):
+def unevenness(stride: int, n: int) -> int:
+    total = 0 if stride else n
+    while stride:
+        total, n, stride = total + n // stride, stride, n % stride
+    return total
+
+
+class Dataset(typing.NamedTuple):
+    samples: int
+    shards: int
+    estimated_bytes: int
+
+
+def mix_order(
+    key: int, items: list[range], datasets: list[Dataset], lanes: int, buffer: int, sequential: bool
+) -> list[tuple[int, int, int]]:
+    """A phase in which each dataset has these items, as (dataset, item, the dataset's run)."""
+    n = sum(map(len, items))
+    strides = [s for j in range(min(n, 1024)) if math.gcd(s := draw(0, j) % n, n) == 1]
+    stride = min(strides, key=lambda s: unevenness(s, n) + unevenness(s * lanes % n, n), default=1)
+    arcs = [d for d, own in enumerate(items) for _ in own]
+    owners = [arcs[(draw(key, 0) + i * stride) % n] for i in range(n)]
+    size = sum(
+        d.estimated_bytes * len(own) // d.samples for d, own in zip(datasets, items, strict=True)
+    )
+    all_items, order = min(buffer // max(size // n, 1), 2**24), {}
+    for d, (samples, shards, estimated_bytes) in enumerate(datasets):
+        count, own_lanes = len(items[d]), lanes
+        if sequential:
+            divisors = [
+                x for x in range(1, max(count * shards // samples, 1) + 1) if lanes % x == 0
+            ]
+            own_lanes = next((x for x in divisors if x * n >= lanes * count), divisors[-1])
+        window = max(all_items * count // n // own_lanes, 1)
+        run = ceil(2 * (samples // shards + 1), window) * window
+        if not sequential:
+            runs = min(max(window * (estimated_bytes // samples) // (5 * 2**19), 1), window)
+            run, window = window // runs, window // runs * runs
+        remaining = iter(items[d])
+        for lane in range(own_lanes):
+            indexes = [i for i in range(lane, n, own_lanes) if owners[i] == d]
+            windows = []
+            for k in itertools.islice(remaining, len(indexes)):
+                if not windows or k % samples % window == 0:
+                    windows.append([])
+                windows[-1].append(k)
+            shuffled = [k for w in windows for k in shuffle_items(w, draw(key, 1, d, w[0]))]
+            order |= {i: (d, k, run) for i, k in zip(indexes, shuffled, strict=True)}
+    return [order[i] for i in range(n)]
+
+
+def window_sample(pass_key: int, d: int, k: int, samples: int, block: int) -> int:
+    """Which of its samples dataset d yields as item k, under `window`."""
+    key, k = draw(pass_key, 1, d, k // samples), k % samples
+    if k // block < samples // block:
+        k = permute(draw(key, 0), k // block, samples // block) * block + k % block
+    return (k + draw(key, 1)) % samples
+
+
+def mix_pass(
+    seed: int,
+    number: int,
+    datasets: list[Dataset],
+    phases: list[list[int]],
+    lanes: int,
+    buffer: int,
+    sequential: bool = False,
+) -> list[int]:
+    """As plan_pass(), for a weighted mix under `window` in version 2."""
+    key, numbers = draw(0, seed, 6, number), []
+    for f, (before, after) in enumerate(itertools.pairwise([[0] * len(datasets), *phases])):
+        items = list(map(range, before, after))
+        for d, k, run in mix_order(draw(key, 0, f), items, datasets, lanes, buffer, sequential):
+            first = sum(each.samples for each in datasets[:d])
+            numbers.append(first + window_sample(key, d, k, datasets[d].samples, run))
+    return numbers
+
+
+def plan_pass(
+    seed, number, shuffling, sizes, phases=None, lanes=1, lane_bytes=0, lane_items=1, shards=None
+):
     """The samples' numbers. `phases` has each dataset's count by the end of each phase."""
     key, order, before = draw(0, seed, 6, number), [], [0] * len(sizes)
     phases = phases or [sizes]
@@ -122,32 +206,29 @@ def plan_pass(seed, number, shuffling, sizes, phases=None, lanes=1, room=0, most
         n, before = sum(map(len, lists)), counts
         if shuffling == "window":
             chain = sum(lists, [])
-            order += [chain[i] for i in lay_out(n, own, lanes, room, most, shards)]
+            order += [chain[i] for i in window_order(n, own, lanes, lane_bytes, lane_items, shards)]
         elif shuffling == "none":
-            order += weave(lists)
+            order += merge(lists)
         elif len(sizes) == 1:
             order += [(0, permute(own, i, n)) for i in range(n)]
         else:
-            woven = weave(lists)
+            merged = merge(lists)
             for s in range(0, n, 256):
                 size = min(256, n - s)
-                order += [woven[s + permute(draw(own, s), i, size)] for i in range(size)]
+                order += [merged[s + permute(draw(own, s), i, size)] for i in range(size)]
 
     def choose(d, k):
-        n, own, block = sizes[d], draw(key, 1, d, k // sizes[d]), 8 * most
+        n = sizes[d]
         if shuffling == "none":
             return (number * phases[-1][d] + k) % n
-        k %= n
         if shuffling == "global":
-            return permute(own, k, n)
-        if k // block < n // block:
-            k = permute(draw(own, 0), k // block, n // block) * block + k % block
-        return (k + draw(own, 1)) % n
+            return permute(draw(key, 1, d, k // n), k % n, n)
+        return window_sample(key, d, k, n, 8 * lane_items)
 
     return [k if len(sizes) == 1 else sum(sizes[:d]) + choose(d, k) for d, k in order]
 
 
-def share(positions, rank, ranks, lanes):
+def rank_batch(positions, rank, ranks, lanes):
     classes = math.gcd(ranks, lanes)
     peers, each = ranks // classes, lanes // classes
     own = [p for p in positions if p % classes == rank % classes]

@@ -84,16 +84,17 @@ static shf_status read_row(uint64_t *row, const shf_loader *loader, const json_t
     return SHF_OK;
 }
 
-/* The plan remembers the stretch that it last looked at, with the key of that time. */
+/* The plan's current span has keys from the old seed, so it is emptied. */
 static void set_seed(shf_loader *loader, uint64_t seed) {
     loader->context->seed = seed;
     if (loader->plan)
-        loader->plan->span = 0;
+        loader->plan->span_length = 0;
 }
 
 shf_status shf_loader_restore(shf_loader *loader, const char *text, shf_error *err) {
     shf_context *context = loader->context;
     uint64_t seed = 0, drawn = context->seed, row[COLUMNS];
+    uint64_t order_version = loader->plan ? loader->plan->order_version : 0;
     shf_chain chain = {0};
     json_t *state = NULL;
     shf_error own;
@@ -109,6 +110,8 @@ shf_status shf_loader_restore(shf_loader *loader, const char *text, shf_error *e
     if (status) {
         shf_iter_free(chain.last);
         set_seed(loader, drawn);
+        if (loader->plan)
+            loader->plan->order_version = order_version;
         return status;
     }
     shf_loader_use_chain(loader, chain);

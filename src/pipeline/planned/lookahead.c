@@ -32,14 +32,13 @@ shf_status shf_lookahead_init(shf_lookahead *self, shf_error *err) {
     uint64_t bytes = CALLER_JOB_BYTES;
     if (context->threads > 1)
         bytes = shf_min(JOB_BYTES, context->prefetch / 4);
-    else if (plan->shuffle == SHF_SHUFFLE_NONE && plan->mix.mean > LARGE_SAMPLE)
+    else if (plan->shuffle == SHF_SHUFFLE_NONE && plan->mix.mean_bytes > LARGE_SAMPLE)
         bytes = JOB_BYTES;
-    self->job_samples = shf_min(bytes / plan->mix.mean + 1, MAX_JOB_SAMPLES);
+    self->job_samples = shf_min(bytes / plan->mix.mean_bytes + 1, MAX_JOB_SAMPLES);
     self->pass = SHF_UNKNOWN;
     shf_status status = shf_read_job_pool_init(&self->jobs, plan->shard_table, err);
     self->jobs.scattered = plan->shuffle == SHF_SHUFFLE_GLOBAL;
-    self->lanes = calloc(plan->lanes, sizeof(shf_lane));
-    return status || self->lanes ? status : shf_error_nomem(err);
+    return status;
 }
 
 void shf_lookahead_destroy(shf_lookahead *self) {
@@ -49,7 +48,7 @@ void shf_lookahead_destroy(shf_lookahead *self) {
         if (upcoming->index + 1 == upcoming->job->count)
             shf_read_job_free(upcoming->job);
     }
-    for (uint64_t i = 0; self->lanes && i < self->plan->lanes; i++)
+    for (size_t i = 0; i < self->lane_capacity; i++)
         shf_indexed_reader_free(self->lanes[i].reader);
     shf_read_job_pool_destroy(&self->jobs);
     free(self->lanes);
@@ -70,9 +69,17 @@ static bool grow_ring(shf_lookahead *self) {
     return true;
 }
 
+static bool grow_lanes(shf_lookahead *self, uint64_t count) {
+    size_t old_capacity = self->lane_capacity;
+    if (!shf_array_reserve(&self->lanes, &self->lane_capacity, count, sizeof(shf_lane)))
+        return false;
+    memset(self->lanes + old_capacity, 0, (self->lane_capacity - old_capacity) * sizeof(shf_lane));
+    return true;
+}
+
 /* Without a window, a job stays open only so long that a dataset which seldom has a turn does not
  * draw the look ahead far. */
-static shf_read_job *open_job(shf_lookahead *self, const shf_plan_entry *planned,
+static shf_read_job *open_job(shf_lookahead *self, const shf_planned_sample *planned,
                               const shf_indexed_shard *indexed) {
     shf_read_job *job = calloc(1, sizeof *job);
     if (!job || !shf_array_reserve(&job->requests, &job->capacity, 1, sizeof *job->requests)) {
@@ -94,24 +101,27 @@ static shf_read_job *open_job(shf_lookahead *self, const shf_plan_entry *planned
 
 /* A window is sized for samples of the mean size, so one of much larger samples takes several jobs.
  * Remote samples that lie far apart take a request each, and so a job each. */
-static bool is_full(const shf_lookahead *self, const shf_read_job *job) {
+static bool is_full(const shf_lookahead *self, const shf_read_job *job, uint64_t window_bytes) {
     const shf_plan *plan = self->plan;
     if (self->searches || (job->remote && plan->shuffle == SHF_SHUFFLE_GLOBAL))
         return true;
     if (plan->shuffle == SHF_SHUFFLE_WINDOW)
-        return job->estimated_bytes >= 2 * plan->room.bytes + JOB_BYTES;
+        return job->estimated_bytes >= 2 * window_bytes + JOB_BYTES;
     return job->count >= self->job_samples || job->estimated_bytes >= 2 * (uint64_t)JOB_BYTES;
 }
 
 static shf_status request_position(shf_lookahead *self, uint64_t position, shf_error *err) {
     shf_plan *plan = self->plan;
-    shf_plan_entry planned;
+    shf_planned_sample planned;
     shf_indexed_shard *indexed;
     if (self->tail - self->head == self->capacity && !grow_ring(self))
         return shf_error_nomem(err);
-    shf_status status = shf_plan_locate(&planned, plan, self->epoch, position, err);
+    shf_status status =
+        shf_plan_locate(&planned, plan, self->partition.order_version, self->epoch, position, err);
     if (status)
         return status;
+    if (planned.lane >= self->lane_capacity && !grow_lanes(self, planned.lane + 1))
+        return shf_error_nomem(err);
     if (SHF_UNLIKELY(planned.pass != self->pass) && !self->searches)
         shf_shard_table_retry_failed(plan->shard_table);
     self->pass = planned.pass;
@@ -133,7 +143,7 @@ static shf_status request_position(shf_lookahead *self, uint64_t position, shf_e
     job->requests[job->count++] = (shf_sample_request){
         .indexed = indexed, .ordinal = planned.number - plan->counts.starts[lane->shard]};
     job->estimated_bytes += indexed->sample_bytes;
-    if (is_full(self, job))
+    if (is_full(self, job, planned.window_bytes))
         job->until = 0;
     lane->open = job->until ? job : NULL;
     return SHF_OK;
@@ -144,7 +154,7 @@ static shf_status look_further(shf_lookahead *self, shf_error *err) {
     if (shf_cancel_check(&self->jobs.context->cancel, err))
         return SHF_ERR_CANCELLED;
     if (self->searches) {
-        uint64_t count = self->plan->mix.length;
+        uint64_t count = self->plan->mix.pass_length;
         self->at_end = self->position + 1 >= shf_min(count, MAX_SEARCHED);
         return request_position(self, shf_permute(self->search_key, self->position++, count), err);
     }

@@ -86,7 +86,7 @@ static void count_repeat(planned_reader *self, const shf_shard *shard) {
     shf_context *context = self->base.context;
     uint64_t number = plan->counts.starts[shard->ordinal - plan->source->first_ordinal];
     size_t dataset = 0;
-    while (number >= plan->mix.parts[dataset].first + plan->mix.parts[dataset].samples)
+    while (number >= plan->mix.datasets[dataset].first_sample + plan->mix.datasets[dataset].samples)
         dataset++;
     shf_count(context, SHF_COUNT_REPEATED, 1);
     if (!self->warned_of_repeating[dataset] && !shf_config_endless(context->config))
@@ -215,8 +215,10 @@ shf_status shf_planned_read_stage(shf_iter **out, shf_plan *plan, uint64_t epoch
     return status;
 }
 
-void shf_planned_read_seek(shf_iter *stage, uint64_t position) {
-    ((planned_reader *)stage)->lookahead.position = position;
+void shf_planned_read_seek(shf_iter *stage, const shf_partition *partition, uint64_t position) {
+    shf_lookahead *lookahead = &((planned_reader *)stage)->lookahead;
+    lookahead->partition = *partition;
+    lookahead->position = position;
 }
 
 void shf_planned_read_search(shf_iter *stage, uint64_t key) {
