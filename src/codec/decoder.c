@@ -80,7 +80,8 @@ static shf_status configure_new_codecs(shf_decoder *decoder, shf_error *err) {
     for (const shf_codec_row *row = shf_codec_table(); row; row = row->older) {
         if (known && row->codec == known->codec)
             break;
-        if ((status = configure(tail, row->codec, decoder->context->options, err)))
+        status = configure(tail, row->codec, decoder->context->options, err);
+        if (status)
             break;
         tail = &(*tail)->older;
     }
@@ -96,13 +97,14 @@ static shf_status configure_new_codecs(shf_decoder *decoder, shf_error *err) {
 
 shf_status shf_decoder_new(shf_decoder **out, shf_context *context, shf_error *err) {
     shf_error own;
-    shf_decoder *decoder = malloc(sizeof *decoder);
     *out = NULL;
+    SHF_TRY(shf_codec_check_parameters(context->config, err));
+    shf_decoder *decoder = malloc(sizeof *decoder);
     if (!decoder)
         return shf_error_nomem(err);
     *decoder = (shf_decoder){context, context->seed, .lock = PTHREAD_MUTEX_INITIALIZER};
-    shf_status status = shf_codec_check_parameters(context->config, err);
-    if (status || (status = configure_new_codecs(decoder, err ? err : &own))) {
+    shf_status status = configure_new_codecs(decoder, err ? err : &own);
+    if (status) {
         free(decoder);
         return status;
     }
@@ -170,8 +172,8 @@ static inline shf_status run_codec(shf_value **out, shf_codec_job *job, const sh
 shf_status shf_decode_sample(shf_decoder *decoder, shf_sample *sample, uint64_t epoch,
                              shf_batch_row row, size_t *index, shf_error *err) {
     const instance *newest = decoder->instances;
-    if (newest->codec != shf_codec_table()->codec && configure_new_codecs(decoder, err))
-        return err->status;
+    if (newest->codec != shf_codec_table()->codec)
+        SHF_TRY(configure_new_codecs(decoder, err));
     shf_codec_job job = {.decoder = decoder, .sample = sample, .epoch = epoch, .row = row};
     /* A codec may add fields, which moves the array of them. Added fields are not decoded. */
     for (size_t i = *index, count = sample->count; i < count; i++) {
@@ -198,9 +200,7 @@ shf_status shf_decoder_apply(shf_decoder *decoder, shf_sample *sample, uint64_t 
                              shf_error *err) {
     shf_error own;
     size_t index = 0;
-    shf_status status = shf_context_check(decoder->context, err);
-    if (status)
-        return status;
+    SHF_TRY(shf_context_check(decoder->context, err));
     return shf_decode_sample(decoder, sample, epoch, (shf_batch_row){0}, &index, err ? err : &own);
 }
 
@@ -233,25 +233,23 @@ shf_status shf_codec_job_new_tensor(shf_value **out, shf_codec_job *job, shf_dty
     shf_batch_row row = job->row;
     row.column = (by_index ? job->index : shf_hash(name, strlen(name))) + shf_mix64(job->tensors++);
     shf_shape checked;
-    shf_tensor *tensor = NULL;
-    shf_status status = shf_shape_init(&checked, dtype, ndim, shape, err);
-    if (!status)
-        status = shf_batch_row_tensor(&tensor, row, &checked, err);
-    if (!status)
-        shf_tensor_impl_of(tensor)->is_image = flags & SHF_TENSOR_IMAGE;
-    return shf_value_of_tensor(out, tensor, status, err);
+    shf_tensor *tensor;
+    *out = NULL;
+    SHF_TRY(shf_shape_init(&checked, dtype, ndim, shape, err));
+    SHF_TRY(shf_batch_row_tensor(&tensor, row, &checked, err));
+    shf_tensor_impl_of(tensor)->is_image = flags & SHF_TENSOR_IMAGE;
+    return shf_value_of_tensor(out, tensor, SHF_OK, err);
 }
 
 shf_status shf_codec_job_new_text(shf_value **out, const shf_codec_job *job, const char *text,
                                   size_t size, shf_error *err) {
     const shf_field *field = &job->sample->fields[job->index].view;
-    bool borrows = text == field->data && size == field->size;
-    shf_status status = shf_value_of_data(out, SHF_VALUE_TEXT, text, borrows ? 0 : size, err);
-    if (!status && borrows) {
-        (*out)->data = text;
-        (*out)->size = size;
-    }
-    return status;
+    if (text != field->data || size != field->size)
+        return shf_value_of_data(out, SHF_VALUE_TEXT, text, size, err);
+    SHF_TRY(shf_value_of_data(out, SHF_VALUE_TEXT, text, 0, err));
+    (*out)->data = text; /* borrowed from the field */
+    (*out)->size = size;
+    return SHF_OK;
 }
 
 shf_status shf_codec_job_decode(shf_value **out, shf_codec_job *job, const shf_field *inner,
@@ -271,14 +269,11 @@ shf_status shf_codec_job_decode(shf_value **out, shf_codec_job *job, const shf_f
 
 shf_status shf_codec_job_add_field(shf_codec_job *job, const char *name, shf_value *value,
                                    shf_error *err) {
-    shf_buf whole = {0};
-    shf_buf_add_text(&whole, name[0] == '.' ? job->sample->fields[job->index].view.name : "");
-    shf_buf_add_text(&whole, name);
-    shf_status status = shf_buf_check(&whole, err);
-    if (status)
-        shf_value_free(value);
-    else
-        status = shf_sample_set_value(job->sample, whole.data, value, err);
-    shf_buf_free(&whole);
-    return status;
+    SHF_AUTO_BUF full_name = {0};
+    shf_buf_set(&full_name, name[0] == '.' ? job->sample->fields[job->index].view.name : "");
+    shf_buf_add_text(&full_name, name);
+    if (!full_name.failed)
+        return shf_sample_set_value(job->sample, full_name.data, value, err);
+    shf_value_free(value);
+    return shf_error_nomem(err);
 }

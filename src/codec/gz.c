@@ -2,28 +2,25 @@
 #include "codec/codec.h"
 #include "io/compress/decompress.h"
 
-#include <stdlib.h>
-
 static shf_status decode_gz(shf_value **out, const shf_field *field, shf_codec_job *job,
                             shf_error *err) {
-    shf_buf plain = {0};
+    SHF_AUTO_BUF plain = {0};
     size_t length = strlen(field->name);
+    SHF_CLEANUP(shf_free_chars)
     char *name = strndup(field->name, length - shf_min(length, strlen(".gz")));
     if (!name)
         return shf_error_nomem(err);
     shf_status status = shf_gzip_inflate(&plain, shf_codec_job_state(job), field->data, field->size,
                                          shf_max_decoded_size(job), err);
     if (status == SHF_ERR_LIMIT)
-        status = shf_too_large(err);
-    else if (shf_is_damage(status))
-        shf_error_set(err, status, "its gzip data is %s; write the sample again",
-                      status == SHF_ERR_TRUNCATED ? "cut short" : "damaged");
-    else if (!status)
+        return shf_too_large(err);
+    if (shf_is_damage(status))
+        return shf_fail(err, status, "its gzip data is %s; write the sample again",
+                        status == SHF_ERR_TRUNCATED ? "cut short" : "damaged");
+    if (!status)
         status = shf_codec_job_decode(out, job, &(shf_field){name, plain.data, plain.size}, err);
     if (status == SHF_SKIP)
-        status = shf_value_of_data(out, SHF_VALUE_BYTES, plain.data, plain.size, err);
-    shf_buf_free(&plain);
-    free(name);
+        return shf_value_of_data(out, SHF_VALUE_BYTES, plain.data, plain.size, err);
     return status;
 }
 

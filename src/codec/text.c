@@ -4,8 +4,6 @@
 
 #include <stdlib.h>
 
-#define BOM "\xEF\xBB\xBF"
-
 static const char *skip_blanks(const char *text) {
     return text + strspn(text, " \t\r\n");
 }
@@ -13,7 +11,7 @@ static const char *skip_blanks(const char *text) {
 static shf_status decode_integer(shf_value **out, const shf_field *field, shf_codec_job *job,
                                  shf_error *err) {
     const char *text = field->data;
-    const char *start = skip_blanks(text + (shf_starts_with(text, BOM) ? 3 : 0));
+    const char *start = skip_blanks(shf_skip_bom(text));
     char *end;
     (void)job;
     errno = 0;

@@ -79,20 +79,17 @@ static shf_status decode_npy(shf_value **out, const shf_field *field, shf_codec_
     size_t start = data[6] == 1 ? 10 : 12, length = shf_little_endian(data + 8, start - 8);
     if (length > field->size - start)
         return shf_fail(err, SHF_ERR_TRUNCATED, "its npy header is cut short" REMEDY);
-    char *header = strndup(data + start, length);
+    SHF_CLEANUP(shf_free_chars) char *header = strndup(data + start, length);
+    if (!header)
+        return shf_error_nomem(err);
     shf_shape shape = {0};
     bool swapped, fortran_order;
-    shf_status status =
-        header ? parse_header(&shape, &swapped, &fortran_order, header, err) : shf_error_nomem(err);
-    free(header);
-    if (status)
-        return status;
+    SHF_TRY(parse_header(&shape, &swapped, &fortran_order, header, err));
     uint64_t bytes = shf_shape_bytes(&shape);
     if (bytes > field->size - start - length)
         return shf_fail(err, SHF_ERR_TRUNCATED,
                         "its array has fewer bytes than its shape needs" REMEDY);
-    if ((status = shf_codec_job_new_tensor(out, job, shape.dtype, shape.ndim, shape.dims, 0, err)))
-        return status;
+    SHF_TRY(shf_codec_job_new_tensor(out, job, shape.dtype, shape.ndim, shape.dims, 0, err));
     copy_elements((*out)->tensor, data + start + length, fortran_order);
     if (swapped)
         shf_swap_bytes((*out)->tensor->data, bytes, shape.dtype);
@@ -113,7 +110,8 @@ static shf_status add_array(shf_value *dict, shf_codec_job *job, shf_zip_record 
     shf_status status;
     if (shf_ends_with(record->name, ".npy")) {
         record->name[strlen(record->name) - 4] = '\0';
-        if ((status = decode_npy(&item, &field, job, err)))
+        status = decode_npy(&item, &field, job, err);
+        if (status)
             shf_error_prepend(err, "in '%s': ", shf_quoted(&name, record->name));
     } else {
         status = shf_value_of_data(&item, SHF_VALUE_BYTES, field.data, field.size, err);
@@ -123,13 +121,11 @@ static shf_status add_array(shf_value *dict, shf_codec_job *job, shf_zip_record 
 
 static shf_status decode_npz(shf_value **out, const shf_field *field, shf_codec_job *job,
                              shf_error *err) {
-    shf_zip_records zip = {.max_bytes = shf_max_decoded_size(job)};
-    shf_status status = shf_zip_records_parse(&zip, field->data, field->size, err);
-    if (!status)
-        status = shf_value_new(out, &(shf_value){.kind = SHF_VALUE_DICT}, err);
+    SHF_AUTO_ZIP_RECORDS zip = {.max_bytes = shf_max_decoded_size(job)};
+    SHF_TRY(shf_zip_records_parse(&zip, field->data, field->size, err));
+    shf_status status = shf_value_new(out, &(shf_value){.kind = SHF_VALUE_DICT}, err);
     for (size_t i = 0; i < zip.count && !status; i++)
         status = add_array(*out, job, &zip.records[i], err);
-    shf_zip_records_free(&zip);
     if (status)
         shf_value_free(*out);
     return status;

@@ -20,9 +20,8 @@ static bool take_chunk(shf_field *chunk, shf_field *rest) {
     return true;
 }
 
-/* The header is 64-bit words: the type code, a name, the number of dimensions, and each dimension.
- */
-static shf_status take_array(shf_value **out, shf_codec_job *job, shf_field *rest, shf_error *err) {
+/* The header is 64-bit words: the type code, a name, the number of dimensions, and each size. */
+static shf_status add_array(shf_value *list, shf_codec_job *job, shf_field *rest, shf_error *err) {
     shf_field header, body;
     if (!take_chunk(&header, rest) || !take_chunk(&body, rest) || header.size / WORD < 3)
         return damaged(err);
@@ -32,24 +31,20 @@ static shf_status take_array(shf_value **out, shf_codec_job *job, shf_field *res
         return damaged(err);
     for (size_t i = 0; i < shape.ndim; i++)
         shape.dims[i] = (int64_t)shf_little_endian(words + (3 + i) * WORD, WORD);
-    shf_status status = shf_dtype_of_code(&shape.dtype, words, strnlen(words, WORD), err);
-    if (!status && shf_shape_bytes(&shape) != body.size)
-        status = damaged(err);
-    if (!status)
-        status = shf_codec_job_new_tensor(out, job, shape.dtype, shape.ndim, shape.dims, 0, err);
-    if (!status)
-        memcpy((*out)->tensor->data, body.data, body.size);
-    return status;
+    SHF_TRY(shf_dtype_of_code(&shape.dtype, words, strnlen(words, WORD), err));
+    if (shf_shape_bytes(&shape) != body.size)
+        return damaged(err);
+    shf_value *array;
+    SHF_TRY(shf_codec_job_new_tensor(&array, job, shape.dtype, shape.ndim, shape.dims, 0, err));
+    memcpy(array->tensor->data, body.data, body.size);
+    return shf_value_add(list, NULL, array, err);
 }
 
 static shf_status decode_ten(shf_value **out, const shf_field *field, shf_codec_job *job,
                              shf_error *err) {
     shf_status status = shf_value_new(out, &(shf_value){.kind = SHF_VALUE_LIST}, err);
-    for (shf_field rest = *field; rest.size && !status;) {
-        shf_value *item;
-        if (!(status = take_array(&item, job, &rest, err)))
-            status = shf_value_add(*out, NULL, item, err);
-    }
+    for (shf_field rest = *field; rest.size && !status;)
+        status = add_array(*out, job, &rest, err);
     if (status)
         shf_value_free(*out);
     return status;

@@ -7,7 +7,7 @@
 #include <archive_entry.h>
 #include <stdlib.h>
 
-enum { EMPTY_ZIP = 22 };
+enum { EMPTY_ZIP_SIZE = 22 };
 
 static shf_status zip_error(shf_libarchive_input *input, shf_error *err) {
     const char *reason = archive_error_string(input->archive);
@@ -23,15 +23,19 @@ static shf_status zip_error(shf_libarchive_input *input, shf_error *err) {
 static shf_status add_record(shf_zip_records *self, shf_libarchive_input *input,
                              struct archive_entry *entry, shf_error *err) {
     const char *name = archive_entry_pathname(entry);
-    if (!name || archive_entry_filetype(entry) == AE_IFDIR)
-        return name ? SHF_OK : zip_error(input, err);
+    if (!name)
+        return zip_error(input, err);
+    if (archive_entry_filetype(entry) == AE_IFDIR)
+        return SHF_OK;
     if (!shf_array_reserve(&self->records, &self->capacity, self->count + 1,
                            sizeof(shf_zip_record)))
         return shf_error_nomem(err);
     shf_zip_record *record = &self->records[self->count++];
     *record = (shf_zip_record){strdup(name), (uint64_t)archive_entry_size(entry), NULL, false};
-    if (!record->name || (self->wants && !self->wants(name)))
-        return record->name ? SHF_OK : shf_error_nomem(err);
+    if (!record->name)
+        return shf_error_nomem(err);
+    if (self->wants && !self->wants(name))
+        return SHF_OK;
     if (record->size > self->max_bytes)
         return shf_too_large(err);
     self->max_bytes -= record->size;
@@ -46,17 +50,16 @@ static shf_status add_record(shf_zip_records *self, shf_libarchive_input *input,
     return whole ? SHF_OK : zip_error(input, err);
 }
 
-/* Reads the records if the archive was `opened`, and closes the input. */
+/* `opened` says whether libarchive accepted the input as a zip. */
 static shf_status read_records(shf_zip_records *zip, shf_libarchive_input *input, bool opened,
                                shf_error *err) {
-    shf_status status = SHF_OK;
     if (!input->archive)
-        status = shf_error_nomem(err);
-    else if (input->source_error.status)
-        status = shf_error_copy(err, &input->source_error);
-    else if (!opened)
-        status =
-            shf_fail(err, SHF_ERR_FORMAT, "it is not a zip, or it is cut short; write it again");
+        return shf_error_nomem(err);
+    if (input->source_error.status)
+        return shf_error_copy(err, &input->source_error);
+    if (!opened)
+        return shf_fail(err, SHF_ERR_FORMAT, "it is not a zip, or it is cut short; write it again");
+    shf_status status = SHF_OK;
     locale_t before = uselocale(shf_utf8_locale());
     while (!status) {
         struct archive_entry *entry;
@@ -67,14 +70,13 @@ static shf_status read_records(shf_zip_records *zip, shf_libarchive_input *input
         status = found ? add_record(zip, input, entry, err) : zip_error(input, err);
     }
     uselocale(before);
-    shf_libarchive_input_close(input);
     return status;
 }
 
 shf_status shf_zip_records_read(shf_zip_records *zip, shf_stream *stream, shf_error *err) {
-    shf_libarchive_input input = {0};
     shf_input source;
     shf_input_init(&source, stream);
+    SHF_CLEANUP(shf_libarchive_input_close) shf_libarchive_input input = {0};
     bool opened = !shf_libarchive_input_init(&input, &source, err) &&
                   archive_read_support_format_zip_seekable(input.archive) == ARCHIVE_OK &&
                   shf_libarchive_input_open(&input, true) == ARCHIVE_OK;
@@ -83,8 +85,9 @@ shf_status shf_zip_records_read(shf_zip_records *zip, shf_stream *stream, shf_er
 
 shf_status shf_zip_records_parse(shf_zip_records *zip, const void *data, size_t size,
                                  shf_error *err) {
-    if (size == EMPTY_ZIP && memcmp(data, "PK\5\6", 4) == 0)
+    if (size == EMPTY_ZIP_SIZE && memcmp(data, "PK\5\6", 4) == 0)
         return SHF_OK;
+    SHF_CLEANUP(shf_libarchive_input_close)
     shf_libarchive_input input = {.archive = archive_read_new()};
     bool opened = input.archive &&
                   archive_read_support_format_zip_seekable(input.archive) == ARCHIVE_OK &&

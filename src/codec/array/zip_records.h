@@ -8,7 +8,7 @@ typedef struct shf_zip_record {
     char *name;
     uint64_t size;
     shf_storage *storage; /* NULL if it was not wanted; else a zero byte follows the data */
-    bool swapped;
+    bool swapped;         /* the data has been converted to this machine's byte order */
 } shf_zip_record;
 
 /* Set the first two members, and leave the rest zeroed. */
@@ -24,3 +24,4 @@ shf_status shf_zip_records_read(shf_zip_records *zip, shf_stream *stream, shf_er
 shf_status shf_zip_records_parse(shf_zip_records *zip, const void *data, size_t size,
                                  shf_error *err);
 void shf_zip_records_free(shf_zip_records *zip);
+#define SHF_AUTO_ZIP_RECORDS SHF_CLEANUP(shf_zip_records_free) shf_zip_records

@@ -10,9 +10,9 @@
 
 #define MAX_KEPT_SCRATCH (64 * SHF_MIB)
 
-static shf_axis shrunk(shf_axis axis, unsigned by) {
-    return (shf_axis){axis.start / by, axis.step / by, axis.low / by, axis.high / by,
-                      axis.mirrored};
+static shf_axis shrunk(shf_axis axis, unsigned shrink) {
+    return (shf_axis){axis.start / shrink, axis.step / shrink, axis.low / shrink,
+                      axis.high / shrink, axis.mirrored};
 }
 
 shf_status shf_image_select_region(shf_image *image, shf_error *err) {
@@ -34,18 +34,18 @@ shf_status shf_image_select_region(shf_image *image, shf_error *err) {
                                     transposed ? info.width : info.height,
                                     shf_codec_job_random_key(image->job));
     image->crop = crop;
-    unsigned by = 1;
+    unsigned shrink = 1;
     double min_factor = settings->coarse ? 1 : MIN_FILTER_FACTOR * info.shrink_penalty;
-    while (info.shrink_penalty && image->orientation == 1 && by < 8 &&
-           crop.across.step >= 2 * by * min_factor && crop.down.step >= 2 * by * min_factor)
-        by *= 2;
-    if (!shf_taps_make(&scratch->across, shrunk(crop.across, by), settings->size) ||
-        !shf_taps_make(&scratch->down, shrunk(crop.down, by), settings->size))
+    while (info.shrink_penalty && image->orientation == 1 && shrink < 8 &&
+           crop.across.step >= 2 * shrink * min_factor && crop.down.step >= 2 * shrink * min_factor)
+        shrink *= 2;
+    if (!shf_taps_make(&scratch->across, shrunk(crop.across, shrink), settings->size) ||
+        !shf_taps_make(&scratch->down, shrunk(crop.down, shrink), settings->size))
         return shf_error_nomem(err);
     if (image->orientation == 1)
         image->region = (shf_region){scratch->across.first, scratch->down.first,
                                      scratch->across.end - scratch->across.first,
-                                     scratch->down.end - scratch->down.first, by};
+                                     scratch->down.end - scratch->down.first, shrink};
     return SHF_OK;
 }
 
@@ -71,9 +71,9 @@ shf_status shf_image_alloc_pixels(shf_image *image, shf_error *err) {
         image->pixels = shf_scratch_reserve(&image->scratch->pixels, size);
         return image->pixels ? SHF_OK : shf_error_nomem(err);
     }
-    shf_status status = make_result(image, region.width, region.height, err);
-    image->pixels = status ? NULL : image->result->tensor->data;
-    return status;
+    SHF_TRY(make_result(image, region.width, region.height, err));
+    image->pixels = image->result->tensor->data;
+    return SHF_OK;
 }
 
 static shf_status turn_upright(shf_image *self, shf_error *err) {
@@ -110,16 +110,15 @@ static void copy_whole(const shf_image *self, shf_pixel_format format) {
 static shf_status finish_image(shf_image *self, shf_error *err) {
     const shf_image_settings *settings = self->settings;
     shf_image_scratch *scratch = self->scratch;
-    shf_status status = self->orientation == 1 ? SHF_OK : turn_upright(self, err);
+    if (self->orientation != 1)
+        SHF_TRY(turn_upright(self, err));
     shf_region region = self->region;
-    uint32_t width = settings->mode ? settings->size : region.width;
-    uint32_t height = settings->mode ? settings->size : region.height;
-    if (status || (status = make_result(self, width, height, err)))
-        return status;
     if (!settings->mode) {
+        SHF_TRY(make_result(self, region.width, region.height, err));
         copy_whole(self, settings->format);
         return SHF_OK;
     }
+    SHF_TRY(make_result(self, settings->size, settings->size, err));
     size_t stride = 3 * (size_t)region.width;
     const uint8_t *corner = self->pixels + (scratch->down.first - region.top) * stride +
                             3 * (size_t)(scratch->across.first - region.left);
@@ -157,10 +156,8 @@ static shf_status report_crop(const shf_image *self, shf_error *err) {
     const double box[] = {across.start, down.start, across.step * self->settings->size,
                           down.step * self->settings->size, across.mirrored};
     shf_value *value;
-    shf_status status = shf_codec_job_new_tensor(&value, self->job, SHF_DTYPE_FLOAT64, 1,
-                                                 (int64_t[]){SHF_COUNT_OF(box)}, 0, err);
-    if (status)
-        return status;
+    SHF_TRY(shf_codec_job_new_tensor(&value, self->job, SHF_DTYPE_FLOAT64, 1,
+                                     (int64_t[]){SHF_COUNT_OF(box)}, 0, err));
     memcpy(value->tensor->data, box, sizeof box);
     return shf_codec_job_add_field(self->job, ".crop", value, err);
 }

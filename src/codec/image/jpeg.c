@@ -35,8 +35,7 @@ static void on_error(j_common_ptr jpeg) {
     longjmp(self->escape, 1);
 }
 
-/* After most warnings libjpeg invents pixels, so they are errors. These few occur in valid files.
- */
+/* After most warnings libjpeg invents pixels, so they are errors. Valid files cause these few. */
 static void on_message(j_common_ptr jpeg, int level) {
     int code = jpeg->err->msg_code;
     if (level < 0 && code != JWRN_EXTRANEOUS_DATA && code != JWRN_JFIF_MAJOR &&
@@ -88,8 +87,7 @@ static void read_rows(j_decompress_ptr jpeg, const shf_image *image) {
     }
 }
 
-static shf_status read_header(reader *self, shf_image *image, shf_error *err) {
-    j_decompress_ptr jpeg = &self->jpeg;
+static void read_header(j_decompress_ptr jpeg, shf_image *image) {
     if (image->settings->exif)
         jpeg_save_markers(jpeg, JPEG_APP0 + 1, 0xFFFF);
     jpeg_read_header(jpeg, TRUE);
@@ -111,18 +109,15 @@ static shf_status read_header(reader *self, shf_image *image, shf_error *err) {
     jpeg->out_color_space = grey ? JCS_GRAYSCALE : JCS_RGB;
     if (jpeg->num_components == 4)
         jpeg->out_color_space = JCS_CMYK;
-    shf_status status = shf_image_select_region(image, err);
-    if (!status && !has_end(jpeg->src->next_input_byte, jpeg->src->bytes_in_buffer))
-        return shf_fail(err, SHF_ERR_TRUNCATED, "its JPEG data is cut short" SHF_IMAGE_REMEDY);
-    return status;
 }
 
 static shf_status read_image(reader *self, shf_image *image, shf_error *err) {
     j_decompress_ptr jpeg = &self->jpeg;
     shf_region *region = &image->region;
-    shf_status status = read_header(self, image, err);
-    if (status)
-        return status;
+    read_header(jpeg, image);
+    SHF_TRY(shf_image_select_region(image, err));
+    if (!has_end(jpeg->src->next_input_byte, jpeg->src->bytes_in_buffer))
+        return shf_fail(err, SHF_ERR_TRUNCATED, "its JPEG data is cut short" SHF_IMAGE_REMEDY);
     uint64_t max_scanned_pixels = shf_mul_capped(image->settings->max_pixels, SCANS_AT_LIMIT);
     self->max_scans =
         (int)shf_min(max_scanned_pixels / jpeg->image_width / jpeg->image_height, MAX_SCANS);
@@ -141,9 +136,9 @@ static shf_status read_image(reader *self, shf_image *image, shf_error *err) {
         region->width = jpeg->output_width;
     }
     jpeg_crop_scanline(jpeg, &region->left, &region->width);
-    if (!(status = shf_image_alloc_pixels(image, err)))
-        read_rows(jpeg, image);
-    return status;
+    SHF_TRY(shf_image_alloc_pixels(image, err));
+    read_rows(jpeg, image);
+    return SHF_OK;
 }
 
 static shf_status read_catching_errors(reader *self, shf_image *image, const uint8_t *data,

@@ -80,10 +80,9 @@ static shf_status read_image(reader *self, shf_image *image, shf_error *err) {
                                    .depth = png_get_bit_depth(png, header) / 8U,
                                    .exif = exif,
                                    .exif_size = exif_size};
-    shf_status status = shf_image_select_region(image, err);
+    SHF_TRY(shf_image_select_region(image, err));
     image->region = (shf_region){0, 0, image->info.width, image->info.height, 1};
-    if (status || (status = shf_image_alloc_pixels(image, err)))
-        return status;
+    SHF_TRY(shf_image_alloc_pixels(image, err));
     size_t stride = png_get_rowbytes(png, header);
     while (passes--)
         for (size_t y = 0; y < image->info.height; y++)

@@ -43,10 +43,10 @@ static void set_weights(shf_taps *taps, size_t pixel, source_span span, double s
     int assigned = 0;
     for (int64_t at = span.from; at < span.to; at++)
         total += triangle(&span, at, slope);
-    total = SHF_WHOLE_WEIGHT / total;
+    double scale = SHF_WHOLE_WEIGHT / total;
     for (int64_t at = span.from; at < span.to; at++) {
         sum += triangle(&span, at, slope);
-        int upto = (int)(sum * total + 0.5);
+        int upto = (int)(sum * scale + 0.5);
         taps->weights[shf_weight_at(taps, pixel, (size_t)(at - span.from))] =
             (int16_t)(upto - assigned);
         assigned = upto;
@@ -108,6 +108,14 @@ static void filter_row(const int16_t *row, const shf_resize_args *args, size_t y
                 ((uint8_t *)args->result)[at] = value;
         }
     }
+}
+
+bool shf_resize_has_vectors(void) {
+#if defined(__x86_64__)
+    return __builtin_cpu_supports("avx2");
+#else
+    return false;
+#endif
 }
 
 bool shf_resize(const shf_resize_args *args, bool with_vectors) {

@@ -7,10 +7,6 @@
 #define AVX2 __attribute__((target("avx2")))
 #define INLINE AVX2 __attribute__((always_inline)) static inline
 
-bool shf_resize_has_vectors(void) {
-    return __builtin_cpu_supports("avx2");
-}
-
 INLINE __m128i load(const void *from) {
     return _mm_loadu_si128(from);
 }
@@ -139,12 +135,6 @@ AVX2 size_t shf_filter_row_avx2(const int16_t *row, const shf_resize_args *args,
     else
         filter(row, args, y, false, false);
     return (size_t)args->across->size / 8 * 8;
-}
-
-#else
-
-bool shf_resize_has_vectors(void) {
-    return false;
 }
 
 #endif

@@ -29,9 +29,7 @@ shf_status shf_webp_decode(shf_image *image, const uint8_t *data, size_t size, s
     WebPDecoderConfig setup;
     if (!WebPInitDecoderConfig(&setup))
         return status_of(VP8_STATUS_INVALID_PARAM, err);
-    shf_status status = status_of(WebPGetFeatures(data, size, &setup.input), err);
-    if (status)
-        return status;
+    SHF_TRY(status_of(WebPGetFeatures(data, size, &setup.input), err));
     bool alpha = image->settings->as_stored && setup.input.has_alpha;
     shf_image_info *info = &image->info;
     *info = (shf_image_info){.width = (uint32_t)setup.input.width,
@@ -39,10 +37,9 @@ shf_status shf_webp_decode(shf_image *image, const uint8_t *data, size_t size, s
                              .channels = alpha ? 4 : 3,
                              .depth = 1};
     find_exif(info, data, size);
-    status = shf_image_select_region(image, err);
+    SHF_TRY(shf_image_select_region(image, err));
     image->region = (shf_region){0, 0, info->width, info->height, 1};
-    if (status || (status = shf_image_alloc_pixels(image, err)))
-        return status;
+    SHF_TRY(shf_image_alloc_pixels(image, err));
     size_t stride = (size_t)info->width * info->channels;
     setup.output.colorspace = alpha ? MODE_RGBA : MODE_RGB;
     setup.output.is_external_memory = 1;

@@ -22,67 +22,59 @@ static shf_zip_records empty_zip(unsigned flags) {
                                                                     : shf_torch_wants_all};
 }
 
-static shf_status load_unseekable(shf_model *self, shf_context *context, shf_read_fn read,
-                                  void *user, unsigned flags, shf_error *err) {
-    shf_zip_records zip = empty_zip(flags);
-    char *data = NULL;
-    size_t size = 0, capacity = 0;
-    shf_status status = SHF_OK;
-    for (size_t got = 1; got && !status; size += got) {
+static shf_status read_unseekable(shf_zip_records *zip, shf_context *context, shf_read_fn read,
+                                  void *user, shf_error *err) {
+    SHF_CLEANUP(shf_free_chars) char *data = NULL;
+    size_t size = 0, capacity = 0, got;
+    do {
+        if (!shf_array_reserve(&data, &capacity, size + SHF_MIB, 1))
+            return shf_error_nomem(err);
         got = 0;
         shf_error_before_callback(err);
-        if (!shf_array_reserve(&data, &capacity, size + SHF_MIB, 1)) {
-            status = shf_error_nomem(err);
-        } else if ((status = read(data + size, capacity - size, &got, user, err))) {
+        shf_status status = read(data + size, capacity - size, &got, user, err);
+        if (status) {
             shf_error_after_callback(err, status, "the callback that reads");
-            status = err->status;
-        } else if (size + got >= 2 || !got) {
-            status = shf_torch_sniff(data, size + got, err);
+            return err->status;
         }
-    }
-    if (!status && !(status = shf_context_check(context, err)))
-        status = shf_zip_records_parse(&zip, data, size, err);
-    free(data);
-    if (!status)
-        status = shf_torch_load(&self->value, &zip, err);
-    shf_zip_records_free(&zip);
-    return status;
+        size += got;
+        if (size >= 2 || !got)
+            SHF_TRY(shf_torch_sniff(data, size, err));
+    } while (got);
+    SHF_TRY(shf_context_check(context, err));
+    return shf_zip_records_parse(zip, data, size, err);
 }
 
 static shf_status read_stream(void *out, size_t size, size_t *got, void *stream, shf_error *err) {
     return shf_stream_read(stream, &(struct iovec){out, size}, 1, got, err);
 }
 
-/* Takes over `stream`. */
-static shf_status load_seekable(shf_model *self, shf_stream *stream, unsigned flags,
-                                shf_error *err) {
+static shf_status sniff_stream(shf_stream *stream, shf_error *err) {
     char start[2];
     size_t got;
-    shf_status status = read_stream(start, sizeof start, &got, stream, err);
-    if (status || (status = shf_torch_sniff(start, got, err))) {
-        shf_stream_close(stream);
-        return status;
-    }
-    shf_zip_records zip = empty_zip(flags);
+    SHF_TRY(read_stream(start, sizeof start, &got, stream, err));
     stream->position = 0;
-    if (!(status = shf_zip_records_read(&zip, stream, err)))
-        status = shf_torch_load(&self->value, &zip, err);
-    shf_zip_records_free(&zip);
+    return shf_torch_sniff(start, got, err);
+}
+
+static shf_status read_url(shf_zip_records *zip, shf_context *context, const shf_buf *url,
+                           shf_error *err) {
+    shf_io io = shf_io_of(context);
+    shf_stream *stream;
+    SHF_TRY(shf_buf_check(url, err));
+    SHF_TRY(shf_stream_open(&stream, &io, shf_buf_text(url), err));
+    shf_status status = stream->seekable ? sniff_stream(stream, err)
+                                         : read_unseekable(zip, context, read_stream, stream, err);
+    if (!status && stream->seekable)
+        return shf_zip_records_read(zip, stream, err);
+    shf_stream_close(stream);
     return status;
 }
 
 static shf_status load_url(shf_model *self, shf_context *context, unsigned flags, shf_error *err) {
-    shf_io io = shf_io_of(context);
-    shf_stream *stream = NULL;
-    shf_status status = shf_buf_check(&self->url, err);
+    SHF_AUTO_ZIP_RECORDS zip = empty_zip(flags);
+    shf_status status = read_url(&zip, context, &self->url, err);
     if (!status)
-        status = shf_stream_open(&stream, &io, shf_buf_text(&self->url), err);
-    if (!status && stream->seekable) {
-        status = load_seekable(self, stream, flags, err);
-    } else if (!status) {
-        status = load_unseekable(self, context, read_stream, stream, flags, err);
-        shf_stream_close(stream);
-    }
+        status = shf_torch_load(&self->value, &zip, err);
     if (status)
         shf_error_locate(err, shf_buf_text(&self->url), -1, NULL);
     return status;
@@ -95,23 +87,20 @@ static shf_status add_other(const char *name, void *user, shf_error *err) {
                : shf_strings_add(&self->other_files, name, strlen(name), err);
 }
 
-/* A user who may read a bucket may not be allowed to list it, which is no error. */
 static shf_status list_others(shf_model *self, shf_context *context, const char *folder,
                               shf_error *err) {
-    shf_strings found = {0};
-    shf_buf pattern = {0};
-    shf_status status = SHF_OK;
-    shf_buf_printf(&pattern, "%s*", folder);
     if (shf_url_is_local(folder))
-        status = shf_directory_visit(folder, add_other, self, err);
-    else if (shf_glob_can_list(folder) && !(status = shf_buf_check(&pattern, err)))
-        status = shf_glob(&found, context, pattern.data, err);
-    for (size_t i = 0; i < found.count && !status; i++)
-        status = add_other(strrchr(found.items[i], '/') + 1, self, err);
-    shf_strings_sort(&self->other_files);
-    shf_strings_free(&found);
-    shf_buf_free(&pattern);
-    return status == SHF_ERR_PERMISSION ? SHF_OK : status;
+        return shf_directory_visit(folder, add_other, self, err);
+    if (!shf_glob_can_list(folder))
+        return SHF_OK;
+    SHF_AUTO_STRINGS found = {0};
+    SHF_AUTO_BUF pattern = {0};
+    shf_buf_printf(&pattern, "%s*", folder);
+    SHF_TRY(shf_buf_check(&pattern, err));
+    SHF_TRY(shf_glob(&found, context, pattern.data, err));
+    for (size_t i = 0; i < found.count; i++)
+        SHF_TRY(add_other(strrchr(found.items[i], '/') + 1, self, err));
+    return SHF_OK;
 }
 
 /* `folder` ends with a slash. Only `name` is also tried without an extension, since a file that has
@@ -119,10 +108,10 @@ static shf_status list_others(shf_model *self, shf_context *context, const char 
 static shf_status load_folder(shf_model *self, shf_context *context, const char *folder,
                               const char *name, unsigned flags, shf_error *err) {
     static const char *const suffixes[] = {".pt", ".pth", ""};
-    char own[PATH_MAX];
-    if (!shf_url_is_local(folder) || !realpath(folder, own))
-        snprintf(own, sizeof own, "%.*s", (int)strlen(folder) - 1, folder);
-    const char *stems[] = {name ? name : "", strrchr(own, '/') ? strrchr(own, '/') + 1 : own,
+    char path[PATH_MAX];
+    if (!shf_url_is_local(folder) || !realpath(folder, path))
+        snprintf(path, sizeof path, "%.*s", (int)strlen(folder) - 1, folder);
+    const char *stems[] = {name ? name : "", strrchr(path, '/') ? strrchr(path, '/') + 1 : path,
                            "model"};
     shf_status status = SHF_ERR_NOT_FOUND;
     for (size_t i = 0; i < SHF_COUNT_OF(stems); i++) {
@@ -133,52 +122,64 @@ static shf_status load_folder(shf_model *self, shf_context *context, const char 
             status = load_url(self, context, flags, err);
         }
     }
-    if (status != SHF_ERR_NOT_FOUND)
-        return status ? status : list_others(self, context, folder, err);
-    shf_error_set(err, status, "this folder has no %s%s%s.pt or model.pt; name the file", stems[0],
-                  *stems[0] ? ", " : "", stems[1]);
-    shf_error_locate(err, folder, -1, NULL);
-    return status;
+    if (status == SHF_ERR_NOT_FOUND) {
+        shf_error_set(err, status, "this folder has no %s%s%s.pt or model.pt; name the file",
+                      stems[0], *stems[0] ? ", " : "", stems[1]);
+        shf_error_locate(err, folder, -1, NULL);
+    }
+    SHF_TRY(status);
+    status = list_others(self, context, folder, err);
+    shf_strings_sort(&self->other_files);
+    /* A user who may read a bucket may not be allowed to list it, which is no error. */
+    return status == SHF_ERR_PERMISSION ? SHF_OK : status;
 }
 
-static shf_status finish(shf_model **out, shf_model *self, shf_status status) {
-    if (status)
-        shf_model_free(self);
-    *out = status ? NULL : self;
+static shf_status load_url_or_folder(shf_model *self, shf_context *context, const char *url,
+                                     const char *name, unsigned flags, shf_error *err) {
+    SHF_AUTO_BUF path = {0};
+    SHF_AUTO_BUF folder = {0};
+    SHF_TRY(shf_context_check(context, err));
+    if (shf_url_is_directory(&path, url))
+        shf_url_from_path(&folder, shf_buf_text(&path));
+    else if (shf_url_is_remote(url) && shf_ends_with(url, "/"))
+        shf_buf_set(&folder, url);
+    if (!folder.size) {
+        shf_buf_set(&self->url, url);
+        return load_url(self, context, flags, err);
+    }
+    shf_buf_add_path(&folder, "");
+    SHF_TRY(shf_buf_check(&folder, err));
+    return load_folder(self, context, folder.data, name, flags, err);
+}
+
+static shf_status free_if_failed(shf_model **model, shf_status status) {
+    if (status) {
+        shf_model_free(*model);
+        *model = NULL;
+    }
     return status;
 }
 
 shf_status shf_model_open(shf_model **out, shf_context *context, const char *url, const char *name,
                           unsigned flags, shf_error *err) {
-    shf_model *self = calloc(1, sizeof *self);
-    shf_buf path = {0}, folder = {0};
     shf_error own;
-    err = err ? err : &own;
-    shf_status status = self ? shf_context_check(context, err) : shf_error_nomem(err);
-    if (shf_url_is_directory(&path, url))
-        shf_url_from_path(&folder, shf_buf_text(&path));
-    else if (shf_url_is_remote(url) && shf_ends_with(url, "/"))
-        shf_buf_set(&folder, url);
-    if (!status && folder.size) {
-        shf_buf_add_path(&folder, "");
-        status = folder.failed ? shf_error_nomem(err)
-                               : load_folder(self, context, folder.data, name, flags, err);
-    } else if (!status) {
-        shf_buf_set(&self->url, url);
-        status = load_url(self, context, flags, err);
-    }
-    shf_buf_free(&path);
-    shf_buf_free(&folder);
-    return finish(out, self, status);
+    *out = calloc(1, sizeof **out);
+    if (!*out)
+        return shf_error_nomem(err);
+    return free_if_failed(out,
+                          load_url_or_folder(*out, context, url, name, flags, err ? err : &own));
 }
 
 shf_status shf_model_read(shf_model **out, shf_context *context, shf_read_fn read, void *user,
                           unsigned flags, shf_error *err) {
-    shf_model *self = calloc(1, sizeof *self);
+    SHF_AUTO_ZIP_RECORDS zip = empty_zip(flags);
     shf_error own;
-    return finish(out, self,
-                  self ? load_unseekable(self, context, read, user, flags, err ? err : &own)
-                       : shf_error_nomem(err));
+    *out = NULL;
+    SHF_TRY(read_unseekable(&zip, context, read, user, err ? err : &own));
+    *out = calloc(1, sizeof **out);
+    if (!*out)
+        return shf_error_nomem(err);
+    return free_if_failed(out, shf_torch_load(&(*out)->value, &zip, err));
 }
 
 void shf_model_free(shf_model *model) {

@@ -21,7 +21,8 @@ typedef struct machine {
 
 /* Records the first failure, and returns a dummy node so that callers need no check. */
 static shf_node *fail(machine *self, shf_status status) {
-    self->status = self->status ? self->status : status;
+    if (!self->status)
+        self->status = status;
     return &self->dummy;
 }
 
@@ -217,15 +218,16 @@ static void step(machine *self, uint8_t code) {
 shf_status shf_pickle_parse(shf_pickle *out, const char *data, size_t size, shf_error *err) {
     machine self = {.pickle = out, .at = data, .end = data + size};
     uint8_t code = 0;
-    *out = (shf_pickle){0};
     while (!self.status && !out->root) {
         code = (uint8_t)*take(&self, 1);
         step(&self, code);
     }
     free((void *)self.stack.items);
     free((void *)self.memo.items);
-    if (!self.status || self.status == SHF_ERR_NOMEM)
-        return self.status ? shf_error_nomem(err) : SHF_OK;
+    if (!self.status)
+        return SHF_OK;
+    if (self.status == SHF_ERR_NOMEM)
+        return shf_error_nomem(err);
     if (self.status == SHF_ERR_LIMIT)
         return shf_fail(err, SHF_ERR_LIMIT,
                         "its pickle has more than %d objects; store long lists as tensors",

@@ -27,6 +27,6 @@ typedef struct shf_pickle {
     size_t nodes;
 } shf_pickle;
 
-/* Call shf_pickle_free() even if this fails. */
+/* `out` must be zeroed. Call shf_pickle_free() even if this fails. */
 shf_status shf_pickle_parse(shf_pickle *out, const char *data, size_t size, shf_error *err);
 void shf_pickle_free(shf_pickle *pickle);

@@ -43,13 +43,9 @@ shf_zip_record *shf_torch_record(const shf_zip_records *zip, const char *name) {
 
 static shf_status unpickle(shf_value **out, shf_rebuilder *rebuilder, const shf_zip_record *text,
                            shf_error *err) {
-    shf_pickle pickle;
-    *out = NULL;
-    shf_status status = shf_pickle_parse(&pickle, text->storage->data, text->size, err);
-    if (!status)
-        status = shf_torch_rebuild(out, rebuilder, pickle.root, err);
-    shf_pickle_free(&pickle);
-    return status;
+    SHF_CLEANUP(shf_pickle_free) shf_pickle pickle = {0};
+    SHF_TRY(shf_pickle_parse(&pickle, text->storage->data, text->size, err));
+    return shf_torch_rebuild(out, rebuilder, pickle.root, err);
 }
 
 /* A frozen module keeps its weights in constants.pkl. */
@@ -57,24 +53,23 @@ static shf_status add_constants(shf_value *module, shf_rebuilder *rebuilder, shf
     const shf_zip_record *text = shf_torch_record(rebuilder->zip, "constants.pkl");
     shf_value *constants = NULL;
     rebuilder->folder = "constants";
-    shf_status status = text ? unpickle(&constants, rebuilder, text, err) : SHF_OK;
+    if (text)
+        SHF_TRY(unpickle(&constants, rebuilder, text, err));
     if (constants && constants->count)
-        return shf_value_put(module, "constants", constants, status, err);
+        return shf_value_put(module, "constants", constants, SHF_OK, err);
     shf_value_free(constants);
-    return status;
+    return SHF_OK;
 }
 
 static shf_status add_extras(shf_value *module, const shf_zip_records *zip, shf_error *err) {
-    shf_status status = SHF_OK;
-    for (const shf_zip_record *each = zip->records; each < zip->records + zip->count && !status;
-         each++) {
+    for (const shf_zip_record *each = zip->records; each < zip->records + zip->count; each++) {
         if (!shf_starts_with(each->name, "extra/") || !each->storage)
             continue;
         shf_value *item;
-        status = shf_value_of_data(&item, SHF_VALUE_BYTES, each->storage->data, each->size, err);
-        status = shf_value_put(module, each->name, item, status, err);
+        SHF_TRY(shf_value_of_data(&item, SHF_VALUE_BYTES, each->storage->data, each->size, err));
+        SHF_TRY(shf_value_put(module, each->name, item, SHF_OK, err));
     }
-    return status;
+    return SHF_OK;
 }
 
 shf_status shf_torch_load(shf_value **out, shf_zip_records *zip, shf_error *err) {
@@ -94,10 +89,13 @@ shf_status shf_torch_load(shf_value **out, shf_zip_records *zip, shf_error *err)
                                .big_endian = order && shf_starts_with(order->storage->data, "big"),
                                .budget = shf_min(zip->max_bytes, 512 * SHF_MIB),
                                .folder = "data"};
-    shf_status status = unpickle(out, &rebuilder, text, err);
-    if (status || (*out)->kind != SHF_VALUE_DICT)
-        return status;
-    if ((status = add_constants(*out, &rebuilder, err)) || (status = add_extras(*out, zip, err))) {
+    SHF_TRY(unpickle(out, &rebuilder, text, err));
+    if ((*out)->kind != SHF_VALUE_DICT)
+        return SHF_OK;
+    shf_status status = add_constants(*out, &rebuilder, err);
+    if (!status)
+        status = add_extras(*out, zip, err);
+    if (status) {
         shf_value_free(*out);
         *out = NULL;
     }
@@ -106,14 +104,11 @@ shf_status shf_torch_load(shf_value **out, shf_zip_records *zip, shf_error *err)
 
 static shf_status decode_torch(shf_value **out, const shf_field *field, shf_codec_job *job,
                                shf_error *err) {
-    shf_zip_records zip = {.max_bytes = shf_max_decoded_size(job), .wants = shf_torch_wants_all};
-    shf_status status = shf_torch_sniff(field->data, field->size, err);
-    if (!status)
-        status = shf_zip_records_parse(&zip, field->data, field->size, err);
-    if (!status)
-        status = shf_torch_load(out, &zip, err);
-    shf_zip_records_free(&zip);
-    return status;
+    SHF_AUTO_ZIP_RECORDS zip = {.max_bytes = shf_max_decoded_size(job),
+                                .wants = shf_torch_wants_all};
+    SHF_TRY(shf_torch_sniff(field->data, field->size, err));
+    SHF_TRY(shf_zip_records_parse(&zip, field->data, field->size, err));
+    return shf_torch_load(out, &zip, err);
 }
 
 const shf_codec shf_torch_codec = {

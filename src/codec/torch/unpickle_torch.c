@@ -107,39 +107,37 @@ static shf_status rebuild_tensor(shf_value **out, shf_rebuilder *self, const shf
                         "a tensor reaches beyond its data, '%s'; save it again", path.text);
     if (bytes > record->size && bytes - record->size > self->budget)
         return shf_too_large(err);
+    /* A huge stride is on an axis that is never stepped along, but could overflow later. */
     for (size_t i = 0; i < shape.ndim; i++)
-        strides[i] = strides[i] >> 56 ? 1 : strides[i]; /* on an axis that is never stepped along */
+        strides[i] = strides[i] >> 56 ? 1 : strides[i];
     if (self->big_endian && record->storage && !record->swapped)
         shf_swap_bytes(record->storage->data, record->size, shape.dtype);
     record->swapped = true;
     shf_tensor *tensor;
-    shf_status status =
-        shf_tensor_view(&tensor, record->storage, bytes ? (size_t)offset->integer * width : 0,
-                        &shape, strides, err);
-    return shf_value_of_tensor(out, tensor, status, err);
+    SHF_TRY(shf_tensor_view(&tensor, record->storage, bytes ? (size_t)offset->integer * width : 0,
+                            &shape, strides, err));
+    return shf_value_of_tensor(out, tensor, SHF_OK, err);
 }
 
 static shf_status add_items(shf_value *to, shf_rebuilder *self, const shf_node *from,
                             shf_error *err) {
     size_t step = to->kind == SHF_VALUE_DICT ? 2 : 1;
-    shf_status status = from->count % step ? damaged("dict", err) : SHF_OK;
-    for (size_t i = 0; i < from->count && !status; i += step) {
+    if (from->count % step)
+        return damaged("dict", err);
+    for (size_t i = 0; i < from->count; i += step) {
         shf_value *key = NULL, *item;
-        status = step == 2 ? shf_torch_rebuild(&key, self, from->items[i], err) : SHF_OK;
+        if (to->kind == SHF_VALUE_DICT)
+            SHF_TRY(shf_torch_rebuild(&key, self, from->items[i], err));
         if (key && key->kind == SHF_VALUE_LIST) /* a frozenset */
             key->kind = SHF_VALUE_TUPLE;
-        if (!status && !(status = shf_torch_rebuild(&item, self, from->items[i + step - 1], err)))
-            status = shf_value_add(to, key, item, err);
-        else
+        shf_status status = shf_torch_rebuild(&item, self, from->items[i + step - 1], err);
+        if (status) {
             shf_value_free(key);
+            return status;
+        }
+        SHF_TRY(shf_value_add(to, key, item, err));
     }
-    return status;
-}
-
-static shf_status make_container(shf_value **out, shf_rebuilder *self, shf_value_kind kind,
-                                 const shf_node *from, shf_error *err) {
-    shf_status status = shf_value_new(out, &(shf_value){.kind = kind}, err);
-    return status ? status : add_items(*out, self, from, err);
+    return SHF_OK;
 }
 
 /* The call's argument, if any, is a dict or a list of pairs. Attributes, such as _metadata, are
@@ -147,20 +145,22 @@ static shf_status make_container(shf_value **out, shf_rebuilder *self, shf_value
 static shf_status rebuild_mapping(shf_value **out, shf_rebuilder *self, const shf_node *call,
                                   shf_error *err) {
     const shf_node *argument = item_of(call->arguments, 0);
-    shf_status status = make_container(out, self, SHF_VALUE_DICT,
-                                       argument->kind == SHF_VALUE_DICT ? argument : &no_node, err);
-    for (size_t i = 0; argument->kind == SHF_VALUE_LIST && i < argument->count && !status; i++)
-        status = add_items(*out, self, argument->items[i], err);
-    return status ? status : add_items(*out, self, call, err);
+    SHF_TRY(shf_value_new(out, &(shf_value){.kind = SHF_VALUE_DICT}, err));
+    if (argument->kind == SHF_VALUE_DICT)
+        SHF_TRY(add_items(*out, self, argument, err));
+    for (size_t i = 0; argument->kind == SHF_VALUE_LIST && i < argument->count; i++)
+        SHF_TRY(add_items(*out, self, argument->items[i], err));
+    return add_items(*out, self, call, err);
 }
 
 /* Protocol 2 has no bytes, so they are stored as text whose characters are below 256. */
 static shf_status rebuild_bytes(shf_value **out, shf_rebuilder *self, const shf_node *text,
                                 shf_error *err) {
-    shf_status status = text->kind ? shf_torch_rebuild(out, self, text, err)
-                                   : shf_value_new(out, &(shf_value){.kind = SHF_VALUE_BYTES}, err);
-    if (status || (*out)->kind != SHF_VALUE_TEXT)
-        return status || (*out)->kind == SHF_VALUE_BYTES ? status : damaged("string", err);
+    if (text->kind == SHF_VALUE_NONE)
+        return shf_value_new(out, &(shf_value){.kind = SHF_VALUE_BYTES}, err);
+    SHF_TRY(shf_torch_rebuild(out, self, text, err));
+    if ((*out)->kind != SHF_VALUE_TEXT)
+        return (*out)->kind == SHF_VALUE_BYTES ? SHF_OK : damaged("string", err);
     uint8_t *data = (uint8_t *)(*out)->data, *to = data;
     for (const uint8_t *at = data; at < data + (*out)->size;) {
         bool wide = *at >= 0x80; /* two bytes of UTF-8 */
@@ -232,8 +232,6 @@ static shf_status rebuild(shf_value **out, shf_rebuilder *self, const shf_node *
             return unknown_global_error(&global, err);
         return shf_value_of_data(out, SHF_VALUE_TEXT, global.text, strlen(global.text), err);
     }
-    if (node->kind >= SHF_VALUE_LIST)
-        return make_container(out, self, (shf_value_kind)node->kind, node, err);
     if (node->kind == SHF_VALUE_TEXT && shf_utf8_span(node->data, node->size) < node->size)
         return damaged("string", err);
     shf_value model = {.kind = (shf_value_kind)node->kind,
@@ -241,7 +239,8 @@ static shf_status rebuild(shf_value **out, shf_rebuilder *self, const shf_node *
                        .real = node->real,
                        .data = node->data,
                        .size = node->size};
-    return shf_value_new(out, &model, err);
+    SHF_TRY(shf_value_new(out, &model, err));
+    return shf_value_is_container(*out) ? add_items(*out, self, node, err) : SHF_OK;
 }
 
 shf_status shf_torch_rebuild(shf_value **out, shf_rebuilder *self, const shf_node *node,
