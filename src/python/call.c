@@ -24,14 +24,12 @@ void py_queue_warning(const shf_error *warning, void *Py_UNUSED(user)) {
 }
 
 static PyObject *call_errors_module(const char *function, const shf_error *error) {
-    PyObject *module = PyImport_ImportModule("shardfeed.errors");
+    PY_OWNED PyObject *module = PyImport_ImportModule("shardfeed.errors");
     if (!module)
         return NULL;
-    PyObject *result = PyObject_CallMethod(
-        module, function, "syiyLy", shf_status_name(error->status), error->message, error->os_error,
-        error->url, (long long)error->offset, error->member);
-    Py_DECREF(module);
-    return result;
+    return PyObject_CallMethod(module, function, "syiyLy", shf_status_name(error->status),
+                               error->message, error->os_error, error->url,
+                               (long long)error->offset, error->member);
 }
 
 PyObject *py_exception(const shf_error *error) {
@@ -39,10 +37,9 @@ PyObject *py_exception(const shf_error *error) {
 }
 
 PyObject *py_raise(const shf_error *error) {
-    PyObject *exception = py_exception(error);
+    PY_OWNED PyObject *exception = py_exception(error);
     if (exception)
         PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
-    Py_XDECREF(exception);
     return NULL;
 }
 

@@ -4,14 +4,13 @@
 static PyObject *key_name, *url_name, *padding_name, *lengths_name, *batch_type, *column_type;
 
 int py_convert_init(void) {
-    PyObject *module = PyImport_ImportModule("shardfeed.batch");
+    PY_OWNED PyObject *module = PyImport_ImportModule("shardfeed.batch");
     bool ready = module && (batch_type = PyObject_GetAttrString(module, "Batch")) &&
                  (column_type = PyObject_GetAttrString(module, "Column")) &&
                  (key_name = PyUnicode_InternFromString("__key__")) &&
                  (url_name = PyUnicode_InternFromString("__url__")) &&
                  (padding_name = PyUnicode_InternFromString("__padding__")) &&
                  (lengths_name = PyUnicode_InternFromString("__lengths__"));
-    Py_XDECREF(module);
     return ready ? 0 : -1;
 }
 
@@ -26,30 +25,31 @@ PyObject *py_append(PyObject *list, PyObject *item) {
     return list;
 }
 
-/* As py_append(), for a dict. It steals the key too. */
-static PyObject *put(PyObject *dict, PyObject *key, PyObject *item) {
-    if (!key || !item || PyDict_SetItem(dict, key, item))
-        Py_CLEAR(dict);
-    Py_XDECREF(key);
+/* Steals `item`, which may be NULL. Returns false, with an exception, on failure. */
+static bool put(PyObject *dict, PyObject *key, PyObject *item) {
+    bool added = item && PyDict_SetItem(dict, key, item) == 0;
     Py_XDECREF(item);
-    return dict;
+    return added;
 }
 
-static PyObject *as_tuple(PyObject *list) {
-    PyObject *tuple = list ? PyList_AsTuple(list) : NULL;
-    Py_XDECREF(list);
-    return tuple;
+/* As py_append(), for a dict, or for a list if there is no `key`. */
+static PyObject *add_item(PyObject *container, const shf_value *key, PyObject *item,
+                          PyObject *convert) {
+    if (!key || !item)
+        return py_append(container, item);
+    PY_OWNED PyObject *name = py_value(key, convert);
+    if (!name || PyDict_SetItem(container, name, item))
+        Py_CLEAR(container);
+    Py_DECREF(item);
+    return container;
 }
 
 static PyObject *long_integer(const char *data, size_t size) {
-    PyObject *method = PyObject_GetAttrString((PyObject *)&PyLong_Type, "from_bytes");
-    PyObject *args = method ? Py_BuildValue("y#s", data, (Py_ssize_t)size, "little") : NULL;
-    PyObject *keywords = args ? Py_BuildValue("{sO}", "signed", Py_True) : NULL;
-    PyObject *result = keywords ? PyObject_Call(method, args, keywords) : NULL;
-    Py_XDECREF(method);
-    Py_XDECREF(args);
-    Py_XDECREF(keywords);
-    return result;
+    PY_OWNED PyObject *method = PyObject_GetAttrString((PyObject *)&PyLong_Type, "from_bytes");
+    PY_OWNED PyObject *args =
+        method ? Py_BuildValue("y#s", data, (Py_ssize_t)size, "little") : NULL;
+    PY_OWNED PyObject *keywords = args ? Py_BuildValue("{sO}", "signed", Py_True) : NULL;
+    return keywords ? PyObject_Call(method, args, keywords) : NULL;
 }
 
 static PyObject *string_of(shf_value_kind kind, const char *data, size_t size) {
@@ -61,13 +61,11 @@ static PyObject *string_of(shf_value_kind kind, const char *data, size_t size) {
 }
 
 static PyObject *container_of(const shf_value *value, PyObject *convert) {
-    PyObject *all = value->kind == SHF_VALUE_DICT ? PyDict_New() : PyList_New(0);
-    for (size_t i = 0; all && i < value->count; i++) {
-        PyObject *item = py_value(value->items[i], convert);
-        all = value->keys ? put(all, item ? py_value(value->keys[i], convert) : NULL, item)
-                          : py_append(all, item);
-    }
-    return value->kind == SHF_VALUE_TUPLE ? as_tuple(all) : all;
+    PY_OWNED PyObject *all = value->kind == SHF_VALUE_DICT ? PyDict_New() : PyList_New(0);
+    for (size_t i = 0; all && i < value->count; i++)
+        all = add_item(all, value->keys ? value->keys[i] : NULL, py_value(value->items[i], convert),
+                       convert);
+    return all && value->kind == SHF_VALUE_TUPLE ? PyList_AsTuple(all) : Py_XNewRef(all);
 }
 
 PyObject *py_value(const shf_value *value, PyObject *convert) {
@@ -127,16 +125,18 @@ static PyObject *field_of(const py_handle *handle, const shf_sample *sample, siz
 }
 
 PyObject *py_sample(py_handle *handle, const shf_sample *sample) {
-    PyObject *dict = PyDict_New();
-    dict = dict ? put(dict, Py_NewRef(key_name), py_text(shf_sample_key(sample))) : NULL;
-    dict = dict ? put(dict, Py_NewRef(url_name), url_of(handle, sample)) : NULL;
-    for (size_t i = 0, count = shf_sample_field_count(sample); dict && i < count; i++) {
-        PyObject *item = field_of(handle, sample, i);
-        dict = put(dict, item ? name_of(handle, sample, i) : NULL, item);
+    PY_OWNED PyObject *dict = PyDict_New();
+    if (!dict || !put(dict, key_name, py_text(shf_sample_key(sample))) ||
+        !put(dict, url_name, url_of(handle, sample)))
+        return NULL;
+    for (size_t i = 0, count = shf_sample_field_count(sample); i < count; i++) {
+        PY_OWNED PyObject *name = name_of(handle, sample, i);
+        if (!name || !put(dict, name, field_of(handle, sample, i)))
+            return NULL;
     }
-    return dict && shf_sample_is_padding(sample)
-               ? put(dict, Py_NewRef(padding_name), Py_NewRef(Py_True))
-               : dict;
+    if (shf_sample_is_padding(sample) && !put(dict, padding_name, Py_NewRef(Py_True)))
+        return NULL;
+    return Py_NewRef(dict);
 }
 
 PyObject *py_samples(py_handle *handle, const shf_batch *batch) {
@@ -155,20 +155,18 @@ static PyObject *unpack(const shf_column *column) {
     return list;
 }
 
-/* A column's values, or its lengths in the same handle. */
+/* A column's values, or its lengths in the same nesting. */
 static PyObject *column_of(const shf_column *column, PyObject *convert, bool lengths) {
     const shf_tensor *tensor = lengths ? column->lengths : column->values;
     if (column->offsets && !lengths)
         return unpack(column);
     if (column->kind < SHF_VALUE_LIST)
         return tensor ? py_tensor(tensor, convert) : Py_NewRef(Py_None);
-    PyObject *all = column->kind == SHF_VALUE_DICT ? PyDict_New() : PyList_New(0);
-    for (size_t i = 0; all && i < column->count; i++) {
-        PyObject *item = column_of(column->parts[i], convert, lengths);
-        all = column->keys ? put(all, item ? py_value(column->keys[i], convert) : NULL, item)
-                           : py_append(all, item);
-    }
-    return column->kind == SHF_VALUE_TUPLE ? as_tuple(all) : all;
+    PY_OWNED PyObject *all = column->kind == SHF_VALUE_DICT ? PyDict_New() : PyList_New(0);
+    for (size_t i = 0; all && i < column->count; i++)
+        all = add_item(all, column->keys ? column->keys[i] : NULL,
+                       column_of(column->parts[i], convert, lengths), convert);
+    return all && column->kind == SHF_VALUE_TUPLE ? PyList_AsTuple(all) : Py_XNewRef(all);
 }
 
 /* Returns the index of a sample's field `name`, which is likely to be `index`; or the number of its
@@ -208,29 +206,26 @@ static bool is_collated(const py_handle *handle, const shf_batch *batch, const c
 }
 
 /* Adds the column of the field that `example` has at `index`, unless `dict` has it already. */
-static PyObject *add_column(PyObject *dict, py_handle *handle, shf_batch *batch,
-                            const shf_sample *example, size_t index) {
+static bool add_column(PyObject *dict, py_handle *handle, shf_batch *batch,
+                       const shf_sample *example, size_t index) {
     const char *name = shf_sample_field(example, index)->name;
-    PyObject *key = name_of(handle, example, index), *entry = entry_of(handle, index);
+    PY_OWNED PyObject *key = name_of(handle, example, index);
     if (!key)
-        return put(dict, NULL, NULL);
-    if (PyDict_GetItem(dict, key)) {
-        Py_DECREF(key);
-        return dict;
-    }
+        return false;
+    if (PyDict_GetItem(dict, key))
+        return true;
     if (!is_collated(handle, batch, name, index))
         return put(dict, key, list_column(handle, batch, name, index));
+    PyObject *entry = entry_of(handle, index), *lengths = PyDict_GetItem(dict, lengths_name);
     const shf_column *column;
     shf_error error;
     if (shf_batch_column(&column, batch, entry ? PyBytes_AsString(PyTuple_GetItem(entry, 1)) : name,
                          &error))
         return put(dict, key, py_raise(&error));
-    PyObject *lengths = Py_NewRef(PyDict_GetItem(dict, lengths_name));
-    if (column->lengths || column->count)
-        lengths = put(lengths, Py_NewRef(key), column_of(column, handle->convert, true));
-    dict = put(dict, key, lengths ? column_of(column, handle->convert, false) : NULL);
-    Py_XDECREF(lengths);
-    return dict;
+    if ((column->lengths || column->count) &&
+        !put(lengths, key, column_of(column, handle->convert, true)))
+        return false;
+    return put(dict, key, column_of(column, handle->convert, false));
 }
 
 static PyObject *padding_of(const py_handle *handle, const shf_batch *batch) {
@@ -254,21 +249,24 @@ static PyObject *labels_of(py_handle *handle, const shf_batch *batch, bool urls)
 }
 
 PyObject *py_batch(py_handle *handle, shf_batch *batch) {
-    PyObject *dict = PyObject_CallNoArgs(batch_type);
-    dict = dict ? put(dict, Py_NewRef(key_name), labels_of(handle, batch, false)) : NULL;
-    dict = dict ? put(dict, Py_NewRef(url_name), labels_of(handle, batch, true)) : NULL;
-    dict = dict ? put(dict, Py_NewRef(padding_name), padding_of(handle, batch)) : NULL;
-    dict = dict ? put(dict, Py_NewRef(lengths_name), PyDict_New()) : NULL;
+    PY_OWNED PyObject *dict = PyObject_CallNoArgs(batch_type);
+    if (!dict || !put(dict, key_name, labels_of(handle, batch, false)) ||
+        !put(dict, url_name, labels_of(handle, batch, true)) ||
+        !put(dict, padding_name, padding_of(handle, batch)) ||
+        !put(dict, lengths_name, PyDict_New()))
+        return NULL;
     const shf_sample *first = shf_batch_sample(batch, 0);
     for (size_t i = 0, count = shf_batch_sample_count(batch); i < count; i++) {
         const shf_sample *sample = shf_batch_sample(batch, i);
-        for (size_t j = 0, fields = shf_sample_field_count(sample); dict && j < fields; j++) {
+        for (size_t j = 0, fields = shf_sample_field_count(sample); j < fields; j++) {
             const shf_field *usual = shf_sample_field(first, j);
-            if (i == 0 || !usual || strcmp(usual->name, shf_sample_field(sample, j)->name) != 0)
-                dict = add_column(dict, handle, batch, sample, j);
+            bool seen =
+                i > 0 && usual && strcmp(usual->name, shf_sample_field(sample, j)->name) == 0;
+            if (!seen && !add_column(dict, handle, batch, sample, j))
+                return NULL;
         }
     }
-    if (dict && !PyDict_Size(PyDict_GetItem(dict, lengths_name)))
+    if (!PyDict_Size(PyDict_GetItem(dict, lengths_name)))
         PyDict_DelItem(dict, lengths_name);
-    return dict;
+    return Py_NewRef(dict);
 }

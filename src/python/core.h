@@ -14,6 +14,20 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Has `function` called with a local variable's address, however its block is left. */
+#define PY_CLEANUP(function) __attribute__((cleanup(function)))
+
+static inline void py_release(PyObject **object) {
+    Py_XDECREF(*object);
+}
+
+static inline void py_free_sample(shf_sample **sample) {
+    shf_sample_free(*sample);
+}
+
+/* Marks a local reference, or NULL, that is released when its block is left. */
+#define PY_OWNED PY_CLEANUP(py_release)
+
 typedef struct py_handle py_handle;
 
 /* The type of the object behind a handle. */
@@ -69,10 +83,12 @@ py_handle *py_handle_new(const py_kind *kind, py_handle *parent);
 py_handle *py_handle_of(PyObject *object, const py_kind *kind);
 
 /* Converters for the format "O&". The first makes a NULL-terminated array that borrows from a tuple
- * of bytes; free it with PyMem_Free(). The second makes options of a tuple of b"name=value". Put
- * either last in a format, since nothing frees its result if a later argument fails. */
+ * of bytes. The second makes options of a tuple of b"name=value". Start each result as NULL, and
+ * declare it with PY_CLEANUP() of its free function. */
 int py_to_strings(PyObject *tuple, const char ***out);
 int py_to_options(PyObject *settings, shf_options **out);
+void py_free_strings(const char ***strings);
+void py_free_options(shf_options **options);
 
 /* call.c */
 

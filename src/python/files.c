@@ -41,43 +41,39 @@ static PyObject *object_open(PyObject *Py_UNUSED(module), PyObject *args) {
 static PyObject *object_read(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *handle;
     unsigned long long offset;
-    Py_buffer buffer;
+    PY_CLEANUP(PyBuffer_Release) Py_buffer buffer = {0};
     size_t got = 0;
     py_call call;
-    if (!PyArg_ParseTuple(args, "OKw*", &handle, &offset, &buffer))
+    if (!PyArg_ParseTuple(args, "OKw*", &handle, &offset, &buffer) ||
+        !py_begin(&call, handle, &object_kind))
         return NULL;
-    bool succeeded = py_begin(&call, handle, &object_kind) &&
-                     py_end(&call, shf_object_read(call.handle->object, offset, buffer.buf,
-                                                   (size_t)buffer.len, &got, &call.error));
-    PyBuffer_Release(&buffer);
-    return succeeded ? PyLong_FromSize_t(got) : NULL;
+    shf_status status = shf_object_read(call.handle->object, offset, buffer.buf, (size_t)buffer.len,
+                                        &got, &call.error);
+    return py_end(&call, status) ? PyLong_FromSize_t(got) : NULL;
 }
 
 static PyObject *upload_open(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *context, *result = NULL;
-    const char *url, **attributes = NULL;
+    PyObject *context;
+    const char *url;
+    PY_CLEANUP(py_free_strings) const char **attributes = NULL;
     py_call call;
-    if (PyArg_ParseTuple(args, "OyO&", &context, &url, py_to_strings, &attributes) &&
-        py_begin_making(&call, context, &py_context_kind, &upload_kind))
-        result = py_end_making(
-            &call, shf_upload_open((shf_upload **)&call.made->object, call.handle->object, url,
-                                   *attributes ? attributes : NULL, &call.error));
-    PyMem_Free((void *)attributes);
-    return result;
+    if (!PyArg_ParseTuple(args, "OyO&", &context, &url, py_to_strings, &attributes) ||
+        !py_begin_making(&call, context, &py_context_kind, &upload_kind))
+        return NULL;
+    shf_status status = shf_upload_open((shf_upload **)&call.made->object, call.handle->object, url,
+                                        *attributes ? attributes : NULL, &call.error);
+    return py_end_making(&call, status);
 }
 
 static PyObject *upload_write(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *handle, *result = NULL;
-    Py_buffer data;
+    PyObject *handle;
+    PY_CLEANUP(PyBuffer_Release) Py_buffer data = {0};
     py_call call;
-    if (!PyArg_ParseTuple(args, "Oy*", &handle, &data))
+    if (!PyArg_ParseTuple(args, "Oy*", &handle, &data) || !py_begin(&call, handle, &upload_kind))
         return NULL;
-    if (py_begin(&call, handle, &upload_kind) &&
-        py_end(&call,
-               shf_upload_write(call.handle->object, data.buf, (size_t)data.len, &call.error)))
-        result = PyLong_FromSsize_t(data.len);
-    PyBuffer_Release(&data);
-    return result;
+    shf_status status =
+        shf_upload_write(call.handle->object, data.buf, (size_t)data.len, &call.error);
+    return py_end(&call, status) ? PyLong_FromSsize_t(data.len) : NULL;
 }
 
 static PyObject *upload_commit(PyObject *Py_UNUSED(module), PyObject *handle) {
@@ -88,49 +84,36 @@ static PyObject *upload_commit(PyObject *Py_UNUSED(module), PyObject *handle) {
 }
 
 static PyObject *writer_open(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *result = NULL;
     const char *pattern;
-    shf_options *options = NULL;
+    PY_CLEANUP(py_free_options) shf_options *options = NULL;
     py_call call;
-    if (PyArg_ParseTuple(args, "yO&", &pattern, py_to_options, &options) &&
-        py_begin_making(&call, NULL, NULL, &writer_kind))
-        result = py_end_making(&call, shf_writer_open((shf_writer **)&call.made->object, pattern,
-                                                      options, &call.error));
-    shf_options_free(options);
-    return result;
-}
-
-static shf_sample *sample_of(const char *key, PyObject *fields) {
-    shf_sample *sample = NULL;
-    shf_error error;
-    shf_status status = shf_sample_new(&sample, key, &error);
-    for (Py_ssize_t i = 0; !status && i < PyTuple_Size(fields); i++) {
-        const char *name;
-        Py_buffer data;
-        if (!PyArg_Parse(PyTuple_GetItem(fields, i), "(yy*)", &name, &data))
-            break;
-        status = shf_sample_set(sample, name, data.buf, (size_t)data.len, &error);
-        PyBuffer_Release(&data);
-    }
-    if (status)
-        py_raise(&error);
-    if (!PyErr_Occurred())
-        return sample;
-    shf_sample_free(sample);
-    return NULL;
+    if (!PyArg_ParseTuple(args, "yO&", &pattern, py_to_options, &options) ||
+        !py_begin_making(&call, NULL, NULL, &writer_kind))
+        return NULL;
+    return py_end_making(
+        &call, shf_writer_open((shf_writer **)&call.made->object, pattern, options, &call.error));
 }
 
 static PyObject *writer_write(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *handle, *fields, *result = NULL;
-    const char *key;
+    PyObject *handle, *fields;
+    const char *key, *name;
+    PY_CLEANUP(py_free_sample) shf_sample *sample = NULL;
+    shf_error error;
     py_call call;
-    shf_sample *sample = PyArg_ParseTuple(args, "OyO!", &handle, &key, &PyTuple_Type, &fields)
-                             ? sample_of(key, fields)
-                             : NULL;
-    if (sample && py_begin(&call, handle, &writer_kind))
-        result = py_end_none(&call, shf_writer_write(call.handle->object, sample, &call.error));
-    shf_sample_free(sample);
-    return result;
+    if (!PyArg_ParseTuple(args, "OyO!", &handle, &key, &PyTuple_Type, &fields))
+        return NULL;
+    if (shf_sample_new(&sample, key, &error))
+        return py_raise(&error);
+    for (Py_ssize_t i = 0; i < PyTuple_Size(fields); i++) {
+        PY_CLEANUP(PyBuffer_Release) Py_buffer data = {0};
+        if (!PyArg_Parse(PyTuple_GetItem(fields, i), "(yy*)", &name, &data))
+            return NULL;
+        if (shf_sample_set(sample, name, data.buf, (size_t)data.len, &error))
+            return py_raise(&error);
+    }
+    if (!py_begin(&call, handle, &writer_kind))
+        return NULL;
+    return py_end_none(&call, shf_writer_write(call.handle->object, sample, &call.error));
 }
 
 static PyObject *writer_flush(PyObject *Py_UNUSED(module), PyObject *handle) {

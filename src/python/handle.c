@@ -69,7 +69,7 @@ static PyObject *next(PyObject *object) {
     if (!kind->next)
         return PyErr_Format(PyExc_TypeError, "a %s is not an iterator", kind->name);
     PyObject *item = kind->next(object);
-    /* As in a generator, it must not pass for the end. */
+    /* As in a generator, a callback's StopIteration must not look like the end. */
     if (!item && PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_StopIteration))
         PyErr_SetString(PyExc_RuntimeError, "a callback raised StopIteration");
     return item;
@@ -90,16 +90,16 @@ int py_handles_init(PyObject *module) {
         {"delivered", T_ULONGLONG, offsetof(py_handle, delivered), 0, NULL},
         {0}};
     static PyGetSetDef properties[] = {{.name = "is_stale", .get = is_stale}, {0}};
-    PyType_Slot fields[] = {{Py_tp_iter, (void *)PyObject_SelfIter},
-                            {Py_tp_iternext, (void *)next},
-                            {Py_tp_members, members},
-                            {Py_tp_getset, properties},
-                            {Py_tp_dealloc, (void *)dealloc},
-                            {Py_tp_traverse, (void *)traverse},
-                            {Py_tp_clear, (void *)clear},
-                            {0}};
+    PyType_Slot slots[] = {{Py_tp_iter, (void *)PyObject_SelfIter},
+                           {Py_tp_iternext, (void *)next},
+                           {Py_tp_members, members},
+                           {Py_tp_getset, properties},
+                           {Py_tp_dealloc, (void *)dealloc},
+                           {Py_tp_traverse, (void *)traverse},
+                           {Py_tp_clear, (void *)clear},
+                           {0}};
     PyType_Spec spec = {"shardfeed._core.Handle", sizeof(py_handle), 0,
-                        Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION, fields};
+                        Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
     pthread_atfork(NULL, NULL, count_fork);
     handle_type = (PyTypeObject *)PyType_FromSpec(&spec);
     return handle_type ? PyModule_AddType(module, handle_type) : -1;
@@ -114,17 +114,15 @@ int py_to_strings(PyObject *tuple, const char ***out) {
         PyErr_NoMemory();
         return false;
     }
-    for (Py_ssize_t i = 0; i < count; i++)
-        if (PyBytes_AsStringAndSize(PyTuple_GetItem(tuple, i), &strings[i], NULL)) {
-            PyMem_Free((void *)strings);
-            return false;
-        }
     *out = (const char **)strings;
+    for (Py_ssize_t i = 0; i < count; i++)
+        if (PyBytes_AsStringAndSize(PyTuple_GetItem(tuple, i), &strings[i], NULL))
+            return false;
     return true;
 }
 
 int py_to_options(PyObject *settings, shf_options **out) {
-    const char **strings;
+    PY_CLEANUP(py_free_strings) const char **strings = NULL;
     shf_error error;
     if (!py_to_strings(settings, &strings))
         return false;
@@ -132,8 +130,15 @@ int py_to_options(PyObject *settings, shf_options **out) {
         py_raise(&error);
     else
         shf_options_on_warning(*out, py_queue_warning, NULL);
-    PyMem_Free((void *)strings);
     return *out != NULL;
+}
+
+void py_free_strings(const char ***strings) {
+    PyMem_Free((void *)*strings);
+}
+
+void py_free_options(shf_options **options) {
+    shf_options_free(*options);
 }
 
 /* A context is freed only with its last reference, so that any thread can cancel it or read its

@@ -15,19 +15,17 @@ static void cancel_context(void *object) {
 const py_kind py_context_kind = {.name = "context", .free = free_context, .cancel = cancel_context};
 
 static PyObject *context_new(PyObject *Py_UNUSED(module), PyObject *args) {
-    shf_options *options;
+    PY_CLEANUP(py_free_options) shf_options *options = NULL;
     int for_readers;
-    PyObject *result = NULL;
     py_call call;
     if (!PyArg_ParseTuple(args, "pO&", &for_readers, py_to_options, &options))
         return NULL;
     if (for_readers)
         shf_options_on_error(options, py_reader_on_error, NULL);
-    if (py_begin_making(&call, NULL, NULL, &py_context_kind))
-        result = py_end_making(
-            &call, shf_context_new((shf_context **)&call.made->object, options, &call.error));
-    shf_options_free(options);
-    return result;
+    if (!py_begin_making(&call, NULL, NULL, &py_context_kind))
+        return NULL;
+    return py_end_making(&call,
+                         shf_context_new((shf_context **)&call.made->object, options, &call.error));
 }
 
 static shf_context *context_of(PyObject *object) {
@@ -57,25 +55,21 @@ static PyObject *get_topology(PyObject *Py_UNUSED(module), PyObject *handle) {
 
 static PyObject *option_number(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *name;
-    shf_options *options;
+    PY_CLEANUP(py_free_options) shf_options *options = NULL;
     if (!PyArg_ParseTuple(args, "sO&", &name, py_to_options, &options))
         return NULL;
     const shf_option_info *info;
     shf_error error;
-    PyObject *result = shf_option_find(&info, name, &error)
-                           ? py_raise(&error)
-                           : PyLong_FromUnsignedLongLong(shf_options_get_number(options, name));
-    shf_options_free(options);
-    return result;
+    if (shf_option_find(&info, name, &error))
+        return py_raise(&error);
+    return PyLong_FromUnsignedLongLong(shf_options_get_number(options, name));
 }
 
 static PyObject *command(PyObject *Py_UNUSED(module), PyObject *words) {
-    const char **argv;
+    PY_CLEANUP(py_free_strings) const char **argv = NULL;
     if (!py_to_strings(words, &argv))
         return NULL;
-    int status = shf_command_main((int)PyTuple_Size(words), (char **)argv);
-    PyMem_Free((void *)argv);
-    return PyLong_FromLong(status);
+    return PyLong_FromLong(shf_command_main((int)PyTuple_Size(words), (char **)argv));
 }
 
 static PyMethodDef methods[] = {

@@ -75,7 +75,7 @@ PyObject *py_pin(PyObject *Py_UNUSED(module), PyObject *args) {
         Py_RETURN_NONE;
     if (!py_begin(&call, source, &py_source_kind))
         return NULL;
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): blocks outlive all that could own a pointer. */
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): a block may outlive any owner of a pointer. */
     void *user = (void *)(intptr_t)ordinal;
     shf_allocator allocator = {sizeof allocator, {SHF_DEVICE_CPU, 0}, user, allocate, release};
     return py_end_none(&call, shf_context_set_allocator(shf_source_context(call.handle->object),

@@ -27,7 +27,7 @@ bool py_reader_on_error(const shf_error *error, shf_loss Py_UNUSED(loss), void *
 }
 
 static PyObject *reader_next(PyObject *handle) {
-    chunk self;
+    chunk self; /* not zeroed, since a py_call is large */
     self.count = 0;
     self.errors = NULL;
     if (!py_begin(&self.call, handle, NULL))
@@ -41,7 +41,7 @@ static PyObject *reader_next(PyObject *handle) {
     }
     /* The next call repeats an end or an error. */
     bool is_empty = !self.count && !self.errors;
-    PyObject *samples = NULL;
+    PY_OWNED PyObject *samples = NULL;
     if (py_end(&self.call, is_empty ? status : SHF_OK) && !is_empty)
         samples = PyList_New(0);
     for (int i = 0; i < self.count; i++) {
@@ -50,7 +50,6 @@ static PyObject *reader_next(PyObject *handle) {
         shf_sample_free(self.samples[i]);
     }
     PyObject *pair = samples ? PyTuple_Pack(2, samples, self.errors ? self.errors : Py_None) : NULL;
-    Py_XDECREF(samples);
     Py_XDECREF(self.errors);
     return pair;
 }
@@ -95,13 +94,12 @@ static shf_status open_reader(shf_iter **iter, shf_context *context, const char 
 }
 
 PyObject *py_reader(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *context, *result = NULL;
-    const char **urls = NULL;
+    PyObject *context;
+    PY_CLEANUP(py_free_strings) const char **urls = NULL;
     py_call call;
-    if (PyArg_ParseTuple(args, "OO&", &context, py_to_strings, &urls) &&
-        py_begin_making(&call, context, &py_context_kind, &reader_kind))
-        result = py_end_making(&call, open_reader((shf_iter **)&call.made->object,
-                                                  call.handle->object, urls, &call.error));
-    PyMem_Free((void *)urls);
-    return result;
+    if (!PyArg_ParseTuple(args, "OO&", &context, py_to_strings, &urls) ||
+        !py_begin_making(&call, context, &py_context_kind, &reader_kind))
+        return NULL;
+    return py_end_making(&call, open_reader((shf_iter **)&call.made->object, call.handle->object,
+                                            urls, &call.error));
 }

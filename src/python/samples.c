@@ -39,7 +39,7 @@ static PyObject *lookup_new(PyObject *Py_UNUSED(module), PyObject *args) {
 static PyObject *lookup_get(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *handle;
     unsigned long long number, epoch;
-    shf_sample *sample;
+    PY_CLEANUP(py_free_sample) shf_sample *sample = NULL;
     py_call call;
     if (!PyArg_ParseTuple(args, "OKK", &handle, &number, &epoch) ||
         !py_begin(&call, handle, &lookup_kind))
@@ -48,20 +48,18 @@ static PyObject *lookup_get(PyObject *Py_UNUSED(module), PyObject *args) {
     shf_status status = shf_lookup_read(&sample, self->lookup, number, &call.error);
     if (!status && self->decoder)
         status = shf_decoder_apply(self->decoder, sample, epoch, &call.error);
-    PyObject *result = py_end(&call, status) ? py_sample(call.handle, sample) : NULL;
-    shf_sample_free(sample);
-    return result;
+    return py_end(&call, status) ? py_sample(call.handle, sample) : NULL;
 }
 
 static PyObject *decode(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *context, *convert, *result = NULL;
+    PyObject *context, *convert;
     const char *name, *data;
     Py_ssize_t size;
     py_call call;
     if (!PyArg_ParseTuple(args, "Oyy#O", &context, &name, &data, &size, &convert) ||
         !py_begin(&call, context, &py_context_kind))
         return NULL;
-    shf_sample *sample;
+    PY_CLEANUP(py_free_sample) shf_sample *sample = NULL;
     shf_decoder *decoder = NULL;
     shf_status status = shf_sample_new(&sample, "", &call.error);
     if (!status)
@@ -71,12 +69,10 @@ static PyObject *decode(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!status)
         status = shf_decoder_apply(decoder, sample, 0, &call.error);
     shf_decoder_free(decoder);
-    if (py_end(&call, status)) {
-        const shf_value *value = shf_sample_value(sample, 0);
-        result = value ? py_value(value, convert) : PyBytes_FromStringAndSize(data, size);
-    }
-    shf_sample_free(sample);
-    return result;
+    if (!py_end(&call, status))
+        return NULL;
+    const shf_value *value = shf_sample_value(sample, 0);
+    return value ? py_value(value, convert) : PyBytes_FromStringAndSize(data, size);
 }
 
 PyMethodDef py_sample_methods[] = {

@@ -20,20 +20,18 @@ static const py_kind shards_kind = {.name = "shard list", .free = free_iter, .ne
 static const py_kind shard_kind = {.name = "shard", .free = free_shard};
 
 static PyObject *source(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *context, *result = NULL;
-    const char **patterns = NULL;
+    PyObject *context;
+    PY_CLEANUP(py_free_strings) const char **patterns = NULL;
     py_call call;
-    if (PyArg_ParseTuple(args, "OO&", &context, py_to_strings, &patterns) &&
-        py_begin_making(&call, context, &py_context_kind, &py_source_kind)) {
-        size_t count = 0;
-        while (patterns[count])
-            count++;
-        result = py_end_making(&call, shf_source_open_list((shf_source **)&call.made->object,
-                                                           call.handle->object, patterns, count,
-                                                           &call.error));
-    }
-    PyMem_Free((void *)patterns);
-    return result;
+    if (!PyArg_ParseTuple(args, "OO&", &context, py_to_strings, &patterns) ||
+        !py_begin_making(&call, context, &py_context_kind, &py_source_kind))
+        return NULL;
+    size_t count = 0;
+    while (patterns[count])
+        count++;
+    shf_status status = shf_source_open_list((shf_source **)&call.made->object, call.handle->object,
+                                             patterns, count, &call.error);
+    return py_end_making(&call, status);
 }
 
 static PyObject *spec(PyObject *Py_UNUSED(module), PyObject *args) {

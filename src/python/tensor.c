@@ -97,13 +97,13 @@ int py_tensors_init(PyObject *module) {
         {"__dlpack_device__", dlpack_device, METH_NOARGS, NULL},
         {0}};
     static PyGetSetDef members[] = {{.name = "dtype", .get = dtype}, {0}};
-    PyType_Slot fields[] = {{Py_tp_dealloc, (void *)dealloc},
-                            {Py_bf_getbuffer, (void *)get_buffer},
-                            {Py_tp_methods, methods},
-                            {Py_tp_getset, members},
-                            {0}};
+    PyType_Slot slots[] = {{Py_tp_dealloc, (void *)dealloc},
+                           {Py_bf_getbuffer, (void *)get_buffer},
+                           {Py_tp_methods, methods},
+                           {Py_tp_getset, members},
+                           {0}};
     PyType_Spec spec = {"shardfeed._core.Tensor", sizeof(py_tensor_object), 0,
-                        Py_TPFLAGS_DISALLOW_INSTANTIATION, fields};
+                        Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
     tensor_type = (PyTypeObject *)PyType_FromSpec(&spec);
     return tensor_type ? PyModule_AddType(module, tensor_type) : -1;
 }

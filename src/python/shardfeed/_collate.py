@@ -22,15 +22,14 @@ class Collator:
     def __call__(self, samples: list[dict[str, Any]], mapped: list[Any]) -> Any:
         keys = [sample["__key__"] for sample in samples]
         values, lengths = self.join(mapped, keys, "the map's result")
+        is_padding = ["__padding__" in sample for sample in samples]
         if not isinstance(values, dict):
-            if any("__padding__" in sample for sample in samples):
+            if any(is_padding):
                 message = "this batch has padding, which is marked only if `map` returns dicts"
                 warnings.warn(message, DataWarning, stacklevel=3)
             return values
         batch = Batch(__key__=keys, __url__=[sample["__url__"] for sample in samples]) | values
-        batch["__padding__"] = self.to_framework(
-            self.numpy.array(["__padding__" in s for s in samples])
-        )
+        batch["__padding__"] = self.to_framework(self.numpy.array(is_padding))
         lengths = {name: each for name, each in lengths.items() if each is not None}
         return Batch(batch | ({"__lengths__": lengths} if lengths else {}))
 
@@ -41,9 +40,11 @@ class Collator:
         """The column, and its lengths."""
         numpy, torch, first = self.numpy, sys.modules.get("torch"), items[0]
         if all(isinstance(item, dict) for item in items):
-            names = dict.fromkeys(field for item in items for field in item)
-            pairs = {n: self.join([item.get(n) for item in items], keys, repr(n)) for n in names}
-            return {n: pair[0] for n, pair in pairs.items()}, {n: p[1] for n, p in pairs.items()}
+            columns, all_lengths = {}, {}
+            for field in dict.fromkeys(field for item in items for field in item):
+                values = [item.get(field) for item in items]
+                columns[field], all_lengths[field] = self.join(values, keys, repr(field))
+            return columns, all_lengths
         if all(isinstance(item, tuple) and len(item) == len(first) for item in items) and first:
             parts = [self.join(list(part), keys, name) for part in zip(*items, strict=True)]
             return tuple(part[0] for part in parts), tuple(part[1] for part in parts)

@@ -38,9 +38,8 @@ class Copier:
         return copy, event
 
     def _send(self, tensor: Any) -> Any:
-        return (tensor if tensor.is_cuda else tensor.pin_memory()).to(
-            self.device, non_blocking=True
-        )
+        source = tensor if tensor.is_cuda else tensor.pin_memory()
+        return source.to(self.device, non_blocking=True)
 
     def finish(self, started: tuple[Any, Any]) -> Any:
         """Has the caller's stream wait for the copy; the host does not wait."""

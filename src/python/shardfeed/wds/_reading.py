@@ -124,7 +124,8 @@ def _label(chunk: Chunk, url: str, path: str | None) -> None:
 def _ask_handler(handler: Handler, error: Exception, shard: object) -> bool:
     if not isinstance(shard, _shards.Claim):
         return bool(handler(error))
-    shard.failure, continues = shard.failure or error, False
+    shard.failure = shard.failure or error
+    continues = False
     try:
         continues = bool(handler(error))
     finally:

@@ -168,8 +168,8 @@ class WebDataset(DataPipeline, FluidInterface):
                 self.append(filters.shuffle(buffer, seed=seed))
         size = int(args.cache_size) if args.cache_size > 0 else None
         options = {"cache_dir": args.cache_dir, "cache_size": size}
-        how = handler, select_files, rename_files, options, True
-        self.append(filters.FilterFunction(tariterators.read_samples, *how))
+        read_args = handler, select_files, rename_files, options, True
+        self.append(filters.FilterFunction(tariterators.read_samples, *read_args))
         if empty_check:
             self.append(check_empty)
 

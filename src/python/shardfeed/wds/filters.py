@@ -269,13 +269,13 @@ def _map_dict(data: Stream, handler: Handler = reraise_exception, **kw: Function
     return _guarded(data, change, handler)
 
 
-def _make_getter(sample: Any, fields: list[Sequence[str]]) -> tuple[Function, list[str]] | None:
+def _make_getter(sample: Any, fields: list[Sequence[str]]) -> tuple[Function | None, list[str]]:
     """A getter for samples like this one, and the names that they must lack for it to be right."""
     chosen, must_lack = [], []
     for names in fields:
         absent = list(itertools.takewhile(lambda name: name not in sample, names))
         if len(absent) == len(names):
-            return None
+            return None, []
         chosen.append(names[len(absent)])
         must_lack += absent
     get = operator.itemgetter(*chosen)
@@ -320,7 +320,7 @@ def _to_tuple(
             if handler(error):
                 continue
             return
-        get, must_lack = (fields and _make_getter(sample, fields)) or (None, [])
+        get, must_lack = _make_getter(sample, fields) if fields else (None, [])
         yield row
 
 
@@ -398,6 +398,10 @@ def _unbatched(data: Stream) -> Iterator[Any]:
             yield from zip(*batch, strict=True)
 
 
+def _matches(name: str, pattern: str) -> bool:
+    return fnmatch.fnmatch(name, pattern) or fnmatch.fnmatch(f".{name}", pattern)
+
+
 def _extract_keys(
     source: Stream, *patterns: Any, duplicate_is_error: bool = True, ignore_missing: bool = False
 ) -> Iterator[Any]:
@@ -405,13 +409,7 @@ def _extract_keys(
     for sample in source:
         row = []
         for wanted in builtins.map(_alternatives, patterns):
-            names = [
-                name
-                for name in sample
-                if any(
-                    fnmatch.fnmatch(form, each) for each in wanted for form in (name, f".{name}")
-                )
-            ]
+            names = [name for name in sample if any(_matches(name, each) for each in wanted)]
             if not names and not ignore_missing:
                 raise _missing_field_error(sample, wanted)
             if len(names) > 1 and duplicate_is_error:
@@ -468,7 +466,7 @@ def find_decoder(decoders: Sequence[tuple[str, Any]], path: str) -> Any:
     if name.startswith("__"):
         return identity
     for pattern, decoder in reversed(decoders):
-        if fnmatch.fnmatch(name, pattern) or fnmatch.fnmatch(f".{name}", pattern):
+        if _matches(name, pattern):
             return decoder
     return None
 

@@ -166,7 +166,8 @@ class ShardWriter:
             self.next_stream()
         assert self.tarstream is not None
         self.size += self.tarstream.write(obj)
-        self.count, self.total = self.count + 1, self.total + 1
+        self.count += 1
+        self.total += 1
 
     def finish(self) -> None:
         """Publishes the present shard, and calls `post` with its name."""
