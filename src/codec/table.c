@@ -6,8 +6,7 @@
 extern const shf_codec shf_gz_codec, shf_torch_codec, shf_ten_codec, shf_npz_codec, shf_npy_codec,
     shf_image_codec, shf_integer_codec, shf_text_codec;
 
-/* Each row links to the next, and the search follows the links, so the cheapest codecs come first.
- */
+/* In the order of the search, with the cheapest codecs first. Each row links to the next. */
 static const shf_codec_row built_in[] = {
     {&shf_text_codec, &built_in[1]},  {&shf_integer_codec, &built_in[2]},
     {&shf_image_codec, &built_in[3]}, {&shf_npy_codec, &built_in[4]},

@@ -87,8 +87,8 @@ shf_status shf_zip_records_parse(shf_zip_records *zip, const void *data, size_t 
                                  shf_error *err) {
     if (size == EMPTY_ZIP_SIZE && memcmp(data, "PK\5\6", 4) == 0)
         return SHF_OK;
-    SHF_CLEANUP(shf_libarchive_input_close)
-    shf_libarchive_input input = {.archive = archive_read_new()};
+    SHF_CLEANUP(shf_libarchive_input_close) shf_libarchive_input input = {0};
+    input.archive = archive_read_new();
     bool opened = input.archive &&
                   archive_read_support_format_zip_seekable(input.archive) == ARCHIVE_OK &&
                   archive_read_open_memory(input.archive, data, size) == ARCHIVE_OK;
