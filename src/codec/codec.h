@@ -10,8 +10,6 @@
 
 #include <shardfeed/decode.h>
 
-#include <stdlib.h>
-
 typedef struct shf_codec_row {
     const shf_codec *codec;
     const struct shf_codec_row *older;
@@ -39,11 +37,6 @@ static inline uint64_t shf_max_decoded_size(const shf_codec_job *job) {
 #define shf_too_large(err)                                                                         \
     shf_fail(err, SHF_ERR_LIMIT,                                                                   \
              "it grows beyond `max-decoded-size`; raise that if the data is sound")
-
-/* For SHF_CLEANUP(). */
-static inline void shf_free_chars(char **chars) {
-    free(*chars);
-}
 
 /* Finds the dtype for a NumPy type code such as "f4". */
 shf_status shf_dtype_of_code(shf_dtype *out, const char *code, size_t length, shf_error *err);

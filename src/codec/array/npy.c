@@ -79,12 +79,14 @@ static shf_status decode_npy(shf_value **out, const shf_field *field, shf_codec_
     size_t start = data[6] == 1 ? 10 : 12, length = shf_little_endian(data + 8, start - 8);
     if (length > field->size - start)
         return shf_fail(err, SHF_ERR_TRUNCATED, "its npy header is cut short" REMEDY);
-    SHF_CLEANUP(shf_free_chars) char *header = strndup(data + start, length);
+    char *header = strndup(data + start, length);
     if (!header)
         return shf_error_nomem(err);
     shf_shape shape = {0};
     bool swapped, fortran_order;
-    SHF_TRY(parse_header(&shape, &swapped, &fortran_order, header, err));
+    shf_status status = parse_header(&shape, &swapped, &fortran_order, header, err);
+    free(header);
+    SHF_TRY(status);
     uint64_t bytes = shf_shape_bytes(&shape);
     if (bytes > field->size - start - length)
         return shf_fail(err, SHF_ERR_TRUNCATED,

@@ -22,9 +22,13 @@ static shf_zip_records empty_zip(unsigned flags) {
                                                                     : shf_torch_wants_all};
 }
 
+static void free_data(char **data) {
+    free(*data);
+}
+
 static shf_status read_unseekable(shf_zip_records *zip, shf_context *context, shf_read_fn read,
                                   void *user, shf_error *err) {
-    SHF_CLEANUP(shf_free_chars) char *data = NULL;
+    SHF_CLEANUP(free_data) char *data = NULL;
     size_t size = 0, capacity = 0, got;
     do {
         if (!shf_array_reserve(&data, &capacity, size + SHF_MIB, 1))
