@@ -21,9 +21,9 @@ static shf_status add_map(shf_iter **iter, const shf_loader *loader, uint64_t ep
                            .epoch = epoch,
                            .map = callbacks->map,
                            .user = callbacks->map_user};
-    shf_status status = mapping.decodes || mapping.map ? shf_map_stage(iter, mapping, err) : SHF_OK;
-    return status ? status
-                  : add_filter(iter, callbacks->late_filter, callbacks->late_filter_user, err);
+    if (mapping.decodes || mapping.map)
+        SHF_TRY(shf_map_stage(iter, mapping, err));
+    return add_filter(iter, callbacks->late_filter, callbacks->late_filter_user, err);
 }
 
 /* One source's way from shards to mapped samples. */
@@ -36,14 +36,12 @@ typedef struct branch {
 
 static shf_status build_branch(shf_iter **iter, const shf_loader *loader, branch part,
                                shf_error *err) {
-    shf_status status = shf_assign_shards(iter, part.source, part.epoch, part.rules, err);
-    if (!status)
-        status = shf_read_stage(iter, part.prefetch, err);
-    if (!status)
-        status = add_filter(iter, loader->callbacks.filter, loader->callbacks.filter_user, err);
-    if (!status && loader->context->config->shuffle != SHF_SHUFFLE_NONE)
-        status = shf_iter_shuffle(iter, part.shuffle_buffer, part.shuffle_epoch, err);
-    return status ? status : add_map(iter, loader, part.epoch, err);
+    SHF_TRY(shf_assign_shards(iter, part.source, part.epoch, part.rules, err));
+    SHF_TRY(shf_read_stage(iter, part.prefetch, err));
+    SHF_TRY(add_filter(iter, loader->callbacks.filter, loader->callbacks.filter_user, err));
+    if (loader->context->config->shuffle != SHF_SHUFFLE_NONE)
+        SHF_TRY(shf_iter_shuffle(iter, part.shuffle_buffer, part.shuffle_epoch, err));
+    return add_map(iter, loader, part.epoch, err);
 }
 
 /* The mix comes last, so that the weights hold for what the caller receives. Every reader gets some
@@ -94,47 +92,44 @@ static shf_status build_stream(shf_iter **out, const shf_loader *loader, uint64_
                     .shuffle_epoch = epoch,
                     .prefetch = context->prefetch,
                     .shuffle_buffer = context->shuffle_buffer};
-    shf_status status = loader->source->weighted ? build_mix(out, loader, whole, err)
-                                                 : build_branch(out, loader, whole, err);
-    return status ? status
-                  : shf_add_user_stages(out, callbacks->add_stages, epoch, callbacks->stages_user,
-                                        err);
+    SHF_TRY(loader->source->weighted ? build_mix(out, loader, whole, err)
+                                     : build_branch(out, loader, whole, err));
+    return shf_add_user_stages(out, callbacks->add_stages, epoch, callbacks->stages_user, err);
 }
 
 /* The stages between the planned reader and the padding. */
 static shf_status add_planned_stages(shf_iter **iter, uint64_t epoch, void *user, shf_error *err) {
     const shf_loader *loader = user;
     const shf_callbacks *callbacks = &loader->callbacks;
-    shf_status status = add_filter(iter, callbacks->filter, callbacks->filter_user, err);
-    if (!status)
-        status = add_map(iter, loader, epoch, err);
-    return status ? status
-                  : shf_add_user_stages(iter, callbacks->add_stages, epoch, callbacks->stages_user,
-                                        err);
+    SHF_TRY(add_filter(iter, callbacks->filter, callbacks->filter_user, err));
+    SHF_TRY(add_map(iter, loader, epoch, err));
+    return shf_add_user_stages(iter, callbacks->add_stages, epoch, callbacks->stages_user, err);
+}
+
+static shf_status build_chain(shf_chain *chain, shf_loader *loader, shf_error *err) {
+    const shf_config *config = loader->context->config;
+    shf_iter **last = &chain->last;
+    SHF_TRY(shf_context_check(loader->context, err));
+    if (loader->plan)
+        SHF_TRY(shf_plan_read(last, loader->plan, chain->epoch, add_planned_stages, loader, err));
+    else
+        SHF_TRY(build_stream(last, loader, chain->epoch, err));
+    chain->stream = *last;
+    if (!loader->plan && config->epoch_size != SHF_UNSET)
+        SHF_TRY(shf_epoch_size_stage(last, err));
+    SHF_TRY(shf_iter_limit(last, config->limit, err));
+    chain->limiter = *last;
+    bool drop_last = !loader->plan && config->uneven == SHF_UNEVEN_DROP;
+    return config->batch_size ? shf_iter_batch(last, config->batch_size, drop_last, err) : SHF_OK;
 }
 
 shf_status shf_chain_build(shf_chain *out, shf_loader *loader, uint64_t epoch, shf_error *err) {
-    const shf_config *config = loader->context->config;
-    bool planned = loader->plan;
-    shf_iter *last = NULL;
     shf_error own;
-    err = err ? err : &own;
-    shf_status status = shf_context_check(loader->context, err);
-    if (!status)
-        status = planned
-                     ? shf_plan_read(&last, loader->plan, epoch, add_planned_stages, loader, err)
-                     : build_stream(&last, loader, epoch, err);
-    *out = (shf_chain){.stream = last, .epoch = epoch};
-    if (!status && !planned && config->epoch_size != SHF_UNSET)
-        status = shf_epoch_size_stage(&last, err);
-    if (!status)
-        status = shf_iter_limit(&last, config->limit, err);
-    out->limiter = last;
-    if (!status && config->batch_size)
-        status = shf_iter_batch(&last, config->batch_size,
-                                !planned && config->uneven == SHF_UNEVEN_DROP, err);
-    if (status)
-        shf_iter_free(last);
-    out->last = status ? NULL : last;
+    *out = (shf_chain){.epoch = epoch};
+    shf_status status = build_chain(out, loader, err ? err : &own);
+    if (status) {
+        shf_iter_free(out->last);
+        out->last = NULL;
+    }
     return status;
 }

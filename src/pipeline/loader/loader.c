@@ -19,10 +19,9 @@ void shf_loader_use_chain(shf_loader *loader, shf_chain chain) {
 /* On failure the old chain is left as it was. */
 static shf_status rebuild(shf_loader *loader, uint64_t epoch, shf_error *err) {
     shf_chain chain;
-    shf_status status = shf_chain_build(&chain, loader, epoch, err);
-    if (!status)
-        shf_loader_use_chain(loader, chain);
-    return status;
+    SHF_TRY(shf_chain_build(&chain, loader, epoch, err));
+    shf_loader_use_chain(loader, chain);
+    return SHF_OK;
 }
 
 shf_status shf_loader_new(shf_loader **out, shf_source *source, shf_error *err) {
@@ -50,9 +49,8 @@ shf_status shf_loader_open(shf_loader **out, const char *source, const shf_optio
     shf_context *context;
     shf_source *opened = NULL;
     *out = NULL;
-    shf_status status = shf_context_new(&context, options, err);
-    if (!status)
-        status = shf_source_open(&opened, context, source, err);
+    SHF_TRY(shf_context_new(&context, options, err));
+    shf_status status = shf_source_open(&opened, context, source, err);
     if (!status)
         status = shf_loader_new(out, opened, err);
     shf_source_free(opened);

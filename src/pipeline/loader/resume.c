@@ -9,7 +9,8 @@
 
 #define MAX_STATE (256 * SHF_MIB)
 
-/* Batches are counted over a rank's workers, so that their number may change. */
+/* The columns of a state's "loader". Batches are counted over a rank's workers, so that their
+ * number may change. */
 enum { EPOCH, FIRST_EPOCH, STREAM_EPOCH, BATCHES, FILTERS, COLUMNS };
 
 struct shf_bookmark {
@@ -47,12 +48,11 @@ shf_status shf_loader_save_at(char **out, shf_loader *loader, const shf_bookmark
     uint64_t row[] = {at.epoch, loader->context->config->epoch, loader->chain.epoch,
                       at.batches * loader->context->topology.workers,
                       loader->callbacks.filter != NULL};
-    json_t *state;
+    json_auto_t *state = NULL;
     shf_error own;
-    shf_status status = shf_state_begin(&state, loader->chain.last, at.mark, err ? err : &own);
-    if (!status)
-        status = shf_state_put(state, "loader", shf_json_numbers(row, COLUMNS), err);
-    return shf_state_finish(out, state, status, err);
+    SHF_TRY(shf_state_build(&state, loader->chain.last, at.mark, err ? err : &own));
+    SHF_TRY(shf_state_put(state, "loader", shf_json_numbers(row, COLUMNS), err));
+    return shf_state_to_text(out, state, err);
 }
 
 shf_status shf_loader_save(char **out, shf_loader *loader, shf_error *err) {
@@ -65,10 +65,7 @@ static shf_status read_row(uint64_t *row, const shf_loader *loader, const json_t
     if (!json_object_get(state, "loader"))
         return shf_fail(err, SHF_ERR_USAGE,
                         "the state is not a loader's; restore it with shf_iter_restore()");
-    shf_status status =
-        shf_state_numbers(row, COLUMNS, json_object_get(state, "loader"), "loader", err);
-    if (status)
-        return status;
+    SHF_TRY(shf_state_row(row, COLUMNS, state, "loader", err));
     uint64_t first = context->config->epoch;
     if (shf_options_get(context->options, "epoch") && first != row[EPOCH] &&
         first != row[FIRST_EPOCH])
@@ -96,17 +93,15 @@ shf_status shf_loader_restore(shf_loader *loader, const char *text, shf_error *e
     uint64_t seed = 0, drawn = context->seed, row[COLUMNS];
     uint64_t order_version = loader->plan ? loader->plan->order_version : 0;
     shf_chain chain = {0};
-    json_t *state = NULL;
+    json_auto_t *state = NULL;
     shf_error own;
     err = err ? err : &own;
-    shf_status status = shf_state_open(&state, &seed, context, text, loader->plan, err);
-    if (!status && !(status = read_row(row, loader, state, err))) {
-        set_seed(loader, seed);
-        status = shf_chain_build(&chain, loader, row[STREAM_EPOCH], err);
-    }
+    SHF_TRY(shf_state_open(&state, &seed, context, text, loader->plan, err));
+    SHF_TRY(read_row(row, loader, state, err));
+    set_seed(loader, seed);
+    shf_status status = shf_chain_build(&chain, loader, row[STREAM_EPOCH], err);
     if (!status)
         status = shf_state_apply(chain.last, state, err);
-    json_decref(state);
     if (status) {
         shf_iter_free(chain.last);
         set_seed(loader, drawn);
@@ -126,28 +121,27 @@ shf_status shf_loader_restore(shf_loader *loader, const char *text, shf_error *e
 /* A job saves as it is being stopped, so the write does not heed the context's cancel. */
 shf_status shf_loader_save_to(shf_loader *loader, const char *url, shf_error *err) {
     shf_io io = shf_io_of(loader->context);
-    shf_cancel own;
+    SHF_CLEANUP(shf_cancel_destroy) shf_cancel own_cancel;
     char *text = NULL;
-    shf_error ignored;
-    err = err ? err : &ignored;
-    io.cancel = &own;
-    shf_status status = shf_cancel_init(&own, NULL, err);
-    if (!status && !(status = shf_loader_save(&text, loader, err)))
-        status = shf_store_whole(&io, url, text, strlen(text), err);
-    shf_cancel_destroy(&own);
+    shf_error own;
+    err = err ? err : &own;
+    io.cancel = &own_cancel;
+    SHF_TRY(shf_cancel_init(&own_cancel, NULL, err));
+    SHF_TRY(shf_loader_save(&text, loader, err));
+    shf_status status = shf_store_whole(&io, url, text, strlen(text), err);
     free(text);
     return status;
 }
 
 shf_status shf_loader_restore_from(shf_loader *loader, const char *url, shf_error *err) {
     shf_io io = shf_io_of(loader->context);
-    shf_buf text = {0};
+    SHF_AUTO_BUF text = {0};
     shf_error own;
     err = err ? err : &own;
-    shf_status status = shf_context_check(loader->context, err);
-    if (!status && !(status = shf_read_url(&text, &io, url, MAX_STATE, err)) &&
-        (status = shf_loader_restore(loader, shf_buf_text(&text), err)))
+    SHF_TRY(shf_context_check(loader->context, err));
+    SHF_TRY(shf_read_url(&text, &io, url, MAX_STATE, err));
+    shf_status status = shf_loader_restore(loader, shf_buf_text(&text), err);
+    if (status)
         shf_error_locate(err, url, -1, NULL);
-    shf_buf_free(&text);
     return status;
 }

@@ -99,42 +99,38 @@ static settings settings_of(const shf_context *context, bool planned, const json
     return list;
 }
 
-shf_status shf_state_begin(json_t **out, shf_iter *chain, shf_mark *earlier, shf_error *err) {
+shf_status shf_state_build(json_t **out, shf_iter *chain, shf_mark *earlier, shf_error *err) {
     shf_context *context = chain->context;
     json_t *mark_json;
-    *out = NULL;
     if (shf_context_is_from_parent(context))
         return shf_context_check(context, err);
     shf_iter_before_save(chain);
     shf_mark *mark = earlier ? shf_mark_ref(earlier) : shf_iter_mark(chain);
     shf_status status = shf_mark_to_json(&mark_json, mark, err);
     shf_mark_free(mark);
-    if (status)
-        return status;
+    SHF_TRY(status);
     settings list = settings_of(context, chain->planned, mark_json);
     *out =
         json_pack("{s:i,s:b,s:o,s:{},s:o}", VERSION_KEY, STATE_VERSION, "planned", chain->planned,
                   "seed", shf_json_number(context->seed), "options", "place", mark_json);
-    status = *out ? SHF_OK : shf_error_nomem(err);
-    for (size_t i = 0; i < list.count && !status; i++)
-        status = shf_state_put(json_object_get(*out, "options"), list.items[i].name,
-                               json_string(list.items[i].value), err);
-    return status;
+    if (!*out)
+        return shf_error_nomem(err);
+    json_t *options = json_object_get(*out, "options");
+    for (size_t i = 0; i < list.count; i++)
+        SHF_TRY(shf_state_put(options, list.items[i].name, json_string(list.items[i].value), err));
+    return SHF_OK;
 }
 
-shf_status shf_state_finish(char **out, json_t *state, shf_status status, shf_error *err) {
-    shf_buf text = {0};
-    size_t size = status ? 0 : json_dumpb(state, NULL, 0, JSON_COMPACT);
-    char *room = size ? shf_buf_extend(&text, size + 1) : NULL;
-    if (room && json_dumpb(state, room, size, JSON_COMPACT) == size)
-        room[size] = '\n';
-    else if (!status)
-        status = shf_error_nomem(err);
-    if (status)
-        shf_buf_free(&text);
-    json_decref(state);
-    *out = text.data;
-    return status;
+shf_status shf_state_to_text(char **out, const json_t *state, shf_error *err) {
+    size_t size = json_dumpb(state, NULL, 0, JSON_COMPACT);
+    char *text = size ? calloc(size + 2, 1) : NULL;
+    if (!text || json_dumpb(state, text, size, JSON_COMPACT) != size) {
+        free(text);
+        return shf_error_nomem(err);
+    }
+    text[size] = '\n';
+    *out = text;
+    return SHF_OK;
 }
 
 static shf_status compare_options(const json_t *saved, const settings *now, bool planned,
@@ -166,7 +162,7 @@ static shf_status compare_options(const json_t *saved, const settings *now, bool
 static shf_status parse(json_t **out, const char *text, shf_error *err) {
     json_error_t json_error;
     uint64_t version;
-    *out = json_loads(text + (shf_starts_with(text, "\xEF\xBB\xBF") ? 3 : 0), 0, &json_error);
+    *out = json_loads(shf_skip_bom(text), 0, &json_error);
     if (!*out && json_error_code(&json_error) == json_error_out_of_memory)
         return shf_error_nomem(err);
     if (!*out)
@@ -187,9 +183,8 @@ static shf_status parse(json_t **out, const char *text, shf_error *err) {
 
 shf_status shf_state_open(json_t **out, uint64_t *seed, shf_context *context, const char *text,
                           bool planned, shf_error *err) {
-    shf_status status = parse(out, text, err);
-    if (status || (status = shf_state_number(seed, *out, "seed", SHF_UNSET - 1, err)))
-        return status;
+    SHF_TRY(parse(out, text, err));
+    SHF_TRY(shf_state_number(seed, *out, "seed", SHF_UNSET - 1, err));
     if (json_is_true(json_object_get(*out, "planned")) != planned)
         return shf_fail(
             err, SHF_ERR_USAGE,
@@ -218,29 +213,26 @@ shf_status shf_state_apply(shf_iter *chain, const json_t *state, shf_error *err)
 }
 
 shf_status shf_iter_save(char **out, shf_iter *iter, shf_error *err) {
-    json_t *state;
+    json_auto_t *state = NULL;
     shf_error own;
-    shf_status status = shf_state_begin(&state, iter, NULL, err ? err : &own);
-    return shf_state_finish(out, state, status, err);
+    *out = NULL;
+    SHF_TRY(shf_state_build(&state, iter, NULL, err ? err : &own));
+    return shf_state_to_text(out, state, err);
 }
 
 shf_status shf_iter_restore(shf_iter *iter, const char *text, shf_error *err) {
-    json_t *state = NULL;
+    json_auto_t *state = NULL;
     uint64_t seed = 0;
     shf_error own;
     err = err ? err : &own;
-    shf_status status = shf_context_check(iter->context, err);
-    if (!status && iter->started)
-        status = shf_fail(err, SHF_ERR_USAGE, "only a new chain can be restored; make it again");
-    if (!status &&
-        !(status = shf_state_open(&state, &seed, iter->context, text, iter->planned, err)) &&
-        seed != iter->context->seed)
-        status = shf_fail(err, SHF_ERR_USAGE,
-                          "this chain has drawn a seed of its own; make it with `seed` %" PRIu64
-                          ", which the state was saved with",
-                          seed);
-    if (!status)
-        status = shf_state_apply(iter, state, err);
-    json_decref(state);
-    return status;
+    SHF_TRY(shf_context_check(iter->context, err));
+    if (iter->started)
+        return shf_fail(err, SHF_ERR_USAGE, "only a new chain can be restored; make it again");
+    SHF_TRY(shf_state_open(&state, &seed, iter->context, text, iter->planned, err));
+    if (seed != iter->context->seed)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "this chain has drawn a seed of its own; make it with `seed` %" PRIu64
+                        ", which the state was saved with",
+                        seed);
+    return shf_state_apply(iter, state, err);
 }

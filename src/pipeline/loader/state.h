@@ -3,12 +3,10 @@
 
 #include "core/iter.h"
 
-/* Starts a state with the options and, under "place", the chain's mark: `earlier`, or if that is
- * NULL its present one. */
-shf_status shf_state_begin(json_t **out, shf_iter *chain, shf_mark *earlier, shf_error *err);
-
-/* Turns a state whose making gave `status` into text, and frees it. */
-shf_status shf_state_finish(char **out, json_t *state, shf_status status, shf_error *err);
+/* Makes a state of the options and, under "place", of the mark `earlier` or else of the chain's
+ * present one. The caller frees `*out` even on failure. */
+shf_status shf_state_build(json_t **out, shf_iter *chain, shf_mark *earlier, shf_error *err);
+shf_status shf_state_to_text(char **out, const json_t *state, shf_error *err);
 
 /* Parses a state, and names any option that has changed since. With `seed=random`, the state's seed
  * is not compared, but is put in `*seed`. The caller frees `*out` even on failure. */

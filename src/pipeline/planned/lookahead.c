@@ -116,10 +116,8 @@ static shf_status request_position(shf_lookahead *self, uint64_t position, shf_e
     shf_indexed_shard *indexed;
     if (self->tail - self->head == self->capacity && !grow_ring(self))
         return shf_error_nomem(err);
-    shf_status status =
-        shf_plan_locate(&planned, plan, self->partition.order_version, self->epoch, position, err);
-    if (status)
-        return status;
+    SHF_TRY(
+        shf_plan_locate(&planned, plan, self->partition.order_version, self->epoch, position, err));
     if (planned.lane >= self->lane_capacity && !grow_lanes(self, planned.lane + 1))
         return shf_error_nomem(err);
     if (SHF_UNLIKELY(planned.pass != self->pass) && !self->searches)
@@ -127,8 +125,7 @@ static shf_status request_position(shf_lookahead *self, uint64_t position, shf_e
     self->pass = planned.pass;
     shf_lane *lane = &self->lanes[planned.lane];
     lane->shard = shf_sample_counts_find(&plan->counts, planned.number, lane->shard);
-    if ((status = shf_shard_table_acquire(&indexed, plan->shard_table, lane->shard, err)))
-        return status;
+    SHF_TRY(shf_shard_table_acquire(&indexed, plan->shard_table, lane->shard, err));
     shf_read_job *job = lane->open;
     if (!job || position > job->until)
         job = open_job(self, &planned, indexed);
@@ -151,8 +148,7 @@ static shf_status request_position(shf_lookahead *self, uint64_t position, shf_e
 
 /* Requests this reader's part of the next global batch. */
 static shf_status look_further(shf_lookahead *self, shf_error *err) {
-    if (shf_cancel_check(&self->jobs.context->cancel, err))
-        return SHF_ERR_CANCELLED;
+    SHF_TRY(shf_cancel_check(&self->jobs.context->cancel, err));
     if (self->searches) {
         uint64_t count = self->plan->mix.pass_length;
         self->at_end = self->position + 1 >= shf_min(count, MAX_SEARCHED);
@@ -166,18 +162,16 @@ static shf_status look_further(shf_lookahead *self, shf_error *err) {
                            sizeof(uint64_t)))
         return shf_error_nomem(err);
     shf_partition_positions(self->batch_positions, &self->partition, batch);
-    shf_status status = SHF_OK;
-    for (uint64_t i = 0; i < batch.real && !status; i++)
-        status = request_position(self, self->batch_positions[i], err);
-    return status;
+    for (uint64_t i = 0; i < batch.real; i++)
+        SHF_TRY(request_position(self, self->batch_positions[i], err));
+    return SHF_OK;
 }
 
 /* Returns SHF_END if there is none left, and SHF_AGAIN if it must wait for its lane's reader. */
 static shf_status start_next_job(shf_lookahead *self, shf_error *err) {
     shf_read_job *job = (shf_read_job *)self->unstarted.first;
     while (!self->at_end && (!job || self->position <= job->until)) {
-        if (look_further(self, err))
-            return err->status;
+        SHF_TRY(look_further(self, err));
         job = (shf_read_job *)self->unstarted.first;
     }
     if (!job)

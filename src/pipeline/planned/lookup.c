@@ -54,11 +54,8 @@ shf_status shf_lookup_read(shf_sample **out, shf_lookup *lookup, uint64_t number
     uint64_t shard = shf_sample_counts_find(&lookup->counts, number, 0);
     shf_sample_request request = {.ordinal = number - lookup->counts.starts[shard]};
     shf_sample_request *requests[] = {&request};
-    shf_status status = shf_context_check(lookup->context, err);
-    if (!status)
-        status = shf_shard_table_acquire(&request.indexed, lookup->table, shard, err);
-    if (status)
-        return status;
+    SHF_TRY(shf_context_check(lookup->context, err));
+    SHF_TRY(shf_shard_table_acquire(&request.indexed, lookup->table, shard, err));
     shf_read_stats stats = {0};
     shf_indexed_reader_read(lookup->reader, requests, 1, &stats);
     shf_read_stats_report(&stats, lookup->context);
@@ -66,6 +63,7 @@ shf_status shf_lookup_read(shf_sample **out, shf_lookup *lookup, uint64_t number
     shf_loss loss = request.error ? request.error->loss : SHF_LOSS_NONE;
     if (request.error && loss == SHF_LOSS_NONE)
         shf_warn_about(lookup->context, &request.error->error);
+    shf_status status = SHF_OK;
     if (request.out_of_memory)
         status = shf_error_nomem(err);
     else if (loss != SHF_LOSS_NONE)

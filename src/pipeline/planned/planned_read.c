@@ -34,8 +34,7 @@ static shf_status begin_epoch(planned_reader *self, shf_error *err) {
         if (counts->starts[i] < counts->starts[i + 1] ||
             !shf_shard_table_check_empty(table, i, err))
             continue;
-        if (shf_apply_error_policy(context, SHF_LOSS_SHARD, err))
-            return err->status;
+        SHF_TRY(shf_apply_error_policy(context, SHF_LOSS_SHARD, err));
         all_empty = false;
     }
     table->empty_shards_checked = all_empty;
@@ -114,15 +113,14 @@ static shf_status take_position(planned_reader *self, shf_sample **out, shf_erro
     const shf_upcoming *next = shf_lookahead_at(&self->lookahead, 0);
     shf_sample_request *request = &next->job->requests[next->index];
     shf_sample *sample = request->sample;
-    shf_status status = self->base.searches ? SHF_OK : count_position(self, next, request, err);
-    if (!status && SHF_UNLIKELY(!sample || request->error || request->out_of_memory))
-        status = report(self, request, err);
-    if (status)
-        return status;
+    if (!self->base.searches)
+        SHF_TRY(count_position(self, next, request, err));
+    if (SHF_UNLIKELY(!sample || request->error || request->out_of_memory))
+        SHF_TRY(report(self, request, err));
     if (sample) {
         sample->planned = true;
         sample->position = next->position;
-        uint64_t pass_length = self->lookahead.plan->mix.length;
+        uint64_t pass_length = self->lookahead.plan->mix.pass_length;
         sample->pass = next->position < pass_length ? 0 : next->position / pass_length;
         sample->sequence = (uint32_t)self->lookahead.head;
         sample->opens_shard = self->empty_passes > 0; /* so that a filter's guard counts passes */
@@ -195,9 +193,8 @@ shf_status shf_planned_read_stage(shf_iter **out, shf_plan *plan, uint64_t epoch
         .next = reader_next, .clear = reader_clear, .connect = reader_connect, .mark = reader_mark};
     shf_context *context = plan->source->context;
     *out = NULL;
-    shf_status status = plan->shard_table ? SHF_OK : make_shard_table(plan, err);
-    if (status)
-        return status;
+    if (!plan->shard_table)
+        SHF_TRY(make_shard_table(plan, err));
     planned_reader *self = shf_iter_create(sizeof *self, &ops, &shf_sample_type, context);
     if (!self)
         return shf_error_nomem(err);
@@ -205,7 +202,7 @@ shf_status shf_planned_read_stage(shf_iter **out, shf_plan *plan, uint64_t epoch
     self->base.planned = true;
     self->lookahead = (shf_lookahead){
         .plan = plan, .partition = shf_plan_partition(plan, context->topology), .epoch = epoch};
-    status = shf_lookahead_init(&self->lookahead, err);
+    shf_status status = shf_lookahead_init(&self->lookahead, err);
     if (!status && !(self->warned_of_repeating = calloc(plan->mix.count, sizeof(bool))))
         status = shf_error_nomem(err);
     if (status)

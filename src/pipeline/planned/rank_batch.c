@@ -35,13 +35,13 @@ typedef struct rank_batcher {
 static shf_status add_user_stages(shf_iter **iter, shf_stages_fn add_stages, uint64_t epoch,
                                   void *user, shf_error *err) {
     const shf_iter *reader = *iter;
-    shf_status status = shf_add_user_stages(iter, add_stages, epoch, user, err);
-    for (const shf_iter *stage = *iter; !status && stage != reader; stage = stage->upstream)
+    SHF_TRY(shf_add_user_stages(iter, add_stages, epoch, user, err));
+    for (const shf_iter *stage = *iter; stage != reader; stage = stage->upstream)
         if (!stage->ops->per_sample || stage->type != &shf_sample_type || !stage->upstream)
             return shf_fail(err, SHF_ERR_USAGE,
                             "by plan, only filters, maps, decoding and stages of your own can come "
                             "before the padding; add others after shf_plan_read()");
-    return status;
+    return SHF_OK;
 }
 
 /* Pulls samples into their rows, until one belongs to a later batch. After the last batch it pulls
@@ -99,17 +99,16 @@ static shf_status find_fallback(rank_batcher *self, uint64_t choice, shf_error *
  * compressed shard costs all that comes before it, so there one sample serves the whole epoch. */
 static shf_status pad_empty_batch(rank_batcher *self, shf_error *err) {
     bool is_costly = self->plan->counts.sequential;
-    if (!self->fallback && find_fallback(self, is_costly ? 0 : self->batch.first, err))
-        return err->status;
+    if (!self->fallback)
+        SHF_TRY(find_fallback(self, is_costly ? 0 : self->batch.first, err));
     self->fallback->padding = true;
-    shf_status status = SHF_OK;
-    for (size_t i = 0; i < self->batch.total && !status; i++)
-        status = shf_sample_copy(&self->rows[i], self->fallback, err);
+    for (size_t i = 0; i < self->batch.total; i++)
+        SHF_TRY(shf_sample_copy(&self->rows[i], self->fallback, err));
     if (!is_costly) {
         shf_sample_free(self->fallback);
         self->fallback = NULL;
     }
-    return status;
+    return SHF_OK;
 }
 
 /* Empty rows take copies of the batch's own samples, in turn. */
@@ -121,8 +120,7 @@ static shf_status pad_batch(rank_batcher *self, shf_error *err) {
             continue;
         while (!rows[original] || rows[original]->padding)
             original = (original + 1) % total;
-        if (shf_sample_copy(&rows[i], rows[original], err))
-            return SHF_ERR_NOMEM;
+        SHF_TRY(shf_sample_copy(&rows[i], rows[original], err));
         rows[i]->padding = true;
         original = (original + 1) % total;
     }
@@ -146,18 +144,16 @@ static shf_status begin_step(rank_batcher *self, shf_wait wait, shf_error *err) 
         memset((void *)(self->rows + old_capacity), 0,
                (self->capacity - old_capacity) * sizeof(shf_sample *));
     }
-    shf_status status = gather(self, wait, err);
-    if (!status && !self->batch.size) {
+    SHF_TRY(gather(self, wait, err));
+    if (!self->batch.size) {
         shf_count(self->base.context, SHF_COUNT_DROPPED,
                   shf_partition_dropped(partition, self->position));
         self->position = partition->length;
         return SHF_END;
     }
     bool pads = partition->uneven != SHF_UNEVEN_EXACT;
-    if (!status && pads)
-        status = self->gathered ? pad_batch(self, err) : pad_empty_batch(self, err);
-    if (status)
-        return status;
+    if (pads)
+        SHF_TRY(self->gathered ? pad_batch(self, err) : pad_empty_batch(self, err));
     self->end = pads ? self->batch.total : self->gathered;
     /* After a restore in the middle of a batch, the caller has had its first rows. */
     for (size_t i = 0; i < shf_min(self->yielded, self->end); i++) {
@@ -171,11 +167,8 @@ static shf_status begin_step(rank_batcher *self, shf_wait wait, shf_error *err) 
 
 static shf_status rank_batcher_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
     rank_batcher *self = (rank_batcher *)base;
-    while (!self->end) {
-        shf_status status = begin_step(self, wait, err);
-        if (status)
-            return status;
-    }
+    while (!self->end)
+        SHF_TRY(begin_step(self, wait, err));
     while (!self->rows[self->yielded])
         self->yielded++;
     shf_sample *sample = self->rows[self->yielded];
@@ -219,18 +212,14 @@ static shf_status mark_to_json(shf_mark *base, json_t *state, shf_error *err) {
     const shf_partition *partition = &stage->partition;
     uint64_t within[] = {mark->yielded, partition->at.world_size, partition->batch,
                          partition->at.workers};
-    shf_status status = shf_check_user_stages_stateless(stage->base.upstream, err);
-    if (!status)
-        status = shf_state_put(state, "position", shf_json_number(mark->position), err);
-    if (!status && mark->yielded)
-        status = shf_state_put(state, "within", shf_json_numbers(within, WITHIN_COLUMNS), err);
-    if (!status)
-        status =
-            shf_state_put(state, "order-version", shf_json_number(partition->order_version), err);
     uint64_t mix_hash = shf_plan_mix_hash(stage->plan, partition->order_version);
-    if (!status)
-        status = shf_state_put(state, "recipe", shf_json_number(mix_hash), err);
-    return status ? status : shf_source_describe(stage->plan->source, state, err);
+    SHF_TRY(shf_check_user_stages_stateless(stage->base.upstream, err));
+    SHF_TRY(shf_state_put(state, "position", shf_json_number(mark->position), err));
+    if (mark->yielded)
+        SHF_TRY(shf_state_put(state, "within", shf_json_numbers(within, WITHIN_COLUMNS), err));
+    SHF_TRY(shf_state_put(state, "order-version", shf_json_number(partition->order_version), err));
+    SHF_TRY(shf_state_put(state, "recipe", shf_json_number(mix_hash), err));
+    return shf_source_describe(stage->plan->source, state, err);
 }
 
 static shf_mark *rank_batcher_mark(shf_iter *base) {
@@ -291,21 +280,15 @@ static shf_status rank_batcher_restore(shf_iter *base, const json_t *state, shf_
     rank_batcher *self = (rank_batcher *)base;
     const json_t *within = json_object_get(state, "within");
     uint64_t mix_hash = 0, version = 0;
-    shf_status status = shf_state_expect(state, "plan", err);
-    if (!status)
-        status = read_order_version(&version, base->context->config, state, err);
-    if (!status)
-        status = shf_source_compare(self->plan->source, state, err);
-    if (!status)
-        status = shf_state_number(&mix_hash, state, "recipe", UINT32_MAX, err);
-    if (!status && mix_hash != shf_plan_mix_hash(self->plan, version))
-        status = shf_fail(err, SHF_ERR_USAGE, SHF_OTHER_MIX);
-    if (!status)
-        status = shf_state_number(&self->position, state, "position", self->partition.length, err);
-    if (!status && within)
-        status = restore_within_batch(self, within, err);
-    if (status)
-        return status;
+    SHF_TRY(shf_state_expect(state, "plan", err));
+    SHF_TRY(read_order_version(&version, base->context->config, state, err));
+    SHF_TRY(shf_source_compare(self->plan->source, state, err));
+    SHF_TRY(shf_state_number(&mix_hash, state, "recipe", UINT32_MAX, err));
+    if (mix_hash != shf_plan_mix_hash(self->plan, version))
+        return shf_fail(err, SHF_ERR_USAGE, SHF_OTHER_MIX);
+    SHF_TRY(shf_state_number(&self->position, state, "position", self->partition.length, err));
+    if (within)
+        SHF_TRY(restore_within_batch(self, within, err));
     self->plan->order_version = version;
     self->partition = shf_plan_partition(self->plan, self->partition.at);
     shf_planned_read_seek(self->reader, &self->partition, self->position);
@@ -319,15 +302,13 @@ shf_status shf_plan_read(shf_iter **out, shf_plan *plan, uint64_t epoch, shf_sta
                                      .connect = rank_batcher_connect,
                                      .mark = rank_batcher_mark,
                                      .restore = rank_batcher_restore};
-    shf_iter *reader = NULL;
     shf_error own;
     err = err ? err : &own;
-    shf_status status = shf_context_check(plan->source->context, err);
-    if (!status)
-        status = shf_planned_read_stage(&reader, plan, epoch, err);
-    *out = reader;
-    if (!status)
-        status = add_user_stages(out, add_stages, epoch, user, err);
+    *out = NULL;
+    SHF_TRY(shf_context_check(plan->source->context, err));
+    SHF_TRY(shf_planned_read_stage(out, plan, epoch, err));
+    shf_iter *reader = *out;
+    shf_status status = add_user_stages(out, add_stages, epoch, user, err);
     rank_batcher *self = status ? NULL : shf_iter_wrap(out, sizeof *self, &ops, NULL);
     if (!self) {
         shf_iter_free(*out);
