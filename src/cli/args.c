@@ -1,8 +1,6 @@
 /* Parses a command's words, with the library's option table. */
 #include "cli/cli.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 static int find_flag(const cli_command *command, const char *name) {
@@ -62,8 +60,8 @@ static shf_status parse_long_option(cli_args *args, char **words, int *at, shf_e
     if (!value && strcmp(name, "shuffle") == 0 && cli_has_group(args->command->groups, "writing") &&
         (!next || next[0] == '-' || access(next, F_OK) == 0))
         value = "window";
-    if (form && !value && take_value(&value, words, at, form, err))
-        return SHF_ERR_USAGE;
+    if (form && !value)
+        CLI_TRY(take_value(&value, words, at, form, err));
     if (!value && next && looks_like_a_value(next))
         return shf_error_set(err, SHF_ERR_USAGE,
                              "--%s is a switch, so it takes no '%.80s' after it", name, next);
@@ -94,24 +92,23 @@ static shf_status parse_short_option(cli_args *args, char **words, int *at, shf_
 static shf_status default_topology(shf_options *options, shf_error *err) {
     const char *rank = shf_options_get(options, "rank");
     const char *size = shf_options_get(options, "world-size");
-    shf_status status = SHF_OK;
     if (!rank && size && strcmp(size, "1") != 0)
         cli_warn("--world-size does nothing without --rank; reading everything");
     if (!rank)
-        status = shf_options_set(options, "world-size", "1", err);
+        CLI_TRY(shf_options_set(options, "world-size", "1", err));
     bool detect = rank && (strcmp(rank, "auto") == 0 || !size || strcmp(size, "auto") == 0);
-    if (!status && !detect && !shf_options_get(options, "launcher"))
-        status = shf_options_set(options, "launcher", "none", err);
-    return status;
+    if (!detect && !shf_options_get(options, "launcher"))
+        CLI_TRY(shf_options_set(options, "launcher", "none", err));
+    return SHF_OK;
 }
 
 shf_status cli_parse(cli_args *args, int count, char **words, shf_error *err) {
     args->sources = calloc((size_t)count + 1, sizeof *args->sources);
     if (!args->sources)
         return shf_error_set(err, SHF_ERR_NOMEM, "out of memory");
-    shf_status status = shf_options_new(&args->options, NULL, err);
+    CLI_TRY(shf_options_new(&args->options, NULL, err));
     bool only_sources = false;
-    for (int at = 0; at < count && !status && !args->help; at++) {
+    for (int at = 0; at < count && !args->help; at++) {
         const char *word = words[at];
         if (only_sources || word[0] != '-' || !word[1])
             args->sources[args->source_count++] = word;
@@ -120,12 +117,12 @@ shf_status cli_parse(cli_args *args, int count, char **words, shf_error *err) {
         else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
             args->help = true;
         else if (word[1] == '-')
-            status = parse_long_option(args, words, &at, err);
+            CLI_TRY(parse_long_option(args, words, &at, err));
         else
-            status = parse_short_option(args, words, &at, err);
+            CLI_TRY(parse_short_option(args, words, &at, err));
     }
-    if (status || args->help)
-        return status;
+    if (args->help)
+        return SHF_OK;
     if (!args->source_count)
         return shf_error_set(err, SHF_ERR_USAGE,
                              "name a source, as in: shardfeed %s 'train-{000..099}.tar'",
@@ -134,12 +131,12 @@ shf_status cli_parse(cli_args *args, int count, char **words, shf_error *err) {
     if (args->command->if_no_output && !cli_flag_value(args, "output"))
         return shf_error_set(err, SHF_ERR_USAGE, "%s", args->command->if_no_output);
     if (args->command->read_only)
-        status = shf_options_set(args->options, "mode", NULL, err);
-    if (!status && args->command->all_ranks && !shf_options_get(args->options, "rank")) {
+        CLI_TRY(shf_options_set(args->options, "mode", NULL, err));
+    if (args->command->all_ranks && !shf_options_get(args->options, "rank")) {
         args->all_ranks = true;
-        status = shf_options_set(args->options, "rank", "0", err);
-        if (!status && !shf_options_get(args->options, "world-size"))
-            status = shf_options_set(args->options, "world-size", "1", err);
+        CLI_TRY(shf_options_set(args->options, "rank", "0", err));
+        if (!shf_options_get(args->options, "world-size"))
+            CLI_TRY(shf_options_set(args->options, "world-size", "1", err));
     }
-    return status ? status : default_topology(args->options, err);
+    return default_topology(args->options, err);
 }

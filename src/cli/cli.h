@@ -3,7 +3,18 @@
 
 #include <shardfeed/shardfeed.h>
 
+#include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Returns from the calling function, unless `call` gives SHF_OK. */
+#define CLI_TRY(call)                                                                              \
+    do {                                                                                           \
+        shf_status tried_ = (call);                                                                \
+        if (tried_ != SHF_OK)                                                                      \
+            return tried_;                                                                         \
+    } while (0)
 
 enum { CLI_DONE = 0, CLI_BAD_DATA = 1, CLI_BAD_USAGE = 2 };
 
@@ -71,16 +82,15 @@ extern const char cli_source_help[];
 
 /* session.c */
 
-/* Each of these creates the command's context, which a signal cancels until cli_close_context().
- * The context that the first returns is borrowed. */
+/* Each of these creates the command's context, which a signal cancels. What they return is
+ * borrowed, and valid until cli_close_session(). */
 shf_status cli_open_context(shf_context **out, const cli_args *args, shf_error *err);
 shf_status cli_open_source(shf_source **out, const cli_args *args, shf_error *err);
 shf_status cli_open_loader(shf_loader **out, const cli_args *args, shf_error *err);
-/* Saves the state if --save-state asks for that, and frees the loader. `status` is the command's
- * outcome so far; returns the final outcome. */
-shf_status cli_close_loader(shf_loader *loader, const cli_args *args, shf_status status,
-                            shf_error *err);
-void cli_close_context(void);
+
+/* Saves the loader's state if --save-state asks for that, and frees what was opened. `status` is
+ * the command's outcome so far; returns the final outcome. */
+shf_status cli_close_session(const cli_args *args, shf_status status, shf_error *err);
 void cli_catch_signals(void);
 
 /* Makes a signal cancel `writer` too. NULL undoes that. */

@@ -1,8 +1,6 @@
 /* Prints the help, from the table of commands and the library's table of options. */
 #include "cli/cli.h"
 
-#include <string.h>
-
 enum { WIDTH = 96, HELP_COLUMN = 30 };
 
 const char cli_source_help[] =

@@ -3,8 +3,6 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <string.h>
 
 const cli_command *const cli_commands[] = {&cli_pack,   &cli_cat,   &cli_index,   &cli_check,
                                            &cli_shards, &cli_ls,    &cli_inspect, &cli_preview,
@@ -55,16 +53,13 @@ static shf_status dispatch(int count, char **words, shf_error *err) {
         return help(count > 1 ? words[1] : NULL, err);
 
     cli_args args = {0};
-    shf_status status = find_command(&args.command, words[0], err);
-    if (status)
-        return status;
-    status = cli_parse(&args, count - 1, words + 1, err);
+    CLI_TRY(find_command(&args.command, words[0], err));
+    shf_status status = cli_parse(&args, count - 1, words + 1, err);
     if (!status && args.help)
         cli_help_command(args.command);
     else if (!status)
         status = args.command->run(&args, err);
-    cli_progress_clear();
-    cli_close_context();
+    status = cli_close_session(&args, status, err);
     shf_options_free(args.options);
     free((void *)args.sources);
     return status;

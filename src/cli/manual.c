@@ -1,8 +1,6 @@
 /* Prints the manual page and the Bash completion, from the tables of commands and options. */
 #include "cli/cli.h"
 
-#include <string.h>
-
 /* Escapes `text` so that nothing in it starts a roff request or escape. Backquotes become bold. */
 static void put_roff(const char *text) {
     static const char special[] = "\\-'", *const escapes[] = {"\\e", "\\-", "\\(aq"};

@@ -1,7 +1,6 @@
 /* Draws the progress bar, with the rate and the time left. */
 #include "cli/cli.h"
 
-#include <inttypes.h>
 #include <sys/ioctl.h>
 #include <time.h>
 #include <unistd.h>

@@ -6,6 +6,8 @@
 
 static _Atomic(shf_context *) current;
 static _Atomic(shf_writer *) current_writer;
+static shf_source *current_source;
+static shf_loader *current_loader;
 static volatile sig_atomic_t received;
 
 /* A second signal, or one with nothing to clean up, ends the program at once. */
@@ -48,54 +50,58 @@ shf_status cli_open_context(shf_context **out, const cli_args *args, shf_error *
 
 shf_status cli_open_source(shf_source **out, const cli_args *args, shf_error *err) {
     shf_context *context;
-    *out = NULL;
-    shf_status status = cli_open_context(&context, args, err);
-    return status ? status
-                  : shf_source_open_list(out, context, args->sources, args->source_count, err);
+    CLI_TRY(cli_open_context(&context, args, err));
+    CLI_TRY(shf_source_open_list(out, context, args->sources, args->source_count, err));
+    current_source = *out;
+    return SHF_OK;
+}
+
+static shf_status restore_state(shf_loader *loader, const cli_args *args, shf_error *err) {
+    const char *state = cli_flag_value(args, "load-state");
+    if (state) {
+        CLI_TRY(shf_loader_restore_from(loader, state, err));
+        shf_loader_set_limit(loader, shf_options_get_number(args->options, "limit"));
+    }
+    if (cli_flag_value(args, "save-state") && shf_options_get_number(args->options, "mode"))
+        return shf_error_set(err, SHF_ERR_USAGE,
+                             "a watched directory is its own state, so drop --save-state");
+    return SHF_OK;
 }
 
 shf_status cli_open_loader(shf_loader **out, const cli_args *args, shf_error *err) {
     shf_source *source;
-    *out = NULL;
-    shf_status status = cli_open_source(&source, args, err);
-    if (!status)
-        status = shf_loader_new(out, source, err);
-    shf_source_free(source);
-    const char *state = cli_flag_value(args, "load-state");
-    if (!status && state)
-        status = shf_loader_restore_from(*out, state, err);
-    if (!status && state)
-        shf_loader_set_limit(*out, shf_options_get_number(args->options, "limit"));
-    if (!status && cli_flag_value(args, "save-state") &&
-        shf_options_get_number(args->options, "mode"))
-        status = shf_error_set(err, SHF_ERR_USAGE,
-                               "a watched directory is its own state, so drop --save-state");
-    if (status) {
+    CLI_TRY(cli_open_source(&source, args, err));
+    CLI_TRY(shf_loader_new(out, source, err));
+    shf_status status = restore_state(*out, args, err);
+    if (status)
         shf_loader_free(*out);
-        *out = NULL;
-    }
+    else
+        current_loader = *out;
     return status;
 }
 
-shf_status cli_close_loader(shf_loader *loader, const cli_args *args, shf_status status,
-                            shf_error *err) {
-    const char *state = cli_flag_value(args, "save-state");
-    shf_error save_error;
-    shf_status saved = SHF_OK;
-    if (loader && state && cli_check_output(true, &save_error))
-        saved = shf_error_set(&save_error, SHF_ERR_IO,
-                              "the state was not saved, since some of the output was never taken; "
-                              "stop with --limit instead");
-    else if (loader && state)
-        saved = shf_loader_save_to(loader, state, &save_error);
-    shf_loader_free(loader);
-    if (saved && shf_failed(status))
-        cli_on_warning(status == SHF_ERR_CANCELLED ? &save_error : err, NULL);
-    if (saved)
-        *err = save_error;
-    return saved ? saved : status;
+static shf_status save_state(const char *url, shf_error *err) {
+    if (cli_check_output(true, err))
+        return shf_error_set(err, SHF_ERR_IO,
+                             "the state was not saved, since some of the output was never taken; "
+                             "stop with --limit instead");
+    return shf_loader_save_to(current_loader, url, err);
 }
 
-void cli_close_context(void) {
+shf_status cli_close_session(const cli_args *args, shf_status status, shf_error *err) {
+    const char *state = cli_flag_value(args, "save-state");
+    shf_error save_error;
+    bool save_failed = current_loader && state && save_state(state, &save_error);
+    shf_loader_free(current_loader);
+    shf_source_free(current_source);
+    current_loader = NULL;
+    current_source = NULL;
+    cli_progress_clear();
     shf_context_free(atomic_exchange(&current, NULL));
+    if (!save_failed)
+        return status;
+    if (shf_failed(status))
+        cli_on_warning(status == SHF_ERR_CANCELLED ? &save_error : err, NULL);
+    *err = save_error;
+    return err->status;
 }

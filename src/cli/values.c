@@ -1,9 +1,7 @@
 /* Prints decoded values. */
 #include "cli/cli.h"
 
-#include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 #include <zlib.h>
 
 const char *cli_type_name(const shf_value *value) {

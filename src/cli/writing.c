@@ -1,20 +1,16 @@
 /* What the commands that write shards share. */
 #include "cli/cli.h"
 
-#include <inttypes.h>
-
 static uint64_t samples, bytes;
 
 shf_status cli_open_writer(shf_writer **out, const cli_args *args, shf_error *err) {
-    *out = NULL;
     /* With `seed=random`, the writer would draw and report a second seed. */
-    shf_status status = shf_options_set(args->options, "seed", NULL, err);
-    if (!status && !shf_options_get(args->options, "manifest"))
-        status = shf_options_set(args->options, "manifest", "auto", err);
-    if (!status)
-        status = shf_writer_open(out, cli_flag_value(args, "output"), args->options, err);
+    CLI_TRY(shf_options_set(args->options, "seed", NULL, err));
+    if (!shf_options_get(args->options, "manifest"))
+        CLI_TRY(shf_options_set(args->options, "manifest", "auto", err));
+    CLI_TRY(shf_writer_open(out, cli_flag_value(args, "output"), args->options, err));
     cli_cancel_writer_on_signal(*out);
-    return status;
+    return SHF_OK;
 }
 
 shf_status cli_write(shf_writer *writer, const shf_sample *sample, uint64_t total, shf_error *err) {
@@ -36,9 +32,9 @@ shf_status cli_close_writer(shf_writer *writer, shf_status status, shf_error *er
     else if (status == SHF_END)
         status = shf_writer_flush(writer, err);
     cli_progress_clear();
-    if (writer && status)
+    if (status) {
         shf_writer_retract(writer);
-    if (writer && !status) {
+    } else {
         shf_text_redact(manifest, sizeof manifest, shf_writer_manifest(writer));
         fprintf(stderr, "shardfeed: wrote %s (%s) into %s%s%s\n", cli_count(samples, "sample").text,
                 cli_bytes((double)bytes).text,

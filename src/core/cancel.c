@@ -72,8 +72,7 @@ shf_status shf_cancel_poll(const shf_cancel *cancel, struct pollfd *fds, size_t 
 }
 
 shf_status shf_cancel_sleep(const shf_cancel *cancel, uint64_t nanoseconds, shf_error *err) {
-    shf_status status = SHF_OK;
-    for (uint64_t now = shf_now(), end = now + nanoseconds; !status && now < end; now = shf_now())
-        status = shf_cancel_poll(cancel, NULL, 0, end - now, err);
-    return status;
+    for (uint64_t now = shf_now(), end = now + nanoseconds; now < end; now = shf_now())
+        SHF_TRY(shf_cancel_poll(cancel, NULL, 0, end - now, err));
+    return SHF_OK;
 }

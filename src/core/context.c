@@ -1,7 +1,6 @@
 /* Makes contexts, and works out the settings that options leave to "auto". */
 #include "core/context.h"
 
-#include "util/error.h"
 #include "util/util.h"
 
 #include <inttypes.h>
@@ -16,8 +15,7 @@ static uint32_t choose_threads(const shf_config *config) {
     return (uint32_t)shf_max(2, shf_min((uint64_t)count, 4));
 }
 
-/* A shuffle's next window is read ahead too, and all that shuffling adds must stay near its buffer.
- */
+/* The next shuffle block is read ahead too, so this stays small beside the shuffle buffer. */
 static uint64_t choose_prefetch(const shf_config *config, uint64_t shuffle_buffer) {
     if (config->prefetch != SHF_UNSET)
         return config->prefetch;
@@ -25,7 +23,7 @@ static uint64_t choose_prefetch(const shf_config *config, uint64_t shuffle_buffe
     return shf_min(config->shuffle == SHF_SHUFFLE_NONE ? UINT64_MAX : share, 32 * SHF_MIB);
 }
 
-static shf_status take_variables(shf_options *options, shf_error *err) {
+static shf_status apply_environment(shf_options *options, shf_error *err) {
     static const char *const pairs[][2] = {
         {"WDS_SEED", "seed"}, {"WDS_CACHE", "cache-dir"}, {"WDS_CACHE_SIZE", "cache-size"}};
     for (size_t i = 0; i < SHF_COUNT_OF(pairs); i++) {
@@ -56,6 +54,28 @@ static shf_status choose_seed(shf_context *context, shf_error *err) {
     return SHF_OK;
 }
 
+static shf_status init_context(shf_context *context, const shf_options *options, shf_error *err) {
+    SHF_TRY(shf_cancel_init(&context->cancel, NULL, err));
+    SHF_TRY(shf_options_copy(&context->options, options, err));
+    SHF_TRY(apply_environment(context->options, err));
+    const shf_config *config = context->config = shf_options_config(context->options);
+    context->made_at = shf_wall_time();
+    context->threads = choose_threads(config);
+    context->shuffle_buffer =
+        config->shuffle_buffer == SHF_UNSET ? 128 * SHF_MIB : config->shuffle_buffer;
+    context->prefetch = choose_prefetch(config, context->shuffle_buffer);
+    context->pool = shf_block_pool_new();
+    context->tensor_pool = shf_tensor_pool_new(NULL);
+    if (!context->pool || !context->tensor_pool)
+        return shf_error_nomem(err);
+    SHF_TRY(shf_topology_detect(&context->topology, config, err));
+    if (shf_topology_is_suspect(context->topology, config))
+        shf_warn(context, SHF_OK,
+                 "WORLD_SIZE is set but RANK is not, so this process reads everything; give `rank` "
+                 "and `world-size`, or in Python start torch.distributed before reading");
+    return choose_seed(context, err);
+}
+
 shf_status shf_context_new(shf_context **out, const shf_options *options, shf_error *err) {
     shf_context *context = calloc(1, sizeof *context);
     *out = NULL;
@@ -63,31 +83,7 @@ shf_status shf_context_new(shf_context **out, const shf_options *options, shf_er
         return shf_error_nomem(err);
     atomic_init(&context->refcount, 1);
     context->fork_generation = shf_fork_generation();
-    shf_status status = shf_cancel_init(&context->cancel, NULL, err);
-    if (!status)
-        status = shf_options_copy(&context->options, options, err);
-    if (!status)
-        status = take_variables(context->options, err);
-    if (!status) {
-        context->made_at = shf_wall_time();
-        context->config = shf_options_config(context->options);
-        context->threads = choose_threads(context->config);
-        uint64_t buffer = context->config->shuffle_buffer;
-        context->shuffle_buffer = buffer == SHF_UNSET ? 128 * SHF_MIB : buffer;
-        context->prefetch = choose_prefetch(context->config, context->shuffle_buffer);
-        context->pool = shf_block_pool_new();
-        context->tensor_pool = shf_tensor_pool_new(NULL);
-        status = context->pool && context->tensor_pool
-                     ? shf_topology_detect(&context->topology, context->config, err)
-                     : shf_error_nomem(err);
-    }
-    if (!status && shf_topology_is_suspect(context->topology, context->config))
-        shf_warn(
-            context, SHF_OK,
-            "WORLD_SIZE is set but RANK is not, so this process reads everything; "
-            "give `rank` and `world-size`, or in Python start torch.distributed before reading");
-    if (!status)
-        status = choose_seed(context, err);
+    shf_status status = init_context(context, options, err);
     shf_thread_pool_init(&context->thread_pool, context->threads > 1 ? context->threads : 0);
     if (status)
         shf_context_free(context);
@@ -135,10 +131,10 @@ shf_status shf_context_set_allocator(shf_context *context, const shf_allocator *
         return shf_fail(
             err, SHF_ERR_USAGE,
             "an allocator needs .size = sizeof(shf_allocator), .device, .allocate and .release");
-    shf_status status = shf_context_check(context, err);
-    shf_tensor_pool *tensor_pool = status ? NULL : shf_tensor_pool_new(allocator);
+    SHF_TRY(shf_context_check(context, err));
+    shf_tensor_pool *tensor_pool = shf_tensor_pool_new(allocator);
     if (!tensor_pool)
-        return status ? status : shf_error_nomem(err);
+        return shf_error_nomem(err);
     shf_tensor_pool_close(context->tensor_pool);
     context->tensor_pool = tensor_pool;
     return SHF_OK;

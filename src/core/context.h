@@ -30,7 +30,7 @@ struct shf_context {
 
     shf_thread_pool thread_pool;
     atomic_uint refcount;
-    void *http_client; /* made on first use, under the workers' lock */
+    void *http_client; /* made on first use, under the thread pool's lock */
     void (*free_http_client)(void *http_client);
     _Atomic uint64_t cache_full_until; /* by shf_now() */
     atomic_int cache_trouble; /* an errno for the caller's thread to warn of; -1 once it has */
@@ -77,8 +77,8 @@ shf_status shf_apply_error_policy(shf_context *context, shf_loss loss, shf_error
 bool shf_error_policy_skips(shf_context *context, shf_loss loss, shf_error *err);
 void shf_record_skip(shf_context *context, shf_loss loss, shf_error *err);
 
-/* Sums up, in one warning, the errors that `on-error=skip` has passed over since the last; and
- * tells of trouble with the cache. */
+/* Sums up, in one warning, the errors that `on-error=skip` has skipped since the last call. Also
+ * warns if the cache could not be used. */
 void shf_report_skips(shf_context *context);
 
 /* Says that a dataset of a mix has begun to repeat. */

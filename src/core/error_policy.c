@@ -1,11 +1,8 @@
 /* Delivers warnings, and decides which errors are skipped. Every reader of data comes here, so
  * `on-error`, `max-errors` and the error callback mean the same on both reading paths. */
 #include "core/context.h"
-#include "util/error.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 
 void shf_warn_about(shf_context *context, const shf_error *warning) {
     shf_count(context, SHF_COUNT_WARNINGS, 1);
@@ -15,12 +12,10 @@ void shf_warn_about(shf_context *context, const shf_error *warning) {
 
 void shf_warn(shf_context *context, shf_status status, const char *format, ...) {
     shf_error warning;
-    char text[sizeof warning.message];
     va_list args;
     va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
+    shf_error_vset(&warning, status, format, args);
     va_end(args);
-    shf_error_set(&warning, status, "%s", text);
     shf_warn_about(context, &warning);
 }
 

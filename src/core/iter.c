@@ -59,11 +59,13 @@ shf_status shf_iter_expect(const shf_iter *iter, shf_kind kind, const char *user
 }
 
 void shf_iter_set_final_status(shf_iter *iter, shf_status status, shf_error *err) {
-    if (shf_failed(iter->final_status))
+    if (shf_failed(iter->final_status)) {
         *err = iter->failure;
-    else if (shf_failed(status))
+        return;
+    }
+    iter->final_status = status;
+    if (shf_failed(status))
         iter->failure = *err;
-    iter->final_status = shf_failed(iter->final_status) ? iter->final_status : status;
 }
 
 /* A user's stage calls this too, so only the outermost call hands an item to the caller. */
@@ -74,16 +76,14 @@ static shf_status next_item(void **out, shf_iter *iter, shf_kind kind, shf_error
     if (SHF_UNLIKELY(!iter || iter->type->kind != kind))
         return shf_iter_expect(iter, kind, "this call", err);
     shf_context *context = iter->context;
-    shf_status status = shf_context_check(context, err);
-    if (status)
-        return status;
+    SHF_TRY(shf_context_check(context, err));
     if (SHF_UNLIKELY(!iter->connected))
         shf_iter_connect(iter, (shf_consumer){.frees_in_order = context->depth == 0});
     context->depth++;
     iter->started = true;
     *out = iter->held;
     iter->held = NULL;
-    status = *out ? SHF_OK : shf_iter_pull(iter, out, SHF_WAIT_ALWAYS, err);
+    shf_status status = *out ? SHF_OK : shf_iter_pull(iter, out, SHF_WAIT_ALWAYS, err);
     if (status)
         *out = NULL;
     if (--context->depth)
@@ -149,16 +149,16 @@ void shf_iter_before_save(shf_iter *iter) {
 
 shf_status shf_iter_restore_upstream(shf_iter *iter, const json_t *state, const char *stage,
                                      shf_error *err) {
-    shf_status status = shf_state_expect(state, stage, err);
-    if (status || !iter->upstream)
-        return status;
+    SHF_TRY(shf_state_expect(state, stage, err));
+    if (!iter->upstream)
+        return SHF_OK;
     return shf_iter_restore_state(iter->upstream, json_object_get(state, "from"), err);
 }
 
 shf_status shf_iter_restore_count(uint64_t *count, uint64_t most, shf_iter *iter,
                                   const json_t *state, const char *stage, shf_error *err) {
-    shf_status status = shf_iter_restore_upstream(iter, state, stage, err);
-    return status ? status : shf_state_number(count, state, "count", most, err);
+    SHF_TRY(shf_iter_restore_upstream(iter, state, stage, err));
+    return shf_state_number(count, state, "count", most, err);
 }
 
 shf_status shf_iter_cannot_restore(shf_iter *iter, const json_t *state, shf_error *err) {

@@ -43,11 +43,11 @@ typedef struct shf_iter_ops {
     /* For the stages that measure out an epoch: start counting again. May be NULL. */
     void (*reset_epoch)(shf_iter *self);
 
-    /* Where it stands after the last item that it gave. NULL in a stage that neither holds items
-     * nor counts them, and so stands wherever its upstream does. */
+    /* The position after the last item yielded. NULL in a stage that neither buffers items nor
+     * counts them, and so has its upstream's position. */
     shf_mark *(*mark)(shf_iter *self);
 
-    /* Moves a stage that has given nothing, and its upstream, to a described mark. It reads no
+    /* Moves a stage that has yielded nothing, and its upstream, to a saved position. It reads no
      * shard. NULL leaves it all to the upstream. */
     shf_status (*restore)(shf_iter *self, const json_t *state, shf_error *err);
 
@@ -55,8 +55,7 @@ typedef struct shf_iter_ops {
      * end as those rows say. See streamed/interleave.h. NULL in every other stage. */
     shf_status (*end_shards)(shf_iter *self, const json_t *rows, shf_error *err);
 
-    /* Finds out what makes its marks cheaper to restore, though that may take a wait. May be NULL.
-     */
+    /* Finds out what makes its marks cheaper to restore, and may wait to do so. May be NULL. */
     void (*before_save)(shf_iter *self);
 
     /* It only changes samples or leaves them out, so it can come between a planned reader and the
@@ -90,8 +89,7 @@ struct shf_iter {
 void *shf_iter_create(size_t size, const shf_iter_ops *ops, const shf_item_type *type,
                       shf_context *context);
 
-/* The same for a stage that takes over `*iter` and replaces it. `type` NULL keeps the upstream's.
- */
+/* The same for a stage that takes over and replaces `*iter`. A NULL `type` keeps its type. */
 void *shf_iter_wrap(shf_iter **iter, size_t size, const shf_iter_ops *ops,
                     const shf_item_type *type);
 
@@ -105,7 +103,7 @@ void shf_connect_filtering(shf_iter *self, shf_consumer consumer);
 /* A usage error unless `iter` yields `kind`. */
 shf_status shf_iter_expect(const shf_iter *iter, shf_kind kind, const char *user, shf_error *err);
 
-/* Makes an end or an error the iterator's last word, or recalls the error that already is. */
+/* Records an end or an error as final. If an error is final already, copies that into `err`. */
 void shf_iter_set_final_status(shf_iter *iter, shf_status status, shf_error *err);
 
 /* How a stage asks its upstream for an item. */
@@ -147,7 +145,7 @@ shf_status shf_iter_restore_upstream(shf_iter *iter, const json_t *state, const 
 shf_status shf_iter_restore_count(uint64_t *count, uint64_t most, shf_iter *iter,
                                   const json_t *state, const char *stage, shf_error *err);
 
-/* The `restore` of a stage whose marks are refusals. */
+/* The `restore` of a stage whose marks come from shf_mark_unsupported(). */
 shf_status shf_iter_cannot_restore(shf_iter *iter, const json_t *state, shf_error *err);
 
 /* True while this thread is inside shf_iter_free(). */

@@ -39,8 +39,8 @@ typedef struct plain_mark {
 
 static shf_status describe_count(shf_mark *base, json_t *state, shf_error *err) {
     const plain_mark *self = (plain_mark *)base;
-    shf_status status = shf_state_put(state, "stage", json_string(self->text), err);
-    return status ? status : shf_state_put(state, "count", shf_json_number(self->count), err);
+    SHF_TRY(shf_state_put(state, "stage", json_string(self->text), err));
+    return shf_state_put(state, "count", shf_json_number(self->count), err);
 }
 
 shf_mark *shf_mark_count(const char *stage, uint64_t count, shf_mark *from) {
@@ -83,17 +83,17 @@ shf_mark *shf_mark_from_json(const json_t *state) {
 }
 
 shf_status shf_mark_to_json(json_t **out, shf_mark *mark, shf_error *err) {
-    json_t *state = json_object(), *from = NULL;
-    shf_status status = mark ? shf_state_put(state, "stage", json_string(mark->kind->stage), err)
-                             : shf_error_nomem(err);
-    if (!status)
-        status = mark->kind->describe(mark, state, err);
-    if (!status && !mark->is_first)
-        status = shf_mark_to_json(&from, mark->from, err);
-    if (from)
-        status = shf_state_put(state, "from", from, err);
-    if (status)
-        json_decref(state);
-    *out = status ? NULL : state;
-    return status;
+    json_auto_t *state = json_object();
+    *out = NULL;
+    if (!mark)
+        return shf_error_nomem(err);
+    SHF_TRY(shf_state_put(state, "stage", json_string(mark->kind->stage), err));
+    SHF_TRY(mark->kind->describe(mark, state, err));
+    if (!mark->is_first) {
+        json_t *from;
+        SHF_TRY(shf_mark_to_json(&from, mark->from, err));
+        SHF_TRY(shf_state_put(state, "from", from, err));
+    }
+    *out = json_incref(state);
+    return SHF_OK;
 }

@@ -5,13 +5,11 @@
 
 #include <jansson.h>
 
-/* Both take over `value`, which may be NULL for lack of memory. Their one error is SHF_ERR_NOMEM.
- */
+/* Both take over `value`, which is NULL if memory ran out. The one error is SHF_ERR_NOMEM. */
 shf_status shf_state_put(json_t *state, const char *name, json_t *value, shf_error *err);
 shf_status shf_state_append(json_t *list, json_t *value, shf_error *err);
 
-/* A number that a double cannot represent is written as a string, so that any JSON tool keeps it.
- */
+/* A number that a double cannot represent becomes a string, so that any JSON tool keeps it. */
 json_t *shf_json_number(uint64_t number);
 json_t *shf_json_numbers(const uint64_t *numbers, size_t count);
 

@@ -23,10 +23,10 @@ typedef struct shf_job {
 
 typedef struct shf_thread_pool {
     pthread_mutex_t lock;
-    pthread_cond_t work_queued,
-        progress;           /* the threads wait for the first, the caller for the second */
-    shf_job queue;          /* the head of a ring */
-    const shf_job *awaited; /* by the caller, or NULL */
+    pthread_cond_t work_queued; /* the threads wait for this */
+    pthread_cond_t progress;    /* the caller waits for this */
+    shf_job queue;              /* the head of a ring */
+    const shf_job *awaited;     /* by the caller, or NULL */
     pthread_t *threads;
     size_t max_threads, started, idle;
     bool stopping;

@@ -1,7 +1,6 @@
 /* Reads the rank and the worker from options and from launchers' environment variables. */
 #include "core/topology.h"
 
-#include "util/error.h"
 #include "util/util.h"
 
 #include <inttypes.h>
@@ -48,20 +47,17 @@ static shf_status resolve(uint32_t *index_out, uint32_t *count_out, uint64_t ind
                           name_pair names, const name_pair *variables, shf_error *err) {
     while (variables && variables->index && !(is_set(variables->index) && is_set(variables->count)))
         variables++;
-    shf_status status = SHF_OK;
     if (count == 1 && index == SHF_UNSET)
         index = 0;
     bool found = variables && variables->index;
     if (found && index == SHF_UNSET) {
         names.index = variables->index;
-        status = read_variable(&index, names.index, err);
+        SHF_TRY(read_variable(&index, names.index, err));
     }
-    if (found && count == SHF_UNSET && !status) {
+    if (found && count == SHF_UNSET) {
         names.count = variables->count;
-        status = read_variable(&count, names.count, err);
+        SHF_TRY(read_variable(&count, names.count, err));
     }
-    if (status)
-        return status;
 
     if (count == SHF_UNSET && (index == SHF_UNSET || index == 0)) {
         index = 0;
@@ -83,10 +79,8 @@ static shf_status resolve(uint32_t *index_out, uint32_t *count_out, uint64_t ind
 
 shf_status shf_topology_detect(shf_topology *out, const shf_config *config, shf_error *err) {
     bool detect = config->launcher == SHF_LAUNCHER_AUTO;
-    shf_status status = resolve(&out->rank, &out->world_size, config->rank, config->world_size,
-                                (name_pair){"rank", "world-size"}, detect ? launchers : NULL, err);
-    if (status)
-        return status;
+    SHF_TRY(resolve(&out->rank, &out->world_size, config->rank, config->world_size,
+                    (name_pair){"rank", "world-size"}, detect ? launchers : NULL, err));
     return resolve(&out->worker, &out->workers, config->worker, config->workers,
                    (name_pair){"worker", "workers"}, detect ? worker_variables : NULL, err);
 }

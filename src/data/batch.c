@@ -1,8 +1,6 @@
 /* Reads, collates and frees batches. */
 #include "data/batch.h"
 
-#include "util/util.h"
-
 #include <stdlib.h>
 
 size_t shf_batch_sample_count(const shf_batch *batch) {
@@ -21,12 +19,12 @@ typedef struct shf_named_column {
 
 shf_status shf_batch_column(const shf_column **out, shf_batch *batch, const char *name,
                             shf_error *err) {
-    named_column *found = batch->columns;
-    while (found && strcmp(found->name, name) != 0)
-        found = found->next;
-    *out = found ? &found->column : NULL;
-    if (found)
-        return SHF_OK;
+    *out = NULL;
+    for (const named_column *each = batch->columns; each; each = each->next)
+        if (strcmp(each->name, name) == 0) {
+            *out = &each->column;
+            return SHF_OK;
+        }
     named_column *fresh = calloc(1, sizeof *fresh + strlen(name) + 1);
     if (!fresh)
         return shf_error_nomem(err);

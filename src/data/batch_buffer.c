@@ -1,7 +1,6 @@
 /* Allocates a column when its first row is decoded, since only then is its shape known. */
 #include "data/batch_buffer.h"
 
-#include "util/error.h"
 #include "util/util.h"
 
 #include <pthread.h>

@@ -8,8 +8,7 @@
 
 typedef struct shf_batch_buffer shf_batch_buffer;
 
-/* `irregular` outlives the buffer. It has a bit for each column that has proved to vary in shape.
- */
+/* `irregular` outlives the buffer, and has a bit for each column whose shape has varied. */
 shf_batch_buffer *shf_batch_buffer_new(shf_tensor_pool *tensor_pool, size_t rows,
                                        _Atomic uint64_t *irregular);
 shf_batch_buffer *shf_batch_buffer_ref(shf_batch_buffer *batch_buffer);

@@ -40,28 +40,26 @@ static void describe(shf_buf *out, const shf_value *value) {
     }
 }
 
+/* The value at index `odd` cannot share a column with the value at `model`. */
 static shf_status mismatch_error(const shf_collation *collation, const shf_value *const *values,
-                                 const size_t *pair, shf_error *err) {
-    const shf_value *one = values[pair[0]];
-    shf_buf texts[2] = {{0}, {0}};
+                                 size_t model, size_t odd, shf_error *err) {
+    SHF_AUTO_BUF expected = {0}, found = {0};
     shf_quote names[6];
-    describe(&texts[0], one);
-    describe(&texts[1], values[pair[1]]);
+    describe(&expected, values[model]);
+    describe(&found, values[odd]);
     const char *remedy = "make them alike, or take the samples one by one";
-    if (!one || !values[pair[1]])
+    if (!values[model] || !values[odd])
         remedy = "name the fields that every sample has in `fields`";
-    else if (one->tensor && shf_tensor_impl_of(one->tensor)->is_image)
+    else if (values[model]->tensor && shf_tensor_impl_of(values[model]->tensor)->is_image)
         remedy = "set `image` to give all images one size";
-    const shf_sample *first = collation->samples[pair[0]], *second = collation->samples[pair[1]];
+    const shf_sample *first = collation->samples[model], *second = collation->samples[odd];
     shf_error_set(err, SHF_ERR_FIELD,
                   "cannot batch '%s': the sample '%s' has %s, but '%s' of %s has %s; %s",
                   shf_quoted(&names[0], collation->name), shf_quoted(&names[1], second->key),
-                  shf_quoted(&names[2], shf_buf_text(&texts[1])), shf_quoted(&names[3], first->key),
+                  shf_quoted(&names[2], shf_buf_text(&found)), shf_quoted(&names[3], first->key),
                   shf_quoted_url(&names[4], shf_sample_url(first)),
-                  shf_quoted(&names[5], shf_buf_text(&texts[0])), remedy);
+                  shf_quoted(&names[5], shf_buf_text(&expected)), remedy);
     shf_error_locate_sample(err, second);
-    shf_buf_free(&texts[0]);
-    shf_buf_free(&texts[1]);
     return SHF_ERR_FIELD;
 }
 
@@ -76,8 +74,8 @@ static shf_status collate_numbers(shf_column *out, const shf_collation *collatio
     shf_dtype dtype = out->kind == SHF_VALUE_REAL ? SHF_DTYPE_FLOAT64 : SHF_DTYPE_INT64;
     if (out->kind == SHF_VALUE_BOOL)
         dtype = SHF_DTYPE_BOOL;
-    shf_status status = shf_column_alloc_vector(&out->values, collation, dtype, 0, err);
-    for (size_t i = 0; i < collation->count && !status; i++)
+    SHF_TRY(shf_column_alloc_vector(&out->values, collation, dtype, 0, err));
+    for (size_t i = 0; i < collation->count; i++)
         if (dtype == SHF_DTYPE_BOOL)
             ((uint8_t *)out->values->data)[i] = values[i]->integer != 0;
         else if (dtype == SHF_DTYPE_INT64)
@@ -85,23 +83,21 @@ static shf_status collate_numbers(shf_column *out, const shf_collation *collatio
         else
             ((double *)out->values->data)[i] =
                 values[i]->kind == SHF_VALUE_REAL ? values[i]->real : (double)values[i]->integer;
-    return status;
+    return SHF_OK;
 }
 
 static shf_status collate_bytes(shf_column *out, const shf_collation *collation,
                                 const shf_value *const *values, shf_error *err) {
-    shf_status status = shf_column_alloc_vector(&out->offsets, collation, SHF_DTYPE_INT64, 1, err);
-    if (status)
-        return status;
+    SHF_TRY(shf_column_alloc_vector(&out->offsets, collation, SHF_DTYPE_INT64, 1, err));
     int64_t *offsets = out->offsets->data;
     offsets[0] = 0;
     for (size_t i = 0; i < collation->count; i++)
         offsets[i + 1] = offsets[i] + (int64_t)values[i]->size;
-    status = shf_tensor_alloc((shf_tensor **)&out->values, collation->tensor_pool,
-                              &(shf_shape){SHF_DTYPE_UINT8, 1, {offsets[collation->count]}}, err);
-    for (size_t i = 0; i < collation->count && !status; i++)
+    SHF_TRY(shf_tensor_alloc((shf_tensor **)&out->values, collation->tensor_pool,
+                             &(shf_shape){SHF_DTYPE_UINT8, 1, {offsets[collation->count]}}, err));
+    for (size_t i = 0; i < collation->count; i++)
         memcpy((char *)out->values->data + offsets[i], values[i]->data, values[i]->size);
-    return status;
+    return SHF_OK;
 }
 
 static bool same_key(const shf_value *a, const shf_value *b) {
@@ -137,7 +133,7 @@ static shf_status collate_items(shf_column *out, const shf_collation *collation,
     while (!status && out->count < values[0]->count) {
         for (size_t i = 0; i < collation->count && !status; i++)
             if (!(items[i] = matching_item(values[i], values[0], out->count)))
-                status = mismatch_error(collation, values, (size_t[]){0, i}, err);
+                status = mismatch_error(collation, values, 0, i, err);
         if (!status && !(parts[out->count] = calloc(1, sizeof(shf_column))))
             status = shf_error_nomem(err);
         if (!status)
@@ -153,20 +149,21 @@ static bool is_number(const shf_value *value) {
 
 static shf_status collate(shf_column *out, const shf_collation *collation,
                           const shf_value *const *values, shf_error *err) {
-    size_t pair[2] = {0, 0};
     out->kind = values[0]->kind;
-    for (; pair[1] < collation->count; pair[1]++) {
-        const shf_value *other = values[pair[1]];
+    for (size_t i = 1; i < collation->count; i++) {
+        const shf_value *other = values[i];
         if (!other || other->count != values[0]->count ||
             (other->kind != values[0]->kind && !(is_number(other) && is_number(values[0]))))
-            return mismatch_error(collation, values, pair, err);
-        out->kind = other->kind == SHF_VALUE_REAL ? other->kind : out->kind;
+            return mismatch_error(collation, values, 0, i, err);
+        if (other->kind == SHF_VALUE_REAL)
+            out->kind = SHF_VALUE_REAL;
     }
     if (shf_value_is_container(values[0]))
         return collate_items(out, collation, values, err);
     if (out->kind == SHF_VALUE_TENSOR) {
-        shf_status status = shf_stack(out, collation, values, pair, err);
-        return status == SHF_ERR_FIELD ? mismatch_error(collation, values, pair, err) : status;
+        size_t odd;
+        shf_status status = shf_stack(out, collation, values, &odd, err);
+        return status == SHF_ERR_FIELD ? mismatch_error(collation, values, 0, odd, err) : status;
     }
     if (out->kind >= SHF_VALUE_TEXT)
         return collate_bytes(out, collation, values, err);
@@ -192,21 +189,24 @@ static const shf_value *find_value(shf_value *plain, const shf_sample *sample, c
 shf_status shf_collate(shf_column *out, const shf_collation *collation, shf_error *err) {
     shf_value *plain = calloc(collation->count, sizeof *plain);
     const shf_value **values = (const shf_value **)calloc(collation->count, sizeof(shf_value *));
-    shf_status status = plain && values ? SHF_OK : shf_error_nomem(err);
-    size_t pair[2] = {0, 0};
+    size_t present = 0; /* the last sample that has the field */
     shf_quote name;
     *out = (shf_column){0};
-    for (size_t i = 0; i < collation->count && !status; i++)
+    for (size_t i = 0; plain && values && i < collation->count; i++)
         if ((values[i] = find_value(&plain[i], collation->samples[i], collation->name)))
-            pair[0] = i;
-    if (!status && !values[pair[0]])
+            present = i;
+    shf_status status;
+    if (!plain || !values)
+        status = shf_error_nomem(err);
+    else if (values[0])
+        status = collate(out, collation, values, err);
+    else if (values[present])
+        status = mismatch_error(collation, values, present, 0, err);
+    else
         status = shf_fail(
             err, SHF_ERR_FIELD,
             "no sample of the batch has the field '%s'; `shardfeed ls` shows those that they have",
             shf_quoted(&name, collation->name));
-    if (!status)
-        status = values[0] ? collate(out, collation, values, err)
-                           : mismatch_error(collation, values, pair, err);
     free(plain);
     free((void *)values);
     return status;

@@ -3,7 +3,6 @@
 
 #include "core/options/config.h"
 #include "data/value.h"
-#include "util/error.h"
 #include "util/util.h"
 
 #include <shardfeed/decode.h>
@@ -29,7 +28,7 @@ void shf_column_clear(const shf_column *column);
 shf_status shf_padding_parse(shf_padding *out, const shf_config *config, shf_error *err);
 
 /* Stacks tensors, padding them if needed. If one does not fit the first, returns SHF_ERR_FIELD with
- * no message, and sets `mismatch` to the two indexes. */
+ * no message, and sets `*mismatch` to its index. */
 shf_status shf_stack(shf_column *out, const shf_collation *collation,
                      const shf_value *const *values, size_t *mismatch, shf_error *err);
 

@@ -138,18 +138,17 @@ const shf_field *shf_sample_find(const shf_sample *sample, const char *name) {
 
 static bool grow_slots(shf_sample *sample) {
     uint32_t capacity = 2 * sample->capacity + 4;
-    shf_stored_field *fields = calloc(capacity, sizeof *fields);
-    shf_value **values =
-        (shf_value **)(sample->values ? calloc(capacity, sizeof(shf_value *)) : NULL);
-    if (!fields || (sample->values && !values)) {
-        free(fields);
-        free((void *)values);
-        return false;
+    if (sample->values) {
+        shf_value **values = (shf_value **)calloc(capacity, sizeof(shf_value *));
+        if (!values)
+            return false;
+        memcpy((void *)values, (void *)sample->values, sample->count * sizeof(shf_value *));
+        free((void *)sample->values);
+        sample->values = values;
     }
-    for (size_t i = 0; values && i < sample->count; i++)
-        values[i] = sample->values[i];
-    free((void *)sample->values);
-    sample->values = values;
+    shf_stored_field *fields = calloc(capacity, sizeof *fields);
+    if (!fields)
+        return false;
     memcpy(fields, sample->fields, sample->count * sizeof *fields);
     if (!slots_are_inline(sample))
         free(sample->fields);
@@ -166,8 +165,8 @@ static void empty_slot(shf_sample *sample, const shf_stored_field *slot) {
         shf_sample_adopt(sample, (size_t)(slot - sample->fields), NULL, NULL);
 }
 
-static shf_status set(void **out, shf_sample *sample, const char *name, const void *data,
-                      size_t size, shf_error *err) {
+static shf_status set_field(void **out, shf_sample *sample, const char *name, const void *data,
+                            size_t size, shf_error *err) {
     size_t index = find(sample, name), length = strlen(name);
     /* The copy comes first, since `name` and `data` may lie in the field that they replace. */
     char *block = shf_block_new(NULL, shf_add_capped(size, length + 2));
@@ -193,13 +192,13 @@ static shf_status set(void **out, shf_sample *sample, const char *name, const vo
 
 shf_status shf_sample_set(shf_sample *sample, const char *name, const void *data, size_t size,
                           shf_error *err) {
-    void *room;
-    return set(&room, sample, name, data, size, err);
+    void *stored;
+    return set_field(&stored, sample, name, data, size, err);
 }
 
 shf_status shf_sample_make_room(void **out, shf_sample *sample, const char *name, size_t size,
                                 shf_error *err) {
-    return set(out, sample, name, NULL, size, err);
+    return set_field(out, sample, name, NULL, size, err);
 }
 
 bool shf_sample_remove(shf_sample *sample, const char *name) {

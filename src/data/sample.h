@@ -15,7 +15,7 @@ typedef struct shf_stored_field {
 } shf_stored_field;
 
 struct shf_sample {
-    _Alignas(16) shf_shard *shard; /* held; may be NULL */
+    _Alignas(16) shf_shard *shard; /* a reference; may be NULL */
     const char *key;
     shf_stored_field *fields;  /* right after the struct, until they outgrow that */
     struct shf_value **values; /* NULL, or one for each of `capacity` slots */
@@ -40,14 +40,14 @@ struct shf_sample {
 
 extern const shf_item_type shf_sample_type;
 
-/* About the memory that a sample takes. Shuffle windows are measured in it, so it is part of the
+/* About the memory that a sample takes. Shuffle blocks are measured in it, so it is part of the
  * order, and never changes: SHF_SAMPLE_COST, the key's length, and this for each field. */
 enum { SHF_SAMPLE_COST = 160 };
 static inline uint64_t shf_field_cost(size_t name_length, uint64_t size) {
     return 48 + name_length + size;
 }
 
-/* A sample with room for `slots` fields, followed by `extra` bytes at `*tail`, or NULL. */
+/* A sample with slots for `fields` fields, followed by `extra` bytes at `*tail`, or NULL. */
 static inline shf_sample *shf_sample_create(shf_block_cache *cache, size_t fields, size_t extra,
                                             char **tail) {
     shf_sample *sample =

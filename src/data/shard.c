@@ -1,4 +1,4 @@
-/* Counts the holds on a shard, and tells its source when the last has gone. */
+/* Counts the references to a shard, and calls its `release` when the last is dropped. */
 #include "data/shard.h"
 
 #include <stdlib.h>
@@ -38,8 +38,8 @@ static void release(shf_shard *shard) {
     shard->release = NULL;
 }
 
-void shf_shard_unref(shf_shard *shard, uint64_t refcount) {
-    if (atomic_fetch_sub_explicit(&shard->refcount, refcount, memory_order_acq_rel) > refcount)
+void shf_shard_unref(shf_shard *shard, uint64_t count) {
+    if (atomic_fetch_sub_explicit(&shard->refcount, count, memory_order_acq_rel) > count)
         return;
     release(shard);
     shf_strings_free(&shard->urls);

@@ -1,5 +1,4 @@
-/* The inside of a shard: its URLs, which of its samples are this reader's, and what happened to it.
- */
+/* The inside of a shard: its URLs, which of its samples are this reader's, and its events. */
 #pragma once
 
 #include "core/iter.h"
@@ -57,11 +56,11 @@ extern const shf_item_type shf_shard_type;
 /* A shard with a refcount of 1 and no URL yet, or NULL. */
 shf_shard *shf_shard_create(uint64_t ordinal);
 
-static inline void shf_shard_ref(shf_shard *shard, uint64_t refcount) {
-    atomic_fetch_add_explicit(&shard->refcount, refcount, memory_order_relaxed);
+static inline void shf_shard_ref(shf_shard *shard, uint64_t count) {
+    atomic_fetch_add_explicit(&shard->refcount, count, memory_order_relaxed);
 }
 
-void shf_shard_unref(shf_shard *shard, uint64_t refcount);
+void shf_shard_unref(shf_shard *shard, uint64_t count);
 
 static inline void shf_shard_add_event(shf_shard *shard, unsigned event) {
     atomic_fetch_or(&shard->events, event);

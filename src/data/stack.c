@@ -54,9 +54,8 @@ static shf_status fill_with_pad_value(const shf_tensor *tensor, const shf_collat
     shf_quote name;
     if (!encode_pad_value(element, pad, tensor->dtype))
         return shf_fail(err, SHF_ERR_USAGE,
-                        "cannot pad '%s' with the `pad-value` %s%" PRIu64
-                        ", which %s cannot represent; "
-                        "choose another value, or store the field in a wider type",
+                        "cannot pad '%s' with the `pad-value` %s%" PRIu64 ", which %s cannot "
+                        "represent; choose another value, or store the field in a wider type",
                         shf_quoted(&name, collation->name), pad.negative ? "-" : "", pad.magnitude,
                         shf_dtype_name(tensor->dtype));
     char *data = tensor->data;
@@ -107,19 +106,15 @@ shf_status shf_stack(shf_column *out, const shf_collation *collation,
     size_t axis = shape.ndim;
     if (shape.ndim == 1 || (shape.ndim && collation->padding.axis != SHF_UNSET))
         axis = shf_min(collation->padding.axis, shape.ndim - 1);
-    mismatch[0] = 0;
-    mismatch[1] = find_padded_shape(&shape, &axis, values, collation->count);
-    if (mismatch[1] || shape.ndim > SHF_MAX_DIMS)
+    *mismatch = find_padded_shape(&shape, &axis, values, collation->count);
+    if (*mismatch || shape.ndim > SHF_MAX_DIMS)
         return SHF_ERR_FIELD;
     size_t row_bytes = shf_shape_bytes(&shape);
     bool padded = false;
     for (size_t i = 0; axis < shape.ndim && i < collation->count; i++)
         padded |= values[i]->tensor->shape[axis] < shape.dims[axis];
-    shf_status status = SHF_OK;
     if (axis < shape.ndim && !first->is_image)
-        status = shf_column_alloc_vector(&out->lengths, collation, SHF_DTYPE_INT64, 0, err);
-    if (status)
-        return status;
+        SHF_TRY(shf_column_alloc_vector(&out->lengths, collation, SHF_DTYPE_INT64, 0, err));
     for (size_t i = 0; out->lengths && i < collation->count; i++)
         ((int64_t *)out->lengths->data)[i] = values[i]->tensor->shape[axis];
     memmove(shape.dims + 1, shape.dims, shape.ndim * sizeof(int64_t));
@@ -129,11 +124,9 @@ shf_status shf_stack(shf_column *out, const shf_collation *collation,
         return shf_tensor_view((shf_tensor **)&out->values, first->storage,
                                (size_t)((char *)first->view.data - first->storage->data), &shape,
                                NULL, err);
-    if ((status =
-             shf_tensor_alloc((shf_tensor **)&out->values, collation->tensor_pool, &shape, err)))
-        return status;
-    if (padded && row_bytes && (status = fill_with_pad_value(out->values, collation, err)))
-        return status;
+    SHF_TRY(shf_tensor_alloc((shf_tensor **)&out->values, collation->tensor_pool, &shape, err));
+    if (padded && row_bytes)
+        SHF_TRY(fill_with_pad_value(out->values, collation, err));
     for (size_t i = 0; i < collation->count; i++)
         shf_tensor_copy_strided((char *)out->values->data + i * row_bytes, out->values->strides + 1,
                                 values[i]->tensor);

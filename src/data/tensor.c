@@ -1,7 +1,6 @@
 /* Makes tensors, copies them, and hands them over through DLPack. */
 #include "data/tensor.h"
 
-#include "util/error.h"
 #include "util/util.h"
 
 #include <dlpack/dlpack.h>
@@ -134,8 +133,8 @@ shf_status shf_tensor_new(shf_tensor **out, shf_dtype dtype, size_t ndim, const 
                           shf_error *err) {
     shf_shape checked;
     *out = NULL;
-    shf_status status = shf_shape_init(&checked, dtype, ndim, shape, err);
-    return status ? status : shf_tensor_alloc(out, NULL, &checked, err);
+    SHF_TRY(shf_shape_init(&checked, dtype, ndim, shape, err));
+    return shf_tensor_alloc(out, NULL, &checked, err);
 }
 
 shf_tensor *shf_tensor_hold(const shf_tensor *tensor) {

@@ -1,8 +1,6 @@
 /* Builds, copies and walks trees of values. */
 #include "data/value.h"
 
-#include "util/error.h"
-
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -140,10 +138,9 @@ shf_status shf_value_copy(shf_value **out, const shf_value *value, shf_error *er
 uint64_t shf_value_size(const shf_value *value) {
     if (!value)
         return 0;
-    uint64_t size = sizeof(value_impl) + value->size +
-                    (value->tensor ? shf_tensor_element_count(value->tensor) *
-                                         shf_dtype_size(value->tensor->dtype)
-                                   : 0);
+    uint64_t size = sizeof(value_impl) + value->size;
+    if (value->tensor)
+        size += shf_tensor_element_count(value->tensor) * shf_dtype_size(value->tensor->dtype);
     for (size_t i = 0; i < value->count; i++)
         size += shf_value_size(value->items[i]);
     return size;
@@ -173,24 +170,21 @@ void shf_value_print_key(shf_buf *out, const shf_value *key) {
 
 static shf_status walk(const shf_value *value, shf_buf *path, shf_leaf_fn visit, void *user,
                        shf_error *err) {
-    shf_status status = shf_buf_check(path, err);
-    if (!status && !value->count)
+    SHF_TRY(shf_buf_check(path, err));
+    if (!value->count)
         return visit(shf_buf_text(path), value, user, err);
-    for (size_t i = 0, size = path->size; i < value->count && !status; i++) {
+    for (size_t i = 0, size = path->size; i < value->count; i++) {
+        const shf_value index = {.kind = SHF_VALUE_INTEGER, .integer = (int64_t)i};
         shf_buf_cut(path, size);
         shf_buf_add_text(path, size ? "." : "");
-        shf_value_print_key(
-            path, value->keys ? value->keys[i]
-                              : &(shf_value){.kind = SHF_VALUE_INTEGER, .integer = (int64_t)i});
-        status = walk(value->items[i], path, visit, user, err);
+        shf_value_print_key(path, value->keys ? value->keys[i] : &index);
+        SHF_TRY(walk(value->items[i], path, visit, user, err));
     }
-    return status;
+    return SHF_OK;
 }
 
 shf_status shf_value_walk(const shf_value *value, shf_leaf_fn visit, void *user, shf_error *err) {
-    shf_buf path = {0};
+    SHF_AUTO_BUF path = {0};
     shf_error own;
-    shf_status status = walk(value, &path, visit, user, err ? err : &own);
-    shf_buf_free(&path);
-    return status;
+    return walk(value, &path, visit, user, err ? err : &own);
 }

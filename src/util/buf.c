@@ -1,10 +1,8 @@
 /* Grows buffers, arrays and lists of strings. */
 #include "util/buf.h"
 
-#include "util/error.h"
 #include "util/util.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -80,8 +80,8 @@ shf_status shf_strings_add(shf_strings *list, const char *text, size_t length, s
 /* Adds a copy of the buffer's text, or fails if the buffer did. */
 static inline shf_status shf_strings_add_buf(shf_strings *list, const shf_buf *buf,
                                              shf_error *err) {
-    shf_status status = shf_buf_check(buf, err);
-    return status ? status : shf_strings_add(list, shf_buf_text(buf), buf->size, err);
+    SHF_TRY(shf_buf_check(buf, err));
+    return shf_strings_add(list, shf_buf_text(buf), buf->size, err);
 }
 
 /* Sorts in strcmp()'s order. */

@@ -1,9 +1,6 @@
 /* shardfeed bench: reads as a training loop would, and reports the rates and where time went. */
 #include "cli/cli.h"
 
-#include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 typedef struct measurements {
@@ -132,24 +129,21 @@ static void put_report(const measurements *result) {
 }
 
 static shf_status run(cli_args *args, shf_error *err) {
-    shf_status status = SHF_OK;
     if (!shf_options_get(args->options, "batch-size"))
-        status = shf_options_set(args->options, "batch-size", "64", err);
+        CLI_TRY(shf_options_set(args->options, "batch-size", "64", err));
     const char *step = cli_flag_value(args, "step-ms");
     char *end = NULL;
     double pause = step ? strtod(step, &end) : 0;
     if (step && (*end || !(pause >= 0 && pause <= 1e6)))
         return shf_error_set(err, SHF_ERR_USAGE, "--step-ms takes milliseconds, such as 50");
-    shf_length length = {0};
-    measurements result = {0};
-    shf_loader *loader = NULL;
-    shf_batch *batch;
+    shf_loader *loader;
     double start = cli_now(), last = start;
-    if (!status)
-        status = cli_open_loader(&loader, args, err);
-    if (!status && !shf_loader_length(&length, loader))
-        length.samples = 0;
-    while (!status && !(status = shf_loader_next(&batch, loader, err))) {
+    CLI_TRY(cli_open_loader(&loader, args, err));
+    shf_length length;
+    uint64_t total = shf_loader_length(&length, loader) ? length.samples : 0;
+    measurements result = {.context = shf_loader_context(loader)};
+    shf_status status;
+    for (shf_batch *batch; !(status = shf_loader_next(&batch, loader, err));) {
         double arrival = cli_now();
         if (result.first_batch_seconds == 0)
             result.first_batch_seconds = arrival - start;
@@ -163,14 +157,12 @@ static shf_status run(cli_args *args, shf_error *err) {
             last = cli_now();
         }
         shf_batch_free(batch);
-        const shf_context *context = shf_loader_context(loader);
-        cli_progress(shf_context_counter(context, SHF_COUNT_SAMPLES), length.samples, "samples",
-                     shf_context_counter(context, SHF_COUNT_BYTES));
+        cli_progress(shf_context_counter(result.context, SHF_COUNT_SAMPLES), total, "samples",
+                     shf_context_counter(result.context, SHF_COUNT_BYTES));
     }
     result.seconds = cli_now() - start;
     /* An endless run is stopped with Ctrl-C, and has figures too. */
-    if (loader && (status == SHF_END || status == SHF_ERR_CANCELLED)) {
-        result.context = shf_loader_context(loader);
+    if (status == SHF_END || status == SHF_ERR_CANCELLED) {
         find_bottleneck(&result, args->options);
         cli_progress_clear();
         if (cli_flag_value(args, "json"))
@@ -179,7 +171,7 @@ static shf_status run(cli_args *args, shf_error *err) {
             put_report(&result);
         fflush(stdout);
     }
-    return cli_close_loader(loader, args, status, err);
+    return status;
 }
 
 const cli_command cli_bench = {

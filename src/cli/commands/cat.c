@@ -1,32 +1,18 @@
 /* shardfeed cat: writes the samples that a loader yields into new shards. */
 #include "cli/cli.h"
 
-#include <inttypes.h>
-
 static shf_status refuse_own_input(const shf_writer *writer, const shf_source *source,
                                    const cli_args *args, shf_error *err) {
+    for (size_t i = 0; i < args->source_count; i++)
+        CLI_TRY(shf_writer_check_input(writer, args->sources[i], err));
     shf_status status = SHF_OK;
-    for (size_t i = 0; i < args->source_count && !status; i++)
-        status = shf_writer_check_input(writer, args->sources[i], err);
     for (uint64_t i = 0; i < shf_source_shard_count(source) && !status; i++) {
         shf_shard *shard;
-        status = shf_source_make_shard(&shard, source, i, err);
+        CLI_TRY(shf_source_make_shard(&shard, source, i, err));
         for (size_t mirror = 0; !status && shf_shard_mirror(shard, mirror); mirror++)
             status = shf_writer_check_input(writer, shf_shard_mirror(shard, mirror), err);
         shf_shard_free(shard);
     }
-    return status;
-}
-
-static shf_status write_all(shf_writer *writer, shf_loader *loader, shf_error *err) {
-    shf_length length = {0};
-    shf_status status = SHF_OK;
-    uint64_t total = shf_loader_length(&length, loader) ? length.samples : 0;
-    for (shf_batch *batch; !status && !(status = shf_loader_next(&batch, loader, err));
-         shf_batch_free(batch))
-        for (size_t i = 0; i < shf_batch_sample_count(batch) && !status; i++)
-            if (!shf_sample_is_padding(shf_batch_sample(batch, i)))
-                status = cli_write(writer, shf_batch_sample(batch, i), total, err);
     return status;
 }
 
@@ -39,10 +25,27 @@ static void warn_of_members(const shf_context *context) {
                  other, hidden);
 }
 
+static shf_status write_all(shf_writer *writer, shf_source *source, const cli_args *args,
+                            shf_error *err) {
+    if (shf_options_get_number(args->options, "overwrite"))
+        CLI_TRY(refuse_own_input(writer, source, args, err));
+    shf_loader *loader;
+    CLI_TRY(shf_loader_new(&loader, source, err));
+    shf_length length;
+    uint64_t total = shf_loader_length(&length, loader) ? length.samples : 0;
+    shf_status status = SHF_OK;
+    for (shf_batch *batch; !status && !(status = shf_loader_next(&batch, loader, err));
+         shf_batch_free(batch))
+        for (size_t i = 0; i < shf_batch_sample_count(batch) && !status; i++)
+            if (!shf_sample_is_padding(shf_batch_sample(batch, i)))
+                status = cli_write(writer, shf_batch_sample(batch, i), total, err);
+    if (status == SHF_END)
+        warn_of_members(shf_source_context(source));
+    shf_loader_free(loader);
+    return status;
+}
+
 static shf_status run(cli_args *args, shf_error *err) {
-    shf_source *source = NULL;
-    shf_loader *loader = NULL;
-    shf_writer *writer = NULL;
     /* A claimed shard would be deleted before its samples are safe in a new one. */
     if (shf_options_get_number(args->options, "mode"))
         return shf_error_set(err, SHF_ERR_USAGE,
@@ -51,18 +54,11 @@ static shf_status run(cli_args *args, shf_error *err) {
         return shf_error_set(
             err, SHF_ERR_USAGE,
             "cat copies fields as they are, and does not resize images; leave out --image");
-    shf_status status = cli_open_source(&source, args, err);
-    if (!status)
-        status = cli_open_writer(&writer, args, err);
-    if (!status && shf_options_get_number(args->options, "overwrite"))
-        status = refuse_own_input(writer, source, args, err);
-    if (!status && !(status = shf_loader_new(&loader, source, err)))
-        status = write_all(writer, loader, err);
-    if (status == SHF_END)
-        warn_of_members(shf_source_context(source));
-    shf_loader_free(loader);
-    shf_source_free(source);
-    return cli_close_writer(writer, status, err);
+    shf_source *source;
+    shf_writer *writer;
+    CLI_TRY(cli_open_source(&source, args, err));
+    CLI_TRY(cli_open_writer(&writer, args, err));
+    return cli_close_writer(writer, write_all(writer, source, args, err), err);
 }
 
 const cli_command cli_cat = {

@@ -1,8 +1,6 @@
 /* shardfeed check: prints every problem of a source, and a summary. */
 #include "cli/cli.h"
 
-#include <inttypes.h>
-
 typedef struct report {
     bool json;
     uint64_t problems, errors;
@@ -92,13 +90,9 @@ static shf_status run(cli_args *args, shf_error *err) {
     report self = {.json = cli_flag_value(args, "json")};
     const shf_checker checker = {sizeof checker, &self, put_problem, show_progress, put_summary};
     shf_source *source;
-    shf_status status = cli_open_source(&source, args, err);
-    if (!status)
-        status = shf_source_check(source, &checker, err);
-    shf_source_free(source);
-    if (!status && self.errors)
-        return shf_error_set(err, SHF_ERR_FORMAT, "the check found errors");
-    return status;
+    CLI_TRY(cli_open_source(&source, args, err));
+    CLI_TRY(shf_source_check(source, &checker, err));
+    return self.errors ? shf_error_set(err, SHF_ERR_FORMAT, "the check found errors") : SHF_OK;
 }
 
 const cli_command cli_check = {

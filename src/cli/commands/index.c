@@ -1,8 +1,6 @@
 /* shardfeed index: writes a manifest, and each shard's offsets. */
 #include "cli/cli.h"
 
-#include <inttypes.h>
-
 static void show(const shf_index_progress *progress, void *last) {
     *(shf_index_progress *)last = *progress;
     cli_progress(progress->done, progress->shards, "shards", progress->bytes);
@@ -28,13 +26,10 @@ static void report(const shf_index_progress *all, uint64_t skipped) {
 static shf_status run(cli_args *args, shf_error *err) {
     shf_source *source;
     shf_index_progress last = {0};
-    shf_status status = cli_open_source(&source, args, err);
-    if (!status)
-        status = shf_index_write(source, cli_flag_value(args, "output"), show, &last, err);
-    if (!status)
-        report(&last, shf_context_counter(shf_source_context(source), SHF_COUNT_SKIPPED_SHARDS));
-    shf_source_free(source);
-    return status;
+    CLI_TRY(cli_open_source(&source, args, err));
+    CLI_TRY(shf_index_write(source, cli_flag_value(args, "output"), show, &last, err));
+    report(&last, shf_context_counter(shf_source_context(source), SHF_COUNT_SKIPPED_SHARDS));
+    return SHF_OK;
 }
 
 const cli_command cli_index = {

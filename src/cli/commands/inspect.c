@@ -1,9 +1,6 @@
 /* shardfeed inspect: prints the names, types and shapes in a torch file, or in one sample. */
 #include "cli/cli.h"
 
-#include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 
 enum { MAX_SHOWN = 60 };
@@ -69,11 +66,10 @@ static shf_status inspect_model(const cli_args *args, printer *out, shf_error *e
     if (args->source_count > 1 || (!must_be_model && !folder))
         return SHF_SKIP;
     shf_context *context;
-    shf_model *model = NULL;
-    shf_status status = cli_open_context(&context, args, err);
-    if (!status)
-        status = shf_model_open(&model, context, url, name,
-                                cli_flag_value(args, "checksums") ? 0 : SHF_MODEL_SHAPES_ONLY, err);
+    shf_model *model;
+    unsigned flags = cli_flag_value(args, "checksums") ? 0 : SHF_MODEL_SHAPES_ONLY;
+    CLI_TRY(cli_open_context(&context, args, err));
+    shf_status status = shf_model_open(&model, context, url, name, flags, err);
     if (status)
         return status == SHF_ERR_NOT_FOUND && !must_be_model ? SHF_SKIP : status;
     status = shf_value_walk(shf_model_value(model), put_leaf, out, err);
@@ -103,16 +99,14 @@ static shf_status no_sample(const cli_args *args, const char *key, shf_error *er
 
 static shf_status inspect_sample(cli_args *args, printer *out, shf_error *err) {
     const char *key = cli_flag_value(args, "key");
-    shf_loader *loader = NULL;
-    shf_batch *batch = NULL;
-    shf_status status = shf_options_set(args->options, "decode", "true", err);
-    if (!status)
-        status = cli_open_loader(&loader, args, err);
-    if (!status && key)
-        status = shf_loader_set_filter(loader, has_key, (void *)key, err);
-    if (!status)
-        status = shf_loader_next(&batch, loader, err);
-    shf_loader_free(loader);
+    shf_loader *loader;
+    shf_batch *batch;
+    CLI_TRY(shf_options_set(args->options, "decode", "true", err));
+    CLI_TRY(cli_open_loader(&loader, args, err));
+    if (key)
+        CLI_TRY(shf_loader_set_filter(loader, has_key, (void *)key, err));
+    /* Closing now stops the reading ahead, and reports any skips before the sample is printed. */
+    shf_status status = cli_close_session(args, shf_loader_next(&batch, loader, err), err);
     if (status)
         return status == SHF_END ? no_sample(args, key, err) : status;
     const shf_sample *sample = shf_batch_sample(batch, 0);

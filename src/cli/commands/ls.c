@@ -1,7 +1,6 @@
 /* shardfeed ls: prints a line for each sample. */
 #include "cli/cli.h"
 
-#include <inttypes.h>
 #include <zlib.h>
 
 static void put_plain(const shf_sample *sample) {
@@ -59,26 +58,24 @@ static shf_status run(cli_args *args, shf_error *err) {
     /* Freeing a sample may delete its shard, so its line must be out first. */
     bool watching = shf_options_get_number(args->options, "mode") > 0;
     shf_loader *loader;
-    shf_batch *batch;
-    shf_status status = cli_open_loader(&loader, args, err);
-    while (!status) {
-        int64_t index = (int64_t)shf_loader_batch_count(loader);
-        if ((status = shf_loader_next(&batch, loader, err)))
-            break;
+    CLI_TRY(cli_open_loader(&loader, args, err));
+    for (shf_batch *batch;; shf_batch_free(batch)) {
+        int64_t index = batching ? (int64_t)shf_loader_batch_count(loader) : -1;
+        CLI_TRY(shf_loader_next(&batch, loader, err));
+        shf_status status = SHF_OK;
         for (size_t i = 0; i < shf_batch_sample_count(batch) && !status; i++) {
             if (json)
-                status = put_json(shf_batch_sample(batch, i), batching ? index : -1, err);
+                status = put_json(shf_batch_sample(batch, i), index, err);
             else
                 put_plain(shf_batch_sample(batch, i));
         }
         if (!status)
             status = cli_check_output(watching, err);
-        if (status)
+        if (status) {
             shf_batch_abandon(batch);
-        else
-            shf_batch_free(batch);
+            return status;
+        }
     }
-    return cli_close_loader(loader, args, status, err);
 }
 
 const cli_command cli_ls = {

@@ -1,8 +1,6 @@
 /* shardfeed pack: makes shards of a folder, or of JSON Lines. */
 #include "cli/cli.h"
 
-#include <stdlib.h>
-
 /* Writes the list of classes. `*url` stays NULL if there is none, or no folder to write it to. */
 static shf_status list_classes(const char **url, shf_writer *writer, const shf_folder *folder,
                                const shf_options *options, shf_error *err) {
@@ -32,30 +30,31 @@ static shf_status list_classes(const char **url, shf_writer *writer, const shf_f
 static shf_status refuse_own_input(const shf_writer *writer, const shf_folder *folder,
                                    const shf_options *options, shf_error *err) {
     const char *url = shf_options_get(options, "classes");
-    shf_status status = url ? shf_writer_check_input(writer, url, err) : SHF_OK;
-    for (size_t i = 0; !status && !cli_signal() && (url = shf_folder_file(folder, i)); i++)
-        status = shf_writer_check_input(writer, url, err);
-    return status;
+    if (url)
+        CLI_TRY(shf_writer_check_input(writer, url, err));
+    for (size_t i = 0; !cli_signal() && (url = shf_folder_file(folder, i)); i++)
+        CLI_TRY(shf_writer_check_input(writer, url, err));
+    return SHF_OK;
 }
 
-static shf_status write_all(shf_writer *writer, shf_folder *folder, uint64_t limit,
+static shf_status write_all(shf_writer *writer, shf_folder *folder, const shf_options *options,
                             shf_error *err) {
-    uint64_t total =
-        shf_folder_sample_count(folder) < limit ? shf_folder_sample_count(folder) : limit;
+    CLI_TRY(refuse_own_input(writer, folder, options, err));
+    uint64_t count = shf_folder_sample_count(folder),
+             limit = shf_options_get_number(options, "limit");
     shf_iter *samples;
-    shf_status status = shf_folder_samples(&samples, folder, err);
-    if (!status)
-        status = shf_iter_limit(&samples, limit, err);
+    CLI_TRY(shf_folder_samples(&samples, folder, err));
+    shf_status status = shf_iter_limit(&samples, limit, err);
     for (shf_sample *sample; !status && !(status = shf_iter_next_sample(&sample, samples, err));
          shf_sample_free(sample))
-        status = cli_write(writer, sample, total, err);
+        status = cli_write(writer, sample, count < limit ? count : limit, err);
     shf_iter_free(samples);
     return status;
 }
 
 static shf_status run(cli_args *args, shf_error *err) {
     shf_context *context;
-    shf_writer *writer = NULL;
+    shf_writer *writer;
     shf_folder *folder = NULL;
     const char *classes = NULL;
     char shown[256] = "";
@@ -63,15 +62,15 @@ static shf_status run(cli_args *args, shf_error *err) {
         return shf_error_set(err, SHF_ERR_USAGE,
                              "pack takes one folder, or one JSON Lines file; name the folder that "
                              "holds them, with --include if need be");
-    shf_status status = cli_open_context(&context, args, err);
-    if (!status && !(status = cli_open_writer(&writer, args, err)))
-        status = shf_folder_open(&folder, context, args->sources[0], err);
-    if (!status && !(status = list_classes(&classes, writer, folder, args->options, err)))
-        status = refuse_own_input(writer, folder, args->options, err);
+    CLI_TRY(cli_open_context(&context, args, err));
+    CLI_TRY(cli_open_writer(&writer, args, err));
+    shf_status status = shf_folder_open(&folder, context, args->sources[0], err);
+    if (!status)
+        status = list_classes(&classes, writer, folder, args->options, err);
     if (classes)
         shf_text_redact(shown, sizeof shown, classes);
     if (!status)
-        status = write_all(writer, folder, shf_options_get_number(args->options, "limit"), err);
+        status = write_all(writer, folder, args->options, err);
     status = cli_close_writer(writer, status, err);
     if (!status && *shown)
         fprintf(stderr, "shardfeed: the classes are listed in %s\n", shown);

@@ -2,8 +2,6 @@
 #include "cli/cli.h"
 
 #include <errno.h>
-#include <inttypes.h>
-#include <stdlib.h>
 
 typedef struct request {
     shf_source *source;
@@ -75,9 +73,7 @@ static shf_status show_ranks(const request *self, shf_error *err) {
 
 static shf_status put_id(const request *self, uint32_t rank, shf_sample_id id, shf_error *err) {
     shf_shard *shard;
-    shf_status status = shf_source_make_shard(&shard, self->source, id.shard, err);
-    if (status)
-        return status;
+    CLI_TRY(shf_source_make_shard(&shard, self->source, id.shard, err));
     if (self->json) {
         printf("{\"rank\": %" PRIu32 ", \"number\": %" PRIu64 ", \"shard\": %" PRIu64
                ", \"ordinal\": %" PRIu64 ", \"url\": ",
@@ -124,18 +120,13 @@ static shf_status show_batch(const request *self, const char *text, uint64_t siz
 static shf_status run(cli_args *args, shf_error *err) {
     request self = {.epoch = shf_options_get_number(args->options, "epoch"),
                     .json = cli_flag_value(args, "json")};
-    shf_status status = cli_open_source(&self.source, args, err);
-    if (status)
-        return status;
+    CLI_TRY(cli_open_source(&self.source, args, err));
     shf_topology topology = shf_context_topology(shf_source_context(self.source));
     const char *batch = cli_flag_value(args, "batch");
     self.first = topology.rank;
     self.count = args->all_ranks ? topology.world_size : 1;
-    status =
-        batch ? show_batch(&self, batch, shf_options_get_number(args->options, "batch-size"), err)
-              : show_ranks(&self, err);
-    shf_source_free(self.source);
-    return status;
+    uint64_t batch_size = shf_options_get_number(args->options, "batch-size");
+    return batch ? show_batch(&self, batch, batch_size, err) : show_ranks(&self, err);
 }
 
 const cli_command cli_plan = {

@@ -4,17 +4,12 @@
 enum { DEFAULT_COUNT = 36 };
 
 static shf_status run(cli_args *args, shf_error *err) {
-    const char *output = cli_flag_value(args, "output");
-    uint64_t limit = shf_options_get_number(args->options, "limit"),
-             count = limit == SHF_ENDLESS ? DEFAULT_COUNT : limit;
-    shf_loader *loader = NULL;
-    shf_status status = shf_options_set(args->options, "decode", "true", err);
-    if (!status)
-        status = cli_open_loader(&loader, args, err);
-    if (!status)
-        status = shf_loader_preview(loader, output, count, err);
-    shf_loader_free(loader);
-    return status;
+    uint64_t limit = shf_options_get_number(args->options, "limit");
+    uint64_t count = limit == SHF_ENDLESS ? DEFAULT_COUNT : limit;
+    shf_loader *loader;
+    CLI_TRY(shf_options_set(args->options, "decode", "true", err));
+    CLI_TRY(cli_open_loader(&loader, args, err));
+    return shf_loader_preview(loader, cli_flag_value(args, "output"), count, err);
 }
 
 const cli_command cli_preview = {

@@ -14,13 +14,10 @@ static void warn_of_weights(const shf_source *source) {
 
 static shf_status run(cli_args *args, shf_error *err) {
     shf_source *source;
-    shf_iter *iter = NULL;
-    shf_status status = cli_open_source(&source, args, err);
-    if (!status)
-        status =
-            shf_source_deal(&iter, source, shf_options_get_number(args->options, "epoch"), err);
-    if (!status)
-        status = shf_iter_limit(&iter, shf_options_get_number(args->options, "limit"), err);
+    shf_iter *iter;
+    CLI_TRY(cli_open_source(&source, args, err));
+    CLI_TRY(shf_source_deal(&iter, source, shf_options_get_number(args->options, "epoch"), err));
+    shf_status status = shf_iter_limit(&iter, shf_options_get_number(args->options, "limit"), err);
     if (!status)
         warn_of_weights(source);
     /* `epoch-size` counts samples, which are not read here, so only the first pass is shown. */
@@ -38,7 +35,6 @@ static shf_status run(cli_args *args, shf_error *err) {
         shf_shard_free(shard);
     }
     shf_iter_free(iter);
-    shf_source_free(source);
     return status;
 }
 

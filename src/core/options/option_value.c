@@ -1,6 +1,5 @@
 /* Parses the text of an option into a number. */
 #include "core/options/config.h"
-#include "util/error.h"
 #include "util/text/text.h"
 #include "util/util.h"
 

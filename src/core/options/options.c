@@ -1,6 +1,5 @@
 /* Stores the options that a caller has set, as text and in parsed form. */
 #include "core/options/config.h"
-#include "util/error.h"
 #include "util/util.h"
 
 #include <shardfeed/text.h>
@@ -70,16 +69,14 @@ static shf_status set_row(shf_options *options, size_t index, const char *value,
     if (value && row->type == SHF_OPTION_LIST)
         return shf_strings_add(texts, value, strlen(value), err);
 
-    shf_strings replacement = {0};
-    shf_status status = SHF_OK;
     uint64_t number;
     if (value && row->type != SHF_OPTION_TEXT)
-        status = shf_option_parse(&number, row, value, err);
-    if (value && !status)
-        status = shf_strings_add(&replacement, value, strlen(value), err);
-    if (status) {
+        SHF_TRY(shf_option_parse(&number, row, value, err));
+    /* The copy comes first, since `value` may be the text that it replaces. */
+    shf_strings replacement = {0};
+    if (value && shf_strings_add(&replacement, value, strlen(value), err)) {
         shf_strings_free(&replacement);
-        return status;
+        return SHF_ERR_NOMEM;
     }
     shf_strings_free(texts);
     *texts = replacement;
@@ -90,8 +87,8 @@ static shf_status set_row(shf_options *options, size_t index, const char *value,
 shf_status shf_options_set(shf_options *options, const char *name, const char *value,
                            shf_error *err) {
     size_t index;
-    shf_status status = find_row(&index, name, err);
-    return status ? status : set_row(options, index, value, err);
+    SHF_TRY(find_row(&index, name, err));
+    return set_row(options, index, value, err);
 }
 
 shf_status shf_options_set_number(shf_options *options, const char *name, uint64_t value,
@@ -105,9 +102,7 @@ static shf_status apply_setting(shf_options *options, const char *setting, shf_e
     char name[64];
     size_t length = strcspn(setting, "="), index;
     snprintf(name, sizeof name, "%.*s", (int)shf_min(length, sizeof name), setting);
-    shf_status status = find_row(&index, name, err);
-    if (status)
-        return status;
+    SHF_TRY(find_row(&index, name, err));
     const char *form = shf_option_rows[index].info.value;
     if (!setting[length] && form)
         return shf_fail(err, SHF_ERR_USAGE, "`%s` needs a value: write %s=%s", name, name, form);

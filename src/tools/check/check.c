@@ -83,10 +83,10 @@ static shf_status finish_shard(shf_shard_task *task, shf_error *err) {
         shf_finding_expand(&problem, each);
         report(self, &problem, each->is_error);
     }
-    if (result->untold) {
+    if (result->omitted) {
         shf_error_set(&problem, SHF_ERR_LIMIT,
                       "it has %" PRIu64 " more problems; mend those above, and check it again",
-                      result->untold);
+                      result->omitted);
         shf_error_locate(&problem, shf_shard_url(task->shard), -1, NULL);
         report(self, &problem, true);
     }
@@ -178,6 +178,14 @@ static void report_dataset(dataset_check *self) {
         self->checker.summary(&all, self->checker.user);
 }
 
+static void clear_check(dataset_check *self) {
+    shf_shard_free(self->previous);
+    shf_shard_free(self->first_with_strays);
+    shf_field_table_free(&self->fields);
+    shf_decoder_free(self->decoder);
+    shf_selector_destroy(&self->selector);
+}
+
 shf_status shf_source_check(shf_source *source, const shf_checker *checker, shf_error *err) {
     if (checker->size < sizeof *checker || source->ops->watch)
         return shf_fail(err, SHF_ERR_USAGE,
@@ -186,6 +194,7 @@ shf_status shf_source_check(shf_source *source, const shf_checker *checker, shf_
         return shf_fail(err, SHF_ERR_USAGE,
                         "a check reads shards as they are stored; leave out `sort`, or check what "
                         "`shardfeed cat --sort` writes");
+    SHF_CLEANUP(clear_check)
     dataset_check self = {.checker = *checker,
                           .summary = {.shards = source->count, .fewest = UINT64_MAX}};
     shf_shard_loop loop = {.source = source,
@@ -195,15 +204,10 @@ shf_status shf_source_check(shf_source *source, const shf_checker *checker, shf_
                            .work = shf_check_shard,
                            .finish = finish_shard,
                            .clear = shf_shard_check_clear};
-    shf_status status = shf_selector_init(&self.selector, source->context->config, err);
-    if (!status && shf_config_decodes(source->context->config))
-        status = shf_decoder_new(&self.decoder, source->context, err);
-    if (!status && !(status = shf_for_each_shard(&loop, err)))
-        report_dataset(&self);
-    shf_shard_free(self.previous);
-    shf_shard_free(self.first_with_strays);
-    shf_field_table_free(&self.fields);
-    shf_decoder_free(self.decoder);
-    shf_selector_destroy(&self.selector);
-    return status;
+    SHF_TRY(shf_selector_init(&self.selector, source->context->config, err));
+    if (shf_config_decodes(source->context->config))
+        SHF_TRY(shf_decoder_new(&self.decoder, source->context, err));
+    SHF_TRY(shf_for_each_shard(&loop, err));
+    report_dataset(&self);
+    return SHF_OK;
 }

@@ -17,7 +17,7 @@ static shf_status add_finding(shf_shard_check *self, bool is_error, shf_error *e
         return err->status;
     size_t size = strlen(err->url) + strlen(err->member) + strlen(err->message) + 3;
     if ((self->memory += size) > MAX_FINDINGS) {
-        self->untold++;
+        self->omitted++;
         return SHF_OK;
     }
     shf_finding *fresh = malloc(sizeof *fresh + size);
@@ -25,7 +25,10 @@ static shf_status add_finding(shf_shard_check *self, bool is_error, shf_error *e
         return shf_error_nomem(err);
     *fresh = (shf_finding){NULL, err->status, err->offset, is_error};
     snprintf(fresh->text, size, "%s%c%s%c%s", err->url, 0, err->member, 0, err->message);
-    *(self->first ? &self->last->next : &self->first) = fresh;
+    if (self->first)
+        self->last->next = fresh;
+    else
+        self->first = fresh;
     self->last = fresh;
     return SHF_OK;
 }
@@ -100,32 +103,36 @@ static shf_status compare_with_index(const shard_index *index, shf_shard_check *
 }
 
 static shf_status decode_all(shf_shard_check *self, shf_sample *sample, shf_error *err) {
-    shf_status status = SHF_OK;
-    for (size_t from = 0;
-         !status && shf_decode_sample(self->decoder, sample, 0, (shf_batch_row){0}, &from, err);
-         from++)
-        status = add_finding(self, true, err);
-    return status;
+    size_t field = 0; /* after an error, the field that failed */
+    while (shf_decode_sample(self->decoder, sample, 0, (shf_batch_row){0}, &field, err)) {
+        SHF_TRY(add_finding(self, true, err));
+        field++;
+    }
+    return SHF_OK;
 }
 
 static shf_status read_all(shf_shard_check *self, shf_grouper *grouper, shard_index *index,
                            shf_error *err) {
-    for (shf_status status = SHF_OK;;) {
+    for (;;) {
         shf_sample *sample;
-        shf_status got = shf_grouper_next(grouper, &sample, err);
-        if ((self->whole = got == SHF_END))
+        shf_status status = shf_grouper_next(grouper, &sample, err);
+        self->whole = status == SHF_END;
+        if (self->whole)
             return SHF_OK;
-        if (got) {
-            status = add_finding(self, grouper->loss != SHF_LOSS_NONE || got != SHF_ERR_EMPTY, err);
+        if (status) {
+            bool is_error = grouper->loss != SHF_LOSS_NONE || status != SHF_ERR_EMPTY;
+            status = add_finding(self, is_error, err);
+            if (grouper->loss == SHF_LOSS_SHARD)
+                return status;
         } else {
             compare_offset(index, sample);
-            if (!(status = shf_field_table_add(&self->fields, sample, err)) && self->decoder)
+            status = shf_field_table_add(&self->fields, sample, err);
+            if (!status && self->decoder)
                 status = decode_all(self, sample, err);
             shf_sample_free(sample);
         }
-        if (status || (got && grouper->loss == SHF_LOSS_SHARD) ||
-            (status = shf_cancel_check(grouper->io->cancel, err)))
-            return status;
+        SHF_TRY(status);
+        SHF_TRY(shf_cancel_check(grouper->io->cancel, err));
     }
 }
 

@@ -7,7 +7,7 @@
 
 #include <shardfeed/decode.h>
 
-/* An error without its empty room, since a shard may have one for every sample. */
+/* An error in compact form, since a shard may have one for every sample. */
 typedef struct shf_finding {
     struct shf_finding *next;
     shf_status status;
@@ -22,7 +22,7 @@ typedef struct shf_shard_check {
     shf_decoder *decoder; /* may be NULL */
 
     shf_finding *first, *last;
-    uint64_t memory, untold; /* errors beyond what there is room for */
+    uint64_t memory, omitted; /* the findings' bytes; how many were dropped at the limit */
     shf_field_table fields;
     bool whole;
     bool uncompared; /* it has a count or offsets, which the options make useless */

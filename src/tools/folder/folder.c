@@ -73,20 +73,18 @@ static int compare_files(const void *a, const void *b, void *user) {
 
 static shf_status read_classes(shf_folder *self, shf_error *err) {
     shf_io io = shf_io_of(self->context);
-    shf_buf text = {0};
-    shf_status status = shf_read_url(&text, &io, io.config->classes, 256 * SHF_MIB, err);
+    SHF_AUTO_BUF text = {0};
+    SHF_TRY(shf_read_url(&text, &io, io.config->classes, 256 * SHF_MIB, err));
     char *rest = (char *)shf_skip_bom(shf_buf_text(&text));
-    for (char *line; !status && text.size && (line = strtok_r(rest, "\r\n", &rest));)
-        status = shf_strings_add(&self->classes, line, strlen(line), err);
-    shf_buf_free(&text);
-    return status;
+    for (char *line; text.size && (line = strtok_r(rest, "\r\n", &rest));)
+        SHF_TRY(shf_strings_add(&self->classes, line, strlen(line), err));
+    return SHF_OK;
 }
 
 /* Sorting by name gives torchvision's numbers. A folder without files is a class too, so that two
  * splits with the same folders agree. */
 static shf_status list_classes(shf_folder *self, shf_error *err) {
     shf_strings *classes = &self->classes;
-    shf_status status = SHF_OK;
     shf_strings_sort(classes);
     shf_quote quote;
     if (classes->count)
@@ -94,10 +92,10 @@ static shf_status list_classes(shf_folder *self, shf_error *err) {
                  "%zu of the class folders, such as '%s', have no file to pack, but each keeps "
                  "its number; to number only some, list them in `classes`",
                  classes->count, shf_quoted(&quote, classes->items[0]));
-    for (size_t i = 0; i < self->file_count && !status; i++) {
+    for (size_t i = 0; i < self->file_count; i++) {
         const char *name = shf_folder_text(self, self->files[i].label);
         if (!classes->count || strcmp(classes->items[classes->count - 1], name) != 0)
-            status = shf_strings_add(classes, name, strlen(name), err);
+            SHF_TRY(shf_strings_add(classes, name, strlen(name), err));
     }
     shf_strings_sort(classes);
     /* `rename` can give an empty folder's name to another's files. */
@@ -107,15 +105,14 @@ static shf_status list_classes(shf_folder *self, shf_error *err) {
             memmove((void *)&classes->items[i], (void *)&classes->items[i + 1],
                     (classes->count-- - i) * sizeof(char *));
         }
-    return status;
+    return SHF_OK;
 }
 
 static shf_status number_classes(shf_folder *self, shf_error *err) {
-    shf_status status =
-        self->context->config->classes[0] ? read_classes(self, err) : list_classes(self, err);
+    SHF_TRY(self->context->config->classes[0] ? read_classes(self, err) : list_classes(self, err));
     size_t count = self->classes.count, number = 0;
     shf_quote quote;
-    for (size_t i = 0; i < self->file_count && !status; i++) {
+    for (size_t i = 0; i < self->file_count; i++) {
         const char *name = shf_folder_text(self, self->files[i].label);
         size_t tries = 0;
         for (; tries < count && strcmp(self->classes.items[number], name) != 0; tries++)
@@ -127,7 +124,7 @@ static shf_status number_classes(shf_folder *self, shf_error *err) {
                 shf_quoted(&quote, name));
         self->files[i].label = number;
     }
-    return status;
+    return SHF_OK;
 }
 
 static void sort_files(shf_folder *self) {
@@ -139,10 +136,10 @@ static void sort_files(shf_folder *self) {
 /* The index after the last file that has the same key as file `first`. */
 static size_t group_end(const shf_folder *self, size_t first) {
     const shf_loose_file *files = self->files;
+    const char *key = shf_folder_text(self, files[first].key);
     size_t end = first + 1;
     while (end < self->file_count && files[end].is_lines == files[first].is_lines &&
-           strcmp(shf_folder_text(self, files[end].key), shf_folder_text(self, files[first].key)) ==
-               0)
+           strcmp(shf_folder_text(self, files[end].key), key) == 0)
         end++;
     return end;
 }
@@ -178,52 +175,57 @@ static void choose_files_to_split(shf_folder *self) {
 }
 
 static shf_status group(shf_folder *self, shf_error *err) {
-    shf_status status = SHF_OK;
     shf_quote a, b;
     choose_files_to_split(self);
-    for (size_t first = 0, end; first < self->file_count && !status; first = end) {
+    for (size_t first = 0, end; first < self->file_count; first = end) {
         end = group_end(self, first);
         shf_loose_sample sample = {.file = (uint32_t)first, .count = end - first};
         if (!self->files[first].is_lines)
-            status = shf_folder_add_sample(self, sample, err);
+            SHF_TRY(shf_folder_add_sample(self, sample, err));
         else if (sample.count == 1)
-            status = shf_folder_add_lines(self, first, err);
+            SHF_TRY(shf_folder_add_lines(self, first, err));
         else
-            status = shf_fail(
+            return shf_fail(
                 err, SHF_ERR_FORMAT,
                 "the lines of '%s' and '%s' would get the same keys; `exclude` or rename one",
                 shf_quoted(&a, shf_folder_text(self, self->files[first].path)),
                 shf_quoted(&b, shf_folder_text(self, self->files[first + 1].path)));
     }
-    return status;
+    return SHF_OK;
 }
 
 static shf_status list_files(shf_folder *self, const char *path, shf_error *err) {
-    shf_buf local = {0};
-    shf_status status;
+    SHF_AUTO_BUF local = {0};
+    if (shf_url_is_directory(&local, path))
+        return shf_folder_walk(self, shf_buf_text(&local), err);
+    SHF_TRY(shf_buf_check(&local, err));
+    if (shf_url_is_local(path) && access(shf_buf_text(&local), F_OK) != 0 &&
+        access(path, F_OK) != 0)
+        return shf_error_os(err, errno, "cannot open");
     size_t length = shf_url_is_remote(path) ? strcspn(path, "?") : strlen(path);
-    if (shf_url_is_directory(&local, path)) {
-        status = shf_folder_walk(self, shf_buf_text(&local), err);
-    } else if (local.failed) {
-        status = shf_error_nomem(err);
-    } else if (shf_url_is_local(path) && access(shf_buf_text(&local), F_OK) != 0 &&
-               access(path, F_OK) != 0) {
-        status = shf_error_os(err, errno, "cannot open");
-    } else if (self->has_classes || !(shf_jsonl_suffix(path, length) || strcmp(path, "-") == 0 ||
-                                      shf_url_has_scheme(path, "pipe"))) {
-        status = shf_fail(err, SHF_ERR_USAGE,
-                          "this is neither a local folder nor JSON Lines (.jsonl); for shards, use "
-                          "`shardfeed cat`, and for lines under another name, `pack - <FILE`");
-    } else {
-        shf_buf_cut(&local, 0);
-        shf_buf_add(&local, path, length);
-        const char *name = last_component(shf_buf_text(&local));
-        bool names_keys = shf_jsonl_suffix(name, strlen(name)) && name[0] != '.' &&
-                          !shf_url_has_scheme(path, "pipe");
-        status = shf_folder_add_file(self, path, names_keys ? name : "lines.jsonl", err);
-    }
-    shf_buf_free(&local);
-    return status;
+    bool is_pipe = shf_url_has_scheme(path, "pipe");
+    if (self->has_classes || !(shf_jsonl_suffix(path, length) || strcmp(path, "-") == 0 || is_pipe))
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "this is neither a local folder nor JSON Lines (.jsonl); for shards, use "
+                        "`shardfeed cat`, and for lines under another name, `pack - <FILE`");
+    shf_buf_cut(&local, 0);
+    shf_buf_add(&local, path, length);
+    const char *name = last_component(shf_buf_text(&local));
+    bool names_keys = shf_jsonl_suffix(name, strlen(name)) && name[0] != '.' && !is_pipe;
+    return shf_folder_add_file(self, path, names_keys ? name : "lines.jsonl", err);
+}
+
+static shf_status find_samples(shf_folder *self, const char *path, shf_error *err) {
+    SHF_TRY(list_files(self, path, err));
+    sort_files(self);
+    if (self->has_classes)
+        SHF_TRY(number_classes(self, err));
+    SHF_TRY(group(self, err));
+    if (!self->count)
+        return shf_fail(
+            err, SHF_ERR_EMPTY,
+            "there is nothing to pack here; check the path, and any `include` and `exclude`");
+    return SHF_OK;
 }
 
 shf_status shf_folder_open(shf_folder **out, shf_context *context, const char *path,
@@ -235,17 +237,7 @@ shf_status shf_folder_open(shf_folder **out, shf_context *context, const char *p
     err = err ? err : &own;
     self->context = shf_context_ref(context);
     self->has_classes = context->config->class_folders || context->config->classes[0];
-    shf_status status = list_files(self, path, err);
-    if (!status)
-        sort_files(self);
-    if (!status && self->has_classes)
-        status = number_classes(self, err);
-    if (!status)
-        status = group(self, err);
-    if (!status && !self->count)
-        status = shf_fail(
-            err, SHF_ERR_EMPTY,
-            "there is nothing to pack here; check the path, and any `include` and `exclude`");
+    shf_status status = find_samples(self, path, err);
     if (status) {
         shf_error_locate(err, path, -1, NULL);
         shf_folder_free(self);

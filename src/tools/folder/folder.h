@@ -1,7 +1,6 @@
 /* The files that `pack` found in a folder, and the samples that they form. */
 #pragma once
 
-#include "core/context.h"
 #include "data/sample.h"
 
 #include <shardfeed/tools.h>

@@ -33,15 +33,13 @@ static shf_status lister_next(shf_iter *base, void **item, shf_wait wait, shf_er
         number = shf_permute(shf_random_key(base->context->seed, SHF_FOR_PACKING, 0), number,
                              folder->count);
     const shf_loose_sample *entry = &folder->samples[number];
-    shf_buf key = {0};
+    SHF_AUTO_BUF key = {0};
     shf_buf_set(&key, shf_folder_text(folder, folder->files[entry->file].key));
     if (entry->line)
         shf_buf_printf(&key, "/%09" PRIu64, entry->line);
     shf_sample *sample;
-    shf_status status = key.failed ? shf_error_nomem(err) : shf_sample_new(&sample, key.data, err);
-    shf_buf_free(&key);
-    if (status)
-        return status;
+    SHF_TRY(shf_buf_check(&key, err));
+    SHF_TRY(shf_sample_new(&sample, key.data, err));
     sample->ordinal = number;
     sample->cost += entry->line ? entry->count : TYPICAL_FILE_SIZE;
     *item = sample;
@@ -95,7 +93,7 @@ static shf_status load_line(shf_sample *sample, const shf_folder *folder, shf_lo
     char *line = calloc(1, entry->count + 1);
     if (!line)
         return shf_error_nomem(err);
-    shf_buf path = {0};
+    SHF_AUTO_BUF path = {0};
     int fd = file->spool_fd;
     if (fd < 0 && !shf_url_to_path(&path, shf_folder_text(folder, file->path), NULL))
         fd = open(path.data, O_RDONLY | O_CLOEXEC);
@@ -106,7 +104,6 @@ static shf_status load_line(shf_sample *sample, const shf_folder *folder, shf_lo
                                     folder->context->config->text_field, err);
     if (fd != file->spool_fd && fd >= 0)
         close(fd);
-    shf_buf_free(&path);
     free(line);
     return status;
 }

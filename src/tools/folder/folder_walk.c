@@ -58,20 +58,19 @@ static shf_status visit_file(walker *self, shf_error *err) {
 
 /* Returns SHF_SKIP if the options exclude an unreadable entry, which may be a file or a folder. */
 static shf_status select_unreadable(walker *self, bool is_folder, shf_error *err) {
-    shf_buf text = {0};
+    SHF_AUTO_BUF text = {0};
     shf_buf_printf(&text, "%s/", self->path.data + self->root_length);
-    shf_status status = shf_buf_check(&text, err);
+    SHF_TRY(shf_buf_check(&text, err));
     bool like_file = !is_folder && strchr(strrchr(self->path.data, '/'), '.');
     /* Try the name with its slash, and then without. */
-    for (size_t cut = 0; cut < 2 && !status && text.size > 1; cut++) {
+    for (size_t cut = 0; cut < 2 && text.size > 1; cut++) {
         shf_buf_cut(&text, text.size - cut);
         const char *name = text.data;
         size_t length = text.size;
-        status = shf_selector_apply(cut && like_file ? &self->selector : &self->folder_selector,
-                                    &self->scratch, &name, &length, err);
+        SHF_TRY(shf_selector_apply(cut && like_file ? &self->selector : &self->folder_selector,
+                                   &self->scratch, &name, &length, err));
     }
-    shf_buf_free(&text);
-    return status;
+    return SHF_OK;
 }
 
 static shf_status skip_unreadable(walker *self, int code, bool is_folder, shf_error *err) {
@@ -90,10 +89,10 @@ static shf_status walk_folder(walker *self, const ancestor *parent, shf_error *e
 static shf_status visit_folder(walker *self, const ancestor *here, shf_error *err) {
     shf_folder *folder = self->folder;
     size_t before = folder->file_count;
-    shf_status status = walk_folder(self, here, err);
-    if (status || here->parent->parent || folder->file_count > before || !folder->has_classes ||
+    SHF_TRY(walk_folder(self, here, err));
+    if (here->parent->parent || folder->file_count > before || !folder->has_classes ||
         folder->context->config->classes[0])
-        return status;
+        return SHF_OK;
     return shf_strings_add(&folder->classes, self->path.data + self->root_length,
                            self->path.size - self->root_length, err);
 }
@@ -115,29 +114,27 @@ static shf_status visit_entry(walker *self, const struct dirent *entry, const an
                                                  : add_notice(self, SPECIAL);
 }
 
+static void close_directory(DIR **directory) {
+    if (*directory)
+        closedir(*directory);
+}
+
 static shf_status walk_folder(walker *self, const ancestor *parent, shf_error *err) {
-    DIR *directory = opendir(self->path.data);
+    SHF_CLEANUP(close_directory) DIR *directory = opendir(self->path.data);
     if (!directory)
         return skip_unreadable(self, errno, true, err);
-    shf_status status;
-    size_t size = self->path.size;
-    while (!(status = shf_context_check(self->folder->context, err))) {
+    for (size_t size = self->path.size;; shf_buf_cut(&self->path, size)) {
+        SHF_TRY(shf_context_check(self->folder->context, err));
         errno = 0;
         const struct dirent *entry = readdir(directory);
-        if (!entry) {
-            status = errno ? skip_unreadable(self, errno, true, err) : SHF_OK;
-            break;
-        }
+        if (!entry)
+            return errno ? skip_unreadable(self, errno, true, err) : SHF_OK;
         if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
             continue;
         shf_buf_add_path(&self->path, entry->d_name);
-        status = self->path.failed ? shf_error_nomem(err) : visit_entry(self, entry, parent, err);
-        shf_buf_cut(&self->path, size);
-        if (status)
-            break;
+        SHF_TRY(shf_buf_check(&self->path, err));
+        SHF_TRY(visit_entry(self, entry, parent, err));
     }
-    closedir(directory);
-    return status;
 }
 
 static void warn_of_notices(const walker *self) {
@@ -153,20 +150,29 @@ static void warn_of_notices(const walker *self) {
     };
     shf_context *context = self->folder->context;
     for (int i = 0; i < NOTICE_KINDS; i++) {
-        bool renames = i == DOTTED && self->folder->has_classes;
+        if (!self->notices[i].count || (i == DOTTED && context->config->dots != SHF_DOTS_AUTO))
+            continue;
+        const char *text = texts[i];
+        if (i == DOTTED && self->folder->has_classes)
+            text = "have several dots, and all but the last become _ in their keys; see `dots`";
         shf_quote name;
-        if (self->notices[i].count && (i != DOTTED || context->config->dots == SHF_DOTS_AUTO))
-            shf_warn(
-                context, SHF_ERR_FORMAT, "%" PRIu64 " of the files, such as '%s', %s",
-                self->notices[i].count, shf_quoted(&name, shf_buf_text(&self->notices[i].example)),
-                renames
-                    ? "have several dots, and all but the last become _ in their keys; see `dots`"
-                    : texts[i]);
+        shf_quoted(&name, shf_buf_text(&self->notices[i].example));
+        shf_warn(context, SHF_ERR_FORMAT, "%" PRIu64 " of the files, such as '%s', %s",
+                 self->notices[i].count, name.text, text);
     }
 }
 
+static void clear_walker(walker *self) {
+    for (int i = 0; i < NOTICE_KINDS; i++)
+        shf_buf_free(&self->notices[i].example);
+    shf_buf_free(&self->path);
+    shf_select_scratch_free(&self->scratch);
+    shf_selector_destroy(&self->selector);
+    shf_selector_destroy(&self->folder_selector);
+}
+
 shf_status shf_folder_walk(shf_folder *folder, const char *root, shf_error *err) {
-    walker self = {.folder = folder};
+    SHF_CLEANUP(clear_walker) walker self = {.folder = folder};
     ancestor top = {0};
     shf_config config = *folder->context->config;
     const shf_strings none = {0};
@@ -175,18 +181,10 @@ shf_status shf_folder_walk(shf_folder *folder, const char *root, shf_error *err)
     shf_buf_add_path(&self.path, "");
     self.root_length = self.path.size;
     stat(root, &top.info);
-    shf_status status = shf_selector_init(&self.selector, folder->context->config, err);
-    if (!status)
-        status = shf_selector_init(&self.folder_selector, &config, err);
-    if (!status)
-        status = self.path.failed ? shf_error_nomem(err) : walk_folder(&self, &top, err);
-    if (!status)
-        warn_of_notices(&self);
-    for (int i = 0; i < NOTICE_KINDS; i++)
-        shf_buf_free(&self.notices[i].example);
-    shf_buf_free(&self.path);
-    shf_select_scratch_free(&self.scratch);
-    shf_selector_destroy(&self.selector);
-    shf_selector_destroy(&self.folder_selector);
-    return status;
+    SHF_TRY(shf_selector_init(&self.selector, folder->context->config, err));
+    SHF_TRY(shf_selector_init(&self.folder_selector, &config, err));
+    SHF_TRY(shf_buf_check(&self.path, err));
+    SHF_TRY(walk_folder(&self, &top, err));
+    warn_of_notices(&self);
+    return SHF_OK;
 }

@@ -41,69 +41,69 @@ static shf_status end_line(splitter *self, shf_error *err) {
 }
 
 static shf_status split(splitter *self, const char *data, size_t size, shf_error *err) {
-    shf_status status = SHF_OK;
-    for (size_t length; size && !status; data += length, size -= length) {
+    for (size_t length; size; data += length, size -= length) {
         const char *end = memchr(data, '\n', size);
         length = end ? (size_t)(end + 1 - data) : size;
         for (size_t i = 0; self->blank && i < length; i++)
             self->blank = data[i] && strchr(" \t\r\n", data[i]);
         self->line.count += length;
-        status = end ? end_line(self, err) : SHF_OK;
+        if (end)
+            SHF_TRY(end_line(self, err));
     }
-    return status;
+    return SHF_OK;
+}
+
+/* Opens a file, and decompresses it if it is compressed. */
+static shf_status open_input(shf_input *input, shf_io *io, const char *path, shf_error *err) {
+    shf_stream *stream;
+    SHF_TRY(shf_stream_open(&stream, io, path, err));
+    shf_input_init(input, stream);
+    SHF_TRY(shf_input_peek(input, 16, err));
+    const shf_decompressor *decompressor =
+        shf_decompressor_detect(shf_input_data(input), shf_input_available(input));
+    if (decompressor) {
+        SHF_TRY(decompressor->open(&stream, decompressor, input, err));
+        shf_input_init(input, stream);
+    }
+    return SHF_OK;
 }
 
 /* Lines are read again later, in any order, so a file that cannot seek is copied to `spool_fd`. */
-static shf_status read_lines(splitter *self, shf_input *input, int *spool_fd, shf_error *err) {
-    shf_status status = shf_input_peek(input, 3, err);
-    if (!status && shf_input_available(input) >= 2 && (uint8_t)shf_input_data(input)[0] >= 0xFE)
+static shf_status read_lines(splitter *self, const char *path, int *spool_fd, shf_error *err) {
+    shf_io io = shf_io_of(self->folder->context);
+    SHF_CLEANUP(shf_input_close) shf_input input = {0};
+    SHF_TRY(open_input(&input, &io, path, err));
+    SHF_TRY(shf_input_peek(&input, 3, err));
+    if (shf_input_available(&input) >= 2 && (uint8_t)shf_input_data(&input)[0] >= 0xFE)
         return shf_fail(
             err, SHF_ERR_FORMAT,
             "it is in UTF-16, and JSON Lines are UTF-8; convert it with iconv -f UTF-16 -t UTF-8");
-    if (!status && shf_input_available(input) >= 3 &&
-        memcmp(shf_input_data(input), "\xEF\xBB\xBF", 3) == 0) {
+    if (shf_input_available(&input) >= 3 &&
+        memcmp(shf_input_data(&input), "\xEF\xBB\xBF", 3) == 0) {
         self->line.offset = 3;
-        shf_input_consume(input, 3);
+        shf_input_consume(&input, 3);
     }
-    if (!status && (shf_file_descriptor(input->stream) < 0 || !input->stream->seekable))
-        status = shf_temporary_file(spool_fd, err);
-    while (!status && !(status = shf_input_peek(input, 1, err)) && shf_input_available(input)) {
-        size_t size = shf_input_available(input);
-        int code = *spool_fd < 0 ? 0
-                                 : shf_write_at(*spool_fd, shf_input_data(input), size,
-                                                self->line.offset + self->line.count);
-        status = code ? shf_error_os(err, code, "cannot write a temporary file in TMPDIR")
-                      : split(self, shf_input_data(input), size, err);
-        shf_input_consume(input, size);
+    if (shf_file_descriptor(input.stream) < 0 || !input.stream->seekable)
+        SHF_TRY(shf_temporary_file(spool_fd, err));
+    for (;;) {
+        SHF_TRY(shf_input_peek(&input, 1, err));
+        size_t size = shf_input_available(&input);
+        if (!size)
+            return end_line(self, err);
+        uint64_t offset = self->line.offset + self->line.count;
+        int code =
+            *spool_fd < 0 ? 0 : shf_write_at(*spool_fd, shf_input_data(&input), size, offset);
+        if (code)
+            return shf_error_os(err, code, "cannot write a temporary file in TMPDIR");
+        SHF_TRY(split(self, shf_input_data(&input), size, err));
+        shf_input_consume(&input, size);
     }
-    return status ? status : end_line(self, err);
-}
-
-static shf_status decompress(shf_input *input, shf_error *err) {
-    shf_stream *stream;
-    shf_status status = shf_input_peek(input, 16, err);
-    const shf_decompressor *decompressor =
-        status ? NULL : shf_decompressor_detect(shf_input_data(input), shf_input_available(input));
-    if (decompressor && !(status = decompressor->open(&stream, decompressor, input, err)))
-        shf_input_init(input, stream);
-    return status;
 }
 
 shf_status shf_folder_add_lines(shf_folder *folder, size_t file, shf_error *err) {
     const char *path = shf_folder_text(folder, folder->files[file].path);
     splitter self = {folder, {.file = (uint32_t)file, .line = 1}, true};
-    shf_io io = shf_io_of(folder->context);
-    shf_input input = {0};
-    shf_stream *stream;
-    shf_status status = shf_stream_open(&stream, &io, path, err);
-    if (!status) {
-        shf_input_init(&input, stream);
-        status = decompress(&input, err);
-    }
-    if (!status)
-        status = read_lines(&self, &input, &folder->files[file].spool_fd, err);
-    shf_input_close(&input);
-    if (!status)
+    if (read_lines(&self, path, &folder->files[file].spool_fd, err) == SHF_OK)
         return SHF_OK;
     shf_error_locate(err, path, -1, NULL);
     return shf_apply_error_policy(folder->context, SHF_LOSS_SHARD, err);

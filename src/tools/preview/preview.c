@@ -41,15 +41,14 @@ static void add_escaped(shf_buf *page, const char *text) {
 }
 
 static shf_status add_inline_png(shf_buf *page, const shf_thumbnail *thumbnail, shf_error *err) {
-    shf_buf png = {0};
-    shf_status status = shf_thumbnail_encode(&png, thumbnail, err);
+    SHF_AUTO_BUF png = {0};
+    SHF_TRY(shf_thumbnail_encode(&png, thumbnail, err));
     shf_buf_add_text(page, "<img alt=\"\" src=\"data:image/png;base64,");
-    char *space = status ? NULL : shf_buf_extend(page, (png.size + 2) / 3 * 4);
+    char *space = shf_buf_extend(page, (png.size + 2) / 3 * 4);
     if (space)
         EVP_EncodeBlock((unsigned char *)space, (unsigned char *)png.data, (int)png.size);
     shf_buf_add_text(page, "\">");
-    shf_buf_free(&png);
-    return status;
+    return SHF_OK;
 }
 
 /* A codec of the user's may mark any tensor as an image, so the shape and dtype are checked too. */
@@ -78,23 +77,22 @@ static void add_caption(shf_buf *page, const shf_field *field, const shf_value *
 }
 
 static shf_status add_sample(sheet *self, const shf_sample *sample, shf_error *err) {
-    shf_status status = SHF_OK;
     shf_buf_add_text(&self->file, self->is_page ? "<figure>" : "");
-    for (size_t i = 0; i < sample->count && !status; i++) {
-        if (!is_drawable(shf_sample_value(sample, i), &self->format))
+    for (size_t i = 0; i < sample->count; i++) {
+        const shf_value *value = shf_sample_value(sample, i);
+        if (!is_drawable(value, &self->format))
             continue;
         if (!shf_array_reserve(&self->thumbnails, &self->capacity, self->count + 1,
                                sizeof(shf_thumbnail)))
             return shf_error_nomem(err);
         shf_thumbnail *thumbnail = &self->thumbnails[self->count++];
         *thumbnail = (shf_thumbnail){0};
-        status =
-            shf_thumbnail_make(thumbnail, sample->values[i]->tensor, &self->format, MAX_SIDE, err);
-        if (!status && self->is_page)
-            status = add_inline_png(&self->file, thumbnail, err);
+        SHF_TRY(shf_thumbnail_make(thumbnail, value->tensor, &self->format, MAX_SIDE, err));
+        if (self->is_page)
+            SHF_TRY(add_inline_png(&self->file, thumbnail, err));
     }
-    if (status || !self->is_page)
-        return status;
+    if (!self->is_page)
+        return SHF_OK;
     shf_buf_add_text(&self->file, "<figcaption><b>");
     add_escaped(&self->file, sample->key);
     shf_buf_add_text(&self->file, sample->padding ? "</b> (padding)" : "</b>");
@@ -164,9 +162,10 @@ shf_status shf_loader_preview(shf_loader *loader, const char *url, size_t count,
     if (!count || count > MAX_SAMPLES || !shf_config_decodes(io.config))
         return shf_fail(err, SHF_ERR_USAGE,
                         "a preview shows from 1 to %d samples, which must be decoded", MAX_SAMPLES);
-    shf_status status = shf_image_settings_parse(&settings, io.config, err);
+    SHF_TRY(shf_image_settings_parse(&settings, io.config, err));
     self.format = settings.format;
-    if (!status && !(status = read_samples(&self, loader, count, err)))
+    shf_status status = read_samples(&self, loader, count, err);
+    if (!status)
         status = shf_store_whole(&io, url, self.file.data, self.file.size, err);
     for (size_t i = 0; i < self.count; i++)
         free(self.thumbnails[i].pixels.data);

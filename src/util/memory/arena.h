@@ -40,8 +40,7 @@ _Static_assert(sizeof(shf_chunk) == 32, "a chunk's header is half a unit");
 
 typedef struct shf_arena {
     shf_chunk *free[SHF_ARENA_CLASSES];
-    uint64_t
-        occupied[(SHF_ARENA_CLASSES + 63) / 64]; /* a bit for each free list that has a chunk */
+    uint64_t occupied[(SHF_ARENA_CLASSES + 63) / 64]; /* a bit for each list that has a chunk */
     void *segments;
     size_t used_units;
     bool releases_pages; /* returns free pages to the system */

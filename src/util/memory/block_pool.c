@@ -188,8 +188,8 @@ static bool drop_extra_owner(shf_chunk *chunk) {
         return false;
     if (atomic_fetch_sub_explicit(&chunk->extra_owners, 1, memory_order_acq_rel))
         return true;
-    atomic_store_explicit(&chunk->extra_owners, 0,
-                          memory_order_relaxed); /* the other owners freed it meanwhile */
+    /* The other owners freed it meanwhile. */
+    atomic_store_explicit(&chunk->extra_owners, 0, memory_order_relaxed);
     return false;
 }
 

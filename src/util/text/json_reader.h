@@ -6,7 +6,6 @@
 #pragma once
 
 #include "util/buf.h"
-#include "util/error.h"
 
 typedef enum shf_json_dialect {
     /* For data. Accepts what Python's json module does, which includes NaN and Infinity, in valid

@@ -14,6 +14,7 @@ typedef struct source {
     size_t size;
 } source;
 
+/* Call yaml_parser_delete() even if this fails. */
 static bool start_parser(yaml_parser_t *parser, const source *from) {
     if (!yaml_parser_initialize(parser))
         return false;
@@ -93,28 +94,24 @@ static const char *count_event(event_counts *seen, const yaml_event_t *event) {
 
 /* libyaml's time grows with the square of the depth and of the aliases, so check those first. */
 static shf_status check_events(const source *from, shf_error *err) {
-    yaml_parser_t parser;
+    SHF_CLEANUP(yaml_parser_delete) yaml_parser_t parser;
     if (!start_parser(&parser, from))
         return shf_error_nomem(err);
     event_counts seen = {0};
-    shf_status status = SHF_OK;
-    for (bool more = true; more && !status;) {
-        yaml_event_t event;
-        if (!yaml_parser_parse(&parser, &event)) {
-            status = syntax_error(&parser, from, err);
-            break;
-        }
+    for (;;) {
+        SHF_CLEANUP(yaml_event_delete) yaml_event_t event;
+        if (!yaml_parser_parse(&parser, &event))
+            return syntax_error(&parser, from, err);
         const char *problem = count_event(&seen, &event);
         if (problem) {
-            status = shf_fail(err, SHF_ERR_FORMAT, "%s", problem);
+            shf_error_set(err, SHF_ERR_FORMAT, "%s", problem);
             shf_error_locate_line(err, from->url, event.start_mark.line + 1,
                                   event.start_mark.column + 1);
+            return SHF_ERR_FORMAT;
         }
-        more = event.type != YAML_STREAM_END_EVENT;
-        yaml_event_delete(&event);
+        if (event.type == YAML_STREAM_END_EVENT)
+            return SHF_OK;
     }
-    yaml_parser_delete(&parser);
-    return status;
 }
 
 static yaml_node_t *node_at(shf_yaml *yaml, int index) {
@@ -138,21 +135,20 @@ static bool expansion_fits(shf_yaml *yaml, yaml_node_t *node, size_t depth, uint
 shf_status shf_yaml_load(shf_yaml *yaml, const char *url, const char *text, size_t size,
                          shf_error *err) {
     source from = {url, text, size};
-    yaml_parser_t parser;
     *yaml = (shf_yaml){.url = url};
-    shf_status status = check_events(&from, err);
-    if (status || !start_parser(&parser, &from))
-        return status ? status : shf_error_nomem(err);
+    SHF_TRY(check_events(&from, err));
+    SHF_CLEANUP(yaml_parser_delete) yaml_parser_t parser;
+    if (!start_parser(&parser, &from))
+        return shf_error_nomem(err);
     if (!yaml_parser_load(&parser, &yaml->document))
-        status = syntax_error(&parser, &from, err);
-    yaml_parser_delete(&parser);
+        return syntax_error(&parser, &from, err);
     uint64_t nodes = 0;
-    if (!status && shf_yaml_root(yaml) && !expansion_fits(yaml, shf_yaml_root(yaml), 0, &nodes))
+    if (shf_yaml_root(yaml) && !expansion_fits(yaml, shf_yaml_root(yaml), 0, &nodes))
         return shf_yaml_fail(yaml, shf_yaml_root(yaml), err,
                              "its aliases expand to over %d nodes, or refer to themselves; write "
                              "the values out",
                              MAX_NODES);
-    return status;
+    return SHF_OK;
 }
 
 void shf_yaml_free(shf_yaml *yaml) {
@@ -269,11 +265,11 @@ static shf_status collect_values(shf_yaml *yaml, yaml_node_t *node, const char *
         else if (!values[index])
             values[index] = value;
     }
-    shf_status status = SHF_OK;
-    for (size_t i = 0; i < shf_yaml_count(merged) && !status; i++)
-        status =
-            collect_values(yaml, shf_yaml_item(yaml, merged, i), what, keys, values, count, err);
-    return status;
+    for (size_t i = 0; i < shf_yaml_count(merged); i++) {
+        yaml_node_t *mapping = shf_yaml_item(yaml, merged, i);
+        SHF_TRY(collect_values(yaml, mapping, what, keys, values, count, err));
+    }
+    return SHF_OK;
 }
 
 shf_status shf_yaml_mapping(shf_yaml *yaml, yaml_node_t *node, const char *what,

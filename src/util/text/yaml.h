@@ -8,7 +8,6 @@
 typedef struct shf_yaml {
     const char *url; /* borrowed; for messages */
     yaml_document_t document;
-
 } shf_yaml;
 
 /* Refuses deep nesting and aliases that multiply, so that any walk of the nodes is quick. Call
