@@ -113,9 +113,8 @@ static void wait_for(shf_thread_pool *pool, const shf_job *job) {
         pthread_cond_wait(&pool->progress, &pool->lock);
     } else {
         uint64_t until = shf_wall_time() + slice;
-        pthread_cond_timedwait(
-            &pool->progress, &pool->lock,
-            &(struct timespec){(time_t)(until / SHF_SECOND), (long)(until % SHF_SECOND)});
+        struct timespec deadline = {(time_t)(until / SHF_SECOND), (long)(until % SHF_SECOND)};
+        pthread_cond_timedwait(&pool->progress, &pool->lock, &deadline);
     }
     pool->awaited = NULL;
 }

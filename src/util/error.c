@@ -68,18 +68,11 @@ shf_status shf_error_set(shf_error *err, shf_status status, const char *format, 
 }
 
 static shf_status status_of_errno(int code) {
-    switch (code) {
-    case ENOENT:
-    case ENOTDIR:
+    if (code == ENOENT || code == ENOTDIR)
         return SHF_ERR_NOT_FOUND;
-    case EACCES:
-    case EPERM:
+    if (code == EACCES || code == EPERM)
         return SHF_ERR_PERMISSION;
-    case ENOMEM:
-        return SHF_ERR_NOMEM;
-    default:
-        return SHF_ERR_IO;
-    }
+    return code == ENOMEM ? SHF_ERR_NOMEM : SHF_ERR_IO;
 }
 
 shf_status shf_error_os(shf_error *err, int code, const char *format, ...) {

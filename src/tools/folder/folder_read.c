@@ -3,7 +3,6 @@
 #include "io/local.h"
 #include "io/url.h"
 #include "tools/folder/folder.h"
-#include "util/util.h"
 #include "write/tar_writer.h"
 
 #include <fcntl.h>

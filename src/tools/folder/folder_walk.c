@@ -2,7 +2,6 @@
 #include "tar/member_name.h"
 #include "tar/select.h"
 #include "tools/folder/folder.h"
-#include "util/util.h"
 
 #include <dirent.h>
 #include <inttypes.h>

@@ -1,8 +1,7 @@
 /* A good-fit allocator with boundary tags and a free list for each size class. */
 #include "util/memory/arena.h"
 
-#include "util/util.h"
-
+#include <string.h>
 #include <sys/mman.h>
 
 enum {

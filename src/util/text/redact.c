@@ -102,11 +102,10 @@ static bool precedes_a_secret(const char *from, const char *to) {
 static void put_command(output *out, const char *at) {
     bool secret = false;
     while (*at) {
-        size_t gap = strspn(at, SPACES);
-        put(out, at, gap);
-        at += gap;
-        if (!*at)
-            break;
+        if (strchr(SPACES, *at)) {
+            put(out, at++, 1);
+            continue;
+        }
         const char *end = at + strcspn(at, SPACES);
         size_t label = secret ? 0 : secret_label_length(at, end);
         if (secret || label) {

@@ -146,9 +146,9 @@ static size_t edit_distance(const char *a, size_t a_length, const char *b, size_
         for (size_t j = 0; j <= b_length; j++) {
             size_t best = i + j;
             if (i && j) {
+                size_t change = (a[i - 1] | 32) == (b[j - 1] | 32) ? 0 : 1; /* ignores case */
                 best = shf_min(cost[i - 1][j], cost[i][j - 1]) + 1;
-                best = shf_min(best,
-                               cost[i - 1][j - 1] + (size_t)((a[i - 1] | 32) != (b[j - 1] | 32)));
+                best = shf_min(best, cost[i - 1][j - 1] + change);
             }
             if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
                 best = shf_min(best, cost[i - 2][j - 2] + 1U);
