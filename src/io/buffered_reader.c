@@ -120,10 +120,12 @@ shf_status shf_input_lend(shf_input *input, size_t size, void **block, const cha
     uint64_t earned = input->credit + size / 3;
     input->credit = earned > gap ? shf_min(earned - gap, MAX_CREDIT) : 0;
     input->credited_to = position + size;
-    shf_status status = is_lending(input) ? shf_input_peek(input, size + 1, err) : SHF_SKIP;
+    if (!is_lending(input))
+        return SHF_SKIP;
+    SHF_TRY(shf_input_peek(input, size + 1, err));
     /* A block that is mostly empty, as at the end of a shard, is not worth keeping alive. */
-    if (status || shf_input_available(input) <= size || input->end < input->capacity / 2)
-        return status ? status : SHF_SKIP;
+    if (shf_input_available(input) <= size || input->end < input->capacity / 2)
+        return SHF_SKIP;
     return lend(input, size, block, data);
 }
 
@@ -165,9 +167,9 @@ shf_status shf_input_read(shf_input *input, void *out, size_t size, shf_error *e
             return SHF_OK;
         if (size >= bypass_from)
             return read_direct(input, to, size, err);
-        shf_status status = shf_input_fill(input, 1, err);
-        if (status || !shf_input_available(input))
-            return status ? status : SHF_END;
+        SHF_TRY(shf_input_fill(input, 1, err));
+        if (!shf_input_available(input))
+            return SHF_END;
     }
 }
 
@@ -181,9 +183,9 @@ shf_status shf_input_skip(shf_input *input, uint64_t size, shf_error *err) {
     while (size > shf_input_available(input)) {
         size -= shf_input_available(input);
         input->at = input->end;
-        shf_status status = shf_input_fill(input, 1, err);
-        if (status || !shf_input_available(input))
-            return status ? status : SHF_END;
+        SHF_TRY(shf_input_fill(input, 1, err));
+        if (!shf_input_available(input))
+            return SHF_END;
     }
     shf_input_consume(input, size);
     return SHF_OK;

@@ -27,12 +27,9 @@ shf_status shf_path_absolute(shf_buf *out, const char *path, shf_error *err) {
 }
 
 shf_status shf_url_absolute_path(shf_buf *out, const char *url, shf_error *err) {
-    shf_buf path = {0};
-    shf_status status = shf_url_to_path(&path, url, err);
-    if (!status)
-        status = shf_path_absolute(out, shf_buf_text(&path), err);
-    shf_buf_free(&path);
-    return status;
+    SHF_AUTO_BUF path = {0};
+    SHF_TRY(shf_url_to_path(&path, url, err));
+    return shf_path_absolute(out, shf_buf_text(&path), err);
 }
 
 int shf_rename_new(const char *from, const char *to) {
@@ -85,21 +82,17 @@ shf_status shf_read_config_file(shf_buf *out, shf_io *io, const shf_config_path 
         choices++;
     if (!choices->variable)
         return SHF_OK;
-    shf_buf path = {0};
+    SHF_AUTO_BUF path = {0};
     shf_buf_add_text(&path, SHF_GETENV(choices->variable));
     if (choices->below)
         shf_buf_add_path(&path, choices->below);
-    shf_status status = shf_buf_check(&path, err);
-    if (!status && access(path.data, F_OK) == 0)
-        status = shf_read_local(out, io, path.data, SHF_MIB, err);
-    shf_buf_free(&path);
-    return status;
+    SHF_TRY(shf_buf_check(&path, err));
+    return access(path.data, F_OK) == 0 ? shf_read_local(out, io, path.data, SHF_MIB, err) : SHF_OK;
 }
 
 shf_status shf_url_folder(shf_buf *out, const char *url, shf_error *err) {
-    shf_status status = SHF_OK;
     if (shf_url_is_local(url))
-        status = shf_url_absolute_path(out, url, err);
+        SHF_TRY(shf_url_absolute_path(out, url, err));
     else if (!shf_scheme_of(url)->is_sequential)
         shf_buf_add(out, url, strcspn(url, "?"));
     const char *slash = strrchr(shf_buf_text(out), '/');
@@ -109,11 +102,11 @@ shf_status shf_url_folder(shf_buf *out, const char *url, shf_error *err) {
         bool is_root = length == (scheme ? scheme + strlen(":/") : 0);
         shf_buf_cut(out, is_root ? length + 1 : length);
     }
-    return status ? status : shf_buf_check(out, err);
+    return shf_buf_check(out, err);
 }
 
 void shf_url_canonical(shf_buf *out, const char *url) {
-    shf_buf whole = {0};
+    SHF_AUTO_BUF whole = {0};
     char real[PATH_MAX];
     shf_status status = shf_url_is_local(url) ? shf_url_absolute_path(&whole, url, NULL) : SHF_SKIP;
     if (status) {
@@ -125,7 +118,6 @@ void shf_url_canonical(shf_buf *out, const char *url) {
         shf_buf_printf(out, "/%s", slash + 1);
     }
     out->failed |= status == SHF_ERR_NOMEM;
-    shf_buf_free(&whole);
 }
 
 int shf_read_at(int fd, void *out, size_t size, uint64_t offset) {
@@ -142,14 +134,13 @@ int shf_read_at(int fd, void *out, size_t size, uint64_t offset) {
 
 shf_status shf_temporary_file(int *fd, shf_error *err) {
     const char *folder = SHF_GETENV("TMPDIR");
-    shf_buf path = {0};
+    SHF_AUTO_BUF path = {0};
     shf_buf_printf(&path, "%s/shardfeed-XXXXXX", folder ? folder : "/tmp");
-    shf_status status = shf_buf_check(&path, err);
-    *fd = status ? -1 : mkostemp(path.data, O_CLOEXEC);
-    if (*fd >= 0)
-        unlink(path.data);
-    else if (!status)
-        status = shf_error_os(err, errno, "cannot make a temporary file in TMPDIR");
-    shf_buf_free(&path);
-    return status;
+    *fd = -1;
+    SHF_TRY(shf_buf_check(&path, err));
+    *fd = mkostemp(path.data, O_CLOEXEC);
+    if (*fd < 0)
+        return shf_error_os(err, errno, "cannot make a temporary file in TMPDIR");
+    unlink(path.data);
+    return SHF_OK;
 }

@@ -37,19 +37,20 @@ static shf_status rewrite(shf_buf *out, const char *url, shf_error *err) {
 }
 
 shf_status shf_location_find(shf_location *out, shf_io *io, const char *url, shf_error *err) {
-    shf_buf rewritten = {0};
+    SHF_AUTO_BUF rewritten = {0};
     shf_status status = rewrite(&rewritten, url, err);
     url = shf_buf_text(&rewritten);
     *out = (shf_location){.scheme = shf_scheme_of(url), .anonymous = io->config->anonymous};
     shf_buf_set(&out->key, url);
-    if (!status && out->scheme->resolve)
-        status = out->scheme->resolve(out, io, url, err);
-    shf_buf_free(&rewritten);
-    if (!status && (out->key.failed || out->endpoint.failed))
+    if (status)
+        return status;
+    if (out->scheme->resolve)
+        SHF_TRY(out->scheme->resolve(out, io, url, err));
+    if (out->key.failed || out->endpoint.failed)
         return shf_error_nomem(err);
-    if (!status && out->endpoint.size && !shf_url_is_http(out->endpoint.data))
+    if (out->endpoint.size && !shf_url_is_http(out->endpoint.data))
         return shf_fail(err, SHF_ERR_USAGE, "the endpoint must start with https:// or http://");
-    return status;
+    return SHF_OK;
 }
 
 shf_status shf_listing_add(shf_listing *listing, const char *url, shf_error *err) {
@@ -73,21 +74,15 @@ shf_status shf_location_list(shf_strings *out, shf_location *location, shf_io *i
 
 shf_status shf_location_send(shf_http_sync *http, shf_location *location, shf_io *io,
                              shf_request_params params, shf_error *err) {
-    shf_request request = {0}, renewed = {0};
+    SHF_AUTO_REQUEST request = {0}, renewed = {0};
     params.body = http->data;
     params.body_size = http->size;
-    http->denied = false;
-    shf_status status = location->scheme->build_request(&request, location, io, &params, err);
-    if (!status)
-        status = shf_http_sync_send(http, io, &request, err);
-    if (http->denied) {
-        params.denial = &http->transfer.reply;
-        if (location->scheme->build_request(&renewed, location, io, &params, err))
-            status = err->status;
-        else if (!shf_request_same(&renewed, &request))
-            status = shf_http_sync_send(http, io, &renewed, err);
-    }
-    shf_request_free(&renewed);
-    shf_request_free(&request);
-    return status;
+    SHF_TRY(location->scheme->build_request(&request, location, io, &params, err));
+    shf_status status = shf_http_sync_send(http, io, &request, err);
+    if (!http->denied)
+        return status;
+    params.denial = &http->transfer.reply;
+    SHF_TRY(location->scheme->build_request(&renewed, location, io, &params, err));
+    return shf_request_same(&renewed, &request) ? status
+                                                : shf_http_sync_send(http, io, &renewed, err);
 }

@@ -78,6 +78,7 @@ const shf_scheme_ops *shf_scheme_of(const char *url);
 /* Applies GOPEN_REWRITE and resolves the URL. Call shf_location_free() even if this fails. */
 shf_status shf_location_find(shf_location *out, shf_io *io, const char *url, shf_error *err);
 void shf_location_free(shf_location *location);
+#define SHF_AUTO_LOCATION SHF_CLEANUP(shf_location_free) shf_location
 
 /* Adds the keys that match the location's key as a glob. The scheme must have `list`. */
 shf_status shf_location_list(shf_strings *out, shf_location *location, shf_io *io, shf_error *err);

@@ -56,12 +56,12 @@ typedef struct failover_stream {
     shf_stream base;
     shf_stream *current;
     shf_mirrors untried;
-    char recent[OVERLAP]; /* the last bytes that were given */
+    char recent[OVERLAP]; /* the last bytes that were returned */
     uint64_t recent_at, recent_size;
 } failover_stream;
 
 /* Mirrors have ETags of their own, so the evidence is the size and the bytes around the break. */
-static bool holds_the_same(const failover_stream *self, shf_stream *other) {
+static bool has_same_bytes(const failover_stream *self, shf_stream *other) {
     shf_error ignored;
     if (other->size != self->base.size || shf_stream_seek(other, self->recent_at, &ignored))
         return false;
@@ -77,10 +77,8 @@ static shf_status switch_to(shf_io *io, const char *url, size_t index, void *use
     failover_stream *self = user;
     shf_stream *other;
     (void)index;
-    shf_status status = shf_stream_open(&other, io, url, err);
-    if (status)
-        return status;
-    if (!holds_the_same(self, other)) {
+    SHF_TRY(shf_stream_open(&other, io, url, err));
+    if (!has_same_bytes(self, other)) {
         shf_stream_close(other);
         return shf_fail(err, SHF_ERR_FORMAT, "this mirror has other bytes");
     }

@@ -3,31 +3,24 @@
 
 #include "io/cache/cache.h"
 #include "util/error.h"
-#include "util/util.h"
 
 #include <stdlib.h>
 
 shf_status shf_stream_open(shf_stream **out, shf_io *io, const char *url, shf_error *err) {
-    shf_location location;
+    SHF_AUTO_LOCATION location = {0};
     *out = NULL;
-    shf_status status = shf_location_find(&location, io, url, err);
-    bool cached = io->cached && io->config->cache_dir[0] && !location.scheme->is_local;
-    if (!status && !cached)
-        status = location.scheme->open(out, io, &location, err);
-    else if (!status && io->span_to)
-        status = shf_cache_open_span(out, io, &location, url, err);
-    else if (!status)
-        status = shf_cache_open(out, io, &location, err);
-    shf_location_free(&location);
-    return status;
+    SHF_TRY(shf_location_find(&location, io, url, err));
+    if (!io->cached || !io->config->cache_dir[0] || location.scheme->is_local)
+        return location.scheme->open(out, io, &location, err);
+    if (io->span_to)
+        return shf_cache_open_span(out, io, &location, url, err);
+    return shf_cache_open(out, io, &location, err);
 }
 
 bool shf_stream_is_local(shf_io *io, const char *url) {
-    shf_location location;
+    SHF_AUTO_LOCATION location = {0};
     shf_error ignored;
-    bool local = !shf_location_find(&location, io, url, &ignored) && location.scheme->is_local;
-    shf_location_free(&location);
-    return local;
+    return !shf_location_find(&location, io, url, &ignored) && location.scheme->is_local;
 }
 
 void *shf_stream_create(size_t size, const shf_stream_ops *ops, shf_io *io) {
@@ -57,29 +50,35 @@ shf_status shf_stream_read(shf_stream *stream, const struct iovec *iov, int coun
 shf_status shf_stream_read_uncounted(shf_stream *stream, const struct iovec *iov, int count,
                                      size_t *got, shf_error *err) {
     *got = 0;
-    shf_status status = shf_cancel_check(stream->io->cancel, err);
-    if (!status)
-        status = stream->ops->read(stream, iov, count, got, err);
+    SHF_TRY(shf_cancel_check(stream->io->cancel, err));
+    shf_status status = stream->ops->read(stream, iov, count, got, err);
     stream->position += *got;
     return status;
 }
 
 shf_status shf_stream_seek(shf_stream *stream, uint64_t position, shf_error *err) {
-    shf_status status = SHF_OK;
     if (stream->seekable)
         stream->position = position;
-    for (size_t got = 1; !status && got && stream->position < position;) {
+    for (size_t got = 1; got && stream->position < position;) {
         char piece[16384];
         struct iovec iov = {piece, shf_min(sizeof piece, position - stream->position)};
-        status = shf_stream_read_uncounted(stream, &iov, 1, &got, err);
+        SHF_TRY(shf_stream_read_uncounted(stream, &iov, 1, &got, err));
     }
-    return status;
+    return SHF_OK;
 }
 
 void shf_stream_close(shf_stream *stream) {
     if (stream)
         stream->ops->close(stream);
     free(stream);
+}
+
+shf_status shf_stream_finish_open(shf_stream **out, shf_stream *stream, shf_status status) {
+    if (status)
+        shf_stream_close(stream);
+    else
+        *out = stream;
+    return status;
 }
 
 shf_status shf_read_url(shf_buf *out, shf_io *io, const char *url, size_t limit, shf_error *err) {
@@ -115,10 +114,10 @@ static bool any_ready(const struct pollfd *fds, size_t count) {
 
 shf_status shf_io_wait(shf_io *io, struct pollfd *fds, size_t count, shf_error *err) {
     /* A fast writer is ready within the first, short wait, which saves calling `before_wait`. */
-    shf_status status = shf_cancel_poll(io->cancel, fds, count, SHF_MILLISECOND, err);
-    if (!status && !any_ready(fds, count) && io->before_wait)
+    SHF_TRY(shf_cancel_poll(io->cancel, fds, count, SHF_MILLISECOND, err));
+    if (!any_ready(fds, count) && io->before_wait)
         io->before_wait(io);
-    while (!status && !any_ready(fds, count))
-        status = shf_cancel_poll(io->cancel, fds, count, SHF_FOREVER, err);
-    return status;
+    while (!any_ready(fds, count))
+        SHF_TRY(shf_cancel_poll(io->cancel, fds, count, SHF_FOREVER, err));
+    return SHF_OK;
 }

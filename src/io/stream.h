@@ -98,6 +98,9 @@ shf_status shf_stream_read_all(shf_buf *out, shf_stream *stream, shf_status stat
 /* Allocates a zeroed struct of `size` bytes whose first member is a shf_stream. */
 void *shf_stream_create(size_t size, const shf_stream_ops *ops, shf_io *io);
 
+/* Ends an `open`: sets `*out` to the new stream if `status` is SHF_OK, and else closes it. */
+shf_status shf_stream_finish_open(shf_stream **out, shf_stream *stream, shf_status status);
+
 /* Waits until one of up to two descriptors is ready. */
 shf_status shf_io_wait(shf_io *io, struct pollfd *fds, size_t count, shf_error *err);
 

@@ -143,16 +143,13 @@ shf_status shf_subprocess_finish(shf_subprocess *child, shf_io *io, shf_error *e
         struct pollfd errors = {child->stderr_fd, POLLIN, 0};
         if (pause > SHF_MILLISECOND && io->before_wait)
             io->before_wait(io);
-        shf_status status = shf_cancel_poll(io->cancel, &errors, 1, pause, err);
-        if (status)
-            return status;
+        SHF_TRY(shf_cancel_poll(io->cancel, &errors, 1, pause, err));
         collect_stderr(child);
     }
     return wait_status ? describe_failure(child, wait_status, err) : SHF_OK;
 }
 
 void shf_subprocess_stop(shf_subprocess *child) {
-    int wait_status;
     if (child->pid) {
         kill(-child->pid, SIGTERM);
         close_if_open(&child->stderr_fd);
@@ -168,7 +165,7 @@ void shf_subprocess_stop(shf_subprocess *child) {
     }
     if (child->pid) {
         kill(-child->pid, SIGKILL);
-        while (waitpid(child->pid, &wait_status, 0) < 0 && errno == EINTR)
+        while (waitpid(child->pid, NULL, 0) < 0 && errno == EINTR)
             continue;
         child->pid = 0;
     }

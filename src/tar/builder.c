@@ -9,8 +9,8 @@
 
 enum {
     PAYLOAD_ALIGNMENT = 16,
-    FEW_FIELDS = 16, /* up to here, names are compared one by one */
-    LISTED_FIELDS = 12
+    FEW_FIELDS = 16,   /* up to here, names are compared one by one */
+    LISTED_FIELDS = 12 /* in an error message */
 };
 
 static void drop_fields(shf_builder *builder) {
@@ -31,11 +31,11 @@ void shf_builder_free(shf_builder *builder) {
 shf_status shf_builder_begin(shf_builder *builder, const char *key, size_t length, shf_error *err) {
     drop_fields(builder);
     builder->text.size = 0;
-    char *room = shf_buf_extend(&builder->text, length + 1);
-    if (!room)
+    char *copy = shf_buf_extend(&builder->text, length + 1);
+    if (!copy)
         return shf_error_nomem(err);
-    memcpy(room, key, length);
-    room[length] = '\0';
+    memcpy(copy, key, length);
+    copy[length] = '\0';
     builder->key_length = length;
     return SHF_OK;
 }
@@ -53,39 +53,41 @@ static bool has_new_name(size_t index, const void *user) {
            strcmp(name_of(builder, old), name_of(builder, added)) == 0;
 }
 
-/* SHF_ERR_FORMAT, with no message, if the field that is being added is a duplicate. */
+static shf_status duplicate_field(const shf_builder *builder, shf_error *err) {
+    shf_quote quote;
+    return shf_fail(err, SHF_ERR_FORMAT,
+                    "duplicate field '%s': this sample has one already; give the members "
+                    "different keys or extensions",
+                    shf_quoted(&quote, name_of(builder, &builder->fields[builder->count])));
+}
+
+/* Fails if an earlier field has the name of the field that is being added. */
 static shf_status check_name(shf_builder *builder, shf_error *err) {
     size_t count = builder->count;
     if (count < FEW_FIELDS) {
         for (size_t i = 0; i < count; i++)
             if (has_new_name(i, builder))
-                return SHF_ERR_FORMAT;
+                return duplicate_field(builder, err);
         return SHF_OK;
     }
     for (size_t i = builder->names.count; i < count; i++)
         if (!shf_hash_table_add(&builder->names, builder->fields[i].name_hash, i))
             return shf_error_nomem(err);
     uint64_t hash = builder->fields[count].name_hash;
-    return shf_hash_table_find(&builder->names, hash, has_new_name, builder) ? SHF_ERR_FORMAT
-                                                                             : SHF_OK;
+    return shf_hash_table_find(&builder->names, hash, has_new_name, builder)
+               ? duplicate_field(builder, err)
+               : SHF_OK;
 }
 
-/* A name of up to 7 bytes as a number, the first byte lowest. */
-static inline uint64_t pack(const char *name, size_t length) {
-    uint64_t word = 0;
-    while (length--)
-        word = word << 8 | (uint8_t)name[length];
-    return word;
-}
-
-/* Adds the name in lower case, and its zero byte. Returns its hash; a short name is its own. */
+/* Adds the name in lower case, and its zero byte. Returns its hash, which for a name of up
+ * to 7 bytes is those bytes as a number. */
 static inline uint64_t add_name(shf_buf *text, const char *name, size_t length) {
     const uint64_t ones = 0x0101010101010101U;
     size_t start = text->size;
-    uint64_t word = length < 8 ? pack(name, length) : UINT64_MAX;
+    uint64_t word = length < 8 ? shf_little_endian(name, length) : UINT64_MAX;
     /* An upper-case letter has bit 6 and not bit 5; anything but ASCII has bit 7. */
-    bool plain = !((word | (word << 1 & ~(word << 2))) & 0x80 * ones);
-    if (plain && shf_buf_extend(text, 8)) {
+    bool is_lower_ascii = !((word | (word << 1 & ~(word << 2))) & 0x80 * ones);
+    if (is_lower_ascii && shf_buf_extend(text, 8)) {
         uint64_t bytes = htole64(word);
         memcpy(text->data + start, &bytes, 8);
         text->size = start + length + 1;
@@ -95,7 +97,7 @@ static inline uint64_t add_name(shf_buf *text, const char *name, size_t length) 
     length = text->size - start;
     shf_buf_add_char(text, '\0');
     name = shf_buf_text(text) + start;
-    return length < 8 ? pack(name, length) : shf_hash(name, length);
+    return length < 8 ? shf_little_endian(name, length) : shf_hash(name, length);
 }
 
 shf_status shf_builder_add(shf_builder *builder, const char **out, const char *name, size_t length,
@@ -108,17 +110,12 @@ shf_status shf_builder_add(shf_builder *builder, const char **out, const char *n
                                             builder->count + 1, sizeof(shf_pending_field))))
         return shf_error_nomem(err);
     shf_pending_field *field = &builder->fields[builder->count];
-    *field = (shf_pending_field){name_at, text->size - name_at - 1, .name_hash = hash};
+    *field = (shf_pending_field){
+        .name_at = name_at, .name_length = text->size - name_at - 1, .name_hash = hash};
     *out = name_of(builder, field);
-    shf_status status = check_name(builder, err);
-    shf_quote quote;
-    if (status == SHF_ERR_FORMAT)
-        shf_error_set(err, status,
-                      "duplicate field '%s': this sample has one already; give the members "
-                      "different keys or extensions",
-                      shf_quoted(&quote, *out));
-    builder->count += !status;
-    return status;
+    SHF_TRY(check_name(builder, err));
+    builder->count++;
+    return SHF_OK;
 }
 
 void shf_builder_adopt(shf_builder *builder, void *block, const char *data, size_t size) {
@@ -131,18 +128,18 @@ void shf_builder_adopt(shf_builder *builder, void *block, const char *data, size
 
 void *shf_builder_payload(shf_builder *builder, size_t size) {
     shf_buf *text = &builder->text;
-    char *block = NULL, *room;
+    char *block = NULL, *payload;
     if (size >= SHF_LARGE_PAYLOAD) {
-        room = block = shf_block_new(builder->cache, size + 1);
+        payload = block = shf_block_new(builder->cache, size + 1);
     } else {
         size_t at = shf_round_up(text->size, PAYLOAD_ALIGNMENT);
-        room = shf_buf_extend(text, at - text->size + size + 1) ? text->data + at : NULL;
+        payload = shf_buf_extend(text, at - text->size + size + 1) ? text->data + at : NULL;
         builder->fields[builder->count - 1].data_at = at;
     }
-    if (room)
-        room[size] = '\0';
+    if (payload)
+        payload[size] = '\0';
     shf_builder_adopt(builder, block, block, size);
-    return room;
+    return payload;
 }
 
 static shf_pending_field *find_field(const shf_builder *builder, const char *name) {
@@ -154,23 +151,23 @@ static shf_pending_field *find_field(const shf_builder *builder, const char *nam
 
 static shf_status missing_field(const shf_builder *builder, size_t position, shf_error *err) {
     const shf_selector *selector = builder->selector;
-    shf_buf wanted = {0}, present = {0};
+    SHF_AUTO_BUF wanted = {0}, present = {0};
     for (size_t i = 0; i < selector->names.count; i++)
         if (selector->positions[i] == position)
             shf_buf_printf(&wanted, "%s%s", wanted.size ? ";" : "", selector->names.items[i]);
     for (size_t i = 0; i < builder->count && i <= LISTED_FIELDS; i++)
         shf_buf_printf(&present, "%s%s", i ? ", " : "",
                        i < LISTED_FIELDS ? name_of(builder, &builder->fields[i]) : "...");
-    shf_quote a, b;
-    shf_error_set(err, SHF_ERR_FIELD,
-                  "this sample has no field '%s', only: %s; change `fields`, or set `on-error` to "
-                  "pass over such samples",
-                  shf_quoted(&a, shf_buf_text(&wanted)), shf_quoted(&b, shf_buf_text(&present)));
-    shf_buf_free(&wanted);
-    shf_buf_free(&present);
-    return SHF_ERR_FIELD;
+    shf_quote quotes[2];
+    return shf_fail(
+        err, SHF_ERR_FIELD,
+        "this sample has no field '%s', only: %s; change `fields`, or set `on-error` to "
+        "pass over such samples",
+        shf_quoted(&quotes[0], shf_buf_text(&wanted)),
+        shf_quoted(&quotes[1], shf_buf_text(&present)));
 }
 
+/* Appends a field, and its block, to the sample. `tail` is the sample's copy of the text. */
 static inline void move_field(shf_sample *sample, const char *tail, shf_pending_field *field) {
     const void *data = field->block ? field->data : tail + field->data_at;
     sample->fields[sample->count++] =
@@ -194,9 +191,9 @@ shf_status shf_builder_finish(shf_builder *builder, shf_sample **out, shf_error 
         move_field(sample, tail, &builder->fields[i]);
     /* Of a field's alternatives, the first that is present wins. */
     for (size_t i = 0; i < selector->names.count; i++) {
-        shf_pending_field *field = selector->positions[i] == sample->count
-                                       ? find_field(builder, selector->names.items[i])
-                                       : NULL;
+        if (selector->positions[i] != sample->count)
+            continue;
+        shf_pending_field *field = find_field(builder, selector->names.items[i]);
         if (field)
             move_field(sample, tail, field);
     }

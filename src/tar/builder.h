@@ -12,11 +12,11 @@ enum { SHF_LARGE_PAYLOAD = 4096 };
 typedef struct shf_pending_field {
     size_t name_at, name_length, data_at; /* in the builder's text */
     uint64_t size, name_hash;
-    void *block;      /* holds the payload, if it is large */
+    void *block;      /* owned; has the payload if that is large, and is else NULL */
     const char *data; /* in that block */
 } shf_pending_field;
 
-/* Zeroed and given a selector and a cache, it is ready. */
+/* To start, zero it and set `selector` and `cache`. */
 typedef struct shf_builder {
     const shf_selector *selector;
     shf_block_cache *cache;
@@ -24,13 +24,13 @@ typedef struct shf_builder {
     size_t key_length;
     shf_pending_field *fields;
     size_t count, capacity;
-    uint64_t bytes;
+    uint64_t bytes;       /* of all the payloads */
     shf_hash_table names; /* indexes of `fields`, once there are many */
 } shf_builder;
 
 void shf_builder_free(shf_builder *builder);
 
-/* Drops whatever it held, and starts a sample. */
+/* Drops any unfinished sample, and starts a sample. */
 shf_status shf_builder_begin(shf_builder *builder, const char *key, size_t length, shf_error *err);
 
 /* Adds a field, named `name` in lower case, and points `*out` at that name until the next call. A
@@ -38,11 +38,12 @@ shf_status shf_builder_begin(shf_builder *builder, const char *key, size_t lengt
 shf_status shf_builder_add(shf_builder *builder, const char **out, const char *name, size_t length,
                            shf_error *err);
 
-/* Room for the payload of the field that was just added, or NULL. */
+/* Returns space for the payload of the field that was just added, or NULL when out of memory. */
 void *shf_builder_payload(shf_builder *builder, size_t size);
 
-/* Instead, takes over a block that holds the payload. */
+/* The alternative without a copy: takes over a block in which `data` is the payload. */
 void shf_builder_adopt(shf_builder *builder, void *block, const char *data, size_t size);
 
-/* Applies `fields`, whose absence is SHF_ERR_FIELD. The caller fills in where it came from. */
+/* Makes the sample, with the fields that `fields` chooses; a missing one is SHF_ERR_FIELD. The
+ * caller fills in the sample's origin. */
 shf_status shf_builder_finish(shf_builder *builder, shf_sample **out, shf_error *err);

@@ -83,10 +83,8 @@ shf_status shf_grouper_open(shf_grouper *self, shf_error *err) {
 static shf_status apply_selector(shf_grouper *self, shf_name_kind *kind, shf_error *err) {
     const char *own_name = self->name;
     size_t own_key_length = self->key_length;
-    shf_status status = shf_selector_apply(self->builder.selector, &self->scratch, &self->name,
-                                           &self->name_length, err);
-    if (status)
-        return status;
+    SHF_TRY(shf_selector_apply(self->builder.selector, &self->scratch, &self->name,
+                               &self->name_length, err));
     *kind = shf_name_split(&self->key_length, self->name, self->name_length);
     if (self->key_length != own_key_length || memcmp(self->name, own_name, own_key_length) != 0)
         self->has_renamed_keys = true;
@@ -105,11 +103,8 @@ static shf_status classify(shf_grouper *self, shf_error *err) {
         !shf_entry_counter_add(entries, member, self->key_length))
         return shf_error_nomem(err);
     if (SHF_UNLIKELY(self->builder.selector->rule_count) && kind != SHF_NAME_HIDDEN &&
-        !shf_name_is_meta(self->name)) {
-        shf_status status = apply_selector(self, &kind, err);
-        if (status)
-            return status;
-    }
+        !shf_name_is_meta(self->name))
+        SHF_TRY(apply_selector(self, &kind, err));
     if (kind == SHF_NAME_FIELD)
         return SHF_OK;
     if (entries && entries->current != entries->wanted)
@@ -215,17 +210,12 @@ static shf_status check_size(const shf_grouper *self, uint64_t size, shf_error *
 
 static shf_status take_link_payload(shf_grouper *self, shf_error *err) {
     shf_link link = {0};
-    shf_status status =
-        shf_link_table_find(&link, self->links, self->archive, self->io, self->url, err);
-    if (!status)
-        status = check_size(self, link.size, err);
-    if (!status) {
-        void *payload = shf_builder_payload(&self->builder, link.size);
-        status = payload
-                     ? shf_link_read(payload, &self->link_reader, self->links, link, self->io, err)
-                     : shf_error_nomem(err);
-    }
-    return status ? fail_member(self, SHF_LOSS_SAMPLE, err) : SHF_OK;
+    SHF_TRY(shf_link_table_find(&link, self->links, self->archive, self->io, self->url, err));
+    SHF_TRY(check_size(self, link.size, err));
+    void *payload = shf_builder_payload(&self->builder, link.size);
+    if (!payload)
+        return shf_error_nomem(err);
+    return shf_link_read(payload, &self->link_reader, self->links, link, self->io, err);
 }
 
 /* SHF_SKIP if the payload has to be copied. */
@@ -235,12 +225,10 @@ static shf_status borrow_payload(shf_grouper *self, shf_error *err) {
     const char *data;
     if (archive->member.size < SHF_LARGE_PAYLOAD || !self->may_borrow || !archive->ops->lend)
         return SHF_SKIP;
-    shf_status status = archive->ops->lend(archive, &block, &data, err);
-    if (!status) {
-        self->has_borrowed = true;
-        shf_builder_adopt(&self->builder, block, data, archive->member.size);
-    }
-    return status;
+    SHF_TRY(archive->ops->lend(archive, &block, &data, err));
+    self->has_borrowed = true;
+    shf_builder_adopt(&self->builder, block, data, archive->member.size);
+    return SHF_OK;
 }
 
 static shf_status take_file_payload(shf_grouper *self, shf_error *err) {
@@ -272,8 +260,9 @@ static shf_status add_field(shf_grouper *self, shf_error *err) {
         return fail_member(self, SHF_LOSS_SAMPLE, err);
     if (builder->selector->field_count && !shf_selector_wants(builder->selector, field))
         return SHF_OK;
-    return self->archive->member.kind == SHF_MEMBER_FILE ? take_file_payload(self, err)
-                                                         : take_link_payload(self, err);
+    if (self->archive->member.kind == SHF_MEMBER_FILE)
+        return take_file_payload(self, err);
+    return take_link_payload(self, err) ? fail_member(self, SHF_LOSS_SAMPLE, err) : SHF_OK;
 }
 
 /* Compares the member's key with the present sample's, shorter keys first so that 9 comes before
@@ -369,8 +358,7 @@ shf_status shf_grouper_next(shf_grouper *self, shf_sample **out, shf_error *err)
         int key_order = compare_key(self);
         if (key_order != 0 && is_building)
             return shf_grouper_finish_sample(self, out, err);
-        if ((status = take_member(self, key_order, err)))
-            return status;
+        SHF_TRY(take_member(self, key_order, err));
     }
 }
 

@@ -87,7 +87,8 @@ static shf_status record(scanner *self, shf_link_table *table, const shf_member 
     if (member->kind != SHF_MEMBER_FILE) {
         if (!shf_array_reserve(&table->links, &table->capacity, table->count + 1, sizeof found))
             return shf_error_nomem(err);
-        table->links[table->count++] = found = resolve(self, member);
+        found = resolve(self, member);
+        table->links[table->count++] = found;
     }
     shf_buf_cut(&self->path, 0);
     follow(&self->path, member->name);
@@ -180,35 +181,30 @@ static shf_status open_span(shf_archive **out, shf_io *io, const char *url, shf_
     size_t size = (size_t)4 * SHF_BLOCK + link.size;
     shf_stream *stream;
     shf_input input;
-    shf_status status =
-        shf_open_span(&stream, io, url, link.target_offset, link.target_offset + size, err);
-    if (status)
-        return status;
+    SHF_TRY(shf_open_span(&stream, io, url, link.target_offset, link.target_offset + size, err));
     shf_identity identity = stream->identity;
     shf_input_init(&input, stream);
     if (stream->seekable)
         shf_input_seek_span(&input, link.target_offset, size, false);
-    if (!(status = shf_tar_open(out, &input, err)))
-        (*out)->identity = identity;
-    return status;
+    SHF_TRY(shf_tar_open(out, &input, err));
+    (*out)->identity = identity;
+    return SHF_OK;
 }
 
 static shf_status read_target(void *out, shf_link_reader *reader, const shf_link_table *table,
                               shf_link link, shf_io *io, shf_error *err) {
-    shf_status status = SHF_OK;
     if (!reader->archive || reader->by_span ||
         (!reader->archive->seekable && link.target_offset < reader->next_offset)) {
         shf_archive_close(reader->archive);
         reader->archive = NULL;
-        status = reader->by_span ? open_span(&reader->archive, io, table->url, link, err)
-                                 : shf_archive_open(&reader->archive, io, table->url, err);
+        SHF_TRY(reader->by_span ? open_span(&reader->archive, io, table->url, link, err)
+                                : shf_archive_open(&reader->archive, io, table->url, err));
     }
     shf_archive *archive = reader->archive;
     reader->next_offset = link.target_offset + 1;
-    if (!status && shf_identity_differs(table->identity, archive->identity))
+    if (shf_identity_differs(table->identity, archive->identity))
         return shf_error_object_changed(err);
-    if (!status)
-        status = archive->ops->jump(archive, link.target_offset, err);
+    shf_status status = archive->ops->jump(archive, link.target_offset, err);
     if (!status)
         status = archive->ops->next(archive, err);
     if (shf_failed(status))

@@ -1,13 +1,14 @@
-/* What a reading job has counted, on its way to the context's counters. */
+/* Collects a reading job's counts on its own thread, to add to the context's counters later. */
 #pragma once
 
 #include "tar/group.h"
 
 typedef struct shf_read_stats {
-    uint64_t bytes_read, hidden, other, read_time, inflate_time, walk_time;
+    uint64_t hidden, other; /* members that belong to no sample; see shf_name_kind */
+    uint64_t bytes_read, read_time, inflate_time, walk_time;
 } shf_read_stats;
 
-/* These two take the counts, and leave zeros. `elapsed` is all the time that the work took. */
+/* These two move counts into `stats`, and zero their source. `elapsed` is the work's total time. */
 static inline void shf_read_stats_io(shf_read_stats *stats, shf_io *io, uint64_t elapsed) {
     stats->walk_time += elapsed - io->read_time - io->inflate_time;
     stats->read_time += io->read_time;
@@ -22,7 +23,7 @@ static inline void shf_read_stats_members(shf_read_stats *stats, shf_grouper *gr
     grouper->hidden_members = grouper->other_members = 0;
 }
 
-/* On the caller's thread. */
+/* Adds the counts to the context's, and zeroes them. Call it only on the user's thread. */
 static inline void shf_read_stats_report(shf_read_stats *stats, shf_context *context) {
     shf_count(context, SHF_COUNT_BYTES_READ, stats->bytes_read);
     shf_count(context, SHF_COUNT_HIDDEN_MEMBERS, stats->hidden);

@@ -21,13 +21,13 @@ typedef struct shf_path_rule {
     const char *text, *replacement; /* in the options */
 } rule;
 
-static shf_status rule_error(const rule *self, shf_status status, int code, shf_error *err) {
+static shf_status rule_error(const rule *self, int code, shf_error *err) {
     if (code == PCRE2_ERROR_NOMEMORY || code == PCRE2_ERROR_HEAP_FAILED)
         return shf_error_nomem(err);
     PCRE2_UCHAR reason[160];
     shf_quote quote;
     pcre2_get_error_message(code, reason, sizeof reason);
-    return shf_fail(err, status, "`%s` '%s': %s", option_names[self->kind],
+    return shf_fail(err, SHF_ERR_USAGE, "`%s` '%s': %s", option_names[self->kind],
                     shf_quoted(&quote, self->text), (const char *)reason);
 }
 
@@ -63,7 +63,7 @@ static shf_status compile(rule *self, shf_error *err) {
                                    PCRE2_DOLLAR_ENDONLY | PCRE2_DOTALL,
                                &code, &offset, NULL);
     if (!self->code) {
-        shf_status status = rule_error(self, SHF_ERR_USAGE, code, err);
+        shf_status status = rule_error(self, code, err);
         shf_error_append(err, ", at column %zu%s", shf_max(offset, 1),
                          self->text[0] == '*' ? "; this is a regular expression, so write "
                                                 "\\.jpg$ and not *.jpg"
@@ -78,14 +78,15 @@ static shf_status add_rules(shf_selector *selector, const shf_config *config, sh
     const shf_strings *lists[] = {config->rename, config->include, config->exclude};
     size_t total = lists[RENAME]->count + lists[INCLUDE]->count + lists[EXCLUDE]->count;
     selector->rules = calloc(total + 1, sizeof(rule));
-    shf_status status = selector->rules ? SHF_OK : shf_error_nomem(err);
+    if (!selector->rules)
+        return shf_error_nomem(err);
     for (rule_kind kind = RENAME; kind <= EXCLUDE; kind++)
-        for (size_t i = 0; i < lists[kind]->count && !status; i++) {
-            rule *fresh = &selector->rules[selector->rule_count++];
-            *fresh = (rule){.kind = kind, .text = lists[kind]->items[i]};
-            status = compile(fresh, err);
+        for (size_t i = 0; i < lists[kind]->count; i++) {
+            rule *added = &selector->rules[selector->rule_count++];
+            *added = (rule){.kind = kind, .text = lists[kind]->items[i]};
+            SHF_TRY(compile(added, err));
         }
-    return status;
+    return SHF_OK;
 }
 
 /* Spaces around a name and a dot before it are not part of it. */
@@ -97,37 +98,37 @@ static shf_status add_name(shf_selector *selector, const char *at, size_t length
     if (!length)
         return shf_fail(err, SHF_ERR_USAGE,
                         "`fields` has an empty name; write it like jpg;png,cls");
-    shf_buf name = {0};
+    SHF_AUTO_BUF name = {0};
     shf_quote quote;
     shf_buf_add_lower(&name, at, length);
-    shf_status status = shf_buf_check(&name, err);
-    if (!status && selector->names.count && shf_selector_wants(selector, name.data))
-        status = shf_fail(err, SHF_ERR_USAGE, "`fields` names '%s' twice; remove one",
-                          shf_quoted(&quote, name.data));
-    if (!status)
-        status = shf_strings_add(&selector->names, name.data, name.size, err);
-    shf_buf_free(&name);
-    return status;
+    SHF_TRY(shf_buf_check(&name, err));
+    if (selector->names.count && shf_selector_wants(selector, name.data))
+        return shf_fail(err, SHF_ERR_USAGE, "`fields` names '%s' twice; remove one",
+                        shf_quoted(&quote, name.data));
+    return shf_strings_add_buf(&selector->names, &name, err);
 }
 
+/* Commas separate the fields, and semicolons a field's alternatives. */
 static shf_status add_fields(shf_selector *selector, const char *at, shf_error *err) {
     selector->positions = calloc(strlen(at) + 1, sizeof *selector->positions);
-    shf_status status = selector->positions ? SHF_OK : shf_error_nomem(err);
-    for (bool more = *at; more && !status;) {
+    if (!selector->positions)
+        return shf_error_nomem(err);
+    for (bool more = *at; more; at++) {
         size_t length = strcspn(at, ",;");
         selector->positions[selector->names.count] = selector->field_count;
-        status = add_name(selector, at, length, err);
-        selector->field_count += at[length] != ';';
-        more = at[length];
-        at += length + more;
+        SHF_TRY(add_name(selector, at, length, err));
+        at += length;
+        if (*at != ';')
+            selector->field_count++;
+        more = *at != '\0';
     }
-    return status;
+    return SHF_OK;
 }
 
 shf_status shf_selector_init(shf_selector *selector, const shf_config *config, shf_error *err) {
     *selector = (shf_selector){0};
-    shf_status status = add_rules(selector, config, err);
-    return status ? status : add_fields(selector, config->fields, err);
+    SHF_TRY(add_rules(selector, config, err));
+    return add_fields(selector, config->fields, err);
 }
 
 void shf_selector_destroy(shf_selector *selector) {
@@ -144,22 +145,22 @@ void shf_select_scratch_free(shf_select_scratch *scratch) {
     shf_buf_free(&scratch->names[1]);
 }
 
-/* Returns PCRE2's result. A second try has the room that the first asked for. */
+/* Returns PCRE2's result. A second try has the capacity that the first asked for. */
 static int substitute(const rule *self, void *match, const char *name, size_t length,
                       shf_buf *out) {
     int result = PCRE2_ERROR_NOMEMORY;
-    PCRE2_SIZE room = length + 64;
+    PCRE2_SIZE capacity = length + 64;
     for (int tries = 0; tries < 2 && result == PCRE2_ERROR_NOMEMORY; tries++) {
         shf_buf_cut(out, 0);
-        if (!shf_buf_extend(out, room))
+        if (!shf_buf_extend(out, capacity))
             break;
         result = pcre2_substitute(self->code, (PCRE2_SPTR)name, length, 0,
                                   PCRE2_SUBSTITUTE_OVERFLOW_LENGTH | PCRE2_SUBSTITUTE_UNSET_EMPTY,
                                   match, NULL, (PCRE2_SPTR)self->replacement, PCRE2_ZERO_TERMINATED,
-                                  (PCRE2_UCHAR *)out->data, &room);
+                                  (PCRE2_UCHAR *)out->data, &capacity);
     }
     if (result >= 0)
-        shf_buf_cut(out, room);
+        shf_buf_cut(out, capacity);
     return result;
 }
 
@@ -167,12 +168,13 @@ shf_status shf_selector_apply(const shf_selector *selector, shf_select_scratch *
                               const char **name, size_t *length, shf_error *err) {
     if (!scratch->match && !(scratch->match = pcre2_match_data_create(MAX_GROUPS, NULL)))
         return shf_error_nomem(err);
-    bool matched[3] = {false}, must_include = false;
+    bool matched[SHF_COUNT_OF(option_names)] = {false}, must_include = false;
     for (size_t i = 0; i < selector->rule_count; i++) {
         const rule *self = &selector->rules[i];
         int result;
         if (self->kind == RENAME) {
-            shf_buf *out = &scratch->names[*name == scratch->names[0].data];
+            shf_buf *out =
+                *name == scratch->names[0].data ? &scratch->names[1] : &scratch->names[0];
             result = substitute(self, scratch->match, *name, *length, out);
             if (result >= 0) {
                 *name = out->data;
@@ -183,7 +185,7 @@ shf_status shf_selector_apply(const shf_selector *selector, shf_select_scratch *
                 pcre2_match(self->code, (PCRE2_SPTR)*name, *length, 0, 0, scratch->match, NULL);
         }
         if (result < 0 && result != PCRE2_ERROR_NOMATCH)
-            return rule_error(self, SHF_ERR_USAGE, result, err);
+            return rule_error(self, result, err);
         matched[self->kind] |= result >= 0;
         must_include |= self->kind == INCLUDE;
     }

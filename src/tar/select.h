@@ -3,12 +3,12 @@
 
 #include "core/options/config.h"
 
-/* Never changed once made, so threads can share it. */
+/* Immutable after shf_selector_init(), so threads can share it. */
 typedef struct shf_selector {
     struct shf_path_rule *rules;
     size_t rule_count;
     shf_strings names;  /* every alternative of every field, in order */
-    size_t *positions;  /* for each of those, which field it is for */
+    size_t *positions;  /* for each name, its field's position in a sample */
     size_t field_count; /* 0 keeps all fields */
 } shf_selector;
 
@@ -18,8 +18,8 @@ void shf_selector_destroy(shf_selector *selector);
 
 /* One thread's working space. Zeroed, it is ready. */
 typedef struct shf_select_scratch {
-    void *match;
-    shf_buf names[2];
+    void *match;      /* PCRE2's match data */
+    shf_buf names[2]; /* each `rename` rule reads from one, and writes to the other */
 } shf_select_scratch;
 
 void shf_select_scratch_free(shf_select_scratch *scratch);

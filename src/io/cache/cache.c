@@ -47,42 +47,32 @@ static size_t drop_numbers(char *text, size_t length) {
 
 static shf_status make_name(shf_cache_entry *entry, const shf_location *location, const char *kind,
                             const shf_config *config, shf_error *err) {
-    shf_buf text = {0};
+    SHF_AUTO_BUF text = {0};
     shf_buf_printf(&text, "%s ", kind);
-    if (!location->scheme->cache_key)
+    if (location->scheme->cache_key)
+        SHF_TRY(location->scheme->cache_key(&text, location, config, err));
+    else
         shf_buf_printf(&text, "%s/%s/%s", shf_buf_text(&location->endpoint),
                        shf_buf_text(&location->bucket), location->key.data);
-    shf_status status = location->scheme->cache_key
-                            ? location->scheme->cache_key(&text, location, config, err)
-                            : shf_buf_check(&text, err);
-    if (!status) {
-        shf_digest identity = shf_sha256(text.data, text.size);
-        shf_digest family =
-            shf_sha256(text.data, drop_numbers(text.data, strcspn(text.data, "\n")));
-        snprintf(entry->name, sizeof entry->name, "%.*s-%s", SHF_FAMILY_DIGITS, family.hex,
-                 identity.hex);
-        if (!identity.hex[0] || !family.hex[0])
-            status = shf_error_nomem(err);
-    }
-    shf_buf_free(&text);
-    return status;
+    SHF_TRY(shf_buf_check(&text, err));
+    shf_digest identity = shf_sha256(text.data, text.size);
+    shf_digest family = shf_sha256(text.data, drop_numbers(text.data, strcspn(text.data, "\n")));
+    snprintf(entry->name, sizeof entry->name, "%.*s-%s", SHF_FAMILY_DIGITS, family.hex,
+             identity.hex);
+    return identity.hex[0] && family.hex[0] ? SHF_OK : shf_error_nomem(err);
 }
 
 shf_status shf_cache_entry_init(shf_cache_entry *entry, const shf_location *location,
                                 const char *kind, const shf_config *config, shf_error *err) {
-    shf_buf path = {0};
-    shf_status status = make_name(entry, location, kind, config, err);
-    if (!status)
-        status = shf_path_absolute(&path, config->cache_dir, err);
-    if (!status) {
-        snprintf(entry->folder, sizeof entry->folder, "%s/" FORMAT_FOLDER, path.data);
-        snprintf(entry->whole, sizeof entry->whole, "%s/" FORMAT_FOLDER "%s" SHF_CACHE_WHOLE,
-                 path.data, entry->name);
-        snprintf(entry->partial, sizeof entry->partial, "%s/" FORMAT_FOLDER "%s" SHF_CACHE_PARTIAL,
-                 path.data, entry->name);
-    }
-    shf_buf_free(&path);
-    return status;
+    SHF_AUTO_BUF path = {0};
+    SHF_TRY(make_name(entry, location, kind, config, err));
+    SHF_TRY(shf_path_absolute(&path, config->cache_dir, err));
+    snprintf(entry->folder, sizeof entry->folder, "%s/" FORMAT_FOLDER, path.data);
+    snprintf(entry->whole, sizeof entry->whole, "%s/" FORMAT_FOLDER "%s" SHF_CACHE_WHOLE, path.data,
+             entry->name);
+    snprintf(entry->partial, sizeof entry->partial, "%s/" FORMAT_FOLDER "%s" SHF_CACHE_PARTIAL,
+             path.data, entry->name);
+    return SHF_OK;
 }
 
 void shf_cache_report_error(shf_context *context, int code) {
@@ -170,9 +160,7 @@ static shf_status open_or_lock(shf_stream **out, int *fd, shf_io *io, shf_cache_
         modified = shf_nanoseconds(info.st_mtim);
         if (shf_now() - progressed_at >= io->config->stall_timeout)
             break;
-        shf_status status = shf_cancel_sleep(io->cancel, pause, err);
-        if (status)
-            return status;
+        SHF_TRY(shf_cancel_sleep(io->cancel, pause, err));
         pause = shf_min(2 * pause, 50 * SHF_MILLISECOND);
     }
     /* Another process may have published the entry just before the lock was taken. */
@@ -187,24 +175,21 @@ shf_status shf_cache_open(shf_stream **out, shf_io *io, shf_location *location, 
     shf_cache_entry entry;
     int fd = -1;
     *out = NULL;
-    shf_status status = shf_cache_entry_init(&entry, location, "shard", io->config, err);
-    if (!status)
-        status = open_or_lock(out, &fd, io, &entry, location, err);
-    if (!status && !*out)
-        status = fd < 0 ? location->scheme->open(out, io, location, err)
-                        : shf_cache_fill(out, io, &entry, location, fd, err);
-    return status;
+    SHF_TRY(shf_cache_entry_init(&entry, location, "shard", io->config, err));
+    SHF_TRY(open_or_lock(out, &fd, io, &entry, location, err));
+    if (*out)
+        return SHF_OK;
+    return fd < 0 ? location->scheme->open(out, io, location, err)
+                  : shf_cache_fill(out, io, &entry, location, fd, err);
 }
 
 /* Computes the URL's entry. Returns false if there is no cache, or the URL is local. */
 static bool entry_for(shf_cache_entry *entry, shf_io *io, const char *url, const char *kind) {
-    shf_location location = {0};
+    SHF_AUTO_LOCATION location = {0};
     shf_error ignored;
-    bool found = io->config->cache_dir[0] && !shf_location_find(&location, io, url, &ignored) &&
-                 !location.scheme->is_local &&
-                 !shf_cache_entry_init(entry, &location, kind, io->config, &ignored);
-    shf_location_free(&location);
-    return found;
+    return io->config->cache_dir[0] && !shf_location_find(&location, io, url, &ignored) &&
+           !location.scheme->is_local &&
+           !shf_cache_entry_init(entry, &location, kind, io->config, &ignored);
 }
 
 void shf_cache_remove(shf_io *io, const char *url) {

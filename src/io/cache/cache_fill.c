@@ -120,9 +120,7 @@ static shf_status fill_read(shf_stream *base, const struct iovec *iov, int count
         if (finished)
             return read_past_file(self, iov, got, err);
         eventfd_t events;
-        shf_status status = shf_io_wait(base->io, &(struct pollfd){self->event, POLLIN, 0}, 1, err);
-        if (status)
-            return status;
+        SHF_TRY(shf_io_wait(base->io, &(struct pollfd){self->event, POLLIN, 0}, 1, err));
         eventfd_read(self->event, &events);
     }
 }

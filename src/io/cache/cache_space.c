@@ -89,7 +89,7 @@ static int idle_and_old_first(const void *a, const void *b) {
     const candidate *first = a, *second = b;
     if (first->idle != second->idle)
         return first->idle ? -1 : 1;
-    return (first->used_at > second->used_at) - (first->used_at < second->used_at);
+    return shf_compare(first->used_at, second->used_at);
 }
 
 /* A twentieth of the disk, or a gibibyte if that is less, is left for others. */

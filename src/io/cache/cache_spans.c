@@ -48,8 +48,9 @@ static shf_status open_source(span_stream *self, uint64_t from, uint64_t to, shf
 }
 
 static shf_status seek_source(span_stream *self, uint64_t from, uint64_t to, shf_error *err) {
-    shf_status status = self->source ? SHF_OK : open_source(self, from, to, err);
-    return status ? status : shf_stream_seek(self->source, from, err);
+    if (!self->source)
+        SHF_TRY(open_source(self, from, to, err));
+    return shf_stream_seek(self->source, from, err);
 }
 
 /* Copies whole blocks from the source into the entry. */
@@ -107,17 +108,15 @@ static shf_status span_read(shf_stream *base, const struct iovec *iov, int count
                             shf_error *err) {
     span_stream *self = (span_stream *)base;
     uint64_t position = base->position;
-    shf_status status = SHF_OK;
     (void)count;
     if (position >= base->size)
         return SHF_OK;
     if (!self->bypassed && (position < self->cached_from || position >= self->cached_to))
-        status = fetch_missing_blocks(self, err);
-    if (!status && !self->bypassed)
+        SHF_TRY(fetch_missing_blocks(self, err));
+    if (!self->bypassed)
         return shf_cache_read(self->fd, iov, position, self->cached_to, got, err);
-    if (!status)
-        status = seek_source(self, position, shf_max(self->wanted_to, position + 1), err);
-    return status ? status : shf_stream_read_uncounted(self->source, iov, 1, got, err);
+    SHF_TRY(seek_source(self, position, shf_max(self->wanted_to, position + 1), err));
+    return shf_stream_read_uncounted(self->source, iov, 1, got, err);
 }
 
 static void span_close(shf_stream *base) {
@@ -185,9 +184,9 @@ shf_status shf_cache_open_span(shf_stream **out, shf_io *io, const shf_location 
                                const char *url, shf_error *err) {
     static const shf_stream_ops ops = {span_read, span_close, false};
     shf_cache_entry streamed;
-    shf_status status = shf_cache_entry_init(&streamed, location, "shard", io->config, err);
-    if (status || shf_cache_open_whole(out, io, &streamed, location))
-        return status;
+    SHF_TRY(shf_cache_entry_init(&streamed, location, "shard", io->config, err));
+    if (shf_cache_open_whole(out, io, &streamed, location))
+        return SHF_OK;
     span_stream *self = shf_stream_create(sizeof *self + strlen(url) + 1, &ops, io);
     if (!self)
         return shf_error_nomem(err);
@@ -195,7 +194,7 @@ shf_status shf_cache_open_span(shf_stream **out, shf_io *io, const shf_location 
     self->fd = -1;
     self->base.seekable = self->base.rereadable = self->base.remote = true;
     self->wanted_to = io->span_to;
-    status = shf_cache_entry_init(&self->entry, location, "spans", io->config, err);
+    shf_status status = shf_cache_entry_init(&self->entry, location, "spans", io->config, err);
     bool has_entry = !status && open_entry(self);
     if (!status && !has_entry) {
         status = open_source(self, io->span_from, io->span_to, err);

@@ -24,8 +24,8 @@ static shf_status load_profile(profile *out, const shf_location *location, shf_i
     const char *name = location->profile.size ? location->profile.data
                                               : SHF_GETENV("AWS_PROFILE", "AWS_DEFAULT_PROFILE");
     *out = (profile){.name = name ? name : "default", .chosen = name != NULL};
-    shf_status status = shf_read_config_file(&out->credentials, io, credentials, err);
-    return status ? status : shf_read_config_file(&out->config, io, config, err);
+    SHF_TRY(shf_read_config_file(&out->credentials, io, credentials, err));
+    return shf_read_config_file(&out->config, io, config, err);
 }
 
 static void free_profile(profile *self) {
@@ -79,7 +79,7 @@ static bool look_up(shf_buf *out, profile *self, const char *key) {
 
 /* In the [services] section that the profile names, each service's keys are indented under it. */
 static void look_up_s3_endpoint(shf_buf *out, profile *self) {
-    shf_buf name = {0}, ignored = {0};
+    SHF_AUTO_BUF name = {0}, ignored = {0};
     bool inside = false, is_s3 = false;
     const char *line = look_up(&name, self, "services") ? shf_buf_text(&self->config) : "";
     for (; *line && !out->size; line += strcspn(line, "\r\n")) {
@@ -92,8 +92,6 @@ static void look_up_s3_endpoint(shf_buf *out, profile *self) {
             parse_value(out, line + strspn(line, " \t"), "endpoint_url");
     }
     out->failed |= name.failed;
-    shf_buf_free(&name);
-    shf_buf_free(&ignored);
 }
 
 /* The value that is already there wins, then the environment's, then the profile's. */
@@ -106,46 +104,42 @@ static void fill_setting(shf_buf *out, const char *from_environment, profile *fr
 }
 
 shf_status shf_aws_settings(shf_location *location, shf_io *io, shf_error *err) {
-    profile from;
-    shf_status status = load_profile(&from, location, io, err);
+    SHF_CLEANUP(free_profile) profile from;
+    SHF_TRY(load_profile(&from, location, io, err));
     const char *endpoint = SHF_GETENV("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL");
     if (!endpoint)
         look_up_s3_endpoint(&location->endpoint, &from);
     fill_setting(&location->endpoint, endpoint, &from, "endpoint_url");
     fill_setting(&location->region, SHF_GETENV("AWS_REGION", "AWS_DEFAULT_REGION"), &from,
                  "region");
-    free_profile(&from);
     if (!location->region.size)
         shf_buf_set(&location->region, "us-east-1");
-    if (!status)
-        status = shf_buf_check(&location->region, err);
-    if (!status && !shf_url_is_plain(location->region.data))
+    SHF_TRY(shf_buf_check(&location->region, err));
+    if (!shf_url_is_plain(location->region.data))
         return shf_fail(err, SHF_ERR_USAGE, "the AWS region must be a name such as us-east-1");
-    return status;
+    return SHF_OK;
 }
 
 static shf_status from_profile(shf_credentials *out, profile *from, shf_io *io, bool renew,
                                shf_error *err) {
-    shf_buf value = {0};
+    SHF_AUTO_BUF value = {0};
     shf_quote name;
-    shf_status status = SHF_OK;
     shf_quoted(&name, from->name);
     if (look_up(&value, from, "role_arn") || look_up(&value, from, "sso_account_id"))
-        status = shf_fail(err, SHF_ERR_UNSUPPORTED,
-                          "the AWS profile '%s' uses a role or single sign-on; use one that has "
-                          "credential_process = aws configure export-credentials --profile %s",
-                          name.text, name.text);
-    else if (look_up(&out->id, from, "aws_access_key_id") &&
-             look_up(&out->secret, from, "aws_secret_access_key"))
+        return shf_fail(err, SHF_ERR_UNSUPPORTED,
+                        "the AWS profile '%s' uses a role or single sign-on; use one that has "
+                        "credential_process = aws configure export-credentials --profile %s",
+                        name.text, name.text);
+    if (look_up(&out->id, from, "aws_access_key_id") &&
+        look_up(&out->secret, from, "aws_secret_access_key"))
         look_up(&out->token, from, "aws_session_token");
     else if (look_up(&value, from, "credential_process"))
-        status = shf_credentials_cached(out, io, value.data, shf_aws_process_keys, renew, err);
+        return shf_credentials_cached(out, io, value.data, shf_aws_process_keys, renew, err);
     else if (from->chosen && !from->found)
-        status = shf_fail(err, SHF_ERR_USAGE,
-                          "there is no AWS profile '%s' in ~/.aws/credentials or ~/.aws/config",
-                          name.text);
-    shf_buf_free(&value);
-    return status;
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "there is no AWS profile '%s' in ~/.aws/credentials or ~/.aws/config",
+                        name.text);
+    return SHF_OK;
 }
 
 static void from_variable(shf_buf *out, const char *name) {
@@ -155,26 +149,23 @@ static void from_variable(shf_buf *out, const char *name) {
 
 shf_status shf_aws_credentials(shf_credentials *out, const shf_location *location, shf_io *io,
                                bool renew, shf_error *err) {
-    shf_status status = SHF_OK;
     if (location->credentials.id.size) {
-        status = shf_credentials_copy(out, &location->credentials, err);
+        SHF_TRY(shf_credentials_copy(out, &location->credentials, err));
     } else if (!location->profile.size && SHF_GETENV("AWS_ACCESS_KEY_ID")) {
         from_variable(&out->id, "AWS_ACCESS_KEY_ID");
         from_variable(&out->secret, "AWS_SECRET_ACCESS_KEY");
         from_variable(&out->token, "AWS_SESSION_TOKEN");
     } else {
-        profile from;
-        status = load_profile(&from, location, io, err);
-        if (!status)
-            status = from_profile(out, &from, io, renew, err);
-        free_profile(&from);
+        SHF_CLEANUP(free_profile) profile from;
+        SHF_TRY(load_profile(&from, location, io, err));
+        SHF_TRY(from_profile(out, &from, io, renew, err));
     }
-    if (!status && !out->id.size && io->config->instance_role)
-        status = shf_aws_role_keys(out, io, renew, err);
-    if (!status && (out->id.failed || out->secret.failed || out->token.failed))
+    if (!out->id.size && io->config->instance_role)
+        SHF_TRY(shf_aws_role_keys(out, io, renew, err));
+    if (out->id.failed || out->secret.failed || out->token.failed)
         return shf_error_nomem(err);
-    if (!status && out->id.size && (!out->secret.size || strpbrk(out->id.data, "\r\n")))
+    if (out->id.size && (!out->secret.size || strpbrk(out->id.data, "\r\n")))
         return shf_fail(err, SHF_ERR_USAGE,
                         "the AWS access key has no secret key with it, or holds a line break");
-    return status;
+    return SHF_OK;
 }

@@ -29,32 +29,27 @@ static void set_expiry(shf_credentials *out, const char *expiration) {
 /* The text is never quoted in the error, since it contains the keys. */
 static shf_status parse_keys(shf_credentials *out, const shf_buf *text, shf_error *err) {
     const char *id = NULL, *secret = NULL;
-    json_t *root = json_loadb(shf_buf_text(text), text->size, 0, NULL);
-    shf_status status = SHF_OK;
-    if (!root || json_unpack(root, "{s:s, s:s}", "AccessKeyId", &id, "SecretAccessKey", &secret)) {
-        status = shf_fail(err, SHF_ERR_PERMISSION,
-                          "it did not give JSON with an AccessKeyId and a SecretAccessKey");
-    } else {
-        const char *token = json_string_value(json_object_get(root, "SessionToken"));
-        token = token ? token : json_string_value(json_object_get(root, "Token"));
-        shf_buf_set(&out->id, id);
-        shf_buf_set(&out->secret, secret);
-        shf_buf_set(&out->token, token ? token : "");
-        set_expiry(out, json_string_value(json_object_get(root, "Expiration")));
-    }
-    json_decref(root);
-    return status;
+    json_auto_t *root = json_loadb(shf_buf_text(text), text->size, 0, NULL);
+    if (!root || json_unpack(root, "{s:s, s:s}", "AccessKeyId", &id, "SecretAccessKey", &secret))
+        return shf_fail(err, SHF_ERR_PERMISSION,
+                        "it did not give JSON with an AccessKeyId and a SecretAccessKey");
+    const char *token = json_string_value(json_object_get(root, "SessionToken"));
+    token = token ? token : json_string_value(json_object_get(root, "Token"));
+    shf_buf_set(&out->id, id);
+    shf_buf_set(&out->secret, secret);
+    shf_buf_set(&out->token, token ? token : "");
+    set_expiry(out, json_string_value(json_object_get(root, "Expiration")));
+    return SHF_OK;
 }
 
 shf_status shf_aws_process_keys(shf_credentials *out, shf_io *io, const char *command,
                                 shf_error *err) {
-    shf_buf text = {0};
+    SHF_AUTO_BUF text = {0};
     shf_status status = shf_command_output(&text, io, command, err);
     if (!status)
         status = parse_keys(out, &text, err);
     if (status)
         shf_error_prepend(err, "the AWS profile's credential_process: ");
-    shf_buf_free(&text);
     return status;
 }
 
@@ -65,36 +60,33 @@ static shf_status ask_service(shf_http_sync *http, shf_request *request, shf_io 
     if (path)
         shf_buf_add_path(&request->url, path);
     shf_url_encode(&request->url, role, "+=,@");
-    shf_status status = shf_buf_check(&request->url, err);
-    return status ? status : shf_http_sync_send(http, io, request, err);
+    SHF_TRY(shf_buf_check(&request->url, err));
+    return shf_http_sync_send(http, io, request, err);
 }
 
 /* IMDSv2: a session token, then the role's name, then its keys. */
-static shf_status fetch_instance_keys(shf_credentials *out, shf_io *io, const char *service,
-                                      shf_error *err) {
-    shf_request request = {.direct = true, .advice = "check that the instance has a role"};
-    shf_http_sync http = {.method = "PUT", .data = "", .fail_fast = true};
-    shf_status status =
-        shf_request_header(&request, "X-aws-ec2-metadata-token-ttl-seconds", "60", err);
-    if (!status)
-        status = ask_service(&http, &request, io, service, "latest/api/token", "", err);
+static shf_status ask_metadata_service(shf_credentials *out, shf_io *io, const char *service,
+                                       shf_error *err) {
+    SHF_AUTO_REQUEST request = {.direct = true, .advice = "check that the instance has a role"};
+    SHF_AUTO_HTTP_SYNC http = {.method = "PUT", .data = "", .fail_fast = true};
+    SHF_TRY(shf_request_header(&request, "X-aws-ec2-metadata-token-ttl-seconds", "60", err));
+    SHF_TRY(ask_service(&http, &request, io, service, "latest/api/token", "", err));
     shf_strings_free(&request.headers);
     http.method = NULL;
-    if (!status)
-        status = shf_request_header(&request, "X-aws-ec2-metadata-token",
-                                    shf_buf_text(&http.response), err);
-    if (!status)
-        status = ask_service(&http, &request, io, service, ROLES_PATH, "", err);
+    SHF_TRY(shf_request_header(&request, "X-aws-ec2-metadata-token", shf_buf_text(&http.response),
+                               err));
+    SHF_TRY(ask_service(&http, &request, io, service, ROLES_PATH, "", err));
     shf_buf_cut(&http.response, strcspn(shf_buf_text(&http.response), "\r\n"));
-    if (!status)
-        status = ask_service(&http, &request, io, service, ROLES_PATH, shf_buf_text(&http.response),
-                             err);
-    if (!status)
-        status = parse_keys(out, &http.response, err);
+    SHF_TRY(
+        ask_service(&http, &request, io, service, ROLES_PATH, shf_buf_text(&http.response), err));
+    return parse_keys(out, &http.response, err);
+}
+
+static shf_status fetch_instance_keys(shf_credentials *out, shf_io *io, const char *service,
+                                      shf_error *err) {
+    shf_status status = ask_metadata_service(out, io, service, err);
     if (status)
         shf_error_prepend(err, "`instance-role`: the metadata service: ");
-    shf_http_sync_free(&http);
-    shf_request_free(&request);
     return status;
 }
 
@@ -103,9 +95,9 @@ static shf_status fetch_container_keys(shf_credentials *out, shf_io *io, const c
                                        shf_error *err) {
     static const shf_config_path file[] = {{"AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", NULL},
                                            {NULL, NULL}};
-    shf_request request = {.direct = true, .advice = "check that the container has a role"};
-    shf_http_sync http = {.fail_fast = true};
-    shf_buf token = {0};
+    SHF_AUTO_REQUEST request = {.direct = true, .advice = "check that the container has a role"};
+    SHF_AUTO_HTTP_SYNC http = {.fail_fast = true};
+    SHF_AUTO_BUF token = {0};
     shf_status status = shf_read_config_file(&token, io, file, err);
     shf_buf_cut(&token, strcspn(shf_buf_text(&token), "\r\n"));
     const char *value = token.size ? token.data : SHF_GETENV("AWS_CONTAINER_AUTHORIZATION_TOKEN");
@@ -117,9 +109,6 @@ static shf_status fetch_container_keys(shf_credentials *out, shf_io *io, const c
         status = parse_keys(out, &http.response, err);
     if (status)
         shf_error_prepend(err, "`instance-role`: the container's agent: ");
-    shf_buf_free(&token);
-    shf_http_sync_free(&http);
-    shf_request_free(&request);
     return status;
 }
 
@@ -135,13 +124,10 @@ shf_status shf_aws_role_keys(shf_credentials *out, shf_io *io, bool renew, shf_e
     if (!path && !agent)
         return shf_credentials_cached(out, io, service ? service : METADATA_SERVICE,
                                       fetch_instance_keys, renew, err);
-    shf_buf url = {0};
+    SHF_AUTO_BUF url = {0};
     shf_buf_set(&url, path ? CONTAINER_SERVICE : agent);
     if (path)
         shf_buf_add_path(&url, *path == '/' ? path + 1 : path);
-    shf_status status = shf_buf_check(&url, err);
-    if (!status)
-        status = shf_credentials_cached(out, io, url.data, fetch_container_keys, renew, err);
-    shf_buf_free(&url);
-    return status;
+    SHF_TRY(shf_buf_check(&url, err));
+    return shf_credentials_cached(out, io, url.data, fetch_container_keys, renew, err);
 }

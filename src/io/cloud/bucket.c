@@ -35,61 +35,53 @@ shf_status shf_bucket_request(shf_request *request, const shf_location *location
         shf_url_encode(&request->url, location->key.data, "/");
     if (params->query)
         shf_buf_printf(&request->url, "?%s", params->query);
-    shf_status status = shf_buf_check(&request->url, err);
+    SHF_TRY(shf_buf_check(&request->url, err));
     const shf_strings *attributes = params->attributes;
-    for (size_t i = 0; attributes && i < attributes->count && !status; i += 2) {
+    for (size_t i = 0; attributes && i < attributes->count; i += 2) {
         char name[2 * SHF_MAX_ATTRIBUTE_NAME];
         snprintf(name, sizeof name, "%s%s", attribute_prefix, attributes->items[i]);
-        status = shf_request_header(request, name, attributes->items[i + 1], err);
+        SHF_TRY(shf_request_header(request, name, attributes->items[i + 1], err));
     }
-    return status;
+    return SHF_OK;
 }
 
 static shf_status add_page(shf_listing *listing, const shf_buf *page, shf_error *err) {
-    shf_strings keys = {0};
-    shf_buf encoding = {0}, key = {0};
-    shf_status status = shf_xml_first(&encoding, page, ROOT, "EncodingType", err);
-    if (!status)
-        status = shf_xml_collect(&keys, page, ROOT, "Key", err);
-    for (size_t i = 0; i < keys.count && !status; i++) {
+    SHF_AUTO_STRINGS keys = {0};
+    SHF_AUTO_BUF encoding = {0}, key = {0};
+    SHF_TRY(shf_xml_first(&encoding, page, ROOT, "EncodingType", err));
+    SHF_TRY(shf_xml_collect(&keys, page, ROOT, "Key", err));
+    for (size_t i = 0; i < keys.count; i++) {
         shf_buf_cut(&key, 0);
         if (encoding.size)
             shf_url_decode(&key, keys.items[i], true);
         else
             shf_buf_add_text(&key, keys.items[i]);
-        status = shf_buf_check(&key, err);
-        if (!status)
-            status = shf_listing_add(listing, shf_buf_text(&key), err);
+        SHF_TRY(shf_buf_check(&key, err));
+        SHF_TRY(shf_listing_add(listing, shf_buf_text(&key), err));
     }
-    shf_strings_free(&keys);
-    shf_buf_free(&encoding);
-    shf_buf_free(&key);
-    return status;
+    return SHF_OK;
 }
 
 /* Leaves `*token` empty after the last page. A page may be empty without being the last. */
 static shf_status find_next_page(shf_buf *token, const shf_buf *page, shf_error *err) {
-    shf_buf more = {0}, next = {0};
-    shf_status status = shf_xml_first(&more, page, ROOT, "IsTruncated", err);
-    if (!status && strcmp(shf_buf_text(&more), "true") == 0) {
-        status = shf_xml_first(&next, page, ROOT, "NextContinuationToken", err);
-        if (!status && (!next.size || strcmp(next.data, shf_buf_text(token)) == 0))
-            status = shf_fail(err, SHF_ERR_IO,
-                              "the server cut its listing short, with no way to go on; name the "
-                              "shards with braces instead");
-    }
-    shf_buf_free(&more);
-    shf_buf_free(token);
-    *token = next;
-    return status;
+    SHF_AUTO_BUF more = {0}, previous = *token;
+    *token = (shf_buf){0};
+    SHF_TRY(shf_xml_first(&more, page, ROOT, "IsTruncated", err));
+    if (strcmp(shf_buf_text(&more), "true") != 0)
+        return SHF_OK;
+    SHF_TRY(shf_xml_first(token, page, ROOT, "NextContinuationToken", err));
+    if (!token->size || strcmp(token->data, shf_buf_text(&previous)) == 0)
+        return shf_fail(err, SHF_ERR_IO,
+                        "the server cut its listing short, with no way to go on; name the "
+                        "shards with braces instead");
+    return SHF_OK;
 }
 
 shf_status shf_bucket_list(shf_listing *listing, shf_location *location, shf_io *io,
                            shf_error *err) {
     bool needs_subfolders = strchr(listing->pattern + strlen(listing->prefix), '/');
-    shf_buf token = {0}, query = {0};
-    shf_http_sync http = {0};
-    shf_status status;
+    SHF_AUTO_BUF token = {0}, query = {0};
+    SHF_AUTO_HTTP_SYNC http = {0};
     do {
         shf_buf_set(&query, token.size ? "continuation-token=" : "");
         shf_url_encode(&query, shf_buf_text(&token), "");
@@ -97,16 +89,10 @@ shf_status shf_bucket_list(shf_listing *listing, shf_location *location, shf_io 
                        needs_subfolders ? "" : "delimiter=%2F&");
         shf_url_encode(&query, listing->prefix, "");
         shf_request_params params = {.query = query.data, .whole_bucket = true};
-        status = shf_buf_check(&query, err);
-        if (!status)
-            status = shf_location_send(&http, location, io, params, err);
-        if (!status)
-            status = add_page(listing, &http.response, err);
-        if (!status)
-            status = find_next_page(&token, &http.response, err);
-    } while (!status && token.size);
-    shf_http_sync_free(&http);
-    shf_buf_free(&token);
-    shf_buf_free(&query);
-    return status;
+        SHF_TRY(shf_buf_check(&query, err));
+        SHF_TRY(shf_location_send(&http, location, io, params, err));
+        SHF_TRY(add_page(listing, &http.response, err));
+        SHF_TRY(find_next_page(&token, &http.response, err));
+    } while (token.size);
+    return SHF_OK;
 }

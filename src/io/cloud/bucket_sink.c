@@ -40,44 +40,41 @@ static shf_request_params upload_params(bucket_sink *self, unsigned part) {
 }
 
 static shf_status begin_upload(bucket_sink *self, shf_error *err) {
-    shf_status status = send_body(
-        self, self->base.io, "POST", NULL,
-        (shf_request_params){.query = "uploads=", .attributes = &self->base.attributes}, err);
-    if (!status)
-        status = shf_xml_first(&self->upload_id, &self->http.response,
-                               "InitiateMultipartUploadResult", "UploadId", err);
-    if (!status && !self->upload_id.size)
+    shf_request_params params = {.query = "uploads=", .attributes = &self->base.attributes};
+    SHF_TRY(send_body(self, self->base.io, "POST", NULL, params, err));
+    SHF_TRY(shf_xml_first(&self->upload_id, &self->http.response, "InitiateMultipartUploadResult",
+                          "UploadId", err));
+    if (!self->upload_id.size)
         return shf_fail(err, SHF_ERR_IO, "the server gave no UploadId; check the endpoint");
     shf_buf_set(&self->completion_xml, "<CompleteMultipartUpload>");
-    return status;
+    return SHF_OK;
 }
 
 static shf_status send_part(bucket_sink *self, shf_error *err) {
-    shf_status status = self->upload_id.size ? SHF_OK : begin_upload(self, err);
-    if (!status)
-        status = send_body(self, self->base.io, "PUT", &self->pending,
-                           upload_params(self, ++self->parts), err);
+    if (!self->upload_id.size)
+        SHF_TRY(begin_upload(self, err));
+    SHF_TRY(send_body(self, self->base.io, "PUT", &self->pending,
+                      upload_params(self, ++self->parts), err));
     const char *etag = self->http.transfer.reply.etag;
-    if (!status && (!etag[0] || strpbrk(etag, "<&")))
+    if (!etag[0] || strpbrk(etag, "<&"))
         return shf_fail(err, SHF_ERR_IO, "the server gave no usable ETag; check the endpoint");
     shf_buf_printf(&self->completion_xml, "<Part><PartNumber>%u</PartNumber><ETag>%s</ETag></Part>",
                    self->parts, etag);
     shf_buf_cut(&self->pending, 0);
-    return status;
+    return SHF_OK;
 }
 
 static shf_status bucket_write(shf_sink *base, const void *data, size_t size, shf_error *err) {
     bucket_sink *self = (bucket_sink *)base;
-    shf_status status = SHF_OK;
-    for (size_t done = 0; done < size && !status;) {
+    for (size_t done = 0; done < size;) {
         uint64_t full = FIRST_PART_SIZE << shf_min(self->parts / PARTS_PER_SIZE, MAX_DOUBLINGS);
         size_t piece = shf_min(size - done, full - self->pending.size);
         shf_buf_add(&self->pending, (const char *)data + done, piece);
         done += piece;
         self->size += piece;
-        status = piece ? shf_buf_check(&self->pending, err) : send_part(self, err);
+        SHF_TRY(piece ? shf_buf_check(&self->pending, err) : send_part(self, err));
     }
-    return status;
+    return SHF_OK;
 }
 
 /* If the answer to a completion was lost, its retry finds no upload, but the object is there. A
@@ -121,9 +118,7 @@ static shf_status complete(bucket_sink *self, shf_error *err) {
                                "CompleteMultipartUploadResult", "ETag", err);
         if (!status || !describe_completion_error(self, err) || attempt == io->config->retries)
             return status;
-        status = shf_cancel_sleep(io->cancel, shf_backoff((unsigned)attempt + 1), err);
-        if (status)
-            return status;
+        SHF_TRY(shf_cancel_sleep(io->cancel, shf_backoff((unsigned)attempt + 1), err));
     }
 }
 
@@ -132,13 +127,11 @@ static shf_status bucket_commit(shf_sink *base, shf_error *err) {
     if (!self->upload_id.size)
         return send_body(self, base->io, "PUT", &self->pending,
                          (shf_request_params){.attributes = &self->base.attributes}, err);
-    shf_status status = send_part(self, err);
+    SHF_TRY(send_part(self, err));
     shf_buf_add_text(&self->completion_xml, "</CompleteMultipartUpload>");
-    if (!status)
-        status = complete(self, err);
-    if (!status)
-        shf_buf_cut(&self->upload_id, 0);
-    return status;
+    SHF_TRY(complete(self, err));
+    shf_buf_cut(&self->upload_id, 0);
+    return SHF_OK;
 }
 
 /* Stored parts cost money until they are deleted, so this goes ahead even after a cancellation. */

@@ -50,7 +50,7 @@ static shf_status add_canonical_request(shf_buf *out, shf_buf *names, shf_string
 static shf_status add_signature(shf_request *signed_request, const shf_request *request,
                                 const shf_buf *canonical, const char *names, const char *time,
                                 shf_error *err) {
-    shf_buf secret = {0}, scope = {0}, text = {0};
+    SHF_AUTO_BUF secret = {0}, scope = {0}, text = {0};
     shf_buf_printf(&secret, "AWS4%s", request->credentials.secret.data);
     shf_buf_printf(&scope, "%.8s/%s/s3/aws4_request", time, request->region.data);
     shf_digest key = shf_hmac(shf_buf_text(&secret), secret.size, time, 8);
@@ -63,13 +63,9 @@ static shf_status add_signature(shf_request *signed_request, const shf_request *
     shf_buf_cut(&text, 0);
     shf_buf_printf(&text, "AWS4-HMAC-SHA256 Credential=%s/%s, SignedHeaders=%s, Signature=%s",
                    request->credentials.id.data, shf_buf_text(&scope), names, signature.hex);
-    shf_status status = secret.failed || scope.failed || text.failed
-                            ? shf_error_nomem(err)
-                            : shf_request_header(signed_request, "Authorization", text.data, err);
-    shf_buf_free(&secret);
-    shf_buf_free(&scope);
-    shf_buf_free(&text);
-    return status;
+    if (secret.failed || scope.failed || text.failed)
+        return shf_error_nomem(err);
+    return shf_request_header(signed_request, "Authorization", text.data, err);
 }
 
 shf_status shf_sigv4(shf_strings *out, const shf_request *request, const char *method,
@@ -78,26 +74,20 @@ shf_status shf_sigv4(shf_strings *out, const shf_request *request, const char *m
     char stamp[32];
     struct tm now;
     strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%SZ", gmtime_r(&(time_t){time(NULL)}, &now));
-    shf_request all = {0};
-    shf_buf canonical = {0}, names = {0};
+    SHF_AUTO_REQUEST all = {0};
+    SHF_AUTO_BUF canonical = {0}, names = {0};
     shf_buf_add(&all.url, host, (size_t)(path - host));
-    shf_status status = shf_request_header(&all, "Host", shf_buf_text(&all.url), err);
-    if (!status)
-        status = shf_request_header(&all, "x-amz-date", stamp, err);
-    if (!status)
-        status = shf_request_header(&all, "x-amz-content-sha256", request->body_hash.hex, err);
-    for (size_t i = 0; i < request->headers.count && !status; i++)
-        status = shf_strings_add(&all.headers, request->headers.items[i],
-                                 strlen(request->headers.items[i]), err);
-    if (!status)
-        status = all.url.size ? add_canonical_request(&canonical, &names, &all.headers, request,
-                                                      method, path, err)
-                              : shf_fail(err, SHF_ERR_USAGE, "the endpoint has no host; add one");
-    if (!status)
-        status = add_signature(&all, request, &canonical, shf_buf_text(&names), stamp, err);
+    SHF_TRY(shf_request_header(&all, "Host", shf_buf_text(&all.url), err));
+    SHF_TRY(shf_request_header(&all, "x-amz-date", stamp, err));
+    SHF_TRY(shf_request_header(&all, "x-amz-content-sha256", request->body_hash.hex, err));
+    for (size_t i = 0; i < request->headers.count; i++)
+        SHF_TRY(shf_strings_add(&all.headers, request->headers.items[i],
+                                strlen(request->headers.items[i]), err));
+    if (!all.url.size)
+        return shf_fail(err, SHF_ERR_USAGE, "the endpoint has no host; add one");
+    SHF_TRY(add_canonical_request(&canonical, &names, &all.headers, request, method, path, err));
+    SHF_TRY(add_signature(&all, request, &canonical, shf_buf_text(&names), stamp, err));
     *out = all.headers;
-    shf_buf_free(&all.url);
-    shf_buf_free(&canonical);
-    shf_buf_free(&names);
-    return status;
+    all.headers = (shf_strings){0};
+    return SHF_OK;
 }

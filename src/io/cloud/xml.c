@@ -55,9 +55,8 @@ shf_status shf_xml_collect(shf_strings *out, const shf_buf *document, const char
 
 shf_status shf_xml_first(shf_buf *out, const shf_buf *document, const char *root, const char *name,
                          shf_error *err) {
-    shf_strings all = {0};
+    SHF_AUTO_STRINGS all = {0};
     shf_status status = shf_xml_collect(&all, document, root, name, err);
     shf_buf_set(out, all.count ? all.items[0] : "");
-    shf_strings_free(&all);
     return status ? status : shf_buf_check(out, err);
 }

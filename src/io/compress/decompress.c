@@ -50,9 +50,8 @@ shf_status shf_decompressor_next_frame(const shf_decompressor *format, shf_input
                                        shf_error *err) {
     size_t size, zeros;
     do {
-        shf_status status = source->ended ? SHF_OK : shf_input_peek(source, LONGEST_MAGIC, err);
-        if (status)
-            return status;
+        if (!source->ended)
+            SHF_TRY(shf_input_peek(source, LONGEST_MAGIC, err));
         size = shf_input_available(source);
         zeros = 0;
         while (zeros < size && !shf_input_data(source)[zeros])

@@ -46,7 +46,7 @@ static shf_status decompress_read(shf_stream *self, const struct iovec *parts, i
                        : shf_libarchive_input_error(&stream->adapter, stream->format->name, err);
         }
     }
-    *got = stream->block_size < parts->iov_len ? stream->block_size : parts->iov_len;
+    *got = shf_min(stream->block_size, parts->iov_len);
     if (*got) {
         memcpy(parts->iov_base, stream->block, *got);
         stream->block += *got;
@@ -89,9 +89,5 @@ shf_status shf_libarchive_decompress_open(shf_stream **out, const shf_decompress
     shf_status status = shf_libarchive_input_init(&stream->adapter, source, err);
     if (!status)
         status = open_archive(stream, err);
-    if (status)
-        shf_stream_close(&stream->base);
-    else
-        *out = &stream->base;
-    return status;
+    return shf_stream_finish_open(out, &stream->base, status);
 }

@@ -90,9 +90,7 @@ static shf_status gzip_read(shf_stream *base, const struct iovec *parts, int cou
             continue;
         if (source->ended)
             return shf_decompressor_truncated(shf_gzip.name, err);
-        shf_status status = shf_input_peek(source, before + 1, err);
-        if (status)
-            return status;
+        SHF_TRY(shf_input_peek(source, before + 1, err));
     }
     return self->out_of_memory ? shf_error_nomem(err)
                                : shf_decompressor_damaged(shf_gzip.name, self->damage, err);

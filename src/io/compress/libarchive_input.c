@@ -80,7 +80,6 @@ shf_status shf_libarchive_input_error(shf_libarchive_input *adapter, const char 
 }
 
 void shf_libarchive_input_close(shf_libarchive_input *adapter) {
-    if (adapter->archive)
-        archive_read_free(adapter->archive);
+    archive_read_free(adapter->archive);
     shf_input_close(&adapter->source);
 }

@@ -42,11 +42,11 @@ static shf_status compress_to_sink(shf_zstd_writer *self, ZSTD_inBuffer in, ZSTD
             return ZSTD_getErrorCode(left) == ZSTD_error_memory_allocation
                        ? shf_error_nomem(err)
                        : shf_fail(err, SHF_ERR_IO, "cannot compress: %s", ZSTD_getErrorName(left));
-        shf_status status =
-            out.pos ? self->sink->ops->write(self->sink, self->block, out.pos, err) : SHF_OK;
         *self->stored += out.pos;
-        if (status || (step == ZSTD_e_end ? !left : in.pos == in.size))
-            return status;
+        if (out.pos)
+            SHF_TRY(self->sink->ops->write(self->sink, self->block, out.pos, err));
+        if (step == ZSTD_e_end ? !left : in.pos == in.size)
+            return SHF_OK;
     }
 }
 

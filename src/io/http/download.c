@@ -112,19 +112,19 @@ static void drop_passed_ranges(download_stream *self) {
 static shf_status wait_for_bytes(download_stream *self, size_t size, shf_error *err) {
     shf_download *download = &self->download;
     uint64_t position = self->base.position, stale_at = download->request.credentials.stale_at;
-    shf_status status = stale_at && shf_now() >= stale_at ? renew_request(self, NULL, err) : SHF_OK;
-    for (uint64_t wanted = position + size; !status; wanted = 0) {
+    if (stale_at && shf_now() >= stale_at)
+        SHF_TRY(renew_request(self, NULL, err));
+    for (uint64_t wanted = position + size;; wanted = 0) {
         if (download->supports_ranges && position < download->size)
             drop_passed_ranges(self);
         const shf_range_request *first = download->first;
         if (position >= download->size || (!download->supports_ranges && position >= first->end))
             return SHF_END;
         if (first && position < first->filled)
-            break;
-        status = first && first->state >= SHF_RANGE_DENIED ? retry_if_denied(self, err)
-                                                           : wait_for_event(self, wanted, err);
+            return SHF_OK;
+        SHF_TRY(first && first->state >= SHF_RANGE_DENIED ? retry_if_denied(self, err)
+                                                          : wait_for_event(self, wanted, err));
     }
-    return status;
 }
 
 static shf_status download_read(shf_stream *base, const struct iovec *iov, int count, size_t *got,
@@ -238,9 +238,5 @@ shf_status shf_download_open(shf_stream **out, shf_io *io, shf_location *locatio
         status = shf_downloader_get(&self->downloader, io->context, err);
     if (!status)
         status = wait_for_first_reply(self, err);
-    if (status)
-        shf_stream_close(&self->base);
-    else
-        *out = &self->base;
-    return status;
+    return shf_stream_finish_open(out, &self->base, status);
 }

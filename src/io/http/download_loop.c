@@ -224,11 +224,9 @@ static shf_status start(shf_downloader **out, shf_context *context, shf_error *e
 
 shf_status shf_downloader_get(shf_downloader **out, shf_context *context, shf_error *err) {
     shf_http_client *client;
-    shf_status status = shf_http_client_get(&client, context, err);
-    if (status)
-        return status;
+    SHF_TRY(shf_http_client_get(&client, context, err));
     pthread_mutex_lock(&client->lock);
-    status = client->downloader ? SHF_OK : start(&client->downloader, context, err);
+    shf_status status = client->downloader ? SHF_OK : start(&client->downloader, context, err);
     *out = client->downloader;
     pthread_mutex_unlock(&client->lock);
     return status;

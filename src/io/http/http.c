@@ -29,31 +29,27 @@ void shf_request_free(shf_request *request) {
 
 shf_status shf_request_header(shf_request *request, const char *name, const char *value,
                               shf_error *err) {
-    shf_buf line = {0};
+    SHF_AUTO_BUF line = {0};
     shf_quote quote;
     shf_buf_printf(&line, *value ? "%s: %s" : "%s;%s", name, value);
-    shf_status status = shf_buf_check(&line, err);
-    if (!status && strpbrk(line.data, "\r\n"))
-        status = shf_fail(err, SHF_ERR_USAGE,
-                          "the header '%s' would have a line break in it; remove that from its "
-                          "token or value",
-                          shf_quoted(&quote, name));
-    if (!status)
-        status = shf_strings_add(&request->headers, line.data, line.size, err);
-    shf_buf_free(&line);
-    return status;
+    SHF_TRY(shf_buf_check(&line, err));
+    if (strpbrk(line.data, "\r\n"))
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "the header '%s' would have a line break in it; remove that from its "
+                        "token or value",
+                        shf_quoted(&quote, name));
+    return shf_strings_add_buf(&request->headers, &line, err);
 }
 
 shf_status shf_request_add_bearer(shf_request *request, shf_error *err) {
-    shf_buf *token = &request->credentials.token, value = {0};
+    shf_buf *token = &request->credentials.token;
+    SHF_AUTO_BUF value = {0};
     while (token->size && strchr(" \t\r\n", token->data[token->size - 1]))
         shf_buf_cut(token, token->size - 1);
     shf_buf_printf(&value, "Bearer %s", shf_buf_text(token));
-    shf_status status = token->failed || value.failed ? shf_error_nomem(err) : SHF_OK;
-    if (!status && token->size)
-        status = shf_request_header(request, "Authorization", value.data, err);
-    shf_buf_free(&value);
-    return status;
+    if (token->failed || value.failed)
+        return shf_error_nomem(err);
+    return token->size ? shf_request_header(request, "Authorization", value.data, err) : SHF_OK;
 }
 
 static bool same_text(const shf_buf *a, const shf_buf *b) {
@@ -140,15 +136,14 @@ static bool add_line(shf_http_transfer *transfer, const char *line) {
 
 static shf_status add_request_headers(shf_http_transfer *transfer, const shf_request *request,
                                       const char *method, const char *url, shf_error *err) {
-    shf_strings signed_lines = {0};
-    bool sign = request->region.size > 0;
-    const shf_strings *lines = sign ? &signed_lines : &request->headers;
-    shf_status status = sign ? shf_sigv4(&signed_lines, request, method, url, err) : SHF_OK;
-    for (size_t i = 0; i < lines->count && !status; i++)
+    SHF_AUTO_STRINGS signed_lines = {0};
+    if (request->region.size)
+        SHF_TRY(shf_sigv4(&signed_lines, request, method, url, err));
+    const shf_strings *lines = request->region.size ? &signed_lines : &request->headers;
+    for (size_t i = 0; i < lines->count; i++)
         if (!add_line(transfer, lines->items[i]))
-            status = shf_error_nomem(err);
-    shf_strings_free(&signed_lines);
-    return status;
+            return shf_error_nomem(err);
+    return SHF_OK;
 }
 
 static curl_socket_t open_socket(void *user, curlsocktype purpose, struct curl_sockaddr *address) {
@@ -187,11 +182,8 @@ shf_status shf_http_transfer_prepare(shf_http_transfer *transfer, shf_context *c
     transfer->reason[0] = '\0';
     CURL *easy = transfer->easy;
     const char *url = *redirect_url ? redirect_url : request->url.data;
-    shf_status status = !*redirect_url || same_origin(request->url.data, redirect_url)
-                            ? add_request_headers(transfer, request, method, url, err)
-                            : SHF_OK;
-    if (status)
-        return status;
+    if (!*redirect_url || same_origin(request->url.data, redirect_url))
+        SHF_TRY(add_request_headers(transfer, request, method, url, err));
     shf_count_shared(context, SHF_COUNT_REQUESTS, 1);
     bool ok = easy && set_transport(easy, context->config, request->direct) && SET(URL, url) &&
               SET(ERRORBUFFER, transfer->reason) && SET(HEADERFUNCTION, on_header) &&
@@ -202,8 +194,7 @@ shf_status shf_http_transfer_prepare(shf_http_transfer *transfer, shf_context *c
 }
 
 void shf_http_transfer_free(shf_http_transfer *transfer) {
-    if (transfer->easy)
-        curl_easy_cleanup(transfer->easy);
+    curl_easy_cleanup(transfer->easy);
     curl_slist_free_all(transfer->headers);
 }
 

@@ -54,6 +54,7 @@ typedef struct shf_request {
 } shf_request;
 
 void shf_request_free(shf_request *request);
+#define SHF_AUTO_REQUEST SHF_CLEANUP(shf_request_free) shf_request
 
 /* Whether two requests have the same URL, region and credentials. */
 bool shf_request_same(const shf_request *a, const shf_request *b);
@@ -65,8 +66,8 @@ shf_status shf_request_header(shf_request *request, const char *name, const char
 /* Adds the request's token, if it has one, as an Authorization header. */
 shf_status shf_request_add_bearer(shf_request *request, shf_error *err);
 
-/* Sets `*out` to all the headers of the signed request; free it even on failure. The URL's path and
- * query must already be in canonical form. */
+/* Sets `*out` to all the headers of the signed request. The URL's path and query must already be
+ * in canonical form. */
 shf_status shf_sigv4(shf_strings *out, const shf_request *request, const char *method,
                      const char *url, shf_error *err);
 
@@ -145,3 +146,4 @@ typedef struct shf_http_sync {
 shf_status shf_http_sync_send(shf_http_sync *http, shf_io *io, const shf_request *request,
                               shf_error *err);
 void shf_http_sync_free(shf_http_sync *http);
+#define SHF_AUTO_HTTP_SYNC SHF_CLEANUP(shf_http_sync_free) shf_http_sync

@@ -66,31 +66,29 @@ shf_status shf_http_client_get(shf_http_client **out, shf_context *context, shf_
     return *out ? SHF_OK : shf_error_nomem(err);
 }
 
-/* Finds or adds an entry. On success, returns with the client locked. */
-static shf_status lock_entry(cache_entry **out, shf_http_client **client, shf_io *io,
-                             const char *key, shf_error *err) {
-    shf_status status = shf_http_client_get(client, io->context, err);
-    if (status)
-        return status;
-    pthread_mutex_lock(&(*client)->lock);
-    cache_entry **link = &(*client)->credentials;
+/* Finds or adds an entry, or returns NULL when out of memory. Needs the client's lock. */
+static cache_entry *find_entry(shf_http_client *client, const char *key) {
+    cache_entry **link = &client->credentials;
     while (*link && strcmp((*link)->key, key) != 0)
         link = &(*link)->next;
     if (!*link && (*link = calloc(1, sizeof **link + strlen(key) + 1)))
         memcpy((*link)->key, key, strlen(key));
-    *out = *link;
-    if (*out)
-        return SHF_OK;
-    pthread_mutex_unlock(&(*client)->lock);
-    return shf_error_nomem(err);
+    return *link;
 }
 
-/* If an early renewal fails, the keys that still work are kept, and it is tried again later. */
+/* Fetches keys if they are due. If an early renewal fails, the keys that still work are kept, and
+ * it is tried again later. */
 static shf_status refresh(cache_entry *entry, shf_io *io, shf_credentials_fn fetch, bool refused,
                           shf_error *err) {
+    uint64_t now = shf_now(), stale_at = entry->value.stale_at;
+    bool due = !entry->fetched_at || (stale_at && now >= stale_at) ||
+               (refused && now - entry->fetched_at > RENEWAL_GAP);
+    if (!fetch || !due)
+        return SHF_OK;
     shf_credentials fresh = {0};
     shf_status status = fetch(&fresh, io, entry->key, err);
-    uint64_t now = shf_now(), expires_at = entry->value.expires_at;
+    now = shf_now();
+    uint64_t expires_at = entry->value.expires_at;
     shf_credentials_free(status ? &fresh : &entry->value);
     if (!status) {
         entry->value = fresh;
@@ -105,14 +103,10 @@ static shf_status refresh(cache_entry *entry, shf_io *io, shf_credentials_fn fet
 shf_status shf_credentials_cached(shf_credentials *out, shf_io *io, const char *key,
                                   shf_credentials_fn fetch, bool renew, shf_error *err) {
     shf_http_client *client;
-    cache_entry *entry;
-    shf_status status = lock_entry(&entry, &client, io, key, err);
-    if (status)
-        return status;
-    uint64_t now = shf_now(), stale_at = entry->value.stale_at;
-    if (fetch && (!entry->fetched_at || (stale_at && now >= stale_at) ||
-                  (renew && now - entry->fetched_at > RENEWAL_GAP)))
-        status = refresh(entry, io, fetch, renew, err);
+    SHF_TRY(shf_http_client_get(&client, io->context, err));
+    pthread_mutex_lock(&client->lock);
+    cache_entry *entry = find_entry(client, key);
+    shf_status status = entry ? refresh(entry, io, fetch, renew, err) : shf_error_nomem(err);
     if (!status)
         status = shf_credentials_copy(out, &entry->value, err);
     pthread_mutex_unlock(&client->lock);
@@ -121,12 +115,12 @@ shf_status shf_credentials_cached(shf_credentials *out, shf_io *io, const char *
 
 shf_status shf_credentials_store(shf_io *io, const char *key, const char *id, shf_error *err) {
     shf_http_client *client;
-    cache_entry *entry;
-    shf_status status = lock_entry(&entry, &client, io, key, err);
-    if (status)
-        return status;
-    shf_buf_set(&entry->value.id, id);
-    status = shf_buf_check(&entry->value.id, err);
+    SHF_TRY(shf_http_client_get(&client, io->context, err));
+    pthread_mutex_lock(&client->lock);
+    cache_entry *entry = find_entry(client, key);
+    if (entry)
+        shf_buf_set(&entry->value.id, id);
+    shf_status status = entry ? shf_buf_check(&entry->value.id, err) : shf_error_nomem(err);
     pthread_mutex_unlock(&client->lock);
     return status;
 }

@@ -108,42 +108,42 @@ static bool is_upload_redirected(const shf_http_sync *http) {
            !http->transfer.reply.region[0];
 }
 
+/* Makes one attempt. An error from here is final; other failures are in `*outcome`. */
+static shf_status attempt(shf_http_outcome *outcome, shf_http_sync *http, shf_io *io,
+                          const shf_request *request, shf_retry_state *retry, shf_error *err) {
+    const char *method = http->method ? http->method : "GET";
+    SHF_TRY(shf_cancel_sleep(io->cancel, retry->pause, err));
+    SHF_TRY(shf_http_transfer_prepare(&http->transfer, io->context, request, method,
+                                      shf_buf_text(&retry->redirect_url), NULL, err));
+    set_method(http, method);
+    CURLcode result = perform_without_sigpipe(http, io);
+    if (result)
+        SHF_TRY(shf_cancel_check(io->cancel, err));
+    if (http->unreadable)
+        return shf_fail(err, SHF_ERR_IO, "cannot read the temporary file in TMPDIR back");
+    if (is_upload_redirected(http))
+        return shf_fail(err, SHF_ERR_IO,
+                        "the server redirected the upload (HTTP %ld), perhaps to a login "
+                        "page; check the URL and the credentials",
+                        http->transfer.reply.code);
+    *outcome = shf_http_transfer_outcome(&http->transfer, result, io->context, request, retry, err);
+    return SHF_OK;
+}
+
 shf_status shf_http_sync_send(shf_http_sync *http, shf_io *io, const shf_request *request,
                               shf_error *err) {
     shf_http_client *client;
-    const char *method = http->method ? http->method : "GET";
     shf_retry_state retry = {.fail_fast = http->fail_fast};
     shf_status status = shf_http_client_get(&client, io->context, err);
     if (!status && !http->multi && !(http->multi = curl_multi_init()))
         status = shf_error_nomem(err);
     shf_http_outcome outcome = SHF_HTTP_AGAIN;
-    while (!status && outcome == SHF_HTTP_AGAIN) {
-        status = shf_cancel_sleep(io->cancel, retry.pause, err);
-        if (!status)
-            status = shf_http_transfer_prepare(&http->transfer, io->context, request, method,
-                                               shf_buf_text(&retry.redirect_url), NULL, err);
-        if (status)
-            break;
-        set_method(http, method);
-        CURLcode result = perform_without_sigpipe(http, io);
-        status = result ? shf_cancel_check(io->cancel, err) : SHF_OK;
-        if (!status && http->unreadable)
-            status = shf_fail(err, SHF_ERR_IO, "cannot read the temporary file in TMPDIR back");
-        if (!status && is_upload_redirected(http))
-            status = shf_fail(err, SHF_ERR_IO,
-                              "the server redirected the upload (HTTP %ld), perhaps to a login "
-                              "page; check the URL and the credentials",
-                              http->transfer.reply.code);
-        if (!status)
-            outcome = shf_http_transfer_outcome(&http->transfer, result, io->context, request,
-                                                &retry, err);
-    }
+    while (!status && outcome == SHF_HTTP_AGAIN)
+        status = attempt(&outcome, http, io, request, &retry, err);
     shf_buf_free(&retry.redirect_url);
     http->retried = retry.failures > 0;
     http->denied = outcome == SHF_HTTP_DENIED;
-    if (!status && outcome != SHF_HTTP_DONE)
-        status = err->status;
-    return status;
+    return status || outcome == SHF_HTTP_DONE ? status : err->status;
 }
 
 void shf_http_sync_free(shf_http_sync *http) {

@@ -4,7 +4,6 @@
 #include "util/error.h"
 #include "util/util.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/eventfd.h>

@@ -83,16 +83,13 @@ static shf_status sink_open(shf_sink *base, shf_error *err) {
     const shf_scheme *scheme = base->location.scheme->callbacks;
     const char *url = base->location.key.data;
     bool exists = false;
-    shf_status status = SHF_OK;
     if (scheme->exists && !base->io->config->overwrite)
-        status = CALL(scheme->exists(&exists, url, scheme->user, err), err);
-    if (!status && exists)
-        status = shf_sink_exists_error(err);
-    if (!status)
-        status =
-            CALL(scheme->create(&self->handle, url, base->raw_attributes, scheme->user, err), err);
-    self->scheme = status ? NULL : scheme;
-    return status;
+        SHF_TRY(CALL(scheme->exists(&exists, url, scheme->user, err), err));
+    if (exists)
+        return shf_sink_exists_error(err);
+    SHF_TRY(CALL(scheme->create(&self->handle, url, base->raw_attributes, scheme->user, err), err));
+    self->scheme = scheme;
+    return SHF_OK;
 }
 
 static shf_status sink_write(shf_sink *base, const void *data, size_t size, shf_error *err) {

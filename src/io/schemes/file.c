@@ -24,9 +24,7 @@ static shf_status file_read(shf_stream *self, const struct iovec *iov, int count
             size = count == 1 ? pread(fd, iov->iov_base, iov->iov_len, (off_t)self->position)
                               : preadv(fd, iov, count, (off_t)self->position);
         } else {
-            shf_status status = shf_io_wait(self->io, &(struct pollfd){fd, POLLIN, 0}, 1, err);
-            if (status)
-                return status;
+            SHF_TRY(shf_io_wait(self->io, &(struct pollfd){fd, POLLIN, 0}, 1, err));
             size = readv(fd, iov, count);
         }
         if (size >= 0) {
@@ -66,25 +64,21 @@ static shf_status open_descriptor(int *out, const char *url, shf_error *err) {
         *out = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3);
         return *out < 0 ? shf_error_os(err, errno, "cannot read") : SHF_OK;
     }
-    shf_buf path = {0};
-    shf_status status = shf_url_to_path(&path, url, err);
+    SHF_AUTO_BUF path = {0};
+    SHF_TRY(shf_url_to_path(&path, url, err));
     /* O_NONBLOCK keeps a named pipe with no writer from blocking beyond reach of cancellation. */
-    *out = status ? -1 : open(shf_buf_text(&path), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (!status && *out < 0 && errno == EWOULDBLOCK) /* another process has a lease on it */
+    *out = open(shf_buf_text(&path), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (*out < 0 && errno == EWOULDBLOCK) /* another process has a lease on it */
         *out = open(shf_buf_text(&path), O_RDONLY | O_CLOEXEC);
-    if (!status && *out < 0)
-        status = explain_open_failure(errno, url, err);
-    shf_buf_free(&path);
-    return status;
+    return *out < 0 ? explain_open_failure(errno, url, err) : SHF_OK;
 }
 
 shf_status shf_file_open(shf_stream **out, shf_io *io, const char *url, shf_error *err) {
     int fd;
     struct stat info;
     file_stream *stream = NULL;
-    shf_status status = open_descriptor(&fd, url, err);
-    if (status)
-        return status;
+    SHF_TRY(open_descriptor(&fd, url, err));
+    shf_status status = SHF_OK;
     if (fstat(fd, &info) != 0)
         status = shf_error_os(err, errno, "cannot examine");
     else if (S_ISDIR(info.st_mode))

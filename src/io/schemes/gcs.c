@@ -34,15 +34,15 @@ static shf_status build_request(shf_request *request, shf_location *location, sh
     const char *token = SHF_GETENV("GCS_OAUTH_TOKEN", "CLOUDSDK_AUTH_ACCESS_TOKEN");
     request->advice = "set GCS_OAUTH_TOKEN, or `gcs-token-command` to 'gcloud auth "
                       "print-access-token', for an account that may use the bucket";
-    shf_status status = shf_bucket_request(request, location, params, "x-goog-meta-", err);
-    if (status || location->anonymous)
-        return status;
+    SHF_TRY(shf_bucket_request(request, location, params, "x-goog-meta-", err));
+    if (location->anonymous)
+        return SHF_OK;
     if (command[0])
-        status = shf_credentials_cached(&request->credentials, io, command, run_token_command,
-                                        params->denial != NULL, err);
+        SHF_TRY(shf_credentials_cached(&request->credentials, io, command, run_token_command,
+                                       params->denial != NULL, err));
     else if (token)
         shf_buf_set(&request->credentials.token, token);
-    return status ? status : shf_request_add_bearer(request, err);
+    return shf_request_add_bearer(request, err);
 }
 
 const shf_scheme_ops shf_gcs_scheme = {.has_wildcards = true,

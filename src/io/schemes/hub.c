@@ -75,14 +75,14 @@ static shf_status build_request(shf_request *request, shf_location *location, sh
     request->advice = "check the repository's name; if it is private or gated, set HF_TOKEN to a "
                       "token that may read it";
     shf_buf_set(&request->url, location->key.data);
-    shf_status status = shf_buf_check(&request->url, err);
-    if (status || location->anonymous)
-        return status;
+    SHF_TRY(shf_buf_check(&request->url, err));
+    if (location->anonymous)
+        return SHF_OK;
     if (token)
         shf_buf_set(&request->credentials.token, token);
     else
-        status = shf_read_config_file(&request->credentials.token, io, token_files, err);
-    return status ? status : shf_request_add_bearer(request, err);
+        SHF_TRY(shf_read_config_file(&request->credentials.token, io, token_files, err));
+    return shf_request_add_bearer(request, err);
 }
 
 const shf_scheme_ops shf_hub_scheme = {

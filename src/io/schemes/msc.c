@@ -12,7 +12,7 @@
 #define MAX_CONFIG (16 * SHF_MIB)
 
 typedef struct reader {
-    shf_yaml yaml;
+    shf_yaml *yaml;
     shf_io *io;
     shf_status status; /* the first failure; later look-ups then do nothing */
     shf_error *err;
@@ -54,16 +54,16 @@ static bool find_config(shf_buf *path) {
 
 /* Adds a value, with $NAME and ${NAME} replaced. It may be a secret, so errors do not quote it. */
 static void add_option(reader *self, shf_buf *out, yaml_node_t *mapping, const char *key) {
-    const yaml_node_t *node = shf_yaml_get(&self->yaml, mapping, key);
+    const yaml_node_t *node = shf_yaml_get(self->yaml, mapping, key);
     const char *text = "";
     if (node && !self->status)
-        self->status = shf_yaml_text(&text, &self->yaml, node, key, self->err);
+        self->status = shf_yaml_text(&text, self->yaml, node, key, self->err);
     while (*text && !self->status) {
         char name[SHF_MAX_VARIABLE + 1];
         size_t length = shf_variable_at(name, text, true);
         const char *value = length ? getenv(name) : NULL;
         if (length && !value)
-            self->status = shf_yaml_fail(&self->yaml, node, self->err,
+            self->status = shf_yaml_fail(self->yaml, node, self->err,
                                          "`%s` names a variable that is not set; export it", key);
         shf_buf_add(out, value ? value : text, value ? strlen(value) : 1);
         text += shf_max(length, 1);
@@ -74,7 +74,7 @@ static void add_option(reader *self, shf_buf *out, yaml_node_t *mapping, const c
 
 static void resolve_on_hub(reader *self, shf_location *location, yaml_node_t *options,
                            const char *path) {
-    shf_buf type = {0}, repository = {0}, revision = {0};
+    SHF_AUTO_BUF type = {0}, repository = {0}, revision = {0};
     add_option(self, &type, options, "repo_type");
     if (type.size && strcmp(type.data, "model") != 0)
         shf_buf_printf(&repository, "%ss/", type.data);
@@ -83,14 +83,11 @@ static void resolve_on_hub(reader *self, shf_location *location, yaml_node_t *op
     if (!self->status)
         self->status = shf_hub_locate(location, shf_buf_text(&repository),
                                       revision.size ? revision.data : "main", path, self->err);
-    shf_buf_free(&type);
-    shf_buf_free(&repository);
-    shf_buf_free(&revision);
 }
 
 static void resolve_in_bucket(reader *self, shf_location *location, yaml_node_t *options,
                               const char *path) {
-    shf_buf skip = {0}, version = {0}, url = {0};
+    SHF_AUTO_BUF skip = {0}, version = {0}, url = {0};
     add_option(self, &location->endpoint, options, "endpoint_url");
     add_option(self, &location->region, options, "region_name");
     add_option(self, &location->profile, options, "profile_name");
@@ -103,14 +100,11 @@ static void resolve_in_bucket(reader *self, shf_location *location, yaml_node_t 
         self->status = shf_buf_check(&url, self->err);
     if (!self->status)
         self->status = location->scheme->resolve(location, self->io, url.data, self->err);
-    shf_buf_free(&url);
-    shf_buf_free(&skip);
-    shf_buf_free(&version);
 }
 
 static void read_credentials(reader *self, shf_location *location, yaml_node_t *provider) {
-    yaml_node_t *options = shf_yaml_get(&self->yaml, provider, "options");
-    shf_buf type = {0};
+    yaml_node_t *options = shf_yaml_get(self->yaml, provider, "options");
+    SHF_AUTO_BUF type = {0};
     add_option(self, &type, provider, "type");
     if (strcmp(shf_buf_text(&type), "S3Credentials") == 0) {
         add_option(self, &location->credentials.id, options, "access_key");
@@ -119,22 +113,21 @@ static void read_credentials(reader *self, shf_location *location, yaml_node_t *
     } else if (strcmp(shf_buf_text(&type), "HuggingFaceCredentials") == 0) {
         add_option(self, &location->credentials.token, options, "access_token");
     } else if (provider && !self->status) {
-        self->status = shf_yaml_fail(&self->yaml, provider, self->err,
+        self->status = shf_yaml_fail(self->yaml, provider, self->err,
                                      "this type of credentials is not supported; use S3Credentials "
                                      "or HuggingFaceCredentials");
     }
-    shf_buf_free(&type);
 }
 
 static void resolve_profile(reader *self, shf_location *location, yaml_node_t *profile,
                             const char *path) {
-    yaml_node_t *provider = shf_yaml_get(&self->yaml, profile, "storage_provider");
-    yaml_node_t *options = shf_yaml_get(&self->yaml, provider, "options");
-    shf_buf type = {0}, full = {0};
+    yaml_node_t *provider = shf_yaml_get(self->yaml, profile, "storage_provider");
+    yaml_node_t *options = shf_yaml_get(self->yaml, provider, "options");
+    SHF_AUTO_BUF type = {0}, full = {0};
     add_option(self, &type, provider, "type");
     add_option(self, &full, options, "base_path");
     shf_buf_add_path(&full, path + strspn(path, "/"));
-    read_credentials(self, location, shf_yaml_get(&self->yaml, profile, "credentials_provider"));
+    read_credentials(self, location, shf_yaml_get(self->yaml, profile, "credentials_provider"));
     const char *name = shf_buf_text(&type), *inside = shf_buf_text(&full);
     inside += strspn(inside, "/");
     if (full.failed) {
@@ -149,41 +142,31 @@ static void resolve_profile(reader *self, shf_location *location, yaml_node_t *p
     } else if (strcmp(name, "huggingface") == 0) {
         resolve_on_hub(self, location, options, inside);
     } else if (!self->status) {
-        self->status = shf_yaml_fail(&self->yaml, provider ? provider : profile, self->err,
+        self->status = shf_yaml_fail(self->yaml, provider ? provider : profile, self->err,
                                      "this profile's storage_provider is not supported; its type "
                                      "must be file, s3, gcs or huggingface");
     }
-    shf_buf_free(&type);
-    shf_buf_free(&full);
 }
 
 static shf_status resolve(shf_location *location, shf_io *io, const char *url, shf_error *err) {
     const char *rest = url + strlen("msc://");
-    shf_buf path = {0}, text = {0}, name = {0};
-    reader self = {.io = io, .err = err};
+    SHF_AUTO_BUF path = {0}, text = {0}, name = {0};
+    SHF_CLEANUP(shf_yaml_free) shf_yaml yaml = {0};
     shf_quote quote;
     shf_buf_add(&name, rest, strcspn(rest, "/"));
     if (!find_config(&path))
-        self.status = shf_fail(err, SHF_ERR_NOT_FOUND,
-                               "there is no msc configuration; set MSC_CONFIG to its path");
-    if (!self.status)
-        self.status = shf_read_local(&text, io, path.data, MAX_CONFIG, err);
-    if (!self.status)
-        self.status = shf_yaml_load(&self.yaml, path.data, shf_buf_text(&text), text.size, err);
-    if (!self.status) {
-        yaml_node_t *profiles = shf_yaml_get(&self.yaml, shf_yaml_root(&self.yaml), "profiles");
-        yaml_node_t *profile = shf_yaml_get(&self.yaml, profiles, shf_buf_text(&name));
-        if (profile)
-            resolve_profile(&self, location, profile, rest + name.size);
-        else
-            self.status = shf_yaml_fail(&self.yaml, profiles, err,
-                                        "there is no msc profile '%s'; add it under `profiles`",
-                                        shf_quoted(&quote, shf_buf_text(&name)));
-    }
-    shf_yaml_free(&self.yaml);
-    shf_buf_free(&path);
-    shf_buf_free(&text);
-    shf_buf_free(&name);
+        return shf_fail(err, SHF_ERR_NOT_FOUND,
+                        "there is no msc configuration; set MSC_CONFIG to its path");
+    SHF_TRY(shf_read_local(&text, io, path.data, MAX_CONFIG, err));
+    SHF_TRY(shf_yaml_load(&yaml, path.data, shf_buf_text(&text), text.size, err));
+    yaml_node_t *profiles = shf_yaml_get(&yaml, shf_yaml_root(&yaml), "profiles");
+    yaml_node_t *profile = shf_yaml_get(&yaml, profiles, shf_buf_text(&name));
+    if (!profile)
+        return shf_yaml_fail(&yaml, profiles, err,
+                             "there is no msc profile '%s'; add it under `profiles`",
+                             shf_quoted(&quote, shf_buf_text(&name)));
+    reader self = {.yaml = &yaml, .io = io, .err = err};
+    resolve_profile(&self, location, profile, rest + name.size);
     return self.status;
 }
 

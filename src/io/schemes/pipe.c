@@ -6,7 +6,6 @@
 #include "util/util.h"
 
 #include <errno.h>
-#include <unistd.h>
 
 typedef struct pipe_stream {
     shf_stream base;
@@ -16,21 +15,19 @@ typedef struct pipe_stream {
 static shf_status pipe_read(shf_stream *self, const struct iovec *iov, int count, size_t *got,
                             shf_error *err) {
     shf_subprocess *child = &((pipe_stream *)self)->child;
-    shf_status status = SHF_OK;
-    while (!status && child->stdout_fd >= 0) {
+    while (child->stdout_fd >= 0) {
         ssize_t size = readv(child->stdout_fd, iov, count);
         if (size > 0) {
             *got = (size_t)size;
             break;
         }
         if (size == 0)
-            status = shf_subprocess_finish(child, self->io, err);
-        else if (errno == EAGAIN || errno == EINTR)
-            status = shf_subprocess_wait(child, self->io, err);
-        else
-            status = shf_error_os(err, errno, "cannot read from the command");
+            return shf_subprocess_finish(child, self->io, err);
+        if (errno != EAGAIN && errno != EINTR)
+            return shf_error_os(err, errno, "cannot read from the command");
+        SHF_TRY(shf_subprocess_wait(child, self->io, err));
     }
-    return status;
+    return SHF_OK;
 }
 
 static void pipe_close(shf_stream *self) {
@@ -43,11 +40,7 @@ static shf_status start(shf_stream **out, shf_io *io, const char *command, shf_e
     if (!stream)
         return shf_error_nomem(err);
     shf_status status = shf_subprocess_start(&stream->child, command, -1, err);
-    if (status)
-        shf_stream_close(&stream->base);
-    else
-        *out = &stream->base;
-    return status;
+    return shf_stream_finish_open(out, &stream->base, status);
 }
 
 static shf_status resolve(shf_location *location, shf_io *io, const char *url, shf_error *err) {

@@ -6,31 +6,20 @@
 
 #include <strings.h>
 
-static shf_scheme_row built_in[] = {
+static const shf_scheme_row built_in[] = {
     {.name = "file", .ops = &shf_file_scheme}, {.name = "pipe", .ops = &shf_pipe_scheme},
     {.name = "http", .ops = &shf_http_scheme}, {.name = "https", .ops = &shf_http_scheme},
     {.name = "s3", .ops = &shf_s3_scheme},     {.name = "gs", .ops = &shf_gcs_scheme},
     {.name = "hf", .ops = &shf_hub_scheme},    {.name = "msc", .ops = &shf_msc_scheme},
 };
 
-/* Newest first. Rows are only ever added, so readers need no lock. */
-static _Atomic(shf_scheme_row *) table;
-static pthread_once_t table_once = PTHREAD_ONCE_INIT;
-
-static void push(shf_scheme_row *row) {
-    row->next = atomic_load(&table);
-    while (!atomic_compare_exchange_weak(&table, &row->next, row))
-        continue;
-}
-
-static void push_built_in(void) {
-    for (size_t i = 0; i < SHF_COUNT_OF(built_in); i++)
-        push(&built_in[i]);
-}
+/* The registered schemes, newest first. Rows are only ever added, so readers need no lock. */
+static _Atomic(shf_scheme_row *) registered;
 
 void shf_scheme_add(shf_scheme_row *row) {
-    pthread_once(&table_once, push_built_in);
-    push(row);
+    row->next = atomic_load(&registered);
+    while (!atomic_compare_exchange_weak(&registered, &row->next, row))
+        continue;
 }
 
 static shf_status refuse(shf_location *location, shf_io *io, const char *url, shf_error *err) {
@@ -46,9 +35,11 @@ const shf_scheme_ops *shf_scheme_of(const char *url) {
     size_t length = shf_url_scheme_length(url);
     if (!length)
         return &shf_path_scheme;
-    pthread_once(&table_once, push_built_in);
-    for (const shf_scheme_row *row = atomic_load(&table); row; row = row->next)
+    for (const shf_scheme_row *row = atomic_load(&registered); row; row = row->next)
         if (strncasecmp(url, row->name, length) == 0 && !row->name[length])
             return row->ops;
+    for (size_t i = 0; i < SHF_COUNT_OF(built_in); i++)
+        if (strncasecmp(url, built_in[i].name, length) == 0 && !built_in[i].name[length])
+            return built_in[i].ops;
     return &unknown;
 }

@@ -3,7 +3,6 @@
 #include "io/url.h"
 #include "util/error.h"
 
-#include <stdlib.h>
 #include <strings.h>
 
 static shf_status resolve(shf_location *location, shf_io *io, const char *url, shf_error *err) {
@@ -44,19 +43,17 @@ static shf_status build_request(shf_request *request, shf_location *location, sh
     (void)params;
     request->advice = "check the credentials in `header` or the URL; a signed URL may have expired";
     shf_buf_set(&request->url, location->key.data);
-    shf_status status = shf_buf_check(&request->url, err);
-    for (size_t i = 0; i < io->config->header->count && !status; i++) {
+    SHF_TRY(shf_buf_check(&request->url, err));
+    for (size_t i = 0; i < io->config->header->count; i++) {
         const char *line = io->config->header->items[i], *colon = strchrnul(line, ':');
-        char *name = strndup(line, (size_t)(colon - line));
-        if (!name)
-            status = shf_error_nomem(err);
-        else if (!*colon || !*name || !shf_url_is_plain(name))
-            status = shf_fail(err, SHF_ERR_USAGE, "write each `header` as 'Name: value'");
-        else
-            status = shf_request_header(request, name, colon + 1 + strspn(colon + 1, " "), err);
-        free(name);
+        SHF_AUTO_BUF name = {0};
+        shf_buf_add(&name, line, (size_t)(colon - line));
+        SHF_TRY(shf_buf_check(&name, err));
+        if (!*colon || !name.size || !shf_url_is_plain(name.data))
+            return shf_fail(err, SHF_ERR_USAGE, "write each `header` as 'Name: value'");
+        SHF_TRY(shf_request_header(request, name.data, colon + 1 + strspn(colon + 1, " "), err));
     }
-    return status;
+    return SHF_OK;
 }
 
 const shf_scheme_ops shf_http_scheme = {.resolve = resolve,

@@ -118,28 +118,24 @@ static shf_status create(file_sink *self, shf_error *err) {
 /* Stores the attributes as one JSON object, in the xattr that multi-storage-client uses. */
 static shf_status store_attributes(file_sink *self, shf_error *err) {
     const shf_strings *pairs = &self->base.attributes;
-    json_t *object = json_object();
+    json_auto_t *object = json_object();
     bool ok = object != NULL;
     for (size_t i = 0; ok && i < pairs->count; i += 2)
         ok = json_object_set_new(object, pairs->items[i], json_string(pairs->items[i + 1])) == 0;
     char *text = ok ? json_dumps(object, JSON_ENSURE_ASCII) : NULL;
-    shf_status status = SHF_OK;
     if (!text)
-        status = shf_fail(err, SHF_ERR_USAGE, "an attribute's value is not UTF-8");
-    else if (fsetxattr(self->fd, "user.json", text, strlen(text), 0) != 0)
-        status = shf_error_os(err, errno, "cannot store attributes on this file system");
+        return shf_fail(err, SHF_ERR_USAGE, "an attribute's value is not UTF-8");
+    int code = fsetxattr(self->fd, "user.json", text, strlen(text), 0) == 0 ? 0 : errno;
     free(text);
-    json_decref(object);
-    return status;
+    return code ? shf_error_os(err, code, "cannot store attributes on this file system") : SHF_OK;
 }
 
 static shf_status file_open(shf_sink *base, shf_error *err) {
     file_sink *self = (file_sink *)base;
     self->fd = -1;
-    shf_status status = shf_url_absolute_path(&self->path, shf_buf_text(&base->location.key), err);
-    if (!status)
-        status = create(self, err);
-    return !status && base->attributes.count ? store_attributes(self, err) : status;
+    SHF_TRY(shf_url_absolute_path(&self->path, shf_buf_text(&base->location.key), err));
+    SHF_TRY(create(self, err));
+    return base->attributes.count ? store_attributes(self, err) : SHF_OK;
 }
 
 const shf_sink_ops shf_file_sink = {sizeof(file_sink), file_open, file_write, file_commit,

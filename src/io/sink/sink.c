@@ -23,9 +23,7 @@ static shf_status add_attribute(shf_strings *out, const char *text, shf_error *e
     size_t length = strcspn(text, "=");
     const char *value = text[length] ? text + length + 1 : "";
     shf_quote quote;
-    shf_status status = shf_strings_add(out, text, length, err);
-    if (status)
-        return status;
+    SHF_TRY(shf_strings_add(out, text, length, err));
     const char *name = out->items[out->count - 1];
     if (!text[length] || !length || length > SHF_MAX_ATTRIBUTE_NAME || !shf_url_is_plain(name) ||
         count_characters(value) > MAX_VALUE)
@@ -68,10 +66,9 @@ shf_status shf_sink_open(shf_sink **out, shf_io *io, const char *url, const char
 }
 
 shf_status shf_sink_commit(shf_sink *sink, shf_error *err) {
-    shf_status status = sink->ops->commit(sink, err);
-    if (!status)
-        shf_cache_remove(sink->io, sink->url.data);
-    return status;
+    SHF_TRY(sink->ops->commit(sink, err));
+    shf_cache_remove(sink->io, sink->url.data);
+    return SHF_OK;
 }
 
 void shf_sink_close(shf_sink *sink) {

@@ -5,7 +5,6 @@
 #include "io/subprocess.h"
 #include "util/error.h"
 
-#include <errno.h>
 #include <unistd.h>
 
 typedef struct spool_sink {
@@ -23,8 +22,8 @@ static shf_status spool_open(shf_sink *base, shf_error *err) {
 }
 
 static shf_status http_open(shf_sink *base, shf_error *err) {
-    shf_status status = spool_open(base, err);
-    return status ? status : shf_sink_check_absent(base, &((spool_sink *)base)->http, err);
+    SHF_TRY(spool_open(base, err));
+    return shf_sink_check_absent(base, &((spool_sink *)base)->http, err);
 }
 
 static shf_status spool_write(shf_sink *base, const void *data, size_t size, shf_error *err) {
@@ -42,13 +41,9 @@ static shf_status http_commit(shf_sink *base, shf_error *err) {
 
 static shf_status pipe_commit(shf_sink *base, shf_error *err) {
     shf_http_sync *http = &((spool_sink *)base)->http;
-    shf_subprocess child;
-    shf_status status =
-        shf_subprocess_start(&child, base->location.key.data + strlen("pipe:"), http->fd, err);
-    if (!status)
-        status = shf_subprocess_finish(&child, base->io, err);
-    shf_subprocess_stop(&child);
-    return status;
+    SHF_CLEANUP(shf_subprocess_stop) shf_subprocess child;
+    SHF_TRY(shf_subprocess_start(&child, base->location.key.data + strlen("pipe:"), http->fd, err));
+    return shf_subprocess_finish(&child, base->io, err);
 }
 
 static void spool_close(shf_sink *base) {

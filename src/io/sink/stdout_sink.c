@@ -24,21 +24,20 @@ static shf_status stdout_open(shf_sink *self, shf_error *err) {
 }
 
 static shf_status stdout_write(shf_sink *self, const void *data, size_t size, shf_error *err) {
-    shf_status status = shf_cancel_check(self->io->cancel, err);
-    for (size_t done = 0; done < size && !status;) {
+    for (size_t done = 0; done < size;) {
+        SHF_TRY(shf_cancel_check(self->io->cancel, err));
         ssize_t wrote = write(STDOUT_FILENO, (const char *)data + done, size - done);
         if (wrote >= 0) {
             done += (size_t)wrote;
         } else if (errno == EAGAIN) {
             shf_io_wait(self->io, &(struct pollfd){STDOUT_FILENO, POLLOUT, 0}, 1, err);
         } else if (errno != EINTR) {
-            status = shf_error_os(err, errno, "cannot write");
+            shf_status status = shf_error_os(err, errno, "cannot write");
             shf_error_locate_output(err, "-");
+            return status;
         }
-        if (!status)
-            status = shf_cancel_check(self->io->cancel, err);
     }
-    return status;
+    return shf_cancel_check(self->io->cancel, err);
 }
 
 static shf_status stdout_commit(shf_sink *self, shf_error *err) {

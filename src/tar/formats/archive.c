@@ -82,43 +82,37 @@ static bool looks_like_tar(const char *data, size_t size, bool strictly) {
 
 shf_status shf_archive_open(shf_archive **out, shf_io *io, const char *url, shf_error *err) {
     shf_stream *stream;
-    shf_input input = {0};
+    SHF_CLEANUP(shf_input_close) shf_input input = {0};
     const shf_decompressor *last_decompressor = NULL;
     *out = NULL;
-    shf_status status = shf_open_with_failover(&stream, io, url, err);
-    uint64_t stored_size = status ? 0 : stream->size;
-    shf_identity identity = status ? SHF_NO_IDENTITY : stream->identity;
-    for (int layers = 0; !status && !*out; layers++) {
+    SHF_TRY(shf_open_with_failover(&stream, io, url, err));
+    uint64_t stored_size = stream->size;
+    shf_identity identity = stream->identity;
+    for (int layers = 0; !*out; layers++) {
         shf_input_init(&input, stream);
-        status = shf_input_peek(&input, SHF_BLOCK, err);
-        if (status)
-            break;
+        SHF_TRY(shf_input_peek(&input, SHF_BLOCK, err));
         const char *data = shf_input_data(&input);
         size_t size = shf_min(shf_input_available(&input), SHF_BLOCK);
         /* A tar comes first, since its first member may be named like any magic number. */
         bool is_tar = looks_like_tar(data, size, true);
         const shf_decompressor *decompressor = is_tar ? NULL : shf_decompressor_detect(data, size);
+        if (decompressor && layers == MAX_LAYERS)
+            return shf_fail(err, SHF_ERR_LIMIT,
+                            "it has more than %d layers of compression; decompress it first",
+                            MAX_LAYERS);
         if (decompressor)
-            last_decompressor = decompressor;
-        if (decompressor && layers < MAX_LAYERS)
-            status = decompressor->open(&stream, decompressor, &input, err);
-        else if (decompressor)
-            status = shf_fail(err, SHF_ERR_LIMIT,
-                              "it has more than %d layers of compression; decompress it first",
-                              MAX_LAYERS);
+            SHF_TRY(decompressor->open(&stream, decompressor, &input, err));
         else if (!is_tar && (has_magic(data, size, "PK\3\4") || has_magic(data, size, "PK\5\6")))
-            status = shf_zip_open(out, &input, err);
+            SHF_TRY(shf_zip_open(out, &input, err));
         else if (looks_like_tar(data, size, false))
-            status = shf_tar_open(out, &input, err);
+            SHF_TRY(shf_tar_open(out, &input, err));
         else
-            status = not_an_archive(data, size, last_decompressor, err);
+            return not_an_archive(data, size, last_decompressor, err);
+        last_decompressor = decompressor;
     }
-    shf_input_close(&input);
-    if (!status) {
-        (*out)->stored_size = stored_size;
-        (*out)->identity = identity;
-    }
-    return status;
+    (*out)->stored_size = stored_size;
+    (*out)->identity = identity;
+    return SHF_OK;
 }
 
 void shf_archive_close(shf_archive *archive) {

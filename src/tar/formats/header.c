@@ -6,8 +6,7 @@ uint32_t shf_block_sum_portable(const char *block) {
     const uint64_t even = 0x00FF00FF00FF00FFU;
     uint64_t sums = 0;
     for (size_t at = 0; at < SHF_BLOCK; at += 8) {
-        uint64_t word;
-        memcpy(&word, block + at, 8);
+        uint64_t word = shf_load8(block + at);
         sums += (word & even) + (word >> 8 & even);
     }
     return (uint32_t)((sums & 0xFFFF) + (sums >> 16 & 0xFFFF) + (sums >> 32 & 0xFFFF) +

@@ -1,10 +1,9 @@
 /* The 512-byte tar header: its layout, its numbers and its checksum. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <string.h>
+#include "util/util.h"
+
+#include <endian.h>
 
 enum { SHF_BLOCK = 512 };
 
@@ -31,10 +30,7 @@ bool shf_tar_checksum_any(const shf_tar_header *header, uint32_t sum);
 static inline uint64_t shf_load8(const char *text) {
     uint64_t word;
     memcpy(&word, text, 8);
-#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
-    word = __builtin_bswap64(word);
-#endif
-    return word;
+    return le64toh(word);
 }
 
 /* Converts eight octal digits at once. Returns false if `word` has any other character. */
@@ -70,5 +66,5 @@ static inline bool shf_tar_checksum_ok(const shf_tar_header *header, uint32_t su
 }
 
 static inline uint64_t shf_tar_padded(uint64_t size) {
-    return (size + SHF_BLOCK - 1) & ~(uint64_t)(SHF_BLOCK - 1);
+    return shf_round_up(size, SHF_BLOCK);
 }

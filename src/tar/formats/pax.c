@@ -57,20 +57,19 @@ static shf_status apply_record(shf_overrides *out, const char *at, const char *e
 }
 
 shf_status shf_pax_parse(shf_overrides *out, const char *data, size_t size, shf_error *err) {
-    shf_status status = SHF_OK;
-    while (size && *data && !status) {
+    while (size && *data) {
         size_t length = 0, digits = 0;
         for (; digits < size && shf_is_digit(data[digits]) && length <= size; digits++)
             length = length * 10 + (size_t)(data[digits] - '0');
         if (length > size || length < digits + 3 || data[digits] != ' ' || data[length - 1] != '\n')
             return bad_record(err);
-        status = apply_record(out, data + digits + 1, data + length - 1, err);
+        SHF_TRY(apply_record(out, data + digits + 1, data + length - 1, err));
         data += length;
         size -= length;
     }
     /* Zeros may pad the records, but may not hide more of them. */
-    for (; size && !status; size--)
+    for (; size; size--)
         if (*data++)
             return bad_record(err);
-    return status;
+    return SHF_OK;
 }

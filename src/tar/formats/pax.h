@@ -15,7 +15,8 @@ typedef struct shf_overrides {
 static inline void shf_overrides_reset(shf_overrides *overrides) {
     overrides->name.size = overrides->target.size = 0;
     overrides->has_size = overrides->name_is_final = false;
-    shf_sparse_reset(&overrides->sparse);
+    overrides->sparse.active = overrides->sparse.map_in_data = false;
+    overrides->sparse.size = overrides->sparse.count = 0;
 }
 
 void shf_overrides_free(shf_overrides *overrides);

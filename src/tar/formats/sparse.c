@@ -41,16 +41,16 @@ static shf_status add_number(shf_sparse *sparse, uint64_t number, shf_error *err
 }
 
 static shf_status add_list(shf_sparse *sparse, const char *at, const char *end, shf_error *err) {
-    shf_status status = SHF_OK;
-    while (at < end && !status) {
+    while (at < end) {
         const char *comma = memchr(at, ',', (size_t)(end - at));
-        comma = comma ? comma : end;
+        size_t length = (size_t)((comma ? comma : end) - at);
         uint64_t number;
-        status = shf_decimal(&number, at, (size_t)(comma - at)) ? add_number(sparse, number, err)
-                                                                : bad_map(err);
-        at = comma + 1;
+        if (!shf_decimal(&number, at, length))
+            return bad_map(err);
+        SHF_TRY(add_number(sparse, number, err));
+        at += length + 1;
     }
-    return status;
+    return SHF_OK;
 }
 
 shf_status shf_sparse_record(shf_sparse *sparse, const char *key, size_t key_length,
@@ -69,13 +69,13 @@ shf_status shf_sparse_record(shf_sparse *sparse, const char *key, size_t key_len
 
 static shf_status add_old_pieces(shf_sparse *sparse, const char *at, size_t pieces,
                                  shf_error *err) {
-    shf_status status = SHF_OK;
-    for (size_t i = 0; i < 2 * pieces && *at && !status; i++, at += OLD_NUMBER) {
+    for (size_t i = 0; i < 2 * pieces && *at; i++, at += OLD_NUMBER) {
         uint64_t number;
-        status = shf_tar_number(&number, at, OLD_NUMBER) ? add_number(sparse, number, err)
-                                                         : bad_map(err);
+        if (!shf_tar_number(&number, at, OLD_NUMBER))
+            return bad_map(err);
+        SHF_TRY(add_number(sparse, number, err));
     }
-    return status;
+    return SHF_OK;
 }
 
 shf_status shf_sparse_from_header(shf_sparse *sparse, const shf_tar_header *header,
@@ -84,24 +84,22 @@ shf_status shf_sparse_from_header(shf_sparse *sparse, const shf_tar_header *head
     sparse->active = true;
     if (!shf_tar_number(&sparse->size, block + OLD_SIZE_AT, OLD_NUMBER))
         return bad_map(err);
-    shf_status status = add_old_pieces(sparse, block + OLD_MAP_AT, 4, err);
-    for (bool more = block[OLD_MORE_AT]; more && !status;) {
+    SHF_TRY(add_old_pieces(sparse, block + OLD_MAP_AT, 4, err));
+    for (bool more = block[OLD_MORE_AT]; more;) {
         char extra[SHF_BLOCK];
-        status = shf_input_read(input, extra, sizeof extra, err);
-        if (!status) {
-            status = add_old_pieces(sparse, extra, OLD_EXTRA_PIECES, err);
-            more = extra[(size_t)2 * OLD_EXTRA_PIECES * OLD_NUMBER];
-        }
+        SHF_TRY(shf_input_read(input, extra, sizeof extra, err));
+        SHF_TRY(add_old_pieces(sparse, extra, OLD_EXTRA_PIECES, err));
+        more = extra[(size_t)2 * OLD_EXTRA_PIECES * OLD_NUMBER];
     }
-    return status;
+    return SHF_OK;
 }
 
 /* Reads one line of a PAX 1.0 map, which must end within `*left` bytes. */
 static shf_status read_line(uint64_t *number, shf_input *input, uint64_t *left, shf_error *err) {
     size_t longest = shf_min(24, *left);
-    shf_status status = shf_input_peek(input, longest, err);
-    if (status || shf_input_available(input) < longest)
-        return status ? status : SHF_END;
+    SHF_TRY(shf_input_peek(input, longest, err));
+    if (shf_input_available(input) < longest)
+        return SHF_END;
     const char *text = shf_input_data(input), *end = memchr(text, '\n', longest);
     if (!end || !shf_decimal(number, text, (size_t)(end - text)))
         return bad_map(err);
@@ -112,34 +110,34 @@ static shf_status read_line(uint64_t *number, shf_input *input, uint64_t *left, 
 
 static shf_status read_map(shf_sparse *sparse, shf_input *input, uint64_t *left, shf_error *err) {
     uint64_t before = *left, pieces = 0, number;
-    shf_status status = read_line(&pieces, input, left, err);
-    for (uint64_t i = 0; !status && i < 2 * pieces; i++) {
-        status = read_line(&number, input, left, err);
-        if (!status)
-            status = add_number(sparse, number, err);
+    SHF_TRY(read_line(&pieces, input, left, err));
+    for (uint64_t i = 0; i < 2 * pieces; i++) {
+        SHF_TRY(read_line(&number, input, left, err));
+        SHF_TRY(add_number(sparse, number, err));
     }
     uint64_t padding = shf_tar_padded(before - *left) - (before - *left);
-    if (status || padding > *left)
-        return status ? status : bad_map(err);
+    if (padding > *left)
+        return bad_map(err);
     *left -= padding;
     return shf_input_skip(input, padding, err);
 }
 
 shf_status shf_sparse_read(shf_sparse *sparse, shf_input *input, uint64_t stored, char *out,
                            shf_error *err) {
-    shf_status status = sparse->map_in_data ? read_map(sparse, input, &stored, err) : SHF_OK;
+    if (sparse->map_in_data)
+        SHF_TRY(read_map(sparse, input, &stored, err));
     uint64_t filled = 0;
-    for (size_t i = 0; !status && i + 1 < sparse->count; i += 2) {
+    for (size_t i = 0; i + 1 < sparse->count; i += 2) {
         uint64_t offset = sparse->numbers[i], length = sparse->numbers[i + 1];
         if (offset < filled || offset + length > sparse->size || length > stored)
             return bad_map(err);
         memset(out + filled, 0, offset - filled);
-        status = shf_input_read(input, out + offset, length, err);
+        SHF_TRY(shf_input_read(input, out + offset, length, err));
         filled = offset + length;
         stored -= length;
     }
-    if (status || stored || sparse->count % 2)
-        return status ? status : bad_map(err);
+    if (stored || sparse->count % 2)
+        return bad_map(err);
     memset(out + filled, 0, sparse->size - filled);
     return SHF_OK;
 }

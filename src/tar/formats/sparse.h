@@ -12,11 +12,6 @@ typedef struct shf_sparse {
     size_t count, capacity;
 } shf_sparse;
 
-static inline void shf_sparse_reset(shf_sparse *sparse) {
-    sparse->active = sparse->map_in_data = false;
-    sparse->size = sparse->count = 0;
-}
-
 /* Applies a PAX record whose key, after "GNU.sparse.", is `key`. */
 shf_status shf_sparse_record(shf_sparse *sparse, const char *key, size_t key_length,
                              const char *value, size_t length, shf_error *err);

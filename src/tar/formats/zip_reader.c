@@ -66,12 +66,12 @@ static shf_status set_member(zip_reader *self, struct archive_entry *entry, shf_
  * end record says how many members there are, and how long the zip is. */
 static shf_status check_end_record(zip_reader *self, shf_error *err) {
     enum { RECORD = 22, ZIP64_RECORDS = 76 };
-    shf_status status = shf_libarchive_input_drain(&self->input, err);
+    SHF_TRY(shf_libarchive_input_drain(&self->input, err));
     const uint8_t *end = self->input.tail + sizeof self->input.tail, *at = end - RECORD;
     while (at > self->input.tail && memcmp(at, "PK\5\6", 4) != 0)
         at--;
-    if (status || at == self->input.tail)
-        return status ? status : SHF_END; /* behind a long comment */
+    if (at == self->input.tail)
+        return SHF_END; /* behind a long comment */
     uint64_t members = shf_little_endian(at + 10, 2), directory = shf_little_endian(at + 16, 4);
     uint64_t position = shf_input_position(&self->input.source) - (uint64_t)(end - at);
     uint64_t gap = position - directory - shf_little_endian(at + 12, 4);
@@ -123,10 +123,9 @@ static shf_status zip_read(shf_archive *base, void *out, shf_error *err) {
 }
 
 static shf_status zip_jump(shf_archive *base, uint64_t offset, shf_error *err) {
-    shf_status status = SHF_OK;
-    while (!status && ((zip_reader *)base)->count < offset)
-        status = zip_next(base, err);
-    return status;
+    while (((zip_reader *)base)->count < offset)
+        SHF_TRY(zip_next(base, err));
+    return SHF_OK;
 }
 
 static void zip_close(shf_archive *base) {
