@@ -1,7 +1,5 @@
-/* Keeps a few shards' tasks ahead of the one whose result is next. */
+/* Runs a task for each shard, a few ahead of the task whose result is next. */
 #include "index/for_each_shard.h"
-
-#include "util/error.h"
 
 #include <stdlib.h>
 
@@ -24,13 +22,11 @@ static shf_status start_task(const shf_shard_loop *loop, shf_task_queue *queue, 
         return shf_error_nomem(err);
     shf_task_queue_push(queue, &task->base);
     task->loop = loop;
-    shf_status status =
-        shf_source_make_shard(&task->shard, source, source->first_ordinal + index, err);
-    if (!status && loop->begin)
-        status = loop->begin(task, err);
-    if (!status)
-        shf_task_start(&task->base, &source->context->thread_pool, run_task);
-    return status;
+    SHF_TRY(shf_source_make_shard(&task->shard, source, source->first_ordinal + index, err));
+    if (loop->begin)
+        SHF_TRY(loop->begin(task, err));
+    shf_task_start(&task->base, &source->context->thread_pool, run_task);
+    return SHF_OK;
 }
 
 static void free_task(shf_shard_task *task) {

@@ -5,7 +5,7 @@
 #include "core/task.h"
 #include "shards/source.h"
 
-/* One shard's work. The user's struct starts with one, and is zeroed. */
+/* One shard's work. The user's struct starts with this, and is zeroed. */
 typedef struct shf_shard_task {
     shf_task base;
     const struct shf_shard_loop *loop;

@@ -1,11 +1,11 @@
 /* Writes the offsets of each shard that needs them, and lists the shards in a manifest. */
-#include "io/mirrors.h"
-#include "io/url.h"
-#include "util/util.h"
-
 #include "index/for_each_shard.h"
 #include "index/manifest_writer.h"
 #include "index/offsets.h"
+#include "io/mirrors.h"
+#include "io/url.h"
+#include "tar/formats/header.h"
+#include "util/util.h"
 
 #include <shardfeed/index.h>
 
@@ -14,33 +14,28 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-typedef struct task {
+typedef struct index_task {
     shf_shard_task base;
     shf_buf offsets_url;
     shf_shard_scan scan;
-    bool kept, sequential, unwritten;
-} task;
+    bool kept;         /* the old index is up to date */
+    bool sequential;   /* the shard can be read only from its start, so it has no offsets */
+    bool write_failed; /* the offsets could not be written, which `on-error` does not skip */
+} index_task;
 
 typedef struct indexer {
     shf_source *source;
     shf_manifest_writer manifest;
-    shf_hash_table file_names; /* with `offsets-dir`: how many shards have each */
+    shf_hash_table file_names; /* with `offsets-dir`: how many shards have each name */
     shf_index_progress progress;
-    shf_index_progress_fn tell;
+    shf_index_progress_fn on_progress;
     void *user;
 } indexer;
 
-/* A file that is put in another's place may have an old date, but not an old time of change. */
-static uint64_t changed_at(const char *url, bool is_shard, uint64_t *size) {
-    shf_buf path = {0};
-    struct stat info = {0};
-    bool found = shf_url_is_local(url) && !shf_url_to_path(&path, url, NULL) &&
-                 !stat(shf_buf_text(&path), &info) && S_ISREG(info.st_mode);
-    shf_buf_free(&path);
-    *size = found ? (uint64_t)info.st_size : SHF_UNKNOWN;
-    return !found ? 0
-                  : shf_max(shf_nanoseconds(info.st_mtim),
-                            is_shard ? shf_nanoseconds(info.st_ctim) : 0);
+static bool stat_local_file(struct stat *info, const char *url) {
+    SHF_AUTO_BUF path = {0};
+    return shf_url_is_local(url) && !shf_url_to_path(&path, url, NULL) &&
+           stat(shf_buf_text(&path), info) == 0 && S_ISREG(info->st_mode);
 }
 
 static uint64_t remote_size(shf_io *io, const char *url) {
@@ -51,37 +46,44 @@ static uint64_t remote_size(shf_io *io, const char *url) {
     return size;
 }
 
-static bool has_offsets(task *self, shf_io *io, shf_shard_info info) {
+static bool has_offsets(index_task *self, shf_io *io, shf_shard_info info) {
     shf_error ignored;
-    uint64_t *offsets = info.samples <= info.size / 512 ? malloc(8 * (info.samples + 1)) : NULL;
-    bool sound = offsets &&
+    uint64_t *offsets =
+        info.samples <= info.size / SHF_BLOCK ? malloc(8 * (info.samples + 1)) : NULL;
+    bool valid = offsets &&
                  !shf_offsets_read(offsets, io, self->offsets_url.data, info.samples, 0,
                                    info.samples + 1, NULL, &ignored) &&
                  offsets[info.samples] <= info.size;
     free(offsets);
-    return sound;
+    return valid;
 }
 
 /* A local shard must be older than the manifest that lists it, and than its offsets. Of a remote
  * one, only the size can be compared. Offsets alone prove nothing: another tool may count
  * otherwise. */
-static bool is_up_to_date(task *self, shf_io *io) {
+static bool is_up_to_date(index_task *self, shf_io *io) {
     const shf_manifest_writer *manifest = &((const indexer *)self->base.loop->user)->manifest;
     const char *url = shf_shard_url(self->base.shard);
     shf_shard_info old;
-    uint64_t size, offsets_size;
+    struct stat shard, offsets;
     if (io->config->reindex || shf_url_has_scheme(url, "pipe") ||
         !shf_manifest_writer_find_old(manifest, url, &old))
         return false;
-    uint64_t changed = changed_at(url, true, &size),
-             indexed = changed_at(self->offsets_url.data, false, &offsets_size);
-    if (!changed)
-        size = remote_size(io, url);
+    bool is_local = stat_local_file(&shard, url);
+    uint64_t size = is_local ? (uint64_t)shard.st_size : remote_size(io, url);
+    if (size != old.size || size == SHF_UNKNOWN)
+        return false;
     self->sequential = shf_url_is_sequential(url);
-    if (size != old.size || size == SHF_UNKNOWN ||
-        (changed &&
-         (changed >= manifest->written_at || (!self->sequential && changed > indexed))) ||
-        (!self->sequential && !has_offsets(self, io, old)))
+    if (is_local) {
+        /* A file that replaces another may have an old mtime, but not an old ctime. */
+        uint64_t changed = shf_max(shf_nanoseconds(shard.st_mtim), shf_nanoseconds(shard.st_ctim));
+        uint64_t indexed = stat_local_file(&offsets, self->offsets_url.data)
+                               ? shf_nanoseconds(offsets.st_mtim)
+                               : 0;
+        if (changed >= manifest->written_at || (!self->sequential && changed > indexed))
+            return false;
+    }
+    if (!self->sequential && !has_offsets(self, io, old))
         return false;
     self->scan.samples = old.samples;
     self->scan.size = old.size;
@@ -89,15 +91,16 @@ static bool is_up_to_date(task *self, shf_io *io) {
 }
 
 static shf_status index_shard(shf_shard_task *base, shf_io *io, shf_error *err) {
-    task *self = (task *)base;
-    if ((self->kept = is_up_to_date(self, io)))
+    index_task *self = (index_task *)base;
+    self->kept = is_up_to_date(self, io);
+    if (self->kept)
         return SHF_OK;
-    shf_status status = shf_scan_shard(&self->scan, io, self->base.shard, NULL, false, err);
+    SHF_TRY(shf_scan_shard(&self->scan, io, base->shard, NULL, false, err));
     self->sequential = !self->scan.offsets;
-    if (status || self->sequential)
-        return status;
-    status = shf_offsets_write(io, self->offsets_url.data, &self->scan, err);
-    self->unwritten = status != SHF_OK;
+    if (self->sequential)
+        return SHF_OK;
+    shf_status status = shf_offsets_write(io, self->offsets_url.data, &self->scan, err);
+    self->write_failed = status != SHF_OK;
     if (status && !io->config->offsets_dir[0])
         shf_error_append(err, "; to keep the offsets elsewhere, set `offsets-dir`");
     return status;
@@ -110,27 +113,24 @@ static void add_file_name(shf_buf *out, const char *url) {
 }
 
 static shf_status count_file_names(indexer *self, shf_error *err) {
-    shf_buf name = {0};
-    shf_status status = SHF_OK;
-    for (uint64_t i = 0; i < self->source->count && !status; i++) {
+    for (uint64_t i = 0; i < self->source->count; i++) {
+        SHF_AUTO_BUF name = {0};
         shf_shard *shard;
-        if ((status =
-                 shf_source_make_shard(&shard, self->source, self->source->first_ordinal + i, err)))
-            break;
-        shf_buf_cut(&name, 0);
+        SHF_TRY(shf_source_make_shard(&shard, self->source, self->source->first_ordinal + i, err));
         add_file_name(&name, shf_shard_url(shard));
+        shf_shard_free(shard);
+        SHF_TRY(shf_buf_check(&name, err));
         uint64_t hash = shf_hash(name.data, name.size);
         size_t *count = shf_hash_table_find(&self->file_names, hash, NULL, NULL);
         if (count)
             (*count)++;
-        if (name.failed || (!count && !shf_hash_table_add(&self->file_names, hash, 1)))
-            status = shf_error_nomem(err);
-        shf_shard_free(shard);
+        else if (!shf_hash_table_add(&self->file_names, hash, 1))
+            return shf_error_nomem(err);
     }
-    shf_buf_free(&name);
-    return status;
+    return SHF_OK;
 }
 
+/* Sets `out` to FOLDER/NAME.idx; or, with a `url`, to FOLDER/HASH-NAME.idx. */
 static void name_in_folder(shf_buf *out, const char *folder, const shf_buf *name, const char *url) {
     shf_buf_set(out, folder);
     shf_buf_add_path(out, "");
@@ -139,14 +139,15 @@ static void name_in_folder(shf_buf *out, const char *folder, const shf_buf *name
     shf_buf_printf(out, "%s.idx", shf_buf_text(name));
 }
 
-/* In a folder, shards of one name are kept apart by a hash of their URL, whether the other is in
- * this dataset or was indexed there before. */
-static shf_status name_offsets(const indexer *self, task *one, shf_error *err) {
-    const char *url = shf_shard_url(one->base.shard),
-               *folder = self->source->context->config->offsets_dir;
-    shf_buf *out = &one->offsets_url, name = {0};
+/* In `offsets-dir`, a hash of the URL keeps apart shards that have the same file name, whether the
+ * other shard is in this dataset or was indexed there before. */
+static shf_status name_offsets(const indexer *self, index_task *task, shf_error *err) {
+    const char *url = shf_shard_url(task->base.shard);
+    const char *folder = self->source->context->config->offsets_dir;
+    shf_buf *out = &task->offsets_url;
     shf_shard_info info;
     if (*folder) {
+        SHF_AUTO_BUF name = {0};
         add_file_name(&name, url);
         name_in_folder(out, folder, &name, NULL);
         bool taken = access(shf_buf_text(out), F_OK) == 0 &&
@@ -157,8 +158,7 @@ static shf_status name_offsets(const indexer *self, task *one, shf_error *err) {
         if (!taken && access(shf_buf_text(out), F_OK) != 0 && count && *count == 1)
             name_in_folder(out, folder, &name, NULL);
         out->failed |= name.failed;
-        shf_buf_free(&name);
-    } else if (!self->source->ops->info(self->source, one->base.shard->ordinal, &info, out) ||
+    } else if (!self->source->ops->info(self->source, task->base.shard->ordinal, &info, out) ||
                !out->size) {
         shf_offsets_url(out, url);
     }
@@ -170,62 +170,76 @@ static shf_status begin_task(shf_shard_task *base, shf_error *err) {
         return shf_fail(
             err, SHF_ERR_USAGE,
             "standard input cannot be read again, so it cannot be indexed; save it to a file");
-    shf_status status = shf_manifest_writer_check(shf_shard_url(base->shard), err);
-    return status ? status : name_offsets(base->loop->user, (task *)base, err);
+    SHF_TRY(shf_manifest_writer_check(shf_shard_url(base->shard), err));
+    return name_offsets(base->loop->user, (index_task *)base, err);
 }
 
 static void clear_task(shf_shard_task *base) {
-    shf_buf_free(&((task *)base)->offsets_url);
-    free(((task *)base)->scan.offsets);
+    shf_buf_free(&((index_task *)base)->offsets_url);
+    free(((index_task *)base)->scan.offsets);
 }
 
-static shf_status list_shard(indexer *self, task *one, shf_error *err) {
+static shf_status list_shard(indexer *self, index_task *task, shf_error *err) {
     shf_context *context = self->source->context;
     shf_index_progress *progress = &self->progress;
     progress->done++;
-    if (one->base.status) {
-        *err = one->base.error;
-        if (one->unwritten || !shf_error_policy_skips(context, SHF_LOSS_SHARD, err))
-            return one->base.status;
+    if (task->base.status) {
+        *err = task->base.error;
+        if (task->write_failed || !shf_error_policy_skips(context, SHF_LOSS_SHARD, err))
+            return task->base.status;
         shf_error_append(err, "; the whole shard is left out of the manifest");
         shf_record_skip(context, SHF_LOSS_SHARD, err);
         return SHF_OK;
     }
-    if (one->scan.key_warning.status)
-        shf_warn_about(context, &one->scan.key_warning);
-    if (one->scan.zeros_warning.status)
-        shf_warn_about(context, &one->scan.zeros_warning);
-    shf_buf beside = {0};
-    const char *url = shf_shard_url(one->base.shard);
+    if (task->scan.key_warning.status)
+        shf_warn_about(context, &task->scan.key_warning);
+    if (task->scan.zeros_warning.status)
+        shf_warn_about(context, &task->scan.zeros_warning);
+    SHF_AUTO_BUF beside = {0};
+    const char *url = shf_shard_url(task->base.shard);
     shf_offsets_url(&beside, url);
     self->manifest.text.failed |= beside.failed;
-    bool elsewhere = !one->sequential && strcmp(shf_buf_text(&beside), one->offsets_url.data) != 0;
+    bool elsewhere =
+        !task->sequential && strcmp(shf_buf_text(&beside), task->offsets_url.data) != 0;
     shf_manifest_writer_add(&self->manifest, url,
-                            (shf_shard_info){one->scan.samples, one->scan.size, one->sequential},
-                            elsewhere ? one->offsets_url.data : NULL);
-    shf_buf_free(&beside);
-    progress->kept += one->kept;
-    progress->sequential += one->sequential;
-    progress->samples += one->scan.samples;
-    progress->bytes += one->scan.size == SHF_UNKNOWN ? 0 : one->scan.size;
+                            (shf_shard_info){task->scan.samples, task->scan.size, task->sequential},
+                            elsewhere ? task->offsets_url.data : NULL);
+    progress->kept += task->kept;
+    progress->sequential += task->sequential;
+    progress->samples += task->scan.samples;
+    progress->bytes += task->scan.size == SHF_UNKNOWN ? 0 : task->scan.size;
     return SHF_OK;
 }
 
 static shf_status finish_task(shf_shard_task *base, shf_error *err) {
     indexer *self = base->loop->user;
-    shf_status status = list_shard(self, (task *)base, err);
-    if (!status && self->tell)
-        self->tell(&self->progress, self->user);
-    return status;
+    SHF_TRY(list_shard(self, (index_task *)base, err));
+    if (self->on_progress)
+        self->on_progress(&self->progress, self->user);
+    return SHF_OK;
+}
+
+static shf_status index_all(indexer *self, const char *url, shf_error *err) {
+    shf_context *context = self->source->context;
+    shf_shard_loop loop = {.source = self->source,
+                           .user = self,
+                           .task_size = sizeof(index_task),
+                           .begin = begin_task,
+                           .work = index_shard,
+                           .finish = finish_task,
+                           .clear = clear_task};
+    SHF_TRY(shf_context_check(context, err));
+    SHF_TRY(shf_manifest_writer_open(&self->manifest, context, url, err));
+    if (context->config->offsets_dir[0])
+        SHF_TRY(count_file_names(self, err));
+    return shf_for_each_shard(&loop, err);
 }
 
 shf_status shf_index_write(shf_source *source, const char *url, shf_index_progress_fn progress,
                            void *user, shf_error *err) {
     shf_context *context = source->context;
     indexer self = {
-        .source = source, .progress.shards = source->count, .tell = progress, .user = user};
-    shf_shard_loop loop = {source,      &self,       sizeof(task),       begin_task,
-                           index_shard, finish_task, .clear = clear_task};
+        .source = source, .progress.shards = source->count, .on_progress = progress, .user = user};
     shf_error own;
     err = err ? err : &own;
     if (source->ops->watch || !source->count)
@@ -235,13 +249,7 @@ shf_status shf_index_write(shf_source *source, const char *url, shf_index_progre
         shf_warn(
             context, SHF_ERR_USAGE,
             "a manifest keeps no weights; index each dataset, and name the manifests in the spec");
-    shf_status status = shf_context_check(context, err);
-    if (!status)
-        status = shf_manifest_writer_open(&self.manifest, context, url, err);
-    if (!status && context->config->offsets_dir[0])
-        status = count_file_names(&self, err);
-    if (!status)
-        status = shf_for_each_shard(&loop, err);
+    shf_status status = index_all(&self, url, err);
     shf_report_skips(context);
     if (!status && !self.manifest.count)
         status =

@@ -1,4 +1,4 @@
-/* The text of a manifest that is being written, and what the one before it said. */
+/* Builds and publishes a manifest, and remembers the old manifest that it replaces. */
 #pragma once
 
 #include "shards/manifest.h"
@@ -7,14 +7,14 @@
 typedef struct shf_manifest_writer {
     shf_context *context;
     const char *url;
-    shf_buf folder; /* with no links in it, if it is local */
+    shf_buf folder; /* of `url`; if local, without symbolic links */
     shf_buf text;
     uint64_t count;
     shf_shard_info *old_shards; /* what the old manifest says */
     size_t old_capacity;
-    shf_hash_table old_urls; /* indexes of those */
-    bool found;              /* there is an old one, or there may be */
-    uint64_t written_at;     /* by shf_wall_time(); 0 if that is not known */
+    shf_hash_table old_urls; /* from a canonical URL's hash to its index in `old_shards` */
+    bool found;              /* an old manifest exists, or may exist */
+    uint64_t written_at;     /* the old manifest's mtime in nanoseconds; 0 if unknown */
 } shf_manifest_writer;
 
 /* Call shf_manifest_writer_free() even if this fails. */
@@ -22,7 +22,7 @@ shf_status shf_manifest_writer_open(shf_manifest_writer *manifest, shf_context *
                                     const char *url, shf_error *err);
 void shf_manifest_writer_free(shf_manifest_writer *manifest);
 
-/* What the old manifest says of a shard. Safe from any thread. */
+/* Returns whether the old manifest lists the shard, and if so fills `out`. Safe from any thread. */
 bool shf_manifest_writer_find_old(const shf_manifest_writer *manifest, const char *url,
                                   shf_shard_info *out);
 

@@ -12,8 +12,7 @@
 #include <stdlib.h>
 
 void shf_offsets_url(shf_buf *out, const char *shard_url) {
-    bool is_web = shf_url_has_scheme(shard_url, "http") || shf_url_has_scheme(shard_url, "https");
-    size_t length = is_web ? strcspn(shard_url, "?") : strlen(shard_url);
+    size_t length = shf_url_is_http(shard_url) ? strcspn(shard_url, "?") : strlen(shard_url);
     shf_buf_add(out, shard_url, length);
     shf_buf_printf(out, ".idx%s", shard_url + length);
 }
@@ -32,13 +31,12 @@ void shf_offsets_swap(uint64_t *offsets, size_t count) {
 static shf_status read_numbers(uint64_t *out, shf_stream *stream, uint64_t samples, uint64_t first,
                                uint64_t count, shf_error *err) {
     uint64_t size = stream->size;
-    shf_status status = shf_stream_seek(stream, 8 * first, err);
+    SHF_TRY(shf_stream_seek(stream, 8 * first, err));
     size_t done = 0;
-    for (size_t got = 1; !status && got && done < 8 * count; done += got)
-        status = shf_stream_read(stream, &(struct iovec){(char *)out + done, 8 * count - done}, 1,
-                                 &got, err);
-    if (status)
-        return status;
+    for (size_t got = 1; got && done < 8 * count; done += got) {
+        struct iovec rest = {(char *)out + done, 8 * count - done};
+        SHF_TRY(shf_stream_read(stream, &rest, 1, &got, err));
+    }
     if (done < 8 * count || (size != SHF_UNKNOWN && size != 8 * (samples + 1))) {
         shf_error_set(err, SHF_ERR_FORMAT,
                       "these are not the offsets of %" PRIu64 " samples, as the manifest has it",
@@ -67,12 +65,11 @@ shf_status shf_offsets_read(uint64_t *out, shf_io *io, const char *url, uint64_t
     shf_status status = shf_stream_open(&stream, &own, url, err);
     if (!status)
         status = read_numbers(out, stream, samples, first, count, err);
+    /* A server dates a file only to the second. */
     if (!status && written_at)
         *written_at = stream->changed_at - (stream->remote && stream->changed_at ? SHF_SECOND : 0);
     shf_stream_close(stream);
-    if (status)
-        shf_error_locate(err, url, -1, NULL);
-    return status;
+    return shf_located(err, url, status);
 }
 
 shf_status shf_check_against_manifest(const shf_shard *shard, shf_shard_info listed,

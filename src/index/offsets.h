@@ -6,15 +6,14 @@
 #include "shards/manifest.h"
 #include "tar/select.h"
 
-/* Adds the URL that they have beside the shard. */
+/* Appends the default URL of a shard's offsets, which is beside the shard. */
 void shf_offsets_url(shf_buf *out, const char *shard_url);
 
 /* Ends the message in `err` with the remedy for a stale index, and gives it that status. */
 shf_status shf_index_is_stale(shf_error *err);
 
-/* Reads `count` of the offsets, from number `first`, of a shard of `samples`. With a `count` of
- * `samples` + 1, that is all. `written_at` may be NULL; it gets the earliest that they can date
- * from. */
+/* Reads `count` offsets, from number `first` on. A shard of `samples` has `samples` + 1 in all.
+ * `written_at` may be NULL; it gets the earliest time at which the file can have been written. */
 shf_status shf_offsets_read(uint64_t *out, shf_io *io, const char *url, uint64_t samples,
                             uint64_t first, uint64_t count, uint64_t *written_at, shf_error *err);
 
@@ -26,10 +25,10 @@ void shf_offsets_swap(uint64_t *offsets, size_t count);
 shf_status shf_check_against_manifest(const shf_shard *shard, shf_shard_info listed,
                                       uint64_t samples, uint64_t size, shf_error *err);
 
-/* What a walk over a shard's headers finds. A warning is there if its status is not SHF_OK. */
+/* What a walk over a shard's headers finds. A warning is set if its status is not SHF_OK. */
 typedef struct shf_shard_scan {
     uint64_t *offsets; /* `samples` + 1, for the caller to free; NULL unless it is a plain tar */
-    uint64_t samples;  /* after an error: the whole ones before it */
+    uint64_t samples;  /* after an error: the complete samples before it */
     uint64_t size;     /* as stored, or SHF_UNKNOWN */
     shf_error key_warning, zeros_warning;
 } shf_shard_scan;

@@ -7,7 +7,7 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 
-/* The kernel heeds only so much of each call. A reader looks a little past a sample's end. */
+/* The kernel limits each call, so advice goes in STEPs. A reader looks BEYOND a sample's end. */
 enum { STEP = 128 << 10, BEYOND = 1536, MAX_SAMPLE = 4 << 20 };
 
 uint64_t shf_disk_reads(void) {

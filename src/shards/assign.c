@@ -102,9 +102,7 @@ static shf_status assigner_next(shf_iter *base, void **item, shf_wait wait, shf_
     }
     shf_shard *shard;
     uint64_t ordinal = source->ops->pick(source, self->round, next_position(self));
-    shf_status status = shf_source_make_shard(&shard, source, ordinal, err);
-    if (status)
-        return status;
+    SHF_TRY(shf_source_make_shard(&shard, source, ordinal, err));
     label_shard(self, shard);
     self->taken++;
     *item = shard;
@@ -137,8 +135,8 @@ static shf_status describe(shf_mark *base, json_t *state, shf_error *err) {
     const assign_mark *self = (assign_mark *)base;
     uint64_t at[AT_COLUMNS] = {self->round.pass, self->taken,
                                hash_picks(self->source, self->round)};
-    shf_status status = shf_state_put(state, "at", shf_json_numbers(at, AT_COLUMNS), err);
-    return status ? status : shf_source_describe(self->source, state, err);
+    SHF_TRY(shf_state_put(state, "at", shf_json_numbers(at, AT_COLUMNS), err));
+    return shf_source_describe(self->source, state, err);
 }
 
 static void clear_mark(shf_mark *base) {
@@ -157,10 +155,9 @@ static shf_mark *assigner_mark(shf_iter *base) {
 static shf_status assigner_restore(shf_iter *base, const json_t *state, shf_error *err) {
     shard_assigner *self = (shard_assigner *)base;
     uint64_t at[AT_COLUMNS];
-    shf_status status = shf_state_expect(state, "deal", err);
-    if (status || (status = shf_source_compare(self->source, state, err)) ||
-        (status = shf_state_row(at, AT_COLUMNS, state, "at", err)))
-        return status;
+    SHF_TRY(shf_state_expect(state, "deal", err));
+    SHF_TRY(shf_source_compare(self->source, state, err));
+    SHF_TRY(shf_state_row(at, AT_COLUMNS, state, "at", err));
     self->round.pass = at[AT_PASS];
     if (at[AT_CHECK] != hash_picks(self->source, self->round))
         return shf_fail(err, SHF_ERR_USAGE,
@@ -228,17 +225,17 @@ shf_status shf_assign_shards(shf_iter **out, shf_source *source, uint64_t epoch,
                              shf_assign_rules rules, shf_error *err) {
     const shf_context *context = source->context;
     *out = NULL;
-    shf_status status = context->config->single_node_only ? shf_check_single_node(context, err) : 0;
-    if (!status)
-        status = shf_source_epoch(out, source, epoch, err);
-    if (status || source->ops->watch)
-        return status; /* readers share a watched directory by claiming */
+    if (context->config->single_node_only)
+        SHF_TRY(shf_check_single_node(context, err));
+    SHF_TRY(shf_source_epoch(out, source, epoch, err));
+    if (source->ops->watch)
+        return SHF_OK; /* readers share a watched directory by claiming */
     shard_assigner *self = (shard_assigner *)*out;
     self->rules = rules;
     self->reader = shf_reader_index(context->topology);
     self->readers = shf_reader_count(context->topology);
     self->draws = context->config->resample;
-    status = check_not_empty(self, err);
+    shf_status status = check_not_empty(self, err);
     if (status) {
         shf_iter_free(*out);
         *out = NULL;

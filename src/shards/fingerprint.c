@@ -37,14 +37,12 @@ static shf_status compute_fingerprint(shf_source *source, shf_error *err) {
         return SHF_OK;
     shf_fingerprint result = {.row[SHARDS] = source->count, .known = true, .sized = true};
     uint64_t *row = result.row;
-    shf_buf working_dir = {0}, scratch = {0};
-    shf_status status = shf_path_absolute(&working_dir, "", err);
-    for (uint64_t i = 0; i < source->count && !status; i += source->count / MAX_HASHED + 1) {
+    SHF_AUTO_BUF working_dir = {0}, scratch = {0};
+    SHF_TRY(shf_path_absolute(&working_dir, "", err));
+    for (uint64_t i = 0; i < source->count; i += source->count / MAX_HASHED + 1) {
         shf_shard *shard;
         shf_shard_info info;
-        status = shf_source_make_shard(&shard, source, source->first_ordinal + i, err);
-        if (status)
-            break;
+        SHF_TRY(shf_source_make_shard(&shard, source, source->first_ordinal + i, err));
         add_url(row, shf_shard_url(shard), &working_dir, &scratch);
         bool counted = source->ops->info(source, shard->ordinal, &info, NULL);
         if (counted)
@@ -54,17 +52,13 @@ static shf_status compute_fingerprint(shf_source *source, shf_error *err) {
     }
     for (size_t hash = NAMES; hash < COLUMNS; hash++)
         row[hash] >>= 11; /* 53 bits stay a number in JSON */
-    if (!status && !(status = shf_buf_check(&scratch, err)))
-        source->fingerprint = result;
-    shf_buf_free(&working_dir);
-    shf_buf_free(&scratch);
-    return status;
+    SHF_TRY(shf_buf_check(&scratch, err));
+    source->fingerprint = result;
+    return SHF_OK;
 }
 
 shf_status shf_source_describe(shf_source *source, json_t *state, shf_error *err) {
-    shf_status status = compute_fingerprint(source, err);
-    if (status)
-        return status;
+    SHF_TRY(compute_fingerprint(source, err));
     return shf_state_put(state, "dataset", shf_json_numbers(source->fingerprint.row, COLUMNS), err);
 }
 
@@ -74,9 +68,8 @@ shf_status shf_source_describe(shf_source *source, json_t *state, shf_error *err
 shf_status shf_source_compare(shf_source *source, const json_t *state, shf_error *err) {
     uint64_t saved[COLUMNS];
     const uint64_t *now = source->fingerprint.row;
-    shf_status status = shf_state_row(saved, COLUMNS, state, "dataset", err);
-    if (status || (status = compute_fingerprint(source, err)))
-        return status;
+    SHF_TRY(shf_state_row(saved, COLUMNS, state, "dataset", err));
+    SHF_TRY(compute_fingerprint(source, err));
     if (saved[SHARDS] != now[SHARDS])
         return shf_fail(err, SHF_ERR_USAGE,
                         OTHER_DATASET "it had %" PRIu64

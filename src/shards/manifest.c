@@ -39,32 +39,26 @@ static shf_status convert_utf16(shf_buf *text, const char *url, shf_error *err) 
         iconv_close(converter);
     shf_buf_free(text);
     *text = plain;
-    if (done) {
-        shf_buf_cut(text, text->size - available);
-        return SHF_OK;
-    }
-    shf_error_set(err, SHF_ERR_FORMAT, "this cannot be read as UTF-16; save it as UTF-8");
-    shf_error_locate(err, url, -1, NULL);
-    return SHF_ERR_FORMAT;
+    if (!done)
+        return shf_fail_at(err, url, SHF_ERR_FORMAT,
+                           "this cannot be read as UTF-16; save it as UTF-8");
+    shf_buf_cut(text, text->size - available);
+    return SHF_OK;
 }
 
 static shf_status open_inflated(shf_stream **out, shf_io *io, const char *url, shf_error *err) {
-    shf_input input;
-    shf_status status = shf_stream_open(out, io, url, err);
-    if (status || !shf_url_has_suffix(url, ".gz"))
-        return status;
+    SHF_TRY(shf_stream_open(out, io, url, err));
+    if (!shf_url_has_suffix(url, ".gz"))
+        return SHF_OK;
+    SHF_CLEANUP(shf_input_close) shf_input input;
     shf_input_init(&input, *out);
     *out = NULL;
-    status = shf_input_peek(&input, 16, err);
+    SHF_TRY(shf_input_peek(&input, 16, err));
     const shf_decompressor *decompressor =
-        status ? NULL
-               : shf_decompressor_detect(shf_input_data(&input), shf_input_available(&input));
-    if (decompressor)
-        status = decompressor->open(out, decompressor, &input, err);
-    else if (!status)
-        status = shf_fail(err, SHF_ERR_FORMAT, "this is not compressed; take .gz off its name");
-    shf_input_close(&input);
-    return status;
+        shf_decompressor_detect(shf_input_data(&input), shf_input_available(&input));
+    if (!decompressor)
+        return shf_fail(err, SHF_ERR_FORMAT, "this is not compressed; take .gz off its name");
+    return decompressor->open(out, decompressor, &input, err);
 }
 
 shf_status shf_json_fetch(shf_buf *out, shf_context *context, const char *url, shf_error *err) {
@@ -244,7 +238,7 @@ static bool rebase(shf_manifest *manifest, const char *base) {
 /* A dataset's own shards come before those of its `datasets`. A manifest with a name but no entry
  * stands for a `source_url`, which follow_sources() reads once the base is known. */
 static void parse_dataset(parser *self, shf_manifest **at) {
-    shf_buf base = {0};
+    SHF_AUTO_BUF base = {0};
     shf_manifest *own = *at = calloc(1, sizeof *own);
     check_memory(self, own != NULL);
     if (++self->depth > MAX_DEPTH)
@@ -256,7 +250,6 @@ static void parse_dataset(parser *self, shf_manifest **at) {
         if (!shf_json_reader_null(&self->reader))
             parse_member(self, own, &base);
     check_memory(self, rebase(own, shf_buf_text(&base)));
-    shf_buf_free(&base);
     self->depth--;
 }
 
@@ -264,28 +257,26 @@ static shf_status parse_file(shf_manifest **out, parser outer, const char *url, 
                              shf_error *err);
 
 static shf_status follow_sources(shf_manifest *manifest, parser outer, shf_error *err) {
-    shf_status status = SHF_OK;
     outer.depth++;
-    for (shf_manifest *next; manifest && !status; manifest = next) {
-        shf_buf url = {0}, text = {0};
+    for (shf_manifest *next; manifest; manifest = next) {
+        SHF_AUTO_BUF url = {0}, text = {0};
         next = manifest->next;
         if (manifest->count || manifest->names.size < 2)
             continue;
         shf_url_join(&url, shf_buf_text(&manifest->base), manifest->names.data + 1);
         shf_buf_free(&manifest->names);
-        status = ++*outer.file_count > MAX_FILES
-                     ? shf_fail(err, SHF_ERR_LIMIT,
-                                "a manifest names over %d others; join them with `shardfeed index`",
-                                MAX_FILES)
-                     : shf_buf_check(&url, err);
+        if (++*outer.file_count > MAX_FILES)
+            return shf_fail(err, SHF_ERR_LIMIT,
+                            "a manifest names over %d others; join them with `shardfeed index`",
+                            MAX_FILES);
+        SHF_TRY(shf_buf_check(&url, err));
+        SHF_TRY(shf_json_fetch(&text, outer.context, url.data, err));
         manifest->next = NULL;
-        if (!status && !(status = shf_json_fetch(&text, outer.context, url.data, err)))
-            status = parse_file(&manifest->next, outer, url.data, &text, err);
-        *chain_end(&manifest->next) = next;
-        shf_buf_free(&url);
-        shf_buf_free(&text);
+        shf_status status = parse_file(&manifest->next, outer, url.data, &text, err);
+        *chain_end(&manifest->next) = next; /* even on failure, so that the caller frees all */
+        SHF_TRY(status);
     }
-    return status;
+    return SHF_OK;
 }
 
 /* Any syntax error at the very end of the text means that the file is truncated. */
@@ -300,30 +291,25 @@ static shf_status locate_error(const shf_json_reader *reader, const char *url, s
 static shf_status parse_file(shf_manifest **out, parser outer, const char *url, shf_buf *text,
                              shf_error *err) {
     shf_io io = shf_io_of(outer.context);
-    shf_buf folder = {0};
+    SHF_AUTO_BUF folder = {0};
     parser self = outer;
     const char *start = shf_skip_bom(shf_buf_text(text));
     size_t size = text->size - (size_t)(start - shf_buf_text(text));
     shf_json_reader_init(&self.reader, start, size, SHF_JSON_LENIENT, err);
     self.untrusted |= !io.config->trust_remote_specs && !shf_stream_is_local(&io, url);
     self.unreleased = text->data;
-    if (!shf_json_is_manifest(text)) {
-        shf_error_set(err, SHF_ERR_FORMAT,
-                      "this is not a manifest, since it has no `shardlist`; `shardfeed index` "
-                      "writes one, and a spec must be the only source");
-        shf_error_locate(err, url, -1, NULL);
-        return SHF_ERR_FORMAT;
-    }
+    if (!shf_json_is_manifest(text))
+        return shf_fail_at(err, url, SHF_ERR_FORMAT,
+                           "this is not a manifest, since it has no `shardlist`; `shardfeed index` "
+                           "writes one, and a spec must be the only source");
     parse_dataset(&self, out);
     shf_status status = shf_json_reader_end(&self.reader);
-    if (status == SHF_ERR_FORMAT)
-        status = locate_error(&self.reader, url, err);
-    if (!status)
-        status = shf_url_folder(&folder, url, err);
-    if (!status && !rebase(*out, shf_buf_text(&folder)))
-        status = shf_error_nomem(err);
-    shf_buf_free(&folder);
-    return status ? status : follow_sources(*out, self, err);
+    if (status)
+        return status == SHF_ERR_FORMAT ? locate_error(&self.reader, url, err) : status;
+    SHF_TRY(shf_url_folder(&folder, url, err));
+    if (!rebase(*out, shf_buf_text(&folder)))
+        return shf_error_nomem(err);
+    return follow_sources(*out, self, err);
 }
 
 shf_status shf_manifest_parse(shf_manifest **out, shf_context *context, const char *url,

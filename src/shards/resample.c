@@ -21,18 +21,19 @@ static shf_status collect(resampler *self, shf_error *err) {
     shf_context *context = self->base.context;
     uint64_t max_urls = context->config->max_urls;
     uint64_t limit = max_urls == SHF_UNSET ? MAX_COLLECTED : max_urls;
-    shf_status status = SHF_OK;
+    self->collected = true;
     self->start = shf_iter_mark(self->base.upstream);
-    while (!status && self->count <= limit) { /* one too many shows that the limit was hit */
+    while (self->count <= limit) { /* one too many shows that the limit was hit */
         void *shard;
         if (!shf_array_reserve(&self->shards, &self->capacity, self->count + 1, sizeof shard))
             return shf_error_nomem(err);
-        status = shf_iter_pull(self->base.upstream, &shard, SHF_WAIT_ALWAYS, err);
-        if (!status)
-            self->shards[self->count++] = shard;
+        shf_status status = shf_iter_pull(self->base.upstream, &shard, SHF_WAIT_ALWAYS, err);
+        if (shf_failed(status))
+            return status;
+        if (status)
+            break;
+        self->shards[self->count++] = shard;
     }
-    if (shf_failed(status))
-        return status;
     if (self->count > limit && max_urls == SHF_UNSET)
         return shf_fail(err, SHF_ERR_LIMIT,
                         "there are over %d shards to resample; set `max-urls`, or use the "
@@ -65,15 +66,13 @@ static shf_status copy_shard(shf_shard **out, const shf_shard *from, shf_error *
 static shf_status resampler_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
     resampler *self = (resampler *)base;
     (void)wait;
-    shf_status status = self->collected ? SHF_OK : collect(self, err);
-    self->collected = true;
-    if (status || !self->count || self->drawn == self->draws)
-        return status ? status : SHF_END;
+    if (!self->collected)
+        SHF_TRY(collect(self, err));
+    if (!self->count || self->drawn == self->draws)
+        return SHF_END;
     shf_shard *shard;
     uint64_t index = shf_random_below(self->key, self->drawn++, self->count);
-    status = copy_shard(&shard, self->shards[index], err);
-    if (status)
-        return status;
+    SHF_TRY(copy_shard(&shard, self->shards[index], err));
     shard->distinct_shards = self->count;
     shard->index_in_source = index;
     shard->max_empty_shards = self->draws == SHF_ENDLESS ? self->count * SHF_DRAWS_PER_SHARD : 0;
@@ -106,9 +105,7 @@ shf_status shf_iter_resample(shf_iter **iter, uint64_t count, uint64_t epoch, sh
                                      .clear = resampler_clear,
                                      .mark = resampler_mark,
                                      .restore = resampler_restore};
-    shf_status status = shf_iter_expect(*iter, SHF_KIND_SHARDS, "shf_iter_resample", err);
-    if (status)
-        return status;
+    SHF_TRY(shf_iter_expect(*iter, SHF_KIND_SHARDS, "shf_iter_resample", err));
     if ((*iter)->from_watched_dir)
         return shf_fail(err, SHF_ERR_USAGE,
                         "a watched directory cannot be resampled; use `mode=resample`");

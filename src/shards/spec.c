@@ -154,15 +154,11 @@ shf_status shf_spec_open_text(shf_source **out, shf_context *context, const char
                               const shf_buf *data, shf_error *err) {
     shf_io io = shf_io_of(context);
     bool untrusted = !context->config->trust_remote_specs && !shf_stream_is_local(&io, url);
-    shf_buf folder = {0};
-    shf_status status = shf_url_folder(&folder, url, err);
-    if (!status && data->size > SHF_MAX_SPEC_SIZE)
-        status =
-            shf_fail(err, SHF_ERR_LIMIT, "a spec can have at most 64 MiB; is it the right file?");
-    if (!status)
-        status = open_text(
-            out, context,
-            &(shf_spec_text){url, shf_buf_text(data), data->size, folder.data, untrusted}, err);
-    shf_buf_free(&folder);
-    return status;
+    SHF_AUTO_BUF folder = {0};
+    SHF_TRY(shf_url_folder(&folder, url, err));
+    if (data->size > SHF_MAX_SPEC_SIZE)
+        return shf_fail(err, SHF_ERR_LIMIT,
+                        "a spec can have at most 64 MiB; is it the right file?");
+    shf_spec_text text = {url, shf_buf_text(data), data->size, folder.data, untrusted};
+    return open_text(out, context, &text, err);
 }

@@ -1,5 +1,4 @@
-/* The stages that split any iterator among readers, and the checks for a lone or an empty reader.
- */
+/* The stages that split any iterator among readers, or check for a lone or an empty reader. */
 #include "shards/assign.h"
 
 typedef struct splitter {
@@ -10,9 +9,9 @@ typedef struct splitter {
 static shf_status split_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
     splitter *self = (splitter *)base;
     for (;;) {
-        shf_status status = shf_iter_pull(base->upstream, item, wait, err);
-        if (status || self->seen++ % self->count == self->index)
-            return status;
+        SHF_TRY(shf_iter_pull(base->upstream, item, wait, err));
+        if (self->seen++ % self->count == self->index)
+            return SHF_OK;
         base->type->free(*item);
     }
 }

@@ -49,6 +49,15 @@ void shf_error_append(shf_error *err, const char *format, ...) SHF_PRINTF(2, 3);
 void shf_error_locate(shf_error *err, const char *url, int64_t offset, const char *member);
 void shf_error_locate_line(shf_error *err, const char *url, size_t line, size_t column);
 
+/* Returns `status`. If that is an error, it is first located at `url`. */
+static inline shf_status shf_located(shf_error *err, const char *url, shf_status status) {
+    if (shf_failed(status))
+        shf_error_locate(err, url, -1, NULL);
+    return status;
+}
+
+#define shf_fail_at(err, url, status, ...) shf_located(err, url, shf_fail(err, status, __VA_ARGS__))
+
 /* Copies `from` into `err`, which may be NULL, and returns its status. */
 shf_status shf_error_copy(shf_error *err, const shf_error *from);
 

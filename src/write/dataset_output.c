@@ -22,7 +22,7 @@ typedef struct shf_attachment {
 static shf_status keep_listed(shf_dataset_output *output, uint64_t *foreign,
                               const shf_manifest *old, const shf_output_pattern *pattern,
                               shf_error *err) {
-    shf_buf url = {0}, offsets = {0};
+    SHF_AUTO_BUF url = {0}, offsets = {0};
     for (size_t i = 0; i < old->count; i++) {
         uint64_t number;
         shf_buf_cut(&url, 0);
@@ -35,16 +35,13 @@ static shf_status keep_listed(shf_dataset_output *output, uint64_t *foreign,
             shf_manifest_writer_add(&output->manifest, url.data, info,
                                     offsets.size ? offsets.data : NULL);
     }
-    shf_status status = url.failed || offsets.failed ? shf_error_nomem(err) : SHF_OK;
-    shf_buf_free(&url);
-    shf_buf_free(&offsets);
-    return status;
+    return url.failed || offsets.failed ? shf_error_nomem(err) : SHF_OK;
 }
 
 static shf_status keep_earlier(shf_dataset_output *output, const shf_output_pattern *pattern,
                                shf_error *err) {
     shf_context *context = output->manifest.context;
-    shf_buf text = {0};
+    SHF_AUTO_BUF text = {0};
     shf_manifest *old = NULL;
     uint64_t foreign = 0;
     shf_quote name;
@@ -53,7 +50,6 @@ static shf_status keep_earlier(shf_dataset_output *output, const shf_output_patt
         status = shf_manifest_parse(&old, context, output->url.data, &text, err);
     for (; old; old = shf_manifest_free(old))
         status = status ? status : keep_listed(output, &foreign, old, pattern, err);
-    shf_buf_free(&text);
     output->listed = output->kept = output->manifest.count;
     if (status && !shf_error_is_skippable(err))
         return status;
@@ -81,23 +77,19 @@ shf_status shf_dataset_output_open(shf_dataset_output *output, shf_io *io,
                        shf_buf_text(&pattern->query));
     else
         shf_buf_set(&output->url, config->manifest);
-    shf_status status = output->url.failed
-                            ? shf_error_nomem(err)
-                            : shf_manifest_writer_check(shf_buf_text(&pattern->before), err);
-    if (status ||
-        (status = shf_manifest_writer_open(manifest, io->context, shf_buf_text(&output->url), err)))
-        return status;
+    SHF_TRY(shf_buf_check(&output->url, err));
+    SHF_TRY(shf_manifest_writer_check(shf_buf_text(&pattern->before), err));
+    SHF_TRY(shf_manifest_writer_open(manifest, io->context, shf_buf_text(&output->url), err));
     if (manifest->old_urls.count && !config->overwrite) {
         shf_error_os(err, EEXIST, "cannot create");
         shf_error_append(err, "; choose another name or `manifest`, or set `overwrite`");
-        shf_error_locate(err, output->url.data, -1, NULL);
-        return SHF_ERR_IO;
+        return shf_located(err, output->url.data, SHF_ERR_IO);
     }
     if (manifest->found && config->first_shard && pattern->numbered)
-        status = keep_earlier(output, pattern, err);
+        SHF_TRY(keep_earlier(output, pattern, err));
     bool only_adds = output->kept && output->kept == manifest->old_urls.count;
     output->old_at_risk = manifest->found && config->overwrite && !only_adds;
-    return status;
+    return SHF_OK;
 }
 
 static void free_attachment(attachment *self) {
@@ -158,17 +150,14 @@ shf_status shf_dataset_output_attach(const char **url, shf_dataset_output *outpu
 }
 
 static bool is_same_file(const char *first, const char *second) {
-    shf_buf a = {0}, b = {0};
+    SHF_AUTO_BUF a = {0}, b = {0};
     if (shf_names_differ(first, second))
         return false;
     shf_url_canonical(&a, first);
     shf_url_canonical(&b, second);
     size_t length = shf_url_bare_length(shf_buf_text(&a));
-    bool same = length && length == shf_url_bare_length(shf_buf_text(&b)) &&
-                memcmp(a.data, b.data, length) == 0;
-    shf_buf_free(&a);
-    shf_buf_free(&b);
-    return same;
+    return length && length == shf_url_bare_length(shf_buf_text(&b)) &&
+           memcmp(a.data, b.data, length) == 0;
 }
 
 bool shf_dataset_output_has_url(const shf_dataset_output *output, const char *url) {
@@ -201,73 +190,61 @@ shf_status shf_dataset_output_add_offset(shf_dataset_output *output, uint64_t of
 }
 
 bool shf_dataset_output_is_new(const char *url) {
-    shf_buf path = {0};
-    bool is_new = shf_url_is_local(url) && !shf_url_to_path(&path, url, NULL) &&
-                  access(shf_buf_text(&path), F_OK) != 0;
-    shf_buf_free(&path);
-    return is_new;
+    SHF_AUTO_BUF path = {0};
+    return shf_url_is_local(url) && !shf_url_to_path(&path, url, NULL) &&
+           access(shf_buf_text(&path), F_OK) != 0;
 }
 
-/* A URL's query may contain a secret, which is needed for writing but must not go into a manifest.
- */
+/* A secret in the URL's query is needed for writing, but must not go into the manifest. */
 static void list_shard(shf_dataset_output *output, const char *url, shf_shard_info info) {
-    shf_buf name = {0};
+    SHF_AUTO_BUF name = {0};
     shf_buf_add(&name, url,
                 shf_manifest_writer_check(url, NULL) ? shf_url_bare_length(url) : strlen(url));
     shf_manifest_writer_add(&output->manifest, shf_buf_text(&name), info, NULL);
     output->manifest.text.failed |= name.failed;
-    shf_buf_free(&name);
 }
 
 shf_status shf_dataset_output_add_shard(shf_dataset_output *output, shf_io *io, const char *url,
                                         bool is_new, uint64_t size, shf_error *err) {
-    shf_buf offsets_url = {0};
+    SHF_AUTO_BUF offsets_url = {0};
     shf_shard_scan scan = {.offsets = output->offsets, .samples = output->count - 1};
     bool sequential = shf_url_is_sequential(url);
     if (!is_new && strcmp(url, "-") != 0)
         output->irreversible_shards++;
     output->count = 0;
-    shf_status status = is_new ? shf_strings_add(&output->created, url, strlen(url), err) : SHF_OK;
-    if (status || !output->url.size)
-        return status;
+    if (is_new)
+        SHF_TRY(shf_strings_add(&output->created, url, strlen(url), err));
+    if (!output->url.size)
+        return SHF_OK;
     list_shard(output, url, (shf_shard_info){scan.samples, size, sequential});
     if (sequential)
         return SHF_OK;
     shf_offsets_url(&offsets_url, url);
-    status = shf_buf_check(&offsets_url, err);
-    if (!status && is_new)
-        status = shf_strings_add(&output->created, offsets_url.data, offsets_url.size, err);
-    if (!status)
-        status = shf_offsets_write(io, offsets_url.data, &scan, err);
-    shf_buf_free(&offsets_url);
-    return status;
+    SHF_TRY(shf_buf_check(&offsets_url, err));
+    if (is_new)
+        SHF_TRY(shf_strings_add_buf(&output->created, &offsets_url, err));
+    return shf_offsets_write(io, offsets_url.data, &scan, err);
 }
 
 static shf_status publish_attachment(shf_dataset_output *output, attachment *self, shf_error *err) {
     bool is_new = shf_dataset_output_is_new(self->url.data);
-    shf_status status =
-        shf_dataset_output_invalidate_old_manifest(output, self->url.data, is_new, err);
-    if (!status && !(status = shf_sink_commit(self->sink, err)) && is_new)
-        status = shf_strings_add(&output->created, self->url.data, self->url.size, err);
-    if (status)
-        shf_error_locate(err, self->url.data, -1, NULL);
-    shf_sink_close(self->sink);
-    self->sink = NULL;
-    return status;
+    SHF_TRY(shf_dataset_output_invalidate_old_manifest(output, self->url.data, is_new, err));
+    SHF_TRY(shf_sink_commit(self->sink, err));
+    return is_new ? shf_strings_add_buf(&output->created, &self->url, err) : SHF_OK;
 }
 
 shf_status shf_dataset_output_publish(shf_dataset_output *output, shf_error *err) {
-    for (attachment *each = output->attachments; each; each = each->next)
-        if (each->sink && publish_attachment(output, each, err))
-            return err->status;
+    for (attachment *each = output->attachments; each; each = each->next) {
+        shf_status status = each->sink ? publish_attachment(output, each, err) : SHF_OK;
+        shf_sink_close(each->sink);
+        each->sink = NULL;
+        SHF_TRY(shf_located(err, each->url.data, status));
+    }
     if (output->listed == output->manifest.count)
         return SHF_OK;
-    shf_status status =
-        shf_dataset_output_is_new(output->url.data)
-            ? shf_strings_add(&output->created, output->url.data, output->url.size, err)
-            : SHF_OK;
-    if (status || (status = shf_manifest_writer_publish(&output->manifest, err)))
-        return status;
+    if (shf_dataset_output_is_new(output->url.data))
+        SHF_TRY(shf_strings_add_buf(&output->created, &output->url, err));
+    SHF_TRY(shf_manifest_writer_publish(&output->manifest, err));
     output->listed = output->manifest.count;
     output->old_at_risk = output->old_invalidated = false;
     return SHF_OK;
@@ -275,10 +252,9 @@ shf_status shf_dataset_output_publish(shf_dataset_output *output, shf_error *err
 
 void shf_dataset_output_retract(shf_dataset_output *output, shf_context *context) {
     for (size_t i = output->created.count; i--;) {
-        shf_buf path = {0};
+        SHF_AUTO_BUF path = {0};
         if (!shf_url_to_path(&path, output->created.items[i], NULL))
             unlink(shf_buf_text(&path));
-        shf_buf_free(&path);
     }
     shf_strings_free(&output->created);
     if (output->irreversible_shards)

@@ -2,7 +2,6 @@
 #include "write/encode.h"
 
 #include "data/value.h"
-#include "util/error.h"
 #include "util/text/text.h"
 #include "util/util.h"
 
@@ -54,7 +53,7 @@ static const char *find_problem(const char *name, const shf_value *value,
 static shf_status set_npy(shf_sample *sample, const char *name, const shf_tensor *tensor,
                           shf_error *err) {
     enum { PREFIX = 10 };
-    shf_buf header = {0};
+    SHF_AUTO_BUF header = {0};
     shf_buf_add(&header, "\x93NUMPY\1\0\0\0", PREFIX);
     shf_buf_printf(&header, "{'descr': '<%s', 'fortran_order': False, 'shape': (",
                    shf_dtype_numpy_code(tensor->dtype));
@@ -64,16 +63,13 @@ static shf_status set_npy(shf_sample *sample, const char *name, const shf_tensor
                    "");
     size_t bytes = shf_tensor_element_count(tensor) * shf_dtype_size(tensor->dtype);
     void *data;
-    shf_status status = shf_buf_check(&header, err);
-    if (!status &&
-        !(status = shf_sample_make_room(&data, sample, name, header.size + bytes, err))) {
-        header.data[PREFIX - 2] = (char)((header.size - PREFIX) % 256);
-        header.data[PREFIX - 1] = (char)((header.size - PREFIX) / 256);
-        memcpy(data, header.data, header.size);
-        shf_tensor_copy_to((char *)data + header.size, tensor);
-    }
-    shf_buf_free(&header);
-    return status;
+    SHF_TRY(shf_buf_check(&header, err));
+    SHF_TRY(shf_sample_make_room(&data, sample, name, header.size + bytes, err));
+    header.data[PREFIX - 2] = (char)((header.size - PREFIX) % 256);
+    header.data[PREFIX - 1] = (char)((header.size - PREFIX) / 256);
+    memcpy(data, header.data, header.size);
+    shf_tensor_copy_to((char *)data + header.size, tensor);
+    return SHF_OK;
 }
 
 static shf_status set_encoded(shf_sample *sample, const char *name, const shf_value *value,

@@ -4,7 +4,6 @@
 #include "io/local.h"
 #include "io/url.h"
 #include "shards/manifest.h"
-#include "util/error.h"
 #include "util/util.h"
 
 #include <inttypes.h>
@@ -12,8 +11,7 @@
 #include <strings.h>
 
 size_t shf_url_bare_length(const char *url) {
-    bool is_web = shf_url_has_scheme(url, "http") || shf_url_has_scheme(url, "https");
-    return is_web ? strcspn(url, "?") : strlen(url);
+    return shf_url_is_http(url) ? strcspn(url, "?") : strlen(url);
 }
 
 bool shf_names_differ(const char *first, const char *second) {
@@ -95,15 +93,14 @@ static void find_stem(shf_output_pattern *self) {
 
 shf_status shf_output_pattern_parse(shf_output_pattern *pattern, const char *text, shf_error *err) {
     pattern->to_pipe = strcmp(text, "-") == 0 || shf_url_has_scheme(text, "pipe");
-    shf_status status = split(pattern, text, err);
-    const char *problem = status ? NULL : find_problem(pattern, text);
-    if (status || problem)
-        return status ? status : shf_fail(err, SHF_ERR_USAGE, "%s", problem);
+    SHF_TRY(split(pattern, text, err));
+    const char *problem = find_problem(pattern, text);
+    if (problem)
+        return shf_fail(err, SHF_ERR_USAGE, "%s", problem);
     find_stem(pattern);
-    return pattern->before.failed || pattern->after.failed || pattern->query.failed ||
-                   pattern->stem.failed
-               ? shf_error_nomem(err)
-               : SHF_OK;
+    bool failed = pattern->before.failed || pattern->after.failed || pattern->query.failed ||
+                  pattern->stem.failed;
+    return failed ? shf_error_nomem(err) : SHF_OK;
 }
 
 void shf_output_pattern_free(shf_output_pattern *pattern) {
@@ -121,7 +118,7 @@ void shf_output_pattern_shard(shf_buf *out, const shf_output_pattern *pattern, u
 }
 
 bool shf_output_pattern_find(uint64_t *number, const shf_output_pattern *pattern, const char *url) {
-    shf_buf start = {0}, ours = {0}, theirs = {0};
+    SHF_AUTO_BUF start = {0}, ours = {0}, theirs = {0};
     if (pattern->to_pipe ||
         shf_names_differ(shf_buf_text(pattern->numbered ? &pattern->after : &pattern->before), url))
         return false;
@@ -131,16 +128,11 @@ bool shf_output_pattern_find(uint64_t *number, const shf_output_pattern *pattern
     shf_buf_cut(&ours, ours.size ? ours.size - 1 : 0); /* the "0" stood for a file's name */
     if (pattern->stem.size)
         shf_buf_cut(&theirs, shf_url_bare_length(shf_buf_text(&theirs)));
-    bool same = shf_starts_with(shf_buf_text(&theirs), shf_buf_text(&ours));
-    if (same) {
-        const char *rest = shf_buf_text(&theirs) + ours.size;
-        size_t digits = pattern->numbered ? strspn(rest, "0123456789") : 0;
-        same = digits >= shf_max((size_t)pattern->width, pattern->numbered ? 1 : 0) &&
-               strcmp(rest + digits, shf_buf_text(&pattern->after)) == 0;
-        *number = strtoull(rest, NULL, 10);
-    }
-    shf_buf_free(&start);
-    shf_buf_free(&ours);
-    shf_buf_free(&theirs);
-    return same;
+    if (!shf_starts_with(shf_buf_text(&theirs), shf_buf_text(&ours)))
+        return false;
+    const char *rest = shf_buf_text(&theirs) + ours.size;
+    size_t digits = pattern->numbered ? strspn(rest, "0123456789") : 0;
+    *number = strtoull(rest, NULL, 10);
+    return digits >= shf_max((size_t)pattern->width, pattern->numbered ? 1 : 0) &&
+           strcmp(rest + digits, shf_buf_text(&pattern->after)) == 0;
 }

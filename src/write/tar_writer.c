@@ -51,30 +51,27 @@ static const char *find_problem(const shf_sample *sample, const shf_field *field
 
 shf_status shf_tar_writer_check(const shf_sample *sample, const shf_config *config,
                                 shf_error *err) {
-    shf_buf name = {0}, lower = {0};
+    SHF_AUTO_BUF name = {0}, lower = {0};
     shf_quote quote;
-    shf_status status = SHF_OK;
     if (!sample->count || sample->count > config->max_fields ||
         sample->bytes > config->max_sample_size)
-        status = shf_fail(err, SHF_ERR_USAGE, "cannot write the sample '%s': %s",
-                          shf_quoted(&quote, sample->key),
-                          sample->count ? "it is above `max-fields` or `max-sample-size`"
-                                        : "it has no field; add one");
-    for (size_t i = 0; i < sample->count && !status; i++) {
+        return shf_fail(err, SHF_ERR_USAGE, "cannot write the sample '%s': %s",
+                        shf_quoted(&quote, sample->key),
+                        sample->count ? "it is above `max-fields` or `max-sample-size`"
+                                      : "it has no field; add one");
+    for (size_t i = 0; i < sample->count; i++) {
         const shf_field *field = &sample->fields[i].view;
         make_name(&name, sample, field);
         shf_buf_cut(&lower, 0);
         shf_buf_add_lower(&lower, field->name, strlen(field->name));
-        status = name.failed || lower.failed ? shf_error_nomem(err) : SHF_OK;
-        const char *problem =
-            status ? NULL : find_problem(sample, field, &name, shf_buf_text(&lower), config);
+        if (name.failed || lower.failed)
+            return shf_error_nomem(err);
+        const char *problem = find_problem(sample, field, &name, shf_buf_text(&lower), config);
         if (problem)
-            status = shf_fail(err, SHF_ERR_USAGE, "'%s' would not read back as written: %s",
-                              shf_quoted(&quote, name.data), problem);
+            return shf_fail(err, SHF_ERR_USAGE, "'%s' would not read back as written: %s",
+                            shf_quoted(&quote, name.data), problem);
     }
-    shf_buf_free(&name);
-    shf_buf_free(&lower);
-    return status;
+    return SHF_OK;
 }
 
 static bool is_ascii(const char *text) {
@@ -187,10 +184,10 @@ shf_status shf_tar_writer_add(shf_tar_writer *tar, const shf_sample *sample, shf
 }
 
 shf_status shf_tar_writer_publish(shf_tar_writer *tar, shf_error *err) {
-    shf_status status = check_result(tar, archive_write_close(tar->archive) == ARCHIVE_OK, err);
-    if (!status && tar->zstd)
-        status = shf_zstd_writer_finish(tar->zstd, err);
-    return status ? status : shf_sink_commit(tar->sink, err);
+    SHF_TRY(check_result(tar, archive_write_close(tar->archive) == ARCHIVE_OK, err));
+    if (tar->zstd)
+        SHF_TRY(shf_zstd_writer_finish(tar->zstd, err));
+    return shf_sink_commit(tar->sink, err);
 }
 
 uint64_t shf_tar_writer_size(const shf_tar_writer *tar) {

@@ -12,8 +12,7 @@ shf_status shf_tar_writer_check(const shf_sample *sample, const shf_config *conf
 /* The most that the sample can add to a shard, before compression. */
 uint64_t shf_tar_writer_bound(const shf_sample *sample);
 
-/* Errors say what went wrong; the caller adds where. After an error, the writer can only be freed.
- */
+/* The caller adds the location to an error. After an error, the writer can only be freed. */
 shf_status shf_tar_writer_open(shf_tar_writer **out, shf_io *io, const char *url, shf_error *err);
 shf_status shf_tar_writer_add(shf_tar_writer *tar, const shf_sample *sample, shf_error *err);
 shf_status shf_tar_writer_publish(shf_tar_writer *tar, shf_error *err);

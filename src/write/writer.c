@@ -34,7 +34,11 @@ static bool is_set(const shf_writer *writer, const char *name, uint64_t value) {
     return shf_options_get(writer->context->options, name) && value != SHF_UNSET;
 }
 
-static shf_status check_options(const shf_writer *writer, const char *pattern, shf_error *err) {
+static shf_status set_up(shf_writer *writer, const char *pattern, const shf_options *options,
+                         shf_error *err) {
+    SHF_TRY(shf_context_new(&writer->context, options, err));
+    writer->io = shf_io_of(writer->context);
+    SHF_TRY(shf_output_pattern_parse(&writer->pattern, pattern, err));
     const shf_config *config = writer->io.config;
     if (!writer->pattern.numbered && (is_set(writer, "max-count", config->max_count) ||
                                       is_set(writer, "max-size", config->max_size)))
@@ -42,6 +46,8 @@ static shf_status check_options(const shf_writer *writer, const char *pattern, s
                         "to roll over, the pattern needs a number, as in a-%%06d.tar");
     if (config->max_waiting != SHF_UNSET && !shf_url_is_local(pattern))
         return shf_fail(err, SHF_ERR_USAGE, "`max-waiting` needs a local directory");
+    SHF_TRY(shf_dataset_output_open(&writer->output, &writer->io, &writer->pattern, err));
+    writer->io.drop_page_cache = writer->output.url.size > 0;
     return SHF_OK;
 }
 
@@ -53,14 +59,7 @@ shf_status shf_writer_open(shf_writer **out, const char *pattern, const shf_opti
     *out = NULL;
     if (!writer)
         return shf_error_nomem(err);
-    shf_status status = shf_context_new(&writer->context, options, err);
-    if (!status) {
-        writer->io = shf_io_of(writer->context);
-        status = shf_output_pattern_parse(&writer->pattern, pattern, err);
-    }
-    if (!status && !(status = check_options(writer, pattern, err)))
-        status = shf_dataset_output_open(&writer->output, &writer->io, &writer->pattern, err);
-    writer->io.drop_page_cache = writer->output.url.size > 0;
+    shf_status status = set_up(writer, pattern, options, err);
     if (status) {
         shf_error_locate_output(err, pattern);
         shf_writer_free(writer);
@@ -75,11 +74,6 @@ static shf_status name_shard(shf_writer *writer, shf_error *err) {
     shf_output_pattern_shard(&writer->url, &writer->pattern,
                              writer->io.config->first_shard + writer->shards);
     return shf_buf_check(&writer->url, err);
-}
-
-static shf_status begin_shard(shf_writer *writer, shf_error *err) {
-    shf_status status = name_shard(writer, err);
-    return status ? status : shf_tar_writer_open(&writer->tar, &writer->io, writer->url.data, err);
 }
 
 static shf_status record_offset(shf_writer *writer, shf_error *err) {
@@ -103,42 +97,38 @@ static shf_status count_file(const char *name, void *user, shf_error *err) {
 /* Waits until fewer than `max-waiting` shards are unclaimed. Any producer's file with our extension
  * counts; a claimed or finished shard has another ending. */
 static shf_status wait_for_consumers(shf_writer *writer, shf_error *err) {
-    shf_buf folder = {0};
-    shf_status status = shf_url_to_path(&folder, writer->url.data, err);
+    SHF_AUTO_BUF folder = {0};
+    SHF_TRY(shf_url_to_path(&folder, writer->url.data, err));
     const char *slash = strrchr(shf_buf_text(&folder), '/'), *dot = strrchr(writer->url.data, '.');
     shf_buf_cut(&folder, slash ? (size_t)(slash + 1 - folder.data) : 0);
-    for (uint64_t pause = SHF_MILLISECOND; !status; pause = shf_min(2 * pause, SHF_SECOND / 10)) {
+    for (uint64_t pause = SHF_MILLISECOND;; pause = shf_min(2 * pause, SHF_SECOND / 10)) {
         file_count seen = {dot && !strchr(dot, '/') ? dot : "", 0};
         uint64_t start = shf_now();
-        status = shf_directory_visit(folder.size ? folder.data : ".", count_file, &seen, err);
-        if (status || seen.count < writer->io.config->max_waiting)
-            break;
-        status = shf_cancel_poll(writer->io.cancel, NULL, 0,
-                                 shf_max(pause, 10 * (shf_now() - start)), err);
+        SHF_TRY(shf_directory_visit(folder.size ? folder.data : ".", count_file, &seen, err));
+        if (seen.count < writer->io.config->max_waiting)
+            return SHF_OK;
+        SHF_TRY(shf_cancel_poll(writer->io.cancel, NULL, 0,
+                                shf_max(pause, 10 * (shf_now() - start)), err));
     }
-    shf_buf_free(&folder);
-    return status;
 }
 
 static shf_status publish(shf_writer *writer, shf_error *err) {
     if (!writer->tar)
         return SHF_OK;
-    shf_status status =
-        writer->io.config->max_waiting == SHF_UNSET ? SHF_OK : wait_for_consumers(writer, err);
-    bool is_new = shf_dataset_output_is_new(writer->url.data);
-    if (status || (status = record_offset(writer, err)) ||
-        (status = shf_dataset_output_invalidate_old_manifest(&writer->output, writer->url.data,
-                                                             is_new, err)) ||
-        (status = shf_tar_writer_publish(writer->tar, err)))
-        return status;
+    const char *url = writer->url.data;
+    if (writer->io.config->max_waiting != SHF_UNSET)
+        SHF_TRY(wait_for_consumers(writer, err));
+    bool is_new = shf_dataset_output_is_new(url);
+    SHF_TRY(record_offset(writer, err));
+    SHF_TRY(shf_dataset_output_invalidate_old_manifest(&writer->output, url, is_new, err));
+    SHF_TRY(shf_tar_writer_publish(writer->tar, err));
     uint64_t size = shf_tar_writer_stored_size(writer->tar);
     shf_tar_writer_free(writer->tar);
     writer->tar = NULL;
     writer->samples = 0;
     writer->shards++;
     shf_keyset_free(&writer->keys);
-    return shf_dataset_output_add_shard(&writer->output, &writer->io, writer->url.data, is_new,
-                                        size, err);
+    return shf_dataset_output_add_shard(&writer->output, &writer->io, url, is_new, size, err);
 }
 
 static bool overflows(const shf_writer *writer, const shf_sample *sample) {
@@ -164,23 +154,22 @@ static shf_status add_key(shf_writer *writer, const char *key, shf_error *err) {
 }
 
 static shf_status add(shf_writer *writer, const shf_sample *sample, shf_error *err) {
-    const shf_config *config = writer->io.config;
-    shf_status status = SHF_OK;
-    if (overflows(writer, sample) && !(status = publish(writer, err)))
-        status = add_key(writer, sample->key, err);
-    if (!status && !writer->tar)
-        status = begin_shard(writer, err);
-    if (!status && !(status = record_offset(writer, err)))
-        status = shf_tar_writer_add(writer->tar, sample, err);
-    if (status)
-        return status;
+    if (overflows(writer, sample)) {
+        SHF_TRY(publish(writer, err));
+        SHF_TRY(add_key(writer, sample->key, err));
+    }
+    if (!writer->tar) {
+        SHF_TRY(name_shard(writer, err));
+        SHF_TRY(shf_tar_writer_open(&writer->tar, &writer->io, writer->url.data, err));
+    }
+    SHF_TRY(record_offset(writer, err));
+    SHF_TRY(shf_tar_writer_add(writer->tar, sample, err));
     writer->samples++;
     writer->written++;
     shf_buf_set(&writer->last_key, sample->key);
-    status = shf_buf_check(&writer->last_key, err);
-    return !status && writer->pattern.numbered && writer->samples == config->max_count
-               ? publish(writer, err)
-               : status;
+    SHF_TRY(shf_buf_check(&writer->last_key, err));
+    bool is_full = writer->pattern.numbered && writer->samples == writer->io.config->max_count;
+    return is_full ? publish(writer, err) : SHF_OK;
 }
 
 /* Ends a call whose steps reported into `failure`. After an error, the unpublished shard is
@@ -214,18 +203,14 @@ static shf_status accept_sample(shf_writer *writer, const shf_sample *sample, sh
         return shf_fail(err, SHF_ERR_USAGE,
                         "the one shard has been published; for more, put a number in the "
                         "pattern, as in a-%%06d.tar");
-    shf_status status = shf_tar_writer_check(sample, writer->io.config, err);
-    if (!status && !overflows(writer, sample))
-        status = add_key(writer, sample->key, err);
-    return status;
+    SHF_TRY(shf_tar_writer_check(sample, writer->io.config, err));
+    return overflows(writer, sample) ? SHF_OK : add_key(writer, sample->key, err);
 }
 
 shf_status shf_writer_write(shf_writer *writer, const shf_sample *sample, shf_error *err) {
     shf_sample *encoded;
-    shf_status status = check_usable(writer, err);
-    if (status)
-        return status;
-    status = shf_encode_sample(&encoded, sample, writer->io.config, err);
+    SHF_TRY(check_usable(writer, err));
+    shf_status status = shf_encode_sample(&encoded, sample, writer->io.config, err);
     shf_sample view = encoded ? *encoded : *sample;
     char number[24];
     if (writer->io.config->renumber) {
@@ -245,9 +230,8 @@ shf_status shf_writer_write(shf_writer *writer, const shf_sample *sample, shf_er
 }
 
 shf_status shf_writer_flush(shf_writer *writer, shf_error *err) {
-    shf_status status = check_usable(writer, err);
-    if (status || (status = finish_call(writer, publish(writer, &writer->failure), err)))
-        return status;
+    SHF_TRY(check_usable(writer, err));
+    SHF_TRY(finish_call(writer, publish(writer, &writer->failure), err));
     shf_quote next;
     if (writer->output.url.size && writer->pattern.numbered && !name_shard(writer, NULL) &&
         shf_url_is_local(writer->url.data) && !shf_dataset_output_is_new(writer->url.data))
@@ -274,30 +258,27 @@ const char *shf_writer_manifest(const shf_writer *writer) {
 
 shf_status shf_writer_attach(const char **url, shf_writer *writer, const char *suffix,
                              const void *data, size_t size, shf_error *err) {
-    shf_status status = check_usable(writer, err);
     *url = NULL;
-    return status ? status
-                  : shf_dataset_output_attach(url, &writer->output, &writer->io, &writer->pattern,
-                                              suffix, data, size, err);
+    SHF_TRY(check_usable(writer, err));
+    return shf_dataset_output_attach(url, &writer->output, &writer->io, &writer->pattern, suffix,
+                                     data, size, err);
 }
 
 /* Returns why `url` must not be read during writing, or NULL. */
 static const char *find_conflict(const shf_writer *writer, const char *url) {
-    shf_buf shard = {0};
+    SHF_AUTO_BUF shard = {0};
     shf_shard_info info;
     uint64_t number;
     shf_buf_add(&shard, url, strlen(url) - (shf_ends_with(url, ".idx") ? strlen(".idx") : 0));
-    bool ours = shf_output_pattern_find(&number, &writer->pattern, shf_buf_text(&shard)) ||
-                shf_dataset_output_has_url(&writer->output, url);
-    shf_buf_free(&shard);
-    if (ours)
+    if (shf_output_pattern_find(&number, &writer->pattern, shf_buf_text(&shard)) ||
+        shf_dataset_output_has_url(&writer->output, url))
         return "it is also one of the names being written";
     bool listed = shf_manifest_writer_find_old(&writer->output.manifest, url, &info);
     return listed ? "the manifest that lists it would be replaced" : NULL;
 }
 
 shf_status shf_writer_check_input(const shf_writer *writer, const char *url, shf_error *err) {
-    shf_buf path = {0};
+    SHF_AUTO_BUF path = {0};
     struct stat info;
     char real[PATH_MAX];
     const char *conflict = find_conflict(writer, url);
@@ -309,15 +290,13 @@ shf_status shf_writer_check_input(const shf_writer *writer, const char *url, shf
     if (!conflict && writer->io.config->overwrite && path.size && lstat(path.data, &info) == 0 &&
         S_ISLNK(info.st_mode) && realpath(path.data, real))
         conflict = find_conflict(writer, real);
-    shf_buf_free(&path);
     if (!conflict)
         return SHF_OK;
-    shf_error_set(err, SHF_ERR_USAGE,
-                  "this is being read, and %s; write under another name or in another folder, or "
-                  "leave this out of the input",
-                  conflict);
-    shf_error_locate(err, url, -1, NULL);
-    return SHF_ERR_USAGE;
+    return shf_fail_at(
+        err, url, SHF_ERR_USAGE,
+        "this is being read, and %s; write under another name or in another folder, or "
+        "leave this out of the input",
+        conflict);
 }
 
 void shf_writer_free(shf_writer *writer) {

@@ -26,9 +26,7 @@ static shf_status fill(batcher *self, shf_batch *batch, shf_wait wait, shf_error
             !shf_array_reserve(&batch->samples, &batch->capacity, wanted, sizeof(shf_sample *)))
             return shf_iter_nomem_upstream(&self->base, err);
         void *sample;
-        shf_status status = shf_iter_pull(self->base.upstream, &sample, wait, err);
-        if (status)
-            return status;
+        SHF_TRY(shf_iter_pull(self->base.upstream, &sample, wait, err));
         batch->samples[batch->count++] = sample;
         if (self->follows_plan && ((shf_sample *)sample)->ends_batch)
             break;
@@ -93,15 +91,12 @@ shf_status shf_iter_batch(shf_iter **iter, size_t size, bool drop_last, shf_erro
                                      .connect = batcher_connect,
                                      .reset_epoch = batcher_clear,
                                      .mark = batcher_mark};
-    shf_status status = shf_iter_expect(*iter, SHF_KIND_SAMPLES, "shf_iter_batch", err);
-    if (status)
-        return status;
+    SHF_TRY(shf_iter_expect(*iter, SHF_KIND_SAMPLES, "shf_iter_batch", err));
     if (!size)
         return shf_fail(err, SHF_ERR_USAGE, "a batch must hold at least one sample");
     const shf_config *config = (*iter)->context->config;
     shf_padding padding;
-    if ((status = shf_padding_parse(&padding, config, err)))
-        return status;
+    SHF_TRY(shf_padding_parse(&padding, config, err));
     batcher *self = shf_iter_wrap(iter, sizeof *self, &ops, &shf_batch_type);
     if (!self)
         return shf_error_nomem(err);

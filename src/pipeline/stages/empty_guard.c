@@ -26,9 +26,7 @@ shf_status shf_empty_shard_streak_add(shf_empty_shard_streak *streak, const shf_
                     (shard->max_empty_shards && streak->in_a_row > shard->max_empty_shards);
     if (!gives_up)
         return SHF_OK;
-    shf_empty_shard_streak_error(err);
-    shf_error_locate(err, shf_shard_url(shard), -1, NULL);
-    return SHF_ERR_EMPTY;
+    return shf_located(err, shf_shard_url(shard), shf_empty_shard_streak_error(err));
 }
 
 void shf_empty_shard_streak_reset(shf_empty_shard_streak *streak) {

@@ -12,10 +12,9 @@ static shf_status limiter_next(shf_iter *base, void **item, shf_wait wait, shf_e
     limiter *self = (limiter *)base;
     if (self->yielded == self->count)
         return SHF_END;
-    shf_status status = shf_iter_pull(base->upstream, item, wait, err);
-    if (!status)
-        self->yielded++;
-    return status;
+    SHF_TRY(shf_iter_pull(base->upstream, item, wait, err));
+    self->yielded++;
+    return SHF_OK;
 }
 
 static void limiter_reset_epoch(shf_iter *base) {

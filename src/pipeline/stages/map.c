@@ -55,16 +55,15 @@ typedef struct mapper {
 } mapper;
 
 static shf_status map_sample(const mapper *self, const map_item *item, shf_error *err) {
-    shf_status status = shf_cancel_check(&self->base.context->cancel, err);
-    if (!status && self->decoder) {
-        size_t first_field = 0;
-        status = shf_decode_sample(self->decoder, item->sample, self->mapping.epoch,
-                                   (shf_batch_row){item->buffer, item->row, 0}, &first_field, err);
-    }
-    if (status || !self->mapping.map)
-        return status;
+    size_t first_field = 0;
+    SHF_TRY(shf_cancel_check(&self->base.context->cancel, err));
+    if (self->decoder)
+        SHF_TRY(shf_decode_sample(self->decoder, item->sample, self->mapping.epoch,
+                                  (shf_batch_row){item->buffer, item->row, 0}, &first_field, err));
+    if (!self->mapping.map)
+        return SHF_OK;
     shf_error_before_callback(err);
-    status = self->mapping.map(item->sample, self->mapping.user, err);
+    shf_status status = self->mapping.map(item->sample, self->mapping.user, err);
     if (status == SHF_OK || status == SHF_SKIP)
         return status;
     shf_error_after_callback(err, status, "the map callback");
@@ -139,10 +138,7 @@ static shf_status start_task(mapper *self, shf_wait wait, shf_error *err) {
         self->finished = shf_iter_mark(upstream);
     self->has_pulled = true;
     void *sample;
-    shf_status status =
-        shf_iter_pull(upstream, &sample, self->tasks.count ? SHF_WAIT_NEVER : wait, err);
-    if (status)
-        return status;
+    SHF_TRY(shf_iter_pull(upstream, &sample, self->tasks.count ? SHF_WAIT_NEVER : wait, err));
     map_task *task = calloc(1, sizeof *task);
     if (!task) {
         shf_sample_abandon(sample);
@@ -229,10 +225,9 @@ static shf_status mapper_next(shf_iter *base, void **out, shf_wait wait, shf_err
     mapper *self = (mapper *)base;
     map_item item = {0};
     do {
-        shf_status status = take_result(&item, self, wait, err);
-        if (status)
-            return status;
-        if (item.status && (status = leave_out(self, &item, err))) {
+        SHF_TRY(take_result(&item, self, wait, err));
+        shf_status status = item.status ? leave_out(self, &item, err) : SHF_OK;
+        if (status) {
             shf_mark_free(item.after);
             return status;
         }
@@ -276,12 +271,10 @@ shf_status shf_map_stage(shf_iter **iter, shf_mapping mapping, shf_error *err) {
                                      .mark = mapper_mark,
                                      .per_sample = true};
     shf_decoder *decoder = NULL;
-    shf_status status = shf_iter_expect(*iter, SHF_KIND_SAMPLES,
-                                        mapping.map ? "shf_iter_map" : "shf_iter_decode", err);
-    if (!status && mapping.decodes)
-        status = shf_decoder_new(&decoder, (*iter)->context, err);
-    if (status)
-        return status;
+    SHF_TRY(shf_iter_expect(*iter, SHF_KIND_SAMPLES,
+                            mapping.map ? "shf_iter_map" : "shf_iter_decode", err));
+    if (mapping.decodes)
+        SHF_TRY(shf_decoder_new(&decoder, (*iter)->context, err));
     mapper *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
     if (!self) {
         shf_decoder_free(decoder);

@@ -119,18 +119,16 @@ typedef struct mix_mark {
 
 static shf_status describe(shf_mark *base, json_t *state, shf_error *err) {
     const mix_mark *self = (mix_mark *)base;
-    shf_status status = shf_state_put(state, "recipe", shf_json_number(self->mix_hash), err);
-    if (!status)
-        status = shf_state_put(state, "inputs", json_array(), err);
-    for (size_t i = 0; i < self->count && !status; i++) {
+    SHF_TRY(shf_state_put(state, "recipe", shf_json_number(self->mix_hash), err));
+    SHF_TRY(shf_state_put(state, "inputs", json_array(), err));
+    for (size_t i = 0; i < self->count; i++) {
         json_t *from;
-        if ((status = shf_mark_to_json(&from, self->inputs[i].from, err)))
-            break;
+        SHF_TRY(shf_mark_to_json(&from, self->inputs[i].from, err));
         json_t *counts = shf_json_numbers(self->inputs[i].counts, COLUMNS);
         json_t *saved = json_pack("{s:o,s:o}", "counts", counts, "from", from);
-        status = shf_state_append(json_object_get(state, "inputs"), saved, err);
+        SHF_TRY(shf_state_append(json_object_get(state, "inputs"), saved, err));
     }
-    return status;
+    return SHF_OK;
 }
 
 static void clear_mark(shf_mark *base) {
@@ -160,19 +158,16 @@ static shf_mark *mixer_mark(shf_iter *base) {
 static shf_status mixer_restore(shf_iter *base, const json_t *state, shf_error *err) {
     mixer *self = (mixer *)base;
     uint64_t mix_hash, counts[COLUMNS];
-    shf_status status = shf_state_expect(state, "mix", err);
-    if (status || (status = shf_state_number(&mix_hash, state, "recipe", UINT32_MAX, err)))
-        return status;
+    SHF_TRY(shf_state_expect(state, "mix", err));
+    SHF_TRY(shf_state_number(&mix_hash, state, "recipe", UINT32_MAX, err));
     if (mix_hash != self->mix_hash >> 32)
         return shf_fail(err, SHF_ERR_USAGE, SHF_OTHER_MIX);
     for (size_t i = 0; i < self->count; i++) {
         const json_t *saved = json_array_get(json_object_get(state, "inputs"), i);
         input *in = &self->inputs[i];
         shf_mark_replace(&in->mark, NULL);
-        status = shf_state_row(counts, COLUMNS, saved, "counts", err);
-        if (status ||
-            (status = shf_iter_restore_state(in->iter, json_object_get(saved, "from"), err)))
-            return status;
+        SHF_TRY(shf_state_row(counts, COLUMNS, saved, "counts", err));
+        SHF_TRY(shf_iter_restore_state(in->iter, json_object_get(saved, "from"), err));
         in->yielded = counts[YIELDED];
         schedule(self, in);
         if (counts[FINISHED_PASS] && in->weight > 0)
@@ -214,9 +209,7 @@ shf_status shf_iter_mix(shf_iter **out, shf_iter *const *inputs, const double *w
                                      .mark = mixer_mark,
                                      .restore = mixer_restore,
                                      .before_save = mixer_before_save};
-    shf_status status = check_inputs(inputs, weights, count, rule, err);
-    if (status)
-        return status;
+    SHF_TRY(check_inputs(inputs, weights, count, rule, err));
     shf_context *context = inputs[0]->context;
     mixer *self =
         shf_iter_create(sizeof *self + count * sizeof(input), &ops, inputs[0]->type, context);

@@ -27,13 +27,14 @@ static shf_status make_pass(shf_iter **out, shf_pass_fn make, uint64_t pass, voi
 
 static shf_status begin_pass(repeater *self, uint64_t pass, shf_error *err) {
     shf_iter_free(self->base.upstream);
+    self->base.upstream = NULL;
     self->pass = pass;
     self->has_yielded = false;
     shf_iter *fresh;
-    shf_status status = make_pass(&fresh, self->make, self->pass, self->user, err);
-    self->base.upstream = status ? NULL : fresh;
-    shf_iter_connect(self->base.upstream, self->consumer);
-    return status ? status : shf_iter_expect(fresh, self->base.type->kind, "a later pass", err);
+    SHF_TRY(make_pass(&fresh, self->make, pass, self->user, err));
+    self->base.upstream = fresh;
+    shf_iter_connect(fresh, self->consumer);
+    return shf_iter_expect(fresh, self->base.type->kind, "a later pass", err);
 }
 
 static shf_status begin_next_pass(repeater *self, shf_error *err) {
@@ -74,15 +75,13 @@ static shf_mark *repeater_mark(shf_iter *base) {
 
 static shf_status repeater_restore(shf_iter *base, const json_t *state, shf_error *err) {
     repeater *self = (repeater *)base;
-    uint64_t count = 0;
-    shf_status status = shf_state_expect(state, "repeat", err);
-    if (!status)
-        status = shf_state_number(&count, state, "count",
-                                  shf_mul_capped(shf_max(self->passes, 1), 2) - 1, err);
-    if (!status && count / 2)
-        status = begin_pass(self, count / 2, err);
+    uint64_t count = 0, max_count = shf_mul_capped(shf_max(self->passes, 1), 2) - 1;
+    SHF_TRY(shf_state_expect(state, "repeat", err));
+    SHF_TRY(shf_state_number(&count, state, "count", max_count, err));
+    if (count / 2)
+        SHF_TRY(begin_pass(self, count / 2, err));
     self->has_yielded = count % 2;
-    return status ? status : shf_iter_restore_upstream(base, state, "repeat", err);
+    return shf_iter_restore_upstream(base, state, "repeat", err);
 }
 
 shf_status shf_iter_repeat(shf_iter **out, shf_pass_fn make, void *user, uint64_t passes,
@@ -94,9 +93,7 @@ shf_status shf_iter_repeat(shf_iter **out, shf_pass_fn make, void *user, uint64_
     shf_error own;
     shf_iter *iter;
     *out = NULL;
-    shf_status status = make_pass(&iter, make, 0, user, err ? err : &own);
-    if (status)
-        return status;
+    SHF_TRY(make_pass(&iter, make, 0, user, err ? err : &own));
     repeater *self = shf_iter_wrap(&iter, sizeof *self, &ops, NULL);
     if (!self) {
         shf_iter_free(iter);

@@ -7,10 +7,9 @@ typedef struct adapter {
     shf_iter base;
     shf_stage stage;
     void *user;
-    shf_mark *idle;   /* an idle_mark, from the last moment at which the stage held no item */
-    uint64_t yielded; /* since then */
-    uint64_t
-        to_replay; /* after a restore: how many of those are still to be made again and dropped */
+    shf_mark *idle;     /* an idle_mark, from the last moment at which the stage held no item */
+    uint64_t yielded;   /* since then */
+    uint64_t to_replay; /* after a restore: how many of those to make again and drop */
 } adapter;
 
 /* Its `from` is the upstream's. */
@@ -59,14 +58,14 @@ static shf_status adapter_restore(shf_iter *base, const json_t *state, shf_error
     uint64_t yielded = 0;
     if (!self->stage.restore)
         return shf_fail(err, SHF_ERR_UNSUPPORTED, NO_STATE);
-    shf_status status = shf_state_expect(state, "stage", err);
-    if (status || (status = shf_state_number(&yielded, state, "count", UINT64_MAX, err)) ||
-        (status = shf_iter_restore_upstream(base, idle, "own", err)))
-        return status;
+    SHF_TRY(shf_state_expect(state, "stage", err));
+    SHF_TRY(shf_state_number(&yielded, state, "count", UINT64_MAX, err));
+    SHF_TRY(shf_iter_restore_upstream(base, idle, "own", err));
     if (!text)
         return shf_state_damaged("text", err);
     shf_error_before_callback(err);
-    if ((status = self->stage.restore(text, self->user, err))) {
+    shf_status status = self->stage.restore(text, self->user, err);
+    if (status) {
         shf_error_after_callback(err, status, "a stage's `restore`");
         return err->status;
     }
@@ -87,12 +86,10 @@ static shf_status call_stage(adapter *self, void **item, shf_wait wait, shf_erro
             return SHF_AGAIN;
         upstream->held = pulled ? NULL : ready;
     }
-    shf_status status = shf_cancel_check(&base->context->cancel, err);
-    if (status)
-        return status;
+    SHF_TRY(shf_cancel_check(&base->context->cancel, err));
     *item = NULL;
     shf_error_before_callback(err);
-    status = self->stage.next(item, base->upstream, self->user, err);
+    shf_status status = self->stage.next(item, base->upstream, self->user, err);
     if (status == SHF_OK && !*item)
         return shf_fail(err, SHF_ERR_USAGE, "a stage returned SHF_OK without an item");
     if (status == SHF_OK || status == SHF_END)
@@ -103,17 +100,14 @@ static shf_status call_stage(adapter *self, void **item, shf_wait wait, shf_erro
 
 static shf_status adapter_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
     adapter *self = (adapter *)base;
-    shf_status status;
     for (; self->to_replay; self->to_replay--) {
-        if ((status = call_stage(self, item, wait, err)))
-            return status;
+        SHF_TRY(call_stage(self, item, wait, err));
         base->type->free(*item);
     }
     mark_if_idle(self);
-    status = call_stage(self, item, wait, err);
-    if (!status)
-        self->yielded++;
-    return status;
+    SHF_TRY(call_stage(self, item, wait, err));
+    self->yielded++;
+    return SHF_OK;
 }
 
 static void adapter_clear(shf_iter *base) {

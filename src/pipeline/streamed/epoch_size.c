@@ -34,9 +34,7 @@ static shf_status epoch_size_next(shf_iter *base, void **item, shf_wait wait, sh
     self->next_sample = NULL;
     if (self->yielded >= self->unpadded) {
         self->next_sample = sample;
-        status = shf_sample_copy(&sample, self->next_sample, err);
-        if (status)
-            return status;
+        SHF_TRY(shf_sample_copy(&sample, self->next_sample, err));
         sample->padding = true;
         shf_count(base->context, SHF_COUNT_PADDING, 1);
     }

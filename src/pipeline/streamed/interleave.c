@@ -52,12 +52,11 @@ typedef struct interleaver {
 } interleaver;
 
 static bool is_pipe(struct stat *info, const char *url) {
-    shf_buf path = {0};
+    SHF_AUTO_BUF path = {0};
     bool found = strcmp(url, "-") == 0
                      ? fstat(STDIN_FILENO, info) == 0
                      : shf_url_is_local(url) && !shf_url_to_path(&path, url, NULL) &&
                            stat(shf_buf_text(&path), info) == 0;
-    shf_buf_free(&path);
     return found && (S_ISFIFO(info->st_mode) || S_ISSOCK(info->st_mode));
 }
 
@@ -78,11 +77,9 @@ static shf_status check_pipe_is_new(interleaver *self, const shf_shard *shard, s
     }
     if (!again)
         return shf_buf_check(&self->pipes, err);
-    shf_error_set(err, SHF_ERR_USAGE,
-                  "a pipe can be read only once; to repeat it, save it to a file, or name its "
-                  "command as pipe:COMMAND");
-    shf_error_locate(err, url, -1, NULL);
-    return SHF_ERR_USAGE;
+    return shf_fail_at(err, url, SHF_ERR_USAGE,
+                       "a pipe can be read only once; to repeat it, save it to a file, or name its "
+                       "command as pipe:COMMAND");
 }
 
 static void mark_upstream(interleaver *self) {
@@ -103,9 +100,7 @@ static shf_status pull_shard(interleaver *self, shard_slot *out, shf_wait wait, 
     mark_upstream(self);
     if (!shf_shard_progress_next(self->next_progress))
         return shf_error_nomem(err);
-    shf_status status = shf_iter_pull(self->base.upstream, &shard, wait, err);
-    if (status)
-        return status;
+    SHF_TRY(shf_iter_pull(self->base.upstream, &shard, wait, err));
     out->shard = shard;
     out->progress = self->next_progress;
     out->shard->sequence = out->progress->sequence;
@@ -116,15 +111,12 @@ static shf_status pull_shard(interleaver *self, shard_slot *out, shf_wait wait, 
 static shf_status start_prefetch(interleaver *self, shard_slot *slot, shf_error *err) {
     if (slot->prefetcher || slot->progress->fully_delivered)
         return SHF_OK;
-    /* The prefetchers read the budget from other threads, so it is fixed before the first starts.
-     */
+    /* Other threads read the budget, so it is fixed before the first prefetcher starts. */
     if (self->prefetch && !self->setup.budget) {
         self->capacity += shf_url_is_remote(shf_shard_url(slot->shard)) ? REMOTE_AHEAD : 0;
         self->setup.budget = shf_max(self->prefetch / shf_max(self->capacity, 1), 1);
     }
-    shf_status status = check_pipe_is_new(self, slot->shard, err);
-    if (status)
-        return status;
+    SHF_TRY(check_pipe_is_new(self, slot->shard, err));
     slot->prefetcher = shf_shard_prefetcher_new(&self->setup, slot->shard, slot->cursor);
     return slot->prefetcher ? SHF_OK : shf_error_nomem(err);
 }
@@ -134,8 +126,7 @@ static shf_status start_prefetch(interleaver *self, shard_slot *slot, shf_error 
 static shf_status fill_slots(interleaver *self, shf_wait wait, shf_error *err) {
     shf_status status = SHF_OK;
     for (size_t i = 0; i < self->active; i++) { /* restored shards have yet to start */
-        if ((status = start_prefetch(self, &self->slots[i], err)))
-            return status;
+        SHF_TRY(start_prefetch(self, &self->slots[i], err));
         shf_shard_prefetcher_activate(self->slots[i].prefetcher);
     }
     while (!status && self->count < self->capacity) {
@@ -372,9 +363,8 @@ static shf_status interleaver_restore(shf_iter *base, const json_t *state, shf_e
     interleaver *self = (interleaver *)base;
     const json_t *open = json_object_get(state, "open");
     uint64_t range[SHF_TICKETS_COLUMNS];
-    shf_status status = shf_iter_restore_upstream(base, state, "read", err);
-    if (status || (status = shf_state_row(range, SHF_TICKETS_COLUMNS, state, "tickets", err)))
-        return status;
+    SHF_TRY(shf_iter_restore_upstream(base, state, "read", err));
+    SHF_TRY(shf_state_row(range, SHF_TICKETS_COLUMNS, state, "tickets", err));
     if (!json_is_array(open) || json_array_size(open) > self->setup.interleave ||
         range[SHF_TICKETS_END] - range[SHF_TICKETS_FIRST] > base->context->config->max_shards)
         return shf_state_damaged("open", err);
@@ -382,13 +372,14 @@ static shf_status interleaver_restore(shf_iter *base, const json_t *state, shf_e
     self->next_progress->sequence = range[SHF_TICKETS_FIRST];
     self->count = json_array_size(open);
     self->any_sample = range[SHF_TICKETS_END] > 0;
-    status = shf_shard_progress_set_ends(self->next_progress, json_object_get(state, "ended"), err);
-    while (!status && self->next_progress->sequence != range[SHF_TICKETS_END])
-        status = pull_shard_again(self, open, err);
-    for (size_t i = 0; i < self->count && !status; i++)
-        status = self->slots[i].shard ? SHF_OK : shf_state_damaged("open", err);
-    self->active = status ? 0 : self->count;
-    return status;
+    SHF_TRY(shf_shard_progress_set_ends(self->next_progress, json_object_get(state, "ended"), err));
+    while (self->next_progress->sequence != range[SHF_TICKETS_END])
+        SHF_TRY(pull_shard_again(self, open, err));
+    for (size_t i = 0; i < self->count; i++)
+        if (!self->slots[i].shard)
+            return shf_state_damaged("open", err);
+    self->active = self->count;
+    return SHF_OK;
 }
 
 static void interleaver_clear(shf_iter *base) {
@@ -424,9 +415,8 @@ static shf_status set_up(interleaver *self, uint64_t prefetch, shf_error *err) {
     self->setup.interleave = interleave;
     self->setup.small_buffers = interleave > 2 || self->capacity > 4;
     self->setup.feeds_sort = config.sort;
-    shf_status status = shf_cancel_init(&self->setup.stop, &context->cancel, err);
-    if (status || (status = shf_selector_init(&self->setup.selector, &config, err)))
-        return status;
+    SHF_TRY(shf_cancel_init(&self->setup.stop, &context->cancel, err));
+    SHF_TRY(shf_selector_init(&self->setup.selector, &config, err));
     self->slots = calloc(self->capacity + REMOTE_AHEAD, sizeof(shard_slot));
     self->next_progress = shf_shard_progress_new(0);
     return self->slots && self->next_progress ? SHF_OK : shf_error_nomem(err);
@@ -440,14 +430,12 @@ shf_status shf_read_stage(shf_iter **iter, uint64_t prefetch, shf_error *err) {
                                      .restore = interleaver_restore,
                                      .end_shards = interleaver_end_shards,
                                      .before_save = interleaver_before_save};
-    shf_status status = shf_iter_expect(*iter, SHF_KIND_SHARDS, "shf_iter_read", err);
-    if (status)
-        return status;
+    SHF_TRY(shf_iter_expect(*iter, SHF_KIND_SHARDS, "shf_iter_read", err));
     interleaver *self = shf_iter_wrap(iter, sizeof *self, &ops, &shf_sample_type);
     if (!self)
         return shf_error_nomem(err);
     shf_iter *shards = self->base.upstream;
-    status = set_up(self, prefetch, err);
+    shf_status status = set_up(self, prefetch, err);
     if (!status && shards->context->config->sort)
         status = shf_sort_stage(iter, err);
     if (status) {

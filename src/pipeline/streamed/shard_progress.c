@@ -63,33 +63,30 @@ static bool is_unfinished_at(const shf_read_mark *mark, const shf_shard_progress
 /* Lists the unfinished shards that have no sample left at the mark, so that a restore does not open
  * them, and carries over the ends that came from an earlier state. */
 static shf_status describe_ended(const shf_read_mark *self, json_t *rows, shf_error *err) {
-    shf_status status = SHF_OK;
-    for (const shf_shard_progress *shard = self->oldest; shard && !status; shard = shard->next) {
+    for (const shf_shard_progress *shard = self->oldest; shard; shard = shard->next) {
         if (!shard->ended || !is_unfinished_at(self, shard))
             continue;
         const shf_cursor *cursor = cursor_at(self, shard);
         bool delivered = shard->fully_delivered || (cursor && cursor->given == shard->samples);
         uint64_t row[SHF_ENDED_COLUMNS] = {shard->sequence, shard->samples, delivered, 0};
         if (delivered || shard->end_from_state)
-            status = shf_state_append(rows, shf_json_numbers(row, SHF_ENDED_COLUMNS), err);
+            SHF_TRY(shf_state_append(rows, shf_json_numbers(row, SHF_ENDED_COLUMNS), err));
     }
-    return status;
+    return SHF_OK;
 }
 
 static shf_status describe(shf_mark *base, json_t *state, shf_error *err) {
     const shf_read_mark *self = (shf_read_mark *)base;
     uint64_t range[SHF_TICKETS_COLUMNS] = {self->oldest->sequence, self->first_waiting};
-    if (shf_state_put(state, "tickets", shf_json_numbers(range, SHF_TICKETS_COLUMNS), err) ||
-        shf_state_put(state, "open", json_array(), err) ||
-        shf_state_put(state, "ended", json_array(), err))
-        return SHF_ERR_NOMEM;
+    SHF_TRY(shf_state_put(state, "tickets", shf_json_numbers(range, SHF_TICKETS_COLUMNS), err));
+    SHF_TRY(shf_state_put(state, "open", json_array(), err));
+    SHF_TRY(shf_state_put(state, "ended", json_array(), err));
     json_t *open = json_object_get(state, "open");
     for (size_t i = 0; i < self->open_count; i++) {
         shf_cursor at = self->open[i].cursor;
         uint64_t row[SHF_OPEN_COLUMNS] = {self->open[i].progress->sequence, at.given, at.ordinal,
                                           at.offset, at.check};
-        if (shf_state_append(open, shf_json_numbers(row, SHF_OPEN_COLUMNS), err))
-            return SHF_ERR_NOMEM;
+        SHF_TRY(shf_state_append(open, shf_json_numbers(row, SHF_OPEN_COLUMNS), err));
     }
     return describe_ended(self, json_object_get(state, "ended"), err);
 }

@@ -193,11 +193,9 @@ static shf_status shuffler_next(shf_iter *base, void **item, shf_wait wait, shf_
     if (!start_filling(self))
         return shf_error_nomem(err);
     do {
-        shf_status status = fill_block(self, wait, err);
-        if (!status && !self->draining_cost)
-            status = close_block(self, err);
-        if (status)
-            return status;
+        SHF_TRY(fill_block(self, wait, err));
+        if (!self->draining_cost)
+            SHF_TRY(close_block(self, err));
     } while (!self->draining_cost); /* a restored block may have had no sample left */
     if (self->position + PREFETCH_DISTANCE < self->count) {
         const char *ahead = (const char *)self->order[self->position + PREFETCH_DISTANCE];
@@ -230,9 +228,7 @@ static shf_mark *shuffler_mark(shf_iter *base) {
 static shf_status shuffler_restore(shf_iter *base, const json_t *state, shf_error *err) {
     shuffler *self = (shuffler *)base;
     uint64_t *saved = self->saved;
-    shf_status status = shf_iter_restore_upstream(base, state, "shuffle", err);
-    if (status)
-        return status;
+    SHF_TRY(shf_iter_restore_upstream(base, state, "shuffle", err));
     if (shf_state_row(saved, SHF_BLOCK_COLUMNS, state, "window", err) ||
         saved[SHF_BLOCK_POSITION] > saved[SHF_BLOCK_COUNT] || saved[SHF_BLOCK_COUNT] > UINT32_MAX)
         return shf_state_damaged("window", err);
@@ -242,11 +238,11 @@ static shf_status shuffler_restore(shf_iter *base, const json_t *state, shf_erro
                               saved[SHF_BLOCK_SKIPPED_PASS] - 1);
     if (!self->filling)
         return shf_error_nomem(err);
-    status = shf_shuffle_block_restore_holes(self->filling, base->upstream,
-                                             json_object_get(state, "ended"),
-                                             saved[SHF_BLOCK_POSITION], err);
-    if (status || !saved[SHF_BLOCK_COUNT])
-        return status;
+    SHF_TRY(shf_shuffle_block_restore_holes(self->filling, base->upstream,
+                                            json_object_get(state, "ended"),
+                                            saved[SHF_BLOCK_POSITION], err));
+    if (!saved[SHF_BLOCK_COUNT])
+        return SHF_OK;
     self->full = self->filling->count == saved[SHF_BLOCK_COUNT];
     self->restored = shf_mark_from_json(state);
     return self->restored ? SHF_OK : shf_error_nomem(err);
@@ -272,9 +268,7 @@ shf_status shf_iter_shuffle(shf_iter **iter, uint64_t bytes, uint64_t epoch, shf
                                      .clear = shuffler_clear,
                                      .mark = shuffler_mark,
                                      .restore = shuffler_restore};
-    shf_status status = shf_iter_expect(*iter, SHF_KIND_SAMPLES, "shf_iter_shuffle", err);
-    if (status)
-        return status;
+    SHF_TRY(shf_iter_expect(*iter, SHF_KIND_SAMPLES, "shf_iter_shuffle", err));
     shuffler *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
     if (!self)
         return shf_error_nomem(err);

@@ -80,9 +80,10 @@ typedef struct shuffle_mark {
 static shf_status describe_ended(const shuffle_mark *self, json_t *rows, uint32_t *check,
                                  shf_error *err) {
     shf_shuffle_block *block = self->block;
-    shf_status status = block->has_permuted_ends ? SHF_OK : find_permuted_ends(block, err);
+    if (!block->has_permuted_ends)
+        SHF_TRY(find_permuted_ends(block, err));
     shf_shard_end end = {0};
-    while (!status && shf_mark_next_shard_end(&end, block->start)) {
+    while (shf_mark_next_shard_end(&end, block->start)) {
         if (end.samples_read > block->samples_read_at_close ||
             end.sequence >= block->next_pass_first_shard)
             continue;
@@ -94,20 +95,18 @@ static shf_status describe_ended(const shuffle_mark *self, json_t *rows, uint32_
         if (delivered)
             *check -= run.check;
         if (delivered || end.by_error)
-            status = shf_state_append(rows, shf_json_numbers(row, SHF_ENDED_COLUMNS), err);
+            SHF_TRY(shf_state_append(rows, shf_json_numbers(row, SHF_ENDED_COLUMNS), err));
     }
-    return status;
+    return SHF_OK;
 }
 
 static shf_status describe(shf_mark *base, json_t *state, shf_error *err) {
     const shuffle_mark *self = (shuffle_mark *)base;
     const shf_shuffle_block *block = self->block;
     uint32_t check = shf_shuffle_block_check(block);
-    shf_status status = shf_state_put(state, "ended", json_array(), err);
-    if (!status && block->count && block->read.has_history)
-        status = describe_ended(self, json_object_get(state, "ended"), &check, err);
-    if (status)
-        return status;
+    SHF_TRY(shf_state_put(state, "ended", json_array(), err));
+    if (block->count && block->read.has_history)
+        SHF_TRY(describe_ended(self, json_object_get(state, "ended"), &check, err));
     uint64_t row[SHF_BLOCK_COLUMNS] = {block->number, self->position, block->count, check,
                                        block->skipped_pass + 1};
     return shf_state_put(state, "window", shf_json_numbers(row, SHF_BLOCK_COLUMNS), err);
@@ -132,8 +131,8 @@ shf_status shf_shuffle_block_restore_holes(shf_shuffle_block *block, shf_iter *u
                                            const json_t *rows, uint64_t max_holes, shf_error *err) {
     if (!block->read.has_history)
         return json_array_size(rows) ? shf_state_damaged("ended", err) : SHF_OK;
-    shf_status status = shf_iter_end_shards(upstream, rows, err); /* also checks the sequences */
-    for (size_t i = 0; i < json_array_size(rows) && !status; i++) {
+    SHF_TRY(shf_iter_end_shards(upstream, rows, err)); /* also checks the sequences */
+    for (size_t i = 0; i < json_array_size(rows); i++) {
         uint64_t row[SHF_ENDED_COLUMNS];
         if (shf_state_numbers(row, SHF_ENDED_COLUMNS, json_array_get(rows, i), "ended", err) ||
             row[SHF_ENDED_HOLES] > max_holes - block->count)
@@ -142,5 +141,5 @@ shf_status shf_shuffle_block_restore_holes(shf_shuffle_block *block, shf_iter *u
         if (!shf_shuffle_block_add(block, run, row[SHF_ENDED_HOLES], 0))
             return shf_error_nomem(err);
     }
-    return status;
+    return SHF_OK;
 }

@@ -51,7 +51,7 @@ static shf_status spill_sample(sorter *self, const shf_sample *sample, shf_error
 static int by_key(const void *a, const void *b, void *names) {
     const spilled_field *first = a, *second = b;
     int order = strcmp((char *)names + first->key_at, (char *)names + second->key_at);
-    return order ? order : (first->name_at > second->name_at) - (first->name_at < second->name_at);
+    return order ? order : shf_compare(first->name_at, second->name_at);
 }
 
 static const char *key_of(const sorter *self, size_t field) {
@@ -120,9 +120,9 @@ static shf_status spill_shard(sorter *self, shf_wait wait, shf_error *err) {
 
 static shf_status add_field(sorter *self, const spilled_field *field, shf_error *err) {
     const char *name = self->names.data + field->name_at;
-    shf_status status = shf_builder_add(&self->builder, &name, name, strlen(name), err);
-    if (status || !shf_selector_wants(&self->selector, name))
-        return status;
+    SHF_TRY(shf_builder_add(&self->builder, &name, name, strlen(name), err));
+    if (!shf_selector_wants(&self->selector, name))
+        return SHF_OK;
     void *payload = shf_builder_payload(&self->builder, field->size);
     if (!payload)
         return shf_error_nomem(err);
@@ -153,8 +153,7 @@ static shf_status make_sample(sorter *self, shf_sample **out, shf_error *err) {
 
 static shf_status sorter_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
     sorter *self = (sorter *)base;
-    shf_status status = SHF_OK;
-    while (!status) {
+    for (;;) {
         if (self->sorted && self->taken == self->count) {
             shf_shard_free(self->shard);
             shf_buf_cut(&self->names, 0);
@@ -163,13 +162,12 @@ static shf_status sorter_next(shf_iter *base, void **item, shf_wait wait, shf_er
             self->count = self->taken = self->size = self->ordinal = 0;
         }
         if (!self->sorted)
-            status = spill_shard(self, wait, err);
+            SHF_TRY(spill_shard(self, wait, err));
         else if (make_sample(self, (shf_sample **)item, err))
-            status = shf_apply_error_policy(base->context, SHF_LOSS_SAMPLE, err);
+            SHF_TRY(shf_apply_error_policy(base->context, SHF_LOSS_SAMPLE, err));
         else
-            break;
+            return SHF_OK;
     }
-    return status;
 }
 
 static void sorter_clear(shf_iter *base) {
@@ -201,6 +199,6 @@ shf_status shf_sort_stage(shf_iter **iter, shf_error *err) {
     if (!self)
         return shf_error_nomem(err);
     self->builder.selector = &self->selector;
-    shf_status status = shf_temporary_file(&self->fd, err);
-    return status ? status : shf_selector_init(&self->selector, self->base.context->config, err);
+    SHF_TRY(shf_temporary_file(&self->fd, err));
+    return shf_selector_init(&self->selector, self->base.context->config, err);
 }

@@ -1,7 +1,6 @@
 /* Parses a brace pattern into a tree, and finds its Nth expansion by arithmetic. */
 #include "shards/patterns/braces.h"
 
-#include "util/error.h"
 #include "util/util.h"
 
 #include <inttypes.h>
@@ -219,17 +218,18 @@ shf_status shf_braces_parse(shf_braces **out, const char *pattern, uint64_t max_
     }
     free(p.closer);
     if (status)
-        shf_braces_free(p.braces);
-    *out = status ? NULL : p.braces;
+        shf_braces_free(&p.braces);
+    *out = p.braces;
     return status;
 }
 
-void shf_braces_free(shf_braces *braces) {
-    if (!braces)
+void shf_braces_free(shf_braces **braces) {
+    if (!*braces)
         return;
-    free(braces->nodes);
-    shf_buf_free(&braces->text);
-    free(braces);
+    free((*braces)->nodes);
+    shf_buf_free(&(*braces)->text);
+    free(*braces);
+    *braces = NULL;
 }
 
 uint64_t shf_braces_count(const shf_braces *braces) {

@@ -9,7 +9,9 @@ typedef struct shf_braces shf_braces;
  * those that are the shell's business. The error has a column. */
 shf_status shf_braces_parse(shf_braces **out, const char *pattern, uint64_t max_depth,
                             shf_error *err);
-void shf_braces_free(shf_braces *braces);
+
+/* Frees `*braces`, which may be NULL, and sets it to NULL. */
+void shf_braces_free(shf_braces **braces);
 
 /* UINT64_MAX if there are at least that many. */
 uint64_t shf_braces_count(const shf_braces *braces);

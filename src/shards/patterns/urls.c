@@ -6,7 +6,6 @@
 #include "shards/patterns/braces.h"
 #include "shards/patterns/glob.h"
 #include "shards/patterns/variables.h"
-#include "util/error.h"
 #include "util/util.h"
 
 #include <inttypes.h>
@@ -33,50 +32,37 @@ static const char *find_separator(const char *at) {
 }
 
 shf_status shf_split_source(shf_strings *out, const char *source, shf_error *err) {
-    shf_buf piece = {0}, replaced = {0};
-    shf_status status = SHF_OK;
-    while (*source && !status) {
+    while (*source) {
+        SHF_AUTO_BUF piece = {0}, replaced = {0};
         const char *end = find_separator(source);
-        shf_buf_cut(&piece, 0);
-        shf_buf_cut(&replaced, 0);
         shf_buf_add(&piece, source, (size_t)(end - source));
-        status = shf_buf_check(&piece, err);
-        if (!status)
-            status = shf_variables_in_pattern(&replaced, shf_buf_text(&piece), err);
-        if (!status && piece.size)
-            status = shf_strings_add_buf(out, &replaced, err);
-        if (status)
-            shf_error_locate(err, shf_buf_text(&piece), -1, NULL);
+        SHF_TRY(shf_buf_check(&piece, err));
+        const char *text = shf_buf_text(&piece);
+        SHF_TRY(shf_located(err, text, shf_variables_in_pattern(&replaced, text, err)));
+        if (piece.size)
+            SHF_TRY(shf_located(err, text, shf_strings_add_buf(out, &replaced, err)));
         source = *end ? end + 2 : end;
     }
-    shf_buf_free(&piece);
-    shf_buf_free(&replaced);
-    return status;
+    return SHF_OK;
 }
 
 static shf_status parse_pattern(shf_braces **out, const char *pattern, const shf_config *config,
                                 shf_error *err) {
-    shf_buf full = {0};
-    *out = NULL;
+    SHF_AUTO_BUF full = {0};
     shf_expand_home(&full, pattern);
-    shf_status status = shf_buf_check(&full, err);
-    if (!status)
-        status = shf_braces_parse(out, shf_buf_text(&full), config->max_brace_depth, err);
-    if (status)
-        shf_error_locate(err, shf_buf_text(&full), -1, NULL);
-    shf_buf_free(&full);
-    return status;
+    const char *text = shf_buf_text(&full);
+    SHF_TRY(shf_located(err, text, shf_buf_check(&full, err)));
+    return shf_located(err, text, shf_braces_parse(out, text, config->max_brace_depth, err));
 }
 
 shf_status shf_pattern_single(bool *single, shf_buf *out, const char *pattern,
                               const shf_config *config, shf_error *err) {
-    shf_braces *braces;
-    shf_status status = parse_pattern(&braces, pattern, config, err);
-    *single = !status && shf_braces_count(braces) == 1;
+    SHF_CLEANUP(shf_braces_free) shf_braces *braces = NULL;
+    SHF_TRY(parse_pattern(&braces, pattern, config, err));
+    *single = shf_braces_count(braces) == 1;
     if (*single)
         shf_braces_expand(out, braces, 0);
-    shf_braces_free(braces);
-    return status ? status : shf_buf_check(out, err);
+    return shf_buf_check(out, err);
 }
 
 bool shf_url_is_directory(shf_buf *path, const char *url) {
@@ -97,31 +83,25 @@ static shf_status resolve_names(url_group *self, shf_context *context, const cha
                         MAX_GLOBS);
     if (!has_wildcards && count != 1)
         return SHF_OK;
-    shf_buf url = {0}, path = {0};
-    shf_status status = SHF_OK;
-    for (uint64_t i = 0; i < count && !status; i++) {
-        shf_buf_cut(&url, 0);
-        shf_buf_cut(&path, 0);
+    for (uint64_t i = 0; i < count; i++) {
+        SHF_AUTO_BUF url = {0}, path = {0};
         shf_braces_expand(&url, self->braces, i);
         const char *text = shf_buf_text(&url);
         if (count == 1 && shf_url_is_directory(&path, text))
-            status = shf_directory_list(&self->names, context, path.data, err);
+            SHF_TRY(shf_directory_list(&self->names, context, path.data, err));
         else if (url.failed || path.failed)
-            status = shf_error_nomem(err);
+            return shf_error_nomem(err);
         else if (shf_glob_applies(text))
-            status = shf_glob(&self->names, context, text, err);
+            SHF_TRY(shf_glob(&self->names, context, text, err));
         else
-            status = shf_strings_add(&self->names, text, url.size, err);
+            SHF_TRY(shf_strings_add(&self->names, text, url.size, err));
     }
-    shf_braces_free(self->braces);
-    self->braces = NULL;
-    shf_buf_free(&url);
-    shf_buf_free(&path);
-    return status;
+    shf_braces_free(&self->braces);
+    return SHF_OK;
 }
 
 static void group_free(url_group *self) {
-    shf_braces_free(self->braces);
+    shf_braces_free(&self->braces);
     shf_strings_free(&self->names);
     if (self->manifest)
         shf_manifest_free(self->manifest);
@@ -142,27 +122,22 @@ static void group_get(shf_buf *out, const url_group *self, uint64_t index) {
         shf_buf_add_text(out, self->names.items[index]);
 }
 
-/* Takes over `fresh`, even on failure. */
-static shf_status add_group(shf_urls *urls, const shf_config *config, url_group fresh,
+/* On success, takes over `*fresh` and zeroes it. */
+static shf_status add_group(shf_urls *urls, const shf_config *config, url_group *fresh,
                             shf_error *err) {
-    uint64_t count = group_count(&fresh);
-    shf_status status = SHF_OK;
+    uint64_t count = group_count(fresh);
     if (shf_add_capped(urls->count, count) > config->max_shards)
-        status = shf_fail(err, SHF_ERR_LIMIT,
-                          "this makes more than the limit of %" PRIu64
-                          " shards; check the range, or raise `max-shards`",
-                          config->max_shards);
-    else if (!shf_array_reserve(&urls->groups, &urls->capacity, urls->group_count + 1,
-                                sizeof(url_group)))
-        status = shf_error_nomem(err);
-    if (status) {
-        group_free(&fresh);
-        return status;
-    }
-    fresh.first = urls->count;
-    urls->groups[urls->group_count++] = fresh;
+        return shf_fail(err, SHF_ERR_LIMIT,
+                        "this makes more than the limit of %" PRIu64
+                        " shards; check the range, or raise `max-shards`",
+                        config->max_shards);
+    if (!shf_array_reserve(&urls->groups, &urls->capacity, urls->group_count + 1, sizeof *fresh))
+        return shf_error_nomem(err);
+    fresh->first = urls->count;
+    urls->groups[urls->group_count++] = *fresh;
     urls->count += count;
-    urls->counted += fresh.manifest ? count : 0;
+    urls->counted += fresh->manifest ? count : 0;
+    *fresh = (url_group){0};
     return SHF_OK;
 }
 
@@ -170,12 +145,11 @@ shf_status shf_urls_add_manifest(shf_urls *urls, shf_context *context, const cha
                                  shf_buf *text, shf_error *err) {
     shf_manifest *manifest;
     shf_status status = shf_manifest_parse(&manifest, context, url, text, err);
-    for (shf_manifest *next; manifest; manifest = next) {
-        next = manifest->next;
-        if (status || !manifest->count)
-            shf_manifest_free(manifest);
-        else
-            status = add_group(urls, context->config, (url_group){.manifest = manifest}, err);
+    while (manifest) {
+        SHF_CLEANUP(group_free) url_group fresh = {.manifest = manifest};
+        manifest = manifest->next;
+        if (!status && fresh.manifest->count)
+            status = add_group(urls, context->config, &fresh, err);
     }
     return status;
 }
@@ -186,19 +160,18 @@ static shf_status add_mirror_urls(shf_strings *out, const shf_urls *urls, const 
     const char *text = shf_buf_text(url);
     bool mirrored = urls->mirrors && shf_starts_with(text, urls->mirrors->items[0]);
     const char *rest = mirrored ? text + strlen(urls->mirrors->items[0]) : text;
-    shf_buf full = {0};
-    shf_status status = shf_buf_check(url, err);
-    for (size_t i = 0; i < (mirrored ? urls->mirrors->count : 1) && !status; i++) {
+    SHF_AUTO_BUF full = {0};
+    SHF_TRY(shf_buf_check(url, err));
+    for (size_t i = 0; i < (mirrored ? urls->mirrors->count : 1); i++) {
         shf_buf_set(&full, mirrored ? urls->mirrors->items[i] : "");
         shf_buf_add_text(&full, rest);
-        status = shf_strings_add_buf(out, &full, err);
-        if (!status && urls->untrusted && shf_url_has_scheme(shf_buf_text(&full), "pipe"))
-            status = shf_fail(err, SHF_ERR_PERMISSION,
-                              "a spec from a network names a pipe: command, which is refused; if "
-                              "you trust the spec, set `trust-remote-specs`");
+        SHF_TRY(shf_strings_add_buf(out, &full, err));
+        if (urls->untrusted && shf_url_has_scheme(shf_buf_text(&full), "pipe"))
+            return shf_fail(err, SHF_ERR_PERMISSION,
+                            "a spec from a network names a pipe: command, which is refused; if "
+                            "you trust the spec, set `trust-remote-specs`");
     }
-    shf_buf_free(&full);
-    return status;
+    return SHF_OK;
 }
 
 static shf_status fetch_from_mirror(shf_io *io, const char *url, size_t index, void *text,
@@ -212,41 +185,27 @@ static shf_status fetch_from_mirror(shf_io *io, const char *url, size_t index, v
 static shf_status add_manifests(shf_urls *urls, shf_context *context, const url_group *names,
                                 shf_error *err) {
     shf_io io = shf_io_of(context);
-    shf_status status = SHF_OK;
-    for (uint64_t i = 0; i < group_count(names) && !status; i++) {
-        shf_buf url = {0}, text = {0};
-        shf_strings mirrors = {0};
+    for (uint64_t i = 0; i < group_count(names); i++) {
+        SHF_AUTO_BUF url = {0}, text = {0};
+        SHF_AUTO_STRINGS mirrors = {0};
         group_get(&url, names, i);
-        status = add_mirror_urls(&mirrors, urls, &url, err);
-        if (!status)
-            status = shf_try_mirrors(&(shf_mirrors){mirrors.items, mirrors.count, 0}, &io,
-                                     fetch_from_mirror, &text, err);
-        if (!status)
-            status = shf_urls_add_manifest(urls, context, url.data, &text, err);
-        shf_strings_free(&mirrors);
-        shf_buf_free(&url);
-        shf_buf_free(&text);
+        SHF_TRY(add_mirror_urls(&mirrors, urls, &url, err));
+        SHF_TRY(shf_try_mirrors(&(shf_mirrors){mirrors.items, mirrors.count, 0}, &io,
+                                fetch_from_mirror, &text, err));
+        SHF_TRY(shf_urls_add_manifest(urls, context, url.data, &text, err));
     }
-    return status;
+    return SHF_OK;
 }
 
 shf_status shf_urls_add(shf_urls *urls, shf_context *context, const char *pattern, shf_error *err) {
-    url_group fresh = {0};
-    shf_buf path = {0};
+    SHF_CLEANUP(group_free) url_group fresh = {0};
+    SHF_AUTO_BUF path = {0};
     bool manifests = shf_names_json(pattern) && !shf_url_is_directory(&path, pattern);
-    shf_buf_free(&path);
-    shf_status status = parse_pattern(&fresh.braces, pattern, context->config, err);
-    if (!status)
-        status = resolve_names(&fresh, context, pattern, err);
-    if (!status && manifests)
-        status = add_manifests(urls, context, &fresh, err);
-    if (status || manifests)
-        group_free(&fresh);
-    else
-        status = add_group(urls, context->config, fresh, err);
-    if (status)
-        shf_error_locate(err, pattern, -1, NULL);
-    return status;
+    SHF_TRY(shf_located(err, pattern, parse_pattern(&fresh.braces, pattern, context->config, err)));
+    SHF_TRY(shf_located(err, pattern, resolve_names(&fresh, context, pattern, err)));
+    if (manifests)
+        return shf_located(err, pattern, add_manifests(urls, context, &fresh, err));
+    return shf_located(err, pattern, add_group(urls, context->config, &fresh, err));
 }
 
 shf_status shf_urls_add_set(shf_urls *urls, shf_strings *names, shf_error *err) {
@@ -282,11 +241,9 @@ static const url_group *find_group(const shf_urls *urls, uint64_t index) {
 
 shf_status shf_urls_get(shf_strings *out, const shf_urls *urls, uint64_t index, shf_error *err) {
     const url_group *found = find_group(urls, index);
-    shf_buf url = {0};
+    SHF_AUTO_BUF url = {0};
     group_get(&url, found, index - found->first);
-    shf_status status = add_mirror_urls(out, urls, &url, err);
-    shf_buf_free(&url);
-    return status;
+    return add_mirror_urls(out, urls, &url, err);
 }
 
 bool shf_urls_shard_info(const shf_urls *urls, uint64_t index, shf_shard_info *out,

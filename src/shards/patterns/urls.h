@@ -10,9 +10,8 @@ typedef struct shf_urls {
     uint64_t counted; /* how many come from manifests */
 
     /* Only in a spec. */
-    const shf_strings
-        *mirrors;   /* borrowed: the mirrors' prefixes; URLs are stored with the first */
-    bool untrusted; /* pipe: commands are refused */
+    const shf_strings *mirrors; /* their prefixes, borrowed; URLs are stored with the first */
+    bool untrusted;             /* pipe: commands are refused */
 } shf_urls;
 
 /* Splits a source on "::" and replaces the variables in each piece. */
@@ -37,6 +36,7 @@ bool shf_urls_shard_info(const shf_urls *urls, uint64_t index, shf_shard_info *o
                          shf_buf *offsets);
 
 void shf_urls_free(shf_urls *urls);
+#define SHF_AUTO_URLS SHF_CLEANUP(shf_urls_free) shf_urls
 
 /* Finds whether `pattern` expands to one URL, and if so adds it to `out`. */
 shf_status shf_pattern_single(bool *single, shf_buf *out, const char *pattern,

@@ -2,7 +2,6 @@
 #include "shards/patterns/variables.h"
 
 #include "shards/patterns/braces.h"
-#include "util/error.h"
 #include "util/text/environment.h"
 #include "util/util.h"
 
@@ -55,12 +54,11 @@ static shf_status add_value(shf_buf *out, const char *name, expansion *state, un
 
 static shf_status substitute(shf_buf *out, const char *text, expansion *state, unsigned depth,
                              shf_error *err) {
-    shf_status status = SHF_OK;
-    while (*text && !status) {
+    while (*text) {
         char name[SHF_MAX_VARIABLE + 1];
         size_t length = shf_variable_at(name, text, state->in_spec);
         if (length) {
-            status = add_value(out, name, state, depth, err);
+            SHF_TRY(add_value(out, name, state, depth, err));
         } else {
             length = text[0] == '\\' && text[1] ? 2 : 1;
             shf_buf_add(out, text, length);
@@ -69,7 +67,7 @@ static shf_status substitute(shf_buf *out, const char *text, expansion *state, u
         }
         text += length;
     }
-    return status ? status : shf_buf_check(out, err);
+    return shf_buf_check(out, err);
 }
 
 shf_status shf_variables_in_pattern(shf_buf *out, const char *text, shf_error *err) {

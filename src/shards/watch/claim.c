@@ -75,10 +75,8 @@ static int rename_unique(shf_buf *target, const char *from, size_t length, const
 /* Renames a claimed file to the shard's own name plus `suffix`. */
 static int rename_claimed(const char *claimed, const char *suffix) {
     long pid;
-    shf_buf target = {0};
-    int code = rename_unique(&target, claimed, shf_claim_parse(claimed, &pid), suffix);
-    shf_buf_free(&target);
-    return code;
+    SHF_AUTO_BUF target = {0};
+    return rename_unique(&target, claimed, shf_claim_parse(claimed, &pid), suffix);
 }
 
 void shf_claim_untag(char *name) {

@@ -31,7 +31,6 @@ typedef struct watch_source {
     shf_source base;
     shf_buf shown, path; /* the directory as it was named, and absolute */
     shf_strings patterns;
-
 } watch_source;
 
 typedef struct watcher {
@@ -86,10 +85,9 @@ static shf_status skip_unreadable(watcher *self, const char *name, shf_error *er
             return SHF_SKIP;
     shf_error_os(err, EACCES, "cannot open");
     shf_error_locate(err, path_of(self, name), -1, NULL);
-    shf_status status = shf_apply_error_policy(self->base.context, SHF_LOSS_SHARD, err);
-    if (!status)
-        status = shf_strings_add(&self->unreadable, name, strlen(name), err);
-    return status ? status : SHF_SKIP;
+    SHF_TRY(shf_apply_error_policy(self->base.context, SHF_LOSS_SHARD, err));
+    SHF_TRY(shf_strings_add(&self->unreadable, name, strlen(name), err));
+    return SHF_SKIP;
 }
 
 static shf_status add_candidate(watcher *self, const char *name, bool complete, shf_error *err) {
@@ -106,9 +104,10 @@ static shf_status visit(const char *name, void *user, shf_error *err) {
     long pid;
     char own[256] = "";
     size_t length = shf_claim_parse(name, &pid);
-    if (!pid)
-        return self->refills_pending && is_shard(self, name) ? add_candidate(self, name, false, err)
-                                                             : 0;
+    if (!pid) {
+        bool wanted = self->refills_pending && is_shard(self, name);
+        return wanted ? add_candidate(self, name, false, err) : SHF_OK;
+    }
     memcpy(own, name, shf_min(length, sizeof own - 1));
     if (is_shard(self, own) && shf_claim_recover(path_of(self, name))) {
         shf_quote quote;
@@ -147,10 +146,9 @@ static uint64_t next_scan_at(const watcher *self) {
 
 static shf_status take_events(watcher *self, shf_error *err) {
     _Alignas(struct inotify_event) char buffer[16384];
-    shf_status status = SHF_OK;
     ssize_t got;
-    while (!status && self->events >= 0 && (got = read(self->events, buffer, sizeof buffer)) > 0)
-        for (char *at = buffer; at < buffer + got && !status;) {
+    while (self->events >= 0 && (got = read(self->events, buffer, sizeof buffer)) > 0)
+        for (char *at = buffer; at < buffer + got;) {
             const struct inotify_event *event = (const void *)at;
             at += sizeof *event + event->len;
             if (event->len && !is_shard(self, event->name))
@@ -158,9 +156,9 @@ static shf_status take_events(watcher *self, shf_error *err) {
             if (!event->len || self->claims->mode == SHF_MODE_RESAMPLE)
                 self->stale = true; /* an event without a name reports an overflow */
             else
-                status = add_candidate(self, event->name, event->mask & IN_MOVED_TO, err);
+                SHF_TRY(add_candidate(self, event->name, event->mask & IN_MOVED_TO, err));
         }
-    return status;
+    return SHF_OK;
 }
 
 /* Whether the archive stops short, as it does while it is being written. */
@@ -190,7 +188,7 @@ static bool is_being_written(watcher *self, const shf_candidate *candidate, cons
 
 static shf_shard *make_shard(const watcher *self, const char *name) {
     const shf_context *context = self->base.context;
-    shf_buf url = {0};
+    SHF_AUTO_BUF url = {0};
     shf_shard *shard = NULL;
     shf_url_from_path(&url, self->source->shown.data);
     shf_buf_add_path(&url, name);
@@ -198,7 +196,6 @@ static shf_shard *make_shard(const watcher *self, const char *name) {
         self->claimed * shf_reader_count(context->topology) + shf_reader_index(context->topology);
     if (!url.failed)
         shf_shard_new(&shard, url.data, ordinal, NULL);
-    shf_buf_free(&url);
     return shard;
 }
 
@@ -258,26 +255,23 @@ static void record_claim(watcher *self, shf_shard *shard) {
 
 /* Claims a shard without waiting, or returns SHF_AGAIN. */
 static shf_status claim_next(watcher *self, void **item, shf_error *err) {
-    shf_status status = take_events(self, err);
+    SHF_TRY(take_events(self, err));
     bool scan_is_due = shf_now() >= next_scan_at(self);
-    while (!status) {
+    for (;;) {
         if (scan_is_due || (self->stale && !self->pending.count))
-            status = scan(self, err);
+            SHF_TRY(scan(self, err));
         scan_is_due = false;
-        if (status || !self->pending.count)
-            return status ? status : SHF_AGAIN;
+        if (!self->pending.count)
+            return SHF_AGAIN;
         shf_candidate candidate = shf_pending_files_take(&self->pending);
-        status = try_candidate(self, &candidate, item, err);
+        shf_status status = try_candidate(self, &candidate, item, err);
         free(candidate.name);
         if (!status)
-            break;
+            record_claim(self, *item);
+        if (!status || shf_failed(status))
+            return status;
         self->needs_retry |= status == SHF_AGAIN;
-        if (!shf_failed(status))
-            status = SHF_OK; /* try the next file */
     }
-    if (!status)
-        record_claim(self, *item);
-    return status;
 }
 
 /* The stream ends only after a fresh scan has found nothing. */
@@ -298,21 +292,18 @@ static shf_status wait_for_shard(watcher *self, void **item, shf_error *err) {
         if (config->poll == SHF_UNSET && !self->needs_retry)
             continue;
         uint64_t now = shf_now(), until = shf_max(now, shf_min(deadline, next_scan_at(self)));
-        status = shf_cancel_poll(&self->base.context->cancel,
-                                 &(struct pollfd){self->events, POLLIN, 0}, 1, until - now, err);
-        if (status)
-            return status;
+        SHF_TRY(shf_cancel_poll(&self->base.context->cancel,
+                                &(struct pollfd){self->events, POLLIN, 0}, 1, until - now, err));
     }
 }
 
 static shf_status watcher_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
     watcher *self = (watcher *)base;
     int failure = atomic_load(&self->claims->failure);
-    if (failure) {
-        shf_error_os(err, failure, "cannot delete or rename a shard that was read");
-        shf_error_locate(err, self->source->shown.data, -1, NULL);
-        return err->status;
-    }
+    if (failure)
+        return shf_located(
+            err, self->source->shown.data,
+            shf_error_os(err, failure, "cannot delete or rename a shard that was read"));
     if (wait == SHF_WAIT_ALWAYS)
         return wait_for_shard(self, item, err);
     /* Each claim keeps a descriptor open, so a buffer must drain before it takes them all. */
