@@ -42,6 +42,7 @@ static shf_status read_old(shf_manifest_writer *self, shf_error *err) {
         return shf_fail_at(
             err, self->url, SHF_ERR_IO,
             "this exists and is not a manifest; choose another name, or set `overwrite`");
+    /* Whatever could be parsed is kept, so the status is not needed. */
     shf_manifest_parse(&old, self->context, self->url, &text, err);
     shf_buf_free(&text); /* it may be large */
     for (; old; old = shf_manifest_free(old))

@@ -1,6 +1,5 @@
 /* The stage that draws with replacement from any iterator of shards. */
 #include "shards/assign.h"
-#include "util/util.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -69,7 +69,6 @@ shf_status shf_watch_open(shf_source **out, shf_context *context, const char *pa
 /* Whether the options ask for a stream with no end. */
 bool shf_config_endless(const shf_config *config);
 
-/* The first adds the fingerprint to a state. The second fails, and names the change, if it differs.
- */
+/* The first adds the fingerprint to a state. The second fails, and says why, if it differs. */
 shf_status shf_source_describe(shf_source *source, json_t *state, shf_error *err);
 shf_status shf_source_compare(shf_source *source, const json_t *state, shf_error *err);

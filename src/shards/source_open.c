@@ -10,8 +10,7 @@ static bool names_yaml(const char *url) {
     return shf_url_has_suffix(url, ".yaml") || shf_url_has_suffix(url, ".yml");
 }
 
-/* Opens a spec or a manifest. A spec may be in JSON too, and then only its text shows which it is.
- */
+/* Opens a spec or a manifest. If the file is JSON, only its text shows which it is. */
 static shf_status open_file(shf_source **out, shf_context *context, const char *url,
                             shf_error *err) {
     shf_io io = shf_io_of(context);

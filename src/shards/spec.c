@@ -2,7 +2,6 @@
 #include "shards/spec.h"
 
 #include "io/local.h"
-#include "io/url.h"
 
 #include <stdlib.h>
 

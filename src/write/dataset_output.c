@@ -5,7 +5,6 @@
 #include "io/local.h"
 #include "io/sink/sink.h"
 #include "io/url.h"
-#include "util/util.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

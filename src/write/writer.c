@@ -1,5 +1,4 @@
 /* The shard writer: names shards, rolls them over, and waits while too many are unclaimed. */
-#include "io/local.h"
 #include "io/url.h"
 #include "shards/patterns/glob.h"
 #include "tar/formats/header.h"

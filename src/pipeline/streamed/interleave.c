@@ -337,22 +337,23 @@ static shf_mark *interleaver_mark(shf_iter *base) {
 /* Pulls the next shard. If a row of `open` names it, it gets that row's slot and cursor. Otherwise
  * it was finished before the save, and is dropped. */
 static shf_status pull_shard_again(interleaver *self, const json_t *open, shf_error *err) {
-    shard_slot fresh = {0};
-    shf_status status = shf_cancel_check(&self->base.context->cancel, err);
-    if (status || (status = pull_shard(self, &fresh, SHF_WAIT_ALWAYS, err)))
+    SHF_CLEANUP(clear_slot) shard_slot fresh = {0};
+    SHF_TRY(shf_cancel_check(&self->base.context->cancel, err));
+    shf_status status = pull_shard(self, &fresh, SHF_WAIT_ALWAYS, err);
+    if (status)
         return status == SHF_END ? shf_state_damaged("tickets", err) : status;
-    for (size_t i = 0; i < self->count && !status; i++) {
+    for (size_t i = 0; i < self->count; i++) {
         uint64_t row[SHF_OPEN_COLUMNS];
-        status = shf_state_numbers(row, SHF_OPEN_COLUMNS, json_array_get(open, i), "open", err);
-        if (!status && row[SHF_OPEN_SEQUENCE] == fresh.progress->sequence) {
+        SHF_TRY(shf_state_numbers(row, SHF_OPEN_COLUMNS, json_array_get(open, i), "open", err));
+        if (row[SHF_OPEN_SEQUENCE] == fresh.progress->sequence) {
             fresh.cursor = (shf_cursor){row[SHF_OPEN_SAMPLES], row[SHF_OPEN_ORDINAL],
                                         row[SHF_OPEN_OFFSET], row[SHF_OPEN_CHECK]};
             self->slots[i] = fresh;
-            return SHF_OK;
+            fresh = (shard_slot){0};
+            break;
         }
     }
-    clear_slot(&fresh);
-    return status;
+    return SHF_OK;
 }
 
 static shf_status interleaver_end_shards(shf_iter *base, const json_t *rows, shf_error *err) {

@@ -174,8 +174,7 @@ static bool is_unfinished(shf_context *context, const char *path) {
     return status == SHF_ERR_TRUNCATED || unfilled;
 }
 
-/* A file that stops short may grow for the time `settle`. After that it is read, and found damaged.
- */
+/* A file that stops short has the time `settle` to grow. Then it is read, and found damaged. */
 static bool is_being_written(watcher *self, const shf_candidate *candidate, const char *path,
                              int fd, const struct stat *info) {
     shf_context *context = self->base.context;
