@@ -19,8 +19,9 @@ typedef struct batcher {
     uint32_t batch_start; /* see shf_consumer */
 } batcher;
 
+/* `batch` is not full yet. */
 static shf_status fill(batcher *self, shf_batch *batch, shf_wait wait, shf_error *err) {
-    while (batch->count < self->size) {
+    do {
         size_t wanted = shf_min(self->size, batch->count + MAX_RESERVED);
         if (batch->count == batch->capacity &&
             !shf_array_reserve(&batch->samples, &batch->capacity, wanted, sizeof(shf_sample *)))
@@ -30,7 +31,7 @@ static shf_status fill(batcher *self, shf_batch *batch, shf_wait wait, shf_error
         batch->samples[batch->count++] = sample;
         if (self->follows_plan && ((shf_sample *)sample)->ends_batch)
             break;
-    }
+    } while (batch->count < self->size);
     return SHF_OK;
 }
 

@@ -94,7 +94,7 @@ static void run_task(shf_task *base) {
 static bool wants_more_tasks(const mapper *self) {
     const shf_context *context = self->base.context;
     uint64_t tasks = self->tasks.count, two_batches = 2 * context->config->batch_size;
-    if (!tasks)
+    if (!self->tasks.first)
         return true;
     if (context->threads == 1 || self->cost >= context->prefetch)
         return false;
