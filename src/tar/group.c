@@ -295,11 +295,11 @@ static shf_status end_shard(shf_grouper *self, shf_error *err) {
         return SHF_END;
     self->any_files = false;
     self->loss = SHF_LOSS_NONE;
-    shf_error_set(err, SHF_ERR_EMPTY, "it has files, but none is part of a sample; %s",
-                  self->builder.selector->rule_count ? "check `include`, `exclude` and `rename`"
-                                                     : "names must be like KEY.EXTENSION");
-    shf_error_locate(err, shf_shard_url(self->shard), -1, NULL);
-    return SHF_ERR_EMPTY;
+    return shf_fail_at(err, shf_shard_url(self->shard), SHF_ERR_EMPTY,
+                       "it has files, but none is part of a sample; %s",
+                       self->builder.selector->rule_count
+                           ? "check `include`, `exclude` and `rename`"
+                           : "names must be like KEY.EXTENSION");
 }
 
 void shf_error_unusual_zeros(shf_error *err, uint64_t from) {
