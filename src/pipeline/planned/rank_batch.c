@@ -96,9 +96,10 @@ static shf_status find_fallback(rank_batcher *self, uint64_t choice, shf_error *
 
 /* A batch with no sample of its own is padded with one from elsewhere in the epoch. The choice
  * depends only on the position, so a restored run makes the same one. Reaching a sample in a
- * compressed shard costs all that comes before it, so there one sample serves the whole epoch. */
+ * compressed shard costs all that comes before it, so there, from order version 2, one sample
+ * serves the whole epoch. */
 static shf_status pad_empty_batch(rank_batcher *self, shf_error *err) {
-    bool is_costly = self->plan->counts.sequential;
+    bool is_costly = self->plan->counts.sequential && self->partition.order_version > 1;
     if (!self->fallback)
         SHF_TRY(find_fallback(self, is_costly ? 0 : self->batch.first, err));
     self->fallback->padding = true;

@@ -136,6 +136,17 @@ def test_padding_for_a_missing_compressed_shard_reads_one_shard_more_at_most(pat
     assert got["bytes_read"] < 3.1 * os.path.getsize("s-0.tgz")
 
 
+def test_order_version_1_pads_empty_batches_as_release_0_1_did():
+    make_shards("s", [6, 6])
+    for shard in range(2):
+        write(f"s-{shard}.tgz", gzip.compress(Path(f"s-{shard}.tar").read_bytes()))
+    index("s-*.tgz")
+    os.remove("s-1.tgz")
+    options = ["m.json", "--uneven", "pad", "--on-error", "skip"]
+    assert keys(*options, "--order-version", 1)[6:] == "s0-0 s0-1 s0-2 s0-2 s0-0 s0-0".split()
+    assert len(set(keys(*options)[6:])) == 1
+
+
 def test_the_search_for_padding_reports_no_error_a_second_time():
     index(make_tar("a.tar", [(f"{i}.cls", b"1" if i == 7 else b"x") for i in range(20)]))
     options = ["m.json", "--decode", "--on-error", "warn", "--uneven", "pad"]
