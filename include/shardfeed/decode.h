@@ -90,8 +90,8 @@ SHF_API shf_status shf_codec_job_new_tensor(shf_value **out, shf_codec_job *job,
                                             size_t ndim, const int64_t *shape, unsigned flags,
                                             shf_error *err);
 
-/* Makes a value of UTF-8 text, for the codec to return. If the text is the whole of the sample's
- * field, it is not copied. */
+/* Makes a value of UTF-8 text, for the codec to return; the codec checks that it is UTF-8. If the
+ * text is the whole of the sample's field, it is not copied. */
 SHF_API shf_status shf_codec_job_new_text(shf_value **out, const shf_codec_job *job,
                                           const char *text, size_t size, shf_error *err);
 

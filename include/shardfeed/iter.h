@@ -38,7 +38,8 @@ typedef struct shf_stage {
     shf_kind kind; /* what it yields */
 
     /* Stores a new item in `*item` and returns SHF_OK, or returns SHF_END or an error. `upstream`
-     * is lent, and is NULL in a first stage. `err` is never NULL. */
+     * is lent, and is NULL in a first stage. `err` is never NULL. An error ends the chain, whatever
+     * `on-error` says; for errors that can be skipped, use a map. */
     shf_status (*next)(void **item, shf_iter *upstream, void *user, shf_error *err);
 
     /* Frees `user` and any items it holds. May be NULL. */

@@ -25,8 +25,9 @@ SHF_API shf_status shf_iter_filter(shf_iter **iter, shf_filter_fn keep, void *us
 typedef shf_status (*shf_map_fn)(shf_sample *sample, void *user, shf_error *err);
 SHF_API shf_status shf_iter_map(shf_iter **iter, shf_map_fn map, void *user, shf_error *err);
 
-/* Adds stages to a chain of samples, with shf_iter_add() and the functions above. It is called for
- * each chain that the library builds, so it must make new stages each time. */
+/* Adds stages to a chain of samples, with shf_iter_add() and the functions above. It must make new
+ * stages each time: for each epoch, each restore and, by plan, each search for a sample to pad an
+ * empty batch with. Several of those chains may be alive at once. */
 typedef shf_status (*shf_stages_fn)(shf_iter **iter, uint64_t epoch, void *user, shf_error *err);
 
 /* Samples -> batches of `size`. A last, short batch is kept unless `drop_last`. */

@@ -6,17 +6,25 @@
 extern const shf_codec shf_gz_codec, shf_torch_codec, shf_ten_codec, shf_npz_codec, shf_npy_codec,
     shf_image_codec, shf_integer_codec, shf_text_codec;
 
-/* In the order of the search, with the cheapest codecs first. Each row links to the next. */
-static const shf_codec_row built_in[] = {
-    {&shf_text_codec, &built_in[1]},  {&shf_integer_codec, &built_in[2]},
-    {&shf_image_codec, &built_in[3]}, {&shf_npy_codec, &built_in[4]},
-    {&shf_npz_codec, &built_in[5]},   {&shf_ten_codec, &built_in[6]},
-    {&shf_torch_codec, &built_in[7]}, {&shf_gz_codec, NULL},
+/* Later rows are searched first, so the cheapest codecs come last. */
+static shf_codec_row built_in[] = {
+    {.codec = &shf_gz_codec},      {.codec = &shf_torch_codec}, {.codec = &shf_ten_codec},
+    {.codec = &shf_npz_codec},     {.codec = &shf_npy_codec},   {.codec = &shf_image_codec},
+    {.codec = &shf_integer_codec}, {.codec = &shf_text_codec},
 };
 
-static _Atomic(const shf_codec_row *) newest = built_in;
+static _Atomic(const shf_codec_row *) newest;
+
+static void link_built_in(void) {
+    for (size_t i = 1; i < SHF_COUNT_OF(built_in); i++)
+        built_in[i].older = &built_in[i - 1];
+    newest = &built_in[SHF_COUNT_OF(built_in) - 1];
+}
 
 const shf_codec_row *shf_codec_table(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (!newest)
+        pthread_once(&once, link_built_in);
     return newest;
 }
 

@@ -130,7 +130,7 @@ static shf_status approach(shf_indexed_reader *self, const shf_sample_request *r
 static shf_status read_by_offset(shf_indexed_reader *self, shf_sample_request *request,
                                  bool looks_back, bool must_jump, shf_error *err) {
     bool has_rules = request->indexed->table->selector.rule_count > 0;
-    for (uint64_t back = looks_back || has_rules;; back *= 4) {
+    for (uint64_t back = looks_back || has_rules ? 1 : 0;; back *= 4) {
         shf_status status = approach(self, request, back, must_jump, err);
         bool knows_last_key = self->spans.state != SHF_GROUPER_NO_KEY;
         if (!status)

@@ -120,7 +120,7 @@ static shf_status add_shard(shf_shard_table *table, uint64_t index, shf_error *e
         unref(indexed);
         return status;
     }
-    indexed->shard->max_empty_shards = table->max_empty_shards;
+    indexed->shard->max_empty_shards = table->max_empty_passes;
     indexed->readable = indexed->info.samples;
     indexed->sample_bytes =
         shf_shard_estimated_bytes(indexed->info) / shf_max(indexed->info.samples, 1) +

@@ -43,7 +43,7 @@ enum { SHF_WARN_UNSAVED_OFFSETS = 1, SHF_WARN_NO_RANGES = 2 };
 typedef struct shf_shard_table {
     shf_source *source;
     shf_selector selector;
-    uint64_t max_empty_shards; /* for its shards */
+    uint64_t max_empty_passes; /* of an endless plan, or 0; its shards' `max_empty_shards` */
     bool keeps_offsets;        /* all of them fit in memory */
     atomic_long spare_files;
     atomic_uint warnings;

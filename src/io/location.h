@@ -1,7 +1,8 @@
 /* URL schemes, and the locations that they resolve URLs to.
  *
- * To add a built-in scheme, define its shf_scheme_ops in a file of io/schemes/, and give it a row
- * in table.c there. shf_scheme_register() adds rows to the same table. */
+ * To add a built-in scheme, define its shf_scheme_ops in a file of io/schemes/, declare it below,
+ * and give it a row in table.c there. Its `open` makes a shf_stream (see stream.h), as in custom.c.
+ * shf_scheme_register() adds rows to the same table. */
 #pragma once
 
 #include "io/http/http.h"
@@ -33,7 +34,7 @@ typedef struct shf_request_params {
 
 typedef struct shf_scheme_ops {
     /* A scheme that is neither local nor sequential is remote. */
-    bool is_local;      /* objects are files, which are never cached */
+    bool is_local;      /* only for schemes that open files with shf_file_open() */
     bool is_sequential; /* an object can be read only once, from its start */
     bool has_wildcards; /* *, ? and [ in a URL make it a pattern */
 

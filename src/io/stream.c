@@ -11,10 +11,13 @@ shf_status shf_stream_open(shf_stream **out, shf_io *io, const char *url, shf_er
     *out = NULL;
     SHF_TRY(shf_location_find(&location, io, url, err));
     if (!io->cached || !io->config->cache_dir[0] || location.scheme->is_local)
-        return location.scheme->open(out, io, &location, err);
-    if (io->span_to)
-        return shf_cache_open_span(out, io, &location, url, err);
-    return shf_cache_open(out, io, &location, err);
+        SHF_TRY(location.scheme->open(out, io, &location, err));
+    else if (io->span_to)
+        SHF_TRY(shf_cache_open_span(out, io, &location, url, err));
+    else
+        SHF_TRY(shf_cache_open(out, io, &location, err));
+    (*out)->identity.size = (*out)->size;
+    return SHF_OK;
 }
 
 bool shf_stream_is_local(shf_io *io, const char *url) {

@@ -42,13 +42,13 @@ static inline shf_io shf_io_of(shf_context *context) {
 typedef struct shf_stream shf_stream;
 
 typedef struct shf_stream_ops {
-    /* Reads some bytes into one or two buffers, the first not empty; 0 bytes means the end. A
-     * stream may ignore the second buffer. Bytes that arrived before an error are returned
-     * first. */
+    /* Reads some bytes from `position`, which the caller then advances, into one or two buffers; 0
+     * bytes means the end. The first buffer is not empty, and a stream may ignore the second. Bytes
+     * that arrived before an error are returned first. */
     shf_status (*read)(shf_stream *self, const struct iovec *iov, int count, size_t *got,
                        shf_error *err);
-    void (*close)(shf_stream *self);
-    bool is_decompressor; /* its time counts as inflating, not as reading */
+    void (*close)(shf_stream *self); /* the caller then frees the struct */
+    bool is_decompressor;            /* its time counts as inflating, not as reading */
 } shf_stream_ops;
 
 struct shf_stream {
@@ -60,7 +60,7 @@ struct shf_stream {
     bool rereadable;       /* opening it again gives the same bytes */
     bool remote;           /* a read may wait for a network */
     uint64_t changed_at;   /* an upper bound, as by shf_wall_time(); or 0 if unknown */
-    shf_identity identity; /* at the time of opening */
+    shf_identity identity; /* when opened; a scheme sets its `version`, if it can */
 };
 
 /* `changed_at` for a time in whole seconds since 1970, which is unknown unless it is positive. */

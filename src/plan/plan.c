@@ -104,20 +104,20 @@ static shf_mix_order_options mix_order_options(const shf_plan *self) {
     return (shf_mix_order_options){config->lanes, shf_plan_buffer(config), self->counts.sequential};
 }
 
-/* Makes the span that contains `position` the current one. */
-static shf_status seek_span(shf_plan *self, uint64_t version, uint64_t epoch, uint64_t position,
-                            shf_error *err) {
+/* Makes the segment that contains `position` the current one. */
+static shf_status seek_segment(shf_plan *self, uint64_t version, uint64_t epoch, uint64_t position,
+                               shf_error *err) {
     shf_mix_schedule *mix = &self->mix;
     uint64_t epoch_length = self->length == SHF_NO_END ? mix->pass_length : self->length;
     shf_wide overall = (shf_wide)epoch * epoch_length + position;
     uint64_t in_pass = (uint64_t)(overall % mix->pass_length);
     shf_mix_schedule_seek(mix, in_pass);
-    uint64_t in_phase = in_pass - mix->phase_start, in_span = shf_min(in_phase, position);
-    self->span_version = version;
+    uint64_t in_phase = in_pass - mix->phase_start, in_segment = shf_min(in_phase, position);
+    self->segment_version = version;
     self->epoch = epoch;
-    self->span_start = position - in_span;
-    self->span_index = in_phase - in_span;
-    self->span_length = mix->phase_length - self->span_index;
+    self->segment_start = position - in_segment;
+    self->segment_index = in_phase - in_segment;
+    self->segment_length = mix->phase_length - self->segment_index;
     self->pass = (uint64_t)(overall / mix->pass_length);
     self->pass_key = shf_random_key(self->source->context->seed, SHF_FOR_PLAN, self->pass);
     self->phase_key = shf_random_at(shf_random_at(self->pass_key, FOR_PHASES), mix->phase);
@@ -125,7 +125,7 @@ static shf_status seek_span(shf_plan *self, uint64_t version, uint64_t epoch, ui
         shf_status status = shf_mix_order_begin_phase(
             &self->mix_order, mix, mix_order_options(self), self->phase_key, err);
         if (status)
-            self->span_length = 0;
+            self->segment_length = 0;
         return status;
     }
     self->order = choose_window_order(self);
@@ -195,13 +195,13 @@ static shf_status apply_mix_order(shf_planned_sample *sample, shf_plan *self, ui
 
 shf_status shf_plan_locate(shf_planned_sample *out, shf_plan *plan, uint64_t version,
                            uint64_t epoch, uint64_t position, shf_error *err) {
-    bool in_span = version == plan->span_version && epoch == plan->epoch &&
-                   position - plan->span_start < plan->span_length;
-    if (SHF_UNLIKELY(!in_span))
-        SHF_TRY(seek_span(plan, version, epoch, position, err));
+    bool in_segment = version == plan->segment_version && epoch == plan->epoch &&
+                      position - plan->segment_start < plan->segment_length;
+    if (SHF_UNLIKELY(!in_segment))
+        SHF_TRY(seek_segment(plan, version, epoch, position, err));
     const shf_mix_schedule *mix = &plan->mix;
     bool is_global = plan->shuffle == SHF_SHUFFLE_GLOBAL;
-    uint64_t index = plan->span_index + position - plan->span_start;
+    uint64_t index = plan->segment_index + position - plan->segment_start;
     *out = (shf_planned_sample){.until = position, .pass = plan->pass};
     if (shf_plan_uses_mix_order(plan, version))
         return apply_mix_order(out, plan, index, err);

@@ -20,9 +20,9 @@ struct shf_plan {
     uint64_t lanes;         /* without `shuffle=window`, one for each dataset */
     shf_lane_budget lane_budget;
 
-    /* The current span: the positions of one epoch that lie in one phase of one pass. */
-    uint64_t span_version, epoch, span_start, span_length;
-    uint64_t span_index; /* of `span_start`, in the phase */
+    /* The current segment: the positions of one epoch that lie in one phase of one pass. */
+    uint64_t segment_version, epoch, segment_start, segment_length;
+    uint64_t segment_index; /* of `segment_start`, in the phase */
     uint64_t pass, pass_key, phase_key;
     shf_window_order order;   /* its count is 0 if the phase does not use it */
     shf_lane_window *windows; /* the last one used of each lane */

@@ -81,7 +81,7 @@ static uint64_t find_window(shf_lane_window *window, const shf_window_order *sel
         window->count = is_head ? head : tail;
         return is_head ? 0 : head;
     }
-    /* The whole runs around the turn span `size` items from `start`; the window is a part of them.
+    /* The whole runs around the turn cover `size` items from `start`; the window is a part of them.
      */
     uint64_t run = run_at_offset(runs, turn + tail) / self->runs_per_window * self->runs_per_window;
     uint64_t start = offset_of_run(runs, run);

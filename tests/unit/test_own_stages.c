@@ -261,6 +261,27 @@ static shf_status invent(void **item, shf_iter *upstream, void *user, shf_error 
     return shf_sample_new((shf_sample **)item, "new", err);
 }
 
+static shf_status end_at_s5(void **item, shf_iter *upstream, void *user, shf_error *err) {
+    (void)user;
+    shf_status status = shf_iter_next_sample((shf_sample **)item, upstream, err);
+    if (status || number_of(*item) != 5)
+        return status;
+    shf_sample_free(*item);
+    return SHF_END;
+}
+
+TEST(a_stage_that_ends_a_planned_epoch_early_is_an_error_and_not_padding) {
+    shf_stage quitter = tagger;
+    quitter.next = end_at_s5;
+    write_dataset();
+    shf_loader *loader = loader_with(&quitter, "batch-size=4 uneven=pad");
+    shf_batch *batch;
+    OK(shf_loader_next(&batch, loader, &fault));
+    shf_batch_free(batch);
+    FAILS(shf_loader_next(&batch, loader, &fault), SHF_ERR_USAGE, "use `limit`");
+    shf_loader_free(loader);
+}
+
 static shf_status add_shuffle(shf_iter **iter, uint64_t epoch, void *user, shf_error *err) {
     (void)user;
     return shf_iter_shuffle(iter, 1000, epoch, err);
@@ -356,6 +377,7 @@ int test_own_stages(void) {
         CASE(a_restored_chain_gives_its_plan_the_order_version_and_leaves_other_chains_alone),
         CASE(a_bookmark_gives_the_state_of_its_moment_until_the_epoch_changes),
         CASE(a_later_shuffle_resumes_on_its_own_reader_alone),
+        CASE(a_stage_that_ends_a_planned_epoch_early_is_an_error_and_not_padding),
         CASE(what_would_break_a_plan_is_refused),
         CASE(a_later_stage_ties_the_state_to_its_reader_only_while_it_holds_items),
     };

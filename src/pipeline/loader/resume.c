@@ -81,11 +81,11 @@ static shf_status read_row(uint64_t *row, const shf_loader *loader, const json_t
     return SHF_OK;
 }
 
-/* The plan's current span has keys from the old seed, so it is emptied. */
+/* The plan's current segment has keys from the old seed, so it is emptied. */
 static void set_seed(shf_loader *loader, uint64_t seed) {
     loader->context->seed = seed;
     if (loader->plan)
-        loader->plan->span_length = 0;
+        loader->plan->segment_length = 0;
 }
 
 shf_status shf_loader_restore(shf_loader *loader, const char *text, shf_error *err) {

@@ -95,7 +95,7 @@ static void count_repeat(planned_reader *self, const shf_shard *shard) {
 
 static shf_status count_position(planned_reader *self, const shf_upcoming *next,
                                  const shf_sample_request *request, shf_error *err) {
-    uint64_t max_empty_passes = self->lookahead.plan->shard_table->max_empty_shards;
+    uint64_t max_empty_passes = self->lookahead.plan->shard_table->max_empty_passes;
     if (next->pass != self->pass)
         self->empty_passes++;
     self->pass = next->pass;
@@ -123,7 +123,9 @@ static shf_status take_position(planned_reader *self, shf_sample **out, shf_erro
         uint64_t pass_length = self->lookahead.plan->mix.pass_length;
         sample->pass = next->position < pass_length ? 0 : next->position / pass_length;
         sample->sequence = (uint32_t)self->lookahead.head;
-        sample->opens_shard = self->empty_passes > 0; /* so that a filter's guard counts passes */
+        /* The guard against a filter that keeps nothing counts shards; by plan, a pass counts as
+         * one. */
+        sample->opens_shard = self->empty_passes > 0;
         self->empty_passes = 0;
         self->has_yielded = true;
         request->sample = NULL;
@@ -184,7 +186,7 @@ static shf_status make_shard_table(shf_plan *plan, shf_error *err) {
     shf_status status =
         shf_shard_table_new(&plan->shard_table, plan->source, plan->counts.samples, err);
     if (!status && shf_config_endless(context->config))
-        plan->shard_table->max_empty_shards = readers > 1 ? SHF_DRAWS_PER_SHARD * readers : 3;
+        plan->shard_table->max_empty_passes = readers > 1 ? SHF_DRAWS_PER_SHARD * readers : 3;
     return status;
 }
 

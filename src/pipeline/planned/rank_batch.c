@@ -44,18 +44,28 @@ static shf_status add_user_stages(shf_iter **iter, shf_stages_fn add_stages, uin
     return SHF_OK;
 }
 
+/* A stage that ended by itself would turn the rest of the epoch into padding. */
+static shf_status check_reader_ended(const shf_iter *reader, shf_error *err) {
+    if (reader->final_status == SHF_END)
+        return SHF_OK;
+    return shf_fail(err, SHF_ERR_USAGE,
+                    "by plan, a stage of your own may end only when its upstream does; to stop "
+                    "early, use `limit`");
+}
+
 /* Pulls samples into their rows, until one belongs to a later batch. After the last batch it pulls
  * once more, so that a stage before it cannot keep a sample back unnoticed. */
 static shf_status gather(rank_batcher *self, shf_wait wait, shf_error *err) {
-    while (self->gathered < self->batch.real || !self->batch.size) {
+    bool epoch_has_ended = self->batch.size == 0;
+    while (self->gathered < self->batch.real || epoch_has_ended) {
         void *pulled = self->early;
         shf_status status =
             pulled ? SHF_OK : shf_iter_pull(self->base.upstream, &pulled, wait, err);
         if (status)
-            return status == SHF_END ? SHF_OK : status;
+            return status == SHF_END ? check_reader_ended(self->reader, err) : status;
         shf_sample *sample = self->early = pulled;
         int64_t row = (int32_t)(sample->sequence - self->first_sequence);
-        if (!sample->planned || row < (int64_t)self->gathered || !self->batch.size)
+        if (!sample->planned || row < (int64_t)self->gathered || epoch_has_ended)
             return shf_fail(err, SHF_ERR_USAGE,
                             "by plan, a stage of your own must pass samples on in order, each at "
                             "most once, and changed in place or copied with shf_sample_copy(); for "

@@ -95,6 +95,8 @@ static shf_status call_stage(adapter *self, void **item, shf_wait wait, shf_erro
     if (status == SHF_OK || status == SHF_END)
         return status;
     shf_error_after_callback(err, status, "a stage");
+    if (status == SHF_SKIP)
+        shf_error_append(err, "; to drop an item, free it and pull the next");
     return err->status;
 }
 
@@ -158,8 +160,8 @@ shf_status shf_add_user_stages(shf_iter **iter, shf_stages_fn add_stages, uint64
     shf_error_before_callback(err);
     shf_status status = add_stages ? add_stages(iter, epoch, user, err) : SHF_OK;
     if (!status)
-        return shf_iter_expect(*iter, SHF_KIND_SAMPLES, "the stage after those that were added",
-                               err);
+        return shf_iter_expect(*iter, SHF_KIND_SAMPLES,
+                               "what follows your stages (check their `.kind`)", err);
     shf_error_after_callback(err, status, "the callback that adds stages");
     return err->status;
 }
