@@ -100,7 +100,8 @@ static shf_status jump_to(shf_indexed_reader *self, const shf_indexed_shard *ind
  *
  * There are two reasons to look back. Stale offsets can still fall on headers, and only the entry
  * before shows whether this one is whole. And with `rename`, `include` or `exclude`, this entry may
- * continue an earlier one's sample. For the first alone, damage on the way does not matter. */
+ * continue an earlier one's sample. Damage on the way costs this sample only with `rename`, which
+ * makes that likely. */
 static shf_status approach(shf_indexed_reader *self, const shf_sample_request *request,
                            uint64_t back, bool must_jump, shf_error *err) {
     const shf_entry_counter *entries = &self->span_entries;
@@ -114,14 +115,17 @@ static shf_status approach(shf_indexed_reader *self, const shf_sample_request *r
     if (!status)
         status = shf_skip_to_entry(&self->spans, entry, err);
     bool is_mismatched = entries->mismatch && entries->mismatched_entry < entry;
-    if (is_mismatched && entries->mismatch == SHF_MISMATCH_ENDS_LATE)
+    if (is_mismatched && entries->mismatch != SHF_MISMATCH_STARTS_LATE)
         return shf_error_misplaced(err, request, entries->mismatch_offset,
                                    "starts in the middle of a sample");
-    if (shf_failed(status) && (!shf_is_damage(status) || indexed->table->selector.rule_count))
+    bool renames = self->io.config->rename->count > 0;
+    if (shf_failed(status) && (!shf_is_damage(status) || renames))
         return status;
     indexed->offsets_checked = true;
-    if ((status || is_mismatched) && !indexed->table->selector.rule_count)
-        return jump_to(self, indexed, entry, err);
+    if ((!status && !is_mismatched) || renames)
+        return SHF_OK;
+    SHF_TRY(jump_to(self, indexed, entry, err));
+    self->spans.state = SHF_GROUPER_BETWEEN; /* there is no looking further back */
     return SHF_OK;
 }
 
@@ -297,13 +301,15 @@ static void read_sequential(shf_indexed_reader *self, shf_sample_request *const 
             continue;
         if (grouper->entries->current < request->ordinal)
             status = shf_skip_to_entry(grouper, request->ordinal, &error);
-        if (!shf_failed(status))
+        /* Only an error on the way is sure to stop every later request too. A zip's checksum, for
+         * one, stops only the reader that wants that member. */
+        if (shf_failed(status))
+            shf_indexed_shard_fail_from(indexed, request->ordinal, &error);
+        else
             status = shf_sample_request_read(request, grouper, &error);
         if (status)
             break;
     }
-    if (status)
-        shf_indexed_shard_fail_from(indexed, requests[done]->ordinal, &error);
     shf_sample_requests_fail(requests + done, count - done, SHF_LOSS_SHARD, &error);
     shf_read_stats_members(stats, grouper);
     if (status || requests[count - 1]->ordinal + 1 == indexed->info.samples)

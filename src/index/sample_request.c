@@ -85,10 +85,10 @@ static bool is_beyond_entry(const shf_grouper *grouper, uint64_t entry) {
     if (!entries->offsets || entries->mismatch || entry + 1 == entries->total ||
         entries->begun <= entry)
         return false;
-    if (!entries->is_open) /* an end marker has closed the entry */
-        return true;
+    if (!entries->is_open) /* an end marker has closed the entry, unless those zeros are damage */
+        return grouper->archive->error_offset >= end_offset(entries, entry);
     return grouper->archive->member.offset >= end_offset(entries, entry) &&
-           !(is_building && grouper->builder.selector->rule_count);
+           !(is_building && grouper->io->config->rename->count);
 }
 
 static shf_status check_against_index(shf_sample_request *request, const shf_grouper *grouper,
@@ -137,8 +137,11 @@ shf_status shf_sample_request_read(shf_sample_request *request, shf_grouper *gro
         shf_entry_counter_restart(grouper->entries, 0); /* so that the next request jumps */
         return SHF_OK;
     }
-    if (shf_is_damage(status) && grouper->entries->offsets)
+    if (shf_is_damage(status) && grouper->entries->offsets) {
+        if (grouper->archive->error_offset < end_offset(grouper->entries, request->ordinal))
+            shf_sample_request_clear(request); /* it may lack members */
         return shf_index_is_stale(err);
+    }
     return shf_failed(status) ? status
                               : check_against_index(request, grouper, status == SHF_END, err);
 }

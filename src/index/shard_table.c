@@ -95,11 +95,20 @@ static bool has_been_replaced(const shf_indexed_shard *indexed) {
     return replaced;
 }
 
+/* Links belong to one version of a shard, and finding out whether that has changed takes a request.
+ */
+static bool has_links(shf_indexed_shard *indexed) {
+    pthread_mutex_lock(&indexed->links.lock);
+    bool scanned = indexed->links.url != NULL;
+    pthread_mutex_unlock(&indexed->links.lock);
+    return scanned;
+}
+
 void shf_shard_table_begin_epoch(shf_shard_table *table) {
     table->epochs_begun++;
     for (shf_indexed_shard *indexed = TAILQ_FIRST(&table->oldest_first); indexed;
          indexed = TAILQ_NEXT(indexed, by_age))
-        if (indexed->ready && indexed->file && has_been_replaced(indexed))
+        if (indexed->ready && (indexed->file ? has_been_replaced(indexed) : has_links(indexed)))
             indexed->failed = true;
 }
 

@@ -7,6 +7,17 @@
 
 enum { READ_BEYOND_SPAN = 8 << 10 };
 
+/* With a server that ignores ranges, this is the only way back. */
+static shf_status reopen(shf_span_stream *self, shf_error *err) {
+    shf_stream *fresh;
+    SHF_TRY(shf_open_span(&fresh, self->base.io, self->url, self->base.position, self->to, err));
+    shf_stream_close(self->inner);
+    self->inner = fresh;
+    return shf_identity_differs(self->base.identity, fresh->identity)
+               ? shf_error_object_changed(err)
+               : SHF_OK;
+}
+
 static shf_status span_read(shf_stream *base, const struct iovec *parts, int count, size_t *got,
                             shf_error *err) {
     shf_span_stream *self = (shf_span_stream *)base;
@@ -15,8 +26,7 @@ static shf_status span_read(shf_stream *base, const struct iovec *parts, int cou
     struct iovec part = {parts->iov_base, shf_min(parts->iov_len, limit)};
     if (self->inner) {
         if (position < self->inner->position && !self->inner->seekable)
-            return shf_fail(err, SHF_ERR_IO,
-                            "the server ignores ranges, so it cannot go back; set `plan=none`");
+            SHF_TRY(reopen(self, err));
         SHF_TRY(shf_stream_seek(self->inner, position, err));
         return shf_stream_read_uncounted(self->inner, &part, 1, got, err);
     }

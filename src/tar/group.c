@@ -215,7 +215,7 @@ static shf_status take_link_payload(shf_grouper *self, shf_error *err) {
     void *payload = shf_builder_payload(&self->builder, link.size);
     if (!payload)
         return shf_error_nomem(err);
-    return shf_link_read(payload, &self->link_reader, self->links, link, self->io, err);
+    return shf_link_read(payload, &self->link_reader, self->links, link, self->io, self->url, err);
 }
 
 /* SHF_SKIP if the payload has to be copied. */

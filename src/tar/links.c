@@ -192,17 +192,17 @@ static shf_status open_span(shf_archive **out, shf_io *io, const char *url, shf_
 }
 
 static shf_status read_target(void *out, shf_link_reader *reader, const shf_link_table *table,
-                              shf_link link, shf_io *io, shf_error *err) {
+                              shf_link link, shf_io *io, const char *url, shf_error *err) {
     if (!reader->archive || reader->by_span ||
         (!reader->archive->seekable && link.target_offset < reader->next_offset)) {
         shf_archive_close(reader->archive);
         reader->archive = NULL;
-        SHF_TRY(reader->by_span ? open_span(&reader->archive, io, table->url, link, err)
-                                : shf_archive_open(&reader->archive, io, table->url, err));
+        SHF_TRY(reader->by_span ? open_span(&reader->archive, io, url, link, err)
+                                : shf_archive_open(&reader->archive, io, url, err));
     }
     shf_archive *archive = reader->archive;
     reader->next_offset = link.target_offset + 1;
-    if (shf_identity_differs(table->identity, archive->identity))
+    if (url == table->url && shf_identity_differs(table->identity, archive->identity))
         return shf_error_object_changed(err);
     shf_status status = archive->ops->jump(archive, link.target_offset, err);
     if (!status)
@@ -215,13 +215,13 @@ static shf_status read_target(void *out, shf_link_reader *reader, const shf_link
 }
 
 shf_status shf_link_read(void *out, shf_link_reader *reader, const shf_link_table *table,
-                         shf_link link, shf_io *io, shf_error *err) {
+                         shf_link link, shf_io *io, const char *url, shf_error *err) {
     const size_t *kept_at = shf_hash_table_find(&reader->kept_at, link.target_offset, NULL, NULL);
     if (kept_at) {
         memcpy(out, shf_buf_text(&reader->kept) + *kept_at, link.size);
         return SHF_OK;
     }
-    shf_status status = read_target(out, reader, table, link, io, err);
+    shf_status status = read_target(out, reader, table, link, io, url, err);
     if (status) {
         shf_link_reader_close(reader);
     } else if (!reader->archive->seekable && reader->kept.size + link.size <= MAX_KEPT) {

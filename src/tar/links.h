@@ -40,5 +40,6 @@ typedef struct shf_link_reader {
 /* Leaves it ready for another shard. */
 void shf_link_reader_close(shf_link_reader *reader);
 
+/* `url` may be another mirror than the one that was scanned. */
 shf_status shf_link_read(void *out, shf_link_reader *reader, const shf_link_table *table,
-                         shf_link link, shf_io *io, shf_error *err);
+                         shf_link link, shf_io *io, const char *url, shf_error *err);

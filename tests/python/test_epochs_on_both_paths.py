@@ -1,10 +1,11 @@
 """What changes between epochs is seen in the next, whether a loader streams or reads by plan."""
 
 import os
+import tarfile
 import warnings
 
 import pytest
-from kit import index, make_shards, make_tar
+from kit import entry, index, make_shards, make_tar
 
 import shardfeed
 
@@ -48,8 +49,10 @@ def test_a_missing_shard_trips_max_errors_in_time(plan, remote, server):
 
 
 def test_a_shard_that_is_replaced_between_epochs_is_read_anew(plan, remote, server):
+    links = [entry(f"{i}.bin", tarfile.LNKTYPE, "0.bin") for i in range(1, 5)]
+
     def write_version(byte):
-        os.replace(make_tar("new", [(f"{i}.bin", byte) for i in range(5)]), "a.tar")
+        os.replace(make_tar("new", [("0.bin", byte), *links]), "a.tar")
 
     write_version(b"a")
     index("a.tar")

@@ -299,7 +299,7 @@ static shf_status tar_jump(shf_archive *base, uint64_t offset, shf_error *err) {
     tar_reader *self = (tar_reader *)base;
     uint64_t position = shf_input_position(&self->input);
     self->unread = 0;
-    self->after_marker = base->cut_short = false;
+    self->after_marker = base->cut_short = base->suspect = false;
     self->part_at = 0; /* not known; but padded tars all start on a record */
     if (offset < position) {
         shf_input_seek(&self->input, offset);

@@ -7,6 +7,7 @@ import os
 import random
 import re
 import tarfile
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -152,6 +153,58 @@ def test_the_search_for_padding_reports_no_error_a_second_time():
     options = ["m.json", "--decode", "--on-error", "warn", "--uneven", "pad"]
     assert keys(*options) == ["7"] * 20
     assert len(run("ls", *options).err.splitlines()) == 19
+
+
+@both_paths
+def test_zeros_in_the_middle_of_a_sample_are_an_error(path):
+    members = [(f"{i}.{e}", b"x" * n) for i in range(8) for e, n in [("cls", 1), ("jpg", 9000)]]
+    data = bytearray(tar_bytes(members, format=tarfile.USTAR_FORMAT))
+    index(write("a.tar", data))
+    at = data.index(b"3.jpg")
+    data[at : at + 4096] = bytes(4096)
+    write("a.tar", data)
+    assert "end marker" in run("ls", "m.json", *path, status=1).err
+    if path is PLANNED:
+        rank = ["--rank", 1, "--world-size", 2, "--on-error", "warn", "--uneven", "exact"]
+        assert keys("m.json", *rank) == ["1", "5", "7"]
+
+
+def test_stale_offsets_give_no_rank_the_tail_of_a_sample():
+    index(make_tar("a.tar", ["a.x", "a.y", "b.x", "b.y", "c.x"]))
+    make_tar("a.tar", ["a.x", "b.w", "b.x", "b.y", "c.x"])
+    options = ["m.json", "--on-error", "warn", "--uneven", "exact"]
+    assert keys(*options) == ["c"]
+    assert keys(*options, "--rank", 1, "--world-size", 2) == []
+
+
+def test_without_a_rename_a_damaged_header_costs_one_sample():
+    make_shards("s", [8])
+    index("s-0.tar")
+    data = bytearray(Path("s-0.tar").read_bytes())
+    data[3 * 1024 + 100] ^= 1
+    write("s-0.tar", data)
+    got, reports = read("m.json", "--exclude", "nothing")
+    assert len(got) == 7 and len(reports) == 1
+
+
+def test_looking_back_works_on_a_server_that_ignores_ranges(server):
+    index(make_tar("a.tar", [(f"{i:03}.bin", bytes(40_000)) for i in range(100)]))
+    server.behave = lambda request: request.serve(ranges=False)
+    options = ["--exclude", "^0[0-9][1-4]", "--shuffle", "window", "--uneven", "exact"]
+    assert keys(f"{server.url}/m.json", *options) == keys("m.json", *options)
+    assert len(keys("m.json", *options)) == 60
+
+
+def test_a_bad_checksum_in_a_zip_costs_the_same_samples_on_any_threads():
+    for shard in range(3):
+        with zipfile.ZipFile(f"z-{shard}.zip", "w") as archive:
+            for i in range(700):
+                archive.writestr(f"{shard}-{i}.bin", b"<%d>" % i + bytes(2000))
+    index("z-*.zip")
+    for shard in range(3):
+        write(f"z-{shard}.zip", Path(f"z-{shard}.zip").read_bytes().replace(b"<9>", b"<8>"))
+    options = ["m.json", "--shuffle", "window", "--shuffle-buffer", "1M", "--on-error", "warn"]
+    assert len({tuple(keys(*options, "--threads", threads)) for threads in (1, 2, 4, 4)}) == 1
 
 
 def random_members(rng, prefix, folders):
