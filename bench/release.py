@@ -38,8 +38,10 @@ def bench_rate(source: object, options: str, threads: int, build: Path) -> float
     )
 
 
-def python_rate(contender: str, workload: str, shards: list[Path], build: Path) -> float:
-    script = [sys.executable, HERE / "peer.py", contender, workload, *shards]
+def python_rate(
+    python: str, contender: str, workload: str, shards: list[Path], build: Path
+) -> float:
+    script = [python, HERE / "peer.py", contender, workload, *shards]
     return float(output("env", f"PYTHONPATH={build / 'python'}", *script).split()[-1])
 
 
@@ -54,7 +56,7 @@ def copy_rate(source: Path, folder: Path, build: Path) -> float:
         return runs_per_second(["cat", source, "-o", f"{out}/%d.tar"], build)
 
 
-def measure(root: Path, release: Path | None, turns: int) -> None:
+def measure(root: Path, peers: dict[str, str], release: Path | None, turns: int) -> None:
     print("rate, over that of the release")
     if release is None:
         print("  Give the build folder of a release as --release.")
@@ -77,8 +79,9 @@ def measure(root: Path, release: Path | None, turns: int) -> None:
             )
     for name in ("text", "photo"):
         shards = sorted(root.glob(f"{name}/*.tar"))
-        beside(f"{name}, Loader", partial(python_rate, "loader", name, shards))
-        beside(f"{name}, shardfeed.wds", partial(python_rate, "drop-in", name, shards))
+        beside(f"{name}, Loader", partial(python_rate, sys.executable, "loader", name, shards))
+        if python := peers.get("webdataset"):
+            beside(f"{name}, shardfeed.wds", partial(python_rate, python, "drop-in", name, shards))
     text = root / "text/*.tar"
     beside("text, check", partial(runs_per_second, ["check", text]))
     index: list[object] = ["index", text, "--reindex", "-o", root / "text.json"]

@@ -218,7 +218,7 @@ def main() -> None:
         "tools": lambda: tools.measure(args.corpus, args.rounds),
         "startup": lambda: startup.measure(args.corpus, peers, args.rounds),
         "watch": lambda: measure_claims(args.corpus),
-        "release": lambda: release.measure(args.corpus, args.release, 3 * args.rounds),
+        "release": lambda: release.measure(args.corpus, peers, args.release, 3 * args.rounds),
     }
     for name in args.only or names:
         if name in parts:
