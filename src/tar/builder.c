@@ -13,7 +13,7 @@ enum {
     LISTED_FIELDS = 12 /* in an error message */
 };
 
-static void drop_fields(shf_builder *builder) {
+static SHF_ALWAYS_INLINE void drop_fields(shf_builder *builder) {
     for (size_t i = 0; i < builder->count; i++)
         if (builder->fields[i].block)
             shf_block_free(builder->fields[i].block);
@@ -45,7 +45,7 @@ static const char *name_of(const shf_builder *builder, const shf_pending_field *
 }
 
 /* Whether field `index` has the name of the one that is being added. */
-static bool has_new_name(size_t index, const void *user) {
+static inline bool has_new_name(size_t index, const void *user) {
     const shf_builder *builder = user;
     const shf_pending_field *old = &builder->fields[index],
                             *added = &builder->fields[builder->count];

@@ -29,10 +29,12 @@ typedef struct shf_entry_counter {
     uint64_t first, end;
     uint64_t total; /* of the shard, or SHF_UNKNOWN */
 
-    uint64_t current; /* the entry that the archive stands in */
-    uint64_t begun;   /* the number of the next entry to begin */
-    bool is_open;     /* the current entry has a member, and no end marker has followed it */
+    uint64_t current;     /* the entry that the archive stands in */
+    uint64_t begun;       /* the number of the next entry to begin */
+    bool is_open;         /* the current entry has a member, and no end marker has followed it */
+    bool at_first_member; /* of the current entry */
     shf_buf key;
+    uint64_t current_end;   /* its members must start before this offset */
     uint64_t marker_offset; /* of the end marker that closed an entry last */
 
     /* The first disagreement. */
@@ -43,5 +45,24 @@ typedef struct shf_entry_counter {
 /* The archive has moved to the start of `entry`. */
 void shf_entry_counter_restart(shf_entry_counter *counter, uint64_t entry);
 
-/* Counts an end marker, or a member whose own key is so long. Returns false when out of memory. */
-bool shf_entry_counter_add(shf_entry_counter *counter, const shf_member *member, size_t key_length);
+/* Counts an end marker. */
+void shf_entry_counter_close(shf_entry_counter *counter, uint64_t offset);
+
+/* The two slow cases of shf_entry_counter_add(). */
+bool shf_entry_counter_begin(shf_entry_counter *counter, const shf_member *member,
+                             size_t key_length);
+void shf_entry_counter_set_mismatch(shf_entry_counter *counter, shf_mismatch mismatch,
+                                    uint64_t entry, uint64_t offset);
+
+/* Counts a member whose own key is so long. Returns false when out of memory. */
+static inline bool shf_entry_counter_add(shf_entry_counter *counter, const shf_member *member,
+                                         size_t key_length) {
+    counter->at_first_member = !counter->is_open || key_length != counter->key.size ||
+                               memcmp(member->name, counter->key.data, key_length) != 0;
+    if (counter->at_first_member)
+        return shf_entry_counter_begin(counter, member, key_length);
+    if (member->offset >= counter->current_end)
+        shf_entry_counter_set_mismatch(counter, SHF_MISMATCH_ENDS_LATE, counter->current,
+                                       counter->current_end);
+    return true;
+}

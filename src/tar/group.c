@@ -92,7 +92,7 @@ static shf_status apply_selector(shf_grouper *self, shf_name_kind *kind, shf_err
 }
 
 /* Finds the key of a file or a link, or returns SHF_SKIP if it belongs to no sample. */
-static shf_status classify(shf_grouper *self, shf_error *err) {
+static SHF_ALWAYS_INLINE shf_status classify(shf_grouper *self, shf_error *err) {
     const shf_member *member = &self->archive->member;
     shf_entry_counter *entries = self->entries;
     self->name = member->name;
@@ -117,7 +117,7 @@ static shf_status classify(shf_grouper *self, shf_error *err) {
 }
 
 /* Moves to the next member, which may be an end marker. */
-static shf_status advance(shf_grouper *self, shf_error *err) {
+static SHF_ALWAYS_INLINE shf_status advance(shf_grouper *self, shf_error *err) {
     const shf_member *member = &self->archive->member;
     shf_status status = self->archive->ops->next(self->archive, err);
     if (!status && member->kind == SHF_MEMBER_OTHER)
@@ -125,7 +125,7 @@ static shf_status advance(shf_grouper *self, shf_error *err) {
     else if (!status && member->kind != SHF_MEMBER_BOUNDARY)
         status = classify(self, err);
     else if (!status && self->entries)
-        shf_entry_counter_add(self->entries, member, 0);
+        shf_entry_counter_close(self->entries, member->offset);
     self->is_ignored = status == SHF_SKIP;
     self->pending = !status || self->is_ignored;
     if (shf_failed(status))
@@ -169,7 +169,8 @@ static bool is_wanted(const shf_grouper *self) {
 }
 
 /* `ascending` says that the new key sorts after the last one. */
-static shf_status begin_sample(shf_grouper *self, bool ascending, shf_error *err) {
+static SHF_ALWAYS_INLINE shf_status begin_sample(shf_grouper *self, bool ascending,
+                                                 shf_error *err) {
     self->state = is_wanted(self) ? SHF_GROUPER_BUILDING : SHF_GROUPER_SKIPPING;
     self->offset = self->archive->member.offset;
     self->ordinal++;
@@ -193,7 +194,8 @@ static shf_status begin_sample(shf_grouper *self, bool ascending, shf_error *err
     return fail_member(self, SHF_LOSS_NONE, err);
 }
 
-static shf_status check_size(const shf_grouper *self, uint64_t size, shf_error *err) {
+static SHF_ALWAYS_INLINE shf_status check_size(const shf_grouper *self, uint64_t size,
+                                               shf_error *err) {
     const shf_config *config = self->io->config;
     if (size > config->max_member_size)
         return shf_fail(err, SHF_ERR_LIMIT,
@@ -231,7 +233,7 @@ static shf_status borrow_payload(shf_grouper *self, shf_error *err) {
     return SHF_OK;
 }
 
-static shf_status take_file_payload(shf_grouper *self, shf_error *err) {
+static SHF_ALWAYS_INLINE shf_status take_file_payload(shf_grouper *self, shf_error *err) {
     shf_archive *archive = self->archive;
     if (check_size(self, archive->member.size, err))
         return fail_member(self, SHF_LOSS_SAMPLE, err);
@@ -245,7 +247,7 @@ static shf_status take_file_payload(shf_grouper *self, shf_error *err) {
     return status ? fail_member(self, SHF_LOSS_SHARD, err) : SHF_OK;
 }
 
-static shf_status add_field(shf_grouper *self, shf_error *err) {
+static SHF_ALWAYS_INLINE shf_status add_field(shf_grouper *self, shf_error *err) {
     shf_builder *builder = &self->builder;
     const char *field;
     if (SHF_UNLIKELY(builder->count == self->io->config->max_fields)) {
@@ -271,13 +273,15 @@ static int compare_key(const shf_grouper *self) {
     const shf_builder *builder = &self->builder;
     if (self->state < SHF_GROUPER_BUILDING || self->archive->member.kind == SHF_MEMBER_BOUNDARY)
         return 1;
+    if (self->entries && !self->entries->at_first_member && !builder->selector->rule_count)
+        return 0; /* the entry counter has just made the same comparison */
     if (self->key_length != builder->key_length)
         return self->key_length > builder->key_length ? 1 : -1;
     return memcmp(self->name, builder->text.data, self->key_length);
 }
 
 /* Deals with a member that does not end a sample which is being built. */
-static shf_status take_member(shf_grouper *self, int key_order, shf_error *err) {
+static SHF_ALWAYS_INLINE shf_status take_member(shf_grouper *self, int key_order, shf_error *err) {
     if (self->archive->member.kind == SHF_MEMBER_BOUNDARY) {
         self->state = SHF_GROUPER_BETWEEN;
         self->marker_offset = self->archive->member.offset;

@@ -7,6 +7,7 @@
 #include <time.h>
 
 #define SHF_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define SHF_ALWAYS_INLINE inline __attribute__((always_inline))
 #define SHF_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 #define SHF_KIB ((uint64_t)1 << 10)
