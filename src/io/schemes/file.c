@@ -74,7 +74,7 @@ static shf_status open_descriptor(int *out, const char *url, shf_error *err) {
 }
 
 shf_status shf_file_open(shf_stream **out, shf_io *io, const char *url, shf_error *err) {
-    int fd;
+    int fd = -1;
     struct stat info;
     file_stream *stream = NULL;
     SHF_TRY(open_descriptor(&fd, url, err));
