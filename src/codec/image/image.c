@@ -132,25 +132,6 @@ static shf_status finish_image(shf_image *self, shf_error *err) {
     return shf_resize(&args, shf_resize_has_vectors()) ? SHF_OK : shf_error_nomem(err);
 }
 
-static shf_status decode_by_content(shf_image *self, const uint8_t *data, size_t size,
-                                    shf_error *err) {
-    if (size >= 3 && memcmp(data, "\xFF\xD8\xFF", 3) == 0)
-        return shf_jpeg_decode(self, data, size, err);
-    if (size >= 4 && memcmp(data, "\x89PNG", 4) == 0)
-        return shf_png_decode(self, data, size, err);
-    if (size >= 12 && memcmp(data, "RIFF", 4) == 0 && memcmp(data + 8, "WEBP", 4) == 0)
-        return shf_webp_decode(self, data, size, err);
-    const char *kind = size ? "something else" : "empty";
-    if (data[0] == '<')
-        kind = "a web page";
-    else if (shf_starts_with((const char *)data, "GIF8"))
-        kind = "a GIF";
-    else if (shf_starts_with((const char *)data, "BM"))
-        kind = "a BMP";
-    return shf_fail(err, SHF_ERR_FORMAT,
-                    "it is not a JPEG, a PNG or a WebP, but %s" SHF_IMAGE_REMEDY, kind);
-}
-
 static shf_status report_crop(const shf_image *self, shf_error *err) {
     shf_axis across = self->crop.across, down = self->crop.down;
     const double box[] = {across.start, down.start, across.step * self->settings->size,
@@ -176,7 +157,7 @@ static shf_status decode_image(shf_value **out, const shf_field *field, shf_code
                                shf_error *err) {
     shf_image self = {
         .job = job, .settings = shf_codec_job_settings(job), .scratch = shf_codec_job_state(job)};
-    shf_status status = decode_by_content(&self, field->data, field->size, err);
+    shf_status status = shf_image_decode_by_content(&self, field->data, field->size, err);
     if (!status && !self.result)
         status = finish_image(&self, err);
     if (!status && self.settings->report_crop)

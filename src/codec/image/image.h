@@ -66,6 +66,8 @@ typedef struct shf_image {
 shf_status shf_image_select_region(shf_image *image, shf_error *err);
 shf_status shf_image_alloc_pixels(shf_image *image, shf_error *err);
 
+shf_status shf_image_decode_by_content(shf_image *image, const uint8_t *data, size_t size,
+                                       shf_error *err);
 shf_status shf_jpeg_decode(shf_image *image, const uint8_t *data, size_t size, shf_error *err);
 shf_status shf_png_decode(shf_image *image, const uint8_t *data, size_t size, shf_error *err);
 shf_status shf_webp_decode(shf_image *image, const uint8_t *data, size_t size, shf_error *err);
