@@ -11,7 +11,8 @@ pkginclude_HEADERS = \
     include/shardfeed/options.h include/shardfeed/plan.h include/shardfeed/sample.h \
     include/shardfeed/shard.h include/shardfeed/shardfeed.h include/shardfeed/source.h \
     include/shardfeed/stages.h include/shardfeed/tensor.h include/shardfeed/text.h \
-    include/shardfeed/tools.h include/shardfeed/value.h include/shardfeed/writer.h
+    include/shardfeed/tools.h include/shardfeed/transform.h include/shardfeed/value.h \
+    include/shardfeed/writer.h
 
 lib_LTLIBRARIES = libshardfeed.la
 libshardfeed_la_SOURCES = $(LIBRARY_FILES)

@@ -3,12 +3,15 @@
 #define SHARDFEED_DECODE_H
 
 #include <shardfeed/iter.h>
+#include <shardfeed/source.h>
 #include <shardfeed/value.h>
 
 /* Decodes samples on the context's threads, by its "decoding" options. Random crops come from the
- * seed, `epoch` and each sample's position. A loader adds this stage when `decode` or `image` is
- * set. */
+ * seed, `epoch` and each sample's position. A loader adds this stage if shf_source_decodes(). */
 SHF_API shf_status shf_iter_decode(shf_iter **iter, uint64_t epoch, shf_error *err);
+
+/* Whether `decode`, `image`, `transform` or `masks` is set, in the options or in a spec. */
+SHF_API bool shf_source_decodes(const shf_source *source);
 
 /* Decodes one sample in the same way, on the calling thread. Threads may share a decoder. */
 typedef struct shf_decoder shf_decoder;

@@ -12,7 +12,7 @@ typedef enum shf_status {
     SHF_OK = 0,
     SHF_END = 1,   /* an iterator has no more items */
     SHF_SKIP = 2,  /* from a map callback: leave this sample out */
-    SHF_AGAIN = 3, /* used inside the library; no public function returns it */
+    SHF_AGAIN = 3, /* used inside the library, and between it and an operation of a transform */
 
     SHF_ERR_USAGE = 10,       /* a bad option, pattern or call */
     SHF_ERR_NOMEM = 11,       /* out of memory */

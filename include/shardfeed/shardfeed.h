@@ -19,6 +19,7 @@
 #include <shardfeed/tensor.h>
 #include <shardfeed/text.h>
 #include <shardfeed/tools.h>
+#include <shardfeed/transform.h>
 #include <shardfeed/value.h>
 #include <shardfeed/writer.h>
 

@@ -66,6 +66,7 @@ const char *cli_flag_value(const cli_args *args, const char *name);
 
 /* help.c */
 void cli_help(FILE *to);
+void cli_help_transforms(void);
 void cli_help_command(const cli_command *command);
 /* `groups` is as in cli_command, or NULL for all options. */
 void cli_help_options(const char *groups);

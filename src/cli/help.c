@@ -63,6 +63,19 @@ void cli_help_options(const char *groups) {
     }
 }
 
+void cli_help_transforms(void) {
+    const shf_operation *each;
+    puts("A transform is a field and a chain of operations, as in:\n"
+         "  --transform 'jpg | resize(256, interpolation=bicubic) | center_crop(224) | chw'\n"
+         "  --transform 'label = json | get(label)'\n\n"
+         "Every operation also takes p, the probability that it runs.\n");
+    for (size_t i = 0; (each = shf_operation_at(i)); i++) {
+        printf("  %s", each->signature);
+        put_words(each->help ? each->help : "", WIDTH);
+        putchar('\n');
+    }
+}
+
 void cli_help(FILE *to) {
     fputs("shardfeed feeds training loops from WebDataset tar shards.\n\n"
           "Usage: shardfeed COMMAND SOURCE... [OPTIONS]\n\nCommands:\n",
@@ -73,8 +86,8 @@ void cli_help(FILE *to) {
     for (size_t i = 0; cli_commands[i]; i++)
         fprintf(to, "%.*s\n", (int)strcspn(cli_commands[i]->examples, "\n"),
                 cli_commands[i]->examples);
-    fputs("\nMore: shardfeed COMMAND --help, shardfeed help options|man|completion, shardfeed "
-          "--version\n"
+    fputs("\nMore: shardfeed COMMAND --help, shardfeed help options|transforms|man|completion,\n"
+          "      shardfeed --version\n"
           "Exit status: 0 done, 1 bad data or I/O, 2 bad usage.\n",
           to);
 }

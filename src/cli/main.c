@@ -32,6 +32,8 @@ static shf_status help(const char *topic, shf_error *err) {
         cli_help(stdout);
     else if (strcmp(topic, "options") == 0)
         cli_help_options(NULL);
+    else if (strcmp(topic, "transforms") == 0)
+        cli_help_transforms();
     else if (strcmp(topic, "man") == 0)
         cli_put_manual();
     else if (strcmp(topic, "completion") == 0)

@@ -1,4 +1,4 @@
-/* The table of codecs, and the private side of the decoder. shardfeed/decode.h has the interface
+/* The table of codecs, and how they are run. shardfeed/decode.h has the interface
  * that every codec is written against. */
 #pragma once
 
@@ -21,13 +21,31 @@ const shf_codec_row *shf_codec_table(void);
 /* Returns an error unless each `codec-option` is NAME=VALUE, with a name that a codec accepts. */
 shf_status shf_codec_check_parameters(const shf_config *config, shf_error *err);
 
-/* shf_decoder_apply(), into a batch's row, from the field `*index` on. After an error, `*index` is
- * the field that failed. */
-shf_status shf_decode_sample(shf_decoder *decoder, shf_sample *sample, uint64_t epoch,
-                             shf_batch_row row, size_t *index, shf_error *err);
+/* All codecs, configured from one context's options. The set borrows the context. */
+typedef struct shf_codec_set shf_codec_set;
+shf_status shf_codec_set_new(shf_codec_set **out, shf_context *context, shf_error *err);
+void shf_codec_set_free(shf_codec_set *set);
+
+struct shf_codec_job {
+    shf_codec_set *codecs;
+    shf_sample *sample;
+    uint64_t epoch;
+    shf_batch_row row;
+    size_t index;                      /* of the sample's field */
+    uint64_t tensors;                  /* how many have been made for that field */
+    struct shf_image_sink *image_sink; /* or NULL */
+
+    /* Zeroed by the caller. */
+    unsigned depth; /* 0 for that field itself, and more for inner fields */
+    struct shf_codec_instance *instance;
+    struct shf_codec_state *state;
+};
+
+/* Decodes the job's field. Returns SHF_SKIP if it stays bytes. */
+shf_status shf_codec_job_run(shf_value **out, shf_codec_job *job, shf_error *err);
 
 static inline bool shf_config_decodes(const shf_config *config) {
-    return config->decode || config->image[0];
+    return config->decode || config->image[0] || config->transform->count || config->masks[0];
 }
 
 static inline uint64_t shf_max_decoded_size(const shf_codec_job *job) {

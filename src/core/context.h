@@ -33,6 +33,7 @@ struct shf_context {
     void *http_client; /* made on first use, under the thread pool's lock */
     void (*free_http_client)(void *http_client);
     _Atomic uint64_t cache_full_until; /* by shf_now() */
+    atomic_bool has_warned_of_mask;
     atomic_int cache_trouble; /* an errno for the caller's thread to warn of; -1 once it has */
 
     /* Written only by the caller's thread, but for shf_count_shared(). */

@@ -46,6 +46,7 @@ void shf_shard_unref(shf_shard *shard, uint64_t count) {
     shf_strings_free(&shard->skipped_keys);
     free(shard->location);
     free(shard->dataset);
+    shf_dataset_transforms_free(shard->transforms);
     free(shard);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/iter.h"
+#include "data/dataset_transforms.h"
 
 #include <shardfeed/shard.h>
 
@@ -27,6 +28,7 @@ struct shf_shard {
     atomic_size_t mirror; /* the one that opened; the thread that opens it sets this */
     char *location;       /* where a claimed file is now, or NULL */
     char *dataset;        /* or NULL */
+    shf_dataset_transforms *transforms; /* a reference, or NULL */
     uint64_t ordinal;
 
     /* Set when the shard is assigned. This reader takes the samples whose ordinal % stride is in

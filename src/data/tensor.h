@@ -10,11 +10,18 @@ typedef struct shf_shape {
     int64_t dims[SHF_MAX_DIMS + 1]; /* a batch adds one */
 } shf_shape;
 
+/* What a preview needs to know to show an image. Zeroed, the loader's options say that. */
+typedef struct shf_image_encoding {
+    bool is_known, is_planar, is_mask;
+    float scale[3], bias[3]; /* a float is pixel × scale + bias */
+} shf_image_encoding;
+
 typedef struct shf_tensor_impl {
     shf_tensor view;
     atomic_size_t refcount;
     shf_storage *storage; /* a reference; NULL if the tensor has no data */
     bool is_image;
+    shf_image_encoding encoding;
     int64_t numbers[]; /* the shape, then the strides */
 } shf_tensor_impl;
 

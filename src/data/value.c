@@ -111,6 +111,7 @@ static shf_status copy_tensor(shf_value **out, const shf_tensor *from, shf_error
     if (!status) {
         shf_tensor_copy_to(tensor->data, from);
         shf_tensor_impl_of(tensor)->is_image = shf_tensor_impl_of(from)->is_image;
+        shf_tensor_impl_of(tensor)->encoding = shf_tensor_impl_of(from)->encoding;
     }
     return shf_value_of_tensor(out, tensor, status, err);
 }

@@ -17,16 +17,15 @@ static const py_kind lookup_kind = {.name = "dataset", .free = free_lookup};
 
 static PyObject *lookup_new(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *source, *convert, *names;
-    int decodes;
     py_call call;
-    if (!PyArg_ParseTuple(args, "OOO!p", &source, &convert, &PyTuple_Type, &names, &decodes) ||
+    if (!PyArg_ParseTuple(args, "OOO!", &source, &convert, &PyTuple_Type, &names) ||
         !py_begin_making(&call, source, &py_source_kind, &lookup_kind))
         return NULL;
     lookup *self = call.made->object = calloc(1, sizeof *self);
     if (!self)
         return py_end_making(&call, shf_error_set(&call.error, SHF_ERR_NOMEM, "out of memory"));
     shf_status status = shf_lookup_new(&self->lookup, call.handle->object, &call.error);
-    if (!status && decodes)
+    if (!status && shf_source_decodes(call.handle->object))
         status = shf_decoder_new(&self->decoder, call.handle->root->object, &call.error);
     if (!py_end_making(&call, status))
         return NULL;

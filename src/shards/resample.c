@@ -55,6 +55,8 @@ static shf_status copy_shard(shf_shard **out, const shf_shard *from, shf_error *
     for (size_t i = 1; i < from->urls.count && !status; i++)
         status =
             shf_strings_add(&(*out)->urls, from->urls.items[i], strlen(from->urls.items[i]), err);
+    if (!status)
+        (*out)->transforms = shf_dataset_transforms_ref(from->transforms);
     if (!status && from->dataset && !((*out)->dataset = strdup(from->dataset)))
         status = shf_error_nomem(err);
     if (status)

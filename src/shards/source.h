@@ -31,6 +31,9 @@ typedef struct shf_source_ops {
     /* For a spec: makes a source of one of its datasets. */
     shf_status (*part)(shf_source **out, shf_source *self, size_t index, shf_error *err);
 
+    /* For a spec: lends a dataset's own transforms, or returns NULL. A part has one dataset. */
+    shf_dataset_transforms *(*transforms)(const shf_source *self, size_t index);
+
     /* Frees what the source owns, but not the source. */
     void (*clear)(shf_source *self);
 

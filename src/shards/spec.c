@@ -33,6 +33,7 @@ static const shf_dataset *find_dataset(const spec_source *self, search_key by, u
 static shf_status spec_shard(const shf_source *base, shf_shard *shard, shf_error *err) {
     const shf_dataset *dataset =
         find_dataset((const spec_source *)base, BY_ORDINAL, shard->ordinal);
+    shard->transforms = shf_dataset_transforms_ref(dataset->transforms);
     shard->dataset = strdup(dataset->name);
     if (!shard->dataset)
         return shf_error_nomem(err);
@@ -92,6 +93,11 @@ static shf_status spec_part(shf_source **out, shf_source *base, size_t index, sh
     return SHF_OK;
 }
 
+static shf_dataset_transforms *spec_transforms(const shf_source *base, size_t index) {
+    const spec_source *self = (const spec_source *)base;
+    return self->whole ? self->dataset->transforms : self->spec.datasets[index].transforms;
+}
+
 /* Lays the datasets end to end. */
 static shf_status number_shards(spec_source *self, shf_error *err) {
     shf_source *base = &self->base;
@@ -122,7 +128,8 @@ static shf_status open_text(shf_source **out, shf_context *context, const shf_sp
                                        .pick = spec_pick,
                                        .part = spec_part,
                                        .clear = spec_clear,
-                                       .info = spec_info};
+                                       .info = spec_info,
+                                       .transforms = spec_transforms};
     shf_error own;
     *out = NULL;
     if (context->config->mode != SHF_MODE_NONE)

@@ -13,6 +13,7 @@ typedef struct shf_dataset {
     uint64_t picks;                         /* shards in a round */
     uint64_t first_ordinal, first_position; /* among the spec's shards, and among its picks */
     double weight;
+    shf_dataset_transforms *transforms; /* or NULL */
 } shf_dataset;
 
 typedef struct shf_spec {

@@ -14,9 +14,9 @@
 enum { DATASETS, PREFIX, DEFAULT_BUCKETS, EXHAUSTED, TOP_KEYS };
 static const char *const top_keys[] = {"datasets", "prefix", "buckets", "exhausted"};
 
-enum { SHARDS, NAME, BUCKETS, CHOOSE, RESAMPLE, WEIGHT, DATASET_KEYS };
-static const char *const dataset_keys[] = {"shards", "name",     "buckets",
-                                           "choose", "resample", "weight"};
+enum { SHARDS, NAME, BUCKETS, CHOOSE, RESAMPLE, WEIGHT, TRANSFORM, MASKS, DATASET_KEYS };
+static const char *const dataset_keys[] = {"shards",   "name",   "buckets",   "choose",
+                                           "resample", "weight", "transform", "masks"};
 
 typedef struct parser {
     shf_yaml yaml;
@@ -206,6 +206,32 @@ static shf_status parse_name(parser *p, shf_dataset *dataset, const yaml_node_t 
     return status ? status : shf_buf_check(&name, p->err);
 }
 
+/* The chains are only kept here. A loader checks them, since a program may add operations. */
+static shf_status parse_transforms(parser *p, shf_dataset *dataset, yaml_node_t *chains,
+                                   yaml_node_t *masks) {
+    SHF_AUTO_BUF text = {0};
+    shf_dataset_transforms *made = shf_dataset_transforms_new(p->text->url, shf_yaml_count(chains));
+    if (!made)
+        return shf_error_nomem(p->err);
+    dataset->transforms = made;
+    for (size_t i = 0; i < shf_yaml_count(chains); i++) {
+        const yaml_node_t *node = shf_yaml_item(&p->yaml, chains, i);
+        shf_buf_cut(&text, 0);
+        SHF_TRY(add_value(p, &text, node, "transform"));
+        SHF_TRY(shf_strings_add_buf(&made->chains, &text, p->err));
+        made->positions[i].line = node->start_mark.line + 1;
+        made->positions[i].column = node->start_mark.column + 1;
+    }
+    shf_buf_cut(&text, 0);
+    for (size_t i = 0; i < shf_yaml_count(masks); i++) {
+        shf_buf_add_text(&text, i ? "," : "");
+        SHF_TRY(add_value(p, &text, shf_yaml_item(&p->yaml, masks, i), "masks"));
+    }
+    SHF_TRY(shf_buf_check(&text, p->err));
+    made->masks = masks ? strdup(shf_buf_text(&text)) : NULL;
+    return masks && !made->masks ? shf_error_nomem(p->err) : SHF_OK;
+}
+
 static shf_status parse_dataset(parser *p, shf_spec *spec, yaml_node_t *node) {
     yaml_node_t *values[DATASET_KEYS];
     size_t index = spec->count++;
@@ -223,6 +249,8 @@ static shf_status parse_dataset(parser *p, shf_spec *spec, yaml_node_t *node) {
     dataset->urls.untrusted = p->text->untrusted;
     SHF_TRY(parse_shards(p, dataset, values[SHARDS]));
     SHF_TRY(parse_picks(p, dataset, values));
+    if (values[TRANSFORM] || values[MASKS])
+        SHF_TRY(parse_transforms(p, dataset, values[TRANSFORM], values[MASKS]));
     return spec->weighted ? parse_weight(p, dataset, values[WEIGHT]) : SHF_OK;
 }
 
@@ -278,6 +306,7 @@ void shf_spec_free(shf_spec *spec) {
         free(spec->datasets[i].name);
         shf_strings_free(&spec->datasets[i].bases);
         shf_urls_free(&spec->datasets[i].urls);
+        shf_dataset_transforms_free(spec->datasets[i].transforms);
     }
     free(spec->datasets);
 }

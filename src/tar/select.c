@@ -193,8 +193,5 @@ shf_status shf_selector_apply(const shf_selector *selector, shf_select_scratch *
 }
 
 bool shf_selector_wants(const shf_selector *selector, const char *field) {
-    for (size_t i = 0; i < selector->names.count; i++)
-        if (strcmp(selector->names.items[i], field) == 0)
-            return true;
-    return !selector->names.count;
+    return !selector->names.count || shf_strings_has(&selector->names, field);
 }

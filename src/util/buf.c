@@ -77,6 +77,13 @@ static int compare_strings(const void *a, const void *b) {
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
+bool shf_strings_has(const shf_strings *list, const char *text) {
+    for (size_t i = 0; i < list->count; i++)
+        if (strcmp(list->items[i], text) == 0)
+            return true;
+    return false;
+}
+
 void shf_strings_sort(shf_strings *list) {
     if (list->count)
         qsort(list->items, list->count, sizeof(char *), compare_strings);

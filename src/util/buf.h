@@ -84,6 +84,8 @@ static inline shf_status shf_strings_add_buf(shf_strings *list, const shf_buf *b
     return shf_strings_add(list, shf_buf_text(buf), buf->size, err);
 }
 
+bool shf_strings_has(const shf_strings *list, const char *text);
+
 /* Sorts in strcmp()'s order. */
 void shf_strings_sort(shf_strings *list);
 void shf_strings_free(shf_strings *list);

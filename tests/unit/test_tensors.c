@@ -1,41 +1,61 @@
 /* Tensors, batch memory, codecs of one's own, and the two forms of the resize. */
 #include "support.h"
 
-#include "codec/image/resize.h"
+#include "transform/image/resize.h"
 #include "util/random.h"
+#include "util/vectors.h"
 
 #include <archive.h>
 #include <archive_entry.h>
 #include <dlpack/dlpack.h>
 #include <stdatomic.h>
 
+static shf_axis random_axis(uint64_t key, int64_t side) {
+    int64_t scaled = key % 5 ? 1 + (int64_t)shf_random_below(key, 0, 50) : side;
+    int64_t offset = scaled == side ? 0 : (int64_t)shf_random_below(key, 1, (uint64_t)scaled) / 2;
+    return (shf_axis){0, side, scaled, offset, scaled - offset, key % 3 == 0};
+}
+
 TEST(the_vector_resize_gives_the_portable_ones_bits) {
-    shf_scratch source = {0}, rows = {0}, results[2] = {{0}, {0}};
-    shf_taps taps[2] = {{0}, {0}};
-    for (uint64_t key = 0; key < 200; key++) {
-        uint32_t sides[2], size = 1 + (uint32_t)shf_random_below(key, 0, 50);
-        for (size_t i = 0; i < 2; i++) {
-            sides[i] = 1 + (uint32_t)shf_random_below(key, 1 + i, key % 4 ? 90 : 400);
-            assert_true(shf_taps_make(
-                &taps[i], (shf_axis){0, (double)sides[i] / size, 0, sides[i], key % 3 == i}, size));
-        }
-        size_t stride = 3 * (size_t)sides[0];
-        uint8_t *pixels = shf_scratch_reserve(&source, stride * sides[1]);
-        for (size_t i = 0; i < stride * sides[1]; i++)
+    static const shf_dtype dtypes[] = {SHF_DTYPE_UINT8, SHF_DTYPE_FLOAT32, SHF_DTYPE_FLOAT16,
+                                       SHF_DTYPE_BFLOAT16};
+    shf_scratch source = {0}, results[2] = {{0}, {0}};
+    shf_resize_memory memory = {0};
+    for (uint64_t key = 0; key < 400; key++) {
+        int64_t width = 1 + (int64_t)shf_random_below(key, 1, key % 4 ? 90 : 400),
+                height = 1 + (int64_t)shf_random_below(key, 2, key % 4 ? 90 : 400);
+        uint8_t *pixels = shf_scratch_reserve(&source, (size_t)(3 * width * height));
+        for (size_t i = 0; i < (size_t)(3 * width * height); i++)
             pixels[i] = key % 7 ? (uint8_t)shf_random_at(key, i) : 255;
-        shf_pixel_format form = {key & 1, key & 2, {0.1F, 0.2F, 0.3F}, {-1, 2, 0.7F}};
-        size_t bytes = (size_t)size * size * (form.is_float ? 12 : 3);
+        shf_image_format format = {dtypes[shf_random_below(key, 3, 4)],
+                                   key & 1,
+                                   key % 9 == 0,
+                                   {0.1F, 0.2F, 0.3F},
+                                   {-1, 2, 0.7F}};
+        shf_resize_args args = {.source = pixels,
+                                .stride = 3 * (size_t)width,
+                                .shrink = 1,
+                                .across = random_axis(shf_random_at(key, 4), width),
+                                .down = random_axis(shf_random_at(key, 5), height),
+                                .interpolation = (shf_interpolation)shf_random_below(key, 6, 4)};
+        size_t across = (size_t)args.across.size, down = (size_t)args.down.size;
+        size_t bytes = across * down * (format.is_grey ? 1 : 3) * shf_dtype_size(format.dtype);
         for (size_t i = 0; i < 2; i++) {
-            shf_resize_args work = {pixels,   stride, &taps[0],
-                                    &taps[1], &form,  shf_scratch_reserve(&results[i], bytes),
-                                    &rows};
-            assert_true(shf_resize(&work, i && shf_resize_has_vectors()));
+            args.writer = (shf_image_writer){shf_scratch_reserve(&results[i], bytes),
+                                             across,
+                                             down,
+                                             3,
+                                             3,
+                                             &format,
+                                             i && shf_has_vectors()};
+            assert_true(shf_resize(&args, &memory));
         }
         assert_memory_equal(results[0].data, results[1].data, bytes);
-        assert_true(key % 7 || form.is_float || ((uint8_t *)results[0].data)[bytes - 1] == 255);
+        if (key % 7 == 0 && format.dtype == SHF_DTYPE_UINT8)
+            assert_int_equal(((uint8_t *)results[0].data)[bytes - 1], 255);
     }
-    void *all[] = {source.data,     rows.data,           results[0].data,
-                   results[1].data, taps[0].memory.data, taps[1].memory.data};
+    void *all[] = {source.data,     memory.rows.data,          results[0].data,
+                   results[1].data, memory.across.memory.data, memory.down.memory.data};
     for (size_t i = 0; i < SHF_COUNT_OF(all); i++)
         free(all[i]);
 }

@@ -1,35 +1,18 @@
-/* What the image formats and the code that crops them share. */
+/* What the image codec shares with the formats, and with the code that takes its pixels. */
 #pragma once
 
 #include "codec/codec.h"
-#include "codec/image/resize.h"
+#include "util/memory/scratch.h"
 
-/* The image options, parsed. */
 typedef struct shf_image_settings {
-    enum { SHF_IMAGE_WHOLE, SHF_IMAGE_TRAIN, SHF_IMAGE_EVAL } mode;
-    uint32_t size, shorter;
-    double scale[2], log_ratio[2], ratio[2], flip;
-    shf_pixel_format format;
     uint64_t max_pixels;
-    bool exif, as_stored, report_crop;
+    bool exif, as_stored;
     bool coarse; /* `image-fast` applies */
 } shf_image_settings;
 
-shf_status shf_image_settings_parse(shf_image_settings *out, const shf_config *config,
-                                    shf_error *err);
-
-/* Where the result's two axes lie on the upright image. */
-typedef struct shf_crop {
-    shf_axis across, down;
-} shf_crop;
-
-shf_crop shf_crop_choose(const shf_image_settings *settings, uint32_t width, uint32_t height,
-                         uint64_t key);
-
 /* One thread's working memory, kept from image to image. */
 typedef struct shf_image_scratch {
-    shf_scratch pixels, upright, rows;
-    shf_taps across, down;
+    shf_scratch pixels, upright;
 } shf_image_scratch;
 
 typedef struct shf_image_info {
@@ -48,6 +31,29 @@ typedef struct shf_region {
     unsigned shrink;
 } shf_region;
 
+/* A region of an upright image, with no gap between its rows. The pixels are in a shf_scratch. */
+typedef struct shf_decoded_image {
+    const uint8_t *pixels;
+    uint32_t width, height; /* of the whole image, at full size */
+    shf_region region;
+    unsigned channels;
+    bool has_channel_axis; /* in a tensor. As in Pillow, a stored grey image has none */
+    shf_dtype dtype;
+} shf_decoded_image;
+
+/* If a job has a sink, the image codec gives it the pixels, and returns SHF_SKIP. */
+typedef struct shf_image_sink {
+    bool as_stored, coarse; /* these replace the settings */
+    bool any_extension;     /* the field is an image even if no codec has its extension */
+
+    /* May narrow `region`, which starts as the whole image. It is not called for an image that has
+     * to be turned. `shrink_penalty` is as in shf_image_info. */
+    shf_status (*select)(struct shf_image_sink *sink, shf_region *region, unsigned shrink_penalty,
+                         shf_error *err);
+    shf_status (*consume)(struct shf_image_sink *sink, const shf_decoded_image *image,
+                          shf_error *err);
+} shf_image_sink;
+
 /* An image being decoded. A format reads the header into `info`, calls shf_image_select_region(),
  * widens `region` if it must, calls shf_image_alloc_pixels(), and decodes into `pixels`, with no
  * gap between rows. */
@@ -57,10 +63,9 @@ typedef struct shf_image {
     shf_image_scratch *scratch;
     shf_image_info info;
     shf_region region;
-    shf_crop crop;
     unsigned orientation;
     uint8_t *pixels;
-    shf_value *result; /* made early if the pixels are decoded straight into it */
+    shf_value *result; /* without a sink: the tensor */
 } shf_image;
 
 shf_status shf_image_select_region(shf_image *image, shf_error *err);
@@ -71,6 +76,8 @@ shf_status shf_image_decode_by_content(shf_image *image, const uint8_t *data, si
 shf_status shf_jpeg_decode(shf_image *image, const uint8_t *data, size_t size, shf_error *err);
 shf_status shf_png_decode(shf_image *image, const uint8_t *data, size_t size, shf_error *err);
 shf_status shf_webp_decode(shf_image *image, const uint8_t *data, size_t size, shf_error *err);
+
+bool shf_is_image_extension(const char *extension);
 
 #define SHF_IMAGE_REMEDY "; replace the image, or set `on-error` to pass over it"
 

@@ -36,7 +36,8 @@ typedef struct shf_config {
     uint64_t decode, image_resize, image_dtype, image_layout, image_color, image_fast, exif,
         report_crop;
     uint64_t pad_axis, max_pixels, max_decoded_size;
-    const shf_strings *codec_option;
+    const shf_strings *codec_option, *transform;
+    const char *masks, *mask_fill;
     const char *manifest, *classes, *text_field;
     uint64_t sort, class_folders, dots;
     uint64_t on_error, max_errors, allow_missing_end, retries, stall_timeout;

@@ -101,6 +101,17 @@ const shf_option_row shf_option_rows[] = {
 
     PLAIN(SWITCH, decode, "decode", "decoding", NULL, "false",
           "Decode fields by their extension: integers, text, arrays, tensors and images."),
+    PLAIN(LIST, transform, "transform", "decoding", "CHAIN", "",
+          "Decode, and pass a field through a chain of operations, as in `jpg | resize(256) | "
+          "center_crop(224)`. `NAME = CHAIN` puts the result in a new field. May be given several "
+          "times."),
+    PLAIN(TEXT, masks, "masks", "decoding", "LIST|none", "",
+          "Fields, separated by commas, that are cropped, resized and flipped as the image is, but "
+          "keep their stored values. `none` turns off the warning about a field that looks like a "
+          "mask."),
+    PLAIN(TEXT, mask_fill, "mask-fill", "decoding", "INTEGER", "0",
+          "The value of a mask where padding or rotation leaves the image empty, such as 255 for a "
+          "label to ignore."),
     PLAIN(TEXT, image, "image", "decoding", "train:N|eval:N", "",
           "Decode, and make every image N by N. `train` takes a random resized crop and may flip "
           "it; `eval` resizes, and crops the centre."),
@@ -125,13 +136,15 @@ const shf_option_row shf_option_rows[] = {
           "`rgb` converts every image to 8-bit RGB. `stored` keeps grey, alpha, a palette's "
           "indexes and 16 bits, but not with `image` or `float32`."),
     PLAIN(SWITCH, image_fast, "image-fast", "decoding", NULL, "false",
-          "With `image`, decode JPEGs faster and more coarsely. Pixels then differ more from "
+          "With `image` or `transform`, decode JPEGs faster and more coarsely. Pixels then differ "
+          "more from "
           "Pillow's."),
     PLAIN(SWITCH, exif, "exif", "decoding", NULL, "false",
           "Turn images upright by their EXIF orientation."),
     PLAIN(SWITCH, report_crop, "report-crop", "decoding", NULL, "false",
           "Add a field NAME.crop for each image: the left, top, width and height of the crop that "
-          "`image` took, and 1 if it was mirrored."),
+          "`image` or `transform` took, and 1 if it was mirrored (plus 2 if it was turned upside "
+          "down)."),
     PLAIN(LIST, codec_option, "codec-option", "decoding", "NAME=VALUE", "",
           "A parameter for a codec of your own, as in `flac.rate=16000`. May be given several "
           "times."),

@@ -17,7 +17,7 @@ static shf_status add_filter(shf_iter **iter, shf_filter_fn keep, void *user, sh
 static shf_status add_map(shf_iter **iter, const shf_loader *loader, uint64_t epoch,
                           shf_error *err) {
     const shf_callbacks *callbacks = &loader->callbacks;
-    shf_mapping mapping = {.decodes = shf_config_decodes(loader->context->config),
+    shf_mapping mapping = {.decodes = shf_source_decodes(loader->source),
                            .epoch = epoch,
                            .map = callbacks->map,
                            .user = callbacks->map_user};

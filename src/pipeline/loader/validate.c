@@ -1,6 +1,7 @@
 /* Checks a loader's options against each other and against its source. */
 #include "pipeline/loader/loader.h"
 #include "shards/assign.h"
+#include "transform/decoder.h"
 
 #include <inttypes.h>
 
@@ -67,6 +68,7 @@ static shf_status check_plan(const shf_plan *plan, shf_error *err) {
 
 shf_status shf_loader_validate(const shf_loader *loader, shf_error *err) {
     const shf_config *config = loader->context->config;
+    SHF_TRY(shf_source_check_transforms(loader->source, err));
     check_shuffle_buffer(loader->context);
     if (config->mode == SHF_MODE_NONE && config->timeout != SHF_UNSET)
         shf_warn(loader->context, SHF_ERR_USAGE,

@@ -1,10 +1,10 @@
 /* Decodes and maps samples on the context's threads, and yields the results in order. */
 #include "pipeline/stages/map.h"
 
-#include "codec/codec.h"
 #include "core/task.h"
 #include "data/batch_buffer.h"
 #include "pipeline/stages/empty_guard.h"
+#include "transform/decoder.h"
 
 #include <stdlib.h>
 
@@ -234,6 +234,8 @@ static shf_status mapper_next(shf_iter *base, void **out, shf_wait wait, shf_err
         shf_mark_replace(&self->finished, item.after);
     } while (item.status);
     shf_filtered_streak_keep(&self->left_out, item.sample);
+    if (self->decoder)
+        shf_decoder_warn(self->decoder);
     *out = item.sample;
     return SHF_OK;
 }

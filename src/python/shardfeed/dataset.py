@@ -28,10 +28,9 @@ class Dataset:
     def _open(self) -> _core.Handle:
         if self._native is None or self._native.is_stale:
             options = self._options
-            decodes = bool(_options.number(options, "decode") or options.get("image"))
             source = _options.open_source(self._source, options)
             convert, names = _frameworks.converter(self._framework), _options.field_names(options)
-            self._native, self._count = _core.lookup(source, convert, names, decodes)
+            self._native, self._count = _core.lookup(source, convert, names)
         return self._native
 
     def __len__(self) -> int:

@@ -1,6 +1,6 @@
 /* Reports each shard's problems in order, and then those that only the whole dataset shows. */
-#include "codec/codec.h"
 #include "tools/check/check_shard.h"
+#include "transform/decoder.h"
 #include "util/util.h"
 
 #include <inttypes.h>
@@ -205,7 +205,8 @@ shf_status shf_source_check(shf_source *source, const shf_checker *checker, shf_
                            .finish = finish_shard,
                            .clear = shf_shard_check_clear};
     SHF_TRY(shf_selector_init(&self.selector, source->context->config, err));
-    if (shf_config_decodes(source->context->config))
+    SHF_TRY(shf_source_check_transforms(source, err));
+    if (shf_source_decodes(source))
         SHF_TRY(shf_decoder_new(&self.decoder, source->context, err));
     SHF_TRY(shf_for_each_shard(&loop, err));
     report_dataset(&self);

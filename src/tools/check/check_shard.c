@@ -1,10 +1,10 @@
 /* Reads a shard to its end, whatever is wrong with its samples, and compares it with its index. */
 #include "tools/check/check_shard.h"
 
-#include "codec/codec.h"
 #include "index/offsets.h"
 #include "io/url.h"
 #include "tar/group.h"
+#include "transform/decoder.h"
 #include "util/util.h"
 
 #include <stdio.h>

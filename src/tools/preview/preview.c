@@ -2,7 +2,12 @@
 #include "data/sample.h"
 #include "io/sink/sink.h"
 #include "io/url.h"
+#include "pipeline/loader/loader.h"
 #include "tools/preview/thumbnail.h"
+#include "transform/decoder.h"
+#include "transform/image/write.h"
+#include "transform/numbers.h"
+#include "transform/transform.h"
 
 #include <shardfeed/text.h>
 #include <shardfeed/tools.h>
@@ -23,7 +28,7 @@ static const char page_start[] =
 
 typedef struct sheet {
     bool is_page;
-    shf_pixel_format format;
+    shf_image_encoding encoding; /* of the images that do not know their own */
     shf_buf file;
     shf_thumbnail *thumbnails; /* of all samples so far */
     size_t count, capacity;
@@ -51,13 +56,26 @@ static shf_status add_inline_png(shf_buf *page, const shf_thumbnail *thumbnail, 
     return SHF_OK;
 }
 
-/* A codec of the user's may mark any tensor as an image, so the shape and dtype are checked too. */
-static bool is_drawable(const shf_value *value, const shf_pixel_format *format) {
-    const shf_tensor *image = value ? value->tensor : NULL;
-    return image && shf_tensor_impl_of(image)->is_image && shf_tensor_element_count(image) &&
-           (image->ndim == 3 || (image->ndim == 2 && !format->is_planar)) &&
-           (image->dtype == SHF_DTYPE_UINT8 || image->dtype == SHF_DTYPE_UINT16 ||
-            image->dtype == SHF_DTYPE_FLOAT32);
+/* Adds the images in a value. A codec of the user's may mark any tensor as an image, so the shape
+ * and dtype are checked too. */
+static shf_status add_images(const char *path, const shf_value *leaf, void *user, shf_error *err) {
+    sheet *self = user;
+    const shf_tensor *image = leaf->tensor;
+    (void)path;
+    if (!image || !shf_tensor_impl_of(image)->is_image)
+        return SHF_OK;
+    const shf_image_encoding *own = &shf_tensor_impl_of(image)->encoding;
+    const shf_image_encoding *encoding = own->is_known ? own : &self->encoding;
+    if (!shf_tensor_element_count(image) || !shf_dtype_is_real(image->dtype) ||
+        (image->ndim != 3 && (image->ndim != 2 || encoding->is_planar)))
+        return SHF_OK;
+    if (!shf_array_reserve(&self->thumbnails, &self->capacity, self->count + 1,
+                           sizeof(shf_thumbnail)))
+        return shf_error_nomem(err);
+    shf_thumbnail *thumbnail = &self->thumbnails[self->count++];
+    *thumbnail = (shf_thumbnail){0};
+    SHF_TRY(shf_thumbnail_make(thumbnail, image, encoding, MAX_SIDE, err));
+    return self->is_page ? add_inline_png(&self->file, thumbnail, err) : SHF_OK;
 }
 
 static void add_caption(shf_buf *page, const shf_field *field, const shf_value *value) {
@@ -69,6 +87,10 @@ static void add_caption(shf_buf *page, const shf_field *field, const shf_value *
         shf_shape_describe(page, &shape);
     } else if (value && value->kind == SHF_VALUE_INTEGER) {
         shf_buf_printf(page, "%" PRId64, value->integer);
+    } else if (value && value->kind == SHF_VALUE_REAL) {
+        shf_buf_printf(page, "%g", value->real);
+    } else if (value && shf_value_is_container(value) && !shf_ends_with(field->name, "json")) {
+        shf_buf_printf(page, "%zu items", value->count);
     } else if ((value && value->kind == SHF_VALUE_TEXT) || shf_ends_with(field->name, "json")) {
         add_escaped(page, value && value->data ? value->data : field->data);
     } else {
@@ -78,19 +100,9 @@ static void add_caption(shf_buf *page, const shf_field *field, const shf_value *
 
 static shf_status add_sample(sheet *self, const shf_sample *sample, shf_error *err) {
     shf_buf_add_text(&self->file, self->is_page ? "<figure>" : "");
-    for (size_t i = 0; i < sample->count; i++) {
-        const shf_value *value = shf_sample_value(sample, i);
-        if (!is_drawable(value, &self->format))
-            continue;
-        if (!shf_array_reserve(&self->thumbnails, &self->capacity, self->count + 1,
-                               sizeof(shf_thumbnail)))
-            return shf_error_nomem(err);
-        shf_thumbnail *thumbnail = &self->thumbnails[self->count++];
-        *thumbnail = (shf_thumbnail){0};
-        SHF_TRY(shf_thumbnail_make(thumbnail, value->tensor, &self->format, MAX_SIDE, err));
-        if (self->is_page)
-            SHF_TRY(add_inline_png(&self->file, thumbnail, err));
-    }
+    for (size_t i = 0; i < sample->count; i++)
+        if (shf_sample_value(sample, i))
+            SHF_TRY(shf_value_walk(shf_sample_value(sample, i), add_images, self, err));
     if (!self->is_page)
         return SHF_OK;
     shf_buf_add_text(&self->file, "<figcaption><b>");
@@ -153,17 +165,17 @@ static shf_status read_samples(sheet *self, shf_loader *loader, size_t count, sh
 shf_status shf_loader_preview(shf_loader *loader, const char *url, size_t count, shf_error *err) {
     shf_io io = shf_io_of(shf_loader_context(loader));
     sheet self = {.is_page = shf_url_has_suffix(url, ".html") || shf_url_has_suffix(url, ".htm")};
-    shf_image_settings settings;
+    shf_image_format format;
     shf_error own;
     err = err ? err : &own;
     if (!self.is_page && !shf_url_has_suffix(url, ".png"))
         return shf_fail(err, SHF_ERR_USAGE,
                         "a preview's name says its form; end it with .png or .html");
-    if (!count || count > MAX_SAMPLES || !shf_config_decodes(io.config))
+    if (!count || count > MAX_SAMPLES || !shf_source_decodes(loader->source))
         return shf_fail(err, SHF_ERR_USAGE,
                         "a preview shows from 1 to %d samples, which must be decoded", MAX_SAMPLES);
-    SHF_TRY(shf_image_settings_parse(&settings, io.config, err));
-    self.format = settings.format;
+    SHF_TRY(shf_preset_format(&format, io.config, err));
+    self.encoding = shf_image_encoding_of(&format);
     shf_status status = read_samples(&self, loader, count, err);
     if (!status)
         status = shf_store_whole(&io, url, self.file.data, self.file.size, err);

@@ -1,24 +1,39 @@
 /* Makes thumbnails, and encodes them through libpng. */
 #include "tools/preview/thumbnail.h"
 
+#include "transform/image/resize.h"
+#include "transform/numbers.h"
+#include "util/random.h"
+#include "util/vectors.h"
+
 #include <math.h>
 #include <png.h>
 #include <stdlib.h>
 
-static uint8_t level_at(const shf_tensor *image, int64_t at, const shf_pixel_format *format,
-                        size_t channel) {
-    if (image->dtype == SHF_DTYPE_UINT8)
-        return ((const uint8_t *)image->data)[at];
-    if (image->dtype == SHF_DTYPE_UINT16)
-        return (uint8_t)(((const uint16_t *)image->data)[at] >> 8);
-    float level =
-        (((const float *)image->data)[at] - format->bias[channel]) / format->scale[channel];
-    return (uint8_t)fminf(fmaxf(roundf(level), 0), 255);
+/* A label of 0 is black, and any other has a light colour of its own. */
+static uint8_t label_level(double label, size_t channel) {
+    uint64_t color = shf_hash(&label, sizeof label);
+    return label == 0 ? 0 : (uint8_t)(64 + (color >> (8 * channel) & 255) * 3 / 4);
 }
 
-static bool to_rgb(shf_thumbnail *out, const shf_tensor *image, const shf_pixel_format *format) {
-    size_t down = format->is_planar ? 1 : 0, channel = format->is_planar ? 0 : 2;
+static uint8_t level_at(const shf_tensor *image, int64_t at, const shf_image_encoding *encoding,
+                        size_t channel, bool is_label) {
+    double level = shf_load_real(
+        (const char *)image->data + (size_t)at * shf_dtype_size(image->dtype), image->dtype);
+    if (is_label)
+        return label_level(level, channel);
+    if (image->dtype == SHF_DTYPE_UINT16)
+        level = floor(level / 256);
+    else if (shf_dtype_is_float(image->dtype) && encoding->scale[channel] != 0)
+        level = (level - encoding->bias[channel]) / encoding->scale[channel];
+    return (uint8_t)fmin(fmax(round(level), 0), 255);
+}
+
+static bool to_rgb(shf_thumbnail *out, const shf_tensor *image,
+                   const shf_image_encoding *encoding) {
+    size_t down = encoding->is_planar ? 1 : 0, channel = encoding->is_planar ? 0 : 2;
     int64_t step = image->ndim == 3 && image->shape[channel] >= 3 ? image->strides[channel] : 0;
+    bool is_label = encoding->is_mask && !step;
     out->height = (uint32_t)image->shape[down];
     out->width = (uint32_t)image->shape[down + 1];
     uint8_t *to = shf_scratch_reserve(&out->pixels, 3 * (size_t)out->width * out->height);
@@ -27,40 +42,36 @@ static bool to_rgb(shf_thumbnail *out, const shf_tensor *image, const shf_pixel_
             for (int64_t c = 0; c < 3; c++)
                 *to++ = level_at(image,
                                  y * image->strides[down] + x * image->strides[down + 1] + c * step,
-                                 format, (size_t)c);
+                                 encoding, step || is_label ? (size_t)c : 0, is_label);
     return to != NULL;
 }
 
 static bool shrink(shf_thumbnail *out, const shf_thumbnail *whole, uint32_t side) {
     double width = whole->width, height = whole->height,
            factor = fmax(fmax(width, height) / side, 1);
-    shf_taps across = {0}, down = {0};
-    shf_scratch rows = {0};
+    shf_resize_memory memory = {0};
     out->width = (uint32_t)fmax(round(width / factor), 1);
     out->height = (uint32_t)fmax(round(height / factor), 1);
     void *result = shf_scratch_reserve(&out->pixels, 3 * (size_t)out->width * out->height);
-    shf_resize_args args = {.source = whole->pixels.data,
-                            .stride = 3 * (size_t)whole->width,
-                            .across = &across,
-                            .down = &down,
-                            .format = &(shf_pixel_format){0},
-                            .result = result,
-                            .scratch = &rows};
-    bool done =
-        args.result &&
-        shf_taps_make(&across, (shf_axis){0, width / out->width, 0, width, false}, out->width) &&
-        shf_taps_make(&down, (shf_axis){0, height / out->height, 0, height, false}, out->height) &&
-        shf_resize(&args, shf_resize_has_vectors());
-    free(across.memory.data);
-    free(down.memory.data);
-    free(rows.data);
+    const shf_resize_args args = {
+        .source = whole->pixels.data,
+        .stride = 3 * (size_t)whole->width,
+        .shrink = 1,
+        .across = {0, whole->width, out->width, 0, out->width},
+        .down = {0, whole->height, out->height, 0, out->height},
+        .interpolation = SHF_INTERPOLATION_BILINEAR,
+        .writer = {result, out->width, out->height, 3, 3, NULL, shf_has_vectors()}};
+    bool done = result && shf_resize(&args, &memory);
+    free(memory.across.memory.data);
+    free(memory.down.memory.data);
+    free(memory.rows.data);
     return done;
 }
 
 shf_status shf_thumbnail_make(shf_thumbnail *out, const shf_tensor *image,
-                              const shf_pixel_format *format, uint32_t side, shf_error *err) {
+                              const shf_image_encoding *encoding, uint32_t side, shf_error *err) {
     shf_thumbnail whole = {0};
-    bool done = to_rgb(&whole, image, format) && shrink(out, &whole, side);
+    bool done = to_rgb(&whole, image, encoding) && shrink(out, &whole, side);
     free(whole.pixels.data);
     return done ? SHF_OK : shf_error_nomem(err);
 }

@@ -34,7 +34,7 @@ typedef struct shf_json_reader {
     shf_error *err; /* gets the message; the caller adds the location */
 } shf_json_reader;
 
-/* The text is borrowed, and a zero byte must follow it. */
+/* The text is borrowed. A zero byte must follow it, or the longer text of which it is one value. */
 void shf_json_reader_init(shf_json_reader *reader, const char *text, size_t size,
                           shf_json_dialect dialect, shf_error *err);
 

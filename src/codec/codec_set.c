@@ -1,5 +1,6 @@
 /* Runs codecs: configures them, finds each field's by its extension, and serves their jobs. */
 #include "codec/codec.h"
+#include "codec/image/image.h"
 #include "data/sample.h"
 
 #include <stdlib.h>
@@ -7,36 +8,24 @@
 enum { MAX_NESTED = 4 };
 
 /* A codec's state for one thread. */
-typedef struct thread_state {
-    struct thread_state *next;
+typedef struct shf_codec_state {
+    struct shf_codec_state *next;
     max_align_t data[];
 } thread_state;
 
-/* A codec with one decoder's settings. */
-typedef struct instance {
-    struct instance *older;
+/* A codec with one set's settings. */
+typedef struct shf_codec_instance {
+    struct shf_codec_instance *older;
     const shf_codec *codec;
-    thread_state *idle; /* the states that no thread is using; guarded by the decoder's lock */
+    thread_state *idle; /* the states that no thread is using; guarded by the set's lock */
     max_align_t settings[];
 } instance;
 
-struct shf_decoder {
+struct shf_codec_set {
     shf_context *context;
     uint64_t seed; /* a copy, since a restore changes the context's while threads still decode */
     pthread_mutex_t lock;
     _Atomic(instance *) instances; /* one for each row of the table, in the table's order */
-};
-
-struct shf_codec_job {
-    shf_decoder *decoder;
-    shf_sample *sample;
-    uint64_t epoch;
-    shf_batch_row row;
-    size_t index;     /* of the sample's field */
-    uint64_t tensors; /* how many have been made for that field */
-    unsigned depth;   /* 0 for that field itself, and more for inner fields */
-    instance *instance;
-    thread_state *state;
 };
 
 static void free_instances(instance *first) {
@@ -72,15 +61,15 @@ static shf_status configure(instance **out, const shf_codec *codec, const shf_op
 }
 
 /* Configures the codecs that have joined the table since the last call. */
-static shf_status configure_new_codecs(shf_decoder *decoder, shf_error *err) {
+static shf_status configure_new_codecs(shf_codec_set *set, shf_error *err) {
     instance *added = NULL, **tail = &added;
     shf_status status = SHF_OK;
-    pthread_mutex_lock(&decoder->lock);
-    instance *known = decoder->instances;
+    pthread_mutex_lock(&set->lock);
+    instance *known = set->instances;
     for (const shf_codec_row *row = shf_codec_table(); row; row = row->older) {
         if (known && row->codec == known->codec)
             break;
-        status = configure(tail, row->codec, decoder->context->options, err);
+        status = configure(tail, row->codec, set->context->options, err);
         if (status)
             break;
         tail = &(*tail)->older;
@@ -89,78 +78,77 @@ static shf_status configure_new_codecs(shf_decoder *decoder, shf_error *err) {
         free_instances(added);
     } else {
         *tail = known;
-        decoder->instances = added;
+        set->instances = added;
     }
-    pthread_mutex_unlock(&decoder->lock);
+    pthread_mutex_unlock(&set->lock);
     return status;
 }
 
-shf_status shf_decoder_new(shf_decoder **out, shf_context *context, shf_error *err) {
-    shf_error own;
+shf_status shf_codec_set_new(shf_codec_set **out, shf_context *context, shf_error *err) {
     *out = NULL;
     SHF_TRY(shf_codec_check_parameters(context->config, err));
-    shf_decoder *decoder = malloc(sizeof *decoder);
-    if (!decoder)
+    shf_codec_set *set = malloc(sizeof *set);
+    if (!set)
         return shf_error_nomem(err);
-    *decoder = (shf_decoder){context, context->seed, .lock = PTHREAD_MUTEX_INITIALIZER};
-    shf_status status = configure_new_codecs(decoder, err ? err : &own);
+    *set = (shf_codec_set){context, context->seed, .lock = PTHREAD_MUTEX_INITIALIZER};
+    shf_status status = configure_new_codecs(set, err);
     if (status) {
-        free(decoder);
+        free(set);
         return status;
     }
-    shf_context_ref(context);
-    *out = decoder;
+    *out = set;
     return SHF_OK;
 }
 
-void shf_decoder_free(shf_decoder *decoder) {
-    if (!decoder || shf_context_is_from_parent(decoder->context))
+void shf_codec_set_free(shf_codec_set *set) {
+    if (!set)
         return;
-    free_instances(decoder->instances);
-    pthread_mutex_destroy(&decoder->lock);
-    shf_context_free(decoder->context);
-    free(decoder);
+    free_instances(set->instances);
+    pthread_mutex_destroy(&set->lock);
+    free(set);
 }
 
-static instance *find_instance(const shf_decoder *decoder, const char *field_name) {
+static instance *find_instance(const shf_codec_set *set, const char *field_name) {
     const char *dot = strrchr(field_name, '.'), *extension = dot ? dot + 1 : field_name;
-    for (instance *each = decoder->instances; each; each = each->older)
+    for (instance *each = set->instances; each; each = each->older)
         for (const char *const *name = each->codec->extensions; *name; name++)
             if (**name == *extension && strcmp(*name, extension) == 0)
                 return each;
     return NULL;
 }
 
-static thread_state *acquire_state(shf_decoder *decoder, instance *owner) {
-    pthread_mutex_lock(&decoder->lock);
+static thread_state *acquire_state(shf_codec_set *set, instance *owner) {
+    pthread_mutex_lock(&set->lock);
     thread_state *state = owner->idle;
     owner->idle = state ? state->next : NULL;
-    pthread_mutex_unlock(&decoder->lock);
+    pthread_mutex_unlock(&set->lock);
     return state ? state : calloc(1, shf_add_capped(sizeof *state, owner->codec->state_size));
 }
 
-static void release_state(shf_decoder *decoder, instance *owner, thread_state *state) {
-    pthread_mutex_lock(&decoder->lock);
+static void release_state(shf_codec_set *set, instance *owner, thread_state *state) {
+    pthread_mutex_lock(&set->lock);
     state->next = owner->idle;
     owner->idle = state;
-    pthread_mutex_unlock(&decoder->lock);
+    pthread_mutex_unlock(&set->lock);
 }
 
 /* Returns SHF_SKIP if the field stays bytes. */
 static inline shf_status run_codec(shf_value **out, shf_codec_job *job, const shf_field *field,
                                    shf_error *err) {
     *out = NULL;
-    job->instance = find_instance(job->decoder, field->name);
+    job->instance = find_instance(job->codecs, field->name);
+    if (!job->instance && job->image_sink && job->image_sink->any_extension)
+        job->instance = find_instance(job->codecs, "image");
     if (!job->instance)
         return SHF_SKIP;
     const shf_codec *codec = job->instance->codec;
-    job->state = codec->state_size ? acquire_state(job->decoder, job->instance) : NULL;
+    job->state = codec->state_size ? acquire_state(job->codecs, job->instance) : NULL;
     if (codec->state_size && !job->state)
         return shf_error_nomem(err);
     shf_error_before_callback(err);
     shf_status status = codec->decode(out, field, job, err);
     if (job->state)
-        release_state(job->decoder, job->instance, job->state);
+        release_state(job->codecs, job->instance, job->state);
     if (!status && !*out)
         return shf_fail(err, SHF_ERR_USAGE, "a codec returned SHF_OK without a value");
     if (!status || status == SHF_SKIP)
@@ -169,39 +157,13 @@ static inline shf_status run_codec(shf_value **out, shf_codec_job *job, const sh
     return err->status;
 }
 
-shf_status shf_decode_sample(shf_decoder *decoder, shf_sample *sample, uint64_t epoch,
-                             shf_batch_row row, size_t *index, shf_error *err) {
-    const instance *newest = decoder->instances;
+shf_status shf_codec_job_run(shf_value **out, shf_codec_job *job, shf_error *err) {
+    const instance *newest = job->codecs->instances;
     if (newest->codec != shf_codec_table()->codec)
-        SHF_TRY(configure_new_codecs(decoder, err));
-    shf_codec_job job = {.decoder = decoder, .sample = sample, .epoch = epoch, .row = row};
-    /* A codec may add fields, which moves the array of them. Added fields are not decoded. */
-    for (size_t i = *index, count = sample->count; i < count; i++) {
-        if (sample->values && sample->values[i])
-            continue;
-        shf_field field = sample->fields[i].view;
-        shf_value *value;
-        *index = job.index = i;
-        job.tensors = 0;
-        shf_status status = run_codec(&value, &job, &field, err);
-        if (!status)
-            status = shf_sample_adopt(sample, i, value, err);
-        if (shf_failed(status)) {
-            shf_quote name;
-            shf_error_prepend(err, "cannot decode the field '%s': ", shf_quoted(&name, field.name));
-            shf_error_locate_sample(err, sample);
-            return status;
-        }
-    }
-    return SHF_OK;
-}
-
-shf_status shf_decoder_apply(shf_decoder *decoder, shf_sample *sample, uint64_t epoch,
-                             shf_error *err) {
-    shf_error own;
-    size_t index = 0;
-    SHF_TRY(shf_context_check(decoder->context, err));
-    return shf_decode_sample(decoder, sample, epoch, (shf_batch_row){0}, &index, err ? err : &own);
+        SHF_TRY(configure_new_codecs(job->codecs, err));
+    /* A codec may add fields, which moves the array of them. */
+    shf_field field = job->sample->fields[job->index].view;
+    return run_codec(out, job, &field, err);
 }
 
 void *shf_codec_job_user(const shf_codec_job *job) {
@@ -217,11 +179,11 @@ void *shf_codec_job_state(const shf_codec_job *job) {
 }
 
 const shf_options *shf_codec_job_options(const shf_codec_job *job) {
-    return job->decoder->context->options;
+    return job->codecs->context->options;
 }
 
 uint64_t shf_codec_job_random_key(const shf_codec_job *job) {
-    return shf_sample_random_key(job->sample, job->decoder->seed, job->epoch);
+    return shf_sample_random_key(job->sample, job->codecs->seed, job->epoch);
 }
 
 shf_status shf_codec_job_new_tensor(shf_value **out, shf_codec_job *job, shf_dtype dtype,
@@ -229,7 +191,7 @@ shf_status shf_codec_job_new_tensor(shf_value **out, shf_codec_job *job, shf_dty
                                     shf_error *err) {
     /* With `fields`, alternatives such as "jpg;png" share an index, and so a column. */
     const char *name = job->sample->fields[job->index].view.name;
-    bool by_index = job->decoder->context->config->fields[0];
+    bool by_index = job->codecs->context->config->fields[0];
     shf_batch_row row = job->row;
     row.column = (by_index ? job->index : shf_hash(name, strlen(name))) + shf_mix64(job->tensors++);
     shf_shape checked;
