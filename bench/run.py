@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
+import callbacks
 import converted
 import corpus
 import package
@@ -187,6 +188,7 @@ def main() -> None:
     names = [work.name for work in WORKLOADS] + [
         "train",
         "python",
+        "callbacks",
         "remote",
         "plans",
         "tools",
@@ -213,6 +215,7 @@ def main() -> None:
     parts: dict[str, Callable[[], None]] = {
         "train": lambda: train.measure(args.corpus, peers, args.rounds),
         "python": lambda: package.measure(args.corpus, peers, args.rounds),
+        "callbacks": lambda: callbacks.measure(args.corpus, args.rounds),
         "remote": lambda: measure_remote(args.corpus, args.rounds),
         "plans": lambda: plans.measure(args.corpus, peers, args.rounds * TURNS_PER_PEER_RUN),
         "tools": lambda: tools.measure(args.corpus, args.rounds),

@@ -126,6 +126,10 @@ typedef struct shf_column {
     size_t count;
     const shf_value *const *keys;
     const struct shf_column *const *parts;
+
+    /* Only from shf_batch_ragged_column(), for images that differ in shape or dtype: each sample's
+     * image, and then NULL. `values` is NULL. */
+    const shf_tensor *const *images;
 } shf_column;
 
 /* Returns a field's column, which the batch owns and collates on the first call. `name` may list
@@ -133,5 +137,9 @@ typedef struct shf_column {
  * the batch, and are not copied. If two samples do not fit together, the error names both. */
 SHF_API shf_status shf_batch_column(const shf_column **out, shf_batch *batch, const char *name,
                                     shf_error *err);
+
+/* The same, except that images which cannot be stacked are no error: they are in `images`. */
+SHF_API shf_status shf_batch_ragged_column(const shf_column **out, shf_batch *batch,
+                                           const char *name, shf_error *err);
 
 #endif

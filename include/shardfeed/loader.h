@@ -35,8 +35,38 @@ SHF_API shf_status shf_loader_set_map(shf_loader *loader, shf_map_fn map, void *
 SHF_API shf_status shf_loader_set_late_filter(shf_loader *loader, shf_filter_fn keep, void *user,
                                               shf_error *err);
 
-/* Stages of your own, after that filter and any mix. By plan they follow shf_plan_read()'s rules.
- */
+/* A map that sees samples before the shuffle and decoding, right after the filter, and on the
+ * caller's thread. Unlike a filter it can fail, which follows `on-error`. Like a filter, it must
+ * give the same result for a sample after a restore. */
+SHF_API shf_status shf_loader_set_early_map(shf_loader *loader, shf_map_fn map, void *user,
+                                            shf_error *err);
+
+/* A map whose work is done by workers of your own, such as processes. Both functions run on the
+ * caller's thread, in the samples' order, on a lent sample. A sample that was started may never be
+ * finished, so keep what belongs to it with shf_sample_attach(). */
+typedef struct shf_async_map {
+    size_t size;  /* sizeof(shf_async_map) */
+    size_t ahead; /* how many later samples are started before one is finished; at most 2^24 */
+
+    /* Hands the sample to a worker. An error ends the chain. May be NULL. */
+    shf_map_fn start;
+
+    /* Waits for the worker, and returns what a map does. */
+    shf_map_fn finish;
+    void *user;
+} shf_async_map;
+
+/* It comes after the late filter. The struct is copied. A state says nothing of the samples that
+ * were only started, so `ahead` changes neither the order nor what a restore gives. */
+SHF_API shf_status shf_loader_set_async_map(shf_loader *loader, const shf_async_map *map,
+                                            shf_error *err);
+
+/* 63 random bits, to seed a callback's choices for a sample of the present epoch. They come from
+ * the seed, the epoch and the sample's place, so they are the same after a restore and, by plan, on
+ * any topology. Callbacks may call this, on any thread. */
+SHF_API uint64_t shf_loader_sample_seed(const shf_loader *loader, const shf_sample *sample);
+
+/* Stages of your own, after all those and any mix. By plan they follow shf_plan_read()'s rules. */
 SHF_API shf_status shf_loader_set_stages(shf_loader *loader, shf_stages_fn add_stages, void *user,
                                          shf_error *err);
 

@@ -44,6 +44,19 @@ SHF_API const char *shf_sample_dataset(const shf_sample *sample);
 /* Its place in the shard. With the shard's ordinal, this identifies it in the whole source. */
 SHF_API uint64_t shf_sample_ordinal(const shf_sample *sample);
 
+/* Both in one number: the shard's ordinal times 2^32, plus its own. It is the same on every rank,
+ * in every epoch, streamed and by plan. */
+SHF_API uint64_t shf_sample_identifier(const shf_sample *sample);
+
+/* Has the sample carry `data`, in place of any other, until it is freed. `release` is then called
+ * on the thread that frees it. Copies, such as padding, carry nothing. On failure `data` is still
+ * the caller's. */
+SHF_API shf_status shf_sample_attach(shf_sample *sample, void *data, void (*release)(void *data),
+                                     shf_error *err);
+
+/* That data, or NULL. */
+SHF_API void *shf_sample_attachment(const shf_sample *sample);
+
 /* True for a copy that `uneven=pad` added. Leave it out of losses and metrics. */
 SHF_API bool shf_sample_is_padding(const shf_sample *sample);
 

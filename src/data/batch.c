@@ -14,14 +14,15 @@ const shf_sample *shf_batch_sample(const shf_batch *batch, size_t index) {
 typedef struct shf_named_column {
     struct shf_named_column *next;
     shf_column column;
+    bool lists_images;
     char name[];
 } named_column;
 
-shf_status shf_batch_column(const shf_column **out, shf_batch *batch, const char *name,
-                            shf_error *err) {
+static shf_status find_or_collate(const shf_column **out, shf_batch *batch, const char *name,
+                                  bool lists_images, shf_error *err) {
     *out = NULL;
     for (const named_column *each = batch->columns; each; each = each->next)
-        if (strcmp(each->name, name) == 0) {
+        if (each->lists_images == lists_images && strcmp(each->name, name) == 0) {
             *out = &each->column;
             return SHF_OK;
         }
@@ -29,11 +30,13 @@ shf_status shf_batch_column(const shf_column **out, shf_batch *batch, const char
     if (!fresh)
         return shf_error_nomem(err);
     memcpy(fresh->name, name, strlen(name) + 1);
+    fresh->lists_images = lists_images;
     shf_collation collation = {.samples = batch->samples,
                                .count = batch->count,
                                .name = name,
                                .tensor_pool = batch->tensor_pool,
-                               .padding = batch->padding};
+                               .padding = &batch->padding,
+                               .lists_images = lists_images};
     shf_status status = shf_collate(&fresh->column, &collation, err);
     if (status) {
         shf_column_clear(&fresh->column);
@@ -44,6 +47,16 @@ shf_status shf_batch_column(const shf_column **out, shf_batch *batch, const char
     batch->columns = fresh;
     *out = &fresh->column;
     return SHF_OK;
+}
+
+shf_status shf_batch_column(const shf_column **out, shf_batch *batch, const char *name,
+                            shf_error *err) {
+    return find_or_collate(out, batch, name, false, err);
+}
+
+shf_status shf_batch_ragged_column(const shf_column **out, shf_batch *batch, const char *name,
+                                   shf_error *err) {
+    return find_or_collate(out, batch, name, true, err);
 }
 
 static void dispose(shf_batch *batch, void (*each)(shf_sample *)) {
@@ -57,6 +70,7 @@ static void dispose(shf_batch *batch, void (*each)(shf_sample *)) {
         free(column);
     }
     shf_tensor_pool_free(batch->tensor_pool);
+    shf_padding_clear(&batch->padding);
     free(batch->samples);
     free(batch);
 }

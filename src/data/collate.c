@@ -5,24 +5,6 @@
 
 #include <stdlib.h>
 
-shf_status shf_padding_parse(shf_padding *out, const shf_config *config, shf_error *err) {
-    const char *text = config->pad_value;
-    bool negative = text[strspn(text, " \t\n\v\f\r")] == '-';
-    char *end;
-    shf_quote quote;
-    errno = 0;
-    uint64_t value = strtoull(text, &end, 10); /* negated, modulo 2^64, after a minus sign */
-    if (errno || *end || end == text)
-        return shf_fail(err, SHF_ERR_USAGE,
-                        "`pad-value` cannot be '%s': it takes a whole number of at most 64 bits, "
-                        "such as 0 or -100",
-                        shf_quoted(&quote, text));
-    *out = (shf_padding){.magnitude = negative ? -value : value,
-                         .negative = negative && value,
-                         .axis = config->pad_axis};
-    return SHF_OK;
-}
-
 static void describe(shf_buf *out, const shf_value *value) {
     static const char *const kinds[] = {
         "None", "a bool", "an integer", "a real number", "text", "bytes", "a very long integer",
@@ -51,7 +33,7 @@ static shf_status mismatch_error(const shf_collation *collation, const shf_value
     if (!values[model] || !values[odd])
         remedy = "name the fields that every sample has in `fields`";
     else if (values[model]->tensor && shf_tensor_impl_of(values[model]->tensor)->is_image)
-        remedy = "set `image` to give all images one size";
+        remedy = "set `image` to give all images one size, or call shf_batch_ragged_column()";
     const shf_sample *first = collation->samples[model], *second = collation->samples[odd];
     shf_error_set(err, SHF_ERR_FIELD,
                   "cannot batch '%s': the sample '%s' has %s, but '%s' of %s has %s; %s",
@@ -123,6 +105,24 @@ static const shf_value *matching_item(const shf_value *container, const shf_valu
 static shf_status collate(shf_column *out, const shf_collation *collation,
                           const shf_value *const *values, shf_error *err);
 
+/* Collates the item at `index` of containers like `model`. An item that has no `pad-value` of its
+ * own takes its container's. */
+static shf_status collate_item(shf_column *out, const shf_collation *collation,
+                               const shf_value *model, size_t index, const shf_value *const *items,
+                               shf_error *err) {
+    if (!collation->padding->fields)
+        return collate(out, collation, items, err);
+    const shf_value number = {.kind = SHF_VALUE_INTEGER, .integer = (int64_t)index};
+    SHF_AUTO_BUF path = {0};
+    shf_buf_printf(&path, "%s.", collation->path);
+    shf_value_print_key(&path, model->keys ? model->keys[index] : &number);
+    SHF_TRY(shf_buf_check(&path, err));
+    shf_collation inner = *collation;
+    inner.path = shf_buf_text(&path);
+    inner.pad_value = shf_padding_find(inner.padding, inner.name, inner.path, inner.pad_value);
+    return collate(out, &inner, items, err);
+}
+
 static shf_status collate_items(shf_column *out, const shf_collation *collation,
                                 const shf_value *const *values, shf_error *err) {
     shf_column **parts = (shf_column **)calloc(values[0]->count + 1, sizeof(shf_column *));
@@ -136,11 +136,38 @@ static shf_status collate_items(shf_column *out, const shf_collation *collation,
                 status = mismatch_error(collation, values, 0, i, err);
         if (!status && !(parts[out->count] = calloc(1, sizeof(shf_column))))
             status = shf_error_nomem(err);
-        if (!status)
-            status = collate(parts[out->count++], collation, items, err);
+        if (!status) {
+            size_t index = out->count++;
+            status = collate_item(parts[index], collation, values[0], index, items, err);
+        }
     }
     free((void *)items);
     return status;
+}
+
+static bool are_images(const shf_value *const *values, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (!shf_tensor_impl_of(values[i]->tensor)->is_image)
+            return false;
+    return true;
+}
+
+static shf_status collate_tensors(shf_column *out, const shf_collation *collation,
+                                  const shf_value *const *values, shf_error *err) {
+    size_t odd;
+    shf_status status = shf_stack(out, collation, values, &odd, err);
+    if (status != SHF_ERR_FIELD)
+        return status;
+    if (!collation->lists_images || !are_images(values, collation->count))
+        return mismatch_error(collation, values, 0, odd, err);
+    const shf_tensor **images =
+        (const shf_tensor **)calloc(collation->count + 1, sizeof(shf_tensor *));
+    if (!images)
+        return shf_error_nomem(err);
+    for (size_t i = 0; i < collation->count; i++)
+        images[i] = values[i]->tensor;
+    out->images = images;
+    return SHF_OK;
 }
 
 static bool is_number(const shf_value *value) {
@@ -160,11 +187,8 @@ static shf_status collate(shf_column *out, const shf_collation *collation,
     }
     if (shf_value_is_container(values[0]))
         return collate_items(out, collation, values, err);
-    if (out->kind == SHF_VALUE_TENSOR) {
-        size_t odd;
-        shf_status status = shf_stack(out, collation, values, &odd, err);
-        return status == SHF_ERR_FIELD ? mismatch_error(collation, values, 0, odd, err) : status;
-    }
+    if (out->kind == SHF_VALUE_TENSOR)
+        return collate_tensors(out, collation, values, err);
     if (out->kind >= SHF_VALUE_TEXT)
         return collate_bytes(out, collation, values, err);
     return out->kind == SHF_VALUE_NONE ? SHF_OK : collate_numbers(out, collation, values, err);
@@ -191,6 +215,9 @@ shf_status shf_collate(shf_column *out, const shf_collation *collation, shf_erro
     const shf_value **values = (const shf_value **)calloc(collation->count, sizeof(shf_value *));
     size_t present = 0; /* the last sample that has the field */
     shf_quote name;
+    shf_collation whole = *collation;
+    whole.path = "";
+    whole.pad_value = shf_padding_find(whole.padding, whole.name, "", whole.padding->value);
     *out = (shf_column){0};
     for (size_t i = 0; plain && values && i < collation->count; i++)
         if ((values[i] = find_value(&plain[i], collation->samples[i], collation->name)))
@@ -199,7 +226,7 @@ shf_status shf_collate(shf_column *out, const shf_collation *collation, shf_erro
     if (!plain || !values)
         status = shf_error_nomem(err);
     else if (values[0])
-        status = collate(out, collation, values, err);
+        status = collate(out, &whole, values, err);
     else if (values[present])
         status = mismatch_error(collation, values, present, 0, err);
     else
@@ -218,6 +245,7 @@ void shf_column_clear(const shf_column *column) {
         free((void *)column->parts[i]);
     }
     free((void *)column->parts);
+    free((void *)column->images);
     shf_tensor_free((shf_tensor *)column->values);
     shf_tensor_free((shf_tensor *)column->lengths);
     shf_tensor_free((shf_tensor *)column->offsets);

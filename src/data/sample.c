@@ -66,9 +66,37 @@ static bool slots_are_inline(const shf_sample *sample) {
     return sample->fields == (const shf_stored_field *)(sample + 1);
 }
 
+typedef struct shf_attachment {
+    void *data;
+    void (*release)(void *data);
+} attachment;
+
+static void free_attachment(attachment *attached) {
+    if (attached && attached->release)
+        attached->release(attached->data);
+    free(attached);
+}
+
+shf_status shf_sample_attach(shf_sample *sample, void *data, void (*release)(void *data),
+                             shf_error *err) {
+    attachment *fresh = malloc(sizeof *fresh);
+    if (!fresh)
+        return shf_error_nomem(err);
+    *fresh = (attachment){data, release};
+    free_attachment(sample->attachment);
+    sample->attachment = fresh;
+    return SHF_OK;
+}
+
+void *shf_sample_attachment(const shf_sample *sample) {
+    return sample->attachment ? sample->attachment->data : NULL;
+}
+
 void shf_sample_free(shf_sample *sample) {
     if (!sample)
         return;
+    if (SHF_UNLIKELY(sample->attachment != NULL))
+        free_attachment(sample->attachment);
     shf_shard *shard = sample->shard;
     for (size_t i = 0; sample->has_blocks && i < sample->count; i++)
         shf_block_free(sample->fields[i].block);
@@ -110,6 +138,10 @@ const char *shf_sample_dataset(const shf_sample *sample) {
 
 uint64_t shf_sample_ordinal(const shf_sample *sample) {
     return sample->ordinal;
+}
+
+uint64_t shf_sample_identifier(const shf_sample *sample) {
+    return ((sample->shard ? sample->shard->ordinal : 0) << 32) + sample->ordinal;
 }
 
 bool shf_sample_is_padding(const shf_sample *sample) {

@@ -17,8 +17,9 @@ typedef struct shf_stored_field {
 struct shf_sample {
     _Alignas(16) shf_shard *shard; /* a reference; may be NULL */
     const char *key;
-    shf_stored_field *fields;  /* right after the struct, until they outgrow that */
-    struct shf_value **values; /* NULL, or one for each of `capacity` slots */
+    shf_stored_field *fields;          /* right after the struct, until they outgrow that */
+    struct shf_value **values;         /* NULL, or one for each of `capacity` slots */
+    struct shf_attachment *attachment; /* may be NULL */
     uint32_t count, capacity;
     uint64_t ordinal, offset; /* in its shard */
     uint64_t pass;            /* how many times the stream had repeated before it */

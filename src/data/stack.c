@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 /* Encodes the pad value as a binary float. Returns false unless that is exact. */
-static bool encode_float(uint64_t *bits, shf_padding pad, unsigned exponent_bits,
+static bool encode_float(uint64_t *bits, shf_pad_value pad, unsigned exponent_bits,
                          unsigned fraction_bits, uint64_t largest) {
     *bits = 0;
     if (!pad.magnitude)
@@ -20,7 +20,7 @@ static bool encode_float(uint64_t *bits, shf_padding pad, unsigned exponent_bits
 
 /* Encodes the pad value as an element, or as a complex element's real part. Returns false unless
  * the dtype can represent the value exactly. */
-static bool encode_pad_value(uint64_t *bits, shf_padding pad, shf_dtype dtype) {
+static bool encode_pad_value(uint64_t *bits, shf_pad_value pad, shf_dtype dtype) {
     switch (dtype) {
     case SHF_DTYPE_FLOAT8_E4M3FN:
         return encode_float(bits, pad, 4, 3, 448);
@@ -49,15 +49,15 @@ static bool encode_pad_value(uint64_t *bits, shf_padding pad, shf_dtype dtype) {
 
 static shf_status fill_with_pad_value(const shf_tensor *tensor, const shf_collation *collation,
                                       shf_error *err) {
-    shf_padding pad = collation->padding;
+    shf_pad_value pad = collation->pad_value;
     uint64_t element[2] = {0, 0}; /* little-endian, and as wide as complex128 */
-    shf_quote name;
+    shf_quote name, path;
     if (!encode_pad_value(element, pad, tensor->dtype))
         return shf_fail(err, SHF_ERR_USAGE,
-                        "cannot pad '%s' with the `pad-value` %s%" PRIu64 ", which %s cannot "
+                        "cannot pad '%s%s' with the `pad-value` %s%" PRIu64 ", which %s cannot "
                         "represent; choose another value, or store the field in a wider type",
-                        shf_quoted(&name, collation->name), pad.negative ? "-" : "", pad.magnitude,
-                        shf_dtype_name(tensor->dtype));
+                        shf_quoted(&name, collation->name), shf_quoted(&path, collation->path),
+                        pad.negative ? "-" : "", pad.magnitude, shf_dtype_name(tensor->dtype));
     char *data = tensor->data;
     size_t size = shf_dtype_size(tensor->dtype), total = size * shf_tensor_element_count(tensor);
     memcpy(data, element, size);
@@ -104,8 +104,8 @@ shf_status shf_stack(shf_column *out, const shf_collation *collation,
     const shf_tensor_impl *first = shf_tensor_impl_of(values[0]->tensor);
     shf_shape shape = shf_shape_of(&first->view);
     size_t axis = shape.ndim;
-    if (shape.ndim == 1 || (shape.ndim && collation->padding.axis != SHF_UNSET))
-        axis = shf_min(collation->padding.axis, shape.ndim - 1);
+    if (shape.ndim == 1 || (shape.ndim && collation->padding->axis != SHF_UNSET))
+        axis = shf_min(collation->padding->axis, shape.ndim - 1);
     *mismatch = find_padded_shape(&shape, &axis, values, collation->count);
     if (*mismatch || shape.ndim > SHF_MAX_DIMS)
         return SHF_ERR_FIELD;

@@ -1,7 +1,8 @@
 /* Turns values, samples and batches into Python's objects. */
 #include "python/core.h"
 
-static PyObject *key_name, *url_name, *padding_name, *lengths_name, *batch_type, *column_type;
+static PyObject *key_name, *url_name, *padding_name, *dataset_name, *id_name, *lengths_name,
+    *batch_type, *column_type;
 
 int py_convert_init(void) {
     PY_OWNED PyObject *module = PyImport_ImportModule("shardfeed.batch");
@@ -10,6 +11,8 @@ int py_convert_init(void) {
                  (key_name = PyUnicode_InternFromString("__key__")) &&
                  (url_name = PyUnicode_InternFromString("__url__")) &&
                  (padding_name = PyUnicode_InternFromString("__padding__")) &&
+                 (dataset_name = PyUnicode_InternFromString("__dataset__")) &&
+                 (id_name = PyUnicode_InternFromString("__id__")) &&
                  (lengths_name = PyUnicode_InternFromString("__lengths__"));
     return ready ? 0 : -1;
 }
@@ -129,6 +132,10 @@ PyObject *py_sample(py_handle *handle, const shf_sample *sample) {
     if (!dict || !put(dict, key_name, py_text(shf_sample_key(sample))) ||
         !put(dict, url_name, url_of(handle, sample)))
         return NULL;
+    if (handle->reports_ids &&
+        (!put(dict, dataset_name, py_text(shf_sample_dataset(sample))) ||
+         !put(dict, id_name, PyLong_FromUnsignedLongLong(shf_sample_identifier(sample)))))
+        return NULL;
     for (size_t i = 0, count = shf_sample_field_count(sample); i < count; i++) {
         PY_OWNED PyObject *name = name_of(handle, sample, i);
         if (!name || !put(dict, name, field_of(handle, sample, i)))
@@ -137,13 +144,6 @@ PyObject *py_sample(py_handle *handle, const shf_sample *sample) {
     if (shf_sample_is_padding(sample) && !put(dict, padding_name, Py_NewRef(Py_True)))
         return NULL;
     return Py_NewRef(dict);
-}
-
-PyObject *py_samples(py_handle *handle, const shf_batch *batch) {
-    PyObject *list = PyList_New(0);
-    for (size_t i = 0; list && i < shf_batch_sample_count(batch); i++)
-        list = py_append(list, py_sample(handle, shf_batch_sample(batch, i)));
-    return list;
 }
 
 static PyObject *unpack(const shf_column *column) {
@@ -155,11 +155,20 @@ static PyObject *unpack(const shf_column *column) {
     return list;
 }
 
+static PyObject *list_images(const shf_column *column, PyObject *convert) {
+    PyObject *list = PyObject_CallNoArgs(column_type);
+    for (size_t i = 0; list && column->images[i]; i++)
+        list = py_append(list, py_tensor(column->images[i], convert));
+    return list;
+}
+
 /* A column's values, or its lengths in the same nesting. */
 static PyObject *column_of(const shf_column *column, PyObject *convert, bool lengths) {
     const shf_tensor *tensor = lengths ? column->lengths : column->values;
     if (column->offsets && !lengths)
         return unpack(column);
+    if (column->images && !lengths)
+        return list_images(column, convert);
     if (column->kind < SHF_VALUE_LIST)
         return tensor ? py_tensor(tensor, convert) : Py_NewRef(Py_None);
     PY_OWNED PyObject *all = column->kind == SHF_VALUE_DICT ? PyDict_New() : PyList_New(0);
@@ -219,8 +228,8 @@ static bool add_column(PyObject *dict, py_handle *handle, shf_batch *batch,
     PyObject *entry = entry_of(handle, index), *lengths = PyDict_GetItem(dict, lengths_name);
     const shf_column *column;
     shf_error error;
-    if (shf_batch_column(&column, batch, entry ? PyBytes_AsString(PyTuple_GetItem(entry, 1)) : name,
-                         &error))
+    if (shf_batch_ragged_column(&column, batch,
+                                entry ? PyBytes_AsString(PyTuple_GetItem(entry, 1)) : name, &error))
         return put(dict, key, py_raise(&error));
     if ((column->lengths || column->count) &&
         !put(lengths, key, column_of(column, handle->convert, true)))
@@ -248,10 +257,27 @@ static PyObject *labels_of(py_handle *handle, const shf_batch *batch, bool urls)
     return list;
 }
 
+static bool add_ids(PyObject *dict, const py_handle *handle, const shf_batch *batch) {
+    size_t count = shf_batch_sample_count(batch);
+    shf_tensor *ids;
+    if (shf_tensor_new(&ids, SHF_DTYPE_INT64, 1, &(int64_t){(int64_t)count}, NULL))
+        return put(dict, id_name, PyErr_NoMemory());
+    for (size_t i = 0; i < count; i++)
+        ((uint64_t *)ids->data)[i] = shf_sample_identifier(shf_batch_sample(batch, i));
+    PyObject *datasets = PyObject_CallNoArgs(column_type);
+    for (size_t i = 0; datasets && i < count; i++)
+        datasets = py_append(datasets, py_text(shf_sample_dataset(shf_batch_sample(batch, i))));
+    bool added =
+        put(dict, dataset_name, datasets) && put(dict, id_name, py_tensor(ids, handle->convert));
+    shf_tensor_free(ids);
+    return added;
+}
+
 PyObject *py_batch(py_handle *handle, shf_batch *batch) {
     PY_OWNED PyObject *dict = PyObject_CallNoArgs(batch_type);
     if (!dict || !put(dict, key_name, labels_of(handle, batch, false)) ||
         !put(dict, url_name, labels_of(handle, batch, true)) ||
+        (handle->reports_ids && !add_ids(dict, handle, batch)) ||
         !put(dict, padding_name, padding_of(handle, batch)) ||
         !put(dict, lengths_name, PyDict_New()))
         return NULL;

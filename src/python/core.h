@@ -64,7 +64,9 @@ struct py_handle {
     /* For converting samples. */
     PyObject *convert; /* turns a Tensor into the framework's */
     PyObject *names;   /* the entries of `fields`, as (name, alternatives); or NULL */
-    PyObject *filter;  /* or NULL */
+    PyObject *hooks;   /* see callbacks.c; or NULL */
+    bool yields_tasks; /* a loader's items are lists of Tasks */
+    bool reports_ids;  /* samples and batches get __dataset__ and __id__ */
     py_cached_text field_names[PY_CACHED_NAMES], url;
 };
 
@@ -129,6 +131,28 @@ void py_queue_warning(const shf_error *warning, void *user);
 PyObject *py_exception(const shf_error *error);
 PyObject *py_raise(const shf_error *error); /* returns NULL */
 
+/* loader.c */
+shf_loader *py_loader_of(const py_handle *handle);
+
+/* callbacks.c */
+
+/* What a loader needs from the tuple `hooks`. The callbacks take its handle as `user`. */
+typedef struct py_hooks {
+    PyObject *tuple; /* borrowed; NULL if there are no callbacks */
+    shf_map_fn early_map;
+    shf_async_map map;
+    size_t items_ahead; /* that Python's workers may hold */
+} py_hooks;
+
+/* A converter for the format "O&". */
+int py_to_hooks(PyObject *hooks, py_hooks *out);
+
+/* Returns a new Task. Steals `value`, which may be NULL. */
+PyObject *py_task(const py_handle *handle, PyObject *value, uint64_t seed);
+
+/* Returns a list with each sample's attached Task, or else a new one. */
+PyObject *py_tasks(py_handle *handle, const shf_batch *batch, const uint64_t *seeds);
+
 /* tensor.c */
 int py_tensors_init(PyObject *module);
 PyObject *py_tensor(const shf_tensor *tensor, PyObject *convert);
@@ -145,7 +169,6 @@ int py_convert_init(void);
 PyObject *py_text(const char *text);
 PyObject *py_value(const shf_value *value, PyObject *convert);
 PyObject *py_sample(py_handle *handle, const shf_sample *sample);
-PyObject *py_samples(py_handle *handle, const shf_batch *batch);
 PyObject *py_batch(py_handle *handle, shf_batch *batch);
 
 /* Steals `item`, which may be NULL, and returns `list`. On failure it releases `list`, and returns

@@ -26,14 +26,14 @@ py_handle *py_handle_of(PyObject *object, const py_kind *kind) {
     return NULL;
 }
 
-/* A filter often refers to the object that owns its loader. */
+/* A callback often refers to the object that owns its loader. */
 static int traverse(PyObject *object, visitproc visit, void *arg) {
-    Py_VISIT(((py_handle *)object)->filter);
+    Py_VISIT(((py_handle *)object)->hooks);
     return 0;
 }
 
 static int clear(PyObject *object) {
-    Py_CLEAR(((py_handle *)object)->filter);
+    Py_CLEAR(((py_handle *)object)->hooks);
     return 0;
 }
 
@@ -88,6 +88,7 @@ int py_handles_init(PyObject *module) {
     static PyMemberDef members[] = {
         {"taken", T_ULONGLONG, offsetof(py_handle, taken), READONLY, NULL},
         {"delivered", T_ULONGLONG, offsetof(py_handle, delivered), 0, NULL},
+        {"reports_ids", T_BOOL, offsetof(py_handle, reports_ids), 0, NULL},
         {0}};
     static PyGetSetDef properties[] = {{.name = "is_stale", .get = is_stale}, {0}};
     PyType_Slot slots[] = {{Py_tp_iter, (void *)PyObject_SelfIter},

@@ -1,14 +1,17 @@
 /* The loader as a Python iterator.
  *
  * An item that was taken from the library may never reach the caller: an exception may come while
- * it is converted or mapped, or it may be on its way to a GPU. Python counts the items that it has
- * yielded in the handle's `delivered`, and a saved state stands before the first of the others. */
+ * it is converted or mapped, or it may be with a worker or on its way to a GPU. Python counts the
+ * items that it has yielded in the handle's `delivered`, and a saved state stands before the first
+ * of the others. */
 #include "python/core.h"
 
-enum { AS_SAMPLE, AS_SAMPLES, AS_COLUMNS };
+/* What an item is: a sample, a list of Tasks, a Batch, or a list of one Task that holds a Batch. */
+enum { AS_SAMPLE, AS_TASKS, AS_COLUMNS, AS_TASK_OF_COLUMNS };
 
-/* The most items that may be taken and not delivered: the next, and one more for `device`. */
-enum { MAX_AHEAD = 2 };
+/* Besides the workers' items, these may be taken and not delivered: the next, and one more for
+ * `device`. */
+enum { ALWAYS_AHEAD = 2 };
 
 typedef struct recent_item {
     shf_bookmark *before;
@@ -20,16 +23,22 @@ typedef struct loader {
     const py_handle *handle;
     int form;
     int is_watched;
-    recent_item recent[MAX_AHEAD];
+    size_t max_ahead;
+    recent_item recent[];
 } loader;
 
+shf_loader *py_loader_of(const py_handle *handle) {
+    return ((const loader *)handle->object)->loader;
+}
+
 static recent_item *item_at(loader *self, unsigned long long number) {
-    return &self->recent[number % MAX_AHEAD];
+    return &self->recent[number % self->max_ahead];
 }
 
 /* The slots that no undelivered item occupies are those of the last delivered items. */
 static void free_delivered(loader *self) {
-    for (unsigned long long n = self->handle->taken; n < self->handle->delivered + MAX_AHEAD; n++) {
+    for (unsigned long long n = self->handle->taken; n < self->handle->delivered + self->max_ahead;
+         n++) {
         shf_batch_free(item_at(self, n)->batch);
         item_at(self, n)->batch = NULL;
     }
@@ -38,7 +47,7 @@ static void free_delivered(loader *self) {
 /* Nothing says that the caller has used the last item, so its shard goes back in the queue. */
 static void free_loader(void *object) {
     loader *self = object;
-    for (size_t i = 0; i < MAX_AHEAD; i++) {
+    for (size_t i = 0; i < self->max_ahead; i++) {
         shf_batch_abandon(self->recent[i].batch);
         shf_bookmark_free(self->recent[i].before);
     }
@@ -53,38 +62,37 @@ static loader *begin(py_call *call, PyObject *handle) {
     return py_begin(call, handle, &loader_kind) ? call->handle->object : NULL;
 }
 
-static bool call_filter(const shf_sample *sample, void *user) {
-    py_handle *handle = user;
-    py_call *call = py_enter_callback();
-    PyObject *dict = call->exception[0] || !handle->filter ? NULL : py_sample(handle, sample);
-    PyObject *answer = dict ? PyObject_CallFunctionObjArgs(handle->filter, dict, NULL) : NULL;
-    bool kept = answer && PyObject_IsTrue(answer) > 0;
-    Py_XDECREF(dict);
-    Py_XDECREF(answer);
-    py_leave_callback(call);
-    return kept;
+static shf_status open_loader(loader *self, py_hooks hooks, py_call *call) {
+    shf_status status = shf_loader_new(&self->loader, call->handle->object, &call->error);
+    if (!status && hooks.early_map)
+        status = shf_loader_set_early_map(self->loader, hooks.early_map, call->made, &call->error);
+    hooks.map.user = call->made;
+    if (!status && hooks.map.finish)
+        status = shf_loader_set_async_map(self->loader, &hooks.map, &call->error);
+    return status;
 }
 
 static PyObject *loader_new(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *source, *convert, *names, *filter;
+    PyObject *source, *convert, *names;
+    py_hooks hooks;
     int form, is_watched;
     py_call call;
-    if (!PyArg_ParseTuple(args, "OOO!Oip", &source, &convert, &PyTuple_Type, &names, &filter, &form,
-                          &is_watched) ||
+    if (!PyArg_ParseTuple(args, "OOO!O&ip", &source, &convert, &PyTuple_Type, &names, py_to_hooks,
+                          &hooks, &form, &is_watched) ||
         !py_begin_making(&call, source, &py_source_kind, &loader_kind))
         return NULL;
-    loader *self = call.made->object = malloc(sizeof *self);
+    size_t max_ahead = ALWAYS_AHEAD + hooks.items_ahead;
+    loader *self = call.made->object = calloc(1, sizeof *self + max_ahead * sizeof(recent_item));
     if (!self)
         return py_end_making(&call, shf_error_set(&call.error, SHF_ERR_NOMEM, "out of memory"));
-    *self = (loader){.handle = call.made, .form = form, .is_watched = is_watched};
-    shf_status status = shf_loader_new(&self->loader, call.handle->object, &call.error);
-    if (!status && filter != Py_None)
-        status = shf_loader_set_late_filter(self->loader, call_filter, call.made, &call.error);
-    if (!py_end_making(&call, status))
+    *self = (loader){
+        .handle = call.made, .form = form, .is_watched = is_watched, .max_ahead = max_ahead};
+    if (!py_end_making(&call, open_loader(self, hooks, &call)))
         return NULL;
     call.made->convert = Py_NewRef(convert);
     call.made->names = Py_NewRef(names);
-    call.made->filter = Py_NewRef(filter);
+    call.made->hooks = Py_XNewRef(hooks.tuple);
+    call.made->yields_tasks = form == AS_TASKS;
     return (PyObject *)call.made;
 }
 
@@ -94,13 +102,30 @@ static void collate_ahead(shf_batch *batch) {
     const shf_column *column;
     for (size_t i = 0; i < shf_sample_field_count(first); i++)
         if (shf_sample_value(first, i) && !shf_sample_value(first, i)->data)
-            shf_batch_column(&column, batch, shf_sample_field(first, i)->name, NULL);
+            shf_batch_ragged_column(&column, batch, shf_sample_field(first, i)->name, NULL);
+}
+
+/* One item of the library's: a sample, or a batch. For Tasks, there are its samples' seeds too. */
+typedef struct taken_item {
+    shf_sample *sample;
+    shf_batch *batch;
+    uint64_t *seeds;
+} taken_item;
+
+static shf_status find_seeds(taken_item *item, const loader *self, shf_error *err) {
+    size_t count = shf_batch_sample_count(item->batch);
+    item->seeds = calloc(count, sizeof *item->seeds);
+    if (!item->seeds)
+        return shf_error_set(err, SHF_ERR_NOMEM, "out of memory");
+    for (size_t i = 0; i < count; i++)
+        item->seeds[i] = shf_loader_sample_seed(self->loader, shf_batch_sample(item->batch, i));
+    return SHF_OK;
 }
 
 /* Takes a lone sample where that will do, since a batch of one costs two allocations. */
-static shf_status take_item(shf_sample **sample, shf_batch **batch, loader *self, py_call *call) {
+static shf_status take_item(taken_item *item, loader *self, py_call *call) {
     py_handle *handle = call->handle;
-    if (handle->taken - handle->delivered >= MAX_AHEAD)
+    if (handle->taken - handle->delivered >= self->max_ahead)
         return shf_error_set(&call->error, SHF_ERR_USAGE, "use a loader from one loop at a time");
     if (self->is_watched)
         free_delivered(self);
@@ -109,14 +134,16 @@ static shf_status take_item(shf_sample **sample, shf_batch **batch, loader *self
     if (status)
         return status;
     if (self->form == AS_SAMPLE && !self->is_watched)
-        status = shf_loader_next_sample(sample, self->loader, &call->error);
+        status = shf_loader_next_sample(&item->sample, self->loader, &call->error);
     else
-        status = shf_loader_next(batch, self->loader, &call->error);
+        status = shf_loader_next(&item->batch, self->loader, &call->error);
     /* A filter that raised has consumed a sample, although there is no item. */
     if (!status || call->exception[0])
         handle->taken++;
-    if (!status && self->form == AS_COLUMNS)
-        collate_ahead(*batch);
+    if (!status && (self->form == AS_COLUMNS || self->form == AS_TASK_OF_COLUMNS))
+        collate_ahead(item->batch);
+    if (!status && (self->form == AS_TASKS || self->form == AS_TASK_OF_COLUMNS))
+        status = find_seeds(item, self, &call->error);
     return status;
 }
 
@@ -134,30 +161,35 @@ static bool keep_until_used(PyObject *handle, shf_batch *batch) {
     return py_end(&call, SHF_OK);
 }
 
-static PyObject *convert_batch(py_handle *handle, shf_batch *batch, int form) {
+static PyObject *convert_item(py_handle *handle, const taken_item *item, int form) {
     if (form == AS_SAMPLE)
-        return py_sample(handle, shf_batch_sample(batch, 0));
-    return form == AS_SAMPLES ? py_samples(handle, batch) : py_batch(handle, batch);
+        return py_sample(handle, item->sample ? item->sample : shf_batch_sample(item->batch, 0));
+    if (form == AS_TASKS)
+        return py_tasks(handle, item->batch, item->seeds);
+    PyObject *columns = py_batch(handle, item->batch);
+    if (form == AS_COLUMNS)
+        return columns;
+    return Py_BuildValue("[N]", py_task(handle, columns, item->seeds[0]));
 }
 
 static PyObject *loader_next(PyObject *object) {
     py_call call;
-    shf_sample *sample = NULL;
-    shf_batch *batch = NULL;
+    taken_item taken = {0};
     loader *self = begin(&call, object);
     if (!self)
         return NULL;
     /* After py_end(), another thread may free `self`. */
     int form = self->form, is_watched = self->is_watched;
     PyObject *item = NULL;
-    if (py_end(&call, take_item(&sample, &batch, self, &call)) && (sample || batch))
-        item = sample ? py_sample(call.handle, sample) : convert_batch(call.handle, batch, form);
-    shf_sample_free(sample);
+    if (py_end(&call, take_item(&taken, self, &call)) && (taken.sample || taken.batch))
+        item = convert_item(call.handle, &taken, form);
+    shf_sample_free(taken.sample);
+    free(taken.seeds);
     if (!item)
-        shf_batch_abandon(batch);
+        shf_batch_abandon(taken.batch);
     else if (!is_watched)
-        shf_batch_free(batch);
-    else if (!keep_until_used(object, batch))
+        shf_batch_free(taken.batch);
+    else if (!keep_until_used(object, taken.batch))
         Py_CLEAR(item);
     return item;
 }

@@ -1,6 +1,8 @@
 /* The module shardfeed._core, and its functions on contexts. */
 #include "python/core.h"
 
+#include <sys/mman.h>
+
 /* The command, whose main() has this name when it is built into the extension. */
 int shf_command_main(int argc, char **argv);
 
@@ -72,12 +74,29 @@ static PyObject *command(PyObject *Py_UNUSED(module), PyObject *words) {
     return PyLong_FromLong(shf_command_main((int)PyTuple_Size(words), (char **)argv));
 }
 
+static PyObject *redact(PyObject *Py_UNUSED(module), PyObject *url) {
+    const char *text = PyBytes_AsString(url);
+    char shown[1024];
+    if (!text)
+        return NULL;
+    shf_text_redact(shown, sizeof shown, text);
+    return py_text(shown);
+}
+
+/* Some builds of Python, conda's among them, have no os.memfd_create(). */
+static PyObject *shared_memory(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    int descriptor = memfd_create("shardfeed", MFD_CLOEXEC);
+    return descriptor < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(descriptor);
+}
+
 static PyMethodDef methods[] = {
     {"context", context_new, METH_VARARGS, NULL},
     {"counters", counters, METH_O, NULL},
     {"topology", get_topology, METH_O, NULL},
     {"option_number", option_number, METH_VARARGS, NULL},
     {"command", command, METH_O, NULL},
+    {"redact", redact, METH_O, NULL},
+    {"shared_memory", shared_memory, METH_NOARGS, NULL},
     {"reader", py_reader, METH_VARARGS, NULL},
     {"pin", py_pin, METH_VARARGS, NULL},
     {0},

@@ -15,7 +15,8 @@ typedef enum shf_purpose {
     SHF_FOR_PLAN = 6,
     SHF_FOR_FALLBACK_SAMPLES = 7,
     SHF_FOR_CROPS = 8,
-    SHF_FOR_PACKING = 9
+    SHF_FOR_PACKING = 9,
+    SHF_FOR_CALLBACKS = 16
 } shf_purpose;
 
 /* SplitMix64's output function. */

@@ -89,9 +89,8 @@ def test_equal_shapes_stack_and_lengths_pad():
         ("npy", [npy(np.ones((2, 3))), npy(np.ones((3, 2)))], "float64[3, 2]"),
         ("npy", [npy(np.ones(2)), npy(np.ones(2, "i4"))], "int32[2]"),
         ("npz", [npz(a=1), npz(b=1)], "a dict of 1: b"),
-        ("png", [saved(photograph(0, 8, n), "PNG") for n in (8, 9)], "set `image`"),
     ],
-    ids=range(4),
+    ids=range(3),
 )
 def test_a_mismatch_names_both_samples(name, files, words):
     with pytest.raises(shardfeed.FieldError) as caught:
@@ -134,3 +133,61 @@ def test_small_files_that_decode_to_much_come_whole_and_in_order():
     sizes = [1] * 100 + [700_000] * 40 + [1] * 20
     make_tar("a.tar", [(f"{i}.gz", gzip.compress(bytes(size))) for i, size in enumerate(sizes)])
     assert [len(s["gz"]) for s in shardfeed.Loader("a.tar", decode=True, threads=3)] == sizes
+
+
+from_c_and_python = pytest.mark.parametrize("how", [{}, {"map": dict}], ids=["c", "python"])
+
+
+@from_c_and_python
+@pytest.mark.parametrize(
+    "pad_value, expected",
+    [
+        ({"npy": 7}, [7, 0, 0]),
+        ({"NPY": 7, "npz.labels": -100}, [7, 0, -100]),
+        ([3, "npz.labels=-100", "npz=1", "npz=2"], [3, 2, -100]),
+    ],
+)
+def test_each_field_and_member_may_have_its_own_pad_value(how, pad_value, expected):
+    members = []
+    for n in (1, 2):
+        row = np.ones(n, "i4")
+        members += [(f"k{n}.npy", npy(row)), (f"k{n}.npz", npz(tokens=row, labels=row))]
+    make_tar("a.tar", members)
+    (batch,) = shardfeed.Loader("a.tar", decode=True, batch_size=2, pad_value=pad_value, **how)
+    columns = [batch["npy"], batch["npz"]["tokens"], batch["npz"]["labels"]]
+    assert [column[0, 1] for column in columns] == expected
+
+
+@from_c_and_python
+@pytest.mark.parametrize(
+    "dtype, exact, inexact",
+    [
+        ("f2", 2048, 2049),
+        ("f4", 2**24, 2**24 + 1),
+        ("f8", -(2**53), 2**53 + 1),
+        ("c8", 2**24, 2**24 + 1),
+        ("u8", 2**64 - 1, -1),
+        ("i8", -(2**63), -(2**63) - 1),
+    ],
+)
+def test_a_pad_value_is_never_rounded(how, dtype, exact, inexact):
+    rows = [npy(np.ones(n, dtype)) for n in (1, 2)]
+    assert batch_of("npy", rows, pad_value=exact, **how)["npy"][0, 1].item() == exact
+    with pytest.raises(shardfeed.UsageError, match=f"`pad-value` {inexact}"):
+        batch_of("npy", rows, pad_value=inexact, **how)
+
+
+@pytest.mark.parametrize("pad_value", ["=1", "npy=", "npy=1.5", "a=1,b=2"])
+def test_a_malformed_pad_value_is_refused_at_once(pad_value):
+    with pytest.raises(shardfeed.UsageError, match="`pad-value` cannot be"):
+        shardfeed.Loader("a.tar", batch_size=2, pad_value=pad_value, map=dict)
+
+
+@from_c_and_python
+@pytest.mark.parametrize("layout", ["hwc", "chw"])
+def test_images_of_different_sizes_come_as_a_list(how, layout):
+    files = [saved(photograph(0, n, n + 1), "PNG") for n in (8, 9)]
+    images = batch_of("png", files, image_layout=layout, **how)["png"]
+    assert isinstance(images, shardfeed.Column) and len(images) == 2
+    for image, file in zip(images, files, strict=True):
+        assert np.array_equal(image, batch_of("png", [file], image_layout=layout)["png"][0])

@@ -22,7 +22,8 @@ static shf_status put_leaf(const char *path, const shf_value *leaf, void *user, 
 }
 
 /* `batch` is -1 when not batching. */
-static shf_status put_json(const shf_sample *sample, int64_t batch, shf_error *err) {
+static shf_status put_json(const shf_sample *sample, int64_t batch, bool reports_id,
+                           shf_error *err) {
     shf_status status = SHF_OK;
     fputs("{\"key\": ", stdout);
     cli_put_json_string(shf_sample_key(sample));
@@ -32,6 +33,8 @@ static shf_status put_json(const shf_sample *sample, int64_t batch, shf_error *e
         fputs(", \"dataset\": ", stdout);
         cli_put_json_string(shf_sample_dataset(sample));
     }
+    if (reports_id)
+        printf(", \"id\": %" PRIu64, shf_sample_identifier(sample));
     if (batch >= 0)
         printf(", \"batch\": %" PRId64, batch);
     if (shf_sample_is_padding(sample))
@@ -55,6 +58,7 @@ static shf_status put_json(const shf_sample *sample, int64_t batch, shf_error *e
 static shf_status run(cli_args *args, shf_error *err) {
     bool json = cli_flag_value(args, "json");
     bool batching = shf_options_get_number(args->options, "batch-size") > 0;
+    bool reports_id = shf_options_get_number(args->options, "report-id") > 0;
     /* Freeing a sample may delete its shard, so its line must be out first. */
     bool watching = shf_options_get_number(args->options, "mode") > 0;
     shf_loader *loader;
@@ -65,7 +69,7 @@ static shf_status run(cli_args *args, shf_error *err) {
         shf_status status = SHF_OK;
         for (size_t i = 0; i < shf_batch_sample_count(batch) && !status; i++) {
             if (json)
-                status = put_json(shf_batch_sample(batch, i), index, err);
+                status = put_json(shf_batch_sample(batch, i), index, reports_id, err);
             else
                 put_plain(shf_batch_sample(batch, i));
         }

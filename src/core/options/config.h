@@ -32,13 +32,13 @@ typedef struct shf_config {
     uint64_t batch_size, epoch_size, uneven, limit;
     const char *fields;
     const shf_strings *include, *exclude, *rename;
-    const char *image, *image_scale, *image_ratio, *image_flip, *image_mean, *image_std, *pad_value;
+    const char *image, *image_scale, *image_ratio, *image_flip, *image_mean, *image_std;
     uint64_t decode, image_resize, image_dtype, image_layout, image_color, image_fast, exif,
         report_crop;
     uint64_t pad_axis, max_pixels, max_decoded_size;
-    const shf_strings *codec_option;
+    const shf_strings *codec_option, *pad_value;
     const char *manifest, *classes, *text_field;
-    uint64_t sort, class_folders, dots;
+    uint64_t sort, report_id, class_folders, dots;
     uint64_t on_error, max_errors, allow_missing_end, retries, stall_timeout;
     const shf_strings *header, *attribute;
     const char *ca_file, *proxy, *gcs_token_command, *cache_dir;

@@ -98,6 +98,10 @@ const shf_option_row shf_option_rows[] = {
     PLAIN(SWITCH, sort, "sort", "fields", NULL, "false",
           "Sort each shard's members by key, for shards whose samples are not contiguous. The "
           "shard goes through a temporary file, and no state can be saved."),
+    PLAIN(SWITCH, report_id, "report-id", "fields", NULL, "false",
+          "Report each sample's id, a number that is the same in every epoch and on every rank: "
+          "as `id` in `ls --json`, and in Python as `__id__`, with its dataset's name as "
+          "`__dataset__`."),
 
     PLAIN(SWITCH, decode, "decode", "decoding", NULL, "false",
           "Decode fields by their extension: integers, text, arrays, tensors and images."),
@@ -138,8 +142,9 @@ const shf_option_row shf_option_rows[] = {
     ROW(COUNT, pad_axis, 0, 31, "pad-axis", "decoding", "N|auto", "auto",
         "The axis along which a batch's tensors may differ and are padded; their last, if they "
         "have fewer. With `auto`, any one axis."),
-    PLAIN(TEXT, pad_value, "pad-value", "decoding", "INTEGER", "0",
-          "The value that pads the shorter tensors of a batch."),
+    PLAIN(LIST, pad_value, "pad-value", "decoding", "[FIELD=]INTEGER", "0",
+          "The value that pads the shorter tensors of a batch: of all fields, or of one, as in "
+          "`labels=-100`. May be given several times."),
 
     PLAIN(CHOICE, on_error, "on-error", "faults", "fail|warn|skip", "fail",
           "What to do about a bad sample or shard: `fail` stops, `warn` skips it with a warning, "

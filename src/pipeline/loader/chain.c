@@ -1,6 +1,7 @@
 /* Assembles the usual chain from the options. */
 #include "codec/codec.h"
 #include "pipeline/loader/loader.h"
+#include "pipeline/stages/async_map.h"
 #include "pipeline/stages/map.h"
 #include "pipeline/stages/user_stage.h"
 #include "pipeline/streamed/epoch_size.h"
@@ -32,6 +33,7 @@ typedef struct branch {
     shf_assign_rules rules;
     uint64_t epoch, shuffle_epoch;
     uint64_t prefetch, shuffle_buffer;
+    double share; /* of the loader's samples */
 } branch;
 
 static shf_status build_branch(shf_iter **iter, const shf_loader *loader, branch part,
@@ -39,9 +41,11 @@ static shf_status build_branch(shf_iter **iter, const shf_loader *loader, branch
     SHF_TRY(shf_assign_shards(iter, part.source, part.epoch, part.rules, err));
     SHF_TRY(shf_read_stage(iter, part.prefetch, err));
     SHF_TRY(add_filter(iter, loader->callbacks.filter, loader->callbacks.filter_user, err));
+    SHF_TRY(shf_async_map_stage(iter, &loader->callbacks.early_map, part.share, err));
     if (loader->context->config->shuffle != SHF_SHUFFLE_NONE)
         SHF_TRY(shf_iter_shuffle(iter, part.shuffle_buffer, part.shuffle_epoch, err));
-    return add_map(iter, loader, part.epoch, err);
+    SHF_TRY(add_map(iter, loader, part.epoch, err));
+    return shf_async_map_stage(iter, &loader->callbacks.async_map, part.share, err);
 }
 
 /* The mix comes last, so that the weights hold for what the caller receives. Every reader gets some
@@ -61,6 +65,7 @@ static shf_status build_mix(shf_iter **out, const shf_loader *loader, branch who
             continue;
         branch part = {
             .rules = {whole.rules.endless || spec->exhausted == SHF_EXHAUSTED_REPEAT, true},
+            .share = share,
             .epoch = whole.epoch,
             .shuffle_epoch = shf_random_at(whole.epoch, i),
             .prefetch = (uint64_t)((double)whole.prefetch * share),
@@ -87,6 +92,7 @@ static shf_status build_stream(shf_iter **out, const shf_loader *loader, uint64_
     const shf_context *context = loader->context;
     const shf_callbacks *callbacks = &loader->callbacks;
     branch whole = {.source = loader->source,
+                    .share = 1,
                     .rules = shf_assign_rules_of(context->config),
                     .epoch = epoch,
                     .shuffle_epoch = epoch,
@@ -102,7 +108,9 @@ static shf_status add_planned_stages(shf_iter **iter, uint64_t epoch, void *user
     const shf_loader *loader = user;
     const shf_callbacks *callbacks = &loader->callbacks;
     SHF_TRY(add_filter(iter, callbacks->filter, callbacks->filter_user, err));
+    SHF_TRY(shf_async_map_stage(iter, &callbacks->early_map, 1, err));
     SHF_TRY(add_map(iter, loader, epoch, err));
+    SHF_TRY(shf_async_map_stage(iter, &callbacks->async_map, 1, err));
     return shf_add_user_stages(iter, callbacks->add_stages, epoch, callbacks->stages_user, err);
 }
 

@@ -103,6 +103,32 @@ shf_status shf_loader_set_late_filter(shf_loader *loader, shf_filter_fn keep, vo
     return set_callbacks(loader, callbacks, err);
 }
 
+shf_status shf_loader_set_early_map(shf_loader *loader, shf_map_fn map, void *user,
+                                    shf_error *err) {
+    shf_callbacks callbacks = loader->callbacks;
+    callbacks.early_map = (shf_async_map){.finish = map, .user = user};
+    return set_callbacks(loader, callbacks, err);
+}
+
+shf_status shf_loader_set_async_map(shf_loader *loader, const shf_async_map *map, shf_error *err) {
+    if (map && (map->size < sizeof *map || !map->finish || map->ahead > 1 << 24))
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "an asynchronous map needs .size = sizeof(shf_async_map), a .finish, and "
+                        "an .ahead of at most 2^24");
+    shf_callbacks callbacks = loader->callbacks;
+    callbacks.async_map = map ? *map : (shf_async_map){0};
+    return set_callbacks(loader, callbacks, err);
+}
+
+/* A mix clears a sample's pass, and the seed must be the same before and after the mix. The
+ * sequence of the sample's shard still tells passes apart. */
+uint64_t shf_loader_sample_seed(const shf_loader *loader, const shf_sample *sample) {
+    shf_sample place = *sample;
+    place.pass = 0;
+    uint64_t key = shf_sample_random_key(&place, loader->context->seed, loader->chain.epoch);
+    return shf_random_key(key, SHF_FOR_CALLBACKS, 0) >> 1;
+}
+
 shf_status shf_loader_set_stages(shf_loader *loader, shf_stages_fn add_stages, void *user,
                                  shf_error *err) {
     shf_callbacks callbacks = loader->callbacks;

@@ -16,8 +16,10 @@ typedef struct shf_chain {
 /* The user's callbacks, in the order in which they see a sample. Any may be NULL. */
 typedef struct shf_callbacks {
     shf_filter_fn filter;
+    shf_async_map early_map;
     shf_map_fn map;
     shf_filter_fn late_filter;
+    shf_async_map async_map;
     shf_stages_fn add_stages;
     void *filter_user, *map_user, *late_filter_user, *stages_user;
 } shf_callbacks;

@@ -18,6 +18,10 @@ struct shf_bookmark {
     uint64_t epoch, batches, chain_number;
 };
 
+static bool filters_before_shuffle(const shf_loader *loader) {
+    return loader->callbacks.filter || loader->callbacks.early_map.finish;
+}
+
 shf_status shf_loader_bookmark(shf_bookmark **bookmark, shf_loader *loader, shf_error *err) {
     if (!*bookmark)
         *bookmark = calloc(1, sizeof **bookmark);
@@ -47,7 +51,7 @@ shf_status shf_loader_save_at(char **out, shf_loader *loader, const shf_bookmark
             "this bookmark is from before an epoch was begun or a state restored; take a new one");
     uint64_t row[] = {at.epoch, loader->context->config->epoch, loader->chain.epoch,
                       at.batches * loader->context->topology.workers,
-                      loader->callbacks.filter != NULL};
+                      filters_before_shuffle(loader)};
     json_auto_t *state = NULL;
     shf_error own;
     SHF_TRY(shf_state_build(&state, loader->chain.last, at.mark, err ? err : &own));
@@ -74,7 +78,7 @@ static shf_status read_row(uint64_t *row, const shf_loader *loader, const json_t
                         ", and this run starts at %" PRIu64
                         "; leave `epoch` out, since the state has it",
                         row[EPOCH], first);
-    if (!loader->plan && row[FILTERS] != (loader->callbacks.filter != NULL))
+    if (!loader->plan && row[FILTERS] != filters_before_shuffle(loader))
         return shf_fail(err, SHF_ERR_USAGE,
                         "the state was saved %s; set the same callbacks before restoring",
                         row[FILTERS] ? "with a filter" : "without a filter");

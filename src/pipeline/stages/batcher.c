@@ -35,11 +35,16 @@ static shf_status fill(batcher *self, shf_batch *batch, shf_wait wait, shf_error
     return SHF_OK;
 }
 
-static void batcher_clear(shf_iter *base) {
+static void batcher_reset(shf_iter *base) {
     batcher *self = (batcher *)base;
     shf_batch_abandon(self->filling);
     shf_mark_replace(&self->start, NULL);
     self->filling = NULL;
+}
+
+static void batcher_clear(shf_iter *base) {
+    batcher_reset(base);
+    shf_padding_clear(&((batcher *)base)->padding);
 }
 
 static void batcher_connect(shf_iter *base, shf_consumer consumer) {
@@ -73,13 +78,13 @@ static shf_status batcher_next(shf_iter *base, void **item, shf_wait wait, shf_e
     shf_status status = fill(self, batch, wait, err);
     if (status == SHF_END && self->drop_last) {
         shf_count(base->context, SHF_COUNT_DROPPED, batch->count);
-        batcher_clear(base);
+        batcher_reset(base);
         return SHF_END;
     }
     if (status && !yields_short_batch(self, status))
         return status;
     batch->tensor_pool = shf_tensor_pool_ref(base->context->tensor_pool);
-    batch->padding = self->padding;
+    batch->padding = shf_padding_share(&self->padding);
     self->batch_start = batch->samples[batch->count - 1]->sequence + 1;
     *item = batch;
     self->filling = NULL;
@@ -90,7 +95,7 @@ shf_status shf_iter_batch(shf_iter **iter, size_t size, bool drop_last, shf_erro
     static const shf_iter_ops ops = {.next = batcher_next,
                                      .clear = batcher_clear,
                                      .connect = batcher_connect,
-                                     .reset_epoch = batcher_clear,
+                                     .reset_epoch = batcher_reset,
                                      .mark = batcher_mark};
     SHF_TRY(shf_iter_expect(*iter, SHF_KIND_SAMPLES, "shf_iter_batch", err));
     if (!size)
@@ -99,8 +104,10 @@ shf_status shf_iter_batch(shf_iter **iter, size_t size, bool drop_last, shf_erro
     shf_padding padding;
     SHF_TRY(shf_padding_parse(&padding, config, err));
     batcher *self = shf_iter_wrap(iter, sizeof *self, &ops, &shf_batch_type);
-    if (!self)
+    if (!self) {
+        shf_padding_clear(&padding);
         return shf_error_nomem(err);
+    }
     self->size = size;
     self->drop_last = drop_last;
     self->follows_plan = self->base.planned && size == config->batch_size;

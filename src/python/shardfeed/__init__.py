@@ -3,6 +3,7 @@
 import importlib
 from types import ModuleType
 
+from shardfeed._callbacks import sample_seed
 from shardfeed._core import version as __version__
 from shardfeed.batch import Batch, Column
 from shardfeed.dataset import Dataset, index
@@ -21,6 +22,7 @@ from shardfeed.errors import (
     TruncatedError,
     UnsupportedError,
     UsageError,
+    WorkerError,
 )
 from shardfeed.files import open, read_tensors
 from shardfeed.loader import Loader
@@ -44,10 +46,12 @@ __all__ = [
     "TruncatedError",
     "UnsupportedError",
     "UsageError",
+    "WorkerError",
     "__version__",
     "index",
     "open",
     "read_tensors",
+    "sample_seed",
 ]
 
 

@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from shardfeed import _core, _options
+from shardfeed._scheduler import Scheduler
 from shardfeed.errors import CancelledError, Error
 
 # Where a new cursor begins: at a saved state, at an epoch's start, or where the options say.
@@ -39,17 +40,15 @@ class Cursor:
     def __init__(
         self,
         native: _core.Handle,
+        scheduler: Scheduler,
         add_stages: Callable[[Iterator[Any]], Iterator[Any]],
         options: Mapping[str, Any],
         owner: tuple[int, dict[str, int]],
     ) -> None:
-        self.native, self._add_stages = native, add_stages
+        self.native, self.scheduler, self._add_stages = native, scheduler, add_stages
         self.owner = owner  # the process id and the topology that it was opened for
         self.is_watched = bool(_options.number(options, "mode"))
-        repeats = _options.number(options, "repeat")
-        repeats |= _options.number(options, "resample") == _options.UNSET
-        has_epochs = _options.number(options, "epoch-size") != _options.UNSET
-        self.is_endless = self.is_watched or (bool(repeats) and not has_epochs)
+        self.is_endless = self.is_watched or _options.repeats_endlessly(options)
 
         self.phase = Phase.READY
         self.start: Start = None  # for a copy in a forked process, which cannot ask `native`

@@ -1,5 +1,6 @@
 """Turns keywords and sources into what the library takes."""
 
+import contextlib
 import json
 import os
 from collections.abc import Iterable, Mapping
@@ -21,6 +22,7 @@ _REPEATABLE = {
     "header": ": ",
     "attribute": "=",
     "codec_option": "=",
+    "pad_value": "=",
 }
 _TAKE_NONE = {"poll", "stall_timeout", "max_count", "max_size"}
 
@@ -64,6 +66,19 @@ def field_names(options: Mapping[str, Any]) -> tuple[tuple[str, bytes], ...]:
     return tuple((names[0], os.fsencode(";".join(names))) for names in entries)
 
 
+def pad_values(options: Mapping[str, Any]) -> dict[str, int]:
+    """The `pad_value` of each field that has one, and under "" that of the others.
+
+    The library checks the settings, and refuses one that is left out here.
+    """
+    values = {"": 0}
+    for setting in _settings({"pad_value": options.get("pad_value")}):
+        name, _, number = os.fsdecode(setting).removeprefix("pad_value=").rpartition("=")
+        with contextlib.suppress(ValueError):
+            values[name] = int(number)
+    return values
+
+
 def freeze(source: Source) -> tuple[bytes, ...] | bytes:
     """Patterns, or the text of a spec, in a form that can be pickled and opened again."""
     if isinstance(source, Mapping):
@@ -76,6 +91,12 @@ def freeze(source: Source) -> tuple[bytes, ...] | bytes:
 def number(options: Mapping[str, Any], name: str) -> int:
     """The value in force for an option that is not text. A word such as "auto" is UNSET."""
     return _core.option_number(name, _settings(options))
+
+
+def repeats_endlessly(options: Mapping[str, Any]) -> bool:
+    """Whether the dataset is read again and again, with no epochs."""
+    repeats = number(options, "repeat") or number(options, "resample") == UNSET
+    return bool(repeats) and number(options, "epoch-size") == UNSET
 
 
 def _context(for_readers: bool, options: Mapping[str, Any]) -> _core.Handle:

@@ -60,8 +60,14 @@ def _to_torch(raw: Any, dtype: Any, shape: tuple[int, ...]) -> Any:
 
 
 def _wrap_for_pickle(tensor: Any) -> Any:
-    plain = tensor.device.type == "cpu" and tensor.numel() > 1 and not tensor.requires_grad
+    is_dense = tensor.device.type == "cpu" and tensor.layout == sys.modules["torch"].strided
+    plain = is_dense and tensor.numel() > 1 and not tensor.requires_grad
     return _TorchTensor(tensor) if plain else tensor
+
+
+def reduce_tensor(tensor: Any) -> Any:
+    """For a pickler's `dispatch_table`, so that torch tensors anywhere go out of band."""
+    return _wrap_for_pickle(tensor).__reduce_ex__(5)
 
 
 class Batch(dict[str, Any]):

@@ -32,6 +32,7 @@ class Dataset:
             source = _options.open_source(self._source, options)
             convert, names = _frameworks.converter(self._framework), _options.field_names(options)
             self._native, self._count = _core.lookup(source, convert, names, decodes)
+            self._native.reports_ids = bool(_options.number(options, "report-id"))
         return self._native
 
     def __len__(self) -> int:

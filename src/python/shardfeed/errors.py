@@ -63,6 +63,10 @@ class CancelledError(Error, RuntimeError):
     """The loader was closed or interrupted."""
 
 
+class WorkerError(Error, RuntimeError):
+    """A process that runs callbacks has died, or cannot send its result."""
+
+
 class DataWarning(UserWarning):
     """Something was skipped or repeated, or an option will disappoint."""
 

@@ -6,22 +6,16 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
 from shardfeed import _core, _frameworks, _options
-from shardfeed._collate import Collator
+from shardfeed._callbacks import Step
 from shardfeed._cursor import Cursor, Phase, Start, deliver
 from shardfeed._device import Copier, copy_ahead
+from shardfeed._scheduler import Scheduler, Settings
 from shardfeed.errors import DataWarning, UsageError, warn_caller, warn_of_early_finish
 
-_AS_SAMPLE, _AS_SAMPLES, _AS_COLUMNS = range(3)
 
-
-def _add_stages(
-    items: Iterator[Any], function: Any, collate: Collator | None, device: Any
-) -> Iterator[Any]:
-    """Adds the work that Python does on the library's items: `map`, and the copy to `device`."""
-    if function and collate:
-        items = (collate(batch, [function(dict(sample)) for sample in batch]) for batch in items)
-    elif function:
-        items = (function(sample) for sample in items)
+def _add_stages(native: Iterator[Any], scheduler: Scheduler, device: Any) -> Iterator[Any]:
+    """Adds the work that Python does on the library's items: callbacks, and the copy to `device`."""
+    items = scheduler.items(native)
     return items if device is None else copy_ahead(items, Copier(device))
 
 
@@ -39,8 +33,12 @@ class Loader(_frameworks.Iterable):
     `source` is URL patterns, a directory, a manifest or a spec, which may be a dict. The other
     keywords are the library's options, with underscores.
 
-    `filter` and then `map` run on the iterating thread, on decoded samples. `group` is the torch
-    process group to split over. `device` copies torch tensors to that GPU, a batch ahead.
+    `raw_filter` sees samples before decoding; `filter` and then `map` see them after. `collate_fn`
+    makes a batch of a list of samples, and `batch_map` changes a whole batch. With `map_workers`,
+    all but `raw_filter` run ahead of the loop, in threads or, by `map_mode`, in processes.
+
+    `group` is the torch process group to split over. `device` copies torch tensors to that GPU, a
+    batch ahead.
     """
 
     def __init__(
@@ -52,6 +50,11 @@ class Loader(_frameworks.Iterable):
         group: Any = None,
         filter: Callable[[dict[str, Any]], object] | None = None,
         map: Callable[[dict[str, Any]], Any] | None = None,
+        raw_filter: Callable[[dict[str, Any]], object] | None = None,
+        collate_fn: Callable[[list[Any]], Any] | None = None,
+        batch_map: Callable[[Any], Any] | None = None,
+        map_workers: int = 0,
+        map_mode: str = "thread",
         **options: Any,
     ) -> None:
         self._source, self._options = _options.freeze(source), options
@@ -62,6 +65,7 @@ class Loader(_frameworks.Iterable):
                 raise UsageError('`device` takes torch tensors; leave out `framework="numpy"`')
             self._device = Copier(device).device
         self._filter, self._map = filter, map
+        self._settings = Settings(raw_filter, collate_fn, batch_map, map_workers, map_mode)
         self._group_topology = _frameworks.group_topology(group)
         self._has_group = group is not None
 
@@ -77,6 +81,15 @@ class Loader(_frameworks.Iterable):
             self._group_topology = _frameworks.group_topology(None) or self._group_topology
         return self._group_topology | _frameworks.worker_topology()
 
+    def _sample_steps(self) -> list[Step]:
+        """All that Python does to each decoded sample, in order."""
+        steps = []
+        if self._filter is not None:
+            steps.append(Step("filter", self._filter, is_filter=True))
+        if self._map:
+            steps.append(Step("map", self._map))
+        return steps
+
     def _open(self, start: Start) -> Cursor:
         """Replaces the cursor. After a failure, the old one remains."""
         topology, options = self._topology(), dict(self._options)
@@ -88,19 +101,16 @@ class Loader(_frameworks.Iterable):
         if self._order_version and not isinstance(start, Mapping):
             options["order_version"] = self._order_version
         source = _options.open_source(self._source, options)
-        if self._device is not None and not self._map and "worker" not in topology:
+        convert, names = _frameworks.converter(self._framework), _options.field_names(options)
+        scheduler = Scheduler(self._sample_steps(), self._settings, self._framework, options)
+        if self._device is not None and not scheduler.makes_items and "worker" not in topology:
             _core.pin(source, self._device.index)
 
-        form = _AS_COLUMNS if _options.number(options, "batch-size") else _AS_SAMPLE
-        form = _AS_SAMPLES if form == _AS_COLUMNS and self._map else form
-        convert, names = _frameworks.converter(self._framework), _options.field_names(options)
         is_watched = bool(_options.number(options, "mode"))
-        native = _core.loader(source, convert, names, self._filter, form, is_watched)
-        collate = Collator(self._framework, options) if form == _AS_SAMPLES else None
-        add_stages = functools.partial(
-            _add_stages, function=self._map, collate=collate, device=self._device
-        )
-        cursor = Cursor(native, add_stages, options, (os.getpid(), topology))
+        native = _core.loader(source, convert, names, scheduler.hooks, scheduler.form, is_watched)
+        native.reports_ids = bool(_options.number(options, "report-id"))
+        add_stages = functools.partial(_add_stages, scheduler=scheduler, device=self._device)
+        cursor = Cursor(native, scheduler, add_stages, options, (os.getpid(), topology))
         if isinstance(start, int):
             cursor.set_epoch(start)
         elif start is not None:
@@ -121,19 +131,27 @@ class Loader(_frameworks.Iterable):
             return self._open(cursor.start)
         return cursor
 
+    def _lockable_cursor(self) -> Cursor:
+        """As _cursor(), for a call that takes the lock which a loop holds as it awaits a worker."""
+        cursor = self._cursor()
+        if cursor.scheduler.owns_this_thread():
+            raise UsageError("a callback in a worker cannot use its loader; do that in the loop")
+        return cursor
+
     def _usable_cursor(self) -> Cursor:
-        """As _cursor(), but replaces one that an exception has stopped."""
-        old = self._cursor()
+        """As _lockable_cursor(), but replaces one that an exception has stopped."""
+        old = self._lockable_cursor()
         native = old.native
         if old.phase not in (Phase.FAILED, Phase.INTERRUPTED) and not native.is_stale:
             return old
         # An endless stream would fail on the same item for ever.
         skips = old.phase is Phase.FAILED and old.is_endless and not old.is_watched
         if skips and self._device is None and native.taken > native.delivered:
-            native.delivered = native.taken
+            native.delivered += 1
             warn_caller(DataWarning("an exception cost the stream an item"))
         cursor = self._open(old.successor_start())
         old.loop = None
+        old.scheduler.stop()
         _core.close(native)
         return cursor
 
@@ -161,7 +179,7 @@ class Loader(_frameworks.Iterable):
 
     def __len__(self) -> int:
         """The items in this rank's epoch."""
-        length = _core.loader_info(self._cursor().native)[2]
+        length = _core.loader_info(self._lockable_cursor().native)[2]
         if length is None:
             raise TypeError("the length is unknown; read a manifest, or set `epoch_size`")
         return length
@@ -173,6 +191,8 @@ class Loader(_frameworks.Iterable):
     def epoch(self) -> int:
         """The epoch that is under way, or that the next loop will begin."""
         cursor = self._cursor()
+        if cursor.phase is Phase.RUNNING and isinstance(cursor.start, int):
+            return cursor.start  # takes no lock, so callbacks can ask too
         epoch = _core.loader_info(cursor.native)[0]
         return epoch + 1 if cursor.phase is Phase.FINISHED else epoch
 
@@ -184,7 +204,7 @@ class Loader(_frameworks.Iterable):
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last item that the caller received, as plain data."""
-        return self._cursor().state()
+        return self._lockable_cursor().state()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Has the next loop go on from there."""
@@ -207,12 +227,13 @@ class Loader(_frameworks.Iterable):
 
         A watched directory deletes a shard, or marks it done, once all of its samples are used.
         """
-        _core.loader_mark_used(self._cursor().native)
+        _core.loader_mark_used(self._lockable_cursor().native)
 
     @property
     def counters(self) -> dict[str, int]:
         """Samples, bytes, skips, requests and times, in this process."""
-        return dict(_core.counters((self._opened or self._cursor()).native))
+        cursor = self._opened or self._cursor()
+        return dict(_core.counters(cursor.native), callback_ns=cursor.scheduler.nanoseconds)
 
     @property
     def rank(self) -> int:
@@ -223,11 +244,12 @@ class Loader(_frameworks.Iterable):
         return _core.topology(self._cursor().native)[1]
 
     def close(self) -> None:
-        """Stops the threads. Any thread may call it. Tensors that were yielded stay valid."""
+        """Stops all threads and workers. Any thread may call it. Yielded tensors stay valid."""
         self._closed = True
         if self._opened is not None:
             self._opened.loop = self._opened.items = None
             _core.cancel(self._opened.native)
+            self._opened.scheduler.stop()
             _core.close(self._opened.native)
 
     def __enter__(self) -> Self:
