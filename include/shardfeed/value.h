@@ -44,6 +44,10 @@ SHF_API shf_status shf_value_add(shf_value *container, shf_value *key, shf_value
 /* Returns the item of a dict that has this text as its key, borrowed; or NULL. */
 SHF_API const shf_value *shf_value_find(const shf_value *dict, const char *key);
 
+/* Whether a transform parsed the value from JSON, so that its form may differ from sample to
+ * sample. Its parts do not say so. */
+SHF_API bool shf_value_is_json(const shf_value *value);
+
 /* Calls `visit` for each leaf, an empty container included, with a path such as
  * "model.layers.0.weight". A status other than SHF_OK stops the walk, and is returned. */
 typedef shf_status (*shf_leaf_fn)(const char *path, const shf_value *leaf, void *user,

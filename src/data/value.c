@@ -6,7 +6,7 @@
 
 typedef struct value_impl {
     shf_value view;
-    bool assigned;
+    bool assigned, is_json;
     size_t key_capacity, item_capacity;
     char text[];
 } value_impl;
@@ -22,6 +22,14 @@ void shf_value_mark_assigned(shf_value *value) {
 
 bool shf_value_is_assigned(const shf_value *value) {
     return value && ((const value_impl *)value)->assigned;
+}
+
+void shf_value_mark_json(shf_value *value) {
+    ((value_impl *)value)->is_json = true;
+}
+
+bool shf_value_is_json(const shf_value *value) {
+    return ((const value_impl *)value)->is_json;
 }
 
 shf_status shf_value_new(shf_value **out, const shf_value *model, shf_error *err) {
@@ -131,6 +139,8 @@ shf_status shf_value_copy(shf_value **out, const shf_value *value, shf_error *er
         shf_value_free(*out);
         *out = NULL;
     }
+    if (*out && shf_value_is_json(value))
+        shf_value_mark_json(*out);
     if (shf_value_is_assigned(value))
         shf_value_mark_assigned(*out);
     return status;

@@ -31,6 +31,8 @@ uint64_t shf_value_size(const shf_value *value);
 void shf_value_mark_assigned(shf_value *value);
 bool shf_value_is_assigned(const shf_value *value);
 
+void shf_value_mark_json(shf_value *value);
+
 bool shf_value_is_container(const shf_value *value);
 
 /* Appends a dict's key as it reads in a path. */

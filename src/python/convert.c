@@ -2,12 +2,13 @@
 #include "python/core.h"
 
 static PyObject *key_name, *url_name, *padding_name, *dataset_name, *id_name, *lengths_name,
-    *batch_type, *column_type;
+    *batch_type, *column_type, *json_object_type;
 
 int py_convert_init(void) {
     PY_OWNED PyObject *module = PyImport_ImportModule("shardfeed.batch");
     bool ready = module && (batch_type = PyObject_GetAttrString(module, "Batch")) &&
                  (column_type = PyObject_GetAttrString(module, "Column")) &&
+                 (json_object_type = PyObject_GetAttrString(module, "JSONObject")) &&
                  (key_name = PyUnicode_InternFromString("__key__")) &&
                  (url_name = PyUnicode_InternFromString("__url__")) &&
                  (padding_name = PyUnicode_InternFromString("__padding__")) &&
@@ -63,8 +64,14 @@ static PyObject *string_of(shf_value_kind kind, const char *data, size_t size) {
     return long_integer(data, size);
 }
 
+static PyObject *new_container(const shf_value *value) {
+    if (value->kind != SHF_VALUE_DICT)
+        return PyList_New(0);
+    return shf_value_is_json(value) ? PyObject_CallNoArgs(json_object_type) : PyDict_New();
+}
+
 static PyObject *container_of(const shf_value *value, PyObject *convert) {
-    PY_OWNED PyObject *all = value->kind == SHF_VALUE_DICT ? PyDict_New() : PyList_New(0);
+    PY_OWNED PyObject *all = new_container(value);
     for (size_t i = 0; all && i < value->count; i++)
         all = add_item(all, value->keys ? value->keys[i] : NULL, py_value(value->items[i], convert),
                        convert);
@@ -202,13 +209,23 @@ static PyObject *list_column(py_handle *handle, const shf_batch *batch, const ch
     return list;
 }
 
-/* Text, bytes and a field that only some samples have are lists. The rest is collated. */
+static bool is_number(const shf_value *value) {
+    return value->kind == SHF_VALUE_INTEGER || value->kind == SHF_VALUE_REAL;
+}
+
+/* Text, bytes and a field that only some samples have are lists, and so is parsed JSON unless it is
+ * all numbers or all bools. The rest is collated. */
 static bool is_collated(const py_handle *handle, const shf_batch *batch, const char *name,
                         size_t index) {
+    const shf_value *first = NULL;
     for (size_t i = 0; i < shf_batch_sample_count(batch); i++) {
         const shf_sample *sample = shf_batch_sample(batch, i);
         const shf_value *value = shf_sample_value(sample, find_field(handle, sample, name, index));
-        if (!value || (i == 0 && value->data))
+        first = first ? first : value;
+        if (!value || first->data)
+            return false;
+        bool are_bools = first->kind == SHF_VALUE_BOOL && value->kind == SHF_VALUE_BOOL;
+        if (shf_value_is_json(value) && !are_bools && !(is_number(first) && is_number(value)))
             return false;
     }
     return true;

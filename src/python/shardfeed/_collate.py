@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from shardfeed import _options
-from shardfeed.batch import Batch, Column
+from shardfeed.batch import Batch, Column, JSONObject
 from shardfeed.errors import FieldError, UsageError
 
 # The keys and indexes that lead to a column.
@@ -51,7 +51,7 @@ class Collator:
     def join(self, items: list[Any], keys: list[str], path: _Path) -> tuple[Any, Any]:
         """The column, and its lengths."""
         numpy, torch, first = self.numpy, sys.modules.get("torch"), items[0]
-        if all(isinstance(item, dict) for item in items):
+        if all(isinstance(item, dict) for item in items) and not (path and type(first) is JSONObject):
             columns, all_lengths = {}, {}
             for field in dict.fromkeys(field for item in items for field in item):
                 values = [item.get(field) for item in items]

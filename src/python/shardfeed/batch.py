@@ -24,6 +24,10 @@ class Column(list[Any]):
         return _unpack, (pickle.PickleBuffer(data), offsets, kinds == {str})
 
 
+class JSONObject(dict[str, Any]):
+    """A parsed JSON object. A batch has a list of these, where other dicts become dicts of columns."""
+
+
 def _unpack(data: Any, offsets: list[int], is_text: bool) -> Column:
     view = memoryview(data).cast("B")
     parts = (view[start:end] for start, end in itertools.pairwise(offsets))

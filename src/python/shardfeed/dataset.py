@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, SupportsIndex
 
 from shardfeed import _core, _frameworks, _options
+from shardfeed._transforms import Transforms
 
 
 def index(source: _options.Source, manifest: _options.Path, **options: Any) -> None:
@@ -20,7 +21,8 @@ class Dataset:
         self, manifest: _options.Source, *, framework: str = "numpy", **options: Any
     ) -> None:
         self._source, self._framework = _options.freeze(manifest), framework
-        self._options = options | {"launcher": "none"}
+        self._transforms = Transforms(options, framework)
+        self._options = options = options | {"launcher": "none", "transform": self._transforms.chains}
         self._epoch = _options.number(options, "epoch")
         self._native: _core.Handle | None = None
         self._open()
@@ -41,7 +43,7 @@ class Dataset:
         native, at = self._open(), operator.index(number)
         if not -self._count <= at < self._count:
             raise IndexError(f"there is no sample {at}: the dataset has {self._count}")
-        return _core.lookup_get(native, at % self._count, self._epoch)
+        return self._transforms(_core.lookup_get(native, at % self._count, self._epoch))
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return map(self.__getitem__, range(len(self)))

@@ -10,6 +10,7 @@ from shardfeed._callbacks import Step
 from shardfeed._cursor import Cursor, Phase, Start, deliver
 from shardfeed._device import Copier, copy_ahead
 from shardfeed._scheduler import Scheduler, Settings
+from shardfeed._transforms import Transforms
 from shardfeed.errors import DataWarning, UsageError, warn_caller, warn_of_early_finish
 
 
@@ -32,6 +33,9 @@ class Loader(_frameworks.Iterable):
 
     `source` is URL patterns, a directory, a manifest or a spec, which may be a dict. The other
     keywords are the library's options, with underscores.
+
+    `transform` may also be a dict from a field to its chain, or to a transform object of
+    torchvision, timm or open_clip, which the library then runs as far as it knows its steps.
 
     `raw_filter` sees samples before decoding; `filter` and then `map` see them after. `collate_fn`
     makes a batch of a list of samples, and `batch_map` changes a whole batch. With `map_workers`,
@@ -64,6 +68,8 @@ class Loader(_frameworks.Iterable):
             if self._framework != "torch":
                 raise UsageError('`device` takes torch tensors; leave out `framework="numpy"`')
             self._device = Copier(device).device
+        self._transforms = Transforms(options, self._framework)
+        options["transform"] = self._transforms.chains
         self._filter, self._map = filter, map
         self._settings = Settings(raw_filter, collate_fn, batch_map, map_workers, map_mode)
         self._group_topology = _frameworks.group_topology(group)
@@ -83,7 +89,7 @@ class Loader(_frameworks.Iterable):
 
     def _sample_steps(self) -> list[Step]:
         """All that Python does to each decoded sample, in order."""
-        steps = []
+        steps = [Step("transform", self._transforms)] if self._transforms.remainders else []
         if self._filter is not None:
             steps.append(Step("filter", self._filter, is_filter=True))
         if self._map:
@@ -221,6 +227,21 @@ class Loader(_frameworks.Iterable):
         else:
             cursor.restore(state)
         self._order_version = _order_version_of(state)
+
+    def explain(self) -> str:
+        """Says where each transform and callback runs, a line for each."""
+        settings = self._settings
+        callbacks = {"filter": self._filter, "map": self._map} | {
+            name: getattr(settings, name) for name in ("collate_fn", "batch_map")
+        }
+        lines = self._transforms.explain()
+        lines += [f"in Python: {name}" for name, function in callbacks.items() if function]
+        if any(line.startswith("in Python") for line in lines):
+            workers = f"{settings.workers} {settings.mode} workers"
+            lines.append(f"Python's part runs on {workers if settings.workers else 'your thread'}")
+        if settings.raw_filter:
+            lines.insert(0, "in Python, on your thread, before decoding: raw_filter")
+        return "".join(f"{line}\n" for line in lines)
 
     def mark_used(self) -> None:
         """Says that the last item has been used, as asking for the next one does.

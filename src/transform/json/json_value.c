@@ -131,6 +131,8 @@ shf_status shf_json_to_value(shf_value **out, const char *text, size_t size, uin
     shf_status status = shf_json_finish(&self.reader);
     if (status)
         shf_value_free(value);
+    else
+        shf_value_mark_json(value);
     *out = status ? NULL : value;
     return status;
 }
