@@ -135,7 +135,7 @@ SHF_API shf_interpolation shf_operand_interpolation(shf_operand *operand, unsign
 SHF_API shf_status shf_operand_run(shf_operand *operand, const shf_call *call, shf_error *err);
 
 /* Gives the sample another field, and takes over `value` even on failure. A name that starts with a
- * dot is appended to the chain's. With `copies`, the field is a list. */
+ * dot is appended to the chain's. With `copies`, the field is a tuple. */
 SHF_API shf_status shf_operand_add_field(shf_operand *operand, const char *name, shf_value *value,
                                          shf_error *err);
 

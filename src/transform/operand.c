@@ -69,20 +69,20 @@ shf_status shf_operand_run(shf_operand *operand, const shf_call *call, shf_error
     return status;
 }
 
-/* Appends `value` to the list in the field `name`, which the first copy starts. */
-static shf_status add_to_list(shf_operand *operand, const char *name, shf_value *value,
+/* Appends `value` to the tuple in the field `name`, which the first copy starts. */
+static shf_status add_to_tuple(shf_operand *operand, const char *name, shf_value *value,
                               shf_error *err) {
     shf_sample *sample = operand->run.job->sample;
     const shf_stored_field *field = (const shf_stored_field *)shf_sample_find(sample, name);
-    shf_value *list =
+    shf_value *tuple =
         field && operand->copy && sample->values ? sample->values[field - sample->fields] : NULL;
     shf_status status = SHF_OK;
-    if (!list || list->kind != SHF_VALUE_LIST) {
-        status = shf_value_new(&list, &(shf_value){.kind = SHF_VALUE_LIST}, err);
-        status = status ? status : shf_sample_set_value(sample, name, list, err);
+    if (!tuple || tuple->kind != SHF_VALUE_TUPLE) {
+        status = shf_value_new(&tuple, &(shf_value){.kind = SHF_VALUE_TUPLE}, err);
+        status = status ? status : shf_sample_set_value(sample, name, tuple, err);
     }
     if (!status)
-        return shf_value_add(list, NULL, value, err);
+        return shf_value_add(tuple, NULL, value, err);
     shf_value_free(value);
     return status;
 }
@@ -104,7 +104,7 @@ shf_status shf_operand_add_field(shf_operand *operand, const char *name, shf_val
         return shf_error_nomem(err);
     }
     if (run->transform->copies)
-        return add_to_list(operand, full_name.data, value, err);
+        return add_to_tuple(operand, full_name.data, value, err);
     return shf_sample_set_value(run->job->sample, full_name.data, value, err);
 }
 

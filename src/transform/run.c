@@ -163,7 +163,7 @@ static shf_status run_copies(shf_value **out, shf_run run, const shf_decoded_ima
                              const shf_value *value, shf_error *err) {
     if (!run.transform->copies)
         return run_copy(out, run, 0, image, value, err);
-    SHF_TRY(shf_value_new(out, &(shf_value){.kind = SHF_VALUE_LIST}, err));
+    SHF_TRY(shf_value_new(out, &(shf_value){.kind = SHF_VALUE_TUPLE}, err));
     for (size_t copy = 0; copy < run.transform->copies; copy++) {
         shf_value *result = NULL;
         SHF_TRY(run_copy(&result, run, copy, image, value, err));

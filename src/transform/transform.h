@@ -12,7 +12,7 @@ typedef struct shf_transform {
     unsigned input;    /* how the field is read: SHF_OPERAND_IMAGE, _JSON or _VALUE */
     shf_call **calls;
     size_t call_count;
-    size_t copies; /* the result is a list of this many; or 0 */
+    size_t copies; /* the result is a tuple of this many; or 0 */
     shf_image_format format;
     uint64_t salt; /* tells its random draws from those of other transforms */
 

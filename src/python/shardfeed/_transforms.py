@@ -56,7 +56,7 @@ class Transforms:
     def __init__(self, options: Mapping[str, Any], framework: str) -> None:
         given = options.get("transform")
         self.chains: list[str] = []
-        self.remainders: list[tuple[Remainder, bool]] = []  # and whether the field is a list
+        self.remainders: list[tuple[Remainder, bool]] = []  # and whether each has `copies`
         if isinstance(given, Mapping):
             for start, steps in given.items():
                 self._add(start, steps, options, framework)
@@ -94,9 +94,9 @@ class Transforms:
         self.chains.append(" | ".join(calls))
 
     def __call__(self, sample: dict[str, Any]) -> dict[str, Any]:
-        for remainder, is_list in self.remainders:
+        for remainder, has_copies in self.remainders:
             value = sample[remainder.field]
-            sample[remainder.field] = list(map(remainder, value)) if is_list else remainder(value)
+            sample[remainder.field] = tuple(map(remainder, value)) if has_copies else remainder(value)
         return sample
 
     def explain(self) -> list[str]:

@@ -85,7 +85,7 @@ const shf_operation shf_control_operations[] = {
      .is_geometric = true, SHF_SETTINGS(list_settings, configure_list), .apply = random_order},
     {SHF_OPERATION(
          "copies(count)",
-         "Runs the chain this many times, each with its own random draws, and gives a list.",
+         "Runs the chain this many times, each with its own random draws, and gives a tuple.",
          SHF_ANY_OPERAND),
      .configure = configure_copies},
     {SHF_OPERATION(

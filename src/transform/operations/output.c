@@ -165,7 +165,7 @@ static shf_status convert_number(shf_value **out, shf_operand *operand, const sh
 /* After an error, the caller still frees `*out`. */
 static shf_status convert_value(shf_value **out, shf_operand *operand, const shf_value *value,
                                 const conversion *self, shf_error *err) {
-    if (value->kind == SHF_VALUE_LIST) {
+    if (value->kind == SHF_VALUE_LIST || value->kind == SHF_VALUE_TUPLE) {
         SHF_TRY(shf_value_new(out, value, err));
         for (size_t i = 0; i < value->count; i++) {
             shf_value *item = NULL;
