@@ -15,21 +15,31 @@ AC_DEFINE([_FILE_OFFSET_BITS], [64], [Large files])
 dnl The packages that the library links to, for shardfeed.pc.
 SHF_REQUIRES=`awk '$1 == "required" && $4 !~ /\.h$/ { printf "%s %s %s ", $4, $5, $6 }' "$srcdir/dependencies.txt"`
 AC_SUBST([CONFIG_STATUS_DEPENDENCIES], ['$(top_srcdir)/dependencies.txt'])
-AC_ARG_WITH([isal],
-  [AS_HELP_STRING([--without-isal], [inflate gzip with zlib, even if the faster ISA-L is present])],
-  [], [with_isal=check])
 PKG_PROG_PKG_CONFIG
-AS_IF([test "x$with_isal" != xno],
-  [PKG_CHECK_EXISTS([libisal],
-    [with_isal=yes
-     SHF_REQUIRES="$SHF_REQUIRES libisal"
-     AC_DEFINE([HAVE_ISAL], [1], [ISA-L is present])],
-    [AS_IF([test "x$with_isal" = xyes], [AC_MSG_ERROR([ISA-L (libisal) was not found])])
-     with_isal=no])])
+
+dnl SHF_OPTIONAL(NAME, HELP, MACRO, CHECK): --with-NAME demands a library, and --without-NAME leaves it
+dnl out. Otherwise it is used if CHECK sets found=yes.
+AC_DEFUN([SHF_OPTIONAL],
+  [AC_ARG_WITH([$1], [AS_HELP_STRING([--without-$1], [$2])], [], [with_$1=check])
+   found=no
+   AS_IF([test "x$with_$1" != xno], [$4])
+   AS_IF([test $found = yes], [AC_DEFINE([$3], [1], [$1 is present])],
+     [test "x$with_$1" = xyes], [AC_MSG_ERROR([$1 was not found; see dependencies.txt])])
+   with_$1=$found])
+AC_DEFUN([SHF_CHECK_PACKAGE], [PKG_CHECK_EXISTS([$1], [found=yes SHF_REQUIRES="$SHF_REQUIRES $1"])])
+
+SHF_OPTIONAL([isal], [inflate gzip with zlib, even if the faster ISA-L is present], [HAVE_ISAL],
+  [SHF_CHECK_PACKAGE([libisal])])
 AM_CONDITIONAL([HAVE_ISAL], [test "x$with_isal" = xyes])
+SHF_OPTIONAL([giflib], [do not decode GIF], [HAVE_GIF_LIB_H],
+  [AC_CHECK_HEADER([gif_lib.h], [AC_CHECK_LIB([gif], [DGifOpen], [found=yes GIF_LIBS=-lgif])])])
+AC_SUBST([GIF_LIBS])
+SHF_OPTIONAL([libtiff], [do not decode TIFF], [HAVE_TIFF_4], [SHF_CHECK_PACKAGE([libtiff-4 >= 4.5])])
+SHF_OPTIONAL([libwebpdemux], [do not decode animated WebP], [HAVE_WEBPDEMUX],
+  [SHF_CHECK_PACKAGE([libwebpdemux])])
 PKG_CHECK_MODULES([DEPS], [$SHF_REQUIRES])
 AC_SUBST([SHF_REQUIRES])
-DEPS_LIBS="$DEPS_LIBS -lm"
+DEPS_LIBS="$DEPS_LIBS $GIF_LIBS -lm"
 saved_CPPFLAGS=$CPPFLAGS
 saved_LIBS=$LIBS
 CPPFLAGS="$CPPFLAGS $DEPS_CFLAGS"

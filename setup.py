@@ -80,7 +80,7 @@ class Dependency(NamedTuple):
     need: str
     debian: str
     conda: str
-    requirement: str  # for pkg-config, or the name of a header
+    requirement: str  # for pkg-config; or the name of a header, and any flags for the linker
 
     @property
     def name(self) -> str:
@@ -179,6 +179,9 @@ class Toolchain:
         query = [*self.pkg_config(), *(each.name for each in found if not each.is_header)]
         self.compile_flags += shlex.split(run([*query, "--cflags"], self.env))
         self.compile_flags += [f"-D{each.macro}" for each in found if each.need == "optional"]
+        for each in found:
+            if each.is_header:
+                self.link_flags += each.requirement.split()[1:]
         self.link_flags += [*shlex.split(run([*query, "--libs"], self.env)), "-lm", "-ldl"]
 
     def build(self, output: str, scratch: str) -> None:

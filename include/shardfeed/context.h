@@ -63,7 +63,9 @@ typedef enum shf_counter {
     SHF_TIME_READ,        /* all threads, in storage */
     SHF_TIME_INFLATE,     /* all threads, decompressing */
     SHF_TIME_WALK,        /* all threads, parsing headers and building samples */
-    SHF_TIME_MAP          /* all threads, decoding and in map callbacks */
+    SHF_TIME_MAP,         /* all threads, decoding and in map callbacks */
+
+    SHF_COUNT_DAMAGED_IMAGES /* decoded under `image-damaged=keep` */
 } shf_counter;
 
 /* Safe from any thread. */

@@ -105,6 +105,46 @@ SHF_API shf_status shf_codec_job_decode(shf_value **out, shf_codec_job *job, con
 SHF_API shf_status shf_codec_job_add_field(shf_codec_job *job, const char *name, shf_value *value,
                                            shf_error *err);
 
+/* An image that the built-in formats do not read. Only the library makes these. */
+typedef struct shf_image_request {
+    const void *data;
+    size_t size;
+    uint64_t max_pixels; /* shf_image_request_pixels() refuses more */
+    bool as_stored;      /* keep the image's own channels and depth, instead of 8-bit RGB */
+    bool exif;           /* the orientation will be used */
+    bool keeps_damaged;  /* `image-damaged` is `keep` */
+} shf_image_request;
+
+typedef struct shf_image_header {
+    uint32_t width, height;
+    unsigned channels;    /* 3; or if `as_stored`, from 1 to 4 */
+    unsigned depth;       /* the bytes of a channel: 1; or if `as_stored`, 1 or 2 */
+    unsigned orientation; /* as in EXIF, from 1 to 8; or 0 if there is none */
+} shf_image_header;
+
+/* Decodes further image formats. The library crops and resizes their pixels like any others. */
+typedef struct shf_image_reader {
+    size_t size; /* sizeof(shf_image_reader) */
+
+    /* Calls shf_image_request_pixels(), fills them in and returns SHF_OK; or returns SHF_SKIP if it
+     * does not know the format; or returns an error, which follows `on-error`. If `keeps_damaged`,
+     * SHF_ERR_FORMAT and SHF_ERR_TRUNCATED keep any pixels that it asked for, which start as zeros.
+     * It runs on several threads at once. */
+    shf_status (*read)(shf_image_request *request, void *user, shf_error *err);
+
+    /* Whether an extension, such as "avif", is that of one of its formats. May be NULL. */
+    bool (*has_extension)(const char *extension, void *user);
+    void *user;
+} shf_image_reader;
+
+/* Sets the process's one reader; NULL removes it. The struct is borrowed, and must stay valid while
+ * any decoder may be using it. Safe from any thread. */
+SHF_API shf_status shf_image_reader_set(const shf_image_reader *reader, shf_error *err);
+
+/* Returns borrowed memory for the image: rows from the top with no gaps, and channels last. */
+SHF_API shf_status shf_image_request_pixels(void **out, shf_image_request *request,
+                                            const shf_image_header *header, shf_error *err);
+
 /* One field of all a batch's samples. Only the library makes these. */
 typedef struct shf_column {
     /* The kind of the samples' values; SHF_VALUE_BYTES for a field that was not decoded. */

@@ -26,6 +26,13 @@ shf_status shf_codec_check_parameters(const shf_config *config, shf_error *err);
 shf_status shf_decode_sample(shf_decoder *decoder, shf_sample *sample, uint64_t epoch,
                              shf_batch_row row, size_t *index, shf_error *err);
 
+/* Has codecs look for all the damage that they can find, even where that is slow. Call it before
+ * the decoder is used. */
+void shf_decoder_make_thorough(shf_decoder *decoder);
+bool shf_codec_job_is_thorough(const shf_codec_job *job);
+
+shf_context *shf_codec_job_context(const shf_codec_job *job);
+
 static inline bool shf_config_decodes(const shf_config *config) {
     return config->decode || config->image[0];
 }

@@ -1,5 +1,6 @@
 /* Runs codecs: configures them, finds each field's by its extension, and serves their jobs. */
 #include "codec/codec.h"
+#include "codec/image/image.h"
 #include "data/sample.h"
 
 #include <stdlib.h>
@@ -25,6 +26,9 @@ struct shf_decoder {
     uint64_t seed; /* a copy, since a restore changes the context's while threads still decode */
     pthread_mutex_t lock;
     _Atomic(instance *) instances; /* one for each row of the table, in the table's order */
+    shf_strings
+        image_alternatives; /* fields that are images, although no codec has their extension */
+    bool is_thorough;
 };
 
 struct shf_codec_job {
@@ -103,8 +107,12 @@ shf_status shf_decoder_new(shf_decoder **out, shf_context *context, shf_error *e
     if (!decoder)
         return shf_error_nomem(err);
     *decoder = (shf_decoder){context, context->seed, .lock = PTHREAD_MUTEX_INITIALIZER};
-    shf_status status = configure_new_codecs(decoder, err ? err : &own);
+    shf_status status =
+        shf_find_image_alternatives(&decoder->image_alternatives, context->config, err);
+    if (!status)
+        status = configure_new_codecs(decoder, err ? err : &own);
     if (status) {
+        shf_strings_free(&decoder->image_alternatives);
         free(decoder);
         return status;
     }
@@ -117,6 +125,7 @@ void shf_decoder_free(shf_decoder *decoder) {
     if (!decoder || shf_context_is_from_parent(decoder->context))
         return;
     free_instances(decoder->instances);
+    shf_strings_free(&decoder->image_alternatives);
     pthread_mutex_destroy(&decoder->lock);
     shf_context_free(decoder->context);
     free(decoder);
@@ -128,6 +137,9 @@ static instance *find_instance(const shf_decoder *decoder, const char *field_nam
         for (const char *const *name = each->codec->extensions; *name; name++)
             if (**name == *extension && strcmp(*name, extension) == 0)
                 return each;
+    for (size_t i = 0; i < decoder->image_alternatives.count; i++)
+        if (strcmp(decoder->image_alternatives.items[i], field_name) == 0)
+            return find_instance(decoder, "image");
     return NULL;
 }
 
@@ -202,6 +214,18 @@ shf_status shf_decoder_apply(shf_decoder *decoder, shf_sample *sample, uint64_t 
     size_t index = 0;
     SHF_TRY(shf_context_check(decoder->context, err));
     return shf_decode_sample(decoder, sample, epoch, (shf_batch_row){0}, &index, err ? err : &own);
+}
+
+void shf_decoder_make_thorough(shf_decoder *decoder) {
+    decoder->is_thorough = true;
+}
+
+bool shf_codec_job_is_thorough(const shf_codec_job *job) {
+    return job->decoder->is_thorough;
+}
+
+shf_context *shf_codec_job_context(const shf_codec_job *job) {
+    return job->decoder->context;
 }
 
 void *shf_codec_job_user(const shf_codec_job *job) {

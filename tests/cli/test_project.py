@@ -45,7 +45,8 @@ def test_an_outside_program_builds_against_the_installed_library(tmp_path):
     flags = output("pkg-config", prefix, "--cflags", "--libs", "shardfeed", env=env).split()
     if static:
         needs = output("pkg-config", "--print-requires-private", "shardfeed", env=env).splitlines()
-        flags += output("pkg-config", "--libs", *needs).split() + ["-lm"]
+        flags += output("pkg-config", "--libs", *needs).split()
+        flags += re.search("^Libs.private: (.*)", pc_file.read_text(), re.M)[1].split()
     flags += re.search(r"^CFLAGS = (.*)", (BUILD / "Makefile").read_text(), re.M)[1].split()
 
     code = re.search(r"```c\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]

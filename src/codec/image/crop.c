@@ -69,6 +69,7 @@ shf_status shf_image_settings_parse(shf_image_settings *out, const shf_config *c
         .max_pixels = config->max_pixels,
         .exif = config->exif,
         .as_stored = config->image_color == SHF_COLOR_STORED,
+        .keeps_damaged = config->image_damaged == SHF_DAMAGED_KEEP,
         .report_crop = config->report_crop && config->image[0],
         .coarse = config->image_fast && config->image[0],
     };

@@ -24,8 +24,7 @@ shf_status shf_image_select_region(shf_image *image, shf_error *err) {
                         "its header claims %" PRIu32 " by %" PRIu32
                         " pixels, more than `max-pixels`; raise that if the image is sound",
                         info.width, info.height);
-    image->orientation =
-        settings->exif && info.exif ? shf_exif_orientation(info.exif, info.exif_size) : 1;
+    image->orientation = info.orientation ? info.orientation : 1;
     image->region = (shf_region){0, 0, info.width, info.height, 1};
     if (!settings->mode)
         return SHF_OK;

@@ -11,7 +11,7 @@ typedef struct shf_image_settings {
     double scale[2], log_ratio[2], ratio[2], flip;
     shf_pixel_format format;
     uint64_t max_pixels;
-    bool exif, as_stored, report_crop;
+    bool exif, as_stored, report_crop, keeps_damaged;
     bool coarse; /* `image-fast` applies */
 } shf_image_settings;
 
@@ -38,8 +38,7 @@ typedef struct shf_image_info {
     /* 0 if the format cannot decode at 1/2, 1/4 or 1/8 size; else 1, or more where that loses
      * quality */
     unsigned shrink_penalty;
-    const uint8_t *exif; /* a TIFF header, or NULL */
-    size_t exif_size;
+    unsigned orientation; /* as in EXIF, if the image is to be turned upright; else 0 or 1 */
 } shf_image_info;
 
 /* The part of an image that is needed, in pixels after dividing by `shrink`. */
@@ -68,14 +67,16 @@ shf_status shf_image_alloc_pixels(shf_image *image, shf_error *err);
 
 shf_status shf_image_decode_by_content(shf_image *image, const uint8_t *data, size_t size,
                                        shf_error *err);
-shf_status shf_jpeg_decode(shf_image *image, const uint8_t *data, size_t size, shf_error *err);
-shf_status shf_png_decode(shf_image *image, const uint8_t *data, size_t size, shf_error *err);
-shf_status shf_webp_decode(shf_image *image, const uint8_t *data, size_t size, shf_error *err);
+
+/* Whether an extension, such as "tif", is that of a format which is built in, or which the
+ * program's shf_image_reader has. That may be slow to answer, so do not ask for each sample. */
+bool shf_is_image_extension(const char *extension);
+
+/* Adds the names of the fields that `fields` gives as alternatives to an image, and that are images
+ * themselves, without any ".gz". The caller frees the list even after an error. */
+shf_status shf_find_image_alternatives(shf_strings *out, const shf_config *config, shf_error *err);
 
 #define SHF_IMAGE_REMEDY "; replace the image, or set `on-error` to pass over it"
-
-/* Returns the orientation, from 1, which is upright, to 8. */
-unsigned shf_exif_orientation(const uint8_t *exif, size_t size);
 
 /* Copies pixels of `size` bytes, turning them upright. `width` and `height` are the result's. */
 void shf_orient(uint8_t *to, const uint8_t *from, size_t width, size_t height, size_t size,

@@ -1,25 +1,5 @@
-/* Reads EXIF's orientation tag, and turns pixels upright. */
+/* Turns pixels upright. */
 #include "codec/image/image.h"
-
-enum { ORIENTATION_TAG = 0x112, ENTRY = 12 };
-
-unsigned shf_exif_orientation(const uint8_t *exif, size_t size) {
-    if (size > 6 && memcmp(exif, "Exif\0", 6) == 0) {
-        exif += 6;
-        size -= 6;
-    }
-    if (size < 8)
-        return 1;
-    uint64_t (*number)(const void *, size_t) = exif[0] == 'M' ? shf_big_endian : shf_little_endian;
-    uint64_t at = number(exif + 4, 4) + 2; /* the first entry, which follows the count */
-    uint64_t count = at <= size ? number(exif + at - 2, 2) : 0;
-    for (; count && at + ENTRY <= size; count--, at += ENTRY) {
-        uint64_t value = number(exif + at + 8, 2);
-        if (number(exif + at, 2) == ORIENTATION_TAG && value >= 1 && value <= 8)
-            return (unsigned)value;
-    }
-    return 1;
-}
 
 void shf_orient(uint8_t *to, const uint8_t *from, size_t width, size_t height, size_t size,
                 unsigned orientation) {

@@ -128,7 +128,10 @@ const shf_option_row shf_option_rows[] = {
           "With `image`, decode JPEGs faster and more coarsely. Pixels then differ more from "
           "Pillow's."),
     PLAIN(SWITCH, exif, "exif", "decoding", NULL, "false",
-          "Turn images upright by their EXIF orientation."),
+          "Turn images upright by the orientation in their EXIF or XMP."),
+    PLAIN(CHOICE, image_damaged, "image-damaged", "decoding", "error|keep", "error",
+          "`keep` gives what can be decoded of a damaged image, as Pillow does with "
+          "`LOAD_TRUNCATED_IMAGES`, and counts it in `damaged_images`."),
     PLAIN(SWITCH, report_crop, "report-crop", "decoding", NULL, "false",
           "Add a field NAME.crop for each image: the left, top, width and height of the crop that "
           "`image` took, and 1 if it was mirrored."),

@@ -207,6 +207,8 @@ shf_status shf_source_check(shf_source *source, const shf_checker *checker, shf_
     SHF_TRY(shf_selector_init(&self.selector, source->context->config, err));
     if (shf_config_decodes(source->context->config))
         SHF_TRY(shf_decoder_new(&self.decoder, source->context, err));
+    if (self.decoder)
+        shf_decoder_make_thorough(self.decoder);
     SHF_TRY(shf_for_each_shard(&loop, err));
     report_dataset(&self);
     return SHF_OK;

@@ -1,6 +1,6 @@
 /* JPEG, through libjpeg-turbo. Only the wanted columns go through the inverse DCT, and the rows
  * below the wanted ones are not read at all. */
-#include "codec/image/image.h"
+#include "codec/image/formats/formats.h"
 
 #include <setjmp.h>
 #include <stdio.h>
@@ -13,12 +13,21 @@
  * `max-pixels` may have SCANS_AT_LIMIT, and a smaller image more. */
 enum { MAX_SCANS = 500, SCANS_AT_LIMIT = 20, ROWS_AT_ONCE = 16 };
 
+/* libjpeg-turbo's fast path takes an invalid Huffman code for a zero, with no warning. It runs only
+ * while 512 bytes of input are at hand for each block, so a thorough decode offers fewer. */
+enum { THOROUGH_PIECE = 511 };
+
 typedef struct reader {
     struct jpeg_decompress_struct jpeg;
     struct jpeg_error_mgr errors;
     struct jpeg_progress_mgr progress;
+    struct jpeg_source_mgr source;
+    const uint8_t *rest, *end; /* the data that libjpeg has not been offered yet */
+    size_t piece_size;
     jmp_buf escape;
     int max_scans;
+    bool keeps_damaged, is_damaged;
+    uint32_t rows_done;
     shf_error *err;
 } reader;
 
@@ -29,18 +38,50 @@ static void on_error(j_common_ptr jpeg) {
     jpeg->err->format_message(jpeg, reason);
     if (code == JERR_OUT_OF_MEMORY)
         shf_error_set(self->err, SHF_ERR_NOMEM, "out of memory");
+    else if (code == JWRN_JPEG_EOF)
+        shf_error_set(self->err, SHF_ERR_TRUNCATED, "its JPEG data is cut short" SHF_IMAGE_REMEDY);
     else
-        shf_error_set(self->err, code == JWRN_JPEG_EOF ? SHF_ERR_TRUNCATED : SHF_ERR_FORMAT,
+        shf_error_set(self->err, SHF_ERR_FORMAT,
                       "its JPEG data cannot be read: %s" SHF_IMAGE_REMEDY, reason);
     longjmp(self->escape, 1);
 }
 
-/* After most warnings libjpeg invents pixels, so they are errors. Valid files cause these few. */
+/* After most warnings libjpeg invents pixels, so they are damage. Valid files cause these few. */
 static void on_message(j_common_ptr jpeg, int level) {
+    reader *self = (reader *)jpeg;
     int code = jpeg->err->msg_code;
-    if (level < 0 && code != JWRN_EXTRANEOUS_DATA && code != JWRN_JFIF_MAJOR &&
-        code != JWRN_ADOBE_XFORM && code != JWRN_NOT_SEQUENTIAL)
+    if (level >= 0 || code == JWRN_EXTRANEOUS_DATA || code == JWRN_JFIF_MAJOR ||
+        code == JWRN_ADOBE_XFORM || code == JWRN_NOT_SEQUENTIAL)
+        return;
+    if (!self->keeps_damaged)
         on_error(jpeg);
+    self->is_damaged = true;
+}
+
+/* When the data runs out, an end marker lets libjpeg finish the image. */
+static boolean offer_piece(j_decompress_ptr jpeg) {
+    static const uint8_t end_marker[] = {0xFF, JPEG_EOI};
+    reader *self = (reader *)jpeg;
+    size_t size = shf_min(self->piece_size, (size_t)(self->end - self->rest));
+    if (!size)
+        WARNMS(jpeg, JWRN_JPEG_EOF);
+    self->source.next_input_byte = size ? self->rest : end_marker;
+    self->source.bytes_in_buffer = size ? size : sizeof end_marker;
+    self->rest += size;
+    return TRUE;
+}
+
+static void skip_bytes(j_decompress_ptr jpeg, long count) {
+    reader *self = (reader *)jpeg;
+    size_t wanted = count > 0 ? (size_t)count : 0;
+    size_t at_hand = shf_min(wanted, self->source.bytes_in_buffer);
+    self->source.next_input_byte += at_hand;
+    self->source.bytes_in_buffer -= at_hand;
+    self->rest += shf_min(wanted - at_hand, (size_t)(self->end - self->rest));
+}
+
+static void do_nothing(j_decompress_ptr jpeg) {
+    (void)jpeg;
 }
 
 static void count_scans(j_common_ptr jpeg) {
@@ -52,22 +93,25 @@ static void count_scans(j_common_ptr jpeg) {
     longjmp(self->escape, 1);
 }
 
-/* A truncated file must fail wherever the crop falls. Other data may follow the end marker. */
-static bool has_end(const uint8_t *data, size_t size) {
-    return (size >= 2 && memcmp(data + size - 2, "\xFF\xD9", 2) == 0) ||
+/* Whether an end marker follows the header. Other data may follow that marker. */
+static bool has_end(const reader *self) {
+    const uint8_t *data = self->source.next_input_byte;
+    if (self->is_damaged)
+        return false; /* `data` may point to a made-up marker */
+    size_t size = (size_t)(self->end - data);
+    return (size >= 2 && memcmp(self->end - 2, "\xFF\xD9", 2) == 0) ||
            memmem(data, size, "\xFF\xD9", 2);
 }
 
-/* The inks are stored inverted. The rounding is Pillow's. */
+/* The inks are stored inverted. */
 static void cmyk_to_rgb(uint8_t *to, const uint8_t *from, size_t count) {
     for (; count--; from += 4)
-        for (size_t c = 0; c < 3; c++) {
-            unsigned product = (255U - from[c]) * from[3] + 128;
-            *to++ = (uint8_t)(from[3] - (((product >> 8) + product) >> 8));
-        }
+        for (size_t c = 0; c < 3; c++)
+            *to++ = shf_light_of_inks((uint8_t)~from[c], (uint8_t)~from[3]);
 }
 
-static void read_rows(j_decompress_ptr jpeg, const shf_image *image) {
+static void read_rows(reader *self, const shf_image *image) {
+    j_decompress_ptr jpeg = &self->jpeg;
     shf_region region = image->region;
     size_t stride = (size_t)region.width * image->info.channels;
     JSAMPARRAY cmyk =
@@ -84,7 +128,33 @@ static void read_rows(j_decompress_ptr jpeg, const shf_image *image) {
         done += jpeg_read_scanlines(jpeg, cmyk ? cmyk : rows, count);
         if (cmyk)
             cmyk_to_rgb(rows[0], cmyk[0], region.width);
+        self->rows_done = done;
     }
+}
+
+static bool has_identifier(jpeg_saved_marker_ptr segment, const char *identifier, size_t size) {
+    return segment->data_length >= size && memcmp(segment->data, identifier, size) == 0;
+}
+
+/* EXIF may be split over several segments. Of several XMP segments, the last counts. */
+static shf_status find_orientation(unsigned *out, j_decompress_ptr jpeg, shf_error *err) {
+    static const char exif_identifier[] = "Exif\0",
+                      xmp_identifier[] = "http://ns.adobe.com/xap/1.0/";
+    SHF_AUTO_BUF exif = {0};
+    shf_metadata found = {0};
+    for (jpeg_saved_marker_ptr each = jpeg->marker_list; each; each = each->next) {
+        if (has_identifier(each, exif_identifier, sizeof exif_identifier)) {
+            shf_buf_add(&exif, each->data + sizeof exif_identifier,
+                        each->data_length - sizeof exif_identifier);
+        } else if (has_identifier(each, xmp_identifier, sizeof xmp_identifier)) {
+            found.xmp = each->data;
+            found.xmp_size = each->data_length;
+        }
+    }
+    found.exif = (const uint8_t *)exif.data;
+    found.exif_size = exif.size;
+    *out = shf_metadata_orientation(found);
+    return shf_buf_check(&exif, err);
 }
 
 static void read_header(j_decompress_ptr jpeg, shf_image *image) {
@@ -100,12 +170,6 @@ static void read_header(j_decompress_ptr jpeg, shf_image *image) {
                                    .channels = grey ? 1 : 3,
                                    .depth = 1,
                                    .shrink_penalty = penalty};
-    for (jpeg_saved_marker_ptr each = jpeg->marker_list; each && !image->info.exif;
-         each = each->next)
-        if (each->data_length > 6 && memcmp(each->data, "Exif", 4) == 0) {
-            image->info.exif = each->data;
-            image->info.exif_size = each->data_length;
-        }
     jpeg->out_color_space = grey ? JCS_GRAYSCALE : JCS_RGB;
     if (jpeg->num_components == 4)
         jpeg->out_color_space = JCS_CMYK;
@@ -115,9 +179,12 @@ static shf_status read_image(reader *self, shf_image *image, shf_error *err) {
     j_decompress_ptr jpeg = &self->jpeg;
     shf_region *region = &image->region;
     read_header(jpeg, image);
+    SHF_TRY(find_orientation(&image->info.orientation, jpeg, err));
     SHF_TRY(shf_image_select_region(image, err));
-    if (!has_end(jpeg->src->next_input_byte, jpeg->src->bytes_in_buffer))
-        return shf_fail(err, SHF_ERR_TRUNCATED, "its JPEG data is cut short" SHF_IMAGE_REMEDY);
+    /* With no end marker, only the last row shows whether the data is whole, wherever the crop is.
+     */
+    if (!has_end(self))
+        region->height = (jpeg->image_height + region->shrink - 1) / region->shrink - region->top;
     uint64_t max_scanned_pixels = shf_mul_capped(image->settings->max_pixels, SCANS_AT_LIMIT);
     self->max_scans =
         (int)shf_min(max_scanned_pixels / jpeg->image_width / jpeg->image_height, MAX_SCANS);
@@ -137,26 +204,50 @@ static shf_status read_image(reader *self, shf_image *image, shf_error *err) {
     }
     jpeg_crop_scanline(jpeg, &region->left, &region->width);
     SHF_TRY(shf_image_alloc_pixels(image, err));
-    read_rows(jpeg, image);
+    read_rows(self, image);
     return SHF_OK;
 }
 
-static shf_status read_catching_errors(reader *self, shf_image *image, const uint8_t *data,
-                                       size_t size) {
+static shf_status read_catching_errors(reader *self, shf_image *image) {
     if (setjmp(self->escape))
         return self->err->status;
     jpeg_create_decompress(&self->jpeg);
-    jpeg_mem_src(&self->jpeg, data, size);
+    self->jpeg.src = &self->source;
     self->jpeg.progress = &self->progress;
     return read_image(self, image, self->err);
 }
 
+/* Keeps an image whose header was read, but at which libjpeg gave up. The remaining rows have no
+ * light, or no ink. */
+static shf_status keep_partial(const reader *self, shf_image *image, shf_error *err) {
+    if (!image->pixels)
+        SHF_TRY(shf_image_alloc_pixels(image, err));
+    size_t row_size = shf_image_row_size(image);
+    memset(image->pixels + self->rows_done * row_size, self->jpeg.num_components == 4 ? 255 : 0,
+           (image->region.height - self->rows_done) * row_size);
+    return shf_image_keep_if_damaged(image, SHF_ERR_FORMAT);
+}
+
 shf_status shf_jpeg_decode(shf_image *image, const uint8_t *data, size_t size, shf_error *err) {
-    reader self = {.progress.progress_monitor = count_scans, .err = err};
+    reader self = {.progress.progress_monitor = count_scans,
+                   .source = {.init_source = do_nothing,
+                              .fill_input_buffer = offer_piece,
+                              .skip_input_data = skip_bytes,
+                              .resync_to_restart = jpeg_resync_to_restart,
+                              .term_source = do_nothing},
+                   .rest = data,
+                   .end = data + size,
+                   .piece_size = shf_codec_job_is_thorough(image->job) ? THOROUGH_PIECE : size,
+                   .keeps_damaged = image->settings->keeps_damaged,
+                   .err = err};
     self.jpeg.err = jpeg_std_error(&self.errors);
     self.errors.error_exit = on_error;
     self.errors.emit_message = on_message;
-    shf_status status = read_catching_errors(&self, image, data, size);
+    shf_status status = read_catching_errors(&self, image);
+    if (shf_is_damage(status) && self.keeps_damaged && image->info.channels)
+        status = keep_partial(&self, image, err);
+    else if (!status && self.is_damaged)
+        status = shf_image_keep_if_damaged(image, SHF_ERR_FORMAT);
     jpeg_destroy_decompress(&self.jpeg);
     return status;
 }

@@ -1,10 +1,13 @@
 /* Decodes PNG through libpng. As in Pillow, gamma is ignored, and RGB just drops the alpha. */
-#include "codec/image/image.h"
+#include "codec/image/formats/formats.h"
 
 #include <png.h>
 
 /* libpng allocates its rows before `max-pixels` can be checked. */
 enum { MAX_WIDTH = 1 << 24 };
+
+/* A chunk is its length, its type, its data and a CRC. */
+enum { CHUNK_HEADER = 8, CHUNK_OVERHEAD = 12 };
 
 typedef struct reader {
     png_structp png;
@@ -12,6 +15,7 @@ typedef struct reader {
     const uint8_t *data;
     size_t left;
     shf_status failure; /* what the next error counts as */
+    bool has_wrong_crc; /* only if damaged images are kept */
     shf_error *err;
 } reader;
 
@@ -26,12 +30,30 @@ static void on_error(png_structp png, const char *reason) {
 }
 
 static void on_warning(png_structp png, const char *reason) {
-    (void)png;
-    (void)reason;
+    reader *self = png_get_error_ptr(png);
+    if (strstr(reason, "CRC error"))
+        self->has_wrong_crc = true;
+}
+
+static bool affects_pixels(const uint8_t *type) {
+    return !memcmp(type, "IHDR", 4) || !memcmp(type, "PLTE", 4) || !memcmp(type, "IDAT", 4) ||
+           !memcmp(type, "IEND", 4);
+}
+
+/* libpng never sees the other chunks, so one that is unknown, misplaced or huge does no harm. */
+static void skip_other_chunks(reader *self) {
+    while (self->left >= CHUNK_HEADER && !affects_pixels(self->data + 4)) {
+        size_t size = shf_min(shf_big_endian(self->data, 4) + CHUNK_OVERHEAD, self->left);
+        self->data += size;
+        self->left -= size;
+    }
 }
 
 static void read_bytes(png_structp png, png_bytep out, size_t size) {
     reader *self = png_get_io_ptr(png);
+    bool is_chunk_header = png_get_io_state(png) & PNG_IO_CHUNK_HDR;
+    if (is_chunk_header)
+        skip_other_chunks(self);
     if (size > self->left) {
         self->failure = SHF_ERR_TRUNCATED;
         png_error(png, "it is cut short");
@@ -39,6 +61,9 @@ static void read_bytes(png_structp png, png_bytep out, size_t size) {
     memcpy(out, self->data, size);
     self->data += size;
     self->left -= size;
+    /* libpng then decodes all that there is of a chunk that is cut short, and fails at its CRC. */
+    if (is_chunk_header && shf_big_endian(out, 4) > self->left)
+        png_save_uint_32(out, (png_uint_32)self->left);
 }
 
 static void choose_transforms(png_structp png, int type, bool as_stored) {
@@ -56,33 +81,46 @@ static void choose_transforms(png_structp png, int type, bool as_stored) {
     png_set_gray_to_rgb(png);
 }
 
+/* Pixels that are absent from a damaged image have the palette's first colour. */
+static void fill_with_first_color(const reader *self, const shf_image *image) {
+    png_colorp palette;
+    int count;
+    if (!png_get_PLTE(self->png, self->header, &palette, &count) || !count)
+        return;
+    memcpy(image->pixels, (uint8_t[]){palette->red, palette->green, palette->blue}, 3);
+    shf_image_repeat_first_pixel(image);
+}
+
 static shf_status read_image(reader *self, shf_image *image, shf_error *err) {
     png_structp png = self->png;
     png_infop header = self->header;
-    png_bytep exif = NULL;
-    png_uint_32 exif_size = 0;
+    const shf_image_settings *settings = image->settings;
+    unsigned orientation = 0;
+    if (settings->exif)
+        SHF_TRY(shf_png_orientation(&orientation, self->data, self->left, err));
     png_set_read_fn(png, self, read_bytes);
-    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, (png_const_bytep) "zTXt\0iTXt\0iCCP",
-                                3);
+    /* Some encoders declare a smaller zlib window than they use. */
+    png_set_option(png, PNG_MAXIMUM_INFLATE_WINDOW, PNG_OPTION_ON);
     png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     png_read_info(png, header);
     if (png_get_image_width(png, header) > MAX_WIDTH)
         return shf_fail(err, SHF_ERR_LIMIT,
                         "its header claims rows of more than %d pixels" SHF_IMAGE_REMEDY,
                         MAX_WIDTH);
-    png_get_eXIf_1(png, header, &exif_size, &exif);
-    choose_transforms(png, png_get_color_type(png, header), image->settings->as_stored);
+    int type = png_get_color_type(png, header);
+    choose_transforms(png, type, settings->as_stored);
+    if (settings->keeps_damaged)
+        png_set_crc_action(png, PNG_CRC_WARN_USE, PNG_CRC_NO_CHANGE);
     int passes = png_set_interlace_handling(png);
     png_read_update_info(png, header);
     image->info = (shf_image_info){.width = png_get_image_width(png, header),
                                    .height = png_get_image_height(png, header),
                                    .channels = png_get_channels(png, header),
                                    .depth = png_get_bit_depth(png, header) / 8U,
-                                   .exif = exif,
-                                   .exif_size = exif_size};
-    SHF_TRY(shf_image_select_region(image, err));
-    image->region = (shf_region){0, 0, image->info.width, image->info.height, 1};
-    SHF_TRY(shf_image_alloc_pixels(image, err));
+                                   .orientation = orientation};
+    SHF_TRY(shf_image_alloc_whole(image, err));
+    if (settings->keeps_damaged && type == PNG_COLOR_TYPE_PALETTE && !settings->as_stored)
+        fill_with_first_color(self, image);
     size_t stride = png_get_rowbytes(png, header);
     while (passes--)
         for (size_t y = 0; y < image->info.height; y++)
@@ -102,5 +140,7 @@ shf_status shf_png_decode(shf_image *image, const uint8_t *data, size_t size, sh
     self.header = png_create_info_struct(self.png);
     shf_status status = self.header ? read_catching_errors(&self, image) : shf_error_nomem(err);
     png_destroy_read_struct(&self.png, &self.header, NULL);
-    return status;
+    if (!status && self.has_wrong_crc)
+        status = SHF_ERR_FORMAT;
+    return shf_image_keep_if_damaged(image, status);
 }
