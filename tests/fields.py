@@ -49,6 +49,15 @@ TEN = b"".join(
     b"~TenBin~" + struct.pack("<q", len(data)) + data.ljust(64, b"\0")
     for data in [struct.pack("<8s8sqq", b"i2", b"", 1, 6), SHORTS]
 )
+# Arrays that NumPy reads, and that are no tensors.
+ODD_ARRAYS = {
+    "text": np.array(["a cat", "é"]),
+    "bytes": np.array(b"abc"),
+    "dates": np.array(["2020-02-29"], "datetime64[s]"),
+    "long": np.ones((2, 3), np.longdouble, order="F"),
+    "records": np.ones(2, [("shape", ">i2", (2, 3)), (("title", "it's\""), [("descr", "U2")])]),
+    "aligned": np.ones(2, np.dtype("u1,f8", align=True)),
+}
 # A valid file of each format, by the name of its field.
 SOUND = {
     **{f"{name}.jpg": data for name, data in FORMS.items() if name != "trailer"},

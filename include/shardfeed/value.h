@@ -17,7 +17,8 @@ typedef enum shf_value_kind {
     SHF_VALUE_TENSOR,  /* tensor */
     SHF_VALUE_LIST,    /* count and items */
     SHF_VALUE_TUPLE,   /* count and items */
-    SHF_VALUE_DICT     /* count, keys and items, in order */
+    SHF_VALUE_DICT,    /* count, keys and items, in order */
+    SHF_VALUE_NPY /* data and size: an npy file whose array is no tensor, such as text or records */
 } shf_value_kind;
 
 /* A value owns its parts. Fill in this struct yourself only as the model for shf_value_new(). */

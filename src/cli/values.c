@@ -6,7 +6,7 @@
 
 const char *cli_type_name(const shf_value *value) {
     static const char *const kinds[] = {"none", "bool", "int",  "float", "text", "bytes",
-                                        "long", "",     "list", "tuple", "dict"};
+                                        "long", "",     "list", "tuple", "dict", "npy"};
     return value->tensor ? shf_dtype_name(value->tensor->dtype) : kinds[value->kind];
 }
 

@@ -24,9 +24,18 @@ shf_status shf_padding_parse(shf_padding *out, const shf_config *config, shf_err
 }
 
 static void describe(shf_buf *out, const shf_value *value) {
-    static const char *const kinds[] = {
-        "None", "a bool", "an integer", "a real number", "text", "bytes", "a very long integer",
-        "",     "a list", "a tuple",    "a dict"};
+    static const char *const kinds[] = {"None",
+                                        "a bool",
+                                        "an integer",
+                                        "a real number",
+                                        "text",
+                                        "bytes",
+                                        "a very long integer",
+                                        "",
+                                        "a list",
+                                        "a tuple",
+                                        "a dict",
+                                        "an array that is no tensor"};
     shf_buf_add_text(out, value ? kinds[value->kind] : "no such field");
     if (value && value->tensor) {
         shf_shape shape = shf_shape_of(value->tensor);

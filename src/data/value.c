@@ -12,7 +12,7 @@ typedef struct value_impl {
 } value_impl;
 
 bool shf_value_is_container(const shf_value *value) {
-    return value->kind >= SHF_VALUE_LIST;
+    return value->kind >= SHF_VALUE_LIST && value->kind <= SHF_VALUE_DICT;
 }
 
 void shf_value_mark_assigned(shf_value *value) {
@@ -26,10 +26,10 @@ bool shf_value_is_assigned(const shf_value *value) {
 
 shf_status shf_value_new(shf_value **out, const shf_value *model, shf_error *err) {
     shf_value_kind kind = model->kind;
-    bool has_data = kind >= SHF_VALUE_TEXT && kind <= SHF_VALUE_LONG;
+    bool has_data = (kind >= SHF_VALUE_TEXT && kind <= SHF_VALUE_LONG) || kind == SHF_VALUE_NPY;
     size_t size = has_data ? model->size : 0;
     *out = NULL;
-    if ((unsigned)kind > SHF_VALUE_DICT || (kind == SHF_VALUE_TENSOR && !model->tensor) ||
+    if ((unsigned)kind > SHF_VALUE_NPY || (kind == SHF_VALUE_TENSOR && !model->tensor) ||
         (size && !model->data))
         return shf_fail(err, SHF_ERR_USAGE,
                         "a value needs a known kind, and the members that go with it");

@@ -193,8 +193,8 @@ static shf_status list_shard(indexer *self, index_task *task, shf_error *err) {
     }
     if (task->scan.key_warning.status)
         shf_warn_about(context, &task->scan.key_warning);
-    if (task->scan.zeros_warning.status)
-        shf_warn_about(context, &task->scan.zeros_warning);
+    if (task->scan.end_warning.status)
+        shf_warn_about(context, &task->scan.end_warning);
     SHF_AUTO_BUF beside = {0};
     const char *url = shf_shard_url(task->base.shard);
     shf_offsets_url(&beside, url);

@@ -98,8 +98,8 @@ static shf_status scan_entries(shf_shard_scan *out, shf_grouper *grouper, shf_er
         entries->pause_at = entries->begun;
         status = shf_grouper_next(grouper, &none, err);
         if (shf_failed(status) && grouper->loss == SHF_LOSS_NONE) {
-            shf_error_copy(status == SHF_ERR_TRUNCATED ? &out->zeros_warning : &out->key_warning,
-                           err);
+            bool is_about_end = status == SHF_ERR_TRUNCATED || grouper->has_stray_bytes;
+            shf_error_copy(is_about_end ? &out->end_warning : &out->key_warning, err);
             status = SHF_AGAIN;
         }
         if (entries->begun == entries->pause_at || !out->offsets)

@@ -68,6 +68,16 @@ static shf_status compact(shf_input *input, size_t capacity, shf_error *err) {
     return SHF_OK;
 }
 
+shf_status shf_input_unread(shf_input *input, const void *data, size_t size, shf_error *err) {
+    size_t available = shf_input_available(input);
+    SHF_TRY(compact(input, shf_max(default_capacity(input), available + size + ALIGNMENT), err));
+    char *front = input->buffer + input->at;
+    memmove(front + size, front, available);
+    memcpy(front, data, size);
+    input->end += size;
+    return SHF_OK;
+}
+
 static bool is_lending(const shf_input *input) {
     return input->credit >= CREDIT_NEEDED &&
            shf_input_position(input) < input->credited_to + input->credit;

@@ -48,6 +48,9 @@ static inline shf_status shf_input_peek(shf_input *input, size_t size, shf_error
     return shf_input_available(input) >= size ? SHF_OK : shf_input_fill(input, size, err);
 }
 
+/* Puts back a copy of the bytes that were consumed last. */
+shf_status shf_input_unread(shf_input *input, const void *data, size_t size, shf_error *err);
+
 /* These two return SHF_END, with no error, if the stream ends first. A long read goes straight to
  * `out`, and a long skip seeks if it can. */
 shf_status shf_input_read(shf_input *input, void *out, size_t size, shf_error *err);

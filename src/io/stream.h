@@ -61,6 +61,11 @@ struct shf_stream {
     bool remote;           /* a read may wait for a network */
     uint64_t changed_at;   /* an upper bound, as by shf_wall_time(); or 0 if unknown */
     shf_identity identity; /* when opened; a scheme sets its `version`, if it can */
+
+    /* A decompressor's owner sets the first if it will report the second: the bytes after the
+     * compressed data, which were ignored. */
+    bool allows_stray_bytes;
+    uint64_t stray_bytes;
 };
 
 /* `changed_at` for a time in whole seconds since 1970, which is unknown unless it is positive. */

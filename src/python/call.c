@@ -53,6 +53,10 @@ static void issue_warnings(void) {
     }
 }
 
+bool py_is_in_call(void) {
+    return current != NULL;
+}
+
 py_call *py_enter_callback(void) {
     PyEval_RestoreThread(current->thread);
     current->handle->root->callback_thread = PyThread_get_thread_ident();

@@ -52,12 +52,17 @@ static PyObject *long_integer(const char *data, size_t size) {
     return keywords ? PyObject_Call(method, args, keywords) : NULL;
 }
 
+static PyObject *numpy_array(const char *data, size_t size) {
+    PY_OWNED PyObject *module = PyImport_ImportModule("shardfeed._npy");
+    return module ? PyObject_CallMethod(module, "load", "y#", data, (Py_ssize_t)size) : NULL;
+}
+
 static PyObject *string_of(shf_value_kind kind, const char *data, size_t size) {
     if (kind == SHF_VALUE_TEXT)
         return PyUnicode_DecodeUTF8(data, (Py_ssize_t)size, "surrogateescape");
     if (kind == SHF_VALUE_BYTES)
         return PyBytes_FromStringAndSize(data, (Py_ssize_t)size);
-    return long_integer(data, size);
+    return kind == SHF_VALUE_NPY ? numpy_array(data, size) : long_integer(data, size);
 }
 
 static PyObject *container_of(const shf_value *value, PyObject *convert) {
@@ -160,7 +165,7 @@ static PyObject *column_of(const shf_column *column, PyObject *convert, bool len
     const shf_tensor *tensor = lengths ? column->lengths : column->values;
     if (column->offsets && !lengths)
         return unpack(column);
-    if (column->kind < SHF_VALUE_LIST)
+    if (column->kind < SHF_VALUE_LIST || column->kind == SHF_VALUE_NPY)
         return tensor ? py_tensor(tensor, convert) : Py_NewRef(Py_None);
     PY_OWNED PyObject *all = column->kind == SHF_VALUE_DICT ? PyDict_New() : PyList_New(0);
     for (size_t i = 0; all && i < column->count; i++)
@@ -193,13 +198,14 @@ static PyObject *list_column(py_handle *handle, const shf_batch *batch, const ch
     return list;
 }
 
-/* Text, bytes and a field that only some samples have are lists. The rest is collated. */
+/* Text, bytes, integers of which one is beyond 64 bits, and a field that only some samples have are
+ * lists. The rest is collated. */
 static bool is_collated(const py_handle *handle, const shf_batch *batch, const char *name,
                         size_t index) {
     for (size_t i = 0; i < shf_batch_sample_count(batch); i++) {
         const shf_sample *sample = shf_batch_sample(batch, i);
         const shf_value *value = shf_sample_value(sample, find_field(handle, sample, name, index));
-        if (!value || (i == 0 && value->data))
+        if (!value || (i == 0 && value->data) || value->kind == SHF_VALUE_LONG)
             return false;
     }
     return true;

@@ -120,6 +120,9 @@ bool py_begin_making(py_call *call, PyObject *parent, const py_kind *parent_kind
                      const py_kind *kind);
 PyObject *py_end_making(py_call *call, shf_status status);
 
+/* Whether this thread is between py_begin() and py_end(). */
+bool py_is_in_call(void);
+
 /* A callback takes the GIL back with the first. The second keeps any exception for py_end(). */
 py_call *py_enter_callback(void);
 void py_leave_callback(py_call *call);
@@ -132,6 +135,9 @@ PyObject *py_raise(const shf_error *error); /* returns NULL */
 /* tensor.c */
 int py_tensors_init(PyObject *module);
 PyObject *py_tensor(const shf_tensor *tensor, PyObject *convert);
+
+/* pillow.c */
+int py_pillow_init(void);
 
 /* pinned.c */
 PyObject *py_pin(PyObject *module, PyObject *args);

@@ -69,7 +69,11 @@ static PyObject *command(PyObject *Py_UNUSED(module), PyObject *words) {
     PY_CLEANUP(py_free_strings) const char **argv = NULL;
     if (!py_to_strings(words, &argv))
         return NULL;
-    return PyLong_FromLong(shf_command_main((int)PyTuple_Size(words), (char **)argv));
+    int argc = (int)PyTuple_Size(words);
+    PyThreadState *thread = PyEval_SaveThread(); /* its threads need the GIL for Pillow */
+    int status = shf_command_main(argc, (char **)argv);
+    PyEval_RestoreThread(thread);
+    return PyLong_FromLong(status);
 }
 
 static PyMethodDef methods[] = {
@@ -91,7 +95,8 @@ PyMODINIT_FUNC PyInit__core(void) {
                                    py_sample_methods, py_file_methods};
     PyObject *module = PyModule_Create(&definition);
     bool failed = !module || py_handles_init(module) || py_tensors_init(module) ||
-                  py_convert_init() || PyModule_AddStringConstant(module, "version", shf_version());
+                  py_convert_init() || py_pillow_init() ||
+                  PyModule_AddStringConstant(module, "version", shf_version());
     for (size_t i = 0; i < sizeof tables / sizeof(PyMethodDef *) && !failed; i++)
         failed = PyModule_AddFunctions(module, tables[i]);
     if (failed)

@@ -294,7 +294,7 @@ static SHF_ALWAYS_INLINE shf_status take_member(shf_grouper *self, int key_order
 }
 
 /* A shard that has files but yields nothing is most likely not what the user meant. */
-static shf_status end_shard(shf_grouper *self, shf_error *err) {
+static shf_status warn_if_empty(shf_grouper *self, shf_error *err) {
     if (!self->any_files || self->ordinal)
         return SHF_END;
     self->any_files = false;
@@ -304,6 +304,21 @@ static shf_status end_shard(shf_grouper *self, shf_error *err) {
                        self->builder.selector->rule_count
                            ? "check `include`, `exclude` and `rename`"
                            : "names must be like KEY.EXTENSION");
+}
+
+/* Stray bytes could be a damaged frame, so a watched directory must not delete the shard. */
+static shf_status end_shard(shf_grouper *self, shf_error *err) {
+    uint64_t stray_bytes = shf_archive_take_stray_bytes(self->archive);
+    if (!stray_bytes)
+        return warn_if_empty(self, err);
+    shf_shard_add_event(self->shard, SHF_SHARD_LOSSY);
+    self->has_stray_bytes = true;
+    self->loss = SHF_LOSS_NONE;
+    return shf_fail_at(err, shf_shard_url(self->shard), SHF_ERR_FORMAT,
+                       "%" PRIu64
+                       " stray bytes follow its compressed data, and are ignored; if they "
+                       "should hold samples, copy or download the shard again",
+                       stray_bytes);
 }
 
 void shf_error_unusual_zeros(shf_error *err, uint64_t from) {

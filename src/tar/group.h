@@ -34,6 +34,7 @@ typedef struct shf_grouper {
     uint64_t ordinal;                       /* how many samples have begun, wanted or not */
     uint64_t hidden_members, other_members; /* for the user to take and reset */
     bool has_borrowed, has_renamed_keys;
+    bool has_stray_bytes; /* after the compressed data; their warning has been returned */
 
     shf_shard *shard;
     uint64_t spare_refs; /* on the shard, for samples to come */

@@ -6,6 +6,7 @@ An input that fails is left beside FUZZER; once its fault is mended, move it int
 
 import gzip
 import json
+import lzma
 import os
 import pickle
 import subprocess
@@ -15,11 +16,14 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
+
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent))
 
-from fields import FORMS, SOUND, tensor_pickle  # noqa: E402
+from fields import FORMS, ODD_ARRAYS, SOUND, numpy_file, tensor_pickle  # noqa: E402
 from kit import entry, index, make_shards, run, tar_bytes  # noqa: E402
+from odd_images import orientations, other_forms  # noqa: E402
 
 
 def saved_state(source):
@@ -47,8 +51,9 @@ def make_seeds():
     }
     keys = {"type": "S3Credentials", "options": {"access_key": "a", "secret_key": "$A"}}
     plain = {"a": (1, -(2**70), 0.5, None), b"b": [{"é"}, bytearray(2)]}
+    images = [*FORMS.values(), *other_forms().values(), *(data for _, data, _ in orientations())]
     return {
-        "tar": [*tars, gzip.compress(tars[0]), tar_bytes([sparse])[:3072]],
+        "tar": [*tars, gzip.compress(tars[0]) + b"stray", lzma.compress(tars[0], lzma.FORMAT_ALONE, preset=0), tar_bytes([sparse])[:3072]],
         "pattern": ["a{08..10}-{x,y{a..c}}.tar::${A}{0..9..3}", "s-[01]*.tar::\\{a\\}", "s.json"],
         "spec": [
             "prefix: a\nbuckets: [b]\ndatasets:\n"
@@ -68,10 +73,11 @@ def make_seeds():
             )
         ],
         "line": [json.dumps({"a": [1e-9, None, {}], "text": "é\n😀", "b": float("nan")}), '"a"'],
-        "npy": [SOUND["npy"]],
+        "npy": [SOUND["npy"], *(numpy_file(np.save, arr=each) for each in ODD_ARRAYS.values())],
+        "integer": [" -1_000\n", "9" * 30],
         "ten": [SOUND["ten"]],
         "pt": [tensor_pickle(1, (2, 2), (2, 1)), *(pickle.dumps(plain, n) for n in (2, 5))],
-        "image": [data + pad for data in FORMS.values() for pad in (b"", b"\0")],
+        "image": [data + bytes(pad) for data in images for pad in range(3)],
     }
 
 

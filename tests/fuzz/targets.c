@@ -17,7 +17,7 @@
 
 enum { MAX_ITEMS = 200 };
 
-static shf_context *plain, *shuffling, *cropping;
+static shf_context *plain, *shuffling, *cropping, *keeping;
 static shf_error error;
 
 static shf_context *context_of(const char *const *settings) {
@@ -142,7 +142,12 @@ static void ten(const char *data, size_t size) {
 }
 
 static void image(const char *data, size_t size) {
-    decode(size % 2 ? plain : cropping, "jpg", data, size);
+    shf_context *const contexts[] = {plain, cropping, keeping};
+    decode(contexts[size % SHF_COUNT_OF(contexts)], "jpg", data, size);
+}
+
+static void integer(const char *data, size_t size) {
+    decode(plain, "cls", data, size);
 }
 
 static void line(const char *data, size_t size) {
@@ -179,12 +184,14 @@ static void (*choose(const char *name))(const char *, size_t) {
     } targets[] = {
         {"tar", tar},         {"pattern", pattern}, {"spec", spec},   {"manifest", manifest},
         {"offsets", offsets}, {"state", state},     {"msc", msc},     {"npy", npy},
-        {"ten", ten},         {"pt", pt},           {"image", image}, {"line", line}};
+        {"ten", ten},         {"pt", pt},           {"image", image}, {"line", line},
+        {"integer", integer}};
     plain =
         context_of((const char *[]){LIMITS, "on-error=skip", "image-color=stored", "exif", NULL});
     shuffling = context_of(
         (const char *[]){LIMITS, "shuffle=window", "shuffle-buffer=4K", "batch-size=3", NULL});
     cropping = context_of((const char *[]){LIMITS, "image=train:19", "exif", NULL});
+    keeping = context_of((const char *[]){LIMITS, "image-damaged=keep", "image=eval:8", NULL});
     for (size_t i = 0; name && i < SHF_COUNT_OF(targets); i++)
         if (strcmp(targets[i].name, name) == 0)
             return targets[i].run;

@@ -1,21 +1,8 @@
 /* The codecs for NumPy's npy and npz. */
+#include "codec/array/npy_header.h"
 #include "codec/array/zip_records.h"
 
-#include <stdlib.h>
-
-#define REMEDY "; write the sample again"
-
-shf_status shf_dtype_of_code(shf_dtype *out, const char *code, size_t length, shf_error *err) {
-    for (*out = 0; length && shf_dtype_name(*out); ++*out) {
-        const char *known = shf_dtype_numpy_code(*out);
-        if (strlen(known) == length && memcmp(known, code, length) == 0)
-            return SHF_OK;
-    }
-    return shf_fail(err, SHF_ERR_UNSUPPORTED,
-                    "its type '%.*s' is not a number, so it is no tensor; `rename` the field to "
-                    "end with .bin to keep its bytes",
-                    (int)shf_min(length, 16), code);
-}
+#define NPY_MAGIC "\x93NUMPY"
 
 void shf_swap_bytes(void *data, size_t size, shf_dtype dtype) {
     size_t width = shf_dtype_size(dtype) /
@@ -26,37 +13,6 @@ void shf_swap_bytes(void *data, size_t size, shf_dtype dtype) {
             at[i] = at[width - 1 - i];
             at[width - 1 - i] = moved;
         }
-}
-
-/* The header is a Python dict. Returns what follows a key and its colon, or "". */
-static const char *after_key(const char *header, const char *key) {
-    const char *at = strstr(header, key);
-    return at ? at + strlen(key) + strspn(at + strlen(key), "'\": ") : "";
-}
-
-static bool parse_dims(shf_shape *shape, const char *at) {
-    if (*at++ != '(')
-        return false;
-    at += strspn(at, " ,L");
-    while (shf_is_digit(*at) && shape->ndim < SHF_MAX_DIMS) {
-        char *end;
-        shape->dims[shape->ndim++] = strtoll(at, &end, 10);
-        at = end + strspn(end, " ,L"); /* Python 2 wrote 3L */
-    }
-    return *at == ')';
-}
-
-static shf_status parse_header(shf_shape *shape, bool *swapped, bool *fortran_order,
-                               const char *header, shf_error *err) {
-    const char *code = after_key(header, "descr"), *order = after_key(header, "fortran_order");
-    *swapped = *code == '>';
-    *fortran_order = *order == 'T';
-    if (!*code || (*order != 'T' && *order != 'F') ||
-        (*code != '[' && !parse_dims(shape, after_key(header, "shape"))))
-        return shf_fail(err, SHF_ERR_FORMAT, "its npy header is damaged" REMEDY);
-    if (strchr("<>|=", *code))
-        code++;
-    return shf_dtype_of_code(&shape->dtype, code, strcspn(code, "'\""), err);
 }
 
 /* The result is always dense, whatever the order in the file. */
@@ -73,51 +29,33 @@ static void copy_elements(const shf_tensor *to, const char *from, bool fortran_o
 static shf_status decode_npy(shf_value **out, const shf_field *field, shf_codec_job *job,
                              shf_error *err) {
     const char *data = field->data;
-    if (field->size < 12 || memcmp(data, "\x93NUMPY", 6) != 0 || data[6] < 1 || data[6] > 3)
-        return shf_fail(err, SHF_ERR_FORMAT,
-                        "it is not in the npy format; write it with numpy.save");
-    size_t start = data[6] == 1 ? 10 : 12, length = shf_little_endian(data + 8, start - 8);
-    if (length > field->size - start)
-        return shf_fail(err, SHF_ERR_TRUNCATED, "its npy header is cut short" REMEDY);
-    char *header = strndup(data + start, length);
-    if (!header)
-        return shf_error_nomem(err);
-    shf_shape shape = {0};
-    bool swapped, fortran_order;
-    shf_status status = parse_header(&shape, &swapped, &fortran_order, header, err);
-    free(header);
-    SHF_TRY(status);
-    uint64_t bytes = shf_shape_bytes(&shape);
-    if (bytes > field->size - start - length)
-        return shf_fail(err, SHF_ERR_TRUNCATED,
-                        "its array has fewer bytes than its shape needs" REMEDY);
-    SHF_TRY(shf_codec_job_new_tensor(out, job, shape.dtype, shape.ndim, shape.dims, 0, err));
-    copy_elements((*out)->tensor, data + start + length, fortran_order);
-    if (swapped)
-        shf_swap_bytes((*out)->tensor->data, bytes, shape.dtype);
+    shf_npy_header header;
+    SHF_TRY(shf_npy_header_parse(&header, data, field->size, err));
+    if (!header.is_tensor)
+        return shf_value_of_data(out, SHF_VALUE_NPY, data, header.data_at + header.data_size, err);
+    const shf_shape *shape = &header.shape;
+    SHF_TRY(shf_codec_job_new_tensor(out, job, shape->dtype, shape->ndim, shape->dims, 0, err));
+    copy_elements((*out)->tensor, data + header.data_at, header.has_fortran_order);
+    if (header.is_swapped)
+        shf_swap_bytes((*out)->tensor->data, header.data_size, shape->dtype);
     return SHF_OK;
 }
 
-const shf_codec shf_npy_codec = {
-    .size = sizeof(shf_codec),
-    .extensions = (const char *const[]){"npy", NULL},
-    .decode = decode_npy,
-};
-
+/* A member that is no array, or that holds pickled objects, stays bytes. */
 static shf_status add_array(shf_value *dict, shf_codec_job *job, shf_zip_record *record,
                             shf_error *err) {
     shf_field field = {record->name, record->storage->data, record->size};
     shf_value *item = NULL;
     shf_quote name;
-    shf_status status;
-    if (shf_ends_with(record->name, ".npy")) {
-        record->name[strlen(record->name) - 4] = '\0';
+    shf_status status = SHF_ERR_UNSUPPORTED;
+    if (shf_ends_with(record->name, ".npy"))
+        record->name[strlen(record->name) - strlen(".npy")] = '\0';
+    if (shf_starts_with(field.data, NPY_MAGIC))
         status = decode_npy(&item, &field, job, err);
-        if (status)
-            shf_error_prepend(err, "in '%s': ", shf_quoted(&name, record->name));
-    } else {
+    if (status == SHF_ERR_UNSUPPORTED)
         status = shf_value_of_data(&item, SHF_VALUE_BYTES, field.data, field.size, err);
-    }
+    if (status)
+        shf_error_prepend(err, "in '%s': ", shf_quoted(&name, record->name));
     return shf_value_put(dict, record->name, item, status, err);
 }
 
@@ -133,8 +71,22 @@ static shf_status decode_npz(shf_value **out, const shf_field *field, shf_codec_
     return status;
 }
 
+/* Like numpy.load(), it goes by the content where that is the other of the two formats. */
+static shf_status decode_numpy(shf_value **out, const shf_field *field, shf_codec_job *job,
+                               shf_error *err) {
+    bool is_zip = shf_ends_with(field->name, "npz") ? !shf_starts_with(field->data, NPY_MAGIC)
+                                                    : shf_starts_with(field->data, "PK");
+    return is_zip ? decode_npz(out, field, job, err) : decode_npy(out, field, job, err);
+}
+
+const shf_codec shf_npy_codec = {
+    .size = sizeof(shf_codec),
+    .extensions = (const char *const[]){"npy", NULL},
+    .decode = decode_numpy,
+};
+
 const shf_codec shf_npz_codec = {
     .size = sizeof(shf_codec),
     .extensions = (const char *const[]){"npz", NULL},
-    .decode = decode_npz,
+    .decode = decode_numpy,
 };

@@ -7,6 +7,7 @@ struct archive;
 
 typedef struct shf_decompressor {
     const char *name;
+    const char *command; /* that decompresses a file, for the user to run instead */
 
     /* Takes over `*source` and zeroes it, even on failure. */
     shf_status (*open)(shf_stream **out, const struct shf_decompressor *format, shf_input *source,
@@ -14,7 +15,8 @@ typedef struct shf_decompressor {
     int (*enable)(struct archive *archive); /* turns the format on in libarchive */
 } shf_decompressor;
 
-/* Returns the decompressor for data that starts with these bytes, or NULL. */
+/* Returns the decompressor for data that starts with these bytes, or NULL. 16 bytes are enough. For
+ * a format that is recognised but not read, its `open` fails and names the format. */
 const shf_decompressor *shf_decompressor_detect(const char *data, size_t size);
 
 extern const shf_decompressor shf_gzip;
@@ -31,10 +33,13 @@ shf_status shf_libarchive_decompress_open(shf_stream **out, const shf_decompress
 /* shf_stream_create(), for a stream that decompresses `source`. On failure it closes `source`. */
 void *shf_decompressor_stream_new(size_t size, const shf_stream_ops *ops, shf_input *source);
 
-/* Skips the zero padding after a frame. Returns SHF_OK if another frame follows, SHF_END at the end
- * of the data, and an error for anything else, which could be a damaged frame. */
-shf_status shf_decompressor_next_frame(const shf_decompressor *format, shf_input *source,
-                                       shf_error *err);
+/* Skips the zero padding after a frame. Returns SHF_OK if another frame follows, and SHF_END at the
+ * end of the data. Anything else could be a damaged frame, so it is an error unless the
+ * decompressing `stream` allows stray bytes. */
+shf_status shf_decompressor_next_frame(shf_stream *stream, const shf_decompressor *format,
+                                       shf_input *source, shf_error *err);
+
+shf_status shf_decompressor_unsupported(const shf_decompressor *format, shf_error *err);
 
 /* The errors for data in the format `name`. */
 shf_status shf_decompressor_truncated(const char *name, shf_error *err);

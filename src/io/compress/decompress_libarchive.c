@@ -1,4 +1,4 @@
-/* Decompresses bzip2, xz, zstd and lz4 through libarchive. */
+/* Decompresses every format but gzip, through libarchive. */
 #include "io/compress/decompress.h"
 #include "io/compress/libarchive_input.h"
 #include "util/error.h"
@@ -12,17 +12,25 @@ typedef struct decompress_stream {
     bool ended;
 } decompress_stream;
 
+/* Returns to the source what libarchive has read and not used. It looks only a few bytes ahead, so
+ * more than fit in `tail` came with the last block. */
+static shf_status take_back_unused(shf_libarchive_input *adapter, shf_error *err) {
+    shf_input *source = &adapter->source;
+    uint64_t used = (uint64_t)archive_filter_bytes(adapter->archive, -1);
+    uint64_t unused = shf_input_position(source) - used;
+    if (unused <= sizeof adapter->tail)
+        return shf_input_unread(source, adapter->tail + sizeof adapter->tail - unused, unused, err);
+    source->at -= shf_min(unused, adapter->block_size);
+    return SHF_OK;
+}
+
 /* Some of libarchive's filters stop quietly at bytes that they do not recognise. */
 static shf_status check_nothing_follows(decompress_stream *stream, shf_error *err) {
     shf_input *source = &stream->adapter.source;
     if (stream->adapter.source_error.status)
         return shf_error_copy(err, &stream->adapter.source_error);
-    uint64_t used = (uint64_t)archive_filter_bytes(stream->adapter.archive, -1);
-    uint64_t unused = shf_input_position(source) - used;
-    if (unused > source->at)
-        return shf_decompressor_damaged(stream->format->name, "other bytes follow its end", err);
-    source->at -= unused;
-    shf_status status = shf_decompressor_next_frame(stream->format, source, err);
+    SHF_TRY(take_back_unused(&stream->adapter, err));
+    shf_status status = shf_decompressor_next_frame(&stream->base, stream->format, source, err);
     if (status == SHF_OK)
         return shf_decompressor_damaged(stream->format->name, "a later frame cannot be read", err);
     return status == SHF_END ? SHF_OK : status;
@@ -65,9 +73,7 @@ static shf_status open_archive(decompress_stream *stream, shf_error *err) {
     /* Anything less than ARCHIVE_OK means that libarchive would run an outside program. */
     int result = stream->format->enable(archive);
     if (result == ARCHIVE_WARN)
-        return shf_fail(err, SHF_ERR_UNSUPPORTED,
-                        "libarchive was built without %s; use 'pipe:%s -dc FILE'",
-                        stream->format->name, stream->format->name);
+        return shf_decompressor_unsupported(stream->format, err);
     if (result != ARCHIVE_OK || archive_read_support_format_raw(archive) != ARCHIVE_OK ||
         shf_libarchive_input_open(&stream->adapter, false) != ARCHIVE_OK ||
         archive_read_next_header(archive, &entry) != ARCHIVE_OK)

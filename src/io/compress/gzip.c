@@ -78,7 +78,7 @@ static shf_status gzip_read(shf_stream *base, const struct iovec *parts, int cou
     (void)count;
     while (!self->damage) {
         if (self->between_frames) {
-            shf_status status = shf_decompressor_next_frame(&shf_gzip, source, err);
+            shf_status status = shf_decompressor_next_frame(base, &shf_gzip, source, err);
             if (status)
                 return status == SHF_END ? SHF_OK : status;
         }
@@ -141,10 +141,6 @@ static shf_status inflate_all(shf_buf *out, gzip_stream *self, const void *data,
             status = shf_error_nomem(err);
         }
     }
-    /* These bytes are enough for a frame's magic number, and are something else. */
-    if (status == SHF_ERR_TRUNCATED && self->between_frames &&
-        shf_input_available(&self->source) >= MAGIC_SIZE)
-        status = SHF_ERR_FORMAT;
     self->source = (shf_input){0}; /* the buffer is the caller's */
     return out->size > limit ? SHF_ERR_LIMIT : status;
 }

@@ -28,6 +28,7 @@ static la_ssize_t read_block(struct archive *archive, void *user, const void **b
     memmove(adapter->tail, adapter->tail + fresh, kept);
     memcpy(adapter->tail + kept, (const char *)*block + size - fresh, fresh);
     shf_input_consume(&adapter->source, size);
+    adapter->block_size = size;
     return (la_ssize_t)size;
 }
 
@@ -73,8 +74,9 @@ shf_status shf_libarchive_input_error(shf_libarchive_input *adapter, const char 
         return shf_fail(err, SHF_ERR_UNSUPPORTED,
                         "its zstd window is above 128 MiB, as `zstd --long` can make it; read it "
                         "as 'pipe:zstd -dc --long=31 FILE'");
-    if (adapter->source.ended && (!reason || strcasestr(reason, "truncated") ||
-                                  strstr(reason, "No progress") || strstr(reason, "Unrecognized")))
+    if (adapter->source.ended &&
+        (!reason || strcasestr(reason, "truncated") || strstr(reason, "No progress") ||
+         strstr(reason, "Unrecognized") || strstr(reason, "Missing format data")))
         return shf_decompressor_truncated(format, err);
     return shf_decompressor_damaged(format, reason ? reason : "it cannot be read", err);
 }

@@ -9,6 +9,7 @@ typedef struct shf_libarchive_input {
     struct archive *archive;
     shf_input source;
     uint8_t tail[1024];     /* the last bytes that were read, aligned to the array's end */
+    size_t block_size;      /* of the last read, whose bytes are still in the buffer of `source` */
     shf_error source_error; /* libarchive cannot carry this error */
 } shf_libarchive_input;
 

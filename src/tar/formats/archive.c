@@ -2,6 +2,7 @@
 #include "tar/formats/archive.h"
 #include "io/compress/decompress.h"
 #include "io/mirrors.h"
+#include "io/url.h"
 #include "tar/formats/header.h"
 #include "util/error.h"
 #include "util/util.h"
@@ -10,7 +11,9 @@
 #include <stdlib.h>
 #include <strings.h>
 
-enum { MAX_LAYERS = 4, SHOWN_BYTES = 48 };
+enum { SHOWN_BYTES = 48 };
+
+static const shf_decompressor brotli = {.name = "Brotli", .command = "brotli -dc"};
 
 static bool has_magic(const char *data, size_t size, const char *magic) {
     return size >= strlen(magic) && strncasecmp(data, magic, strlen(magic)) == 0;
@@ -84,6 +87,7 @@ shf_status shf_archive_open(shf_archive **out, shf_io *io, const char *url, shf_
     shf_stream *stream;
     SHF_CLEANUP(shf_input_close) shf_input input = {0};
     const shf_decompressor *last_decompressor = NULL;
+    shf_stream *decompressors[SHF_MAX_COMPRESSION_LAYERS] = {0};
     *out = NULL;
     SHF_TRY(shf_open_with_failover(&stream, io, url, err));
     uint64_t stored_size = stream->size;
@@ -96,23 +100,39 @@ shf_status shf_archive_open(shf_archive **out, shf_io *io, const char *url, shf_
         /* A tar comes first, since its first member may be named like any magic number. */
         bool is_tar = looks_like_tar(data, size, true);
         const shf_decompressor *decompressor = is_tar ? NULL : shf_decompressor_detect(data, size);
-        if (decompressor && layers == MAX_LAYERS)
+        if (decompressor && layers == SHF_MAX_COMPRESSION_LAYERS)
             return shf_fail(err, SHF_ERR_LIMIT,
                             "it has more than %d layers of compression; decompress it first",
-                            MAX_LAYERS);
+                            SHF_MAX_COMPRESSION_LAYERS);
         if (decompressor)
             SHF_TRY(decompressor->open(&stream, decompressor, &input, err));
         else if (!is_tar && (has_magic(data, size, "PK\3\4") || has_magic(data, size, "PK\5\6")))
             SHF_TRY(shf_zip_open(out, &input, err));
         else if (looks_like_tar(data, size, false))
             SHF_TRY(shf_tar_open(out, &input, err));
+        else if (!layers && size && shf_url_has_suffix(url, ".br")) /* Brotli has no magic number */
+            return shf_decompressor_unsupported(&brotli, err);
         else
             return not_an_archive(data, size, last_decompressor, err);
+        if (decompressor) {
+            stream->allows_stray_bytes = true;
+            decompressors[layers] = stream;
+        }
         last_decompressor = decompressor;
     }
     (*out)->stored_size = stored_size;
     (*out)->identity = identity;
+    memcpy(&(*out)->decompressors, &decompressors, sizeof decompressors);
     return SHF_OK;
+}
+
+uint64_t shf_archive_take_stray_bytes(shf_archive *archive) {
+    uint64_t total = 0;
+    for (size_t i = 0; i < SHF_MAX_COMPRESSION_LAYERS && archive->decompressors[i]; i++) {
+        total += archive->decompressors[i]->stray_bytes;
+        archive->decompressors[i]->stray_bytes = 0;
+    }
+    return total;
 }
 
 void shf_archive_close(shf_archive *archive) {

@@ -42,6 +42,8 @@ typedef struct shf_archive_ops {
     void (*close)(shf_archive *self);
 } shf_archive_ops;
 
+enum { SHF_MAX_COMPRESSION_LAYERS = 4 };
+
 struct shf_archive {
     const shf_archive_ops *ops;
     shf_member member;
@@ -53,11 +55,16 @@ struct shf_archive {
     bool may_wait;  /* for a pipe or a network */
     bool suspect;   /* it had zeros that no tar writer would have put there; the caller clears it */
     bool cut_short; /* the stream is known to end before this member does */
+    shf_stream
+        *decompressors[SHF_MAX_COMPRESSION_LAYERS]; /* borrowed; NULL where there are fewer */
 };
 
 /* Opens a URL, and recognises the compression and the format from the content. */
 shf_status shf_archive_open(shf_archive **out, shf_io *io, const char *url, shf_error *err);
 void shf_archive_close(shf_archive *archive);
+
+/* At the archive's end: returns how many stray bytes followed its compressed data, once. */
+uint64_t shf_archive_take_stray_bytes(shf_archive *archive);
 
 /* Each takes over `*source`, which it zeroes, even on failure. */
 shf_status shf_tar_open(shf_archive **out, shf_input *source, shf_error *err);

@@ -120,7 +120,8 @@ static shf_status read_all(shf_shard_check *self, shf_grouper *grouper, shard_in
         if (self->whole)
             return SHF_OK;
         if (status) {
-            bool is_error = grouper->loss != SHF_LOSS_NONE || status != SHF_ERR_EMPTY;
+            bool is_error = grouper->loss != SHF_LOSS_NONE ||
+                            (status != SHF_ERR_EMPTY && !grouper->has_stray_bytes);
             status = add_finding(self, is_error, err);
             if (grouper->loss == SHF_LOSS_SHARD)
                 return status;

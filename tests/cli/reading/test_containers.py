@@ -9,9 +9,10 @@ import subprocess
 import sys
 import tarfile
 import zipfile
+import zlib
 
 import pytest
-from kit import keys, make_tar, patch_header, run, sample, samples, tar_bytes, write
+from kit import index, keys, make_tar, patch_header, run, sample, samples, tar_bytes, write
 
 FILES = {
     "a.bin": random.Random(0).randbytes(300_000),
@@ -194,11 +195,54 @@ def test_a_wrong_checksum_in_compressed_data_is_an_error(program):
 
 
 @pytest.mark.parametrize("program", ["cat", *COMPRESSORS])
-@pytest.mark.parametrize("tail", ["junk", "cut"])
-def test_whatever_follows_the_last_part_is_an_error(program, tail):
+def test_a_last_part_that_is_cut_short_or_in_another_format_is_an_error(program):
     packed = shell(program, PLAIN)
-    write("a", packed + (b"junk" * 200 if tail == "junk" else packed[:2]))
+    for tail in [packed[:2], shell("xz" if program == "gzip" else "gzip", PLAIN)]:
+        assert "a: offset" in run("ls", write("a", packed + tail), status=1).err
+
+
+@pytest.mark.parametrize("program", ["cat", "xz", "zstd", "lz4"])
+def test_stray_bytes_that_the_format_does_not_allow_are_an_error(program):
+    write("a", shell(program, PLAIN) + b"junk" * 200)
     assert "a: offset" in run("ls", "a", status=1).err
+
+
+@pytest.mark.parametrize("program", ["gzip", "bzip2", "xz --format=lzma"])
+@pytest.mark.parametrize("tail", [b"\n", b"junk", b"junk" * 100_000], ids=len)
+def test_stray_bytes_after_compressed_data_are_a_warning(program, tail):
+    write("a", shell(program, PLAIN) + tail)
+    warning = f"a: {len(tail)} stray bytes follow"
+    assert warning in run("index", "a", "-o", "m.json").err
+    for source in ["a", "m.json"]:
+        done = run("ls", source)
+        assert len(done.out.splitlines()) == 2 and done.err.count(warning) == 1
+    assert f"warning: {warning}" in run("check", "a").out
+
+
+@pytest.mark.parametrize("flag", ["--lzma", "--lzip", "-Z", "--uuencode", "--b64encode", "-z --uuencode"])
+def test_every_compression_that_libarchive_has_is_read(flag):
+    shell(f"bsdtar -cf a {flag} @{write('plain.tar', PLAIN)}")
+    assert samples("a") == samples("pipe:cat a") == samples(index("a")) == EXPECTED
+    assert "truncated" in run("ls", "pipe:head -c 100000 a", status=1).err
+
+
+@pytest.mark.parametrize(
+    "name, data, words",
+    [
+        ("a", b"LRZI\0\6" + bytes(600), "lrzip, which is not read"),
+        ("a", b"GRZipII\0\2\4:)" + bytes(600), "grzip, which is not read"),
+        ("a", b"\xff\6\0\0sNaPpY", "Snappy"),
+        ("a", zlib.compress(PLAIN)[:600], "zlib, which is not read"),
+        ("a", b"\x89LZO\0\r\n\x1a\n" + bytes(600), "lzop"),
+        ("a.tar.br", b"\x1b\xff\x27", "Brotli"),
+    ],
+    ids=range(6),
+)
+def test_a_compression_that_is_not_read_is_named_and_no_program_runs(name, data, words):
+    for program in ["lrzip", "grzip", "lzop"]:
+        os.chmod(write(f"bin/{program}", "#!/bin/sh\n: >ran"), 0o755)
+    assert words in run("ls", write(name, data), env={"PATH": "bin"}, status=1).err
+    assert not os.path.exists("ran")
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ typedef struct reader {
     size_t piece_size;
     jmp_buf escape;
     int max_scans;
-    bool keeps_damaged, is_damaged;
+    bool keeps_damaged, is_damaged, ran_out;
     uint32_t rows_done;
     shf_error *err;
 } reader;
@@ -38,7 +38,7 @@ static void on_error(j_common_ptr jpeg) {
     jpeg->err->format_message(jpeg, reason);
     if (code == JERR_OUT_OF_MEMORY)
         shf_error_set(self->err, SHF_ERR_NOMEM, "out of memory");
-    else if (code == JWRN_JPEG_EOF)
+    else if (self->ran_out)
         shf_error_set(self->err, SHF_ERR_TRUNCATED, "its JPEG data is cut short" SHF_IMAGE_REMEDY);
     else
         shf_error_set(self->err, SHF_ERR_FORMAT,
@@ -63,7 +63,8 @@ static boolean offer_piece(j_decompress_ptr jpeg) {
     static const uint8_t end_marker[] = {0xFF, JPEG_EOI};
     reader *self = (reader *)jpeg;
     size_t size = shf_min(self->piece_size, (size_t)(self->end - self->rest));
-    if (!size)
+    self->ran_out = !size;
+    if (self->ran_out)
         WARNMS(jpeg, JWRN_JPEG_EOF);
     self->source.next_input_byte = size ? self->rest : end_marker;
     self->source.bytes_in_buffer = size ? size : sizeof end_marker;
@@ -96,8 +97,8 @@ static void count_scans(j_common_ptr jpeg) {
 /* Whether an end marker follows the header. Other data may follow that marker. */
 static bool has_end(const reader *self) {
     const uint8_t *data = self->source.next_input_byte;
-    if (self->is_damaged)
-        return false; /* `data` may point to a made-up marker */
+    if (self->ran_out)
+        return false; /* `data` points to a made-up marker */
     size_t size = (size_t)(self->end - data);
     return (size >= 2 && memcmp(self->end - 2, "\xFF\xD9", 2) == 0) ||
            memmem(data, size, "\xFF\xD9", 2);

@@ -82,23 +82,12 @@ def cbor_loads(data: bytes) -> Any:
     return importlib.import_module("cbor").loads(data)
 
 
-def _numpy_load(data: bytes) -> Any:
-    """For the types that are NumPy's alone: text, dates, records."""
-    return importlib.import_module("numpy").load(io.BytesIO(data), allow_pickle=False)
-
-
 def npy_loads(data: bytes) -> Any:
-    try:
-        return _tensors.decode("npy", data)
-    except UnsupportedError:
-        return _numpy_load(data)
+    return _tensors.decode("npy", data)
 
 
 def npz_loads(data: bytes) -> Any:
-    try:
-        return _tensors.decode("npz", data)
-    except UnsupportedError:
-        return dict(_numpy_load(data))
+    return _tensors.decode("npz", data)
 
 
 decoders: dict[str, Callable[[bytes], Any]] = {
