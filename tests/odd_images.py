@@ -16,7 +16,9 @@ JPEG, PNG = saved(PHOTO, "JPEG"), saved(PHOTO, "PNG")
 
 def bmp_of(data, bits, compression=0, extra=b"", width=6, height=3, colors=0, header_size=40):
     """`extra` is the rest of a longer header, the masks or the palette."""
-    header = struct.pack("<IiiHHI12xII", header_size, width, height, 1, bits, compression, colors, 0)
+    header = struct.pack(
+        "<IiiHHI12xII", header_size, width, height, 1, bits, compression, colors, 0
+    )
     return b"BM" + struct.pack("<8xI", 54 + len(extra)) + header + extra + data
 
 
@@ -76,10 +78,14 @@ def tiffs():
         "tiff-pages": saved(PHOTO, "TIFF", save_all=True, append_images=[ALPHA]),
         "tiff-tiles": tiff_of(tiles, rgb | {322: [16], 323: [16]}, tiled=True),
         "tiff-planes": tiff_of([PIXELS[..., c].tobytes() for c in range(3)], rgb | {284: [2]}),
-        "tiff-premultiplied": tiff_of([ALPHA.tobytes()], {258: [8] * 4, 262: [2], 277: [4], 338: [1]}),
+        "tiff-premultiplied": tiff_of(
+            [ALPHA.tobytes()], {258: [8] * 4, 262: [2], 277: [4], 338: [1]}
+        ),
         "tiff-inverted": tiff_of([grey.tobytes()], {258: [8], 262: [0]}),
         "tiff-4": tiff_of([nibbles], {258: [4], 262: [1]}),
-        "tiff-16": tiff_of([(grey.astype(">u2") * 3).astype(">u2").tobytes()], {258: [16], 262: [1]}, ">"),
+        "tiff-16": tiff_of(
+            [(grey.astype(">u2") * 3).astype(">u2").tobytes()], {258: [16], 262: [1]}, ">"
+        ),
         "tiff-48": tiff_of([(PIXELS.astype("<u2") * 251).tobytes()], rgb | {258: [16] * 3}),
         "tiff-int": saved(Image.fromarray(wide[..., 0].copy()), "TIFF"),
         "tiff-float": saved(Image.fromarray((wide[..., 0] / 1.7).astype(np.float32)), "TIFF"),
@@ -159,7 +165,11 @@ def exif_of(*entries, order="<"):
 
 
 def with_segments(*segments):
-    return JPEG[:2] + b"".join(b"\xff\xe1" + struct.pack(">H", len(x) + 2) + x for x in segments) + JPEG[2:]
+    return (
+        JPEG[:2]
+        + b"".join(b"\xff\xe1" + struct.pack(">H", len(x) + 2) + x for x in segments)
+        + JPEG[2:]
+    )
 
 
 def webp_with_xmp():
@@ -181,15 +191,21 @@ def orientations():
         "double": (12, 1, "d", 6),
         "three-shorts": (3, 3, "HHH", 6, 1, 1),
     }
-    profile = b"Raw profile type exif\0\0" + zlib.compress(b"\nexif\n 32\n" + (EXIF + exif).hex("\n", 9).encode())
+    profile = b"Raw profile type exif\0\0" + zlib.compress(
+        b"\nexif\n 32\n" + (EXIF + exif).hex("\n", 9).encode()
+    )
     png_xmp = png_chunk(b"iTXt", b"XML:com.adobe.xmp\0\1\0en\0\0" + zlib.compress(XMP_6))
     turned = {
-        **{name: with_segments(EXIF + exif_of(entry, order=">")) for name, entry in numbers.items()},
+        **{
+            name: with_segments(EXIF + exif_of(entry, order=">")) for name, entry in numbers.items()
+        },
         "doubled-prefix": with_segments(EXIF * 2 + exif),
         "split": with_segments(EXIF + exif[:12], EXIF + exif[12:]),
         "last-tag": with_segments(EXIF + exif_of(one, six)),
         "xmp": with_segments(XMP + XMP_6),
-        "xmp-element": with_segments(EXIF + exif_of(), XMP + b"<tiff:Orientation>6</tiff:Orientation>"),
+        "xmp-element": with_segments(
+            EXIF + exif_of(), XMP + b"<tiff:Orientation>6</tiff:Orientation>"
+        ),
         "png-late": with_chunks(after=png_chunk(b"eXIf", exif)),
         "png-text": with_chunks(png_chunk(b"tEXt", b"exif\0" + exif)),
         "png-hex": with_chunks(png_chunk(b"zTXt", profile)),

@@ -53,7 +53,12 @@ def make_seeds():
     plain = {"a": (1, -(2**70), 0.5, None), b"b": [{"é"}, bytearray(2)]}
     images = [*FORMS.values(), *other_forms().values(), *(data for _, data, _ in orientations())]
     return {
-        "tar": [*tars, gzip.compress(tars[0]) + b"stray", lzma.compress(tars[0], lzma.FORMAT_ALONE, preset=0), tar_bytes([sparse])[:3072]],
+        "tar": [
+            *tars,
+            gzip.compress(tars[0]) + b"stray",
+            lzma.compress(tars[0], lzma.FORMAT_ALONE, preset=0),
+            tar_bytes([sparse])[:3072],
+        ],
         "pattern": ["a{08..10}-{x,y{a..c}}.tar::${A}{0..9..3}", "s-[01]*.tar::\\{a\\}", "s.json"],
         "spec": [
             "prefix: a\nbuckets: [b]\ndatasets:\n"

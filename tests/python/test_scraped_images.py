@@ -67,7 +67,9 @@ def test_a_bmp_may_skip_pixels_and_end_early():
 
 
 @pytest.mark.filterwarnings("ignore:Corrupt EXIF")
-@pytest.mark.parametrize("name, data, is_turned", orientations(), ids=[x[0] for x in orientations()])
+@pytest.mark.parametrize(
+    "name, data, is_turned", orientations(), ids=[x[0] for x in orientations()]
+)
 def test_orientation_is_found_wherever_it_is_stored(name, data, is_turned):
     stored = PIXELS if name.startswith("tiff") else rgb(data)
     upright = np.rot90(stored, -1) if is_turned else stored
@@ -83,7 +85,13 @@ def damaged_files():
     palette_png = saved(PHOTO.quantize(9), "PNG")
     cut = [JPEG, PNG, palette_png, saved(PHOTO.convert("CMYK"), "JPEG")]
     cut += [FORMS[name] for name in ["gif", "gif-interlaced", "bmp-RGB", "bmp-P", "tiff-RGB"]]
-    cut += [FORMS["tiff-P"], FORMS["tiff-CMYK"], saved(PHOTO, "PPM"), saved(PHOTO, "PCX")]
+    cut += [
+        FORMS["tiff-P"],
+        FORMS["tiff-CMYK"],
+        FORMS["tiff-planes"],
+        saved(PHOTO, "PPM"),
+        saved(PHOTO, "PCX"),
+    ]
     return [JPEG[:-6], flipped(PNG, -13), *(data[:-100] for data in cut)]
 
 
@@ -106,6 +114,13 @@ def test_what_has_no_pixels_is_an_error_even_when_damage_is_kept():
     for data in [JPEG[:100], PNG[:30], saved(PHOTO, "WEBP")[:-50], FORMS["webp-opaque"][:-50]]:
         with pytest.raises(shardfeed.TruncatedError):
             decoded(data, image_damaged="keep")
+
+
+def test_damaged_alpha_in_a_webp_is_not_taken_for_a_lack_of_memory():
+    data = saved(ALPHA, "WEBP")
+    at = data.index(b"ALPH") + 8
+    with pytest.raises(shardfeed.FormatError, match="WebP data is damaged"):
+        decoded(data[:at] + b"\xff" + data[at + 1 :])
 
 
 def test_a_jpeg_with_no_end_marker_is_read_to_its_last_row_wherever_the_crop_falls():
@@ -140,9 +155,16 @@ def test_max_pixels_holds_for_every_format():
 
 @pytest.mark.parametrize("source", ["a.tar", "m.json"])
 def test_other_extensions_are_images_only_as_alternatives_to_one(source):
-    files = {"png": PNG, "tif": FORMS["tiff-RGB"], "bmp": FORMS["bmp-RGB"], "ppm": saved(PHOTO, "PPM")}
+    files = {
+        "png": PNG,
+        "tif": FORMS["tiff-RGB"],
+        "bmp": FORMS["bmp-RGB"],
+        "ppm": saved(PHOTO, "PPM"),
+    }
     files["x.tiff.gz"] = gzip.compress(files["tif"])
-    index(make_tar("a.tar", [(f"{i}.{name}", data) for i, (name, data) in enumerate(files.items())]))
+    index(
+        make_tar("a.tar", [(f"{i}.{name}", data) for i, (name, data) in enumerate(files.items())])
+    )
     (batch,) = shardfeed.Loader(source, decode=True, fields=";".join(files), batch_size=5)
     assert np.array_equal(batch["png"], [PIXELS] * 5)
     assert list(shardfeed.Loader(source, decode=True))[1]["tif"] == files["tif"]
@@ -155,8 +177,13 @@ def test_pillow_decodes_what_the_library_does_not():
     files = [saved(PHOTO, "PPM"), saved(PHOTO.quantize(7), "PCX"), saved(ALPHA, "JPEG2000")]
     files += [saved(PHOTO, "DIB"), saved(ALPHA, "ICO"), saved(PHOTO.convert("L"), "SGI")]
     manifest = index(shard_of(files))
-    for samples in [shardfeed.Dataset(manifest, decode=True), shardfeed.Loader("a.tar", decode=True)]:
-        assert all(np.array_equal(x["jpg"], rgb(data)) for x, data in zip(samples, files, strict=True))
+    for samples in [
+        shardfeed.Dataset(manifest, decode=True),
+        shardfeed.Loader("a.tar", decode=True),
+    ]:
+        assert all(
+            np.array_equal(x["jpg"], rgb(data)) for x, data in zip(samples, files, strict=True)
+        )
     for data in files:
         assert np.array_equal(decoded(data, image_color="stored"), opened(data))
     deep = b"P5 2 1 65535 \1\2\xff\0"
@@ -189,7 +216,9 @@ def test_an_interrupt_inside_pillow_reaches_the_caller(monkeypatch):
 
 def test_python_exits_while_threads_are_in_pillow_and_works_without_it():
     shard_of([saved(PHOTO, "PPM")] * 300)
-    program = "import shardfeed; x = iter(shardfeed.Loader('a.tar', decode=True, threads=4)); next(x)"
+    program = (
+        "import shardfeed; x = iter(shardfeed.Loader('a.tar', decode=True, threads=4)); next(x)"
+    )
     assert not run("-c", program, program=PYTHON).err
     without = "import sys; sys.modules['PIL'] = None; " + program
     assert "it is not a JPEG" in run("-c", without, program=PYTHON, status=1).err

@@ -54,14 +54,20 @@ def test_npy_and_npz_are_told_apart_by_content():
 
 
 def test_integers_are_pythons():
-    edges = [sign * (2**bits + step) for sign in (1, -1) for bits in (63, 64, 71) for step in (-1, 0, 1)]
+    edges = [
+        sign * (2**bits + step) for sign in (1, -1) for bits in (63, 64, 71) for step in (-1, 0, 1)
+    ]
     texts = [b"1_000", b"\v\f+007\r\n", b"-0", b"0_0", b"9" * 18, b"9" * 19, b"-" + b"9" * 4300]
     texts += [b"%d" % number for number in edges]
     assert decoded("cls", texts) == list(map(int, texts))
     assert decoded("id", [b"1", b"%d" % 2**63], batch_size=2) == [[1, 2**63]]
 
 
-@pytest.mark.parametrize("text", [b"", b"_1", b"1_", b"1__0", b"- 1", b"1.0", b"0x1", b"1\0", b"1" * 4301], ids=lambda text: text[:5])
+@pytest.mark.parametrize(
+    "text",
+    [b"", b"_1", b"1_", b"1__0", b"- 1", b"1.0", b"0x1", b"1\0", b"1" * 4301],
+    ids=lambda text: text[:5],
+)
 def test_what_int_refuses_is_an_error(text):
     with pytest.raises(shardfeed.FormatError, match="not an integer"):
         decoded("cls", [text])

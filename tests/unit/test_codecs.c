@@ -325,6 +325,46 @@ TEST(the_newest_codec_for_an_extension_wins_even_if_the_loader_is_already_open) 
     shf_loader_free(loader);
 }
 
+/* Reads any field as one row of two pixels, with the header in `user`. */
+static shf_status read_two_pixels(shf_image_request *request, void *user, shf_error *err) {
+    void *pixels;
+    shf_status status = shf_image_request_pixels(&pixels, request, user, err);
+    if (!status)
+        memcpy(pixels, (uint8_t[]){1, 2, 3, 4, 5, 6}, 6);
+    return status;
+}
+
+static bool is_two(const char *extension, void *user) {
+    (void)user;
+    return strcmp(extension, "two") == 0;
+}
+
+static shf_status read_first(shf_batch **out, const char *settings) {
+    shf_loader *loader = open_loader("c.json", 1, settings);
+    shf_status status = shf_loader_next(out, loader, &fault);
+    shf_loader_free(loader);
+    return status;
+}
+
+TEST(an_image_reader_adds_a_format_whose_pixels_follow_the_image_options) {
+    static shf_image_header header = {2, 1, .channels = 3, .depth = 1, .orientation = 3};
+    static const shf_image_reader reader = {sizeof reader, read_two_pixels, is_two, &header};
+    const shf_column *column;
+    shf_batch *batch;
+    write_dataset("two");
+    FAILS(shf_image_reader_set(&(shf_image_reader){0}, &fault), SHF_ERR_USAGE, ".size");
+    OK(shf_image_reader_set(&reader, &fault));
+    OK(read_first(&batch, "fields=jpg;two exif image-layout=chw"));
+    OK(shf_batch_column(&column, batch, "two", &fault));
+    assert_memory_equal(column->values->data, ((uint8_t[]){4, 1, 5, 2, 6, 3}), 6);
+    shf_batch_free(batch);
+    FAILS(read_first(&batch, "fields=jpg;two max-pixels=1"), SHF_ERR_LIMIT, "`max-pixels`");
+    header.channels = 1;
+    FAILS(read_first(&batch, "fields=jpg;two"), SHF_ERR_USAGE, "that the request allows");
+    OK(shf_image_reader_set(NULL, &fault));
+    FAILS(read_first(&batch, "rename=two=jpg"), SHF_ERR_FORMAT, "it is not a JPEG");
+}
+
 TEST(an_incomplete_codec_is_refused) {
     shf_codec codec = codecs[1];
     codec.size = 0;
@@ -345,6 +385,7 @@ int test_codecs(void) {
         CASE(text_borrows_only_the_samples_own_bytes_and_fields_nest_four_deep),
         CASE(a_tensor_marked_as_an_image_is_not_padded_and_is_drawn_only_if_it_can_be),
         CASE(the_newest_codec_for_an_extension_wins_even_if_the_loader_is_already_open),
+        CASE(an_image_reader_adds_a_format_whose_pixels_follow_the_image_options),
         CASE(an_incomplete_codec_is_refused),
     };
     return cmocka_run_group_tests(tests, add_codecs, NULL);

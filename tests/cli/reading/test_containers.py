@@ -219,7 +219,9 @@ def test_stray_bytes_after_compressed_data_are_a_warning(program, tail):
     assert f"warning: {warning}" in run("check", "a").out
 
 
-@pytest.mark.parametrize("flag", ["--lzma", "--lzip", "-Z", "--uuencode", "--b64encode", "-z --uuencode"])
+@pytest.mark.parametrize(
+    "flag", ["--lzma", "--lzip", "-Z", "--uuencode", "--b64encode", "-z --uuencode"]
+)
 def test_every_compression_that_libarchive_has_is_read(flag):
     shell(f"bsdtar -cf a {flag} @{write('plain.tar', PLAIN)}")
     assert samples("a") == samples("pipe:cat a") == samples(index("a")) == EXPECTED

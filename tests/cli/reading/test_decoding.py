@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from fields import FORMS, SHORTS, SOUND, TORCH, numpy_file, tensor_pickle, torch_file
 from kit import counters, keys, make_tar, run, write
+from odd_images import orientations, other_forms
 from pictures import png_of
 
 
@@ -49,6 +50,20 @@ def test_damaged_fields_never_crash(options):
             members.append((f"{len(members)}.{name}", changed))
     got = counters(make_tar("a.tar", members), *options, "--on-error", "skip", "--max-pixels", "1M")
     assert got["samples"] + got["skipped_samples"] == len(members) and got["skipped_samples"] > 400
+
+
+@pytest.mark.parametrize(
+    "options", [["--image-color=stored"], ["--image=train:19", "--image-damaged=keep"]]
+)
+def test_damaged_images_of_other_formats_never_crash(options):
+    rng, files = random.Random(0), []
+    for data in [*other_forms().values(), *(data for _, data, _ in orientations())]:
+        for _ in range(10):
+            at = rng.randrange(min(len(data), rng.choice([150, 9999])))
+            files += [data[:at], data[:at] + rng.randbytes(1) + data[at + 1 :]]
+    options = [*options, "--decode", "--exif", "--on-error=skip", "--max-pixels=100000"]
+    got = counters(shard_of("jpg", files), *options)
+    assert got["samples"] + got["skipped_samples"] == len(files) and got["skipped_samples"] > 200
 
 
 def nested(times):

@@ -35,9 +35,6 @@ static inline size_t shf_image_row_size(const shf_image *image) {
  * counts the image and returns SHF_OK. The caller has given every pixel a value. */
 shf_status shf_image_keep_if_damaged(const shf_image *image, shf_status status);
 
-/* Gives every pixel the value of the first. */
-void shf_image_repeat_first_pixel(const shf_image *image);
-
 typedef struct shf_palette {
     uint8_t colors[256][3];
 } shf_palette;

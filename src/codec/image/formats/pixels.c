@@ -19,12 +19,6 @@ shf_status shf_image_keep_if_damaged(const shf_image *image, shf_status status) 
     return SHF_OK;
 }
 
-void shf_image_repeat_first_pixel(const shf_image *image) {
-    size_t pixel_size = (size_t)image->info.channels * image->info.depth;
-    for (size_t i = pixel_size; i < shf_image_row_size(image) * image->region.height; i++)
-        image->pixels[i] = image->pixels[i - pixel_size];
-}
-
 void shf_image_apply_palette(const shf_image *image, const shf_palette *palette) {
     if (image->info.channels == 1)
         return;

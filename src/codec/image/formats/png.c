@@ -87,8 +87,9 @@ static void fill_with_first_color(const reader *self, const shf_image *image) {
     int count;
     if (!png_get_PLTE(self->png, self->header, &palette, &count) || !count)
         return;
-    memcpy(image->pixels, (uint8_t[]){palette->red, palette->green, palette->blue}, 3);
-    shf_image_repeat_first_pixel(image);
+    const uint8_t color[] = {palette->red, palette->green, palette->blue};
+    for (size_t i = 0; i < (size_t)image->info.width * image->info.height; i++)
+        memcpy(image->pixels + 3 * i, color, 3);
 }
 
 static shf_status read_image(reader *self, shf_image *image, shf_error *err) {

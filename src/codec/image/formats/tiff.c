@@ -16,6 +16,7 @@ typedef struct reader {
     const uint8_t *data;
     uint64_t size, position;
     char problem[200]; /* the first that libtiff reported */
+    bool ran_out;
     shf_tiff_layout layout;
     uint16_t compression;
     bool needs_rgba_interface;
@@ -76,6 +77,10 @@ static int on_warning(TIFF *tiff, void *user, const char *module, const char *fo
 
 static shf_status tiff_error(const reader *self, shf_error *err) {
     shf_quote quote;
+    if (errno == ENOMEM) /* libtiff has no code for it */
+        return shf_error_nomem(err);
+    if (self->ran_out)
+        return shf_image_cut_short(err, "TIFF");
     return shf_fail(err, SHF_ERR_FORMAT, "its TIFF data cannot be read: %s" SHF_IMAGE_REMEDY,
                     self->problem[0] ? shf_quoted(&quote, self->problem) : "it is damaged");
 }
@@ -180,19 +185,6 @@ static shf_status read_block_size(reader *self, const shf_image *image, shf_erro
     return SHF_OK;
 }
 
-/* Copies what the file has of an uncompressed block that is cut short, which libtiff refuses.
- * Returns the number of bytes. */
-static size_t copy_partial_block(const reader *self, uint32_t number, uint8_t *out, size_t size) {
-    uint64_t start = shf_min(TIFFGetStrileOffset(self->tiff, number), self->size);
-    size = shf_min(size, self->size - start);
-    memcpy(out, self->data + start, size);
-    if (TIFFIsByteSwapped(self->tiff) && self->layout.bits >= 16)
-        shf_swap_bytes(out, size, self->layout.bits == 16 ? SHF_DTYPE_UINT16 : SHF_DTYPE_UINT32);
-    if (short_field(self->tiff, TIFFTAG_FILLORDER) == FILLORDER_LSB2MSB)
-        TIFFReverseBits(out, (tmsize_t)size);
-    return size;
-}
-
 static size_t plane_count(const shf_tiff_layout *layout) {
     return layout->is_planar ? layout->samples : 1;
 }
@@ -202,12 +194,28 @@ static size_t block_row_size(const reader *self) {
     return (self->block_width * bits + 7) / 8;
 }
 
-/* Decodes the block at this corner, through `buffer`, which has room for all of its planes. */
-static shf_status read_block(reader *self, const shf_image *image, uint32_t left, uint32_t top,
-                             uint8_t *buffer, shf_error *err) {
+/* Copies the whole rows that the file has of an uncompressed block, where libtiff refuses the
+ * block. The rest gets the samples that Pillow starts with. */
+static void copy_partial_block(reader *self, uint32_t number, uint8_t *out, size_t size) {
+    uint64_t start = shf_min(TIFFGetStrileOffset(self->tiff, number), self->size);
+    size_t present = shf_min(size, self->size - start);
+    present -= present % block_row_size(self);
+    self->ran_out |= present < size;
+    memcpy(out, self->data + start, present);
+    memset(out + present, self->layout.color == SHF_TIFF_INVERTED_GREY ? 0xFF : 0, size - present);
+    if (TIFFIsByteSwapped(self->tiff) && self->layout.bits >= 16)
+        shf_swap_bytes(out, size, self->layout.bits == 16 ? SHF_DTYPE_UINT16 : SHF_DTYPE_UINT32);
+    if (short_field(self->tiff, TIFFTAG_FILLORDER) == FILLORDER_LSB2MSB)
+        TIFFReverseBits(out, (tmsize_t)size);
+}
+
+/* Decodes the block at this corner, through `buffer`, which has room for all of its planes. Returns
+ * false after damage that is not kept. */
+static bool read_block(reader *self, const shf_image *image, uint32_t left, uint32_t top,
+                       uint8_t *buffer) {
     TIFF *tiff = self->tiff;
     size_t row_size = block_row_size(self), planes = plane_count(&self->layout);
-    size_t height = shf_min(self->block_height, image->info.height - top), whole_rows = height;
+    size_t height = shf_min(self->block_height, image->info.height - top);
     size_t size = row_size * (TIFFIsTiled(tiff) ? self->block_height : height);
     for (uint16_t plane = 0; plane < planes; plane++) {
         uint8_t *out = buffer + plane * size;
@@ -215,49 +223,38 @@ static shf_status read_block(reader *self, const shf_image *image, uint32_t left
                                             : TIFFComputeStrip(tiff, top, plane);
         tmsize_t got = TIFFIsTiled(tiff) ? TIFFReadEncodedTile(tiff, number, out, (tmsize_t)size)
                                          : TIFFReadEncodedStrip(tiff, number, out, (tmsize_t)size);
-        if (got == (tmsize_t)size && !self->problem[0])
+        if (got == (tmsize_t)size)
             continue;
         if (self->compression != COMPRESSION_NONE)
-            return tiff_error(self, err);
-        whole_rows = shf_min(whole_rows, copy_partial_block(self, number, out, size) / row_size);
+            return false;
+        copy_partial_block(self, number, out, size);
     }
     size_t width = shf_min(self->block_width, image->info.width - left);
     size_t pixel_size = (size_t)image->info.channels * image->info.depth;
-    for (size_t y = 0; y < whole_rows; y++) {
+    for (size_t y = 0; y < height; y++) {
         const uint8_t *rows[SHF_TIFF_MAX_SAMPLES];
         for (size_t plane = 0; plane < planes; plane++)
             rows[plane] = buffer + plane * size + y * row_size;
         uint8_t *to = image->pixels + (top + y) * shf_image_row_size(image) + left * pixel_size;
         shf_tiff_convert_row(to, rows, width, &self->layout, image);
     }
-    return whole_rows < height ? shf_image_cut_short(err, "TIFF") : SHF_OK;
+    return image->settings->keeps_damaged || (!self->problem[0] && !self->ran_out);
 }
 
-/* Pixels that are absent from a damaged image have samples of 0, which need not be black. */
-static void fill_with_zero_samples(const reader *self, const shf_image *image) {
-    if (self->layout.color != SHF_TIFF_PALETTE && self->layout.color != SHF_TIFF_CMYK)
-        return;
-    static const uint8_t zeros[2 * SHF_TIFF_MAX_SAMPLES];
-    const uint8_t *rows[SHF_TIFF_MAX_SAMPLES];
-    for (size_t i = 0; i < SHF_TIFF_MAX_SAMPLES; i++)
-        rows[i] = zeros;
-    shf_tiff_convert_row(image->pixels, rows, 1, &self->layout, image);
-    shf_image_repeat_first_pixel(image);
-}
-
+/* Damage is kept only where libtiff or copy_partial_block() has filled every block. */
 static shf_status read_blocks(reader *self, const shf_image *image, shf_error *err) {
     uint8_t *buffer = calloc(self->block_height, block_row_size(self) * plane_count(&self->layout));
     if (!buffer)
         return shf_error_nomem(err);
-    if (image->settings->keeps_damaged)
-        fill_with_zero_samples(self, image);
-    shf_status status = SHF_OK;
-    for (uint64_t top = 0; top < image->info.height && !status; top += self->block_height)
-        for (uint64_t left = 0; left < image->info.width && !status; left += self->block_width)
-            status = read_block(self, image, (uint32_t)left, (uint32_t)top, buffer, err);
+    bool goes_on = true;
+    for (uint64_t top = 0; top < image->info.height && goes_on; top += self->block_height)
+        for (uint64_t left = 0; left < image->info.width && goes_on; left += self->block_width)
+            goes_on = read_block(self, image, (uint32_t)left, (uint32_t)top, buffer);
     free(buffer);
-    /* Pillow gives no pixels if compressed data is damaged. */
-    return status == SHF_ERR_TRUNCATED ? shf_image_keep_if_damaged(image, status) : status;
+    if (!goes_on)
+        return tiff_error(self, err);
+    bool is_damaged = self->problem[0] || self->ran_out;
+    return is_damaged ? shf_image_keep_if_damaged(image, tiff_error(self, err)) : SHF_OK;
 }
 
 /* For YCbCr, which libtiff converts. Asking for the file's own orientation leaves it unturned. */
@@ -309,6 +306,7 @@ shf_status shf_tiff_decode(shf_image *image, const uint8_t *data, size_t size, s
     TIFFOpenOptionsSetMaxSingleMemAlloc(options, (tmsize_t)largest);
     TIFFOpenOptionsSetErrorHandlerExtR(options, on_error, &self);
     TIFFOpenOptionsSetWarningHandlerExtR(options, on_warning, &self);
+    errno = 0;
     /* The file is opened for reading, so the function for writing is never called. */
     self.tiff = TIFFClientOpenExt("image", "r", &self, read_bytes, read_bytes, seek, close_nothing,
                                   get_size, map, NULL, options);

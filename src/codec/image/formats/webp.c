@@ -91,5 +91,10 @@ shf_status shf_webp_decode(shf_image *image, const uint8_t *data, size_t size, s
     setup.output.colorspace = alpha ? MODE_RGBA : MODE_RGB;
     setup.output.is_external_memory = 1;
     setup.output.u.RGBA = (WebPRGBABuffer){image->pixels + corner, (int)stride, total - corner};
-    return status_of(WebPDecode(first.data, first.size, &setup), err);
+    errno = 0;
+    VP8StatusCode code = WebPDecode(first.data, first.size, &setup);
+    /* libwebp reports some damage to the alpha as a lack of memory, which would end the stream. */
+    if (code == VP8_STATUS_OUT_OF_MEMORY && errno != ENOMEM)
+        code = VP8_STATUS_BITSTREAM_ERROR;
+    return status_of(code, err);
 }
