@@ -95,7 +95,8 @@ static shf_status decode_hex(contents *text, shf_buf *storage, shf_error *err) {
     unsigned byte = 0, count = 0;
     for (size_t i = 0; i < text->size; i++) {
         uint8_t letter = text->data[i];
-        const char *digit = memchr(digits, letter >= 'A' ? letter | 0x20 : letter, 16);
+        const char *digit =
+            memchr(digits, letter >= 'A' ? letter | 0x20 : letter, sizeof digits - 1);
         if (!digit)
             continue;
         byte = byte << 4 | (unsigned)(digit - digits);

@@ -196,11 +196,10 @@ static size_t block_row_size(const reader *self) {
 
 /* Copies the whole rows that the file has of an uncompressed block, where libtiff refuses the
  * block. The rest gets the samples that Pillow starts with. */
-static void copy_partial_block(reader *self, uint32_t number, uint8_t *out, size_t size) {
+static void copy_partial_block(const reader *self, uint32_t number, uint8_t *out, size_t size) {
     uint64_t start = shf_min(TIFFGetStrileOffset(self->tiff, number), self->size);
     size_t present = shf_min(size, self->size - start);
     present -= present % block_row_size(self);
-    self->ran_out |= present < size;
     memcpy(out, self->data + start, present);
     memset(out + present, self->layout.color == SHF_TIFF_INVERTED_GREY ? 0xFF : 0, size - present);
     if (TIFFIsByteSwapped(self->tiff) && self->layout.bits >= 16)
@@ -217,15 +216,18 @@ static bool read_block(reader *self, const shf_image *image, uint32_t left, uint
     size_t row_size = block_row_size(self), planes = plane_count(&self->layout);
     size_t height = shf_min(self->block_height, image->info.height - top);
     size_t size = row_size * (TIFFIsTiled(tiff) ? self->block_height : height);
-    for (uint16_t plane = 0; plane < planes; plane++) {
+    for (size_t plane = 0; plane < planes; plane++) {
         uint8_t *out = buffer + plane * size;
-        uint32_t number = TIFFIsTiled(tiff) ? TIFFComputeTile(tiff, left, top, 0, plane)
-                                            : TIFFComputeStrip(tiff, top, plane);
+        uint32_t number = TIFFIsTiled(tiff) ? TIFFComputeTile(tiff, left, top, 0, (uint16_t)plane)
+                                            : TIFFComputeStrip(tiff, top, (uint16_t)plane);
         tmsize_t got = TIFFIsTiled(tiff) ? TIFFReadEncodedTile(tiff, number, out, (tmsize_t)size)
                                          : TIFFReadEncodedStrip(tiff, number, out, (tmsize_t)size);
         if (got == (tmsize_t)size)
             continue;
         if (self->compression != COMPRESSION_NONE)
+            return false;
+        self->ran_out |= shf_add_capped(TIFFGetStrileOffset(tiff, number), size) > self->size;
+        if (!image->settings->keeps_damaged)
             return false;
         copy_partial_block(self, number, out, size);
     }
@@ -238,7 +240,7 @@ static bool read_block(reader *self, const shf_image *image, uint32_t left, uint
         uint8_t *to = image->pixels + (top + y) * shf_image_row_size(image) + left * pixel_size;
         shf_tiff_convert_row(to, rows, width, &self->layout, image);
     }
-    return image->settings->keeps_damaged || (!self->problem[0] && !self->ran_out);
+    return image->settings->keeps_damaged || !self->problem[0];
 }
 
 /* Damage is kept only where libtiff or copy_partial_block() has filled every block. */
