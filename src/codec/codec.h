@@ -35,6 +35,8 @@ struct shf_codec_job {
     uint64_t tensors;                  /* how many have been made for that field */
     struct shf_image_sink *image_sink; /* or NULL */
 
+    bool is_thorough; /* codecs look for all damage, even where that is slow */
+
     /* Zeroed by the caller. */
     unsigned depth; /* 0 for that field itself, and more for inner fields */
     struct shf_codec_instance *instance;
@@ -43,6 +45,8 @@ struct shf_codec_job {
 
 /* Decodes the job's field. Returns SHF_SKIP if it stays bytes. */
 shf_status shf_codec_job_run(shf_value **out, shf_codec_job *job, shf_error *err);
+
+shf_context *shf_codec_job_context(const shf_codec_job *job);
 
 static inline bool shf_config_decodes(const shf_config *config) {
     return config->decode || config->image[0] || config->transform->count || config->masks[0];

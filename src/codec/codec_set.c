@@ -26,6 +26,9 @@ struct shf_codec_set {
     uint64_t seed; /* a copy, since a restore changes the context's while threads still decode */
     pthread_mutex_t lock;
     _Atomic(instance *) instances; /* one for each row of the table, in the table's order */
+
+    /* The fields that are images, although no codec has their extension. */
+    shf_strings image_alternatives;
 };
 
 static void free_instances(instance *first) {
@@ -91,19 +94,21 @@ shf_status shf_codec_set_new(shf_codec_set **out, shf_context *context, shf_erro
     if (!set)
         return shf_error_nomem(err);
     *set = (shf_codec_set){context, context->seed, .lock = PTHREAD_MUTEX_INITIALIZER};
-    shf_status status = configure_new_codecs(set, err);
-    if (status) {
-        free(set);
-        return status;
-    }
-    *out = set;
-    return SHF_OK;
+    shf_status status = shf_find_image_alternatives(&set->image_alternatives, context->config, err);
+    if (!status)
+        status = configure_new_codecs(set, err);
+    if (status)
+        shf_codec_set_free(set);
+    else
+        *out = set;
+    return status;
 }
 
 void shf_codec_set_free(shf_codec_set *set) {
     if (!set)
         return;
     free_instances(set->instances);
+    shf_strings_free(&set->image_alternatives);
     pthread_mutex_destroy(&set->lock);
     free(set);
 }
@@ -114,7 +119,8 @@ static instance *find_instance(const shf_codec_set *set, const char *field_name)
         for (const char *const *name = each->codec->extensions; *name; name++)
             if (**name == *extension && strcmp(*name, extension) == 0)
                 return each;
-    return NULL;
+    return shf_strings_has(&set->image_alternatives, field_name) ? find_instance(set, "image")
+                                                                 : NULL;
 }
 
 static thread_state *acquire_state(shf_codec_set *set, instance *owner) {
@@ -164,6 +170,10 @@ shf_status shf_codec_job_run(shf_value **out, shf_codec_job *job, shf_error *err
     /* A codec may add fields, which moves the array of them. */
     shf_field field = job->sample->fields[job->index].view;
     return run_codec(out, job, &field, err);
+}
+
+shf_context *shf_codec_job_context(const shf_codec_job *job) {
+    return job->codecs->context;
 }
 
 void *shf_codec_job_user(const shf_codec_job *job) {

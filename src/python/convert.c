@@ -56,12 +56,17 @@ static PyObject *long_integer(const char *data, size_t size) {
     return keywords ? PyObject_Call(method, args, keywords) : NULL;
 }
 
+static PyObject *numpy_array(const char *data, size_t size) {
+    PY_OWNED PyObject *module = PyImport_ImportModule("shardfeed._npy");
+    return module ? PyObject_CallMethod(module, "load", "y#", data, (Py_ssize_t)size) : NULL;
+}
+
 static PyObject *string_of(shf_value_kind kind, const char *data, size_t size) {
     if (kind == SHF_VALUE_TEXT)
         return PyUnicode_DecodeUTF8(data, (Py_ssize_t)size, "surrogateescape");
     if (kind == SHF_VALUE_BYTES)
         return PyBytes_FromStringAndSize(data, (Py_ssize_t)size);
-    return long_integer(data, size);
+    return kind == SHF_VALUE_NPY ? numpy_array(data, size) : long_integer(data, size);
 }
 
 static PyObject *new_container(const shf_value *value) {
@@ -176,7 +181,7 @@ static PyObject *column_of(const shf_column *column, PyObject *convert, bool len
         return unpack(column);
     if (column->images && !lengths)
         return list_images(column, convert);
-    if (column->kind < SHF_VALUE_LIST)
+    if (column->kind < SHF_VALUE_LIST || column->kind == SHF_VALUE_NPY)
         return tensor ? py_tensor(tensor, convert) : Py_NewRef(Py_None);
     PY_OWNED PyObject *all = column->kind == SHF_VALUE_DICT ? PyDict_New() : PyList_New(0);
     for (size_t i = 0; all && i < column->count; i++)
@@ -213,8 +218,8 @@ static bool is_number(const shf_value *value) {
     return value->kind == SHF_VALUE_INTEGER || value->kind == SHF_VALUE_REAL;
 }
 
-/* Text, bytes and a field that only some samples have are lists, and so is parsed JSON unless it is
- * all numbers or all bools. The rest is collated. */
+/* Text, bytes, integers of which one is beyond 64 bits, and a field that only some samples have are
+ * lists, and so is parsed JSON unless it is all numbers or all bools. The rest is collated. */
 static bool is_collated(const py_handle *handle, const shf_batch *batch, const char *name,
                         size_t index) {
     const shf_value *first = NULL;
@@ -222,7 +227,7 @@ static bool is_collated(const py_handle *handle, const shf_batch *batch, const c
         const shf_sample *sample = shf_batch_sample(batch, i);
         const shf_value *value = shf_sample_value(sample, find_field(handle, sample, name, index));
         first = first ? first : value;
-        if (!value || first->data)
+        if (!value || first->data || value->kind == SHF_VALUE_LONG)
             return false;
         bool are_bools = first->kind == SHF_VALUE_BOOL && value->kind == SHF_VALUE_BOOL;
         if (shf_value_is_json(value) && !are_bools && !(is_number(first) && is_number(value)))

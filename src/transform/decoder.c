@@ -14,6 +14,7 @@ struct shf_decoder {
     _Atomic(shf_transform_set *) dataset_sets; /* only ever added to, under the lock */
     shf_workspace *idle;                       /* guarded by the lock */
     shf_mask_suspicion suspicion;
+    bool is_thorough;
 };
 
 shf_status shf_decoder_new(shf_decoder **out, shf_context *context, shf_error *err) {
@@ -93,7 +94,11 @@ static void release_workspace(shf_decoder *decoder, shf_workspace *workspace) {
 
 shf_status shf_decode_sample(shf_decoder *decoder, shf_sample *sample, uint64_t epoch,
                              shf_batch_row row, size_t *index, shf_error *err) {
-    shf_codec_job job = {.codecs = decoder->codecs, .sample = sample, .epoch = epoch, .row = row};
+    shf_codec_job job = {.codecs = decoder->codecs,
+                         .sample = sample,
+                         .epoch = epoch,
+                         .row = row,
+                         .is_thorough = decoder->is_thorough};
     const shf_transform_set *set = decoder->options_set;
     if (sample->shard && sample->shard->transforms)
         SHF_TRY(set_of_dataset(&set, decoder, sample->shard->transforms, err));
@@ -107,6 +112,10 @@ shf_status shf_decode_sample(shf_decoder *decoder, shf_sample *sample, uint64_t 
         &job, set, workspace, looks_for_masks ? &decoder->suspicion : NULL, index, err);
     release_workspace(decoder, workspace);
     return status;
+}
+
+void shf_decoder_make_thorough(shf_decoder *decoder) {
+    decoder->is_thorough = true;
 }
 
 void shf_decoder_warn(shf_decoder *decoder) {

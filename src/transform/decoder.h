@@ -10,6 +10,10 @@
 shf_status shf_decode_sample(shf_decoder *decoder, shf_sample *sample, uint64_t epoch,
                              shf_batch_row row, size_t *index, shf_error *err);
 
+/* Has codecs look for all the damage that they can find, even where that is slow. Call it before
+ * the decoder is used. */
+void shf_decoder_make_thorough(shf_decoder *decoder);
+
 /* Gives the warnings that decoding threads have left. It runs on the caller's thread. */
 void shf_decoder_warn(shf_decoder *decoder);
 

@@ -26,7 +26,7 @@ static bool has_few_colors(const shf_decoded_image *image) {
 static bool has_another_image(const shf_sample *sample, size_t index) {
     for (size_t i = 0; i < sample->count; i++) {
         const char *name = sample->fields[i].view.name, *dot = strrchr(name, '.');
-        if (i != index && shf_is_image_extension(dot ? dot + 1 : name))
+        if (i != index && shf_is_built_in_image_extension(dot ? dot + 1 : name))
             return true;
     }
     return false;

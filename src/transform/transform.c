@@ -6,8 +6,9 @@
 
 #include <stdlib.h>
 
-/* What a field may be read as, by its extension, which may be followed by ".gz". */
-static unsigned kinds_of_field(const char *name) {
+/* What a field may be read as, by its extension, which may be followed by ".gz". The program's
+ * image reader is slow to ask, so it is asked only if no call will say. */
+static unsigned kinds_of_field(const char *name, bool has_calls) {
     char extension[16];
     size_t end = strlen(name) - (shf_ends_with(name, ".gz") ? strlen(".gz") : 0), start = end;
     while (start && name[start - 1] != '.')
@@ -17,7 +18,7 @@ static unsigned kinds_of_field(const char *name) {
     extension[length] = '\0';
     if (strcmp(extension, "json") == 0)
         return SHF_OPERAND_JSON;
-    if (shf_is_image_extension(extension))
+    if (has_calls ? shf_is_built_in_image_extension(extension) : shf_is_image_extension(extension))
         return SHF_OPERAND_IMAGE;
     return SHF_OPERAND_IMAGE | SHF_OPERAND_JSON | SHF_OPERAND_VALUE;
 }
@@ -37,7 +38,8 @@ static void build(shf_transform *self, shf_chain_state *chain, const shf_strings
     self->name = self->syntax.name ? self->syntax.name : field;
     self->is_in_place = strcmp(self->name, field) == 0;
     bool is_mask = masks && shf_strings_has(masks, field);
-    chain->kinds = chain->input_kinds = is_mask ? SHF_OPERAND_VALUE : kinds_of_field(field);
+    chain->kinds = chain->input_kinds =
+        is_mask ? SHF_OPERAND_VALUE : kinds_of_field(field, self->syntax.calls);
     add_calls(self, chain);
     if (is_mask && chain->mistake.status == SHF_ERR_USAGE && !chain->kinds)
         shf_error_append(chain->mistake.err,

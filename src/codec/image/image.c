@@ -15,8 +15,7 @@ shf_status shf_image_select_region(shf_image *image, shf_error *err) {
                         "its header claims %" PRIu32 " by %" PRIu32
                         " pixels, more than `max-pixels`; raise that if the image is sound",
                         info.width, info.height);
-    image->orientation =
-        settings->exif && info.exif ? shf_exif_orientation(info.exif, info.exif_size) : 1;
+    image->orientation = info.orientation ? info.orientation : 1;
     image->region = (shf_region){0, 0, info.width, info.height, 1};
     if (!sink || image->orientation != 1)
         return SHF_OK;
@@ -112,13 +111,9 @@ static shf_status configure(void *settings, const shf_options *options, void *us
     *(shf_image_settings *)settings =
         (shf_image_settings){.max_pixels = config->max_pixels,
                              .exif = config->exif,
+                             .keeps_damaged = config->image_damaged == SHF_DAMAGED_KEEP,
                              .as_stored = config->image_color == SHF_COLOR_STORED};
     return SHF_OK;
-}
-
-bool shf_is_image_extension(const char *extension) { /* TEMPORARY */
-    return strstr(" jpg png jpeg webp img image jpe jfif tif tiff bmp gif ", extension) &&
-           strlen(extension) > 2;
 }
 
 const shf_codec shf_image_codec = {
