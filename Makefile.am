@@ -46,8 +46,8 @@ completion/shardfeed: shardfeed$(EXEEXT)
 
 noinst_PROGRAMS = \
     examples/consumer examples/copy examples/loop examples/make_dataset examples/own_codec \
-    examples/own_scheme examples/own_stage examples/producer examples/train bench/yardstick \
-    bench/jpeg_yardstick
+    examples/own_operation examples/own_scheme examples/own_stage examples/producer examples/train \
+    bench/yardstick bench/jpeg_yardstick
 bench_yardstick_LDADD = $(DEPS_LIBS)
 bench_jpeg_yardstick_LDADD = $(DEPS_LIBS)
 
@@ -132,6 +132,6 @@ EXTRA_DIST = README.md bootstrap dependencies.txt pyproject.toml setup.py MANIFE
 dist-hook:
 	chmod -R u+w '$(distdir)'
 	cd $(srcdir) && tar -cf - --exclude __pycache__ docs/*.md docs/speed.svg bench/*.py \
-	    examples/*.py tests/compat/[0-9]* src/python/shardfeed \
+	    examples/*.py examples/recipes tests/compat/[0-9]* src/python/shardfeed \
 	    `find src -name '*.h'` `find tests -name '*.py'` | \
 	    tar -xf - -C '$(abs_builddir)/$(distdir)'

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gzip
 import importlib.util
 import io
 import json
@@ -11,6 +12,7 @@ import subprocess
 import tarfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 SHARDS = 16
 TEXTS_PER_SHARD = 12_500
@@ -32,21 +34,81 @@ def texts(rng: random.Random) -> Iterator[Fields]:
         }
 
 
-def photos(rng: random.Random) -> Iterator[Fields]:
-    """JPEGs of ImageNet's size, cut from Debian's mate-backgrounds, and a class."""
+def cuts(rng: random.Random, sizes: list[tuple[int, int]], grain: float = 0) -> Iterator[Any]:
+    """Parts of Debian's mate-backgrounds. Grain makes them as hard to compress as a camera's."""
+    import numpy as np
     from PIL import Image
 
     originals = [Image.open(path).convert("RGB") for path in sorted(BACKGROUNDS.glob("*.jpg"))]
-    for number in range(SHARDS * PHOTOS_PER_SHARD):
-        original, (width, height) = rng.choice(originals), rng.choice(PHOTO_SIZES)
-        zoom = rng.uniform(1, min(original.width / width, original.height / height))
+    noise = np.random.default_rng(0)
+    while True:
+        original, (width, height) = rng.choice(originals), rng.choice(sizes)
+        largest = min(original.width / width, original.height / height)
+        zoom = rng.uniform(min(1, largest * 0.99), largest)
         left = rng.uniform(0, original.width - width * zoom)
         top = rng.uniform(0, original.height - height * zoom)
         box = (left, top, left + width * zoom, top + height * zoom)
-        jpeg = io.BytesIO()
-        cut = original.resize((width, height), Image.Resampling.NEAREST, box)
-        cut.save(jpeg, "JPEG", quality=92, subsampling=rng.choice([0, 2]))
-        yield {"cls": b"%d" % (number % 1000), "jpg": jpeg.getvalue()}
+        how = Image.Resampling.NEAREST if zoom >= 1 else Image.Resampling.BICUBIC
+        cut = original.resize((width, height), how, box)
+        if grain:
+            noisy = np.asarray(cut) + noise.normal(0, grain, (height, width, 1)).astype("f4")
+            cut = Image.fromarray(noisy.clip(0, 255).astype("u1"))
+        yield cut
+
+
+def saved(image: Any, kind: str, **how: Any) -> bytes:
+    out = io.BytesIO()
+    image.save(out, kind, **how)
+    return out.getvalue()
+
+
+def labelled(field: str, files: Iterator[bytes]) -> Iterator[Fields]:
+    return ({"cls": b"%d" % (number % 1000), field: data} for number, data in enumerate(files))
+
+
+def photos(rng: random.Random) -> Iterator[Fields]:
+    """JPEGs of ImageNet's size, but lighter: 46 kB."""
+    images = cuts(rng, PHOTO_SIZES)
+    return labelled("jpg", (saved(x, "JPEG", quality=92, subsampling=rng.choice([0, 2])) for x in images))
+
+
+def heavy(rng: random.Random) -> Iterator[Fields]:
+    """As heavy as ImageNet's, 113 kB, and each with its own Huffman tables."""
+    how = {"quality": 96, "optimize": True}
+    images = cuts(rng, PHOTO_SIZES, 4)
+    return labelled("jpg", (saved(x, "JPEG", subsampling=rng.choice([0, 0, 2]), **how) for x in images))
+
+
+def web(rng: random.Random) -> Iterator[Fields]:
+    """As img2dataset writes them: 256 by 256, quality 95, 4:2:0, with a caption."""
+    files = (saved(each, "JPEG", quality=95) for each in cuts(rng, [(256, 256)], 4))
+    return (fields | {"txt": b"a photograph of nature"} for fields in labelled("jpg", files))
+
+
+def large(rng: random.Random) -> Iterator[Fields]:
+    """12 megapixels, as from a phone."""
+    images = cuts(rng, [(4000, 3000), (3000, 4000)], 2)
+    return labelled("jpg", (saved(each, "JPEG", quality=92) for each in images))
+
+
+def lossless(rng: random.Random) -> Iterator[Fields]:
+    return labelled("png", (saved(each, "PNG") for each in cuts(rng, PHOTO_SIZES)))
+
+
+def segmented(rng: random.Random) -> Iterator[Fields]:
+    """A photograph, and a palette PNG of its regions."""
+    from PIL import Image
+
+    for image in cuts(rng, PHOTO_SIZES, 2):
+        regions = image.resize((12, 9), Image.Resampling.BOX).resize(image.size).quantize(6)
+        yield {"jpg": saved(image, "JPEG", quality=92), "png": saved(regions, "PNG", bits=8)}
+
+
+def tokens(rng: random.Random) -> Iterator[Fields]:
+    """As open_lm's: 2,049 token ids, of which the low ones are the commonest."""
+    while True:
+        ids = [int(50432 ** rng.random()) for _ in range(2049)]
+        yield {"json.gz": gzip.compress(json.dumps(ids).encode(), 6, mtime=0)}
 
 
 def stand_ins(rng: random.Random) -> Iterator[Fields]:
@@ -56,9 +118,9 @@ def stand_ins(rng: random.Random) -> Iterator[Fields]:
         yield {"cls": b"%d" % (number % 1000), "jpg": rng.randbytes(size)}
 
 
-def write_shards(folder: Path, name: str, samples: Iterator[Fields], per_shard: int) -> None:
+def write_shards(folder: Path, name: str, samples: Iterator[Fields], per_shard: int, shards: int = SHARDS) -> None:
     clock = random.Random(1)
-    for shard in range(SHARDS):
+    for shard in range(shards):
         with tarfile.open(folder / f"{name}-{shard:04d}.tar", "w") as tar:
             for number in range(shard * per_shard, (shard + 1) * per_shard):
                 now = 1.7e9 + number / 1000 + clock.random() / 1000  # a fraction needs PAX
@@ -82,14 +144,34 @@ def write_photo(folder: Path) -> None:
     write_shards(folder, "photo", samples, PHOTOS_PER_SHARD)
 
 
+# The sets that only some parts need: each one's samples, and how many are in each of its 8 shards.
+OTHER_SETS: dict[str, tuple[Callable[[random.Random], Iterator[Fields]], int]] = {
+    "heavy": (heavy, 512),
+    "web": (web, 512),
+    "large": (large, 8),
+    "png": (lossless, 128),
+    "segmented": (segmented, 128),
+    "tokens": (tokens, 2048),
+}
+
+
+def shards_of(root: Path, name: str) -> list[Path]:
+    """Writes the set, unless it is there."""
+    if not (root / name).exists():
+        print(f"Writing {root / name}", flush=True)
+        partial = root / f"{name}.partial"
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir(parents=True)
+        if name in OTHER_SETS:
+            samples, per_shard = OTHER_SETS[name]
+            write_shards(partial, name, samples(random.Random(0)), per_shard, 8)
+        else:
+            {"photo": write_photo, "text": write_text}[name](partial)
+        partial.rename(root / name)
+    return sorted(root.glob(f"{name}/*.tar"))
+
+
 def ensure(root: Path) -> None:
-    """Write whatever part of the corpus is not there yet."""
-    parts: dict[str, Callable[[Path], None]] = {"photo": write_photo, "text": write_text}
-    for name, write in parts.items():
-        if not (root / name).exists():
-            print(f"Writing {root / name}", flush=True)
-            partial = root / f"{name}.partial"
-            shutil.rmtree(partial, ignore_errors=True)
-            partial.mkdir(parents=True)
-            write(partial)
-            partial.rename(root / name)
+    """Writes the sets that most parts need."""
+    for name in ("photo", "text"):
+        shards_of(root, name)

@@ -20,6 +20,7 @@ import converted
 import corpus
 import package
 import plans
+import recipes
 import release
 import servers
 import startup
@@ -187,6 +188,7 @@ def measure_remote(root: Path, rounds: int) -> None:
 def main() -> None:
     names = [work.name for work in WORKLOADS] + [
         "train",
+        "recipes",
         "python",
         "callbacks",
         "remote",
@@ -214,6 +216,7 @@ def main() -> None:
             measure_memory(shards)
     parts: dict[str, Callable[[], None]] = {
         "train": lambda: train.measure(args.corpus, peers, args.rounds),
+        "recipes": lambda: recipes.measure(args.corpus, peers, args.rounds),
         "python": lambda: package.measure(args.corpus, peers, args.rounds),
         "callbacks": lambda: callbacks.measure(args.corpus, args.rounds),
         "remote": lambda: measure_remote(args.corpus, args.rounds),

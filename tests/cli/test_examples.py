@@ -5,6 +5,7 @@ import re
 
 import pytest
 from kit import BUILD, ROOT, make_tar, run
+from pictures import png_of
 
 
 def example(name, *args, **how):
@@ -48,6 +49,14 @@ def test_the_codec_of_ones_own_takes_its_parameter():
     assert example("own_codec", "a.tar", "levels.gain=2").split() == ["3", "11"]
     refused = run("a.tar", "levels.gain=x", program=BUILD / "examples/own_codec", status=1)
     assert "`levels.gain` takes a number" in refused.err
+
+
+def test_the_operation_of_ones_own_is_called_as_any_other():
+    make_tar("a.tar", [(f"{i}.png", png_of([b"\1\2\3" * 4] * 4, 4, 8, 2)) for i in range(40)])
+    chain = "png | random_crop(2) | random_apply([channels, channels((0, 0, 1))]) | invert"
+    assert set(example("own_operation", "a.tar", chain).split()) == {"254,253,252", "252,252,253"}
+    refused = run("a.tar", "png | channels(1)", program=BUILD / "examples/own_operation", status=1)
+    assert "column 16: `order` of `channels`: it takes three" in refused.err
 
 
 def test_the_daemons_run_together():

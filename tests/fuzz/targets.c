@@ -150,6 +150,41 @@ static void integer(const char *data, size_t size) {
     decode(plain, "cls", data, size);
 }
 
+/* The first line is a transform, and the rest is the field "json". "npy" is an image, and "m.npy"
+ * its mask. */
+static void transform(const char *data, size_t size) {
+    static const int64_t shapes[2][3] = {{11, 19, 3}, {11, 19, 1}};
+    size_t length = strcspn(data, "\n");
+    char *setting;
+    shf_sample *sample, *copy = NULL;
+    shf_decoder *decoder;
+    if (asprintf(&setting, "transform=%.*s", (int)length, data) < 0 ||
+        shf_sample_new(&sample, "k", NULL))
+        abort();
+    shf_context *context =
+        context_of((const char *[]){LIMITS, "max-pixels=10k", "masks=m.npy", setting, NULL});
+    shf_sample_set(sample, "json", data + length, size - length, NULL);
+    for (size_t i = 0; i < 2; i++) {
+        shf_tensor *tensor;
+        shf_value *value;
+        if (shf_tensor_new(&tensor, SHF_DTYPE_UINT8, 3, shapes[i], NULL) ||
+            shf_value_new(&value, &(shf_value){.kind = SHF_VALUE_TENSOR, .tensor = tensor}, NULL))
+            abort();
+        for (size_t at = 0; at < shf_tensor_element_count(tensor); at++)
+            ((uint8_t *)tensor->data)[at] = (uint8_t)(at * at);
+        shf_tensor_free(tensor);
+        shf_sample_set_value(sample, i ? "m.npy" : "npy", value, NULL);
+    }
+    if (!shf_decoder_new(&decoder, context, &error) &&
+        !shf_decoder_apply(decoder, sample, size, &error))
+        shf_sample_copy(&copy, sample, NULL); /* reads every element */
+    shf_sample_free(copy);
+    shf_sample_free(sample);
+    shf_decoder_free(decoder);
+    shf_context_free(context);
+    free(setting);
+}
+
 static void line(const char *data, size_t size) {
     shf_sample *sample;
     bool mended;
@@ -181,11 +216,13 @@ static void (*choose(const char *name))(const char *, size_t) {
     static const struct {
         const char *name;
         void (*run)(const char *data, size_t size);
-    } targets[] = {
-        {"tar", tar},         {"pattern", pattern}, {"spec", spec},   {"manifest", manifest},
-        {"offsets", offsets}, {"state", state},     {"msc", msc},     {"npy", npy},
-        {"ten", ten},         {"pt", pt},           {"image", image}, {"line", line},
-        {"integer", integer}};
+    } targets[] = {{"tar", tar},         {"pattern", pattern},
+                   {"spec", spec},       {"manifest", manifest},
+                   {"offsets", offsets}, {"state", state},
+                   {"msc", msc},         {"npy", npy},
+                   {"ten", ten},         {"pt", pt},
+                   {"image", image},     {"line", line},
+                   {"integer", integer}, {"transform", transform}};
     plain =
         context_of((const char *[]){LIMITS, "on-error=skip", "image-color=stored", "exif", NULL});
     shuffling = context_of(

@@ -363,7 +363,7 @@ def test_a_dataset_of_a_spec_has_its_own_transforms():
     index("a.tar", "a.json")
     index("b.tar", "b.json")
     text = (
-        "datasets:\n- shards: a.EXT\n  weight: 1\n- shards: b.EXT\n  weight: 1\n  masks: seg\n"
+        "exhausted: continue\ndatasets:\n- shards: a.EXT\n  weight: 1\n- shards: b.EXT\n  weight: 1\n  masks: seg\n"
         "  transform:\n  - txt = json | get(alt)\n  - jpg = png | center_crop(4)\n"
     )
     chains = ["txt = json | get(caption)", "jpg | center_crop(6)"]
@@ -375,7 +375,7 @@ def test_a_dataset_of_a_spec_has_its_own_transforms():
     assert "two" in [sample.get("txt") for sample in shardfeed.Loader(spec)]
     write("s.yaml", text.replace("EXT", "tar").replace("get(", "gte("))
     for command in "ls", "check":
-        assert re.search(r"s.yaml.*8.*column 14: .*`get`", run(command, "s.yaml", status=2).err)
+        assert re.search(r"s.yaml.*9.*column 14: .*`get`", run(command, "s.yaml", status=2).err)
 
 
 @pytest.mark.parametrize("source, ranks", [("a.tar", 1), ("m.json", 1), ("m.json", 3)])

@@ -136,6 +136,32 @@ static shf_status pack(shf_source *source) {
                     see_file("p-1.tar", pack_into("p-%d.tar", shf_source_context(source))));
 }
 
+static shf_status see_leaf(const char *path, const shf_value *leaf, void *user, shf_error *err) {
+    (void)user;
+    (void)err;
+    see(path, strlen(path));
+    if (leaf->tensor)
+        see(leaf->tensor->data,
+            shf_tensor_element_count(leaf->tensor) * shf_dtype_size(leaf->tensor->dtype));
+    else
+        see(leaf->data ? (const void *)leaf->data : &leaf->integer, leaf->data ? leaf->size : 8);
+    return SHF_OK;
+}
+
+static shf_status transform(shf_source *source) {
+    shf_loader *loader;
+    shf_sample *sample;
+    shf_status status = shf_loader_new(&loader, source, &fault);
+    while (!status && !(status = shf_loader_next_sample(&sample, loader, &fault))) {
+        for (size_t i = 0; i < shf_sample_field_count(sample) && !status; i++)
+            if (shf_sample_value(sample, i))
+                status = shf_value_walk(shf_sample_value(sample, i), see_leaf, NULL, &fault);
+        shf_sample_free(sample);
+    }
+    shf_loader_free(loader);
+    return status == SHF_END ? SHF_OK : status;
+}
+
 static void write_dataset(void) {
     static const char spec[] =
         "exhausted: repeat\ndatasets: [{shards: s.json, weight: 2}, {shards: z.json, weight: 1}]";
@@ -213,6 +239,25 @@ TEST(a_plan_survives_the_failure_of_any_allocation) {
     starve(train, "mix.yaml", TRAINING "threads=2");
 }
 
+TEST(transforms_survive_the_failure_of_any_allocation) {
+    static const char json[] =
+        "{\"a\": [[1, 2]], \"\\u00e9\": \"b\", \"c\": 123456789012345678901}";
+    static const char spec[] =
+        "datasets:\n- shards: t-0.tar\n  masks: m.png\n  transform:\n"
+        "  - jpg;png | copies(2) | random_resized_crop(9) | report_crop | random_choice([pad(1), "
+        "rotate(9)]) | gaussian_blur | resize(7) | random_erasing(1)\n"
+        "  - m.png | to_dtype(int64)\n  - json\n  - n = json | get(b, a) | array\n"
+        "  - t = json | get(\xC3\xA9) | text\n";
+    write_dataset();
+    assert_int_equal(link("in/0.png", "in/0.m.png"), 0);
+    write_file("in/0.json", json, strlen(json));
+    write_file("t.yaml", spec, strlen(spec));
+    shf_context *context = context_of("");
+    OK(pack_into("t-%d.tar", context));
+    shf_context_free(context);
+    starve(transform, "t.yaml", "threads=1 include=^0 report-crop");
+}
+
 TEST(the_tools_survive_the_failure_of_any_allocation) {
     write_dataset();
     starve(write_index, "s-*.tar", "threads=1 offsets-dir=idx reindex");
@@ -225,6 +270,7 @@ int test_starving(void) {
     const struct CMUnitTest tests[] = {
         CASE(streaming_survives_the_failure_of_any_allocation),
         CASE(a_plan_survives_the_failure_of_any_allocation),
+        CASE(transforms_survive_the_failure_of_any_allocation),
         CASE(the_tools_survive_the_failure_of_any_allocation),
     };
     json_set_alloc_funcs(__wrap_malloc, free);
