@@ -27,7 +27,7 @@ def step_milliseconds(shards: list[Path], **keywords: Any) -> float:
     """The mean time from one batch to the next. The step sleeps, as when waiting for a GPU."""
     import shardfeed
 
-    options = {"image": "train:224", "fields": "jpg,cls", "batch_size": BATCH_SIZE}
+    options: dict[str, Any] = {"image": "train:224", "fields": "jpg,cls", "batch_size": BATCH_SIZE}
     times = []
     with shardfeed.Loader(shards, map=busy_map, **options, **keywords) as loader:
         for _ in itertools.islice(loader, WARM_UP + STEPS + 1):

@@ -195,7 +195,9 @@ def test_an_exception_names_its_sample_and_follows_on_error(workers, name):
 @pytest.mark.parametrize("name", ["filter", "map"])
 def test_an_endless_stream_gets_past_the_item_that_raised(workers, batch_size, after, name):
     options = {name: lambda sample: sample | {"x": 1 / (sample["cls"] - 5)}}
-    with Loader("s-*.tar", repeat=True, decode=True, batch_size=batch_size, **options, **workers) as loader:
+    with Loader(
+        "s-*.tar", repeat=True, decode=True, batch_size=batch_size, **options, **workers
+    ) as loader:
         with pytest.raises(ZeroDivisionError):
             list(loader)
         assert numbers(itertools.islice(loader, 4))[:4] == after
@@ -300,6 +302,7 @@ def test_what_cannot_be_pickled_is_still_explained():
 
     for function, kind, words in [
         (lambda sample: raises(TwoArguments(1, 2)), TwoArguments, "1 and 2"),
+        (lambda sample: raises(KeyError(threading.Lock())), KeyError, "lock"),
         (lambda sample: raises(Local("odd")), RuntimeError, "Local: odd"),
         (lambda sample: lambda: 0, shardfeed.WorkerError, "cannot send the result for .*'k0'"),
     ]:

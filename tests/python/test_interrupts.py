@@ -156,3 +156,27 @@ def test_an_endless_stream_loses_nothing_to_an_interrupt_in_a_callback():
         with pytest.raises(KeyboardInterrupt):
             train(loader, received)
         assert received + [each["__key__"] for each in itertools.islice(loader, 9)] == expected
+
+
+@pytest.mark.parametrize("source", ["streamed", "planned"])
+@pytest.mark.parametrize("mode", ["thread", "process"])
+@pytest.mark.parametrize("step", ["map", "filter"])
+def test_real_signals_while_workers_run_ahead(interrupt_after, source, mode, step):
+    make_dataset(20)
+    options = {"shuffle": "window", "batch_size": 4, "decode": True}
+    options[step] = STAGES["callbacks"][step]
+
+    def open_loader(**workers):
+        return Loader(SOURCES[source], threads=2, **options, **workers)
+
+    rng = random.Random(0)
+    for _ in range(5):
+        received, expected = [], []
+        with open_loader(map_workers=2, map_mode=mode) as loader:
+            try:
+                interrupt_after(rng.uniform(0, 0.03))
+                train(loader, received, epochs=sys.maxsize)
+            except KeyboardInterrupt:
+                state, epochs = loader.state_dict(), loader.epoch + 1
+        train(open_loader(), expected, epochs)
+        assert received + resumed(open_loader, state, epochs) == expected

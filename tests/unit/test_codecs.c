@@ -291,6 +291,13 @@ TEST(text_borrows_only_the_samples_own_bytes_and_fields_nest_four_deep) {
         shf_sample_free(samples[i]);
 }
 
+static const shf_tensor *flat_image_of(const shf_sample *sample) {
+    size_t index = 0;
+    while (strcmp(shf_sample_field(sample, index)->name, "flat") != 0)
+        index++;
+    return shf_sample_value(sample, index)->tensor;
+}
+
 TEST(a_tensor_marked_as_an_image_is_not_padded_and_is_drawn_only_if_it_can_be) {
     write_dataset("flat");
     shf_loader *loader = loader_of("c.json", "decode batch-size=16");
@@ -298,6 +305,11 @@ TEST(a_tensor_marked_as_an_image_is_not_padded_and_is_drawn_only_if_it_can_be) {
     shf_batch *batch;
     OK(shf_loader_next(&batch, loader, &fault));
     FAILS(shf_batch_column(&column, batch, "flat", &fault), SHF_ERR_FIELD, "one size");
+    OK(shf_batch_ragged_column(&column, batch, "flat", &fault));
+    assert_null(column->values);
+    for (size_t i = 0; i < 16; i++)
+        assert_ptr_equal(column->images[i], flat_image_of(shf_batch_sample(batch, i)));
+    assert_null(column->images[16]);
     FAILS(shf_loader_preview(loader, "a.png", 4, &fault), SHF_ERR_EMPTY, "no image");
     shf_batch_free(batch);
     shf_loader_free(loader);

@@ -61,11 +61,24 @@ static shf_status see_batch(shf_batch *batch) {
     return status;
 }
 
-static shf_status train(shf_source *source) {
+static shf_status attach_key(shf_sample *sample, void *user, shf_error *err) {
+    (void)user;
+    return shf_sample_attach(sample, (void *)shf_sample_key(sample), NULL, err);
+}
+
+static shf_status drop_threes(shf_sample *sample, void *user, shf_error *err) {
+    (void)user;
+    (void)err;
+    return strchr(shf_sample_attachment(sample), '3') ? SHF_SKIP : SHF_OK;
+}
+
+static shf_status train_with(shf_source *source, const shf_async_map *map) {
     shf_loader *loader;
     shf_batch *batch;
     char *saved = NULL;
     shf_status status = shf_loader_new(&loader, source, &fault);
+    if (!status && map)
+        status = shf_loader_set_async_map(loader, map, &fault);
     for (int step = 0; !status && !(status = shf_loader_next(&batch, loader, &fault)); step++)
         if (!(status = see_batch(batch)) && step == 1 &&
             !(status = shf_loader_save(&saved, loader, &fault)))
@@ -73,6 +86,15 @@ static shf_status train(shf_source *source) {
     free(saved);
     shf_loader_free(loader);
     return status == SHF_END ? SHF_OK : status;
+}
+
+static shf_status train(shf_source *source) {
+    return train_with(source, NULL);
+}
+
+static shf_status train_with_async_map(shf_source *source) {
+    return train_with(source,
+                      &(shf_async_map){sizeof(shf_async_map), 3, attach_key, drop_threes, NULL});
 }
 
 static shf_status see_file(const char *path, shf_status status) {
@@ -204,6 +226,7 @@ TEST(streaming_survives_the_failure_of_any_allocation) {
     starve(train, "s-{0..2}.tar::z-*.tgz", TRAINING "threads=1 on-error=skip");
     starve(train, "mix.yaml", TRAINING "threads=1 plan=none epoch-size=14");
     starve(train, "s-*.tar", TRAINING "threads=2");
+    starve(train_with_async_map, "s-*.tar", TRAINING "threads=1 pad-value=cls=1");
 }
 
 TEST(a_plan_survives_the_failure_of_any_allocation) {

@@ -35,7 +35,7 @@ def sample_seed() -> int:
 
 
 class Step(NamedTuple):
-    """One function of a sample. A filter's result says whether to keep it; any other replaces it."""
+    """One function of a sample. A filter says whether to keep it; any other replaces it."""
 
     name: str  # for messages; it also makes the step's random numbers its own
     function: Callable[[Any], Any]

@@ -96,7 +96,9 @@ class Collator:
             "choose another value, or have `map` return a wider type"
         )
 
-    def stack(self, library: Any, items: list[Any], keys: list[str], path: _Path) -> tuple[Any, Any]:
+    def stack(
+        self, library: Any, items: list[Any], keys: list[str], path: _Path
+    ) -> tuple[Any, Any]:
         first = items[0]
         axes = set() if self.pad_axis == _options.UNSET else {min(self.pad_axis, first.ndim - 1)}
         for item, key in zip(items, keys, strict=True):

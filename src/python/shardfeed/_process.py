@@ -98,23 +98,27 @@ def _rebuild_exception(kind: type[BaseException], args: Any, attributes: Any) ->
 
 
 class _WithoutInit:
-    """Pickles as an exception whose __init__() does not take its own `args`."""
+    """Pickles as an exception that is made without a call of its __init__()."""
 
-    def __init__(self, error: BaseException) -> None:
-        self.error = error
+    def __init__(self, kind: type[BaseException], args: Any, attributes: Any) -> None:
+        self.parts = kind, args, attributes
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuild_exception, (type(self.error), self.error.args, vars(self.error))
+        return _rebuild_exception, self.parts
 
 
 def _portable(error: BaseException) -> Any:
     """Something that unpickles as `error`, or as near as can be, with its traceback in a note."""
     frames = "".join(traceback.format_tb(error.__traceback__))
     error.add_note(f"in a worker process, at:\n{frames.rstrip()}")
-    for candidate in (error, _WithoutInit(error)):
+    for candidate in (error, _WithoutInit(type(error), error.args, vars(error))):
         with contextlib.suppress(Exception):
-            if pickle.loads(pickle.dumps(candidate)).args == error.args:
+            if str(pickle.loads(pickle.dumps(candidate))) == str(error):
                 return candidate
+    with contextlib.suppress(Exception):
+        only_text = _WithoutInit(type(error), (str(error),), {"__notes__": error.__notes__})
+        pickle.dumps(only_text)
+        return only_text
     substitute = RuntimeError(f"{type(error).__qualname__}: {error}")
     substitute.__notes__ = error.__notes__
     return substitute

@@ -50,19 +50,23 @@ class _TorchTensor:
 
     def __reduce__(self) -> tuple[Any, ...]:
         tensor = self.tensor
-        raw = tensor.contiguous().view(-1).view(sys.modules["torch"].uint8).numpy()
+        # A tensor with under two elements counts as contiguous, whatever its strides.
+        flat = tensor.contiguous().as_strided((tensor.numel(),), (1,))
+        raw = flat.view(sys.modules["torch"].uint8).numpy()
         return _to_torch, (raw, tensor.dtype, tuple(tensor.shape))
 
 
 def _to_torch(raw: Any, dtype: Any, shape: tuple[int, ...]) -> Any:
+    torch = importlib.import_module("torch")
+    if not raw.size:
+        return torch.empty(shape, dtype=dtype)
     raw = raw if raw.flags.writeable else raw.copy()
-    return importlib.import_module("torch").from_numpy(raw).view(dtype).view(shape)
+    return torch.from_numpy(raw).view(dtype).view(shape)
 
 
 def _wrap_for_pickle(tensor: Any) -> Any:
     is_dense = tensor.device.type == "cpu" and tensor.layout == sys.modules["torch"].strided
-    plain = is_dense and tensor.numel() > 1 and not tensor.requires_grad
-    return _TorchTensor(tensor) if plain else tensor
+    return _TorchTensor(tensor) if is_dense and not tensor.requires_grad else tensor
 
 
 def reduce_tensor(tensor: Any) -> Any:

@@ -14,7 +14,7 @@ from shardfeed.errors import DataWarning, UsageError, warn_caller, warn_of_early
 
 
 def _add_stages(native: Iterator[Any], scheduler: Scheduler, device: Any) -> Iterator[Any]:
-    """Adds the work that Python does on the library's items: callbacks, and the copy to `device`."""
+    """Adds what Python does to the library's items: callbacks, and the copy to `device`."""
     items = scheduler.items(native)
     return items if device is None else copy_ahead(items, Copier(device))
 
