@@ -4,22 +4,37 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Callable
 from pathlib import Path
 from statistics import mean, median
 from typing import Any
 
+import corpus
 from report import row
 
 STEP_SECONDS, MAP_SECONDS, TARGET_MS = 0.100, 0.096, 110
 BATCH_SIZE, WARM_UP, STEPS = 32, 3, 20
 
+# With a filter, samples take another way to the workers.
+WORKERS: dict[str, dict[str, Any]] = {
+    "no workers": {},
+    "2 threads": {"map_workers": 2},
+    "2 threads, a filter": {"map_workers": 2, "filter": bool},
+    "2 processes": {"map_workers": 2, "map_mode": "process"},
+    "2 processes, a filter": {"map_workers": 2, "map_mode": "process", "filter": bool},
+}
 
-def busy_map(sample: dict[str, Any]) -> dict[str, Any]:
+
+def computes(sample: dict[str, Any]) -> dict[str, Any]:
     """Computes in Python, and so holds the GIL, for a sample's share of a batch's time."""
     end = time.thread_time() + MAP_SECONDS / BATCH_SIZE
     while time.thread_time() < end:
         pass
+    return sample
+
+
+def waits(sample: dict[str, Any]) -> dict[str, Any]:
+    """Takes as long without the GIL or a core, as a request to a server does."""
+    time.sleep(MAP_SECONDS / BATCH_SIZE)
     return sample
 
 
@@ -29,7 +44,7 @@ def step_milliseconds(shards: list[Path], **keywords: Any) -> float:
 
     options: dict[str, Any] = {"image": "train:224", "fields": "jpg,cls", "batch_size": BATCH_SIZE}
     times = []
-    with shardfeed.Loader(shards, map=busy_map, **options, **keywords) as loader:
+    with shardfeed.Loader(shards, **options, **keywords) as loader:
         for _ in itertools.islice(loader, WARM_UP + STEPS + 1):
             times.append(time.perf_counter())
             time.sleep(STEP_SECONDS)
@@ -38,10 +53,11 @@ def step_milliseconds(shards: list[Path], **keywords: Any) -> float:
 
 def measure(root: Path, rounds: int) -> None:
     print("milliseconds for a step of 100, with 96 of `map` for each batch")
+    if not corpus.BACKGROUNDS.exists():
+        print("  This needs real photographs: run ./bootstrap bench")
+        return
     shards = sorted(root.glob("photo/*.tar"))
-    row("no workers", f"{median(step_milliseconds(shards) for _ in range(rounds)):.1f}")
-    filters: dict[str, Callable[[Any], object] | None] = {"": None, ", and a filter": bool}
-    for mode, (label, keep) in itertools.product(["thread", "process"], filters.items()):
-        keywords = {"map_workers": 2, "map_mode": mode, "filter": keep}
-        figure = median(step_milliseconds(shards, **keywords) for _ in range(rounds))
-        row(f"2 {mode} workers{label}", f"{figure:.1f}", f"< {TARGET_MS}", figure < TARGET_MS)
+    for function, (label, keywords) in itertools.product([computes, waits], WORKERS.items()):
+        figure = median(step_milliseconds(shards, map=function, **keywords) for _ in range(rounds))
+        target = f"< {TARGET_MS}" if keywords else ""
+        row(f"map {function.__name__}, {label}", f"{figure:.1f}", target, figure < TARGET_MS)

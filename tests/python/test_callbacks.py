@@ -144,6 +144,30 @@ def test_processes_draw_the_same_numbers_on_any_topology_and_leave_the_callers_a
         assert all(other[key] != expected[key] for key in expected)
 
 
+@pytest.mark.parametrize("keep", [None, is_kept])
+def test_a_state_from_two_ranks_resumes_on_three_with_the_same_draws(keep):
+    def open_loader(**more):
+        options = {"shuffle": "global", "decode": True, "batch_size": 3, "filter": keep}
+        return Loader(
+            "m.json", map=lambda s: s | {"x": np.random.random()}, **options, **PROCESSES, **more
+        )
+
+    def draws(batches):
+        rows = (zip(b["__key__"], b["x"], b["__padding__"], strict=True) for b in batches)
+        return [(key, x) for key, x, is_padding in itertools.chain(*rows) if not is_padding]
+
+    got = []
+    for rank in range(2):
+        with open_loader(rank=rank, world_size=2) as loader:
+            got += draws(itertools.islice(loader, 2))
+            state = loader.state_dict()
+    for rank in range(3):
+        with open_loader(rank=rank, world_size=3) as loader:
+            loader.load_state_dict(state)
+            got += draws(loader)
+    assert sorted(got) == sorted(draws(open_loader()))
+
+
 def test_each_pass_of_an_endless_mix_has_its_own_seeds():
     loader = Loader(MIX, repeat=True, limit=200, map=lambda sample: shardfeed.sample_seed())
     assert len(set(loader)) == 200

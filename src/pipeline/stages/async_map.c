@@ -25,6 +25,12 @@ static bool looks_ahead(const async_mapper *self) {
     return self->capacity > 1;
 }
 
+/* The index in the ring that is `count` places after the first sample's. */
+static size_t index_after(const async_mapper *self, size_t count) {
+    size_t index = self->first + count;
+    return index < self->capacity ? index : index - self->capacity;
+}
+
 static shf_status call(const async_mapper *self, shf_map_fn callback, shf_sample *sample,
                        shf_error *err) {
     shf_error_before_callback(err);
@@ -47,8 +53,9 @@ static shf_status start_sample(async_mapper *self, shf_wait wait, shf_error *err
         shf_iter_set_final_status(upstream, status, err);
         return status;
     }
-    self->ring[(self->first + self->count++) % self->capacity] =
+    self->ring[index_after(self, self->count)] =
         (started_sample){sample, looks_ahead(self) ? shf_iter_mark(upstream) : NULL};
+    self->count++;
     return SHF_OK;
 }
 
@@ -89,7 +96,7 @@ static shf_status finish_sample(async_mapper *self, shf_sample *sample, shf_erro
 
 static started_sample take_first(async_mapper *self) {
     started_sample taken = self->ring[self->first];
-    self->first = (self->first + 1) % self->capacity;
+    self->first = index_after(self, 1);
     self->count--;
     return taken;
 }
