@@ -17,6 +17,7 @@ from statistics import median
 
 import converted
 import corpus
+import memory_planned
 import package
 import plans
 import release
@@ -189,6 +190,7 @@ def main() -> None:
         "python",
         "remote",
         "plans",
+        "memory-planned",
         "tools",
         "startup",
         "watch",
@@ -215,6 +217,7 @@ def main() -> None:
         "python": lambda: package.measure(args.corpus, peers, args.rounds),
         "remote": lambda: measure_remote(args.corpus, args.rounds),
         "plans": lambda: plans.measure(args.corpus, peers, args.rounds * TURNS_PER_PEER_RUN),
+        "memory-planned": lambda: memory_planned.measure(args.corpus, args.release),
         "tools": lambda: tools.measure(args.corpus, args.rounds),
         "startup": lambda: startup.measure(args.corpus, peers, args.rounds),
         "watch": lambda: measure_claims(args.corpus),

@@ -126,7 +126,56 @@ def unevenness(stride: int, n: int) -> int:
 class Dataset(typing.NamedTuple):
     samples: int
     shards: int
-    estimated_bytes: int
+    real_bytes: int
+    open_bytes: int = 0
+
+
+def open_bytes(suffix: str, shard_bytes: int) -> int:
+    history = {"tar.gz": 0, "tar.zst": 2816 * 2**10}.get(suffix, 2**23)
+    return 0 if suffix == "tar" else 2**18 + min(history, shard_bytes)
+
+
+def dataset_lanes(dataset: Dataset, count: int, n: int, lanes: int) -> int:
+    """In a mix of n items with compressed shards, of which the dataset has `count`."""
+    most = max(count * dataset.shards // dataset.samples, 1)
+    divisors = [x for x in range(1, most + 1) if lanes % x == 0]
+    return next((x for x in divisors if x * n >= lanes * count), divisors[-1])
+
+
+def fit_real_sizes(
+    datasets: list[Dataset], counts: list[int], lanes: int, option: int, buffer: int
+) -> tuple[int, int]:
+    """The lanes, at most `lanes`, and the buffer that their open shards leave."""
+
+    def needed(lanes):
+        if len(datasets) == 1:
+            return lanes * datasets[0].open_bytes
+        return sum(
+            dataset.open_bytes * dataset_lanes(dataset, count, sum(counts), lanes)
+            for dataset, count in zip(datasets, counts, strict=True)
+            if count
+        )
+
+    allowed = max(buffer // 3 * 2, 2**26, needed(1) * 5 // 4)
+    choices = [x for x in range(lanes, 0, -1) if x == lanes or option % x == 0]
+    lanes = next(x for x in choices if needed(x) <= allowed)
+    return lanes, buffer - min(needed(lanes), buffer // 3 * 2)
+
+
+def window_layout(
+    dataset: Dataset, estimated_mean: int, option: int, buffer: int, version: int
+) -> tuple[int, int]:
+    """The lanes, and a lane's budget in items, for compressed shards with real sizes."""
+    lanes, mean = min(option, dataset.shards), dataset.real_bytes // dataset.samples
+    items = max(buffer // lanes // estimated_mean, 1)
+    window = min(items, ceil(dataset.samples, lanes))
+    if version == 1 or lanes * (window * mean + dataset.open_bytes) <= buffer + 2**23:
+        return lanes, items
+    fewer_lanes, left = fit_real_sizes([dataset], [dataset.samples], lanes, option, buffer)
+    real_items = max(left // fewer_lanes // mean, 1)
+    if fewer_lanes < lanes or real_items < window:
+        return fewer_lanes, real_items
+    return lanes, items
 
 
 def mix_order(
@@ -139,20 +188,16 @@ def mix_order(
     arcs = [d for d, own in enumerate(items) for _ in own]
     owners = [arcs[(draw(key, 0) + i * stride) % n] for i in range(n)]
     size = sum(
-        d.estimated_bytes * len(own) // d.samples for d, own in zip(datasets, items, strict=True)
+        d.real_bytes * len(own) // d.samples for d, own in zip(datasets, items, strict=True)
     )
     all_items, order = min(buffer // max(size // n, 1), 2**24), {}
-    for d, (samples, shards, estimated_bytes) in enumerate(datasets):
-        count, own_lanes = len(items[d]), lanes
-        if sequential:
-            divisors = [
-                x for x in range(1, max(count * shards // samples, 1) + 1) if lanes % x == 0
-            ]
-            own_lanes = next((x for x in divisors if x * n >= lanes * count), divisors[-1])
+    for d, (samples, shards, real_bytes, _) in enumerate(datasets):
+        count = len(items[d])
+        own_lanes = dataset_lanes(datasets[d], count, n, lanes) if sequential else lanes
         window = max(all_items * count // n // own_lanes, 1)
         run = ceil(2 * (samples // shards + 1), window) * window
         if not sequential:
-            runs = min(max(window * (estimated_bytes // samples) // (5 * 2**19), 1), window)
+            runs = min(max(window * (real_bytes // samples) // (5 * 2**19), 1), window)
             run, window = window // runs, window // runs * runs
         remaining = iter(items[d])
         for lane in range(own_lanes):
@@ -195,7 +240,7 @@ def mix_pass(
 
 
 def plan_pass(
-    seed, number, shuffling, sizes, phases=None, lanes=1, lane_bytes=0, lane_items=1, shards=None
+    seed, number, shuffling, sizes, phases=None, lanes=1, lane_bytes=0, lane_items=1, shards=None, version=1
 ):
     """The samples' numbers. `phases` has each dataset's count by the end of each phase."""
     key, order, before = draw(0, seed, 6, number), [], [0] * len(sizes)
@@ -207,7 +252,7 @@ def plan_pass(
         if shuffling == "window":
             chain = sum(lists, [])
             order += [chain[i] for i in window_order(n, own, lanes, lane_bytes, lane_items, shards)]
-        elif shuffling == "none":
+        elif shuffling == "none" or (version == 2 and len(sizes) > 1):
             order += merge(lists)
         elif len(sizes) == 1:
             order += [(0, permute(own, i, n)) for i in range(n)]
@@ -226,6 +271,11 @@ def plan_pass(
         return window_sample(key, d, k, n, 8 * lane_items)
 
     return [k if len(sizes) == 1 else sum(sizes[:d]) + choose(d, k) for d, k in order]
+
+
+def rotated_rank(rank: int, ranks: int, batch: int) -> int:
+    """Whose part of that global batch a rank takes, in a weighted mix without a window."""
+    return (rank + (batch * 0x9E3779B97F4A7C15 & MASK) * ranks // 2**64) % ranks
 
 
 def rank_batch(positions, rank, ranks, lanes):

@@ -74,6 +74,8 @@ static bool is_up_to_date(index_task *self, shf_io *io) {
     if (size != old.size || size == SHF_UNKNOWN)
         return false;
     self->sequential = shf_url_is_sequential(url);
+    if (self->sequential && old.samples && !old.uncompressed_size)
+        return false;
     if (is_local) {
         /* A file that replaces another may have an old mtime, but not an old ctime. */
         uint64_t changed = shf_max(shf_nanoseconds(shard.st_mtim), shf_nanoseconds(shard.st_ctim));
@@ -87,6 +89,7 @@ static bool is_up_to_date(index_task *self, shf_io *io) {
         return false;
     self->scan.samples = old.samples;
     self->scan.size = old.size;
+    self->scan.uncompressed_size = old.uncompressed_size;
     return true;
 }
 
@@ -201,9 +204,11 @@ static shf_status list_shard(indexer *self, index_task *task, shf_error *err) {
     self->manifest.text.failed |= beside.failed;
     bool elsewhere =
         !task->sequential && strcmp(shf_buf_text(&beside), task->offsets_url.data) != 0;
-    shf_manifest_writer_add(&self->manifest, url,
-                            (shf_shard_info){task->scan.samples, task->scan.size, task->sequential},
-                            elsewhere ? task->offsets_url.data : NULL);
+    shf_shard_info info = {.samples = task->scan.samples,
+                           .size = task->scan.size,
+                           .uncompressed_size =
+                               task->sequential ? task->scan.uncompressed_size : 0};
+    shf_manifest_writer_add(&self->manifest, url, info, elsewhere ? task->offsets_url.data : NULL);
     progress->kept += task->kept;
     progress->sequential += task->sequential;
     progress->samples += task->scan.samples;

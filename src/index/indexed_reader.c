@@ -84,6 +84,11 @@ static bool copy_if_same(shf_sample_request *request, const shf_sample_request *
     return true;
 }
 
+static void report_read_up_to(shf_indexed_reader *self, shf_sample_request *const *end) {
+    for (; self->on_read && self->unreported < end; self->unreported++)
+        self->on_read(*self->unreported, self->on_read_user);
+}
+
 static shf_status jump_to(shf_indexed_reader *self, const shf_indexed_shard *indexed,
                           uint64_t entry, shf_error *err) {
     const shf_entry_counter *entries = &self->span_entries;
@@ -213,6 +218,7 @@ static void read_span(shf_indexed_reader *self, shf_sample_request *const *reque
         shf_sample_request *request = requests[done];
         if (done && copy_if_same(request, requests[done - 1]))
             continue;
+        report_read_up_to(self, requests + done);
         status = read_by_offset(self, request, looks_back, must_jump, &error);
         if (status == SHF_ERR_IO || (status && !shf_error_is_skippable(&error)))
             break;
@@ -299,6 +305,7 @@ static void read_sequential(shf_indexed_reader *self, shf_sample_request *const 
         shf_sample_request *request = requests[done];
         if (done && copy_if_same(request, requests[done - 1]))
             continue;
+        report_read_up_to(self, requests + done);
         if (grouper->entries->current < request->ordinal)
             status = shf_skip_to_entry(grouper, request->ordinal, &error);
         /* Only an error on the way is sure to stop every later request too. A zip's checksum, for
@@ -370,10 +377,12 @@ void shf_indexed_reader_read(shf_indexed_reader *reader, shf_sample_request **re
         same = same_shard_count(requests + i, count - i);
         shf_readahead(&reader->io, requests + i, same);
     }
+    reader->unreported = requests;
     for (size_t i = 0; i < count; i += same) {
         same = same_shard_count(requests + i, count - i);
         read_from_shard(reader, requests + i, same, stats);
     }
+    report_read_up_to(reader, requests + count);
     shf_read_stats_members(stats, &reader->spans);
     shf_read_stats_io(stats, &reader->io, shf_now() - start);
 }

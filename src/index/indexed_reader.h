@@ -13,6 +13,11 @@ typedef struct shf_indexed_reader {
     shf_io io;
     shf_block_cache cache;
 
+    /* If set, it is called for each request, once the reader has no more use for its sample. */
+    void (*on_read)(shf_sample_request *request, void *user);
+    void *on_read_user;
+    shf_sample_request *const *unreported; /* the first that `on_read` has not had */
+
     /* For plain tars, which are read in spans. */
     shf_grouper spans;
     shf_entry_counter span_entries;

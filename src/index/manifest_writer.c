@@ -145,6 +145,9 @@ void shf_manifest_writer_add(shf_manifest_writer *manifest, const char *url, shf
     shf_buf_printf(text, ", \"nsamples\": %" PRIu64, info.samples);
     if (info.size != SHF_UNKNOWN)
         shf_buf_printf(text, ", \"filesize\": %" PRIu64, info.size);
+    if (info.uncompressed_size)
+        shf_buf_printf(text, ", \"uncompressed_size\": %" PRIu64,
+                       shf_min(info.uncompressed_size, SHF_MAX_LISTED_SIZE));
     if (offsets) {
         shf_buf_add_text(text, ", ");
         add_name(manifest, "offsets", offsets);

@@ -109,6 +109,7 @@ static shf_status scan_entries(shf_shard_scan *out, shf_grouper *grouper, shf_er
         out->offsets[entries->current] = grouper->archive->member.offset;
     } while (status == SHF_AGAIN);
     out->samples = entries->is_open ? entries->current : entries->begun;
+    out->uncompressed_size = grouper->archive->uncompressed_size;
     if (out->offsets && !entries->is_open)
         out->offsets[out->samples] = entries->marker_offset;
     return status == SHF_END ? SHF_OK : status;

@@ -30,6 +30,7 @@ typedef struct shf_shard_scan {
     uint64_t *offsets; /* `samples` + 1, for the caller to free; NULL unless it is a plain tar */
     uint64_t samples;  /* after an error: the complete samples before it */
     uint64_t size;     /* as stored, or SHF_UNKNOWN */
+    uint64_t uncompressed_size;
     shf_error key_warning, zeros_warning;
 } shf_shard_scan;
 

@@ -9,7 +9,7 @@
 
 #define MAX_OFFSETS_BYTES (64 * SHF_MIB)
 #define MAX_MEMORY (96 * SHF_MIB)
-enum { SHARD_MEMORY = 1024, SAMPLE_OVERHEAD = 256, MAX_FILES = 16384 };
+enum { SHARD_MEMORY = 1024, SAMPLE_OVERHEAD = 256, MAX_FILES = 16384, MAX_OBSERVED = 1024 };
 
 shf_status shf_shard_table_new(shf_shard_table **out, shf_source *source, uint64_t samples,
                                shf_error *err) {
@@ -132,8 +132,7 @@ static shf_status add_shard(shf_shard_table *table, uint64_t index, shf_error *e
     indexed->shard->max_empty_shards = table->max_empty_passes;
     indexed->readable = indexed->info.samples;
     indexed->sample_bytes =
-        shf_shard_estimated_bytes(indexed->info) / shf_max(indexed->info.samples, 1) +
-        SAMPLE_OVERHEAD;
+        shf_shard_real_bytes(indexed->info) / shf_max(indexed->info.samples, 1) + SAMPLE_OVERHEAD;
     evict_down_to(table, MAX_MEMORY);
     TAILQ_INSERT_TAIL(&table->oldest_first, indexed, by_age);
     table->shards[index] = indexed;
@@ -175,6 +174,15 @@ void shf_shard_table_flush_warnings(shf_shard_table *table) {
         shf_warn(table->source->context, SHF_ERR_UNSUPPORTED,
                  "the server ignores ranges, so every request fetches a shard from its start; set "
                  "`plan=none` to stream the shards");
+}
+
+void shf_shard_table_observe(shf_shard_table *table, uint64_t samples, uint64_t bytes) {
+    if (table->observed_samples > MAX_OBSERVED) {
+        table->observed_samples /= 2;
+        table->observed_bytes /= 2;
+    }
+    table->observed_samples += samples;
+    table->observed_bytes += bytes;
 }
 
 shf_status shf_shard_table_check_empty(shf_shard_table *table, uint64_t index, shf_error *err) {

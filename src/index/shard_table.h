@@ -10,7 +10,7 @@ typedef struct shf_indexed_shard {
     struct shf_shard_table *table;
     shf_shard *shard;
     shf_shard_info info;
-    uint64_t sample_bytes; /* about the memory that one sample takes */
+    uint64_t sample_bytes; /* about the memory that one sample takes, by the manifest */
     shf_buf offsets_url;
 
     /* Only the caller's thread uses these. */
@@ -38,7 +38,12 @@ typedef struct shf_indexed_shard {
 } shf_indexed_shard;
 
 /* Warnings that are given once, and that any thread may come upon. */
-enum { SHF_WARN_UNSAVED_OFFSETS = 1, SHF_WARN_NO_RANGES = 2 };
+enum {
+    SHF_WARN_UNSAVED_OFFSETS = 1,
+    SHF_WARN_NO_RANGES = 2,
+    SHF_WARN_SPILLING = 4,
+    SHF_WARN_SPILL_FAILED = 8
+};
 
 typedef struct shf_shard_table {
     shf_source *source;
@@ -55,6 +60,9 @@ typedef struct shf_shard_table {
     shf_indexed_shard **shards; /* NULL for those that are not in use */
     TAILQ_HEAD(, shf_indexed_shard) oldest_first;
     uint64_t memory;
+
+    /* The samples that were read lately from shards whose real size the manifest does not show. */
+    uint64_t observed_samples, observed_bytes;
 } shf_shard_table;
 
 /* All that take a table, and shf_indexed_shard_release(), are for the caller's thread. */
@@ -71,6 +79,9 @@ shf_status shf_shard_table_acquire(shf_indexed_shard **out, shf_shard_table *tab
                                    shf_error *err);
 void shf_indexed_shard_release(shf_indexed_shard *indexed);
 void shf_shard_table_flush_warnings(shf_shard_table *table);
+
+/* Records the cost of samples from shards that are not measured; see shf_shard_is_measured(). */
+void shf_shard_table_observe(shf_shard_table *table, uint64_t samples, uint64_t bytes);
 
 /* Forgets the shards that have failed, so that they are tried again, as a stream would in its next
  * pass. */

@@ -100,7 +100,7 @@ static uint64_t estimate_shards(const shf_plan *plan, const shf_partition *parti
         return shards;
     uint64_t run = plan->shuffle == SHF_SHUFFLE_NONE ? partition->batch : 1;
     if (plan->shuffle == SHF_SHUFFLE_WINDOW)
-        run = plan->lane_budget.items;
+        run = shf_plan_layout(plan, partition->order_version)->lane_budget.items;
     if (shf_plan_uses_mix_order(plan, partition->order_version) && !plan->counts.sequential)
         run = shf_max(run / plan->mix.count, 1);
     /* Each run is a visit, and so is each crossing into the next shard within a run. */

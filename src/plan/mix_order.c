@@ -127,7 +127,7 @@ static void size_windows(dataset_order *out, const shf_mix_order *self,
                          const shf_mix_dataset *dataset, shf_mix_order_options options,
                          uint64_t all_items) {
     uint64_t items = out->arc_end - out->arc_start;
-    uint64_t sample_bytes = dataset->estimated_bytes / dataset->samples;
+    uint64_t sample_bytes = dataset->real_bytes / dataset->samples;
     out->lanes = shf_mix_order_lanes(dataset, items, self->length, options);
     out->lane_stride = multiply_mod(self->stride, out->lanes, self->length);
     uint64_t window = shf_max(shf_scale(all_items, items, self->length) / out->lanes, 1);
@@ -157,7 +157,7 @@ shf_status shf_mix_order_begin_phase(shf_mix_order *order, const shf_mix_schedul
     order->length = mix->phase_length;
     order->shift = shf_random_below(key, FOR_SHIFT, order->length);
 
-    uint64_t all_items = shf_min(options.buffer / mix->phase_mean_bytes, SHF_MAX_WINDOW_ITEMS);
+    uint64_t all_items = shf_min(options.buffer / mix->phase_mean_real_bytes, SHF_MAX_WINDOW_ITEMS);
     uint64_t lanes = 0;
     for (size_t i = 0; i < mix->count; i++) {
         dataset_order *dataset = &order->datasets[i];

@@ -15,7 +15,7 @@ typedef struct shf_mix_order {
 } shf_mix_order;
 
 typedef struct shf_mix_order_options {
-    uint64_t lanes, buffer; /* `lanes` and `shuffle-buffer` */
+    uint64_t lanes, buffer; /* as in shf_layout */
     bool sequential;        /* shards can be read only from their start */
 } shf_mix_order_options;
 

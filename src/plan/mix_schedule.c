@@ -30,8 +30,9 @@ static uint64_t items_through(const shf_mix_dataset *dataset, const phase *last)
     return dataset->samples;
 }
 
-static shf_wide bytes_of(const shf_mix_dataset *dataset, uint64_t items) {
-    return items ? (shf_wide)dataset->estimated_bytes * items / dataset->samples : 0;
+/* The part of a dataset's `bytes` that so many of its items have. */
+static shf_wide bytes_of(const shf_mix_dataset *dataset, uint64_t bytes, uint64_t items) {
+    return items ? (shf_wide)bytes * items / dataset->samples : 0;
 }
 
 static shf_status list_datasets(shf_mix_schedule *self, const shf_source *source,
@@ -46,6 +47,9 @@ static shf_status list_datasets(shf_mix_schedule *self, const shf_source *source
             source->ops->info(source, source->first_ordinal + shard, &info, NULL);
             dataset->estimated_bytes =
                 shf_add_capped(dataset->estimated_bytes, shf_shard_estimated_bytes(info));
+            dataset->real_bytes = shf_add_capped(dataset->real_bytes, shf_shard_real_bytes(info));
+            if (info.samples)
+                dataset->open_bytes = shf_max(dataset->open_bytes, shf_shard_open_bytes(info));
         }
         dataset->samples = counts->starts[shard] - dataset->first_sample;
         dataset->weight = source->weighted ? source->datasets[i].weight : (double)dataset->samples;
@@ -103,10 +107,13 @@ shf_status shf_mix_schedule_init(shf_mix_schedule *mix, const shf_source *source
         return shf_fail(
             err, SHF_ERR_LIMIT,
             "these weights make a pass of more than 2^60 samples; bring them closer together");
-    shf_wide pass_bytes = 0;
-    for (const shf_mix_dataset *each = mix->datasets; each < mix->datasets + count; each++)
-        pass_bytes += bytes_of(each, each->pass_items);
-    mix->mean_bytes = shf_max((uint64_t)(pass_bytes / shf_max(mix->pass_length, 1)), 1);
+    shf_wide estimated = 0, real = 0;
+    for (const shf_mix_dataset *each = mix->datasets; each < mix->datasets + count; each++) {
+        estimated += bytes_of(each, each->estimated_bytes, each->pass_items);
+        real += bytes_of(each, each->real_bytes, each->pass_items);
+    }
+    mix->mean_bytes = shf_max((uint64_t)(estimated / shf_max(mix->pass_length, 1)), 1);
+    mix->mean_real_bytes = shf_max((uint64_t)(real / shf_max(mix->pass_length, 1)), 1);
     return SHF_OK;
 }
 
@@ -127,9 +134,9 @@ void shf_mix_schedule_seek(shf_mix_schedule *mix, uint64_t index) {
         each->first_item = at ? items_through(each, &mix->phases[at - 1]) : 0;
         uint64_t items = items_through(each, &mix->phases[at]) - each->first_item;
         each[1].offset = each->offset + items;
-        phase_bytes += bytes_of(each, items);
+        phase_bytes += bytes_of(each, each->real_bytes, items);
     }
-    mix->phase_mean_bytes = shf_max((uint64_t)(phase_bytes / mix->phase_length), 1);
+    mix->phase_mean_real_bytes = shf_max((uint64_t)(phase_bytes / mix->phase_length), 1);
 }
 
 /* The two halves of the datasets alternate in proportion, and so on within each half. */

@@ -10,7 +10,9 @@
  * samples if the dataset repeats, and fewer if the pass ends first. */
 typedef struct shf_mix_dataset {
     uint64_t first_sample, samples;
-    uint64_t shards, estimated_bytes;
+    uint64_t shards;
+    uint64_t estimated_bytes, real_bytes; /* the sums over its shards; see shards/manifest.h */
+    uint64_t open_bytes;                  /* the most for any of its shards */
     double weight;
     uint64_t pass_items;
 
@@ -25,10 +27,10 @@ typedef struct shf_mix_schedule {
     struct shf_phase *phases;
     size_t phase_count;
     uint64_t pass_length;
-    uint64_t mean_bytes; /* of a sample, over a pass; at least 1 */
+    uint64_t mean_bytes, mean_real_bytes; /* of a sample, over a pass; at least 1 */
 
     size_t phase; /* the current one */
-    uint64_t phase_start, phase_length, phase_mean_bytes;
+    uint64_t phase_start, phase_length, phase_mean_real_bytes;
 } shf_mix_schedule;
 
 /* A source without weights counts as one dataset, unless `split_unweighted`. Call

@@ -34,9 +34,20 @@ typedef struct class_slice {
     uint64_t first, count, from, to;
 } class_slice;
 
+/* A mix that is merged evenly is periodic, so a rank that always took the same slice could miss a
+ * dataset. The shift is the fractional part of the batch's number over the golden ratio. That is
+ * spread evenly over any series of equally spaced batches, whatever the period. */
+static uint64_t rotation_of(const shf_partition *self, uint64_t first, uint64_t size) {
+    if (!self->rotates || size < self->global_batch)
+        return 0;
+    uint64_t fraction = first / self->global_batch * 0x9E3779B97F4A7C15;
+    return (uint64_t)((shf_wide)fraction * self->at.world_size >> 64);
+}
+
 static class_slice slice_of(const shf_partition *self, uint64_t first, uint64_t size) {
     uint64_t classes = self->classes, ranks = self->at.world_size / classes;
-    uint64_t rank = self->at.rank / classes; /* within the class */
+    uint64_t rank =
+        (self->at.rank / classes + rotation_of(self, first, size)) % ranks; /* in the class */
     uint64_t skip = (self->at.rank + classes - first % classes) % classes;
     uint64_t count = (size + classes - 1 - skip) / classes;
     uint64_t each = count / ranks, longer = count % ranks; /* the first ranks take one more */

@@ -12,7 +12,8 @@
 enum {
     UNSHUFFLED_WINDOW_ITEMS = 4096,
 
-    /* An evenly merged mix is periodic, which `global` hides by permuting this many neighbours. */
+    /* An evenly merged mix is periodic, which version 1 of `global` hides by permuting this many
+       neighbours. */
     JITTER = 256,
 
     /* In version 1 of `window`, a dataset of a mix is permuted in blocks of this many runs. */
@@ -44,13 +45,9 @@ static shf_status set_up(shf_plan *self, shf_error *err) {
     else if (self->length && config->repeat)
         self->length = SHF_NO_END;
 
-    self->lanes = self->shuffle == SHF_SHUFFLE_WINDOW ? config->lanes : self->mix.count;
-    if (self->shuffle == SHF_SHUFFLE_WINDOW && self->counts.sequential)
-        self->lanes = shf_min(self->lanes, self->counts.shards);
-    uint64_t bytes = shf_plan_buffer(config) / self->lanes;
-    uint64_t items = shf_min(bytes / self->mix.mean_bytes, SHF_MAX_WINDOW_ITEMS / self->lanes);
-    self->lane_budget = (shf_lane_budget){bytes, shf_max(items, 1)};
-    self->windows = calloc(self->lanes, sizeof(shf_lane_window));
+    for (uint64_t version = 1; version <= SHF_NEWEST_ORDER; version++)
+        self->layouts[version - 1] = shf_layout_of(config, &self->counts, &self->mix, version);
+    self->windows = calloc(shf_plan_layout(self, 1)->lanes, sizeof(shf_lane_window));
     return self->windows ? SHF_OK : shf_error_nomem(err);
 }
 
@@ -72,7 +69,7 @@ void shf_plan_free(shf_plan *plan) {
     if (!plan || shf_context_is_from_parent(plan->source->context) || --plan->refcount)
         return;
     shf_shard_table_free(plan->shard_table);
-    for (uint64_t i = 0; plan->windows && i < plan->lanes; i++)
+    for (uint64_t i = 0; plan->windows && i < shf_plan_layout(plan, 1)->lanes; i++)
         free(plan->windows[i].items);
     free(plan->windows);
     shf_mix_order_free(&plan->mix_order);
@@ -82,13 +79,13 @@ void shf_plan_free(shf_plan *plan) {
     free(plan);
 }
 
-static shf_window_order choose_window_order(const shf_plan *self) {
+static shf_window_order choose_window_order(const shf_plan *self, const shf_layout *layout) {
     uint64_t count = self->mix.phase_length;
     uint64_t shards = shf_scale(count, self->counts.shards, self->counts.samples);
     if (self->shuffle == SHF_SHUFFLE_WINDOW)
         return self->counts.sequential
-                   ? shf_window_order_of_shards(count, self->lanes, self->lane_budget, shards)
-                   : shf_window_order_of(count, self->lanes, self->lane_budget);
+                   ? shf_window_order_of_shards(count, layout->lanes, layout->lane_budget, shards)
+                   : shf_window_order_of(count, layout->lanes, layout->lane_budget);
     /* Even without shuffling, the later passes of an endless stream reorder shard-sized runs. */
     shf_window_order order = {0};
     if (self->shuffle == SHF_SHUFFLE_NONE && self->pass && self->mix.count == 1 &&
@@ -99,9 +96,9 @@ static shf_window_order choose_window_order(const shf_plan *self) {
     return order;
 }
 
-static shf_mix_order_options mix_order_options(const shf_plan *self) {
-    const shf_config *config = self->source->context->config;
-    return (shf_mix_order_options){config->lanes, shf_plan_buffer(config), self->counts.sequential};
+static shf_mix_order_options mix_order_options(const shf_plan *self, uint64_t version) {
+    const shf_layout *layout = shf_plan_layout(self, version);
+    return (shf_mix_order_options){layout->lanes, layout->buffer, self->counts.sequential};
 }
 
 /* Makes the segment that contains `position` the current one. */
@@ -123,14 +120,14 @@ static shf_status seek_segment(shf_plan *self, uint64_t version, uint64_t epoch,
     self->phase_key = shf_random_at(shf_random_at(self->pass_key, FOR_PHASES), mix->phase);
     if (shf_plan_uses_mix_order(self, version)) {
         shf_status status = shf_mix_order_begin_phase(
-            &self->mix_order, mix, mix_order_options(self), self->phase_key, err);
+            &self->mix_order, mix, mix_order_options(self, version), self->phase_key, err);
         if (status)
             self->segment_length = 0;
         return status;
     }
-    self->order = choose_window_order(self);
+    self->order = choose_window_order(self, shf_plan_layout(self, version));
     self->order.key = self->phase_key;
-    for (uint64_t i = 0; i < self->lanes; i++)
+    for (uint64_t i = 0; i < self->order.lanes; i++)
         self->windows[i].count = 0;
     return SHF_OK;
 }
@@ -144,9 +141,15 @@ static shf_status apply_window_order(shf_planned_sample *sample, shf_plan *self,
     if (turn - window->first_turn >= window->count)
         SHF_TRY(shf_window_order_fill(window, &self->order, sample->lane, turn, err));
     sample->until += (window->first_turn + window->count - 1 - turn) * self->order.lanes;
-    sample->window_bytes = self->lane_budget.bytes;
+    sample->window_bytes = shf_plan_layout(self, self->segment_version)->lane_budget.bytes;
     *index = window->items[turn - window->first_turn];
     return SHF_OK;
+}
+
+/* See shf_partition. Under `window`, the mix order gives each rank its shares instead. */
+static bool rotates_ranks(const shf_plan *self, uint64_t version) {
+    return version >= 2 && self->shuffle != SHF_SHUFFLE_WINDOW && self->source->weighted &&
+           self->mix.count > 1;
 }
 
 static uint64_t jitter(const shf_plan *self, uint64_t index) {
@@ -214,13 +217,15 @@ shf_status shf_plan_locate(shf_planned_sample *out, shf_plan *plan, uint64_t ver
     if (plan->shuffle == SHF_SHUFFLE_WINDOW) { /* version 1 */
         shf_mix_item at = shf_mix_schedule_concatenated(mix, index);
         const shf_mix_dataset *dataset = &mix->datasets[at.dataset];
-        uint64_t run = plan->counts.sequential
-                           ? dataset->samples / dataset->shards + 1
-                           : plan->lane_budget.items / plan->order.runs_per_window;
+        uint64_t run = plan->counts.sequential ? dataset->samples / dataset->shards + 1
+                                               : shf_plan_layout(plan, version)->lane_budget.items /
+                                                     plan->order.runs_per_window;
         set_sample(out, plan, at, BLOCK_RUNS * run);
         return SHF_OK;
     }
-    shf_mix_item at = shf_mix_schedule_merged(mix, is_global ? jitter(plan, index) : index);
+    if (is_global && !rotates_ranks(plan, version))
+        index = jitter(plan, index);
+    shf_mix_item at = shf_mix_schedule_merged(mix, index);
     out->lane = is_global ? 0 : at.dataset;
     set_sample(out, plan, at, 1);
     return SHF_OK;
@@ -230,12 +235,13 @@ shf_status shf_plan_locate(shf_planned_sample *out, shf_plan *plan, uint64_t ver
  * keeps the rank from going back in that lane. */
 shf_partition shf_plan_partition(const shf_plan *plan, shf_topology at) {
     const shf_config *config = plan->source->context->config;
-    bool uses_mix_order = shf_plan_uses_mix_order(plan, plan->order_version);
-    uint64_t lanes = plan->shuffle == SHF_SHUFFLE_WINDOW ? plan->lanes : 1;
-    shf_partition partition =
-        shf_partition_of(config, at, plan->length, uses_mix_order ? config->lanes : lanes);
-    partition.order_version = plan->order_version;
-    partition.sorts = uses_mix_order;
+    uint64_t version = plan->order_version;
+    uint64_t lanes =
+        plan->shuffle == SHF_SHUFFLE_WINDOW ? shf_plan_layout(plan, version)->lanes : 1;
+    shf_partition partition = shf_partition_of(config, at, plan->length, lanes);
+    partition.order_version = version;
+    partition.sorts = shf_plan_uses_mix_order(plan, version);
+    partition.rotates = rotates_ranks(plan, version);
     return partition;
 }
 
@@ -244,7 +250,7 @@ uint64_t shf_plan_readers_per_shard(const shf_plan *plan, const shf_partition *p
     if (!shf_plan_uses_mix_order(plan, partition->order_version))
         return shf_divide_up(readers / partition->classes, partition->class_lanes);
     const shf_mix_schedule *mix = &plan->mix;
-    shf_mix_order_options options = mix_order_options(plan);
+    shf_mix_order_options options = mix_order_options(plan, partition->order_version);
     double mean = 0; /* over the items of a pass */
     for (const shf_mix_dataset *each = mix->datasets; each < mix->datasets + mix->count; each++) {
         if (!each->pass_items)
@@ -268,8 +274,11 @@ uint64_t shf_plan_mix_hash(const shf_plan *plan, uint64_t version) {
         uint64_t weight = mix->phase_count > 1 ? shf_hash(&each->weight, sizeof(double)) : 0;
         hash = shf_random_at(shf_random_at(hash, each->pass_items), weight);
     }
-    if (shf_plan_uses_mix_order(plan, version))
+    if (shf_plan_uses_mix_order(plan, version) || rotates_ranks(plan, version))
         hash = shf_mix64(hash);
+    if (shf_plan_layout(plan, version)->follows_real_sizes)
+        for (const shf_mix_dataset *each = mix->datasets; each < mix->datasets + mix->count; each++)
+            hash = shf_random_at(hash, each->real_bytes);
     return hash >> 32;
 }
 

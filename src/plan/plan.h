@@ -1,6 +1,7 @@
 /* The inside of a plan: from a position in an epoch to a sample's number. It does no I/O. */
 #pragma once
 
+#include "plan/layout.h"
 #include "plan/mix_order.h"
 #include "plan/partition.h"
 #include "plan/window_order.h"
@@ -15,26 +16,24 @@ struct shf_plan {
     shf_sample_counts counts;
     shf_mix_schedule mix;
     uint64_t shuffle;
-    uint64_t order_version; /* for new readers; restoring a state changes it */
-    uint64_t length;        /* of an epoch, or SHF_NO_END */
-    uint64_t lanes;         /* without `shuffle=window`, one for each dataset */
-    shf_lane_budget lane_budget;
+    uint64_t order_version;               /* for new readers; restoring a state changes it */
+    uint64_t length;                      /* of an epoch, or SHF_NO_END */
+    shf_layout layouts[SHF_NEWEST_ORDER]; /* for each version */
+    bool warned_of_memory;
 
     /* The current segment: the positions of one epoch that lie in one phase of one pass. */
     uint64_t segment_version, epoch, segment_start, segment_length;
     uint64_t segment_index; /* of `segment_start`, in the phase */
     uint64_t pass, pass_key, phase_key;
     shf_window_order order;   /* its count is 0 if the phase does not use it */
-    shf_lane_window *windows; /* the last one used of each lane */
+    shf_lane_window *windows; /* the last one used of each lane; version 1 has the most lanes */
     shf_mix_order mix_order;  /* replaces those two, if shf_plan_uses_mix_order() */
 };
 
-/* The memory for windows, over all ranks. */
-static inline uint64_t shf_plan_buffer(const shf_config *config) {
-    return config->shuffle_buffer == SHF_UNSET ? (uint64_t)512 << 20 : config->shuffle_buffer;
+static inline const shf_layout *shf_plan_layout(const shf_plan *plan, uint64_t version) {
+    return &plan->layouts[version - 1];
 }
 
-/* This is the only difference between versions 1 and 2. */
 static inline bool shf_plan_uses_mix_order(const shf_plan *plan, uint64_t version) {
     return version >= 2 && plan->shuffle == SHF_SHUFFLE_WINDOW && plan->mix.count > 1;
 }
@@ -57,5 +56,5 @@ shf_partition shf_plan_partition(const shf_plan *plan, shf_topology at);
 /* About how many readers go through each shard, if shards can be read only from their start. */
 uint64_t shf_plan_readers_per_shard(const shf_plan *plan, const shf_partition *partition);
 
-/* A hash of the datasets' shares, for saved states. */
+/* A hash of the datasets' shares, and of the sizes that decide the order, for saved states. */
 uint64_t shf_plan_mix_hash(const shf_plan *plan, uint64_t version);

@@ -21,6 +21,7 @@ shf_status shf_sample_counts_init(shf_sample_counts *counts, const shf_source *s
         shf_shard_info info;
         source->ops->info(source, source->first_ordinal + i, &info, NULL);
         counts->sequential |= info.sequential && info.samples;
+        counts->has_real_sizes |= info.uncompressed_size && info.samples;
         counts->starts[i + 1] = counts->samples = shf_add_capped(counts->samples, info.samples);
     }
     if (counts->samples > MAX_SAMPLES)

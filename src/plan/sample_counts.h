@@ -6,7 +6,8 @@
 typedef struct shf_sample_counts {
     uint64_t *starts; /* the number of each shard's first sample, and then the total */
     uint64_t shards, samples;
-    bool sequential; /* some shard can be read only from its start */
+    bool sequential;     /* some shard can be read only from its start */
+    bool has_real_sizes; /* some shard has an `uncompressed_size` */
 } shf_sample_counts;
 
 /* Fails unless manifests count the whole source. Call shf_sample_counts_free() even then. */

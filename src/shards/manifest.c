@@ -8,18 +8,18 @@
 #include "util/text/json_reader.h"
 #include "util/util.h"
 
+#include <archive.h>
 #include <iconv.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
 #define MAX_TEXT (500 * SHF_MIB)
 #define MAX_SAMPLES ((uint64_t)1 << 32)
-#define MAX_SIZE ((uint64_t)1 << 53)
 
 enum { MAX_DEPTH = 8, MAX_FILES = 10000, MAX_PAGE = 64 << 10, RELEASE_STEP = 4 << 20 };
 
 typedef struct shf_manifest_entry {
-    shf_shard_info info;
+    uint64_t samples, size, uncompressed_size;
     uint32_t name_at, offsets_at; /* offsets into `names`; 0 for none */
 } manifest_entry;
 
@@ -106,10 +106,15 @@ shf_shard_info shf_manifest_shard_info(const shf_manifest *manifest, size_t inde
     if (offsets && entry->offsets_at)
         shf_url_join(offsets, shf_buf_text(&manifest->base),
                      manifest->names.data + entry->offsets_at);
-    shf_shard_info info = entry->info;
-    info.sequential = shf_url_is_sequential(manifest->names.data + entry->name_at) ||
-                      shf_starts_with(shf_buf_text(&manifest->base), "pipe:");
-    return info;
+    const char *name = manifest->names.data + entry->name_at;
+    bool sequential =
+        shf_url_is_sequential(name) || shf_starts_with(shf_buf_text(&manifest->base), "pipe:");
+    return (shf_shard_info){.samples = entry->samples,
+                            .size = entry->size,
+                            .uncompressed_size = entry->uncompressed_size,
+                            .sequential = sequential,
+                            .compression =
+                                sequential ? shf_url_compression(name) : ARCHIVE_FILTER_NONE};
 }
 
 typedef struct parser {
@@ -154,7 +159,7 @@ static void release_parsed_text(parser *self) {
 }
 
 static void parse_shard(parser *self, shf_manifest *manifest) {
-    manifest_entry entry = {.info = {.samples = UINT64_MAX, .size = SHF_UNKNOWN}};
+    manifest_entry entry = {.samples = UINT64_MAX, .size = SHF_UNKNOWN};
     shf_json_reader *reader = &self->reader;
     shf_json_reader_enter(reader, '{', "a shard");
     const shf_json_reader start = *reader;
@@ -164,15 +169,18 @@ static void parse_shard(parser *self, shf_manifest *manifest) {
         if (shf_json_reader_key_is(reader, "url"))
             entry.name_at = read_name(self, manifest, "`url`");
         else if (shf_json_reader_key_is(reader, "nsamples"))
-            entry.info.samples = shf_json_reader_count(reader, MAX_SAMPLES, "`nsamples`");
+            entry.samples = shf_json_reader_count(reader, MAX_SAMPLES, "`nsamples`");
         else if (shf_json_reader_key_is(reader, "filesize"))
-            entry.info.size = shf_json_reader_count(reader, MAX_SIZE, "`filesize`");
+            entry.size = shf_json_reader_count(reader, SHF_MAX_LISTED_SIZE, "`filesize`");
+        else if (shf_json_reader_key_is(reader, "uncompressed_size"))
+            entry.uncompressed_size =
+                shf_json_reader_count(reader, SHF_MAX_LISTED_SIZE, "`uncompressed_size`");
         else if (shf_json_reader_key_is(reader, "offsets"))
             entry.offsets_at = read_name(self, manifest, "`offsets`");
         else
             shf_json_reader_skip(reader);
     }
-    if (!reader->status && (!entry.name_at || entry.info.samples == UINT64_MAX)) {
+    if (!reader->status && (!entry.name_at || entry.samples == UINT64_MAX)) {
         reader->at = start.at; /* the error is reported at the shard's start */
         reader->line = start.line;
         reader->line_start = start.line_start;
@@ -319,8 +327,36 @@ shf_status shf_manifest_parse(shf_manifest **out, shf_context *context, const ch
     return parse_file(out, (parser){.context = context, .file_count = &file_count}, url, text, err);
 }
 
+bool shf_shard_is_measured(shf_shard_info info) {
+    return info.uncompressed_size || (!info.sequential && info.size != SHF_UNKNOWN);
+}
+
 uint64_t shf_shard_estimated_bytes(shf_shard_info info) {
     if (info.size == SHF_UNKNOWN)
         return shf_mul_capped(info.samples, 128 * SHF_KIB);
     return shf_mul_capped(info.size, info.sequential ? 4 : 1);
+}
+
+uint64_t shf_shard_real_bytes(shf_shard_info info) {
+    return info.uncompressed_size ? info.uncompressed_size : shf_shard_estimated_bytes(info);
+}
+
+/* A decompressor's buffers for its output, at the format's default level. */
+static uint64_t history_bytes(int compression) {
+    switch (compression) {
+    case ARCHIVE_FILTER_NONE:
+    case ARCHIVE_FILTER_GZIP:
+        return 0;
+    case ARCHIVE_FILTER_ZSTD:
+        return 2816 * SHF_KIB;
+    default:
+        return 8 * SHF_MIB;
+    }
+}
+
+uint64_t shf_shard_open_bytes(shf_shard_info info) {
+    if (!info.sequential)
+        return 0;
+    uint64_t buffers = 256 * SHF_KIB;
+    return buffers + shf_min(history_bytes(info.compression), shf_shard_real_bytes(info));
 }

@@ -3,15 +3,34 @@
 
 #include "io/stream.h"
 
+/* The largest number that every JSON tool keeps exactly. */
+#define SHF_MAX_LISTED_SIZE ((uint64_t)1 << 53)
+
 typedef struct shf_shard_info {
     uint64_t samples;
-    uint64_t size;   /* or SHF_UNKNOWN */
-    bool sequential; /* by its name, it can be read only from its start */
+    uint64_t size; /* or SHF_UNKNOWN */
+    uint64_t
+        uncompressed_size; /* 0 unless the manifest has it, which it need not for a plain tar */
+
+    /* These follow from the shard's name. */
+    bool sequential; /* it can be read only from its start */
+    int compression; /* as from shf_url_compression() */
 } shf_shard_info;
 
-/* About the memory that a shard's samples take. A plan's windows are measured in it, so it is part
- * of the order, and never changes. */
+/* Whether the manifest shows how large the shard's samples are. */
+bool shf_shard_is_measured(shf_shard_info info);
+
+/* A plan's windows are sized by the next three, so they are part of the order, and never change. */
+
+/* About the memory that a shard's samples take, judging by `filesize` alone. */
 uint64_t shf_shard_estimated_bytes(shf_shard_info info);
+
+/* The same, but `uncompressed_size` if the manifest has that. */
+uint64_t shf_shard_real_bytes(shf_shard_info info);
+
+/* About the memory that keeping a sequential shard open takes, which is mostly its decompressor's.
+ * It is 0 for any other shard. */
+uint64_t shf_shard_open_bytes(shf_shard_info info);
 
 /* One `shardlist`. A manifest with `datasets` has several, in a chain. */
 typedef struct shf_manifest {

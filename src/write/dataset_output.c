@@ -5,6 +5,7 @@
 #include "io/local.h"
 #include "io/sink/sink.h"
 #include "io/url.h"
+#include "tar/formats/header.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -215,7 +216,10 @@ shf_status shf_dataset_output_add_shard(shf_dataset_output *output, shf_io *io, 
         SHF_TRY(shf_strings_add(&output->created, url, strlen(url), err));
     if (!output->url.size)
         return SHF_OK;
-    list_shard(output, url, (shf_shard_info){scan.samples, size, sequential});
+    shf_shard_info info = {.samples = scan.samples, .size = size};
+    if (sequential) /* the last offset is that of the end marker, which is two blocks long */
+        info.uncompressed_size = scan.offsets[scan.samples] + 2 * (uint64_t)SHF_BLOCK;
+    list_shard(output, url, info);
     if (sequential)
         return SHF_OK;
     shf_offsets_url(&offsets_url, url);

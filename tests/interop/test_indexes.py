@@ -30,6 +30,14 @@ def test_wids_reads_our_manifest():
     assert [dataset[i]["__key__"] for i in range(len(dataset))] == keys(manifest)
 
 
+def test_wids_reads_a_manifest_that_has_real_sizes():
+    write_dataset()
+    run("cat", "s-*.tar", "-o", "z-%d.tar.gz", "--manifest", "z.json")
+    assert "uncompressed_size" in Path("z.json").read_text()
+    dataset = wids.ShardListDataset(str(Path("z.json").resolve()), cache_dir="cache")
+    assert len(dataset) == 20
+
+
 def test_energons_offsets_are_ours_byte_for_byte():
     shards = write_dataset()
     index("s-*.tar", "elsewhere.json", "--offsets-dir", "ours")

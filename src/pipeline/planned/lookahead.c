@@ -13,6 +13,9 @@ enum {
     LARGE_SAMPLE = 16 << 10, /* from here samples are read in place, which takes a whole block */
     MAX_JOB_SAMPLES = 512,
 
+    /* Jobs are sized by mean sizes, so their samples may take this much more before any spills. */
+    SPARE_BYTES = 16 << 20,
+
     MAX_SEARCHED = 1 << 16,
     PREFETCH_DISTANCE = 8
 };
@@ -26,16 +29,25 @@ typedef struct shf_lane {
     shf_read_job *running;
 } shf_lane;
 
+void shf_lookahead_seek(shf_lookahead *self, const shf_partition *partition, uint64_t position) {
+    self->partition = *partition;
+    self->position = position;
+    self->memory = shf_plan_memory_of(self->plan, partition);
+    self->lane_readers = shf_max(shf_plan_readers_per_shard(self->plan, partition), 1);
+}
+
 shf_status shf_lookahead_init(shf_lookahead *self, shf_error *err) {
     const shf_plan *plan = self->plan;
     const shf_context *context = plan->source->context;
     uint64_t bytes = CALLER_JOB_BYTES;
     if (context->threads > 1)
         bytes = shf_min(JOB_BYTES, context->prefetch / 4);
-    else if (plan->shuffle == SHF_SHUFFLE_NONE && plan->mix.mean_bytes > LARGE_SAMPLE)
+    else if (plan->shuffle == SHF_SHUFFLE_NONE && plan->mix.mean_real_bytes > LARGE_SAMPLE)
         bytes = JOB_BYTES;
-    self->job_samples = shf_min(bytes / plan->mix.mean_bytes + 1, MAX_JOB_SAMPLES);
+    self->job_samples = shf_min(bytes / plan->mix.mean_real_bytes + 1, MAX_JOB_SAMPLES);
     self->pass = SHF_UNKNOWN;
+    shf_partition partition = shf_plan_partition(plan, context->topology);
+    shf_lookahead_seek(self, &partition, 0);
     shf_status status = shf_read_job_pool_init(&self->jobs, plan->shard_table, err);
     self->jobs.scattered = plan->shuffle == SHF_SHUFFLE_GLOBAL;
     return status;
@@ -54,6 +66,19 @@ void shf_lookahead_destroy(shf_lookahead *self) {
     free(self->lanes);
     free(self->ring);
     free(self->batch_positions);
+}
+
+static uint64_t lane_count(const shf_lookahead *self) {
+    return shf_plan_layout(self->plan, self->partition.order_version)->lanes;
+}
+
+static uint64_t prefetch_budget(const shf_lookahead *self) {
+    const shf_context *context = self->jobs.context;
+    const shf_config *config = context->config;
+    uint64_t budget = context->prefetch;
+    if (self->remote && config->prefetch == SHF_UNSET)
+        budget = shf_max(budget, config->connections * config->part_size);
+    return budget - shf_min(self->memory.shortfall, budget / 4 * 3);
 }
 
 static bool grow_ring(shf_lookahead *self) {
@@ -92,20 +117,44 @@ static shf_read_job *open_job(shf_lookahead *self, const shf_planned_sample *pla
     job->until = planned->until;
     if (self->plan->shuffle != SHF_SHUFFLE_WINDOW) {
         uint64_t readers = self->partition.step / self->partition.batch;
-        uint64_t samples = self->job_samples * shf_min(self->plan->lanes, 16);
+        uint64_t fitting = prefetch_budget(self) / self->plan->mix.mean_real_bytes;
+        uint64_t samples = shf_min(self->job_samples * shf_min(lane_count(self), 16),
+                                   shf_max(fitting, self->job_samples));
         job->until = shf_add_capped(job->until, shf_mul_capped(readers, samples));
     }
     shf_task_queue_push(&self->unstarted, &job->task);
     return job;
 }
 
+/* Where the manifest does not show a shard's real size, the samples read lately correct it. */
+static uint64_t expected_bytes(const shf_indexed_shard *indexed) {
+    const shf_shard_table *table = indexed->table;
+    if (shf_shard_is_measured(indexed->info) || !table->observed_samples)
+        return indexed->sample_bytes;
+    return shf_max(indexed->sample_bytes, table->observed_bytes / table->observed_samples);
+}
+
+/* Nothing is known yet of the job's size, so it has one sample, and no job starts after it. */
+static bool is_probe(const shf_read_job *job) {
+    return job->is_guessed && !job->pool->table->observed_samples;
+}
+
 /* A window is sized for samples of the mean size, so one of much larger samples takes several jobs.
- * Remote samples that lie far apart take a request each, and so a job each. */
+ * But a second job in a sequential shard would have to read the shard again from its start. Remote
+ * samples that lie far apart take a request each, and so a job each. */
 static bool is_full(const shf_lookahead *self, const shf_read_job *job, uint64_t window_bytes) {
     const shf_plan *plan = self->plan;
+    const shf_indexed_shard *last = job->requests[job->count - 1].indexed;
+    bool is_windowed = plan->shuffle == SHF_SHUFFLE_WINDOW;
     if (self->searches || (job->remote && plan->shuffle == SHF_SHUFFLE_GLOBAL))
         return true;
-    if (plan->shuffle == SHF_SHUFFLE_WINDOW)
+    if (is_windowed && (last->info.sequential || last->info.uncompressed_size))
+        return false;
+    if (is_probe(job))
+        return true;
+    if (is_windowed && job->is_guessed && expected_bytes(last) > last->sample_bytes)
+        return job->estimated_bytes >= window_bytes / self->lane_readers;
+    if (is_windowed)
         return job->estimated_bytes >= 2 * window_bytes + JOB_BYTES;
     return job->count >= self->job_samples || job->estimated_bytes >= 2 * (uint64_t)JOB_BYTES;
 }
@@ -139,7 +188,8 @@ static shf_status request_position(shf_lookahead *self, uint64_t position, shf_e
         (shf_upcoming){job, position, planned.pass, (uint32_t)job->count, planned.repeated};
     job->requests[job->count++] = (shf_sample_request){
         .indexed = indexed, .ordinal = planned.number - plan->counts.starts[lane->shard]};
-    job->estimated_bytes += indexed->sample_bytes;
+    job->estimated_bytes += expected_bytes(indexed);
+    job->is_guessed |= !shf_shard_is_measured(indexed->info);
     if (is_full(self, job, planned.window_bytes))
         job->until = 0;
     lane->open = job->until ? job : NULL;
@@ -167,8 +217,29 @@ static shf_status look_further(shf_lookahead *self, shf_error *err) {
     return SHF_OK;
 }
 
-/* Returns SHF_END if there is none left, and SHF_AGAIN if it must wait for its lane's reader. */
-static shf_status start_next_job(shf_lookahead *self, shf_error *err) {
+/* For all the samples that have been read and not yet taken. The requests count against it. */
+static uint64_t memory_limit(const shf_lookahead *self) {
+    uint64_t requests = self->capacity * sizeof(shf_upcoming) +
+                        (self->tail - self->head) * sizeof(shf_sample_request);
+    uint64_t for_samples = self->memory.for_samples - shf_min(requests, self->memory.for_samples);
+    return shf_add_capped(for_samples, shf_add_capped(prefetch_budget(self), SPARE_BYTES));
+}
+
+/* A window can be larger than `prefetch`, so it is read early only once memory has room for it.
+ * When samples are being spilled, there will never be room, and reading early costs no memory. */
+static bool has_room_for(shf_lookahead *self, const shf_read_job *job) {
+    if (self->plan->shuffle != SHF_SHUFFLE_WINDOW || job->count == 1 || self->jobs.store.overflowed)
+        return true;
+    uint64_t limit = memory_limit(self), wanted = self->bytes_ahead + job->estimated_bytes;
+    if (self->bytes_received + wanted <= limit)
+        return true;
+    self->retry_below = limit - shf_min(wanted, limit);
+    return false;
+}
+
+/* Returns SHF_END if there is none left, and SHF_AGAIN if it must wait for its lane's reader or,
+ * unless it `is_needed` now, for memory. */
+static shf_status start_next_job(shf_lookahead *self, bool is_needed, shf_error *err) {
     shf_read_job *job = (shf_read_job *)self->unstarted.first;
     while (!self->at_end && (!job || self->position <= job->until)) {
         SHF_TRY(look_further(self, err));
@@ -176,13 +247,15 @@ static shf_status start_next_job(shf_lookahead *self, shf_error *err) {
     }
     if (!job)
         return SHF_END;
+    if (!is_needed && !has_room_for(self, job))
+        return SHF_AGAIN;
     shf_lane *lane = &self->lanes[job->lane];
     if (self->plan->counts.sequential) {
         if (lane->running && !shf_task_wait(&lane->running->task, false, self->jobs.context))
             return SHF_AGAIN;
         if (!lane->reader)
             lane->reader =
-                shf_indexed_reader_new(self->jobs.table, &self->jobs.stop, self->plan->lanes > 2);
+                shf_indexed_reader_new(self->jobs.table, &self->jobs.stop, lane_count(self) > 2);
         if (!lane->reader)
             return shf_error_nomem(err);
         job->reader = lane->reader;
@@ -193,17 +266,27 @@ static shf_status start_next_job(shf_lookahead *self, shf_error *err) {
     shf_task_queue_pop(&self->unstarted);
     self->bytes_ahead += job->estimated_bytes;
     self->remote = job->remote;
-    shf_read_job_start(job);
+    self->probing = is_probe(job) && job->count == 1;
+    shf_read_job_start(job, memory_limit(self));
     return SHF_OK;
 }
 
+/* Without a window, the samples that wait in a mix's other lanes count as read ahead. One job is
+ * read early however large the samples are. */
 static bool wants_another_job(const shf_lookahead *self) {
-    const shf_context *context = self->jobs.context;
-    const shf_config *config = context->config;
-    uint64_t budget = context->prefetch;
-    if (self->remote && config->prefetch == SHF_UNSET)
-        budget = shf_max(budget, config->connections * config->part_size);
-    return context->threads > 1 && !self->searches && self->bytes_ahead < budget;
+    uint64_t bytes = self->bytes_ahead;
+    if (bytes && self->plan->shuffle != SHF_SHUFFLE_WINDOW)
+        bytes += self->bytes_received;
+    return self->jobs.context->threads > 1 && !self->searches && !self->probing &&
+           bytes < prefetch_budget(self);
+}
+
+static shf_status start_early_jobs(shf_lookahead *self, shf_error *err) {
+    shf_status status = SHF_OK;
+    self->retry_below = 0;
+    while (!status && wants_another_job(self))
+        status = start_next_job(self, false, err);
+    return shf_failed(status) ? status : SHF_OK;
 }
 
 static bool next_job_has_started(const shf_lookahead *self) {
@@ -212,23 +295,36 @@ static bool next_job_has_started(const shf_lookahead *self) {
 
 shf_status shf_lookahead_receive(shf_lookahead *self, bool blocks, shf_error *err) {
     shf_status status = SHF_OK;
-    while (!status && (!next_job_has_started(self) || wants_another_job(self)))
-        status = start_next_job(self, err);
+    while (!status && !next_job_has_started(self))
+        status = start_next_job(self, true, err);
     if (shf_failed(status) || self->head == self->tail)
         return status;
+    SHF_TRY(start_early_jobs(self, err));
     shf_read_job *job = shf_lookahead_at(self, 0)->job;
     if (!shf_task_wait(&job->task, blocks, self->jobs.context))
         return SHF_AGAIN;
     job->received = true;
     self->bytes_ahead -= job->estimated_bytes;
+    self->bytes_received += job->samples.held_bytes;
+    if (job->is_guessed) {
+        shf_shard_table_observe(self->jobs.table, job->count, job->samples.read_bytes);
+        self->probing = false;
+    }
     if (self->lanes[job->lane].running == job)
         self->lanes[job->lane].running = NULL;
     shf_read_stats_report(&job->stats, self->jobs.context);
     shf_shard_table_flush_warnings(self->jobs.table);
-    status = SHF_OK;
-    while (!status && wants_another_job(self))
-        status = start_next_job(self, err);
-    return shf_failed(status) ? status : SHF_OK;
+    shf_sample_store_warn(&self->jobs.store, self->jobs.table);
+    return start_early_jobs(self, err);
+}
+
+shf_status shf_lookahead_take(shf_lookahead *self, shf_error *err) {
+    shf_read_job *job = shf_lookahead_at(self, 0)->job;
+    uint64_t held_before = job->samples.held_bytes;
+    SHF_TRY(shf_stored_samples_take(&job->samples, job->taken, err));
+    self->bytes_received -= held_before - job->samples.held_bytes;
+    return SHF_UNLIKELY(self->bytes_received < self->retry_below) ? start_early_jobs(self, err)
+                                                                  : SHF_OK;
 }
 
 /* A window's samples have long left the processor's cache. */

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "pipeline/planned/read_job.h"
-#include "plan/plan.h"
+#include "plan/memory.h"
 
 /* A position that has been requested and not yet taken. */
 typedef struct shf_upcoming {
@@ -42,11 +42,20 @@ typedef struct shf_lookahead {
     shf_task_queue unstarted;
     uint64_t bytes_ahead; /* in the jobs that have started and not been received */
     bool remote;          /* the last job to start is */
+    bool probing;         /* no job starts early until one has shown how large the samples are */
+
+    shf_plan_memory memory;
+    uint64_t lane_readers;   /* how many readers divide each window */
+    uint64_t bytes_received; /* of the samples in memory whose jobs have been received */
+    uint64_t retry_below;    /* the next job had no room, but will once `bytes_received` is less */
 } shf_lookahead;
 
-/* Set `plan`, `partition` and `epoch` first. Call shf_lookahead_destroy() even if this fails. */
+/* Set `plan` and `epoch` first. Call shf_lookahead_destroy() even if this fails. */
 shf_status shf_lookahead_init(shf_lookahead *self, shf_error *err);
 void shf_lookahead_destroy(shf_lookahead *self);
+
+/* Before anything has been requested: follows `partition`, from the step at `position`. */
+void shf_lookahead_seek(shf_lookahead *self, const shf_partition *partition, uint64_t position);
 
 /* The position that comes `ahead` after the next one. */
 static inline shf_upcoming *shf_lookahead_at(const shf_lookahead *self, uint64_t ahead) {
@@ -56,6 +65,10 @@ static inline shf_upcoming *shf_lookahead_at(const shf_lookahead *self, uint64_t
 /* Makes the next position's job ready, and starts others. Returns SHF_OK, SHF_END, an error, or
  * SHF_AGAIN if the job is not done and `blocks` is false. */
 shf_status shf_lookahead_receive(shf_lookahead *self, bool blocks, shf_error *err);
+
+/* Puts the next position's sample, if it has one, into its request. Its job must have been
+ * received. Call it once for each position. */
+shf_status shf_lookahead_take(shf_lookahead *self, shf_error *err);
 
 /* Moves on from the next position, and frees what is left in its request. */
 void shf_lookahead_advance(shf_lookahead *self);

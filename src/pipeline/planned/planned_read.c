@@ -6,6 +6,7 @@
 
 #include "pipeline/planned/lookahead.h"
 #include "pipeline/stages/empty_guard.h"
+#include "plan/memory.h"
 #include "util/util.h"
 
 #include <stdlib.h>
@@ -26,6 +27,7 @@ static shf_status begin_epoch(planned_reader *self, shf_error *err) {
     const shf_sample_counts *counts = &self->lookahead.plan->counts;
     shf_shard_table *table = self->lookahead.plan->shard_table;
     self->has_begun = true;
+    shf_plan_warn_of_memory(self->lookahead.plan, &self->lookahead.partition);
     shf_shard_table_begin_epoch(table);
     if (table->empty_shards_checked || shf_reader_index(context->topology) != 0)
         return SHF_OK;
@@ -110,6 +112,7 @@ static shf_status count_position(planned_reader *self, const shf_upcoming *next,
 
 /* Moves on by one position, which may have no sample. */
 static shf_status take_position(planned_reader *self, shf_sample **out, shf_error *err) {
+    SHF_TRY(shf_lookahead_take(&self->lookahead, err));
     const shf_upcoming *next = shf_lookahead_at(&self->lookahead, 0);
     shf_sample_request *request = &next->job->requests[next->index];
     shf_sample *sample = request->sample;
@@ -160,7 +163,8 @@ static shf_status reader_next(shf_iter *base, void **item, shf_wait wait, shf_er
 
 static void reader_connect(shf_iter *base, shf_consumer consumer) {
     shf_lookahead *lookahead = &((planned_reader *)base)->lookahead;
-    bool keeps_order = lookahead->plan->shuffle == SHF_SHUFFLE_NONE && lookahead->plan->lanes == 1;
+    bool keeps_order =
+        lookahead->plan->shuffle == SHF_SHUFFLE_NONE && lookahead->plan->mix.count == 1;
     lookahead->jobs.may_share = keeps_order && consumer.frees_in_order;
 }
 
@@ -202,8 +206,7 @@ shf_status shf_planned_read_stage(shf_iter **out, shf_plan *plan, uint64_t epoch
         return shf_error_nomem(err);
     plan->refcount++;
     self->base.planned = true;
-    self->lookahead = (shf_lookahead){
-        .plan = plan, .partition = shf_plan_partition(plan, context->topology), .epoch = epoch};
+    self->lookahead = (shf_lookahead){.plan = plan, .epoch = epoch};
     shf_status status = shf_lookahead_init(&self->lookahead, err);
     if (!status && !(self->warned_of_repeating = calloc(plan->mix.count, sizeof(bool))))
         status = shf_error_nomem(err);
@@ -215,9 +218,7 @@ shf_status shf_planned_read_stage(shf_iter **out, shf_plan *plan, uint64_t epoch
 }
 
 void shf_planned_read_seek(shf_iter *stage, const shf_partition *partition, uint64_t position) {
-    shf_lookahead *lookahead = &((planned_reader *)stage)->lookahead;
-    lookahead->partition = *partition;
-    lookahead->position = position;
+    shf_lookahead_seek(&((planned_reader *)stage)->lookahead, partition, position);
 }
 
 void shf_planned_read_search(shf_iter *stage, uint64_t key) {

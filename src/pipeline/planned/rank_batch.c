@@ -286,6 +286,17 @@ static shf_status read_order_version(uint64_t *out, const shf_config *config, co
     return SHF_OK;
 }
 
+static shf_status refuse_recipe(const shf_plan *plan, uint64_t version, shf_error *err) {
+    bool sizes_matter = version >= 2 && plan->shuffle == SHF_SHUFFLE_WINDOW &&
+                        (plan->counts.sequential || plan->counts.has_real_sizes);
+    if (!sizes_matter)
+        return shf_fail(err, SHF_ERR_USAGE, SHF_OTHER_MIX);
+    return shf_fail(err, SHF_ERR_USAGE,
+                    "the state was saved with another mix, or its manifest gave another "
+                    "`uncompressed_size` or none; use the same manifests, `weight`s and "
+                    "`exhausted`, or start afresh");
+}
+
 /* The plan takes on the state's version too, so that later epochs continue the same passes. */
 static shf_status rank_batcher_restore(shf_iter *base, const json_t *state, shf_error *err) {
     rank_batcher *self = (rank_batcher *)base;
@@ -296,7 +307,7 @@ static shf_status rank_batcher_restore(shf_iter *base, const json_t *state, shf_
     SHF_TRY(shf_source_compare(self->plan->source, state, err));
     SHF_TRY(shf_state_number(&mix_hash, state, "recipe", UINT32_MAX, err));
     if (mix_hash != shf_plan_mix_hash(self->plan, version))
-        return shf_fail(err, SHF_ERR_USAGE, SHF_OTHER_MIX);
+        return refuse_recipe(self->plan, version, err);
     SHF_TRY(shf_state_number(&self->position, state, "position", self->partition.length, err));
     if (within)
         SHF_TRY(restore_within_batch(self, within, err));

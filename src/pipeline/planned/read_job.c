@@ -11,6 +11,7 @@ shf_status shf_read_job_pool_init(shf_read_job_pool *pool, shf_shard_table *tabl
     *pool = (shf_read_job_pool){.context = context, .table = table};
     shf_thread_pool_init(&pool->remote_threads,
                          context->threads > 1 ? context->config->connections : 0);
+    shf_sample_store_init(&pool->store);
     pthread_mutex_init(&pool->lock, NULL);
     return shf_cancel_init(&pool->stop, &context->cancel, err);
 }
@@ -22,6 +23,7 @@ void shf_read_job_pool_destroy(shf_read_job_pool *pool) {
             next = each->next;
             shf_indexed_reader_free(each);
         }
+    shf_sample_store_destroy(&pool->store);
     pthread_mutex_destroy(&pool->lock);
     shf_cancel_destroy(&pool->stop);
 }
@@ -51,7 +53,10 @@ static void read_requests(shf_read_job *job, shf_indexed_reader *reader,
     uint64_t disk_reads = scattered ? shf_disk_reads() : 0;
     for (size_t i = 0; i < job->count; i++)
         order[i] = &job->requests[i];
+    reader->on_read = shf_stored_samples_add;
+    reader->on_read_user = &job->samples;
     shf_indexed_reader_read(reader, order, job->count, &job->stats);
+    shf_stored_samples_finish(&job->samples);
     reader->uses_readahead = scattered && shf_disk_reads() > disk_reads;
 }
 
@@ -69,8 +74,12 @@ static void run_job(shf_task *task) {
         return_reader(job->pool, reader, job->remote);
 }
 
-void shf_read_job_start(shf_read_job *job) {
+void shf_read_job_start(shf_read_job *job, uint64_t memory_limit) {
     shf_read_job_pool *pool = job->pool;
+    job->samples = (shf_stored_samples){.store = &pool->store,
+                                        .requests = job->requests,
+                                        .count = job->count,
+                                        .limit = memory_limit};
     bool mostly_waits = job->remote && !job->reader;
     shf_task_start(&job->task, mostly_waits ? &pool->remote_threads : &pool->context->thread_pool,
                    run_job);
@@ -82,6 +91,7 @@ void shf_read_job_free(shf_read_job *job) {
         shf_sample_request_clear(&job->requests[i]);
         shf_indexed_shard_release(job->requests[i].indexed);
     }
+    shf_stored_samples_free(&job->samples);
     free(job->requests);
     free(job);
 }

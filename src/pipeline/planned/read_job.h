@@ -3,6 +3,7 @@
 
 #include "core/task.h"
 #include "index/indexed_reader.h"
+#include "pipeline/planned/sample_store.h"
 
 /* What the jobs of one planned reader share. */
 typedef struct shf_read_job_pool {
@@ -11,6 +12,7 @@ typedef struct shf_read_job_pool {
     shf_cancel stop;
     bool may_share; /* as in shf_indexed_reader */
     bool scattered; /* a job's samples lie far apart */
+    shf_sample_store store;
 
     /* A remote job spends its time waiting, so those have threads of their own. */
     shf_thread_pool remote_threads;
@@ -30,17 +32,20 @@ typedef struct shf_read_job {
     bool remote;
     shf_sample_request *requests; /* in the order in which they are wanted */
     size_t count, capacity;
+    shf_stored_samples samples;
     shf_read_stats stats;
 
     /* Only the caller's thread uses these. */
     uint64_t lane;
     uint64_t until; /* the last position that may still join it; 0 once it is full */
     uint64_t estimated_bytes;
-    size_t taken;  /* of the requests */
-    bool received; /* its first sample is the next to be yielded, or has been */
+    bool is_guessed; /* the manifest does not show the real size of some of its samples */
+    size_t taken;    /* of the requests */
+    bool received;   /* its first sample is the next to be yielded, or has been */
 } shf_read_job;
 
-void shf_read_job_start(shf_read_job *job);
+/* `memory_limit` is for the samples of all the pool's jobs. */
+void shf_read_job_start(shf_read_job *job, uint64_t memory_limit);
 
 /* If it may be waiting for data, fire `stop` first. It releases the shards from `taken` on. */
 void shf_read_job_free(shf_read_job *job);

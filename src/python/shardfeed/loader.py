@@ -9,6 +9,7 @@ from shardfeed import _core, _frameworks, _options
 from shardfeed._collate import Collator
 from shardfeed._cursor import Cursor, Phase, Start, deliver
 from shardfeed._device import Copier, copy_ahead
+from shardfeed._shared import SharedByte
 from shardfeed.errors import DataWarning, UsageError, warn_caller, warn_of_early_finish
 
 _AS_SAMPLE, _AS_SAMPLES, _AS_COLUMNS = range(3)
@@ -68,6 +69,7 @@ class Loader(_frameworks.Iterable):
         self._closed = False
         self._drawn_seed: int | None = None  # with seed="random", what every copy uses
         self._order_version: int | None = None  # of the last state loaded; later epochs keep it
+        self._workers_order_version = SharedByte()  # the same, for one loaded in a worker; or 0
         self._start: Start = None  # of a pickled copy, until it has a cursor
         self._opened: Cursor | None = None
         self._drawn_seed = _core.topology(self._cursor().native)[4]
@@ -85,8 +87,9 @@ class Loader(_frameworks.Iterable):
                 options[name] = value
         if options.get("seed") == "random" and self._drawn_seed is not None:
             options["seed"] = self._drawn_seed
-        if self._order_version and not isinstance(start, Mapping):
-            options["order_version"] = self._order_version
+        order_version = self._workers_order_version.value or self._order_version
+        if order_version and not isinstance(start, Mapping):
+            options["order_version"] = order_version
         source = _options.open_source(self._source, options)
         if self._device is not None and not self._map and "worker" not in topology:
             _core.pin(source, self._device.index)
@@ -195,12 +198,17 @@ class Loader(_frameworks.Iterable):
         if self._options.get("seed") == "random" and "seed" in state:
             self._drawn_seed, cursor.loop = int(state["seed"]), None
             self._open(state)
-        elif self._order_version:  # the cursor may be tied to the last state's version
+        elif self._order_version or self._workers_order_version.value:
+            # The cursor may be tied to the last state's version.
             self._open(state)
             cursor.loop = None
         else:
             cursor.restore(state)
         self._order_version = _order_version_of(state)
+        if _frameworks.worker_topology():  # the next epoch's workers may be new copies
+            self._workers_order_version.value = self._order_version or 0
+        else:
+            self._workers_order_version = SharedByte()
 
     def mark_used(self) -> None:
         """Says that the last item has been used, as asking for the next one does.

@@ -48,6 +48,10 @@ struct shf_archive {
     uint64_t error_offset;
     uint64_t stored_size;  /* of the file, compressed or not; or SHF_UNKNOWN */
     shf_identity identity; /* of that file */
+
+    /* Valid after SHF_END. For a zip, the members' sizes and a tar header for each. */
+    uint64_t uncompressed_size;
+
     bool rereadable, seekable;
     bool plain;     /* an uncompressed tar that is not in a pipe, so that it can have offsets */
     bool may_wait;  /* for a pipe or a network */

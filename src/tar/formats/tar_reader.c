@@ -92,6 +92,7 @@ static shf_status find_next_part(tar_reader *self, shf_error *err) {
         if (!size || !all_zero(shf_input_data(input), size)) {
             self->base.suspect |= !is_padding(self, !size);
             self->part_at = self->marker_at = shf_input_position(input);
+            self->base.uncompressed_size = self->part_at;
             return size ? SHF_OK : SHF_END;
         }
         shf_input_consume(input, size);

@@ -1,6 +1,7 @@
 /* Reads the members of a zip through libarchive. A member's "offset" is its number in the zip. */
 #include "io/compress/libarchive_input.h"
 #include "tar/formats/archive.h"
+#include "tar/formats/header.h"
 #include "util/error.h"
 #include "util/text/text.h"
 #include "util/util.h"
@@ -103,6 +104,9 @@ static shf_status zip_next(shf_archive *base, shf_error *err) {
     else if (!self->ended)
         status = zip_error(self, err);
     uselocale(before);
+    if (!self->ended)
+        base->uncompressed_size =
+            shf_add_capped(base->uncompressed_size, shf_add_capped(base->member.size, SHF_BLOCK));
     return status;
 }
 

@@ -39,13 +39,15 @@ def test_the_manifest_and_the_offsets_are_in_the_shared_formats():
     make_tar("d/c.tar", [])
     done = run("index", "d", "-o", "d/m.json")
     assert "4 samples in 3 shards" in done.err and "1 are compressed" in done.err and not done.out
+    shardlist = [
+        {"url": name, "nsamples": count, "filesize": os.path.getsize(f"d/{name}")}
+        for name, count in [("a.tar", 3), ("b.tgz", 1), ("c.tar", 0)]
+    ]
+    shardlist[1]["uncompressed_size"] = len(tar_bytes(["3.jpg"]))
     assert json.loads(Path("d/m.json").read_text()) == {
         "__kind__": "wids-shard-index-v1",
         "wids_version": 1,
-        "shardlist": [
-            {"url": name, "nsamples": count, "filesize": os.path.getsize(f"d/{name}")}
-            for name, count in [("a.tar", 3), ("b.tgz", 1), ("c.tar", 0)]
-        ],
+        "shardlist": shardlist,
     }
     with tarfile.open("d/a.tar") as tar:
         starts = [tar.getmember(name).offset for name in ["0.jpg", "1.jpg", "2.jpg"]]

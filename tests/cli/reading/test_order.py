@@ -13,12 +13,16 @@ from kit import counters, index, keys, make_shards, make_tar, run, shards, write
 from order_model import (
     Dataset,
     draw,
+    fit_real_sizes,
     interleave,
     mix_pass,
+    open_bytes,
     permute,
     plan_pass,
     rank_batch,
+    rotated_rank,
     shuffle,
+    window_layout,
     window_order,
 )
 
@@ -177,6 +181,8 @@ def test_a_planned_mix_follows_the_specification(shuffling, rule, phases):
     order = plan_pass(0, 2, shuffling, totals, phases, 4, 5000, 5000 // mean)
     options = f"--epoch 2 --shuffle {shuffling} --lanes 4 --shuffle-buffer 20000".split()
     assert keys("mix.yaml", *options, "--order-version", 1) == [everything[i] for i in order]
+    if shuffling == "global":
+        order = plan_pass(0, 2, shuffling, totals, phases, version=2)
     if shuffling == "window":
         datasets = [Dataset(sum(each), len(each), stored_bytes(n)) for n, each in sizes.items()]
         order = mix_pass(0, 2, datasets, phases, 4, 20000)
@@ -189,13 +195,14 @@ def write_mix(weights, rule="repeat", base=""):
     return write("mix.yaml", f"exhausted: {rule}\ndatasets: [{', '.join(sets)}]")
 
 
-def invent_manifest(d, shards, samples_each, sample_bytes, suffix="tar"):
+def invent_manifest(d, shards, samples_each, sample_bytes, suffix="tar", ratio=None):
     shard = {"nsamples": samples_each, "filesize": samples_each * sample_bytes}
+    size = shard["filesize"] * (ratio or (1 if suffix == "tar" else 4))
+    if ratio:
+        shard["uncompressed_size"] = size
     shardlist = [{"url": f"d{d}-{i}.{suffix}", **shard} for i in range(shards)]
     write(f"{d}.json", json.dumps({"shardlist": shardlist}))
-    return Dataset(
-        shards * samples_each, shards, shards * shard["filesize"] * (1 if suffix == "tar" else 4)
-    )
+    return Dataset(shards * samples_each, shards, shards * size, open_bytes(suffix, size))
 
 
 def planned_numbers(*options):
@@ -203,13 +210,14 @@ def planned_numbers(*options):
     return [int(line.split()[1]) for line in run("plan", "mix.yaml", *options).out.splitlines()]
 
 
-@pytest.mark.parametrize("case", range(16))
+@pytest.mark.parametrize("case", range(24))
 def test_the_mix_order_follows_the_specification(case):
     rng = random.Random(case)
-    suffix = ["tar", "tar.gz"][case % 2]
+    suffix = ["tar", "tar.gz", "tar.xz"][case % 3]
+    ratio = rng.choice([None, 2, 40]) if suffix != "tar" else None
     datasets = [
         invent_manifest(
-            d, rng.randrange(1, 30), rng.randrange(1, 40), rng.choice([900, 10**6]), suffix
+            d, rng.randrange(1, 30), rng.randrange(1, 40), rng.choice([900, 10**6]), suffix, ratio
         )
         for d in range(rng.randrange(2, 6))
     ]
@@ -218,8 +226,9 @@ def test_the_mix_order_follows_the_specification(case):
     write_mix(counts)
     lanes, buffer = rng.choice([1, 7, 12, 192]), rng.choice([10**5, 10**8, 10**9])
     ranks, n = rng.choice([1, 4, 5]), sum(counts)
-    order = mix_pass(5, 1, datasets, [counts], lanes, buffer, suffix != "tar")
     options = f"--seed 5 --epoch 1 --shuffle window --lanes {lanes} --shuffle-buffer {buffer}"
+    lanes, buffer = fit_real_sizes(datasets, counts, lanes, lanes, buffer)
+    order = mix_pass(5, 1, datasets, [counts], lanes, buffer, suffix != "tar")
     options += f" --world-size {ranks} --batch-size {n} --batch 0"
     positions = [p for r in range(ranks) for p in sorted(rank_batch(range(n), r, ranks, lanes))]
     assert planned_numbers(*options.split()) == [order[p] for p in positions]
@@ -248,6 +257,57 @@ def test_every_range_of_positions_and_every_rank_has_the_shares_of_a_mix(weights
             i // rank_samples for i, n in enumerate(by_rank) if n // size == d
         )
         assert all(abs(seen[rank] - share * rank_samples) < 8 for rank in range(ranks))
+
+
+@pytest.mark.parametrize("case", range(24))
+def test_real_sizes_shrink_windows_and_lanes_as_specified(case):
+    rng = random.Random(case)
+    suffix, ratio = ["tar.gz", "tar.zst", "tar.xz"][case % 3], rng.choice([2, 7, 40])
+    shards, sample_bytes = rng.choice([5, 70, 200]), rng.choice([500, 50_000])
+    dataset = invent_manifest(0, shards, rng.randrange(20, 60), sample_bytes, suffix, ratio)
+    n, buffer = dataset.samples, rng.choice([10**7, 10**8, 2**29])
+    options = f"plan 0.json --shuffle window --shuffle-buffer {buffer} --batch-size {n} --batch 0"
+    for version in (1, 2):
+        lanes, items = window_layout(dataset, 4 * sample_bytes, 192, buffer, version)
+        lines = run(*options.split(), "--order-version", version).out.splitlines()
+        expected = plan_pass(0, 0, "window", [n], None, lanes, 0, items, shards)
+        assert [int(line.split()[1]) for line in lines] == expected
+
+
+@pytest.mark.parametrize("shuffling", ["none", "global"])
+@pytest.mark.parametrize("weights", [[898, 100, 2], [1, 1], [1] * 8, [511, 1], list(range(1, 21))])
+def test_without_a_window_every_range_of_positions_has_the_shares_of_a_mix(weights, shuffling):
+    for d in range(len(weights)):
+        size = invent_manifest(d, 100, 10_000, 110_000).samples
+    write_mix(weights)
+    in_order = planned_numbers("--shuffle", shuffling, "--batch", 3, "--batch-size", 5000)
+    for d, weight in enumerate(weights):
+        share = weight / sum(weights)
+        excess = list(itertools.accumulate((n // size == d) - share for n in in_order))
+        assert max(excess) - min(excess) < 4
+
+
+@pytest.mark.parametrize("shuffling", ["none", "global"])
+@pytest.mark.parametrize(
+    "weights, ranks, batch",
+    [([1, 1], 2, 1), ([2, 1, 1], 2, 1), ([1, 1, 1], 3, 1), ([511, 1], 4, 64), ([15, 1], 8, 2)],
+)
+def test_without_a_window_every_rank_sees_the_shares_of_a_periodic_mix(
+    weights, ranks, batch, shuffling
+):
+    steps = 128
+    for d, weight in enumerate(weights):
+        make_shards(f"d{d}", [weight])
+        index(f"d{d}-0.tar", f"{d}.json")
+    options = [write_mix(weights), "--shuffle", shuffling, "--epoch-size", steps * ranks * batch]
+    in_order = keys(*options)
+    for rank in range(ranks):
+        got = keys(*options, "--batch-size", batch, "--world-size", ranks, "--rank", rank)
+        starts = [(t * ranks + rotated_rank(rank, ranks, t)) * batch for t in range(steps)]
+        assert got == [key for at in starts for key in in_order[at : at + batch]]
+        for d, weight in enumerate(weights):
+            seen = sum(key.startswith(f"d{d}") for key in got)
+            assert abs(seen - len(got) * weight / sum(weights)) < 4
 
 
 @pytest.mark.parametrize("ranks", [1, 4, 5])
@@ -283,14 +343,16 @@ def test_readers_that_share_the_compressed_shards_of_a_mix_are_warned():
     assert "about 4 readers each go through the same shard" in run(*options, 8).err
 
 
-@pytest.mark.parametrize("suffix", ["tar", "tar.gz"])
-def test_a_restored_mix_follows_the_order_version_of_its_state(suffix):
+@pytest.mark.parametrize(
+    "suffix, shuffling", [("tar", "window"), ("tar.gz", "window"), ("tar", "none"), ("tar", "global")]
+)
+def test_a_restored_mix_follows_the_order_version_of_its_state(suffix, shuffling):
     for d, sizes in enumerate([[40, 50, 30], [25, 35]]):
         make_shards(f"d{d}", sizes)
         for path in Path().glob(f"d{d}-*.tar"):
             write(f"{path}.gz", gzip.compress(path.read_bytes()))
         index(f"d{d}-*.{suffix}", f"{d}.json")
-    options = [write_mix([3, 1], "continue"), "--shuffle", "window", "--batch-size", 5]
+    options = [write_mix([3, 1], "continue"), "--shuffle", shuffling, "--batch-size", 5]
     options += ["--rank", 1, "--world-size", 3]
     save, load = ["--limit", 20, "--save-state", "s.json"], ["--load-state", "s.json"]
     whole = {version: keys(*options, "--order-version", version) for version in (1, 2)}
