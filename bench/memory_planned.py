@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import json
 import random
+import subprocess
 import tarfile
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -16,6 +17,7 @@ from report import BUILD, MIB, output, row
 SHUFFLE_BUFFER, PREFETCH = 512 * MIB, 32 * MIB  # the defaults
 BATCH_SIZE, BATCHES = 64, 3
 TOLERANCE = 1.25
+READ_BYTES = 2048 * MIB  # several windows of each lane
 
 
 @dataclass
@@ -33,7 +35,6 @@ class Case:
     source: Path
     sample_bytes: int
     shuffles: list[str]
-    read_bytes: int = 2048 * MIB  # several windows of each lane
 
 
 def write_shard(path: Path, payloads: Iterable[bytes]) -> Shard:
@@ -96,12 +97,13 @@ def write_cases(folder: Path) -> list[Case]:
     return [Case(name, path, shard.sample_bytes, shuffles) for name, path, shard, shuffles in sources]
 
 
-def run_case(build: Path, case: Case, shuffle: str) -> dict[str, float]:
+def run_case(build: Path, case: Case, shuffle: str) -> tuple[int, bool]:
+    """The peak, and whether the run said at the start that its order cannot fit the budget."""
     options = ["--shuffle", shuffle, "--threads", 2, "--batch-size", BATCH_SIZE]
-    options += ["--limit", case.read_bytes // case.sample_bytes]
-    printed = output(build / "shardfeed", "bench", "--json", case.source, *options)
-    result: dict[str, float] = json.loads(printed)
-    return result
+    options += ["--limit", READ_BYTES // case.sample_bytes]
+    command = [str(word) for word in (build / "shardfeed", "bench", "--json", case.source, *options)]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    return json.loads(done.stdout)["peak_memory_bytes"], "this order needs" in done.stderr
 
 
 def measure(root: Path, release: Path | None) -> None:
@@ -111,8 +113,10 @@ def measure(root: Path, release: Path | None) -> None:
             for shuffle in case.shuffles:
                 budget = PREFETCH + BATCHES * BATCH_SIZE * case.sample_bytes
                 budget += SHUFFLE_BUFFER if shuffle == "window" else 0
-                peak = run_case(BUILD, case, shuffle)["peak_memory_bytes"]
+                peak, is_warned = run_case(BUILD, case, shuffle)
                 figure = f"{peak / MIB:,.0f} / {budget / MIB:,.0f}"
                 if release:
-                    figure += f", {run_case(release, case, shuffle)['peak_memory_bytes'] / MIB:,.0f}"
+                    figure += f", {run_case(release, case, shuffle)[0] / MIB:,.0f}"
                 row(f"{case.name}, {shuffle}", figure, f"{TOLERANCE}", peak <= TOLERANCE * budget)
+                if is_warned:
+                    print("    The loader warned at the start that this order cannot fit.")

@@ -40,6 +40,11 @@ def keeps(sample):
     return number_of(sample["__key__"]) % 4 != 2
 
 
+def keeps_few(sample):
+    """Leaves whole batches empty."""
+    return number_of(sample["__key__"]) % 6 == 0
+
+
 def add_length(sample):
     return sample | {"length": len(sample["bin"])}
 
@@ -69,10 +74,10 @@ class Case:
         """Compares each reader's items of one epoch with what the options promise."""
         options, everything = self.options, [row for own in readers for each in own for row in each]
         counts = collections.Counter(key for key, padding in everything if not padding)
-        wanted = {key for key in self.intact if "filter" not in options or keeps({"__key__": key})}
-        if "filter" in options:
-            assert all(keeps({"__key__": key}) for key in counts)
-        if not self.weighted and "epoch_size" not in options:
+        passes = options.get("filter", bool)
+        wanted = {key for key in self.intact if passes({"__key__": key})}
+        assert all(passes({"__key__": key}) for key, _ in everything)
+        if not self.weighted and not options.keys() & {"epoch_size", "resample"}:
             assert set(counts.values()) <= {1}
             assert options["uneven"] == "drop" or wanted <= set(counts)
         if options["uneven"] != "exact" and (self.planned or "epoch_size" in options):
@@ -136,7 +141,8 @@ def choose_options(rng, case, ranks, compressed):
         "uneven": rng.choice(["pad", "pad", "drop", "exact"]),
         "on_error": rng.choice(["skip", "warn"]),
     }
-    sometimes = {"filter": keeps, "map": add_length, "decode": True, "prefetch": "4K"}
+    sometimes = {"map": add_length, "decode": True, "prefetch": "4K", "fields": "bin,cls"}
+    sometimes["filter"] = rng.choice([keeps, keeps_few])
     sometimes["epoch_size"] = rng.randrange(21, 90)
     if options["shuffle"] == "window":
         options["shuffle_buffer"] = rng.choice(["3K", "20K", "400K"])
@@ -145,6 +151,8 @@ def choose_options(rng, case, ranks, compressed):
         sometimes["order_version"] = 1
     else:
         sometimes["interleave"] = rng.randrange(1, 4)
+    if not case.planned and not isinstance(case.source, dict):
+        sometimes["resample"] = rng.randrange(8, 12)
     return options | {name: value for name, value in sometimes.items() if rng.random() < 0.4}
 
 

@@ -327,10 +327,6 @@ shf_status shf_manifest_parse(shf_manifest **out, shf_context *context, const ch
     return parse_file(out, (parser){.context = context, .file_count = &file_count}, url, text, err);
 }
 
-bool shf_shard_is_measured(shf_shard_info info) {
-    return info.uncompressed_size || (!info.sequential && info.size != SHF_UNKNOWN);
-}
-
 uint64_t shf_shard_estimated_bytes(shf_shard_info info) {
     if (info.size == SHF_UNKNOWN)
         return shf_mul_capped(info.samples, 128 * SHF_KIB);

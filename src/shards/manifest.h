@@ -18,7 +18,9 @@ typedef struct shf_shard_info {
 } shf_shard_info;
 
 /* Whether the manifest shows how large the shard's samples are. */
-bool shf_shard_is_measured(shf_shard_info info);
+static inline bool shf_shard_is_measured(shf_shard_info info) {
+    return info.uncompressed_size || (!info.sequential && info.size != SHF_UNKNOWN);
+}
 
 /* A plan's windows are sized by the next three, so they are part of the order, and never change. */
 

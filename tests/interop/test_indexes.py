@@ -33,8 +33,9 @@ def test_wids_reads_our_manifest():
 def test_wids_reads_a_manifest_that_has_real_sizes():
     write_dataset()
     run("cat", "s-*.tar", "-o", "z-%d.tar.gz", "--manifest", "z.json")
-    assert "uncompressed_size" in Path("z.json").read_text()
-    dataset = wids.ShardListDataset(str(Path("z.json").resolve()), cache_dir="cache")
+    manifest = str(Path("z.json").resolve())
+    assert "uncompressed_size" in Path(manifest).read_text()
+    dataset = wids.ShardListDataset(manifest, cache_dir="cache", transformations=[])
     assert len(dataset) == 20
 
 

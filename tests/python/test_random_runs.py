@@ -1,5 +1,6 @@
 """However a run is stopped, interrupted and restored, it yields what an unbroken run does."""
 
+import collections
 import itertools
 import json
 import random
@@ -30,7 +31,7 @@ def interrupt_at(point):
 
     def profile(frame, event, _):
         module, name = frame.f_globals["__name__"], frame.f_code.co_name
-        is_ours = module.startswith("shardfeed") or name in ("keeps", "add_length")
+        is_ours = module.startswith("shardfeed") or module == "random_cases"
         # Closing a generator is an event too, but runs no handler.
         if event in ("call", "c_return") and is_ours and name != "<genexpr>":
             if next(points) == point:
@@ -80,3 +81,29 @@ def test_a_broken_run_equals_an_unbroken_one(seed):
         loader.load_state_dict(state)
     loader.close()
     assert described(received) == expected, case
+
+
+@pytest.mark.parametrize("seed", seeds(12))
+def test_a_plan_that_changes_its_topology_at_each_restore_yields_the_same_samples(seed):
+    case, rng = make_case(2 * seed), random.Random(f"stops {seed}")
+    assert case.planned
+
+    def real_keys(items):
+        return [key for item in items for key, padding in describe(item) if not padding]
+
+    with case.open(rank=0, world_size=1, uneven="exact") as loader:
+        state = loader.state_dict()
+        expected = real_keys(loader)
+    received = []
+    for steps in [rng.randrange(1, 5), rng.randrange(1, 5), None]:
+        ranks = rng.randrange(1, 5)
+        topology = {"world_size": ranks, "batch_size": rng.randrange(1, 5), "uneven": "pad"}
+        states = []
+        for rank in range(ranks):
+            with case.open(rank=rank, **topology) as loader:
+                loader.load_state_dict(state | {"finished": False})
+                received += real_keys(itertools.islice(loader, steps))
+                states.append(loader.state_dict())
+        state = states[0]
+        assert all(other["place"] == state["place"] for other in states)
+    assert collections.Counter(received) == collections.Counter(expected), case

@@ -67,8 +67,8 @@ const shf_option_row shf_option_rows[] = {
           "With `none`, a manifest's shards are streamed, not read by offset in a planned order."),
     ROW(COUNT, order_version, 1, 2, "order-version", "order", "N|auto", "auto",
         "The algorithm that turns a seed into an order. 1 is release 0.1's; 2 keeps the shares of "
-        "a weighted mix of manifests under `shuffle=window`. With `auto`, that of a restored "
-        "state, or else the newest."),
+        "a weighted mix of manifests on every rank, and sizes windows by the shards' real sizes. "
+        "With `auto`, that of a restored state, or else the newest."),
     PLAIN(SWITCH, dataset_moved, "dataset-moved", "order", NULL, "false",
           "Restore a state although its shards are now in another folder or on another host."),
 
