@@ -69,7 +69,9 @@ def write_manifest(shard: Shard, copies: int, without: str = "") -> Path:
 
 def write_mix(shard: Shard, datasets: int) -> Path:
     manifest = write_manifest(shard, 4)
-    entries = [{"shards": str(manifest.resolve()), "weight": 1 + number % 5} for number in range(datasets)]
+    entries = [
+        {"shards": str(manifest.resolve()), "weight": 1 + number % 5} for number in range(datasets)
+    ]
     path = shard.path.with_name(f"{shard.path.name}-mix-{datasets}.yaml")
     path.write_text(json.dumps({"datasets": entries}))
     return path
@@ -86,7 +88,12 @@ def write_cases(folder: Path) -> list[Case]:
     compressed, plain = ["window", "none"], ["window", "global", "none"]
     sources = [
         ("gzip of ratio 40", write_manifest(sparse, 48), sparse, compressed),
-        ("... as 0.1 indexed it", write_manifest(sparse, 48, "uncompressed_size"), sparse, compressed),
+        (
+            "... as 0.1 indexed it",
+            write_manifest(sparse, 48, "uncompressed_size"),
+            sparse,
+            compressed,
+        ),
         ("zstd text", write_manifest(text, 192), text, compressed),
         ("... as 0.1 indexed it", write_manifest(text, 192, "uncompressed_size"), text, compressed),
         ("no filesize", write_manifest(large, 80, "filesize"), large, plain),
@@ -94,14 +101,18 @@ def write_cases(folder: Path) -> list[Case]:
         ("mix of 100, gzip", write_mix(sparse, 100), sparse, compressed),
         ("mix of 100, zstd", write_mix(text, 100), text, compressed),
     ]
-    return [Case(name, path, shard.sample_bytes, shuffles) for name, path, shard, shuffles in sources]
+    return [
+        Case(name, path, shard.sample_bytes, shuffles) for name, path, shard, shuffles in sources
+    ]
 
 
 def run_case(build: Path, case: Case, shuffle: str) -> tuple[int, bool]:
     """The peak, and whether the run said at the start that its order cannot fit the budget."""
     options = ["--shuffle", shuffle, "--threads", 2, "--batch-size", BATCH_SIZE]
     options += ["--limit", READ_BYTES // case.sample_bytes]
-    command = [str(word) for word in (build / "shardfeed", "bench", "--json", case.source, *options)]
+    command = [
+        str(word) for word in (build / "shardfeed", "bench", "--json", case.source, *options)
+    ]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     return json.loads(done.stdout)["peak_memory_bytes"], "this order needs" in done.stderr
 

@@ -187,9 +187,7 @@ def mix_order(
     stride = min(strides, key=lambda s: unevenness(s, n) + unevenness(s * lanes % n, n), default=1)
     arcs = [d for d, own in enumerate(items) for _ in own]
     owners = [arcs[(draw(key, 0) + i * stride) % n] for i in range(n)]
-    size = sum(
-        d.real_bytes * len(own) // d.samples for d, own in zip(datasets, items, strict=True)
-    )
+    size = sum(d.real_bytes * len(own) // d.samples for d, own in zip(datasets, items, strict=True))
     all_items, order = min(buffer // max(size // n, 1), 2**24), {}
     for d, (samples, shards, real_bytes, _) in enumerate(datasets):
         count = len(items[d])
@@ -240,7 +238,16 @@ def mix_pass(
 
 
 def plan_pass(
-    seed, number, shuffling, sizes, phases=None, lanes=1, lane_bytes=0, lane_items=1, shards=None, version=1
+    seed,
+    number,
+    shuffling,
+    sizes,
+    phases=None,
+    lanes=1,
+    lane_bytes=0,
+    lane_items=1,
+    shards=None,
+    version=1,
 ):
     """The samples' numbers. `phases` has each dataset's count by the end of each phase."""
     key, order, before = draw(0, seed, 6, number), [], [0] * len(sizes)

@@ -94,7 +94,9 @@ def write_shard(rng, stem, suffix):
 
 def damage(rng, path):
     data = Path(path).read_bytes()
-    kind = rng.choice(["missing", "cut", "header", "label"] if path.endswith(".tar") else ["missing", "cut"])
+    kind = rng.choice(
+        ["missing", "cut", "header", "label"] if path.endswith(".tar") else ["missing", "cut"]
+    )
     if kind == "missing":
         os.remove(path)
     elif kind == "cut":
@@ -166,7 +168,9 @@ def make_case(seed, workers=1):
         suffixes.append(rng.choice(["tar"] * 4 + list(COMPRESSORS)))
         shards = max(ranks * workers, 3) + rng.randrange(3)
         source = write_dataset(rng, case, name, suffixes[-1], shards, rng.random() < 0.4)
-        datasets.append({"shards": source} | ({"weight": rng.randrange(1, 6)} if case.weighted else {}))
+        datasets.append(
+            {"shards": source} | ({"weight": rng.randrange(1, 6)} if case.weighted else {})
+        )
     case.source = {"datasets": datasets} if len(names) > 1 else datasets[0]["shards"]
     if case.weighted:
         case.source["exhausted"] = rng.choice(["stop", "repeat", "continue"])

@@ -65,20 +65,36 @@ static bool add_segment(shf_arena *arena) {
     return true;
 }
 
-/* Tries a few chunks of the request's own class, and then the smallest larger class that has
- * one. */
-static shf_chunk *find_fit(const shf_arena *arena, size_t units) {
-    unsigned size_class = shf_class_below(units);
-    shf_chunk *chunk = arena->free[size_class];
-    for (int tries = 0; chunk && tries < FIT_TRIES; tries++, chunk = links_of(chunk)->next)
-        if (chunk->units >= units)
-            return chunk;
+/* A free chunk of the smallest class above `size_class` that has one, or NULL. */
+static shf_chunk *first_above_class(const shf_arena *arena, unsigned size_class) {
     for (size_class++; size_class < SHF_ARENA_CLASSES; size_class = (size_class | 63) + 1) {
         uint64_t larger = arena->occupied[size_class / 64] >> size_class % 64;
         if (larger)
             return arena->free[size_class + (unsigned)__builtin_ctzll(larger)];
     }
     return NULL;
+}
+
+static bool ends_newest_segment(const shf_arena *arena, const shf_chunk *chunk) {
+    const char *end = (const char *)chunk + (size_t)chunk->units * SHF_UNIT;
+    return end + sizeof *chunk == (const char *)arena->segments + SEGMENT_SIZE;
+}
+
+/* Tries a few chunks of the request's own class, and then the smallest larger class that has one.
+ * There the end of the newest segment comes last, since its pages may never have been used. */
+static shf_chunk *find_fit(const shf_arena *arena, size_t units) {
+    unsigned size_class = shf_class_below(units);
+    shf_chunk *chunk = arena->free[size_class];
+    for (int tries = 0; chunk && tries < FIT_TRIES; tries++, chunk = links_of(chunk)->next)
+        if (chunk->units >= units)
+            return chunk;
+    shf_chunk *smallest = first_above_class(arena, size_class);
+    if (!smallest || !ends_newest_segment(arena, smallest))
+        return smallest;
+    shf_chunk *other = links_of(smallest)->next;
+    if (!other)
+        other = first_above_class(arena, shf_class_below(smallest->units));
+    return other ? other : smallest;
 }
 
 shf_chunk *shf_arena_alloc(shf_arena *arena, size_t units) {

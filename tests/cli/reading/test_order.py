@@ -344,7 +344,8 @@ def test_readers_that_share_the_compressed_shards_of_a_mix_are_warned():
 
 
 @pytest.mark.parametrize(
-    "suffix, shuffling", [("tar", "window"), ("tar.gz", "window"), ("tar", "none"), ("tar", "global")]
+    "suffix, shuffling",
+    [("tar", "window"), ("tar.gz", "window"), ("tar", "none"), ("tar", "global")],
 )
 def test_a_restored_mix_follows_the_order_version_of_its_state(suffix, shuffling):
     for d, sizes in enumerate([[40, 50, 30], [25, 35]]):
