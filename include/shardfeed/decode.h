@@ -3,12 +3,15 @@
 #define SHARDFEED_DECODE_H
 
 #include <shardfeed/iter.h>
+#include <shardfeed/source.h>
 #include <shardfeed/value.h>
 
 /* Decodes samples on the context's threads, by its "decoding" options. Random crops come from the
- * seed, `epoch` and each sample's position. A loader adds this stage when `decode` or `image` is
- * set. */
+ * seed, `epoch` and each sample's position. A loader adds this stage if shf_source_decodes(). */
 SHF_API shf_status shf_iter_decode(shf_iter **iter, uint64_t epoch, shf_error *err);
+
+/* Whether `decode`, `image`, `transform` or `masks` is set, in the options or in a spec. */
+SHF_API bool shf_source_decodes(const shf_source *source);
 
 /* Decodes one sample in the same way, on the calling thread. Threads may share a decoder. */
 typedef struct shf_decoder shf_decoder;
@@ -126,6 +129,10 @@ typedef struct shf_column {
     size_t count;
     const shf_value *const *keys;
     const struct shf_column *const *parts;
+
+    /* Only from shf_batch_ragged_column(), for images that differ in shape or dtype: each sample's
+     * image, and then NULL. `values` is NULL. */
+    const shf_tensor *const *images;
 } shf_column;
 
 /* Returns a field's column, which the batch owns and collates on the first call. `name` may list
@@ -133,5 +140,9 @@ typedef struct shf_column {
  * the batch, and are not copied. If two samples do not fit together, the error names both. */
 SHF_API shf_status shf_batch_column(const shf_column **out, shf_batch *batch, const char *name,
                                     shf_error *err);
+
+/* The same, except that images which cannot be stacked are no error: they are in `images`. */
+SHF_API shf_status shf_batch_ragged_column(const shf_column **out, shf_batch *batch,
+                                           const char *name, shf_error *err);
 
 #endif

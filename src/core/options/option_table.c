@@ -98,9 +98,24 @@ const shf_option_row shf_option_rows[] = {
     PLAIN(SWITCH, sort, "sort", "fields", NULL, "false",
           "Sort each shard's members by key, for shards whose samples are not contiguous. The "
           "shard goes through a temporary file, and no state can be saved."),
+    PLAIN(SWITCH, report_id, "report-id", "fields", NULL, "false",
+          "Report each sample's id, a number that is the same in every epoch and on every rank: "
+          "as `id` in `ls --json`, and in Python as `__id__`, with its dataset's name as "
+          "`__dataset__`."),
 
     PLAIN(SWITCH, decode, "decode", "decoding", NULL, "false",
           "Decode fields by their extension: integers, text, arrays, tensors and images."),
+    PLAIN(LIST, transform, "transform", "decoding", "CHAIN", "",
+          "Decode, and pass a field through a chain of operations, as in `jpg | resize(256) | "
+          "center_crop(224)`. `NAME = CHAIN` puts the result in a new field. May be given several "
+          "times."),
+    PLAIN(TEXT, masks, "masks", "decoding", "LIST|none", "",
+          "Fields, separated by commas, that are cropped, resized and flipped as the image is, but "
+          "keep their stored values. `none` turns off the warning about a field that looks like a "
+          "mask."),
+    PLAIN(TEXT, mask_fill, "mask-fill", "decoding", "INTEGER", "0",
+          "The value of a mask where padding or rotation leaves the image empty, such as 255 for a "
+          "label to ignore."),
     PLAIN(TEXT, image, "image", "decoding", "train:N|eval:N", "",
           "Decode, and make every image N by N. `train` takes a random resized crop and may flip "
           "it; `eval` resizes, and crops the centre."),
@@ -125,21 +140,24 @@ const shf_option_row shf_option_rows[] = {
           "`rgb` converts every image to 8-bit RGB. `stored` keeps grey, alpha, a palette's "
           "indexes and 16 bits, but not with `image` or `float32`."),
     PLAIN(SWITCH, image_fast, "image-fast", "decoding", NULL, "false",
-          "With `image`, decode JPEGs faster and more coarsely. Pixels then differ more from "
+          "With `image` or `transform`, decode JPEGs faster and more coarsely. Pixels then differ "
+          "more from "
           "Pillow's."),
     PLAIN(SWITCH, exif, "exif", "decoding", NULL, "false",
           "Turn images upright by their EXIF orientation."),
     PLAIN(SWITCH, report_crop, "report-crop", "decoding", NULL, "false",
           "Add a field NAME.crop for each image: the left, top, width and height of the crop that "
-          "`image` took, and 1 if it was mirrored."),
+          "`image` or `transform` took, and 1 if it was mirrored (plus 2 if it was turned upside "
+          "down)."),
     PLAIN(LIST, codec_option, "codec-option", "decoding", "NAME=VALUE", "",
           "A parameter for a codec of your own, as in `flac.rate=16000`. May be given several "
           "times."),
     ROW(COUNT, pad_axis, 0, 31, "pad-axis", "decoding", "N|auto", "auto",
         "The axis along which a batch's tensors may differ and are padded; their last, if they "
         "have fewer. With `auto`, any one axis."),
-    PLAIN(TEXT, pad_value, "pad-value", "decoding", "INTEGER", "0",
-          "The value that pads the shorter tensors of a batch."),
+    PLAIN(LIST, pad_value, "pad-value", "decoding", "[FIELD=]INTEGER", "0",
+          "The value that pads the shorter tensors of a batch: of all fields, or of one, as in "
+          "`labels=-100`. May be given several times."),
 
     PLAIN(CHOICE, on_error, "on-error", "faults", "fail|warn|skip", "fail",
           "What to do about a bad sample or shard: `fail` stops, `warn` skips it with a warning, "

@@ -24,6 +24,10 @@ class Column(list[Any]):
         return _unpack, (pickle.PickleBuffer(data), offsets, kinds == {str})
 
 
+class JSONObject(dict[str, Any]):
+    """A parsed JSON object. A batch has a list of these, where other dicts become dicts of columns."""
+
+
 def _unpack(data: Any, offsets: list[int], is_text: bool) -> Column:
     view = memoryview(data).cast("B")
     parts = (view[start:end] for start, end in itertools.pairwise(offsets))
@@ -60,8 +64,14 @@ def _to_torch(raw: Any, dtype: Any, shape: tuple[int, ...]) -> Any:
 
 
 def _wrap_for_pickle(tensor: Any) -> Any:
-    plain = tensor.device.type == "cpu" and tensor.numel() > 1 and not tensor.requires_grad
+    is_dense = tensor.device.type == "cpu" and tensor.layout == sys.modules["torch"].strided
+    plain = is_dense and tensor.numel() > 1 and not tensor.requires_grad
     return _TorchTensor(tensor) if plain else tensor
+
+
+def reduce_tensor(tensor: Any) -> Any:
+    """For a pickler's `dispatch_table`, so that torch tensors anywhere go out of band."""
+    return _wrap_for_pickle(tensor).__reduce_ex__(5)
 
 
 class Batch(dict[str, Any]):

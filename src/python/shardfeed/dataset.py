@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, SupportsIndex
 
 from shardfeed import _core, _frameworks, _options
+from shardfeed._transforms import Transforms
 
 
 def index(source: _options.Source, manifest: _options.Path, **options: Any) -> None:
@@ -20,7 +21,8 @@ class Dataset:
         self, manifest: _options.Source, *, framework: str = "numpy", **options: Any
     ) -> None:
         self._source, self._framework = _options.freeze(manifest), framework
-        self._options = options | {"launcher": "none"}
+        self._transforms = Transforms(options, framework)
+        self._options = options = options | {"launcher": "none", "transform": self._transforms.chains}
         self._epoch = _options.number(options, "epoch")
         self._native: _core.Handle | None = None
         self._open()
@@ -28,10 +30,10 @@ class Dataset:
     def _open(self) -> _core.Handle:
         if self._native is None or self._native.is_stale:
             options = self._options
-            decodes = bool(_options.number(options, "decode") or options.get("image"))
             source = _options.open_source(self._source, options)
             convert, names = _frameworks.converter(self._framework), _options.field_names(options)
-            self._native, self._count = _core.lookup(source, convert, names, decodes)
+            self._native, self._count = _core.lookup(source, convert, names)
+            self._native.reports_ids = bool(_options.number(options, "report-id"))
         return self._native
 
     def __len__(self) -> int:
@@ -41,7 +43,7 @@ class Dataset:
         native, at = self._open(), operator.index(number)
         if not -self._count <= at < self._count:
             raise IndexError(f"there is no sample {at}: the dataset has {self._count}")
-        return _core.lookup_get(native, at % self._count, self._epoch)
+        return self._transforms(_core.lookup_get(native, at % self._count, self._epoch))
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return map(self.__getitem__, range(len(self)))
