@@ -145,6 +145,7 @@ def choose_options(rng, case, ranks, compressed):
     }
     sometimes = {"map": add_length, "decode": True, "prefetch": "4K", "fields": "bin,cls"}
     sometimes["filter"] = rng.choice([keeps, keeps_few])
+    sometimes["map_workers"] = rng.randrange(1, 3)
     sometimes["epoch_size"] = rng.randrange(21, 90)
     if options["shuffle"] == "window":
         options["shuffle_buffer"] = rng.choice(["3K", "20K", "400K"])
