@@ -18,6 +18,7 @@ from statistics import median
 import callbacks
 import converted
 import corpus
+import memory_planned
 import package
 import plans
 import recipes
@@ -193,6 +194,7 @@ def main() -> None:
         "callbacks",
         "remote",
         "plans",
+        "memory-planned",
         "tools",
         "startup",
         "watch",
@@ -221,6 +223,7 @@ def main() -> None:
         "callbacks": lambda: callbacks.measure(args.corpus, args.rounds),
         "remote": lambda: measure_remote(args.corpus, args.rounds),
         "plans": lambda: plans.measure(args.corpus, peers, args.rounds * TURNS_PER_PEER_RUN),
+        "memory-planned": lambda: memory_planned.measure(args.corpus, args.release),
         "tools": lambda: tools.measure(args.corpus, args.rounds),
         "startup": lambda: startup.measure(args.corpus, peers, args.rounds),
         "watch": lambda: measure_claims(args.corpus),

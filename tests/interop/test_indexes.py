@@ -30,6 +30,15 @@ def test_wids_reads_our_manifest():
     assert [dataset[i]["__key__"] for i in range(len(dataset))] == keys(manifest)
 
 
+def test_wids_reads_a_manifest_that_has_real_sizes():
+    write_dataset()
+    run("cat", "s-*.tar", "-o", "z-%d.tar.gz", "--manifest", "z.json")
+    manifest = str(Path("z.json").resolve())
+    assert "uncompressed_size" in Path(manifest).read_text()
+    dataset = wids.ShardListDataset(manifest, cache_dir="cache", transformations=[])
+    assert len(dataset) == 20
+
+
 def test_energons_offsets_are_ours_byte_for_byte():
     shards = write_dataset()
     index("s-*.tar", "elsewhere.json", "--offsets-dir", "ours")
