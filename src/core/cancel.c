@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #define TICK (100 * SHF_MILLISECOND)
+#define POLLED_WAIT (10 * SHF_MILLISECOND)
 
 static _Thread_local struct {
     shf_wait_fn callback;
@@ -35,9 +36,14 @@ void shf_wait_tick(void) {
     on_wait.callback(on_wait.user);
 }
 
-shf_status shf_cancel_init(shf_cancel *cancel, const shf_cancel *parent, shf_error *err) {
+void shf_cancel_init_polled(shf_cancel *cancel, const shf_cancel *parent) {
     atomic_init(&cancel->fired, false);
     cancel->parent = parent;
+    cancel->fd = -1;
+}
+
+shf_status shf_cancel_init(shf_cancel *cancel, const shf_cancel *parent, shf_error *err) {
+    shf_cancel_init_polled(cancel, parent);
     cancel->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     return cancel->fd < 0 ? shf_error_os(err, errno, "cannot make an event descriptor") : SHF_OK;
 }
@@ -50,7 +56,8 @@ void shf_cancel_destroy(shf_cancel *cancel) {
 void shf_cancel_fire(shf_cancel *cancel) {
     int saved = errno;
     atomic_store(&cancel->fired, true);
-    eventfd_write(cancel->fd, 1);
+    if (cancel->fd >= 0)
+        eventfd_write(cancel->fd, 1);
     errno = saved;
 }
 
@@ -58,6 +65,8 @@ shf_status shf_cancel_poll(const shf_cancel *cancel, struct pollfd *fds, size_t 
                            uint64_t nanoseconds, shf_error *err) {
     shf_wait_tick();
     nanoseconds = shf_min(nanoseconds, shf_wait_slice());
+    if (cancel->fd < 0)
+        nanoseconds = shf_min(nanoseconds, POLLED_WAIT);
     struct pollfd all[4] = {{cancel->fd, POLLIN, 0},
                             {cancel->parent ? cancel->parent->fd : -1, POLLIN, 0}};
     for (size_t i = 0; i < count; i++)

@@ -18,6 +18,10 @@ typedef struct shf_cancel {
 
 /* Call shf_cancel_destroy() even if this fails. */
 shf_status shf_cancel_init(shf_cancel *cancel, const shf_cancel *parent, shf_error *err);
+
+/* For a child of which there may be thousands. It takes no descriptor, so a wait notices it only
+ * after a few milliseconds. */
+void shf_cancel_init_polled(shf_cancel *cancel, const shf_cancel *parent);
 void shf_cancel_destroy(shf_cancel *cancel);
 
 /* Safe in a signal handler. */

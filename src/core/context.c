@@ -1,18 +1,32 @@
 /* Makes contexts, and works out the settings that options leave to "auto". */
 #include "core/context.h"
 
+#include "core/cores.h"
 #include "util/util.h"
 
 #include <inttypes.h>
-#include <sched.h>
 #include <stdlib.h>
 
+enum { MIN_AUTO_THREADS = 2, MAX_READING_THREADS = 4, MAX_THREADS = 1024 };
+
+/* A few threads can read all that one caller takes. Only decoding needs more. */
 static uint32_t choose_threads(const shf_config *config) {
     if (config->threads != SHF_UNSET)
         return (uint32_t)config->threads;
-    cpu_set_t cores;
-    int count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 4;
-    return (uint32_t)shf_max(2, shf_min((uint64_t)count, 4));
+    return (uint32_t)shf_max(MIN_AUTO_THREADS, shf_min(shf_affinity_cores(), MAX_READING_THREADS));
+}
+
+void shf_context_use_cores(shf_context *context) {
+    shf_thread_pool *pool = &context->thread_pool;
+    shf_thread_pool_lock(pool);
+    if (context->config->threads == SHF_UNSET && !context->uses_cores) {
+        uint64_t share = shf_cores_share(shf_cores_detect(), shf_local_ranks(context->config),
+                                         context->topology.workers);
+        context->threads = (uint32_t)shf_max(MIN_AUTO_THREADS, shf_min(share, MAX_THREADS));
+        pool->max_threads = context->threads;
+    }
+    context->uses_cores = true;
+    shf_thread_pool_unlock(pool);
 }
 
 /* The next shuffle block is read ahead too, so this stays small beside the shuffle buffer. */
@@ -84,7 +98,11 @@ shf_status shf_context_new(shf_context **out, const shf_options *options, shf_er
     atomic_init(&context->refcount, 1);
     context->fork_generation = shf_fork_generation();
     shf_status status = init_context(context, options, err);
-    shf_thread_pool_init(&context->thread_pool, context->threads > 1 ? context->threads : 0);
+    size_t threads = context->threads > 1 ? context->threads : 0;
+    shf_thread_pool_init(&context->thread_pool, threads);
+    shf_thread_pool_init(&context->file_threads, threads);
+    shf_thread_pool_init(&context->network_threads,
+                         threads ? shf_max(context->config->connections, MAX_READING_THREADS) : 0);
     if (status)
         shf_context_free(context);
     else
@@ -102,6 +120,8 @@ void shf_context_free(shf_context *context) {
         atomic_fetch_sub(&context->refcount, 1) > 1)
         return;
     shf_thread_pool_destroy(&context->thread_pool);
+    shf_thread_pool_destroy(&context->file_threads);
+    shf_thread_pool_destroy(&context->network_threads);
     if (context->http_client)
         context->free_http_client(context->http_client);
     shf_block_pool_close(context->pool);

@@ -20,27 +20,36 @@ struct shf_context {
     uint64_t seed;
     uint64_t made_at; /* by shf_wall_time() */
     uint64_t prefetch;
-    uint64_t shuffle_buffer; /* when streaming */
-    uint32_t threads;
+    uint64_t shuffle_buffer;  /* when streaming */
+    _Atomic uint32_t threads; /* but see shf_context_use_cores() */
     unsigned fork_generation;
     shf_block_pool *pool;
     shf_tensor_pool *tensor_pool; /* until reading begins, the caller may replace it */
     shf_cancel cancel;
     char own_cache_line[64];
 
-    shf_thread_pool thread_pool;
+    /* Reading has threads of its own, so that waiting for storage never holds up decoding, and a
+     * slow server never holds up a file. */
+    shf_thread_pool thread_pool; /* decodes, maps and indexes */
+    shf_thread_pool file_threads, network_threads;
+    bool uses_cores; /* guarded by the lock of `thread_pool` */
     atomic_uint refcount;
     void *http_client; /* made on first use, under the thread pool's lock */
     void (*free_http_client)(void *http_client);
     _Atomic uint64_t cache_full_until; /* by shf_now() */
     atomic_int cache_trouble; /* an errno for the caller's thread to warn of; -1 once it has */
 
+    /* For the streamed read stages. */
+    _Atomic uint64_t held_by_open_shards; /* see streamed/read_budget.h */
+    atomic_bool warned_of_open_shards;
+    atomic_bool stdin_taken, has_read_pipe;
+
     /* Written only by the caller's thread, but for shf_count_shared(). */
     _Atomic uint64_t counters[SHF_COUNTERS];
-    uint64_t errors, errors_unreported;
+    _Atomic uint64_t errors;
+    uint64_t errors_unreported;
     shf_error first_unreported;
     unsigned depth; /* of nested public calls for an item */
-    bool stdin_taken;
 };
 
 shf_context *shf_context_ref(shf_context *context);
@@ -52,7 +61,19 @@ static inline bool shf_context_is_from_parent(const shf_context *context) {
 /* Cancellation, or use after fork(). */
 shf_status shf_context_check(const shf_context *context, shf_error *err);
 
-static inline void shf_count(shf_context *context, shf_counter counter, uint64_t amount) {
+/* For a stage that decodes or maps: raises `threads=auto` to this reader's share of the cores. */
+void shf_context_use_cores(shf_context *context);
+
+/* Whether threads read and decode ahead of the caller. */
+static inline bool shf_context_works_ahead(const shf_context *context) {
+    return context->threads > 1 && context->prefetch > 0;
+}
+
+/* For any stage. See core/deferred.h. */
+void shf_count(shf_context *context, shf_counter counter, uint64_t amount);
+
+/* The same, for code that only ever runs on the caller's thread. */
+static inline void shf_count_on_caller(shf_context *context, shf_counter counter, uint64_t amount) {
     _Atomic uint64_t *at = &context->counters[counter];
     atomic_store_explicit(at, atomic_load_explicit(at, memory_order_relaxed) + amount,
                           memory_order_relaxed);
@@ -80,6 +101,9 @@ void shf_record_skip(shf_context *context, shf_loss loss, shf_error *err);
 /* Sums up, in one warning, the errors that `on-error=skip` has skipped since the last call. Also
  * warns if the cache could not be used. */
 void shf_report_skips(shf_context *context);
+
+/* Whether `on-error` has skipped any error. */
+bool shf_has_skipped_errors(const shf_context *context);
 
 /* Says that a dataset of a mix has begun to repeat. */
 void shf_warn_of_repeats(shf_context *context, const char *dataset);

@@ -1,10 +1,14 @@
 /* Delivers warnings, and decides which errors are skipped. Every reader of data comes here, so
  * `on-error`, `max-errors` and the error callback mean the same on both reading paths. */
-#include "core/context.h"
+#include "core/deferred.h"
 
 #include <inttypes.h>
 
 void shf_warn_about(shf_context *context, const shf_error *warning) {
+    if (shf_deferring()) {
+        shf_deferred_add_warning(shf_deferring(), warning);
+        return;
+    }
     shf_count(context, SHF_COUNT_WARNINGS, 1);
     if (context->config->on_warning)
         context->config->on_warning(warning, context->config->warning_user);
@@ -32,15 +36,20 @@ bool shf_error_policy_skips(shf_context *context, shf_loss loss, shf_error *err)
         return false;
     bool skips = config->error_callback ? config->error_callback(err, loss, config->error_user)
                                         : config->on_error != SHF_ON_ERROR_FAIL;
-    if (skips && ++context->errors > config->max_errors) {
+    if (!skips)
+        return false;
+    shf_deferred *deferred = shf_deferring();
+    uint64_t errors = deferred ? context->errors + ++deferred->errors : ++context->errors;
+    if (errors > config->max_errors) {
         shf_error_append(err, " (this is error %" PRIu64 ", and `max-errors` is %" PRIu64 ")",
-                         context->errors, config->max_errors);
+                         errors, config->max_errors);
         return false;
     }
-    return skips;
+    return true;
 }
 
 void shf_record_skip(shf_context *context, shf_loss loss, shf_error *err) {
+    shf_deferred *deferred = shf_deferring();
     bool is_sample = loss == SHF_LOSS_SAMPLE;
     shf_count(context, is_sample ? SHF_COUNT_SKIPPED_SAMPLES : SHF_COUNT_SKIPPED_SHARDS, 1);
     if (context->config->error_callback)
@@ -49,6 +58,9 @@ void shf_record_skip(shf_context *context, shf_loss loss, shf_error *err) {
         shf_error_append(err, " (skipped %s)",
                          is_sample ? "this sample" : "the rest of this shard");
         shf_warn_about(context, err);
+    } else if (deferred) {
+        if (deferred->errors_unreported++ == 0)
+            deferred->first_unreported = *err;
     } else if (context->errors_unreported++ == 0) {
         context->first_unreported = *err;
     }
@@ -59,6 +71,10 @@ shf_status shf_apply_error_policy(shf_context *context, shf_loss loss, shf_error
         return err->status;
     shf_record_skip(context, loss, err);
     return SHF_OK;
+}
+
+bool shf_has_skipped_errors(const shf_context *context) {
+    return context->errors || (shf_deferring() && shf_deferring()->errors);
 }
 
 void shf_report_skips(shf_context *context) {

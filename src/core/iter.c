@@ -1,6 +1,7 @@
 /* Creates, drives and frees iterators. */
 #include "core/iter.h"
 
+#include "core/deferred.h"
 #include "util/util.h"
 
 #include <stdlib.h>
@@ -25,6 +26,7 @@ void *shf_iter_wrap(shf_iter **iter, size_t size, const shf_iter_ops *ops,
         stage->upstream = *iter;
         stage->from_watched_dir = (*iter)->from_watched_dir;
         stage->searches = (*iter)->searches;
+        stage->decodes_ahead = (*iter)->decodes_ahead;
         stage->planned = (*iter)->planned;
         *iter = stage;
     }
@@ -116,6 +118,12 @@ shf_status shf_iter_next_batch(shf_batch **out, shf_iter *iter, shf_error *err) 
     return status;
 }
 
+shf_status shf_iter_look_ahead(shf_iter *iter, shf_ahead *ahead) {
+    while (iter && !iter->ops->look_ahead)
+        iter = iter->upstream;
+    return iter ? iter->ops->look_ahead(iter, ahead) : SHF_OK;
+}
+
 void shf_iter_reset_epoch(shf_iter *iter) {
     for (; iter && iter->ops->reset_epoch; iter = iter->upstream) {
         iter->ops->reset_epoch(iter);
@@ -173,7 +181,7 @@ shf_status shf_iter_cannot_restore(shf_iter *iter, const json_t *state, shf_erro
 void shf_iter_free(shf_iter *iter) {
     if (!iter || shf_context_is_from_parent(iter->context))
         return;
-    if (!iter->context->depth)
+    if (!shf_deferring() && !iter->context->depth)
         shf_report_skips(iter->context);
     teardowns++;
     while (iter) {

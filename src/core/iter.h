@@ -10,7 +10,8 @@
  * its state. That lets a stage look ahead without sitting on results. */
 typedef enum shf_wait {
     SHF_WAIT_NEVER,
-    SHF_WAIT_FOR_READS, /* but not for shards to arrive in a watched directory */
+    SHF_WAIT_FOR_STORAGE, /* for files and servers, but not for pipes */
+    SHF_WAIT_FOR_READS,   /* but not for shards to arrive in a watched directory */
     SHF_WAIT_ALWAYS
 } shf_wait;
 
@@ -28,7 +29,24 @@ typedef struct shf_consumer {
     /* The `sequence` of the first sample of the batch that is being filled. It is NULL by plan,
      * where a sample that is left out leaves its row empty and so moves no other. */
     const uint32_t *batch_start;
+
+    /* If not 0, a mix follows, and this is the part of its samples that come from here. The mix
+     * then says how far to look ahead. */
+    double share;
 } shf_consumer;
+
+/* Asks a stage to start on the samples that it will yield next. That never changes a result. */
+typedef struct shf_ahead {
+    uint64_t samples;
+    shf_wait wait;  /* for the upstream's samples; never for the results */
+    bool holds_map; /* their epoch has not begun, so decode them, but call no map callback yet */
+    uint64_t left;  /* with SHF_END: how many samples the stage has yet to yield */
+} shf_ahead;
+
+/* How many samples are decoded ahead of the caller, however large: two batches of at least 2. */
+static inline uint64_t shf_samples_ahead(uint64_t batch_size) {
+    return batch_size > 2 ? 2 * batch_size : 4;
+}
 
 typedef struct shf_iter_ops {
     /* `err` is never NULL. */
@@ -39,6 +57,10 @@ typedef struct shf_iter_ops {
 
     /* Learns about the stages that follow. With NULL, nothing is passed upstream. */
     void (*connect)(shf_iter *self, shf_consumer consumer);
+
+    /* Returns SHF_AGAIN if a later call could start more; SHF_END if the upstream has ended; or
+     * an error, which `next` will return in its turn. NULL leaves it all to the upstream. */
+    shf_status (*look_ahead)(shf_iter *self, shf_ahead *ahead);
 
     /* For the stages that measure out an epoch: start counting again. May be NULL. */
     void (*reset_epoch)(shf_iter *self);
@@ -78,6 +100,7 @@ struct shf_iter {
     void *held;            /* pulled already, for the next public call */
     bool from_watched_dir; /* a watched directory feeds it */
     bool planned;          /* it yields what a planned reader feeds it, in that order */
+    bool decodes_ahead;    /* it is, or follows, a stage that decodes or maps on threads */
     bool searches;  /* it only looks for a sample to pad with, so it skips errors in silence */
     bool started;   /* the caller has asked it for an item, or restored it */
     bool connected; /* shf_iter_connect() has reached it */
@@ -126,6 +149,8 @@ static inline shf_status shf_iter_nomem_upstream(shf_iter *iter, shf_error *err)
 static inline bool shf_should_flush(shf_status status) {
     return status != SHF_AGAIN && status != SHF_ERR_CANCELLED && status != SHF_ERR_NOMEM;
 }
+
+shf_status shf_iter_look_ahead(shf_iter *iter, shf_ahead *ahead);
 
 /* Lets the stages at the end of a chain begin another epoch of the stream below them. */
 void shf_iter_reset_epoch(shf_iter *iter);

@@ -2,6 +2,7 @@
 #include "core/thread_pool.h"
 
 #include "core/cancel.h"
+#include "util/buf.h"
 #include "util/util.h"
 
 #include <signal.h>
@@ -28,29 +29,31 @@ void shf_thread_pool_destroy(shf_thread_pool *pool) {
     pthread_mutex_destroy(&pool->lock);
 }
 
-static void link_after(shf_job *previous, shf_job *job) {
+static void link_after(shf_thread_pool *pool, shf_job *previous, shf_job *job) {
     job->before = previous;
     job->after = previous->after;
     previous->after->before = job;
     previous->after = job;
     job->state = SHF_JOB_QUEUED;
+    pool->queued++;
 }
 
-static void unlink_job(shf_job *job) {
+static void unlink_job(shf_thread_pool *pool, shf_job *job) {
     job->before->after = job->after;
     job->after->before = job->before;
     job->state = SHF_JOB_IDLE;
+    pool->queued--;
 }
 
 static void run_job(shf_thread_pool *pool, shf_job *job, bool on_caller) {
-    unlink_job(job);
+    unlink_job(pool, job);
     job->state = SHF_JOB_RUNNING;
     bool again = job->run(job, on_caller);
     job->state = SHF_JOB_IDLE;
     if (again && on_caller)
         shf_thread_pool_submit(pool, job);
     else if (again)
-        link_after(pool->queue.before, job);
+        link_after(pool, pool->queue.before, job);
     shf_thread_pool_notify(pool, job);
 }
 
@@ -81,26 +84,28 @@ int shf_thread_start(pthread_t *thread, void *(*run)(void *), void *argument) {
 
 /* If the system refuses a thread, those that exist and the caller do the work, with the same
  * result. */
-static void start_threads(shf_thread_pool *pool) {
-    pool->threads = calloc(pool->max_threads, sizeof *pool->threads);
-    while (pool->threads && pool->started < pool->max_threads &&
-           shf_thread_start(&pool->threads[pool->started], run_thread, pool) == 0)
+static void start_thread(shf_thread_pool *pool) {
+    if (shf_array_reserve(&pool->threads, &pool->capacity, pool->started + 1, sizeof(pthread_t)) &&
+        shf_thread_start(&pool->threads[pool->started], run_thread, pool) == 0) {
         pool->started++;
-    pool->max_threads = pool->idle = pool->started;
+        pool->idle++;
+    } else {
+        pool->max_threads = pool->started;
+    }
 }
 
 void shf_thread_pool_submit(shf_thread_pool *pool, shf_job *job) {
     if (job->state != SHF_JOB_IDLE)
         return;
-    if (pool->started < pool->max_threads)
-        start_threads(pool);
-    link_after(pool->queue.before, job);
+    link_after(pool, pool->queue.before, job);
+    if (pool->queued > pool->idle && pool->started < pool->max_threads)
+        start_thread(pool);
     if (pool->idle)
         pthread_cond_signal(&pool->work_queued);
 }
 
 /* Waits for a notification about `job`, but may return before that. */
-static void wait_for(shf_thread_pool *pool, const shf_job *job) {
+static void wait_for(shf_thread_pool *pool, shf_job *job) {
     uint64_t slice = shf_wait_slice();
     if (!slice) {
         shf_thread_pool_unlock(pool);
@@ -108,7 +113,7 @@ static void wait_for(shf_thread_pool *pool, const shf_job *job) {
         shf_thread_pool_lock(pool);
         return;
     }
-    pool->awaited = job;
+    job->awaited = true;
     if (slice == SHF_FOREVER) {
         pthread_cond_wait(&pool->progress, &pool->lock);
     } else {
@@ -116,7 +121,7 @@ static void wait_for(shf_thread_pool *pool, const shf_job *job) {
         struct timespec deadline = {(time_t)(until / SHF_SECOND), (long)(until % SHF_SECOND)};
         pthread_cond_timedwait(&pool->progress, &pool->lock, &deadline);
     }
-    pool->awaited = NULL;
+    job->awaited = false;
 }
 
 void shf_thread_pool_await(shf_thread_pool *pool, shf_job *job) {
@@ -125,21 +130,21 @@ void shf_thread_pool_await(shf_thread_pool *pool, shf_job *job) {
         return;
     }
     if (job->state == SHF_JOB_QUEUED) {
-        unlink_job(job);
-        link_after(&pool->queue, job);
+        unlink_job(pool, job);
+        link_after(pool, &pool->queue, job);
         pthread_cond_signal(&pool->work_queued);
     }
     wait_for(pool, job);
 }
 
 void shf_thread_pool_notify(shf_thread_pool *pool, const shf_job *job) {
-    if (pool->awaited == job)
-        pthread_cond_signal(&pool->progress);
+    if (job->awaited)
+        pthread_cond_broadcast(&pool->progress);
 }
 
 void shf_thread_pool_withdraw(shf_thread_pool *pool, shf_job *job) {
     while (job->state == SHF_JOB_RUNNING)
         wait_for(pool, job);
     if (job->state == SHF_JOB_QUEUED)
-        unlink_job(job);
+        unlink_job(pool, job);
 }

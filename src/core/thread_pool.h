@@ -1,4 +1,4 @@
-/* The threads of a context, and the jobs that they run.
+/* A pool of threads, and the jobs that they run.
  *
  * One lock guards the queue and whatever the jobs share with the caller's thread. The caller runs a
  * job itself when it needs a job that no thread is free to take. So work that is blocked elsewhere
@@ -18,6 +18,7 @@ typedef struct shf_job {
     /* Called with the lock held, which it drops while it works. Returns whether to run again. */
     bool (*run)(struct shf_job *job, bool on_caller);
     shf_job_state state;
+    bool awaited; /* some thread waits for its progress */
     struct shf_job *before, *after;
 } shf_job;
 
@@ -26,9 +27,9 @@ typedef struct shf_thread_pool {
     pthread_cond_t work_queued; /* the threads wait for this */
     pthread_cond_t progress;    /* the caller waits for this */
     shf_job queue;              /* the head of a ring */
-    const shf_job *awaited;     /* by the caller, or NULL */
     pthread_t *threads;
-    size_t max_threads, started, idle;
+    size_t max_threads, started, capacity;
+    size_t idle, queued; /* threads without a job, and jobs without a thread */
     bool stopping;
 } shf_thread_pool;
 
@@ -45,7 +46,7 @@ static inline void shf_thread_pool_unlock(shf_thread_pool *pool) {
 
 /* The rest need the lock. */
 
-/* Queues `job` unless it is queued or running. */
+/* Queues `job` unless it is queued or running. Starts a thread if none is free to take it. */
 void shf_thread_pool_submit(shf_thread_pool *pool, shf_job *job);
 
 /* Returns once a queued or running `job` may have made progress. */

@@ -90,3 +90,32 @@ bool shf_topology_is_suspect(shf_topology topology, const shf_config *config) {
     return config->launcher == SHF_LAUNCHER_AUTO && config->world_size == SHF_UNSET &&
            topology.world_size == 1 && !read_variable(&ranks, "WORLD_SIZE", NULL) && ranks > 1;
 }
+
+/* Slurm lists the tasks of each node, as in "8(x2),4" for 8, 8 and 4. Returns 0 if unknown. */
+static uint64_t slurm_local_ranks(void) {
+    char *text = getenv("SLURM_STEP_TASKS_PER_NODE");
+    uint64_t node;
+    if (read_variable(&node, "SLURM_NODEID", NULL))
+        node = 0;
+    while (text && shf_is_digit(*text)) {
+        uint64_t tasks = strtoull(text, &text, 10);
+        uint64_t nodes = shf_starts_with(text, "(x") ? strtoull(text + 2, &text, 10) : 1;
+        if (node < nodes)
+            return tasks;
+        node -= nodes;
+        text += strspn(text, "),");
+    }
+    return 0;
+}
+
+uint64_t shf_local_ranks(const shf_config *config) {
+    static const char *const names[] = {"LOCAL_WORLD_SIZE", "HOROVOD_LOCAL_SIZE",
+                                        "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"};
+    if (config->launcher != SHF_LAUNCHER_AUTO)
+        return 1;
+    uint64_t ranks;
+    for (size_t i = 0; i < SHF_COUNT_OF(names); i++)
+        if (!read_variable(&ranks, names[i], NULL) && ranks)
+            return ranks;
+    return shf_max(slurm_local_ranks(), 1);
+}

@@ -91,9 +91,9 @@ static void count_item(shf_context *context, const void *item) {
     uint64_t bytes = 0;
     for (size_t i = 0; i < batch->count; i++)
         bytes += batch->samples[i]->bytes;
-    shf_count(context, SHF_COUNT_BATCHES, 1);
-    shf_count(context, SHF_COUNT_SAMPLES, batch->count);
-    shf_count(context, SHF_COUNT_BYTES, bytes);
+    shf_count_on_caller(context, SHF_COUNT_BATCHES, 1);
+    shf_count_on_caller(context, SHF_COUNT_SAMPLES, batch->count);
+    shf_count_on_caller(context, SHF_COUNT_BYTES, bytes);
 }
 
 const shf_item_type shf_batch_type = {SHF_KIND_BATCHES, free_item, count_item};

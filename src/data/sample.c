@@ -14,8 +14,8 @@ static void free_item(void *item) {
 }
 
 static void count_item(shf_context *context, const void *item) {
-    shf_count(context, SHF_COUNT_SAMPLES, 1);
-    shf_count(context, SHF_COUNT_BYTES, ((const shf_sample *)item)->bytes);
+    shf_count_on_caller(context, SHF_COUNT_SAMPLES, 1);
+    shf_count_on_caller(context, SHF_COUNT_BYTES, ((const shf_sample *)item)->bytes);
 }
 
 const shf_item_type shf_sample_type = {SHF_KIND_SAMPLES, free_item, count_item};
@@ -216,6 +216,13 @@ bool shf_sample_remove(shf_sample *sample, const char *name) {
 
 const shf_value *shf_sample_value(const shf_sample *sample, size_t index) {
     return sample->values && index < sample->count ? sample->values[index] : NULL;
+}
+
+uint64_t shf_sample_decoded_size(const shf_sample *sample) {
+    uint64_t size = 0;
+    for (size_t i = 0; sample->values && i < sample->count; i++)
+        size += shf_value_size(sample->values[i]);
+    return size;
 }
 
 shf_status shf_sample_adopt(shf_sample *sample, size_t index, shf_value *value, shf_error *err) {

@@ -68,6 +68,9 @@ shf_status shf_sample_make_room(void **out, shf_sample *sample, const char *name
 shf_status shf_sample_adopt(shf_sample *sample, size_t index, struct shf_value *value,
                             shf_error *err);
 
+/* About the memory of a sample's decoded values. */
+uint64_t shf_sample_decoded_size(const shf_sample *sample);
+
 /* The key of the sample's random choices. It differs each time that an epoch gives the sample. */
 uint64_t shf_sample_random_key(const shf_sample *sample, uint64_t seed, uint64_t epoch);
 

@@ -39,11 +39,19 @@ void shf_input_close(shf_input *input) {
 }
 
 static size_t max_read_size(const shf_input *input) {
-    return input->stream->io->small_buffers ? MAX_SMALL_READ : MAX_READ;
+    const shf_io *io = input->stream->io;
+    if (io->buffer_size)
+        return shf_max(io->buffer_size, MIN_READ);
+    return io->small_buffers ? MAX_SMALL_READ : MAX_READ;
 }
 
 static size_t default_capacity(const shf_input *input) {
-    return max_read_size(input) + MIN_READ;
+    return max_read_size(input) + (input->stream->io->buffer_size ? ALIGNMENT : MIN_READ);
+}
+
+/* Whether reads start short after a seek or a large member, in case more is skipped. */
+static bool starts_short(const shf_stream *stream) {
+    return stream->seekable && !stream->reopens;
 }
 
 /* Moves the unconsumed bytes to the front of a buffer of at least `capacity` bytes. They keep their
@@ -74,7 +82,7 @@ static bool is_lending(const shf_input *input) {
 }
 
 shf_status shf_input_fill(shf_input *input, size_t size, shf_error *err) {
-    size_t read_size = input->stream->seekable ? input->read_size : max_read_size(input);
+    size_t read_size = starts_short(input->stream) ? input->read_size : max_read_size(input);
     size_t capacity = default_capacity(input);
     if (input->dedicated_size) {
         read_size = input->dedicated_size;
@@ -135,8 +143,9 @@ static shf_status read_direct(shf_input *input, char *out, size_t size, shf_erro
     shf_status status = compact(input, default_capacity(input), err);
     input->at = input->end = at;
     input->read_size = MIN_READ;
+    size_t following = input->stream->reopens ? max_read_size(input) : MIN_READ;
     while (!status && size) {
-        struct iovec iov[] = {{out, size}, {input->buffer + at, MIN_READ}};
+        struct iovec iov[] = {{out, size}, {input->buffer + at, following}};
         size_t got = 0;
         if (!input->ended)
             status = shf_stream_read(input->stream, iov, 2, &got, err);

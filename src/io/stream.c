@@ -10,6 +10,8 @@ shf_status shf_stream_open(shf_stream **out, shf_io *io, const char *url, shf_er
     SHF_AUTO_LOCATION location = {0};
     *out = NULL;
     SHF_TRY(shf_location_find(&location, io, url, err));
+    if (io->reopens && !io->span_to && !location.scheme->is_sequential)
+        return shf_reopening_stream_open(out, io, url, err);
     if (!io->cached || !io->config->cache_dir[0] || location.scheme->is_local)
         SHF_TRY(location.scheme->open(out, io, &location, err));
     else if (io->span_to)

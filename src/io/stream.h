@@ -17,6 +17,8 @@ typedef struct shf_io {
     const shf_cancel *cancel;
     shf_block_cache *cache;       /* for buffers; may be NULL */
     bool small_buffers;           /* many streams take turns, so their buffers should be small */
+    size_t buffer_size;           /* if not 0, the exact size of those buffers */
+    bool reopens;                 /* objects are opened with shf_reopening_stream_open() */
     bool cached;                  /* shards go through `cache-dir` */
     bool drop_page_cache;         /* written files will not be read soon */
     const atomic_bool *is_active; /* NULL, or false while these streams only read ahead */
@@ -59,6 +61,7 @@ struct shf_stream {
     bool seekable;         /* `position` may be changed freely, and `size` is known */
     bool rereadable;       /* opening it again gives the same bytes */
     bool remote;           /* a read may wait for a network */
+    bool reopens;          /* each read opens the object again, so reads should be long */
     uint64_t changed_at;   /* an upper bound, as by shf_wall_time(); or 0 if unknown */
     shf_identity identity; /* when opened; a scheme sets its `version`, if it can */
 };
@@ -77,6 +80,10 @@ shf_status shf_stream_open(shf_stream **out, shf_io *io, const char *url, shf_er
 shf_status shf_stream_read(shf_stream *stream, const struct iovec *iov, int count, size_t *got,
                            shf_error *err);
 void shf_stream_close(shf_stream *stream);
+
+/* Opens an object so that nothing stays open between reads, unless the object cannot seek. The
+ * first read should be of `io->buffer_size` bytes. */
+shf_status shf_reopening_stream_open(shf_stream **out, shf_io *io, const char *url, shf_error *err);
 
 /* Reads without adding to the counters, for a stream that wraps `stream` and is counted itself. */
 shf_status shf_stream_read_uncounted(shf_stream *stream, const struct iovec *iov, int count,

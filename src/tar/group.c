@@ -15,6 +15,8 @@ void shf_grouper_init(shf_grouper *grouper, shf_shard *shard, shf_io *io,
     *grouper = (shf_grouper){.shard = shard,
                              .io = io,
                              .may_borrow = may_borrow,
+                             .max_keys = SHF_KEYS_REMEMBERED,
+                             .pause_above = UINT64_MAX,
                              .links = &grouper->own_links,
                              .own_links = SHF_NO_LINKS,
                              .builder = {.selector = selector, .cache = io->cache}};
@@ -177,7 +179,7 @@ static SHF_ALWAYS_INLINE shf_status begin_sample(shf_grouper *self, bool ascendi
     uint64_t hash = shf_hash(self->name, self->key_length);
     self->check = (uint32_t)hash;
     shf_keyset_result result =
-        self->warned ? SHF_KEY_NEW : shf_keyset_add(&self->keys, hash, ascending);
+        self->warned ? SHF_KEY_NEW : shf_keyset_add(&self->keys, hash, ascending, self->max_keys);
     shf_status status = result == SHF_KEY_NOMEM
                             ? shf_error_nomem(err)
                             : shf_builder_begin(&self->builder, self->name, self->key_length, err);
@@ -239,6 +241,10 @@ static SHF_ALWAYS_INLINE shf_status take_file_payload(shf_grouper *self, shf_err
         return fail_member(self, SHF_LOSS_SAMPLE, err);
     if (SHF_UNLIKELY(archive->cut_short))
         return SHF_OK; /* allocate nothing: the move to the next member will report it */
+    if (SHF_UNLIKELY(self->builder.bytes + archive->member.size > self->pause_above)) {
+        self->paused_at = self->builder.bytes + archive->member.size;
+        return SHF_AGAIN;
+    }
     shf_status status = borrow_payload(self, err);
     if (status == SHF_SKIP) {
         void *payload = shf_builder_payload(&self->builder, archive->member.size);
@@ -339,9 +345,16 @@ static shf_status resume(shf_grouper *self, shf_error *err) {
     return SHF_OK;
 }
 
+static __attribute__((noinline)) shf_status take_paused_payload(shf_grouper *self, shf_error *err) {
+    self->paused_at = 0;
+    return take_file_payload(self, err);
+}
+
 shf_status shf_grouper_next(shf_grouper *self, shf_sample **out, shf_error *err) {
     if (!self->archive && (shf_grouper_open(self, err) || (self->after.given && resume(self, err))))
         return err->status;
+    if (SHF_UNLIKELY(self->paused_at))
+        SHF_TRY(take_paused_payload(self, err));
     const shf_entry_counter *entries = self->entries;
     for (;;) {
         shf_status status = self->pending ? SHF_OK : advance(self, err);

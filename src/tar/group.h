@@ -28,11 +28,14 @@ typedef struct shf_grouper {
     shf_link_table *links;      /* `own_links`, unless other groupers read the shard too */
     bool may_borrow;            /* neighbours may share the block that they were read into */
     bool warned;                /* of a key that came back; setting it turns that check off */
+    size_t max_keys;            /* that it remembers for that check */
+    uint64_t pause_above;       /* the bytes of a sample that it may hold; may change at any call */
 
     /* Results. */
     shf_loss loss;                          /* what the last error cost */
     uint64_t ordinal;                       /* how many samples have begun, wanted or not */
     uint64_t hidden_members, other_members; /* for the user to take and reset */
+    uint64_t paused_at; /* if not 0, the sample needs a `pause_above` of at least this */
     bool has_borrowed, has_renamed_keys;
 
     shf_shard *shard;
@@ -69,8 +72,9 @@ void shf_grouper_close(shf_grouper *grouper);
 /* Opens the shard from its start, if that has not been done. */
 shf_status shf_grouper_open(shf_grouper *self, shf_error *err);
 
-/* Returns a sample; SHF_END; SHF_AGAIN where `entries` asks for a pause; or an error with its
- * location, whose cost is in `loss`. Reading can go on unless that is SHF_LOSS_SHARD. */
+/* Returns a sample; SHF_END; SHF_AGAIN where `entries` or `pause_above` asks for a pause; or an
+ * error with its location, whose cost is in `loss`. Reading can go on unless that is
+ * SHF_LOSS_SHARD. */
 shf_status shf_grouper_next(shf_grouper *self, shf_sample **out, shf_error *err);
 
 /* Moves to the start of an entry, and forgets what came before. It works after any error. */

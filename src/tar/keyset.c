@@ -2,15 +2,17 @@
 #include "tar/keyset.h"
 
 #include "util/buf.h"
+#include "util/util.h"
 
 #include <stdlib.h>
 
-shf_keyset_result shf_keyset_add(shf_keyset *set, uint64_t hash, bool ascending) {
+shf_keyset_result shf_keyset_add(shf_keyset *set, uint64_t hash, bool ascending, size_t limit) {
     if (ascending && !set->table.count) {
-        if (set->listed_count == SHF_KEYS_REMEMBERED)
+        if (set->listed_count == limit)
             return SHF_KEY_NEW;
         if (set->listed_count == set->capacity &&
-            !shf_array_reserve(&set->listed, &set->capacity, set->listed_count + 1024, sizeof hash))
+            !shf_array_reserve(&set->listed, &set->capacity,
+                               shf_min(set->listed_count + 1024, limit), sizeof hash))
             return SHF_KEY_NOMEM;
         set->listed[set->listed_count++] = hash;
         return SHF_KEY_NEW;
@@ -20,7 +22,7 @@ shf_keyset_result shf_keyset_add(shf_keyset *set, uint64_t hash, bool ascending)
             return SHF_KEY_NOMEM;
     if (shf_hash_table_find(&set->table, hash, NULL, NULL))
         return SHF_KEY_SEEN;
-    if (set->table.count < SHF_KEYS_REMEMBERED && !shf_hash_table_add(&set->table, hash, 0))
+    if (set->table.count < limit && !shf_hash_table_add(&set->table, hash, 0))
         return SHF_KEY_NOMEM;
     return SHF_KEY_NEW;
 }

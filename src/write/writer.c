@@ -143,7 +143,7 @@ static shf_status add_key(shf_writer *writer, const char *key, shf_error *err) {
     shf_keyset_result result =
         writer->samples && strcmp(writer->last_key.data, key) == 0
             ? SHF_KEY_SEEN
-            : shf_keyset_add(&writer->keys, shf_hash(key, strlen(key)), false);
+            : shf_keyset_add(&writer->keys, shf_hash(key, strlen(key)), false, SHF_KEYS_REMEMBERED);
     if (result == SHF_KEY_SEEN)
         return shf_fail(err, SHF_ERR_USAGE,
                         "the shard being written has the key '%s' already, and readers take one "

@@ -32,10 +32,12 @@ const shf_option_row shf_option_rows[] = {
           "Fail if this rank or worker gets no shard. When off, only warn."),
     ROW(COUNT, threads, 1, 1024, "threads", "topology", "N|auto", "auto",
         "The number of threads that read ahead and decode. With 1, the caller's thread does all "
-        "the work. With `auto`, one for each core, from 2 to 4."),
+        "the work. With `auto` and decoding or a map, this reader's share of the cores; without, "
+        "one for each core up to 4; and at least 2."),
     ROW(BYTES, prefetch, 0, HUGE, "prefetch", "topology", "BYTES|auto", "auto",
-        "The most data that the threads read ahead. With `auto`, 32M; or when shuffling, an eighth "
-        "of `shuffle-buffer`, from 4M to 32M."),
+        "The most data that the threads read ahead, and that they decode beyond the next two "
+        "batches. With `auto`, 32M; or when shuffling, an eighth of `shuffle-buffer`, from 4M to "
+        "32M. With 0, nothing is decoded ahead."),
 
     ROW(COUNT, seed, 0, ANY, "seed", "order", "N|random", "0",
         "The seed of every random order; the variable `WDS_SEED` if not set. `random` draws a seed "

@@ -9,13 +9,13 @@
 enum { LONGEST_MAGIC = 6 };
 
 static const shf_decompressor bzip2 = {"bzip2", shf_libarchive_decompress_open,
-                                       archive_read_support_filter_bzip2},
+                                       archive_read_support_filter_bzip2, 4 * SHF_MIB},
                               xz = {"xz", shf_libarchive_decompress_open,
-                                    archive_read_support_filter_xz},
+                                    archive_read_support_filter_xz, 8 * SHF_MIB},
                               zstd = {"zstd", shf_libarchive_decompress_open,
-                                      archive_read_support_filter_zstd},
+                                      archive_read_support_filter_zstd, 2 * SHF_MIB},
                               lz4 = {"lz4", shf_libarchive_decompress_open,
-                                     archive_read_support_filter_lz4};
+                                     archive_read_support_filter_lz4, 8 * SHF_MIB};
 
 static const struct {
     const char *bytes;

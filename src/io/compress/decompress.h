@@ -12,6 +12,7 @@ typedef struct shf_decompressor {
     shf_status (*open)(shf_stream **out, const struct shf_decompressor *format, shf_input *source,
                        shf_error *err);
     int (*enable)(struct archive *archive); /* turns the format on in libarchive */
+    size_t memory; /* about what an open stream holds, with the usual tool's default settings */
 } shf_decompressor;
 
 /* Returns the decompressor for data that starts with these bytes, or NULL. */

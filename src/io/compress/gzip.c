@@ -121,7 +121,8 @@ static shf_status gzip_open(shf_stream **out, const shf_decompressor *format, sh
     return SHF_OK;
 }
 
-const shf_decompressor shf_gzip = {.name = "gzip", .open = gzip_open};
+const shf_decompressor shf_gzip = {
+    .name = "gzip", .open = gzip_open, .memory = sizeof(gzip_stream)};
 
 static shf_status inflate_all(shf_buf *out, gzip_stream *self, const void *data, size_t size,
                               uint64_t limit, shf_error *err) {

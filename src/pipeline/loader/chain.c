@@ -31,17 +31,25 @@ typedef struct branch {
     shf_source *source;
     shf_assign_rules rules;
     uint64_t epoch, shuffle_epoch;
-    uint64_t prefetch, shuffle_buffer;
+    uint64_t shuffle_buffer;
+    shf_read_share reading;
 } branch;
 
 static shf_status build_branch(shf_iter **iter, const shf_loader *loader, branch part,
                                shf_error *err) {
     SHF_TRY(shf_assign_shards(iter, part.source, part.epoch, part.rules, err));
-    SHF_TRY(shf_read_stage(iter, part.prefetch, err));
+    SHF_TRY(shf_read_stage(iter, part.reading, err));
     SHF_TRY(add_filter(iter, loader->callbacks.filter, loader->callbacks.filter_user, err));
     if (loader->context->config->shuffle != SHF_SHUFFLE_NONE)
         SHF_TRY(shf_iter_shuffle(iter, part.shuffle_buffer, part.shuffle_epoch, err));
     return add_map(iter, loader, part.epoch, err);
+}
+
+/* How many shards this reader gets in a pass, give or take one. */
+static uint64_t shards_in_pass(const branch *part) {
+    shf_topology topology = part->source->context->topology;
+    return shf_assigned_shard_count(part->source, part->rules, shf_reader_index(topology),
+                                    shf_reader_count(topology));
 }
 
 /* The mix comes last, so that the weights hold for what the caller receives. Every reader gets some
@@ -51,8 +59,11 @@ static shf_status build_mix(shf_iter **out, const shf_loader *loader, branch who
     const shf_source *spec = whole.source;
     shf_iter **inputs = calloc(spec->dataset_count, sizeof(shf_iter *));
     double *weights = calloc(spec->dataset_count, sizeof *weights), total = 0;
-    for (size_t i = 0; i < spec->dataset_count; i++)
+    size_t stages = 0;
+    for (size_t i = 0; i < spec->dataset_count; i++) {
         total += spec->datasets[i].weight;
+        stages += spec->datasets[i].weight > 0;
+    }
     size_t count = 0;
     shf_status status = inputs && weights ? SHF_OK : shf_error_nomem(err);
     for (size_t i = 0; i < spec->dataset_count && !status; i++) {
@@ -63,13 +74,14 @@ static shf_status build_mix(shf_iter **out, const shf_loader *loader, branch who
             .rules = {whole.rules.endless || spec->exhausted == SHF_EXHAUSTED_REPEAT, true},
             .epoch = whole.epoch,
             .shuffle_epoch = shf_random_at(whole.epoch, i),
-            .prefetch = (uint64_t)((double)whole.prefetch * share),
             .shuffle_buffer = (uint64_t)((double)whole.shuffle_buffer * share),
         };
         weights[count] = spec->datasets[i].weight;
         status = shf_source_open_dataset(&part.source, whole.source, i, err);
-        if (!status)
+        if (!status) {
+            part.reading = (shf_read_share){share, stages, shards_in_pass(&part)};
             status = build_branch(&inputs[count++], loader, part, err);
+        }
         shf_source_free(part.source);
     }
     shf_exhausted rule = whole.rules.endless ? SHF_EXHAUSTED_CONTINUE : spec->exhausted;
@@ -90,7 +102,7 @@ static shf_status build_stream(shf_iter **out, const shf_loader *loader, uint64_
                     .rules = shf_assign_rules_of(context->config),
                     .epoch = epoch,
                     .shuffle_epoch = epoch,
-                    .prefetch = context->prefetch,
+                    .reading = SHF_WHOLE_SHARE,
                     .shuffle_buffer = context->shuffle_buffer};
     SHF_TRY(loader->source->weighted ? build_mix(out, loader, whole, err)
                                      : build_branch(out, loader, whole, err));

@@ -2,12 +2,14 @@
 #include "pipeline/loader/loader.h"
 
 #include "data/batch.h"
+#include "pipeline/loader/background.h"
 #include "pipeline/stages/limit.h"
 #include "util/util.h"
 
 #include <stdlib.h>
 
 void shf_loader_use_chain(shf_loader *loader, shf_chain chain) {
+    shf_background_before_new_chain(loader->background, &chain);
     shf_iter_free(loader->chain.last);
     loader->chain = chain;
     loader->chain_number++;
@@ -24,6 +26,14 @@ static shf_status rebuild(shf_loader *loader, uint64_t epoch, shf_error *err) {
     return SHF_OK;
 }
 
+static shf_status begin_epoch(shf_loader *loader, uint64_t epoch, shf_error *err) {
+    shf_chain chain;
+    if (!shf_background_take_chain(&chain, loader->background, epoch))
+        return rebuild(loader, epoch, err);
+    shf_loader_use_chain(loader, chain);
+    return SHF_OK;
+}
+
 shf_status shf_loader_new(shf_loader **out, shf_source *source, shf_error *err) {
     shf_loader *loader = calloc(1, sizeof *loader);
     *out = NULL;
@@ -35,6 +45,8 @@ shf_status shf_loader_new(shf_loader **out, shf_source *source, shf_error *err) 
         shf_source_is_planned(source) ? shf_plan_new(&loader->plan, source, err) : SHF_OK;
     if (!status)
         status = shf_loader_validate(loader, err);
+    if (!status)
+        status = shf_background_new(&loader->background, loader, err);
     if (!status)
         status = rebuild(loader, loader->context->config->epoch, err);
     if (status)
@@ -61,6 +73,8 @@ shf_status shf_loader_open(shf_loader **out, const char *source, const shf_optio
 void shf_loader_free(shf_loader *loader) {
     if (!loader || shf_context_is_from_parent(loader->context))
         return;
+    shf_background_stop(loader->background);
+    shf_background_free(loader->background);
     shf_iter_free(loader->chain.last);
     shf_plan_free(loader->plan);
     shf_source_free(loader->source);
@@ -68,6 +82,7 @@ void shf_loader_free(shf_loader *loader) {
 }
 
 static shf_status set_callbacks(shf_loader *loader, shf_callbacks callbacks, shf_error *err) {
+    SHF_LOCK_CHAIN(loader->background);
     if (loader->started || loader->restored)
         return shf_fail(
             err, SHF_ERR_USAGE,
@@ -118,12 +133,15 @@ shf_status shf_loader_next(shf_batch **out, shf_loader *loader, shf_error *err) 
         shf_status status = shf_loader_next_sample(&sample, loader, err);
         return status ? status : shf_batch_of_one(out, sample, err);
     }
+    SHF_LOCK_CHAIN(loader->background);
     loader->started = true;
-    shf_status status = shf_iter_next_batch(out, loader->chain.last, err);
+    shf_background_before_batch(loader->background);
+    SHF_TRY(shf_iter_next_batch(out, loader->chain.last, err));
+    shf_background_after_batch(loader->background);
     /* By plan, a batch that `limit` has cut short is not over. */
-    if (!status && (!loader->plan || (*out)->samples[(*out)->count - 1]->ends_batch))
+    if (!loader->plan || (*out)->samples[(*out)->count - 1]->ends_batch)
         loader->batches++;
-    return status;
+    return SHF_OK;
 }
 
 shf_status shf_loader_next_sample(shf_sample **out, shf_loader *loader, shf_error *err) {
@@ -140,12 +158,13 @@ shf_status shf_loader_next_sample(shf_sample **out, shf_loader *loader, shf_erro
 }
 
 shf_status shf_loader_next_epoch(shf_loader *loader, shf_error *err) {
+    SHF_LOCK_CHAIN(loader->background);
     const shf_chain *chain = &loader->chain;
     bool endless = loader->plan ? loader->plan->length == SHF_NO_END
                                 : shf_config_endless(loader->context->config) ||
                                       chain->stream->from_watched_dir;
     if (!endless || chain->stream->final_status || shf_failed(chain->last->final_status))
-        return rebuild(loader, loader->epoch + 1, err);
+        return begin_epoch(loader, loader->epoch + 1, err);
     shf_iter_reset_epoch(chain->last);
     shf_limit_renew(chain->limiter, loader->context->config->limit);
     loader->epoch++;
@@ -154,9 +173,10 @@ shf_status shf_loader_next_epoch(shf_loader *loader, shf_error *err) {
 }
 
 shf_status shf_loader_set_epoch(shf_loader *loader, uint64_t epoch, shf_error *err) {
+    SHF_LOCK_CHAIN(loader->background);
     return loader->restored && !loader->started && epoch == loader->epoch
                ? SHF_OK
-               : rebuild(loader, epoch, err);
+               : begin_epoch(loader, epoch, err);
 }
 
 void shf_loader_set_limit(shf_loader *loader, uint64_t samples) {

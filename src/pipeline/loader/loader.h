@@ -27,6 +27,7 @@ struct shf_loader {
     shf_source *source;
     shf_plan *plan; /* NULL when streaming */
     shf_callbacks callbacks;
+    struct shf_background *background; /* may be NULL; its lock guards what follows */
 
     shf_chain chain;
     uint64_t chain_number; /* how many chains it has had */

@@ -1,6 +1,6 @@
 /* Saves and restores a loader, as text and at a URL. */
 #include "io/sink/sink.h"
-#include "pipeline/loader/loader.h"
+#include "pipeline/loader/background.h"
 #include "pipeline/loader/state.h"
 #include "util/util.h"
 
@@ -16,30 +16,49 @@ enum { EPOCH, FIRST_EPOCH, STREAM_EPOCH, BATCHES, FILTERS, COLUMNS };
 struct shf_bookmark {
     shf_mark *mark;
     uint64_t epoch, batches, chain_number;
+    shf_background *background; /* referenced, for its lock */
 };
 
+static void free_mark(const shf_bookmark *bookmark) {
+    SHF_LOCK_CHAIN(bookmark->background);
+    shf_mark_free(bookmark->mark);
+}
+
+static void clear_bookmark(const shf_bookmark *bookmark) {
+    if (!bookmark->background) {
+        shf_mark_free(bookmark->mark);
+    } else if (shf_background_is_usable(bookmark->background)) {
+        free_mark(bookmark);
+        shf_background_free(bookmark->background);
+    }
+}
+
 shf_status shf_loader_bookmark(shf_bookmark **bookmark, shf_loader *loader, shf_error *err) {
+    if (loader->background && shf_context_is_from_parent(loader->context))
+        return shf_context_check(loader->context, err);
     if (!*bookmark)
         *bookmark = calloc(1, sizeof **bookmark);
     if (!*bookmark)
         return shf_error_nomem(err);
-    shf_mark_free((*bookmark)->mark);
+    clear_bookmark(*bookmark);
+    SHF_LOCK_CHAIN(loader->background);
     **bookmark = (shf_bookmark){shf_iter_mark(loader->chain.last), loader->epoch, loader->batches,
-                                loader->chain_number};
+                                loader->chain_number, shf_background_ref(loader->background)};
     return (*bookmark)->mark ? SHF_OK : shf_error_nomem(err);
 }
 
 void shf_bookmark_free(shf_bookmark *bookmark) {
     if (bookmark)
-        shf_mark_free(bookmark->mark);
+        clear_bookmark(bookmark);
     free(bookmark);
 }
 
 shf_status shf_loader_save_at(char **out, shf_loader *loader, const shf_bookmark *bookmark,
                               shf_error *err) {
+    SHF_LOCK_CHAIN(loader->background);
     shf_bookmark at =
         bookmark ? *bookmark
-                 : (shf_bookmark){NULL, loader->epoch, loader->batches, loader->chain_number};
+                 : (shf_bookmark){NULL, loader->epoch, loader->batches, loader->chain_number, NULL};
     *out = NULL;
     if (at.chain_number != loader->chain_number)
         return shf_fail(
@@ -89,6 +108,7 @@ static void set_seed(shf_loader *loader, uint64_t seed) {
 }
 
 shf_status shf_loader_restore(shf_loader *loader, const char *text, shf_error *err) {
+    SHF_LOCK_CHAIN(loader->background);
     shf_context *context = loader->context;
     uint64_t seed = 0, drawn = context->seed, row[COLUMNS];
     uint64_t order_version = loader->plan ? loader->plan->order_version : 0;

@@ -150,7 +150,7 @@ static shf_status reader_next(shf_iter *base, void **item, shf_wait wait, shf_er
             status = take_position(self, &sample, err);
     }
     if (status == SHF_END && lookahead->head && !self->has_yielded && !base->searches &&
-        !base->context->errors)
+        !shf_has_skipped_errors(base->context))
         shf_warn(
             base->context, SHF_ERR_EMPTY,
             "`include` and `exclude` left nothing of any of this reader's samples; check them");

@@ -71,8 +71,7 @@ static void run_job(shf_task *task) {
 
 void shf_read_job_start(shf_read_job *job) {
     shf_read_job_pool *pool = job->pool;
-    bool mostly_waits = job->remote && !job->reader;
-    shf_task_start(&job->task, mostly_waits ? &pool->remote_threads : &pool->context->thread_pool,
+    shf_task_start(&job->task, job->remote ? &pool->remote_threads : &pool->context->file_threads,
                    run_job);
 }
 

@@ -83,6 +83,10 @@ static shf_status batcher_next(shf_iter *base, void **item, shf_wait wait, shf_e
     self->batch_start = batch->samples[batch->count - 1]->sequence + 1;
     *item = batch;
     self->filling = NULL;
+    if (base->decodes_ahead) {
+        shf_ahead ahead = {.samples = shf_samples_ahead(self->size)};
+        (void)shf_iter_look_ahead(base->upstream, &ahead);
+    }
     return SHF_OK;
 }
 

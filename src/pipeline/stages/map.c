@@ -1,4 +1,8 @@
-/* Decodes and maps samples on the context's threads, and yields the results in order. */
+/* Decodes and maps samples on the context's threads, and yields the results in order.
+ *
+ * The next two batches are *needed*: they are decoded ahead whatever their size. Further samples
+ * are started only to keep all threads busy, and only as far as they fit in `prefetch` once
+ * decoded. */
 #include "pipeline/stages/map.h"
 
 #include "codec/codec.h"
@@ -14,15 +18,19 @@ enum {
     TASK_BYTES = 64 << 10,
     TASKS_PER_THREAD = 4,
 
-    /* What a small file decodes to may be large, so a task pauses once it has made this much. */
+    /* What a small file decodes to may be large, so a task that is not needed yet pauses once it
+     * has made this much. */
     TASK_DECODED_BYTES = 1 << 20
 };
+
+typedef enum task_phase { MAY_PAUSE, PAUSED, NEEDED } task_phase;
 
 typedef struct map_item {
     shf_sample *sample;
     shf_mark *after;          /* the upstream's, from just after this sample */
     shf_batch_buffer *buffer; /* referenced until the sample has been decoded into `row` */
     size_t row;
+    bool is_decoded;
     shf_status status;
     shf_error *error; /* NULL after a failure if there was no memory for it */
 } map_item;
@@ -32,7 +40,9 @@ typedef struct map_task {
     const struct mapper *mapper;
     size_t count, mapped, taken;
     uint64_t cost;
-    uint64_t time, decoded_per_sample; /* of its last run */
+    uint64_t time, size_per_sample; /* the size is that of its last run's results, in bytes */
+    _Atomic task_phase phase;
+    bool holds_map; /* as in shf_ahead */
     map_item items[TASK_SAMPLES];
 } map_task;
 
@@ -41,8 +51,13 @@ typedef struct mapper {
     shf_mapping mapping;
     shf_decoder *decoder;
     shf_task_queue tasks;
-    uint64_t samples, cost;      /* of those tasks */
-    uint64_t decoded_per_sample; /* in bytes, as in the last task that ran */
+    uint64_t samples, cost;     /* of those tasks; `samples` leaves out those that were taken */
+    uint64_t size_per_sample;   /* as in the last task that was taken; 0 before the first */
+    uint64_t wanted;            /* how many of the next samples are needed */
+    uint64_t needed_samples;    /* in the tasks before `first_unneeded`, and not taken */
+    map_task *first_unneeded;   /* or NULL */
+    uint64_t budget, max_tasks; /* for the samples beyond `wanted` */
+    bool in_mix, holds_map;
     shf_filtered_streak left_out;
     bool has_pulled;
     shf_mark *finished; /* the upstream's, after the last sample that was yielded or left out */
@@ -54,13 +69,15 @@ typedef struct mapper {
     _Atomic uint64_t irregular; /* see shf_batch_buffer_new() */
 } mapper;
 
-static shf_status map_sample(const mapper *self, const map_item *item, shf_error *err) {
+static shf_status map_sample(const map_task *task, map_item *item, shf_error *err) {
+    const mapper *self = task->mapper;
     size_t first_field = 0;
     SHF_TRY(shf_cancel_check(&self->base.context->cancel, err));
-    if (self->decoder)
+    if (self->decoder && !item->is_decoded)
         SHF_TRY(shf_decode_sample(self->decoder, item->sample, self->mapping.epoch,
                                   (shf_batch_row){item->buffer, item->row, 0}, &first_field, err));
-    if (!self->mapping.map)
+    item->is_decoded = true;
+    if (!self->mapping.map || task->holds_map)
         return SHF_OK;
     shf_error_before_callback(err);
     shf_status status = self->mapping.map(item->sample, self->mapping.user, err);
@@ -71,39 +88,77 @@ static shf_status map_sample(const mapper *self, const map_item *item, shf_error
     return err->status;
 }
 
+static bool try_to_pause(map_task *task) {
+    task_phase expected = MAY_PAUSE;
+    return atomic_compare_exchange_strong(&task->phase, &expected, PAUSED);
+}
+
 static void run_task(shf_task *base) {
     map_task *task = (map_task *)base;
-    uint64_t start = shf_now(), decoded = 0;
+    uint64_t start = shf_now(), size = 0;
     size_t first = task->mapped;
-    while (task->mapped < task->count && decoded < TASK_DECODED_BYTES) {
+    while (task->mapped < task->count && (size < TASK_DECODED_BYTES || !try_to_pause(task))) {
         map_item *item = &task->items[task->mapped++];
         shf_error error;
-        item->status = map_sample(task->mapper, item, &error);
+        if (item->status)
+            continue; /* it failed to decode while the map was held */
+        item->status = map_sample(task, item, &error);
         if (shf_failed(item->status) && (item->error = malloc(sizeof error)))
             *item->error = error;
         shf_batch_buffer_free(item->buffer);
         item->buffer = NULL;
-        for (size_t i = 0; item->sample->values && i < item->sample->count; i++)
-            decoded += shf_value_size(item->sample->values[i]);
+        size += item->sample->cost + shf_sample_decoded_size(item->sample);
     }
-    task->time = shf_now() - start;
-    task->decoded_per_sample = decoded / shf_max(task->mapped - first, 1);
+    task->time += shf_now() - start;
+    task->size_per_sample = size / shf_max(task->mapped - first, 1);
 }
 
-/* Enough for two batches, so that one can be made while the caller trains on the other. */
+static void run_again(mapper *self, map_task *task) {
+    shf_task_start(&task->base, &self->base.context->thread_pool, run_task);
+}
+
+/* Lets the tasks of the next `wanted` samples run to their ends. The first task always may. */
+static void mark_needed_tasks(mapper *self) {
+    while (self->first_unneeded && self->needed_samples < shf_max(self->wanted, 1)) {
+        map_task *task = self->first_unneeded;
+        self->first_unneeded = (map_task *)task->base.next;
+        self->needed_samples += task->count;
+        if (atomic_exchange(&task->phase, NEEDED) == PAUSED) {
+            shf_task_stop(&task->base); /* its thread may not have left it yet */
+            run_again(self, task);
+        }
+    }
+}
+
+/* Runs the tasks that were only decoded again, now with the map callback. */
+static void release_map(mapper *self) {
+    shf_task_queue_stop(&self->tasks);
+    self->holds_map = false;
+    for (shf_task *each = self->tasks.first; each; each = each->next) {
+        map_task *task = (map_task *)each;
+        task->holds_map = false;
+        task->mapped = 0;
+        if (task->phase == PAUSED)
+            task->phase = MAY_PAUSE;
+        run_again(self, task);
+    }
+}
+
 static bool wants_more_tasks(const mapper *self) {
-    const shf_context *context = self->base.context;
-    uint64_t tasks = self->tasks.count, two_batches = 2 * context->config->batch_size;
-    if (!self->tasks.first)
+    if (!self->tasks.first || self->samples < self->wanted)
         return true;
-    if (context->threads == 1 || self->cost >= context->prefetch)
+    if (!self->size_per_sample || self->tasks.count >= self->max_tasks)
         return false;
-    if (self->samples < two_batches)
-        return true;
-    uint64_t beyond_batches = (self->samples - two_batches) * self->decoded_per_sample;
-    if (tasks > context->threads && beyond_batches > context->prefetch)
-        return false;
-    return tasks < (uint64_t)TASKS_PER_THREAD * context->threads;
+    uint64_t size = shf_max(self->size_per_sample, self->cost / (self->samples + 1));
+    return (self->samples - self->wanted + 1) * size <= self->budget;
+}
+
+/* Until a decoded size is known, a task has one sample. */
+static size_t samples_per_task(const mapper *self) {
+    uint64_t bytes = shf_min(TASK_DECODED_BYTES, self->budget);
+    if (self->size_per_sample)
+        return shf_min(TASK_SAMPLES, bytes / self->size_per_sample);
+    return 1;
 }
 
 /* Finds the row that the sample will have if no sample before it is left out. A wrong guess, or no
@@ -127,24 +182,23 @@ static void assign_row(mapper *self, map_item *item) {
     item->buffer = shf_batch_buffer_ref(self->buffer);
 }
 
-/* It waits only for the task's first sample, and only if no other task is under way. */
+/* It waits only for the task's first sample. */
 static shf_status start_task(mapper *self, shf_wait wait, shf_error *err) {
     shf_context *context = self->base.context;
     shf_iter *upstream = self->base.upstream;
-    size_t max_samples = 1;
-    if (context->threads > 1)
-        max_samples = shf_min(TASK_SAMPLES, TASK_DECODED_BYTES / (self->decoded_per_sample + 1));
+    size_t max_samples = samples_per_task(self);
     if (!self->has_pulled)
         self->finished = shf_iter_mark(upstream);
     self->has_pulled = true;
     void *sample;
-    SHF_TRY(shf_iter_pull(upstream, &sample, self->tasks.count ? SHF_WAIT_NEVER : wait, err));
+    SHF_TRY(shf_iter_pull(upstream, &sample, wait, err));
     map_task *task = calloc(1, sizeof *task);
     if (!task) {
         shf_sample_abandon(sample);
         return shf_iter_nomem_upstream(&self->base, err);
     }
     task->mapper = self;
+    task->holds_map = self->holds_map;
     do {
         map_item *item = &task->items[task->count++];
         item->sample = sample;
@@ -156,6 +210,9 @@ static shf_status start_task(mapper *self, shf_wait wait, shf_error *err) {
     self->samples += task->count;
     self->cost += task->cost;
     shf_task_queue_push(&self->tasks, &task->base);
+    if (!self->first_unneeded)
+        self->first_unneeded = task;
+    mark_needed_tasks(self);
     shf_task_start(&task->base, &context->thread_pool, run_task);
     return SHF_OK;
 }
@@ -168,34 +225,69 @@ static void free_first_task(mapper *self) {
         shf_batch_buffer_free(item->buffer);
         free(item->error);
     }
-    self->samples -= task->count;
     self->cost -= task->cost;
     free(task);
 }
 
-/* Takes the next result, and keeps the threads supplied with tasks. */
-static shf_status take_result(map_item *out, mapper *self, shf_wait wait, shf_error *err) {
+/* Tells the upstream how many needed samples it still owes, so that it can read them at once. */
+static void ask_for_missing(mapper *self) {
+    shf_ahead missing = {.samples = self->wanted - shf_min(self->samples, self->wanted)};
+    if (missing.samples)
+        (void)shf_iter_look_ahead(self->base.upstream, &missing);
+}
+
+/* Keeps the threads supplied with tasks, and waits for the first. The upstream is waited for only
+ * if no task is under way. */
+static shf_status receive_task(mapper *self, shf_wait wait, shf_error *err) {
     shf_context *context = self->base.context;
+    shf_status status = SHF_OK;
+    if (SHF_UNLIKELY(self->holds_map))
+        release_map(self);
+    mark_needed_tasks(self);
+    while (!status && wants_more_tasks(self))
+        status = start_task(self, self->tasks.count ? SHF_WAIT_NEVER : wait, err);
+    if (status == SHF_AGAIN)
+        ask_for_missing(self);
     map_task *task = (map_task *)self->tasks.first;
-    if (task && task->taken == task->count)
-        free_first_task(self);
-    else if (task && task->base.done && task->taken == task->mapped)
-        shf_task_start(&task->base, &context->thread_pool, run_task); /* it had paused */
-    if (!self->tasks.first || !self->tasks.first->done) {
-        shf_status status = SHF_OK;
-        while (!status && wants_more_tasks(self))
-            status = start_task(self, wait, err);
-        task = (map_task *)self->tasks.first;
-        if (!task)
-            return status;
-        if (!shf_task_wait(&task->base, wait != SHF_WAIT_NEVER, context))
-            return SHF_AGAIN;
-        shf_count(context, SHF_TIME_MAP, task->time);
-        self->decoded_per_sample = task->decoded_per_sample;
-    }
-    task = (map_task *)self->tasks.first;
-    *out = task->items[task->taken++];
+    if (!task)
+        return status;
+    if (!shf_task_wait(&task->base, wait != SHF_WAIT_NEVER, context))
+        return SHF_AGAIN;
+    shf_count(context, SHF_TIME_MAP, task->time);
+    self->size_per_sample = task->size_per_sample;
     return SHF_OK;
+}
+
+static shf_status take_result(map_item *out, mapper *self, shf_wait wait, shf_error *err) {
+    if (!self->tasks.first || !self->tasks.first->done)
+        SHF_TRY(receive_task(self, wait, err));
+    map_task *task = (map_task *)self->tasks.first;
+    *out = task->items[task->taken++];
+    self->samples--;
+    self->needed_samples--;
+    if (task->taken == task->count)
+        free_first_task(self);
+    return SHF_OK;
+}
+
+static shf_status mapper_look_ahead(shf_iter *base, shf_ahead *ahead) {
+    mapper *self = (mapper *)base;
+    shf_error error;
+    if (!base->decodes_ahead || shf_failed(base->final_status))
+        return SHF_OK;
+    if (self->holds_map && !ahead->holds_map)
+        release_map(self);
+    self->holds_map = ahead->holds_map && self->mapping.map;
+    if (self->in_mix)
+        self->wanted = ahead->samples;
+    mark_needed_tasks(self);
+    shf_status status = base->upstream->final_status;
+    while (!status && self->samples < ahead->samples)
+        status = start_task(self, ahead->wait, &error);
+    if (status == SHF_AGAIN)
+        ask_for_missing(self);
+    ahead->left = self->samples;
+    return status;
 }
 
 /* Disposes of a sample that the callback left out, or that failed. Returns SHF_OK to go on. */
@@ -234,13 +326,29 @@ static shf_status mapper_next(shf_iter *base, void **out, shf_wait wait, shf_err
         shf_mark_replace(&self->finished, item.after);
     } while (item.status);
     shf_filtered_streak_keep(&self->left_out, item.sample);
+    if (self->in_mix && self->wanted)
+        self->wanted--;
     *out = item.sample;
     return SHF_OK;
+}
+
+/* `share` is as in shf_consumer. */
+static void set_limits(mapper *self, double share, uint64_t batch_size) {
+    const shf_context *context = self->base.context;
+    if (!self->base.decodes_ahead)
+        return;
+    self->in_mix = share > 0;
+    share = self->in_mix ? share : 1;
+    self->wanted = self->in_mix ? 0 : shf_samples_ahead(batch_size);
+    self->budget = (uint64_t)((double)context->prefetch * share);
+    self->max_tasks = (uint64_t)(TASKS_PER_THREAD * context->threads * share) + 1;
 }
 
 /* Of several decoding stages, only the last writes into batches. */
 static void mapper_connect(shf_iter *base, shf_consumer consumer) {
     mapper *self = (mapper *)base;
+    set_limits(self, consumer.share,
+               shf_max(consumer.batch_size, base->context->config->batch_size));
     if (self->decoder) {
         self->consumer = consumer;
         self->next_sequence = consumer.batch_start ? *consumer.batch_start : 0;
@@ -268,6 +376,7 @@ shf_status shf_map_stage(shf_iter **iter, shf_mapping mapping, shf_error *err) {
     static const shf_iter_ops ops = {.next = mapper_next,
                                      .clear = mapper_clear,
                                      .connect = mapper_connect,
+                                     .look_ahead = mapper_look_ahead,
                                      .mark = mapper_mark,
                                      .per_sample = true};
     shf_decoder *decoder = NULL;
@@ -282,7 +391,9 @@ shf_status shf_map_stage(shf_iter **iter, shf_mapping mapping, shf_error *err) {
     }
     self->mapping = mapping;
     self->decoder = decoder;
-    self->decoded_per_sample = decoder ? TASK_DECODED_BYTES : 0;
+    shf_context_use_cores(self->base.context);
+    self->base.decodes_ahead = shf_context_works_ahead(self->base.context);
+    set_limits(self, 0, self->base.context->config->batch_size);
     return SHF_OK;
 }
 

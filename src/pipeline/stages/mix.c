@@ -2,19 +2,32 @@
  *
  * Item k of an input with weight w is due at time (k + u) / w, where u is drawn from [0, 1), and
  * items go out in order of time. The order looks random, but unlike independent draws it cannot
- * drift from the shares. With equal weights and u = 0, the inputs take turns. */
+ * drift from the shares. With equal weights and u = 0, the inputs take turns.
+ *
+ * The order is known in advance, so the mix *reserves* its next turns, and tells each input how
+ * many of them are its own. The inputs together then work as far ahead as a single one would. */
 #include "data/sample.h"
+#include "util/util.h"
 
 #include <shardfeed/stages.h>
 
 #include <math.h>
 
+/* Smaller samples are read ahead well enough by each input, within its share of `prefetch`. */
+enum { SMALL_SAMPLE = 4096 };
+
+/* The mean size of the samples follows about this many of the latest. */
+enum { RECENT_SAMPLES = 16 };
+
 typedef struct input {
     shf_iter *iter;
     double weight, due; /* due is INFINITY once it has ended */
     uint64_t yielded;
-    bool finished_pass; /* it has been through a whole pass, or has ended */
-    shf_mark *mark;     /* its last mark, or NULL if it has moved since */
+    uint64_t reserved;     /* turns */
+    double unreserved_due; /* when the turn after those is due; valid if there are any */
+    bool fully_reserved;   /* it has no sample beyond them */
+    bool finished_pass;    /* it has been through a whole pass, or has ended */
+    shf_mark *mark;        /* its last mark, or NULL if it has moved since */
 } input;
 
 typedef struct mixer {
@@ -24,14 +37,20 @@ typedef struct mixer {
     uint64_t key;
     uint64_t mix_hash;        /* a hash of all that decides the order */
     size_t count, unfinished; /* all inputs, and those with a weight that are in their first pass */
+    uint64_t reserved;        /* turns of all inputs */
+    uint64_t mean_size;       /* of recent samples, with their decoded values */
+    bool works_ahead;
     input inputs[];
 } mixer;
 
-static void schedule(mixer *self, input *in) {
-    uint64_t bits =
-        shf_random_at(shf_random_at(self->key, (uint64_t)(in - self->inputs)), in->yielded);
+static double due_time(const mixer *self, const input *in, uint64_t item) {
+    uint64_t bits = shf_random_at(shf_random_at(self->key, (uint64_t)(in - self->inputs)), item);
     double offset = self->jitter ? (double)(bits >> 11) * 0x1p-53 : 0;
-    in->due = in->weight > 0 ? ((double)in->yielded + offset) / in->weight : INFINITY;
+    return in->weight > 0 ? ((double)item + offset) / in->weight : INFINITY;
+}
+
+static void schedule(mixer *self, input *in) {
+    in->due = due_time(self, in, in->yielded);
 }
 
 static input *earliest(mixer *self) {
@@ -40,6 +59,86 @@ static input *earliest(mixer *self) {
         if (self->inputs[i].due < first->due)
             first = &self->inputs[i];
     return isinf(first->due) ? NULL : first;
+}
+
+/* Reserves the next turn. Returns its input, or NULL if none has a sample left. */
+static input *reserve_turn(mixer *self) {
+    input *first = NULL;
+    double first_due = INFINITY;
+    for (input *in = self->inputs; in < self->inputs + self->count; in++) {
+        double due = in->reserved ? in->unreserved_due : in->due;
+        if (due < first_due && !in->fully_reserved) {
+            first = in;
+            first_due = due;
+        }
+    }
+    if (first) {
+        first->unreserved_due = due_time(self, first, first->yielded + ++first->reserved);
+        self->reserved++;
+    }
+    return first;
+}
+
+static void cancel_turns(mixer *self, input *in, uint64_t turns) {
+    turns = shf_min(turns, in->reserved);
+    in->reserved -= turns;
+    self->reserved -= turns;
+}
+
+/* Has the input start on its reserved turns. If it ends before them, the others get the rest. */
+static shf_status start_turns(mixer *self, input *in, shf_ahead ahead) {
+    ahead.samples = in->reserved;
+    shf_status status = shf_iter_look_ahead(in->iter, &ahead);
+    if (status != SHF_END)
+        return status;
+    if (self->rule == SHF_EXHAUSTED_CONTINUE && ahead.left <= in->reserved) {
+        cancel_turns(self, in, in->reserved - ahead.left);
+        in->fully_reserved = true;
+    }
+    return SHF_OK;
+}
+
+/* Enough to keep the threads or the connections busy, as far as that fits in `prefetch`. */
+static uint64_t turns_to_reserve(const mixer *self) {
+    const shf_context *context = self->base.context;
+    uint64_t fitting = self->mean_size ? context->prefetch / self->mean_size : 0;
+    if (!self->base.decodes_ahead)
+        return shf_max(shf_min(fitting / 2, 2 * context->config->connections), 1);
+    return shf_max(shf_min(fitting, 2 * (uint64_t)context->threads),
+                   shf_samples_ahead(context->config->batch_size));
+}
+
+/* `sample` is what `from` has just yielded. */
+static void reserve_more(mixer *self, input *from, const shf_sample *sample) {
+    uint64_t size = sample->cost + shf_sample_decoded_size(sample);
+    uint64_t mean = self->mean_size ? self->mean_size : size;
+    self->mean_size = ((RECENT_SAMPLES - 1) * mean + size) / RECENT_SAMPLES;
+    cancel_turns(self, from, 1);
+    uint64_t wanted = turns_to_reserve(self);
+    for (input *in; self->reserved < wanted && (in = reserve_turn(self));)
+        (void)start_turns(self, in, (shf_ahead){0});
+}
+
+/* Only a mix whose inputs all run to their ends knows in advance where it will end. */
+static shf_status mixer_look_ahead(shf_iter *base, shf_ahead *ahead) {
+    mixer *self = (mixer *)base;
+    if (!self->works_ahead)
+        return SHF_OK;
+    bool has_turns = true;
+    while (has_turns && self->reserved < ahead->samples)
+        has_turns = reserve_turn(self) != NULL;
+    uint64_t reserved = self->reserved;
+    bool has_more = false;
+    for (input *in = self->inputs; in < self->inputs + self->count; in++) {
+        shf_status status = in->reserved ? start_turns(self, in, *ahead) : SHF_OK;
+        if (shf_failed(status))
+            return status;
+        has_more |= status == SHF_AGAIN;
+    }
+    if (has_more || self->reserved < reserved)
+        return SHF_AGAIN;
+    ahead->left = self->reserved;
+    return has_turns ? SHF_OK : SHF_END;
 }
 
 static void finish_first_pass(mixer *self, input *in) {
@@ -76,12 +175,18 @@ static shf_status mixer_next(shf_iter *base, void **item, shf_wait wait, shf_err
         if (!status) {
             from->yielded++;
             schedule(self, from);
-            return base->type->kind == SHF_KIND_SAMPLES ? prepare_sample(self, from, *item)
-                                                        : SHF_OK;
+            if (base->type->kind != SHF_KIND_SAMPLES)
+                return SHF_OK;
+            shf_sample *sample = *item;
+            if (self->works_ahead &&
+                (base->decodes_ahead || self->reserved || sample->cost > SMALL_SAMPLE))
+                reserve_more(self, from, sample);
+            return prepare_sample(self, from, sample);
         }
         if (status != SHF_END || self->rule == SHF_EXHAUSTED_STOP)
             return status;
         from->due = INFINITY;
+        cancel_turns(self, from, from->reserved);
         finish_first_pass(self, from);
     }
     return SHF_END;
@@ -89,9 +194,13 @@ static shf_status mixer_next(shf_iter *base, void **item, shf_wait wait, shf_err
 
 static void mixer_connect(shf_iter *base, shf_consumer consumer) {
     mixer *self = (mixer *)base;
+    double total = 0, share = consumer.share > 0 ? consumer.share : 1;
     for (size_t i = 0; i < self->count; i++)
-        shf_iter_connect(self->inputs[i].iter,
-                         (shf_consumer){.frees_in_order = consumer.frees_in_order});
+        total += self->inputs[i].weight;
+    for (const input *in = self->inputs; in < self->inputs + self->count; in++)
+        shf_iter_connect(
+            in->iter, (shf_consumer){.frees_in_order = consumer.frees_in_order,
+                                     .share = self->works_ahead ? share * in->weight / total : 0});
 }
 
 static void mixer_clear(shf_iter *base) {
@@ -206,6 +315,7 @@ shf_status shf_iter_mix(shf_iter **out, shf_iter *const *inputs, const double *w
     static const shf_iter_ops ops = {.next = mixer_next,
                                      .clear = mixer_clear,
                                      .connect = mixer_connect,
+                                     .look_ahead = mixer_look_ahead,
                                      .mark = mixer_mark,
                                      .restore = mixer_restore,
                                      .before_save = mixer_before_save};
@@ -220,6 +330,7 @@ shf_status shf_iter_mix(shf_iter **out, shf_iter *const *inputs, const double *w
     self->key = shf_reader_random_key(context, SHF_FOR_MIXING, epoch);
     self->mix_hash = shf_random_at(self->key, rule);
     self->count = count;
+    self->works_ahead = self->base.type == &shf_sample_type && shf_context_works_ahead(context);
     for (size_t i = 0; i < count; i++) {
         self->inputs[i] = (input){.iter = inputs[i], .weight = weights ? weights[i] : 1};
         schedule(self, &self->inputs[i]);
@@ -228,6 +339,7 @@ shf_status shf_iter_mix(shf_iter **out, shf_iter *const *inputs, const double *w
         if (self->inputs[i].weight > 0)
             self->unfinished++;
         self->base.from_watched_dir |= inputs[i]->from_watched_dir;
+        self->base.decodes_ahead |= inputs[i]->decodes_ahead;
     }
     *out = &self->base;
     return SHF_OK;

@@ -24,9 +24,8 @@
 
 #define SET_ASIDE_NOTICE "; the shard will be set aside as ._bad_, and renaming it back retries it"
 
-/* A remote shard takes a round trip to open, and may have fewer parts than there are connections,
- * so this many more of them read ahead. */
-enum { REMOTE_AHEAD = 2 };
+/* With more read stages than this, they do not each take a descriptor to be stopped with. */
+enum { FEW_STAGES = 16 };
 
 typedef struct shard_slot {
     shf_shard *shard;
@@ -35,6 +34,7 @@ typedef struct shard_slot {
     shf_cursor cursor;
     uint64_t samples_read; /* the stage's count, just after this shard's latest sample */
     bool at_end_marker;    /* the archive's end marker follows that sample */
+    bool is_pipe;          /* or a command, so its next sample may be long in coming */
 } shard_slot;
 
 typedef struct interleaver {
@@ -44,7 +44,11 @@ typedef struct interleaver {
     size_t count, capacity; /* of all slots */
     size_t active;          /* at most setup.interleave */
     size_t turn;            /* the active slot that yields next */
-    uint64_t samples_read, prefetch;
+    uint64_t samples_read;
+    shf_read_share part;
+    uint64_t large_cost; /* a sample that costs more is large; see shard_prefetch.h */
+    uint64_t held_bytes; /* see shf_read_budget_hold(); 0 until the first sample */
+    bool has_budget;
     shf_shard_progress *next_progress; /* the record for the upstream's next shard; referenced */
     bool needs_shards, any_sample, any_empty_shard, warned_of_empty_shard;
     shf_buf pipes; /* the device and inode of each pipe that has been opened */
@@ -62,15 +66,20 @@ static bool is_pipe(struct stat *info, const char *url) {
 
 /* Two prefetchers on one pipe would each take some of its bytes, and a second reading finds
  * nothing. This runs in the shards' order, so it is always the later shard that fails. */
-static shf_status check_pipe_is_new(interleaver *self, const shf_shard *shard, shf_error *err) {
+static shf_status check_pipe_is_new(interleaver *self, shard_slot *slot, shf_error *err) {
+    const shf_shard *shard = slot->shard;
     shf_context *context = self->base.context;
     const char *url = shf_shard_url(shard);
     struct stat info;
     bool is_stdin = strcmp(url, "-") == 0;
     bool again = is_stdin && context->stdin_taken;
-    context->stdin_taken |= is_stdin;
+    if (is_stdin)
+        context->stdin_taken = context->has_read_pipe = true;
+    slot->is_pipe = !shf_url_is_local(url) && !shf_url_is_remote(url);
     if (!shard->claimed && is_pipe(&info, url)) {
         char id[48];
+        slot->is_pipe = true;
+        context->has_read_pipe = true;
         snprintf(id, sizeof id, "<%jx %jx>", (uintmax_t)info.st_dev, (uintmax_t)info.st_ino);
         again |= strstr(shf_buf_text(&self->pipes), id) != NULL;
         shf_buf_add_text(&self->pipes, id);
@@ -108,17 +117,38 @@ static shf_status pull_shard(interleaver *self, shard_slot *out, shf_wait wait, 
     return SHF_OK;
 }
 
+/* Other threads read the budget, so it is fixed before the first prefetcher starts. */
+static void set_budget(interleaver *self, bool remote) {
+    shf_shard_prefetcher_setup *setup = &self->setup;
+    setup->budget = shf_read_budget_of(self->base.context, self->part, setup->interleave, remote);
+    setup->small_buffers = setup->interleave > 2 || setup->budget.buffer_size;
+    self->capacity = setup->interleave + setup->budget.ahead;
+    self->large_cost = setup->budget.queue_bytes
+                           ? shf_max(setup->budget.queue_bytes, SHF_LARGE_PAYLOAD)
+                           : UINT64_MAX;
+}
+
 static shf_status start_prefetch(interleaver *self, shard_slot *slot, shf_error *err) {
     if (slot->prefetcher || slot->progress->fully_delivered)
         return SHF_OK;
-    /* Other threads read the budget, so it is fixed before the first prefetcher starts. */
-    if (self->prefetch && !self->setup.budget) {
-        self->capacity += shf_url_is_remote(shf_shard_url(slot->shard)) ? REMOTE_AHEAD : 0;
-        self->setup.budget = shf_max(self->prefetch / shf_max(self->capacity, 1), 1);
-    }
-    SHF_TRY(check_pipe_is_new(self, slot->shard, err));
+    if (!self->has_budget)
+        set_budget(self, shf_url_is_remote(shf_shard_url(slot->shard)));
+    self->has_budget = true;
+    SHF_TRY(check_pipe_is_new(self, slot, err));
     slot->prefetcher = shf_shard_prefetcher_new(&self->setup, slot->shard, slot->cursor);
     return slot->prefetcher ? SHF_OK : shf_error_nomem(err);
+}
+
+/* Shards of a later pass cannot take turns yet, so only a few of them are opened. */
+static bool wants_shard(const interleaver *self) {
+    size_t ahead = self->setup.budget.ahead;
+    if (self->count >= self->capacity)
+        return false;
+    size_t of_later_pass = 0;
+    while (of_later_pass < self->count &&
+           self->slots[self->count - 1 - of_later_pass].shard->pass != self->slots[0].shard->pass)
+        of_later_pass++;
+    return of_later_pass < shf_max(ahead, 1);
 }
 
 /* Pulls shards until the slots are full. The upstream repeats its end or error on every later pull,
@@ -129,7 +159,7 @@ static shf_status fill_slots(interleaver *self, shf_wait wait, shf_error *err) {
         SHF_TRY(start_prefetch(self, &self->slots[i], err));
         shf_shard_prefetcher_activate(self->slots[i].prefetcher);
     }
-    while (!status && self->count < self->capacity) {
+    while (!status && wants_shard(self)) {
         shard_slot fresh = {0};
         bool may_block = !self->count && wait == SHF_WAIT_ALWAYS;
         status = pull_shard(self, &fresh, may_block ? SHF_WAIT_ALWAYS : SHF_WAIT_FOR_READS, err);
@@ -240,14 +270,43 @@ static shf_status handle_error(interleaver *self, shf_loss loss, shf_error *err)
     return retire_shard(self, err);
 }
 
+/* Lets the shards that have the next `turns` turns each read ahead a sample of up to `bytes`. */
+static void allow_large(interleaver *self, uint64_t turns, uint64_t bytes) {
+    size_t ring = self->active ? self->active : shf_min(self->count, self->setup.interleave);
+    for (size_t i = 0; i < shf_min(turns, ring); i++)
+        shf_shard_prefetcher_allow(self->slots[(self->turn + i) % ring].prefetcher, bytes);
+}
+
+/* After a large sample, more are likely: as many as fit in `prefetch` are read ahead. One always
+ * is, unless a mix follows, which says itself which samples it needs next. */
+static void read_large_ahead(interleaver *self, uint64_t cost) {
+    allow_large(self, self->setup.budget.prefetch / cost, 2 * cost);
+    if (self->part.stages == 1)
+        allow_large(self, 1, UINT64_MAX);
+}
+
+/* Assumes that the stage's other shards are like this one. A single dataset's few open shards are
+ * not counted, since they do not grow with anything. */
+static void count_held_bytes(interleaver *self, const shard_slot *slot) {
+    const shf_read_budget *budget = &self->setup.budget;
+    if (self->part.stages == 1 && !budget->reopens)
+        return;
+    self->held_bytes = shf_shard_prefetcher_held_bytes(slot->prefetcher) * (budget->active + 1);
+    shf_read_budget_hold(self->base.context, self->held_bytes);
+}
+
 static void count_sample(interleaver *self, shard_slot *slot, shf_sample *sample) {
     if (!slot->cursor.given)
         sample->opens_shard = true;
+    if (SHF_UNLIKELY(!self->samples_read))
+        count_held_bytes(self, slot);
     slot->cursor =
         (shf_cursor){slot->cursor.given + 1, sample->ordinal, sample->offset, sample->check};
     slot->at_end_marker = sample->ends_archive;
     slot->samples_read = ++self->samples_read;
     end_turn(self);
+    if (SHF_UNLIKELY(sample->cost > self->large_cost))
+        read_large_ahead(self, sample->cost);
 }
 
 static shf_status interleaver_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
@@ -274,7 +333,9 @@ static shf_status interleaver_next(shf_iter *base, void **item, shf_wait wait, s
         }
         shf_loss loss;
         shf_sample *sample;
-        status = shf_shard_prefetcher_next(slot->prefetcher, &sample, wait, &loss, err);
+        bool must_not_wait = SHF_UNLIKELY(slot->is_pipe) && wait == SHF_WAIT_FOR_STORAGE;
+        status = shf_shard_prefetcher_next(slot->prefetcher, &sample,
+                                           must_not_wait ? SHF_WAIT_NEVER : wait, &loss, err);
         if (!status) {
             count_sample(self, slot, sample);
             *item = sample;
@@ -287,9 +348,22 @@ static shf_status interleaver_next(shf_iter *base, void **item, shf_wait wait, s
             status = handle_error(self, loss, err);
         }
     }
-    if (status == SHF_END && self->any_empty_shard && !self->any_sample && base->context->errors)
+    if (status == SHF_END && self->any_empty_shard && !self->any_sample &&
+        shf_has_skipped_errors(base->context))
         return shf_empty_shard_streak_error(err);
     return status;
+}
+
+/* Opening a shard early would claim a watched directory's file early. An error comes again. */
+static shf_status interleaver_look_ahead(shf_iter *base, shf_ahead *ahead) {
+    interleaver *self = (interleaver *)base;
+    shf_error ignored;
+    if (base->final_status)
+        return SHF_OK;
+    if (!self->has_budget && !base->from_watched_dir)
+        (void)fill_slots(self, SHF_WAIT_NEVER, &ignored);
+    allow_large(self, ahead->samples, UINT64_MAX);
+    return SHF_OK;
 }
 
 static void interleaver_connect(shf_iter *base, shf_consumer consumer) {
@@ -392,6 +466,7 @@ static void interleaver_clear(shf_iter *base) {
             shf_shard_prefetcher_at_end(slot->prefetcher))
             shf_shard_add_event(slot->shard, SHF_SHARD_READ);
     shf_buf_free(&self->pipes);
+    shf_read_budget_release(base->context, self->held_bytes);
     if (self->count)
         shf_cancel_fire(&self->setup.stop);
     for (size_t i = 0; i < self->count; i++)
@@ -403,30 +478,33 @@ static void interleaver_clear(shf_iter *base) {
     shf_cancel_destroy(&self->setup.stop);
 }
 
-static shf_status set_up(interleaver *self, uint64_t prefetch, shf_error *err) {
+static shf_status set_up(interleaver *self, shf_read_share part, shf_error *err) {
     shf_context *context = self->base.context;
     shf_config config = *context->config;
     if (config.sort)
         config.fields = ""; /* the sort stage selects them, once it has regrouped the members */
     size_t interleave = config.sort ? 1 : shf_interleave_of(&config);
-    self->prefetch = context->threads > 1 ? prefetch : 0;
-    self->capacity = self->prefetch ? shf_max(interleave + 1, context->threads) : interleave;
+    self->part = part;
     self->needs_shards = true;
     self->setup.context = context;
     self->setup.interleave = interleave;
-    self->setup.small_buffers = interleave > 2 || self->capacity > 4;
+    self->capacity = interleave;
     self->setup.feeds_sort = config.sort;
-    SHF_TRY(shf_cancel_init(&self->setup.stop, &context->cancel, err));
+    if (part.stages > FEW_STAGES)
+        shf_cancel_init_polled(&self->setup.stop, &context->cancel);
+    else
+        SHF_TRY(shf_cancel_init(&self->setup.stop, &context->cancel, err));
     SHF_TRY(shf_selector_init(&self->setup.selector, &config, err));
-    self->slots = calloc(self->capacity + REMOTE_AHEAD, sizeof(shard_slot));
+    self->slots = calloc(interleave + SHF_MAX_SHARDS_AHEAD, sizeof(shard_slot));
     self->next_progress = shf_shard_progress_new(0);
     return self->slots && self->next_progress ? SHF_OK : shf_error_nomem(err);
 }
 
-shf_status shf_read_stage(shf_iter **iter, uint64_t prefetch, shf_error *err) {
+shf_status shf_read_stage(shf_iter **iter, shf_read_share part, shf_error *err) {
     static const shf_iter_ops ops = {.next = interleaver_next,
                                      .clear = interleaver_clear,
                                      .connect = interleaver_connect,
+                                     .look_ahead = interleaver_look_ahead,
                                      .mark = interleaver_mark,
                                      .restore = interleaver_restore,
                                      .end_shards = interleaver_end_shards,
@@ -436,7 +514,7 @@ shf_status shf_read_stage(shf_iter **iter, uint64_t prefetch, shf_error *err) {
     if (!self)
         return shf_error_nomem(err);
     shf_iter *shards = self->base.upstream;
-    shf_status status = set_up(self, prefetch, err);
+    shf_status status = set_up(self, part, err);
     if (!status && shards->context->config->sort)
         status = shf_sort_stage(iter, err);
     if (status) {
@@ -448,5 +526,5 @@ shf_status shf_read_stage(shf_iter **iter, uint64_t prefetch, shf_error *err) {
 }
 
 shf_status shf_iter_read(shf_iter **iter, shf_error *err) {
-    return shf_read_stage(iter, *iter ? (*iter)->context->prefetch : 0, err);
+    return shf_read_stage(iter, SHF_WHOLE_SHARE, err);
 }

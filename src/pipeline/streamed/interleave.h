@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/iter.h"
+#include "pipeline/streamed/read_budget.h"
 
 /* The `interleave` option, or its default. */
 static inline uint64_t shf_interleave_of(const shf_config *config) {
@@ -10,8 +11,8 @@ static inline uint64_t shf_interleave_of(const shf_config *config) {
     return config->shuffle == SHF_SHUFFLE_NONE ? 1 : 8;
 }
 
-/* shf_iter_read(), with its own share of `prefetch`. */
-shf_status shf_read_stage(shf_iter **iter, uint64_t prefetch, shf_error *err);
+/* shf_iter_read(), with its own part of the budget. */
+shf_status shf_read_stage(shf_iter **iter, shf_read_share part, shf_error *err);
 
 /* With `sort`, shf_read_stage() adds this stage after itself. */
 shf_status shf_sort_stage(shf_iter **iter, shf_error *err);

@@ -1,6 +1,7 @@
 /* Reads a shard in chunks of samples, and hands them from a thread to the caller. */
 #include "pipeline/streamed/shard_prefetch.h"
 
+#include "io/url.h"
 #include "tar/read_stats.h"
 #include "util/util.h"
 
@@ -8,6 +9,7 @@
 
 enum {
     CHUNK_SAMPLES = 512,
+    MIN_CHUNK_SAMPLES = 8,
 
     /* Large enough that waking another thread for each chunk costs little. */
     CHUNK_BYTES = 2 << 20,
@@ -15,6 +17,9 @@ enum {
     /* The caller's own chunks are small, so that they are still in its cache when it uses them. */
     OWN_CHUNK_BYTES = 32 << 10,
     OWN_BORROWED_BYTES = 768 << 10,
+
+    /* A prefetcher, its grouper and its archive, with the least of buffers. */
+    OPEN_SHARD_BYTES = 8 << 10,
 
     PREFETCH_DISTANCE = 4
 };
@@ -25,20 +30,25 @@ typedef struct chunk {
     uint64_t cost;
     shf_error *error; /* a warning or a skipped sample, which comes after the samples */
     shf_loss loss;
-    shf_sample *samples[CHUNK_SAMPLES];
+    shf_sample *samples[];
 } chunk;
 
 struct shf_shard_prefetcher {
     shf_job job;
     const shf_shard_prefetcher_setup *setup;
+    shf_thread_pool *pool;
+    size_t chunk_samples;
     atomic_bool is_active;
 
     /* Guarded by the thread pool's lock. Once `finished`, `outcome` and `error` are final. */
     chunk *first, *last, *spare;
-    uint64_t queued_bytes;
+    uint64_t queued_bytes, held_bytes;
+    uint64_t allowed;   /* the size up to which the next sample may be large; or 0 */
+    uint64_t paused_at; /* as in the grouper */
     shf_read_stats stats;
     bool finished, saw_samples, borrows;
     shf_status outcome;
+    shf_error *error; /* for a failed `outcome`; NULL if there was no memory for it */
 
     /* Used only by the caller's thread. */
     char own_cache_line[64];
@@ -48,13 +58,12 @@ struct shf_shard_prefetcher {
     char another_cache_line[64];
     chunk *filling;
     shf_io io;
-    shf_block_cache cache;
     shf_grouper grouper;
-    shf_error error;
+    shf_block_cache cache[]; /* one; or none if the shard reopens, and so must stay small */
 };
 
-static shf_thread_pool *pool_of(const shf_shard_prefetcher *self) {
-    return &self->setup->context->thread_pool;
+static size_t chunk_size(const shf_shard_prefetcher *self) {
+    return sizeof(chunk) + self->chunk_samples * sizeof(shf_sample *);
 }
 
 static void free_chunk(chunk *self) {
@@ -68,7 +77,7 @@ static void free_chunk(chunk *self) {
 
 /* Needs the lock. */
 static chunk *new_chunk(shf_shard_prefetcher *self) {
-    chunk *fresh = self->spare ? self->spare : malloc(sizeof *fresh);
+    chunk *fresh = self->spare ? self->spare : malloc(chunk_size(self));
     self->spare = NULL;
     if (fresh) {
         fresh->next = NULL;
@@ -80,7 +89,7 @@ static chunk *new_chunk(shf_shard_prefetcher *self) {
 
 /* Needs the lock. */
 static void publish(shf_shard_prefetcher *self, chunk *full) {
-    full->cost += sizeof *full + (full->error ? sizeof *full->error : 0);
+    full->cost += chunk_size(self) + (full->error ? sizeof *full->error : 0);
     if (self->first)
         self->last->next = full;
     else
@@ -92,7 +101,8 @@ static void publish(shf_shard_prefetcher *self, chunk *full) {
 /* Borrowed payloads keep whole blocks alive, at both ends of the queue and between them. */
 static bool may_read_more(const shf_shard_prefetcher *self) {
     uint64_t bytes = self->borrows ? 2 * self->queued_bytes : self->queued_bytes;
-    return !self->finished && bytes < self->setup->budget;
+    return !self->finished && bytes < self->setup->budget.queue_bytes &&
+           self->paused_at <= self->allowed;
 }
 
 /* A slow pipe must not keep finished samples from the caller. */
@@ -101,74 +111,115 @@ static void publish_early(shf_io *io) {
         (shf_shard_prefetcher *)(void *)((char *)io - offsetof(shf_shard_prefetcher, io));
     if (!self->filling || !self->filling->count)
         return;
-    shf_thread_pool_lock(pool_of(self));
+    shf_thread_pool_lock(self->pool);
+    self->held_bytes = self->grouper.archive->held_bytes;
     chunk *fresh = new_chunk(self);
     if (fresh) {
         publish(self, self->filling);
         self->filling = fresh;
-        shf_thread_pool_notify(pool_of(self), &self->job);
+        shf_thread_pool_notify(self->pool, &self->job);
     }
-    shf_thread_pool_unlock(pool_of(self));
+    shf_thread_pool_unlock(self->pool);
 }
 
-/* Returns SHF_OK if the shard has more to read, or else its end or the error that ended it. */
-static shf_status fill_chunk(shf_shard_prefetcher *self, bool on_caller) {
+/* Ends the chunk with an error that reading can go on after. */
+static shf_status add_error(shf_shard_prefetcher *self, shf_error *err) {
     shf_grouper *grouper = &self->grouper;
-    uint64_t max_bytes = shf_min(CHUNK_BYTES, self->setup->budget / 4);
-    if (on_caller)
+    if (grouper->loss == SHF_LOSS_SAMPLE && self->setup->feeds_sort &&
+        shf_strings_add(&grouper->shard->skipped_keys, grouper->builder.text.data,
+                        grouper->builder.key_length, NULL))
+        return shf_error_nomem(err);
+    self->filling->error = malloc(sizeof *err);
+    if (!self->filling->error)
+        return shf_error_nomem(err);
+    *self->filling->error = *err;
+    self->filling->loss = grouper->loss;
+    return SHF_OK;
+}
+
+/* Returns SHF_OK if the shard has more to read, or else its end or the error that ended it. Only
+ * the first sample may be large, up to `allowed` bytes. */
+static shf_status fill_chunk(shf_shard_prefetcher *self, bool on_caller, uint64_t allowed,
+                             shf_error *err) {
+    shf_grouper *grouper = &self->grouper;
+    uint64_t queue_bytes = self->setup->budget.queue_bytes;
+    uint64_t max_bytes = shf_min(CHUNK_BYTES, queue_bytes / 4);
+    uint64_t not_large = shf_max(queue_bytes, SHF_LARGE_PAYLOAD);
+    if (on_caller && !self->io.reopens) {
         max_bytes = grouper->has_borrowed ? OWN_BORROWED_BYTES : OWN_CHUNK_BYTES;
-    for (uint64_t cost = 0, count = 0; count < CHUNK_SAMPLES && cost <= max_bytes; count++) {
+        not_large = shf_max(not_large, max_bytes);
+    }
+    grouper->pause_above = shf_max(allowed, not_large);
+    for (uint64_t cost = 0, left = self->chunk_samples; left && cost <= max_bytes; left--) {
         shf_sample *sample;
-        shf_status status = shf_grouper_next(grouper, &sample, &self->error);
+        shf_status status = shf_grouper_next(grouper, &sample, err);
         chunk *filling = self->filling; /* publish_early() may have replaced it */
+        if (status == SHF_AGAIN)
+            break;
         if (status == SHF_END || (status && grouper->loss == SHF_LOSS_SHARD))
             return status;
-        if (status) {
-            if (grouper->loss == SHF_LOSS_SAMPLE && self->setup->feeds_sort &&
-                shf_strings_add(&grouper->shard->skipped_keys, grouper->builder.text.data,
-                                grouper->builder.key_length, NULL))
-                return shf_error_nomem(&self->error);
-            filling->error = malloc(sizeof *filling->error);
-            if (!filling->error)
-                return shf_error_nomem(&self->error);
-            *filling->error = self->error;
-            filling->loss = grouper->loss;
-            break;
-        }
+        if (status)
+            return add_error(self, err);
         filling->samples[filling->count++] = sample;
         filling->cost += sample->cost;
         cost += sample->cost;
+        grouper->pause_above = not_large;
         if (on_caller && grouper->archive->may_wait)
             break; /* the next may be long in coming, and the caller has what it came for */
     }
     return SHF_OK;
 }
 
+/* Reads a chunk, without the lock. */
+static shf_status read_chunk(shf_shard_prefetcher *self, bool on_caller, uint64_t allowed,
+                             shf_read_stats *members) {
+    shf_error error;
+    shf_block_cache brief_cache;
+    shf_block_cache *cache = self->cache;
+    if (self->io.reopens) {
+        brief_cache = (shf_block_cache){.pool = self->setup->context->pool};
+        cache = &brief_cache;
+    }
+    self->io.cache = self->grouper.builder.cache = cache;
+    shf_status status =
+        self->filling ? fill_chunk(self, on_caller, allowed, &error) : shf_error_nomem(&error);
+    if (shf_failed(status) && (self->error = malloc(sizeof error)))
+        *self->error = error;
+    shf_read_stats_members(members, &self->grouper);
+    if (status || self->io.reopens)
+        shf_block_cache_flush(cache);
+    self->io.cache = self->grouper.builder.cache = NULL;
+    return status;
+}
+
 static bool run_job(shf_job *job, bool on_caller) {
     shf_shard_prefetcher *self = (shf_shard_prefetcher *)job;
+    uint64_t allowed = self->allowed;
     self->filling = new_chunk(self);
-    shf_thread_pool_unlock(pool_of(self));
+    shf_thread_pool_unlock(self->pool);
 
     uint64_t start = shf_now();
-    shf_status status = self->filling ? fill_chunk(self, on_caller) : shf_error_nomem(&self->error);
-    bool saw_samples = self->grouper.ordinal > 0;
     shf_read_stats members = {0};
-    shf_read_stats_members(&members, &self->grouper);
-    if (status) {
+    shf_status status = read_chunk(self, on_caller, allowed, &members);
+    bool saw_samples = self->grouper.ordinal > 0;
+    uint64_t held_bytes = self->grouper.archive ? self->grouper.archive->held_bytes : 0;
+    if (status)
         shf_grouper_close(&self->grouper);
-        shf_block_cache_flush(&self->cache);
-    }
     uint64_t elapsed = shf_now() - start;
 
-    shf_thread_pool_lock(pool_of(self));
-    if (self->filling)
+    shf_thread_pool_lock(self->pool);
+    if (self->filling && (self->filling->count || self->filling->error))
         publish(self, self->filling);
+    else
+        free(self->filling);
     self->filling = NULL;
     self->stats.hidden += members.hidden;
     self->stats.other += members.other;
     shf_read_stats_io(&self->stats, &self->io, elapsed);
     self->saw_samples = saw_samples;
     self->borrows = self->grouper.has_borrowed;
+    self->paused_at = self->grouper.paused_at;
+    self->held_bytes = shf_max(self->held_bytes, held_bytes);
     self->outcome = status;
     self->finished = status != SHF_OK;
     /* A download reads ahead by itself, so until its turn, a job that would only copy it stops. */
@@ -176,31 +227,47 @@ static bool run_job(shf_job *job, bool on_caller) {
            (self->is_active || !self->borrows || !self->grouper.archive->may_wait);
 }
 
+static void set_up_io(shf_shard_prefetcher *self) {
+    const shf_shard_prefetcher_setup *setup = self->setup;
+    self->io = shf_io_of(setup->context);
+    self->io.cancel = &setup->stop;
+    self->io.small_buffers = setup->small_buffers;
+    self->io.buffer_size = setup->budget.buffer_size;
+    self->io.reopens = setup->budget.reopens;
+    self->io.cached = true;
+    self->io.concurrent_shards = setup->budget.concurrent_shards;
+    self->io.is_active = &self->is_active;
+    self->io.before_wait = publish_early;
+}
+
 shf_shard_prefetcher *shf_shard_prefetcher_new(const shf_shard_prefetcher_setup *setup,
                                                shf_shard *shard, shf_cursor after) {
-    shf_shard_prefetcher *self = calloc(1, sizeof *self);
+    shf_context *context = setup->context;
+    const shf_read_budget *budget = &setup->budget;
+    shf_shard_prefetcher *self =
+        calloc(1, sizeof *self + (budget->reopens ? 0 : sizeof(shf_block_cache)));
     if (!self)
         return NULL;
     self->job.run = run_job;
     self->setup = setup;
-
-    self->io = shf_io_of(setup->context);
-    self->io.cancel = &setup->stop;
-    self->io.cache = &self->cache;
-    self->io.small_buffers = setup->small_buffers;
-    self->io.cached = true;
-    self->io.concurrent_shards = setup->interleave - 1;
-    self->io.is_active = &self->is_active;
-    self->io.before_wait = publish_early;
-    self->cache.pool = setup->context->pool;
+    self->pool =
+        shf_url_is_local(shf_shard_url(shard)) ? &context->file_threads : &context->network_threads;
+    self->chunk_samples = CHUNK_SAMPLES;
+    if (budget->reopens)
+        self->chunk_samples =
+            shf_min(MIN_CHUNK_SAMPLES + budget->queue_bytes / 4 / SHF_SAMPLE_COST, CHUNK_SAMPLES);
+    else
+        self->cache->pool = context->pool;
+    set_up_io(self);
     shf_grouper_init(&self->grouper, shard, &self->io, &setup->selector,
                      setup->may_share_blocks && !setup->small_buffers);
     self->grouper.after = after;
     self->grouper.warned = setup->feeds_sort;
-    if (setup->budget) {
-        shf_thread_pool_lock(pool_of(self));
-        shf_thread_pool_submit(pool_of(self), &self->job);
-        shf_thread_pool_unlock(pool_of(self));
+    self->grouper.max_keys = budget->keys;
+    if (budget->queue_bytes) {
+        shf_thread_pool_lock(self->pool);
+        shf_thread_pool_submit(self->pool, &self->job);
+        shf_thread_pool_unlock(self->pool);
     }
     return self;
 }
@@ -208,11 +275,12 @@ shf_shard_prefetcher *shf_shard_prefetcher_new(const shf_shard_prefetcher_setup 
 void shf_shard_prefetcher_free(shf_shard_prefetcher *self) {
     if (!self)
         return;
-    shf_thread_pool_lock(pool_of(self));
-    shf_thread_pool_withdraw(pool_of(self), &self->job);
-    shf_thread_pool_unlock(pool_of(self));
+    shf_thread_pool_lock(self->pool);
+    shf_thread_pool_withdraw(self->pool, &self->job);
+    shf_thread_pool_unlock(self->pool);
     shf_grouper_close(&self->grouper);
-    shf_block_cache_flush(&self->cache);
+    if (!self->io.reopens)
+        shf_block_cache_flush(self->cache);
     free_chunk(self->current);
     free(self->spare);
     while (self->first) {
@@ -220,17 +288,20 @@ void shf_shard_prefetcher_free(shf_shard_prefetcher *self) {
         free_chunk(self->first);
         self->first = next;
     }
+    free(self->error);
     free(self);
 }
 
 /* Replaces the caller's used chunk with the next. Returns SHF_END if there will be none. */
 static shf_status next_chunk(shf_shard_prefetcher *self, shf_wait wait) {
-    shf_thread_pool *pool = pool_of(self);
+    shf_thread_pool *pool = self->pool;
     shf_thread_pool_lock(pool);
     if (self->current) {
         free(self->spare);
         self->spare = self->current;
     }
+    if (!self->first)
+        self->allowed = UINT64_MAX;
     if (!self->first && !self->finished && wait != SHF_WAIT_NEVER) {
         uint64_t start = shf_now();
         do {
@@ -243,6 +314,7 @@ static shf_status next_chunk(shf_shard_prefetcher *self, shf_wait wait) {
     if (self->current) {
         self->first = self->current->next;
         self->queued_bytes -= self->current->cost;
+        self->allowed = 0;
     }
     if (may_read_more(self))
         shf_thread_pool_submit(pool, &self->job);
@@ -275,7 +347,7 @@ shf_status shf_shard_prefetcher_next(shf_shard_prefetcher *self, shf_sample **ou
         shf_status status = next_chunk(self, wait);
         *loss = SHF_LOSS_SHARD;
         if (status == SHF_END && shf_failed(self->outcome))
-            return shf_error_copy(err, &self->error);
+            return self->error ? shf_error_copy(err, self->error) : shf_error_nomem(err);
         if (status)
             return status;
     }
@@ -284,6 +356,23 @@ shf_status shf_shard_prefetcher_next(shf_shard_prefetcher *self, shf_sample **ou
 void shf_shard_prefetcher_activate(shf_shard_prefetcher *self) {
     if (self)
         self->is_active = true;
+}
+
+void shf_shard_prefetcher_allow(shf_shard_prefetcher *self, uint64_t bytes) {
+    if (!self)
+        return;
+    shf_thread_pool_lock(self->pool);
+    self->allowed = shf_max(self->allowed, bytes);
+    if (may_read_more(self))
+        shf_thread_pool_submit(self->pool, &self->job);
+    shf_thread_pool_unlock(self->pool);
+}
+
+uint64_t shf_shard_prefetcher_held_bytes(shf_shard_prefetcher *self) {
+    shf_thread_pool_lock(self->pool);
+    uint64_t bytes = self->held_bytes;
+    shf_thread_pool_unlock(self->pool);
+    return OPEN_SHARD_BYTES + bytes;
 }
 
 bool shf_shard_prefetcher_at_end(shf_shard_prefetcher *self) {

@@ -80,7 +80,7 @@ static shf_status fill_block(shuffler *self, shf_wait wait, shf_error *err) {
         shf_wait pull_wait = has_samples && wait == SHF_WAIT_ALWAYS ? SHF_WAIT_FOR_READS : wait;
         void *sample;
         status = shf_iter_pull(self->base.upstream, &sample, pull_wait, err);
-        bool no_shard_yet = status == SHF_AGAIN && wait != SHF_WAIT_NEVER; /* when watching */
+        bool no_shard_yet = status == SHF_AGAIN && wait >= SHF_WAIT_FOR_READS; /* when watching */
         if (!status) {
             status = add_sample(self, sample, err);
         } else if (self->restored) {

@@ -88,6 +88,7 @@ shf_status shf_archive_open(shf_archive **out, shf_io *io, const char *url, shf_
     SHF_TRY(shf_open_with_failover(&stream, io, url, err));
     uint64_t stored_size = stream->size;
     shf_identity identity = stream->identity;
+    uint64_t held_bytes = io->reopens && !stream->reopens ? SHF_MIB : 0;
     for (int layers = 0; !*out; layers++) {
         shf_input_init(&input, stream);
         SHF_TRY(shf_input_peek(&input, SHF_BLOCK, err));
@@ -109,9 +110,11 @@ shf_status shf_archive_open(shf_archive **out, shf_io *io, const char *url, shf_
         else
             return not_an_archive(data, size, last_decompressor, err);
         last_decompressor = decompressor;
+        held_bytes += decompressor ? decompressor->memory : 0;
     }
     (*out)->stored_size = stored_size;
     (*out)->identity = identity;
+    (*out)->held_bytes = held_bytes;
     return SHF_OK;
 }
 

@@ -48,6 +48,7 @@ struct shf_archive {
     uint64_t error_offset;
     uint64_t stored_size;  /* of the file, compressed or not; or SHF_UNKNOWN */
     shf_identity identity; /* of that file */
+    uint64_t held_bytes;   /* about what its decompressors and a stream that cannot reopen hold */
     bool rereadable, seekable;
     bool plain;     /* an uncompressed tar that is not in a pipe, so that it can have offsets */
     bool may_wait;  /* for a pipe or a network */
