@@ -54,6 +54,7 @@ check_PROGRAMS = tests/unit/tests docs/options_page
 tests_unit_tests_SOURCES = \
     tests/unit/support.c \
     tests/unit/support.h \
+    tests/unit/test_ahead.c \
     tests/unit/test_codecs.c \
     tests/unit/test_encoding.c \
     tests/unit/test_epochs.c \

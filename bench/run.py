@@ -17,6 +17,7 @@ from statistics import median
 
 import converted
 import corpus
+import memory_streamed
 import package
 import plans
 import release
@@ -192,6 +193,7 @@ def main() -> None:
         "tools",
         "startup",
         "watch",
+        "streamed-memory",
         "release",
     ]
     parser = argparse.ArgumentParser(description=__doc__)
@@ -218,6 +220,7 @@ def main() -> None:
         "tools": lambda: tools.measure(args.corpus, args.rounds),
         "startup": lambda: startup.measure(args.corpus, peers, args.rounds),
         "watch": lambda: measure_claims(args.corpus),
+        "streamed-memory": lambda: memory_streamed.measure(args.corpus, peers, args.release),
         "release": lambda: release.measure(args.corpus, peers, args.release, 3 * args.rounds),
     }
     for name in args.only or names:

@@ -18,6 +18,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 OURS = re.compile(
     r"(WDS|HOROVOD|OMPI|PMI|SLURM|AWS|HF|MSC|GCS|CLOUDSDK|GOPEN|XDG)_.*|.*_proxy|"
+    r"LOCAL_WORLD_SIZE|MPI_LOCALNRANKS|"
     r"RANK|WORLD_SIZE|WORKER|NUM_WORKERS|CURL_CA_BUNDLE|SSL_CERT_FILE",
     re.IGNORECASE,
 )

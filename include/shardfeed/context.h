@@ -36,7 +36,8 @@ SHF_API shf_topology shf_context_topology(const shf_context *context);
 /* The seed in use; with `seed=random`, the one that was drawn. */
 SHF_API uint64_t shf_context_seed(const shf_context *context);
 
-/* How many threads read, with `threads=auto` worked out. */
+/* How many threads work, with `threads=auto` worked out. That may change when the first stage that
+ * decodes or maps is made. */
 SHF_API uint32_t shf_context_threads(const shf_context *context);
 
 /* The numbers never change. Times are in nanoseconds. */
@@ -63,7 +64,8 @@ typedef enum shf_counter {
     SHF_TIME_READ,        /* all threads, in storage */
     SHF_TIME_INFLATE,     /* all threads, decompressing */
     SHF_TIME_WALK,        /* all threads, parsing headers and building samples */
-    SHF_TIME_MAP          /* all threads, decoding and in map callbacks */
+    SHF_TIME_MAP,         /* all threads, decoding and in map callbacks */
+    SHF_COUNT_DECODED     /* samples that were decoded or mapped, those ahead of the caller too */
 } shf_counter;
 
 /* Safe from any thread. */

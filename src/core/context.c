@@ -183,7 +183,7 @@ const char *shf_counter_name(shf_counter counter) {
         "samples",        "bytes",    "batches",       "shards",   "bytes_read", "skipped_samples",
         "skipped_shards", "filtered", "dropped",       "padding",  "repeated",   "hidden_members",
         "other_members",  "warnings", "bytes_fetched", "requests", "retries",    "cache_hits",
-        "waited_ns",      "read_ns",  "inflate_ns",    "walk_ns",  "map_ns",
+        "waited_ns",      "read_ns",  "inflate_ns",    "walk_ns",  "map_ns",     "decoded",
     };
     return (size_t)counter < SHF_COUNTERS ? names[counter] : NULL;
 }

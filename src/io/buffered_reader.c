@@ -41,7 +41,7 @@ void shf_input_close(shf_input *input) {
 static size_t max_read_size(const shf_input *input) {
     const shf_io *io = input->stream->io;
     if (io->buffer_size)
-        return shf_max(io->buffer_size, MIN_READ);
+        return io->buffer_size;
     return io->small_buffers ? MAX_SMALL_READ : MAX_READ;
 }
 
@@ -143,7 +143,9 @@ static shf_status read_direct(shf_input *input, char *out, size_t size, shf_erro
     shf_status status = compact(input, default_capacity(input), err);
     input->at = input->end = at;
     input->read_size = MIN_READ;
-    size_t following = input->stream->reopens ? max_read_size(input) : MIN_READ;
+    size_t following = max_read_size(input);
+    if (!input->stream->reopens)
+        following = shf_min(following, MIN_READ);
     while (!status && size) {
         struct iovec iov[] = {{out, size}, {input->buffer + at, following}};
         size_t got = 0;

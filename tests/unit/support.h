@@ -59,6 +59,7 @@ const char *drain_epoch(shf_loader *loader);
 /* Counts words of such a text: all of them, or those that start with `prefix`. */
 size_t count_words(const char *text, const char *prefix);
 
+int test_ahead(void);
 int test_base(void);
 int test_codecs(void);
 int test_encoding(void);

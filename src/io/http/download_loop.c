@@ -6,8 +6,6 @@
 
 #include <stdlib.h>
 
-/* A ring must fit what libcurl buffers during a pause, which can be its whole receive buffer. */
-#define MIN_RING (512 * SHF_KIB)
 #define MAX_SLEEP SHF_SECOND
 
 /* With a near, fast server, few connections beat many, whose bytes would leave the processor's
@@ -78,8 +76,7 @@ static void add_range(shf_downloader *downloader, shf_download *download) {
     uint64_t start = download->requested, size = downloader->context->config->part_size;
     if (download->limit != UINT64_MAX)
         size = shf_min(MAX_PARTS_PER_SPAN * size, download->limit - start);
-    size_t capacity =
-        download->has_reply ? shf_min(size, download->size - start) : shf_max(size, MIN_RING);
+    size_t capacity = download->has_reply ? shf_min(size, download->size - start) : size;
     shf_range_request *range = calloc(1, sizeof *range);
     if (range)
         range->ring = shf_block_new(&downloader->cache, capacity);
@@ -93,7 +90,7 @@ static void add_range(shf_downloader *downloader, shf_download *download) {
     range->download = download;
     range->capacity = capacity;
     range->start = range->consumed = range->filled = start;
-    download->requested = range->end = start + shf_min(size, capacity);
+    download->requested = range->end = start + capacity;
     shf_buf_set(&range->retry.redirect_url, shf_buf_text(&download->redirect_url));
     if (download->first)
         download->last->next = range;

@@ -8,6 +8,10 @@
 #include <stdio.h>
 #include <sys/eventfd.h>
 
+/* A ring that wraps must fit what libcurl buffers during a pause, which can be its whole receive
+ * buffer. */
+#define MIN_WRAPPING_RING (512 * SHF_KIB)
+
 void shf_download_notify(shf_download *download) {
     if (download->reader_waiting)
         eventfd_write(download->event, 1);
@@ -35,6 +39,21 @@ static bool fail_changed(shf_range_request *range) {
     return false;
 }
 
+/* For a first reply that has the whole object, before any of its bytes. */
+static bool let_ring_wrap(shf_range_request *range) {
+    if (range->capacity >= MIN_WRAPPING_RING)
+        return true;
+    char *ring = shf_block_new(&range->downloader->cache, MIN_WRAPPING_RING);
+    if (!ring) {
+        (void)shf_error_nomem(&range->error);
+        return false;
+    }
+    shf_block_free(range->ring);
+    range->ring = ring;
+    range->capacity = MIN_WRAPPING_RING;
+    return true;
+}
+
 static bool check_reply(shf_range_request *range) {
     shf_download *download = range->download;
     const shf_reply *reply = &range->transfer.reply;
@@ -47,6 +66,8 @@ static bool check_reply(shf_range_request *range) {
         return fail_range(range,
                           "the server's answer is not the range that was asked for; fetch it "
                           "with 'pipe:curl -sfL URL' instead");
+    if (!download->has_reply && !partial && !let_ring_wrap(range))
+        return false;
     if (!download->has_reply)
         record_first_reply(range, reply, size);
     else if (shf_identity_differs(download->identity, identity))
@@ -144,6 +165,9 @@ void shf_range_request_start(shf_range_request *range) {
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, range);
     curl_easy_setopt(easy, CURLOPT_PRIVATE, range);
+    if (range->capacity < MIN_WRAPPING_RING / 2) /* libcurl's buffer need not exceed the range */
+        curl_easy_setopt(easy, CURLOPT_BUFFERSIZE,
+                         (long)shf_max(range->capacity, CURL_MAX_WRITE_SIZE));
     range->state = SHF_RANGE_RUNNING;
     if (curl_multi_add_handle(range->downloader->multi, easy)) {
         shf_error_set(&range->error, SHF_ERR_NOMEM, "out of memory");

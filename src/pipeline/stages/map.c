@@ -95,13 +95,15 @@ static bool try_to_pause(map_task *task) {
 
 static void run_task(shf_task *base) {
     map_task *task = (map_task *)base;
-    uint64_t start = shf_now(), size = 0;
+    uint64_t start = shf_now(), size = 0, decoded = 0;
     size_t first = task->mapped;
     while (task->mapped < task->count && (size < TASK_DECODED_BYTES || !try_to_pause(task))) {
         map_item *item = &task->items[task->mapped++];
         shf_error error;
         if (item->status)
             continue; /* it failed to decode while the map was held */
+        if (!item->is_decoded)
+            decoded++;
         item->status = map_sample(task, item, &error);
         if (shf_failed(item->status) && (item->error = malloc(sizeof error)))
             *item->error = error;
@@ -110,6 +112,7 @@ static void run_task(shf_task *base) {
         size += item->sample->cost + shf_sample_decoded_size(item->sample);
     }
     task->time += shf_now() - start;
+    shf_count_shared(task->mapper->base.context, SHF_COUNT_DECODED, decoded);
     task->size_per_sample = size / shf_max(task->mapped - first, 1);
 }
 

@@ -14,7 +14,7 @@ enum {
     /* A quarter of the usual limit on descriptors. */
     MAX_OPEN_FILES = 256,
 
-    MIN_BUFFER = 4608, /* the headers between two large members */
+    MIN_REOPENING_BUFFER = 4608, /* the headers between two large members */
     MIN_FILE_BUFFER = 16 << 10,
     MAX_FILE_BUFFER = 96 << 10,
 
@@ -41,14 +41,15 @@ static uint64_t clamp(uint64_t value, uint64_t least, uint64_t most) {
     return shf_max(shf_min(value, most), least);
 }
 
-/* Shards that reopen have half of the downloads' bytes as buffers. The requests take the rest. */
+/* Shards that reopen have half of the downloads' bytes as buffers, even if they are files. The
+ * requests take the rest. */
 static size_t buffer_size(const shf_context *context, shf_read_share part, size_t shards,
-                          bool remote, bool reopens) {
+                          bool reopens) {
     const shf_config *config = context->config;
-    uint64_t whole = remote && reopens ? download_bytes(config) : context->prefetch;
+    uint64_t whole = reopens ? download_bytes(config) : context->prefetch;
     uint64_t bytes = part_of(whole / 2, part.share) / shards;
     if (reopens)
-        return clamp(bytes, MIN_BUFFER, remote ? config->part_size : MAX_FILE_BUFFER);
+        return clamp(bytes, MIN_REOPENING_BUFFER, config->part_size);
     return part.stages > 1 && bytes < MAX_FILE_BUFFER ? shf_max(bytes, MIN_FILE_BUFFER) : 0;
 }
 
@@ -64,12 +65,14 @@ shf_read_budget shf_read_budget_of(const shf_context *context, shf_read_share pa
         ahead = 1;
         shards = budget.active + ahead;
     }
+    budget.buffer_size = buffer_size(context, part, shards, budget.reopens);
     if (shf_context_works_ahead(context)) {
         budget.ahead = ahead;
         budget.prefetch = shf_max(part_of(context->prefetch, part.share), 1);
-        budget.queue_bytes = shf_max(budget.prefetch / shards, 1);
+        /* Among many shards, each one's buffer and last sample count as much as its queue. */
+        size_t queues = budget.buffer_size ? 2 * shards : shards;
+        budget.queue_bytes = shf_max(budget.prefetch / queues, 1);
     }
-    budget.buffer_size = buffer_size(context, part, shards, remote, budget.reopens);
     budget.concurrent_shards = (size_t)fmin((double)budget.active / part.share, (double)limit) - 1;
     budget.keys = SHF_KEYS_REMEMBERED;
     if (budget.reopens)

@@ -1,0 +1,30 @@
+"""What a loader has ready when a training step ends."""
+
+import pytest
+from kit import index, make_shards, until
+
+import shardfeed
+
+
+@pytest.mark.parametrize("planned", [False, True])
+@pytest.mark.parametrize("names_epoch", [False, True])
+def test_two_batches_are_ready_after_every_step_and_nothing_is_decoded_twice(planned, names_epoch):
+    make_shards("s", [8, 8, 8])
+    source = index("s-{0..2}.tar") if planned else "s-{0..2}.tar"
+    options = {"batch_size": 4, "decode": True, "shuffle": "window", "filter": lambda _: True}
+    loader = shardfeed.Loader(source, threads=2, prefetch=100, **options)
+    plain = shardfeed.Loader(source, threads=1, **options)
+
+    def ready():
+        counters = loader.counters
+        return counters["decoded"] - counters["samples"]
+
+    for epoch in range(3):
+        if names_epoch:
+            loader.set_epoch(epoch)
+        seen = []
+        for batch in loader:
+            seen.append(batch["__key__"])
+            until(lambda: ready() >= 8)
+            assert ready() == 8
+        assert seen == [batch["__key__"] for batch in plain]
