@@ -222,12 +222,16 @@ static shf_status take_link_payload(shf_grouper *self, shf_error *err) {
     return shf_link_read(payload, &self->link_reader, self->links, link, self->io, self->url, err);
 }
 
-/* SHF_SKIP if the payload has to be copied. */
-static shf_status borrow_payload(shf_grouper *self, shf_error *err) {
+/* For a large payload. SHF_SKIP if it has to be copied, and SHF_AGAIN if it has to wait. */
+static shf_status borrow_or_pause(shf_grouper *self, shf_error *err) {
     shf_archive *archive = self->archive;
     void *block;
     const char *data;
-    if (archive->member.size < SHF_LARGE_PAYLOAD || !self->may_borrow || !archive->ops->lend)
+    if (self->builder.bytes + archive->member.size > self->pause_above) {
+        self->paused_at = self->builder.bytes + archive->member.size;
+        return SHF_AGAIN;
+    }
+    if (!self->may_borrow || !archive->ops->lend)
         return SHF_SKIP;
     SHF_TRY(archive->ops->lend(archive, &block, &data, err));
     self->has_borrowed = true;
@@ -241,16 +245,15 @@ static SHF_ALWAYS_INLINE shf_status take_file_payload(shf_grouper *self, shf_err
         return fail_member(self, SHF_LOSS_SAMPLE, err);
     if (SHF_UNLIKELY(archive->cut_short))
         return SHF_OK; /* allocate nothing: the move to the next member will report it */
-    if (SHF_UNLIKELY(self->builder.bytes + archive->member.size > self->pause_above)) {
-        self->paused_at = self->builder.bytes + archive->member.size;
-        return SHF_AGAIN;
-    }
-    shf_status status = borrow_payload(self, err);
+    shf_status status =
+        archive->member.size < SHF_LARGE_PAYLOAD ? SHF_SKIP : borrow_or_pause(self, err);
     if (status == SHF_SKIP) {
         void *payload = shf_builder_payload(&self->builder, archive->member.size);
         status = payload ? archive->ops->read(archive, payload, err) : shf_error_nomem(err);
     }
-    return status ? fail_member(self, SHF_LOSS_SHARD, err) : SHF_OK;
+    if (status == SHF_OK || status == SHF_AGAIN)
+        return status;
+    return fail_member(self, SHF_LOSS_SHARD, err);
 }
 
 static SHF_ALWAYS_INLINE shf_status add_field(shf_grouper *self, shf_error *err) {

@@ -29,7 +29,7 @@ typedef struct shf_grouper {
     bool may_borrow;            /* neighbours may share the block that they were read into */
     bool warned;                /* of a key that came back; setting it turns that check off */
     size_t max_keys;            /* that it remembers for that check */
-    uint64_t pause_above;       /* the bytes of a sample that it may hold; may change at any call */
+    uint64_t pause_above; /* it pauses before a large payload takes a sample above this size */
 
     /* Results. */
     shf_loss loss;                          /* what the last error cost */

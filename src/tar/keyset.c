@@ -8,7 +8,7 @@
 
 shf_keyset_result shf_keyset_add(shf_keyset *set, uint64_t hash, bool ascending, size_t limit) {
     if (ascending && !set->table.count) {
-        if (set->listed_count == limit)
+        if (set->listed_count >= limit)
             return SHF_KEY_NEW;
         if (set->listed_count == set->capacity &&
             !shf_array_reserve(&set->listed, &set->capacity,

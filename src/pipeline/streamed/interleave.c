@@ -34,7 +34,6 @@ typedef struct shard_slot {
     shf_cursor cursor;
     uint64_t samples_read; /* the stage's count, just after this shard's latest sample */
     bool at_end_marker;    /* the archive's end marker follows that sample */
-    bool is_pipe;          /* or a command, so its next sample may be long in coming */
 } shard_slot;
 
 typedef struct interleaver {
@@ -66,8 +65,7 @@ static bool is_pipe(struct stat *info, const char *url) {
 
 /* Two prefetchers on one pipe would each take some of its bytes, and a second reading finds
  * nothing. This runs in the shards' order, so it is always the later shard that fails. */
-static shf_status check_pipe_is_new(interleaver *self, shard_slot *slot, shf_error *err) {
-    const shf_shard *shard = slot->shard;
+static shf_status check_pipe_is_new(interleaver *self, const shf_shard *shard, shf_error *err) {
     shf_context *context = self->base.context;
     const char *url = shf_shard_url(shard);
     struct stat info;
@@ -75,10 +73,8 @@ static shf_status check_pipe_is_new(interleaver *self, shard_slot *slot, shf_err
     bool again = is_stdin && context->stdin_taken;
     if (is_stdin)
         context->stdin_taken = context->has_read_pipe = true;
-    slot->is_pipe = !shf_url_is_local(url) && !shf_url_is_remote(url);
     if (!shard->claimed && is_pipe(&info, url)) {
         char id[48];
-        slot->is_pipe = true;
         context->has_read_pipe = true;
         snprintf(id, sizeof id, "<%jx %jx>", (uintmax_t)info.st_dev, (uintmax_t)info.st_ino);
         again |= strstr(shf_buf_text(&self->pipes), id) != NULL;
@@ -134,7 +130,7 @@ static shf_status start_prefetch(interleaver *self, shard_slot *slot, shf_error 
     if (!self->has_budget)
         set_budget(self, shf_url_is_remote(shf_shard_url(slot->shard)));
     self->has_budget = true;
-    SHF_TRY(check_pipe_is_new(self, slot, err));
+    SHF_TRY(check_pipe_is_new(self, slot->shard, err));
     slot->prefetcher = shf_shard_prefetcher_new(&self->setup, slot->shard, slot->cursor);
     return slot->prefetcher ? SHF_OK : shf_error_nomem(err);
 }
@@ -285,21 +281,21 @@ static void read_large_ahead(interleaver *self, uint64_t cost) {
         allow_large(self, 1, UINT64_MAX);
 }
 
-/* Assumes that the stage's other shards are like this one. A single dataset's few open shards are
+/* Assumes that the stage's other shards are like its first. A single dataset's few open shards are
  * not counted, since they do not grow with anything. */
 static void count_held_bytes(interleaver *self, const shard_slot *slot) {
     const shf_read_budget *budget = &self->setup.budget;
-    if (self->part.stages == 1 && !budget->reopens)
+    if (self->held_bytes || (self->part.stages == 1 && !budget->reopens))
         return;
     self->held_bytes = shf_shard_prefetcher_held_bytes(slot->prefetcher) * (budget->active + 1);
     shf_read_budget_hold(self->base.context, self->held_bytes);
 }
 
 static void count_sample(interleaver *self, shard_slot *slot, shf_sample *sample) {
-    if (!slot->cursor.given)
+    if (!slot->cursor.given) {
         sample->opens_shard = true;
-    if (SHF_UNLIKELY(!self->samples_read))
         count_held_bytes(self, slot);
+    }
     slot->cursor =
         (shf_cursor){slot->cursor.given + 1, sample->ordinal, sample->offset, sample->check};
     slot->at_end_marker = sample->ends_archive;
@@ -333,9 +329,7 @@ static shf_status interleaver_next(shf_iter *base, void **item, shf_wait wait, s
         }
         shf_loss loss;
         shf_sample *sample;
-        bool must_not_wait = SHF_UNLIKELY(slot->is_pipe) && wait == SHF_WAIT_FOR_STORAGE;
-        status = shf_shard_prefetcher_next(slot->prefetcher, &sample,
-                                           must_not_wait ? SHF_WAIT_NEVER : wait, &loss, err);
+        status = shf_shard_prefetcher_next(slot->prefetcher, &sample, wait, &loss, err);
         if (!status) {
             count_sample(self, slot, sample);
             *item = sample;

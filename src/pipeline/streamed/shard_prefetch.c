@@ -38,6 +38,7 @@ struct shf_shard_prefetcher {
     const shf_shard_prefetcher_setup *setup;
     shf_thread_pool *pool;
     size_t chunk_samples;
+    bool is_command;
     atomic_bool is_active;
 
     /* Guarded by the thread pool's lock. Once `finished`, `outcome` and `error` are final. */
@@ -243,6 +244,7 @@ static void set_up_io(shf_shard_prefetcher *self) {
 shf_shard_prefetcher *shf_shard_prefetcher_new(const shf_shard_prefetcher_setup *setup,
                                                shf_shard *shard, shf_cursor after) {
     shf_context *context = setup->context;
+    const char *url = shf_shard_url(shard);
     const shf_read_budget *budget = &setup->budget;
     shf_shard_prefetcher *self =
         calloc(1, sizeof *self + (budget->reopens ? 0 : sizeof(shf_block_cache)));
@@ -250,8 +252,8 @@ shf_shard_prefetcher *shf_shard_prefetcher_new(const shf_shard_prefetcher_setup 
         return NULL;
     self->job.run = run_job;
     self->setup = setup;
-    self->pool =
-        shf_url_is_local(shf_shard_url(shard)) ? &context->file_threads : &context->network_threads;
+    self->pool = shf_url_is_local(url) ? &context->file_threads : &context->network_threads;
+    self->is_command = !shf_url_is_local(url) && !shf_url_is_remote(url);
     self->chunk_samples = CHUNK_SAMPLES;
     if (budget->reopens)
         self->chunk_samples =
@@ -292,9 +294,16 @@ void shf_shard_prefetcher_free(shf_shard_prefetcher *self) {
     free(self);
 }
 
+/* The read stage has looked at a path before its prefetcher is made. */
+static bool may_be_pipe(const shf_shard_prefetcher *self) {
+    return self->is_command || self->setup->context->has_read_pipe;
+}
+
 /* Replaces the caller's used chunk with the next. Returns SHF_END if there will be none. */
 static shf_status next_chunk(shf_shard_prefetcher *self, shf_wait wait) {
     shf_thread_pool *pool = self->pool;
+    if (wait == SHF_WAIT_FOR_STORAGE && may_be_pipe(self))
+        wait = SHF_WAIT_NEVER;
     shf_thread_pool_lock(pool);
     if (self->current) {
         free(self->spare);
