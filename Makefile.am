@@ -56,6 +56,7 @@ tests_unit_tests_SOURCES = \
     tests/unit/support.c \
     tests/unit/support.h \
     tests/unit/test_async_map.c \
+    tests/unit/test_ahead.c \
     tests/unit/test_codecs.c \
     tests/unit/test_encoding.c \
     tests/unit/test_epochs.c \

@@ -69,14 +69,18 @@ def labelled(field: str, files: Iterator[bytes]) -> Iterator[Fields]:
 def photos(rng: random.Random) -> Iterator[Fields]:
     """JPEGs of ImageNet's size, but lighter: 46 kB."""
     images = cuts(rng, PHOTO_SIZES)
-    return labelled("jpg", (saved(x, "JPEG", quality=92, subsampling=rng.choice([0, 2])) for x in images))
+    return labelled(
+        "jpg", (saved(x, "JPEG", quality=92, subsampling=rng.choice([0, 2])) for x in images)
+    )
 
 
 def heavy(rng: random.Random) -> Iterator[Fields]:
     """As heavy as ImageNet's, 113 kB, and each with its own Huffman tables."""
     how = {"quality": 96, "optimize": True}
     images = cuts(rng, PHOTO_SIZES, 4)
-    return labelled("jpg", (saved(x, "JPEG", subsampling=rng.choice([0, 0, 2]), **how) for x in images))
+    return labelled(
+        "jpg", (saved(x, "JPEG", subsampling=rng.choice([0, 0, 2]), **how) for x in images)
+    )
 
 
 def web(rng: random.Random) -> Iterator[Fields]:
@@ -118,7 +122,9 @@ def stand_ins(rng: random.Random) -> Iterator[Fields]:
         yield {"cls": b"%d" % (number % 1000), "jpg": rng.randbytes(size)}
 
 
-def write_shards(folder: Path, name: str, samples: Iterator[Fields], per_shard: int, shards: int = SHARDS) -> None:
+def write_shards(
+    folder: Path, name: str, samples: Iterator[Fields], per_shard: int, shards: int = SHARDS
+) -> None:
     clock = random.Random(1)
     for shard in range(shards):
         with tarfile.open(folder / f"{name}-{shard:04d}.tar", "w") as tar:

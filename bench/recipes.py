@@ -154,12 +154,17 @@ def measure(root: Path, peers: dict[str, str], rounds: int) -> None:
     for recipe, (name, count, target) in RECIPES.items():
         shards = corpus.shards_of(root, name)[:count]
         turns = [
-            [*milliseconds("shardfeed", recipe, shards), *milliseconds("webdataset", recipe, shards)]
+            [
+                *milliseconds("shardfeed", recipe, shards),
+                *milliseconds("webdataset", recipe, shards),
+            ]
             for _ in range(rounds)
         ]
         ours, on_caller, theirs, _ = map(median, zip(*turns, strict=True))
         row(f"{recipe}, ms: shardfeed and webdataset", f"{ours:.3f}, {theirs:.3f}")
-        ratio_row(f"{recipe}, webdataset / shardfeed", [turn[2] / turn[0] for turn in turns], target)
+        ratio_row(
+            f"{recipe}, webdataset / shardfeed", [turn[2] / turn[0] for turn in turns], target
+        )
         row(f"{recipe}, ms on the training thread", f"{on_caller:.3f}", "0.1", on_caller < 0.1)
 
 

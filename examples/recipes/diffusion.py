@@ -26,4 +26,6 @@ def make_loader(source: Any, crop: str = SDXL, **options: Any) -> shardfeed.Load
 
 if __name__ == "__main__":
     for batch in make_loader(sys.argv[1]):
-        print(batch["jpg"].shape, batch["original_size"][0], batch["box"][0, :2], batch["caption"][0])
+        print(
+            batch["jpg"].shape, batch["original_size"][0], batch["box"][0, :2], batch["caption"][0]
+        )

@@ -15,6 +15,8 @@ void shf_grouper_init(shf_grouper *grouper, shf_shard *shard, shf_io *io,
     *grouper = (shf_grouper){.shard = shard,
                              .io = io,
                              .may_borrow = may_borrow,
+                             .max_keys = SHF_KEYS_REMEMBERED,
+                             .pause_above = UINT64_MAX,
                              .links = &grouper->own_links,
                              .own_links = SHF_NO_LINKS,
                              .builder = {.selector = selector, .cache = io->cache}};
@@ -177,7 +179,7 @@ static SHF_ALWAYS_INLINE shf_status begin_sample(shf_grouper *self, bool ascendi
     uint64_t hash = shf_hash(self->name, self->key_length);
     self->check = (uint32_t)hash;
     shf_keyset_result result =
-        self->warned ? SHF_KEY_NEW : shf_keyset_add(&self->keys, hash, ascending);
+        self->warned ? SHF_KEY_NEW : shf_keyset_add(&self->keys, hash, ascending, self->max_keys);
     shf_status status = result == SHF_KEY_NOMEM
                             ? shf_error_nomem(err)
                             : shf_builder_begin(&self->builder, self->name, self->key_length, err);
@@ -220,12 +222,16 @@ static shf_status take_link_payload(shf_grouper *self, shf_error *err) {
     return shf_link_read(payload, &self->link_reader, self->links, link, self->io, self->url, err);
 }
 
-/* SHF_SKIP if the payload has to be copied. */
-static shf_status borrow_payload(shf_grouper *self, shf_error *err) {
+/* For a large payload. SHF_SKIP if it has to be copied, and SHF_AGAIN if it has to wait. */
+static shf_status borrow_or_pause(shf_grouper *self, shf_error *err) {
     shf_archive *archive = self->archive;
     void *block;
     const char *data;
-    if (archive->member.size < SHF_LARGE_PAYLOAD || !self->may_borrow || !archive->ops->lend)
+    if (self->builder.bytes + archive->member.size > self->pause_above) {
+        self->paused_at = self->builder.bytes + archive->member.size;
+        return SHF_AGAIN;
+    }
+    if (!self->may_borrow || !archive->ops->lend)
         return SHF_SKIP;
     SHF_TRY(archive->ops->lend(archive, &block, &data, err));
     self->has_borrowed = true;
@@ -239,12 +245,15 @@ static SHF_ALWAYS_INLINE shf_status take_file_payload(shf_grouper *self, shf_err
         return fail_member(self, SHF_LOSS_SAMPLE, err);
     if (SHF_UNLIKELY(archive->cut_short))
         return SHF_OK; /* allocate nothing: the move to the next member will report it */
-    shf_status status = borrow_payload(self, err);
+    shf_status status =
+        archive->member.size < SHF_LARGE_PAYLOAD ? SHF_SKIP : borrow_or_pause(self, err);
     if (status == SHF_SKIP) {
         void *payload = shf_builder_payload(&self->builder, archive->member.size);
         status = payload ? archive->ops->read(archive, payload, err) : shf_error_nomem(err);
     }
-    return status ? fail_member(self, SHF_LOSS_SHARD, err) : SHF_OK;
+    if (status == SHF_OK || status == SHF_AGAIN)
+        return status;
+    return fail_member(self, SHF_LOSS_SHARD, err);
 }
 
 static SHF_ALWAYS_INLINE shf_status add_field(shf_grouper *self, shf_error *err) {
@@ -354,9 +363,16 @@ static shf_status resume(shf_grouper *self, shf_error *err) {
     return SHF_OK;
 }
 
+static __attribute__((noinline)) shf_status take_paused_payload(shf_grouper *self, shf_error *err) {
+    self->paused_at = 0;
+    return take_file_payload(self, err);
+}
+
 shf_status shf_grouper_next(shf_grouper *self, shf_sample **out, shf_error *err) {
     if (!self->archive && (shf_grouper_open(self, err) || (self->after.given && resume(self, err))))
         return err->status;
+    if (SHF_UNLIKELY(self->paused_at))
+        SHF_TRY(take_paused_payload(self, err));
     const shf_entry_counter *entries = self->entries;
     for (;;) {
         shf_status status = self->pending ? SHF_OK : advance(self, err);

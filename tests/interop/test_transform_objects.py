@@ -50,15 +50,22 @@ def certain_steps(m):
     yield m.Resize(300, max_size=320)
     yield m.Compose([m.Resize(256), m.CenterCrop(223), m.Resize(100)])
     yield m.CenterCrop((301, 401))
-    yield from (m.Pad((1, 20, 33, 4), 9, mode) for mode in ("constant", "edge", "reflect", "symmetric"))
+    yield from (
+        m.Pad((1, 20, 33, 4), 9, mode) for mode in ("constant", "edge", "reflect", "symmetric")
+    )
     yield m.Compose([m.Resize((50, 60)), m.RandomCrop((56, 64), padding=(1, 2, 3, 4), fill=200)])
     yield m.Compose([m.RandomHorizontalFlip(1), m.CenterCrop(77), m.RandomVerticalFlip(1)])
     yield m.RandomResizedCrop(64, scale=(2, 2), ratio=(2, 2))
     yield from (m.RandomRotation((angle, angle), expand=True) for angle in (-40, 90, 180))
     yield m.RandomRotation((25, 25), Mode.BILINEAR, center=(30, 70))
-    yield m.RandomAffine((20, 20), scale=(1.3, 1.3), shear=(10, 10, -7, -7), interpolation=Mode.BICUBIC)
+    yield m.RandomAffine(
+        (20, 20), scale=(1.3, 1.3), shear=(10, 10, -7, -7), interpolation=Mode.BICUBIC
+    )
     for factor in (0.6, 1.4):
-        yield from (m.ColorJitter(**{name: (factor, factor)}) for name in ("brightness", "contrast", "saturation"))
+        yield from (
+            m.ColorJitter(**{name: (factor, factor)})
+            for name in ("brightness", "contrast", "saturation")
+        )
         yield m.RandomAdjustSharpness(factor**4, 1)
     yield from (m.ColorJitter(hue=(shift, shift)) for shift in (-0.1, 0.03, 0.5))
     yield from (m.GaussianBlur(size, sigma) for size, sigma in [(23, 2.0), (9, 0.1), ((3, 7), 1.0)])
@@ -93,7 +100,9 @@ NORMALIZED = {
     "unscaled": v2.Compose(
         [v2.PILToTensor(), v2.ToDtype(torch.float32), v2.Normalize([120], [57.0])]
     ),
-    "floats": v1.Compose([v1.ToTensor(), v1.Pad(5, 0.2), v1.RandomSolarize(0.5, 1), v1.Normalize(MEAN, STD)]),
+    "floats": v1.Compose(
+        [v1.ToTensor(), v1.Pad(5, 0.2), v1.RandomSolarize(0.5, 1), v1.Normalize(MEAN, STD)]
+    ),
     "timm": timm.data.create_transform(224, interpolation="bicubic"),
     "timm-oblong": timm.data.create_transform((3, 200, 300)),
     "timm-border": timm.data.create_transform(224, crop_mode="border"),
@@ -113,7 +122,9 @@ def test_a_whole_evaluation_transform_is_too(name):
 def test_bfloat16_is_rounded_as_torch_rounds():
     floats = native("normalize(clip) | chw")
     for dtype in (torch.bfloat16, torch.float16):
-        for ours, exact in zip(native(f"normalize(clip) | chw | to_dtype({dtype})"), floats, strict=True):
+        for ours, exact in zip(
+            native(f"normalize(clip) | chw | to_dtype({dtype})"), floats, strict=True
+        ):
             assert torch.equal(ours, exact.to(dtype))
 
 
@@ -132,14 +143,18 @@ def test_a_mask_is_torchvisions():
     make_tar("a.tar", [("0.jpg", FILES[0]), ("0.png", saved(labels, "PNG"))])
     steps = v2.Compose([v2.Resize(320), v2.CenterCrop(300), v2.RandomHorizontalFlip(1), v2.Pad(3)])
     (sample,) = shardfeed.Loader("a.tar", transform={"jpg": steps}, masks="png")
-    expected = functional.hflip(functional.center_crop(functional.resize(labels, 320, Mode.NEAREST), 300))
+    expected = functional.hflip(
+        functional.center_crop(functional.resize(labels, 320, Mode.NEAREST), 300)
+    )
     assert np.array_equal(sample["png"], steps.transforms[-1](tv_tensors.Mask(expected))[0])
 
 
 def distance(ours, theirs):
     """The largest gap between two samples' distribution functions (Kolmogorov and Smirnov's)."""
     points = np.concatenate([ours, theirs])
-    shares = [np.searchsorted(np.sort(each), points, "right") / len(each) for each in (ours, theirs)]
+    shares = [
+        np.searchsorted(np.sort(each), points, "right") / len(each) for each in (ours, theirs)
+    ]
     return np.abs(shares[0] - shares[1]).max()
 
 
@@ -169,7 +184,9 @@ RANDOM = {
     "crop-padded": v1.RandomCrop(52, pad_if_needed=True, fill=255),
     "resize": v2.RandomResize(20, 40),
     "scale-jitter": v2.ScaleJitter((30, 30), (0.5, 2)),
-    "flips": v1.RandomOrder([v1.RandomHorizontalFlip(0.3), v1.RandomVerticalFlip(), v1.Pad((5, 0, 0, 0))]),
+    "flips": v1.RandomOrder(
+        [v1.RandomHorizontalFlip(0.3), v1.RandomVerticalFlip(), v1.Pad((5, 0, 0, 0))]
+    ),
     "affine": v1.RandomAffine(30, (0.1, 0.3), (0.7, 1.2), (-9, 9, 0, 20)),
     "rotation": v2.RandomRotation((-10, 50), expand=True),
     "jitter": v1.ColorJitter(0.4, 0.4, 0.2, 0.1),
@@ -190,7 +207,9 @@ def test_random_parameters_have_the_same_distributions(name):
     torch.manual_seed(0)
     random.seed(0)
     np.random.seed(0)
-    ours = np.array([measures(each) for each in native(RANDOM[name], [saved(SMALL, "PNG")] * DRAWS)])
+    ours = np.array(
+        [measures(each) for each in native(RANDOM[name], [saved(SMALL, "PNG")] * DRAWS)]
+    )
     theirs = np.array([measures(RANDOM[name](SMALL)) for _ in range(DRAWS)])
     # Much of each distribution lies on a few values, which a rounding may move by a fraction.
     blur = np.random.default_rng(0).normal(0, 0.25, (2, *ours.shape))

@@ -92,15 +92,23 @@ PILLOW = {
     "resize(300, lanczos, fit=long)": lambda i: i.resize((300, 225), LANCZOS),
     "resize(50, bicubic, fit=squash)": lambda i: i.resize((50, 50), BICUBIC),
     "resize((40, 40), bicubic, fit=contain)": lambda i: ImageOps.contain(i, (40, 40)),
-    "resize(40, bicubic, fit=pad, fill=(255, 0, 0))": lambda i: ImageOps.pad(i, (40, 40), color="red"),
+    "resize(40, bicubic, fit=pad, fill=(255, 0, 0))": lambda i: ImageOps.pad(
+        i, (40, 40), color="red"
+    ),
     "resize((45, 30), bicubic, fit=cover)": lambda i: ImageOps.fit(i, (30, 45)),
     "resize(77, nearest)": lambda i: i.resize((102, 77), Image.Resampling.NEAREST),
-    "horizontal_flip | crop(-5, 100, 30, 40)": lambda i: ImageOps.mirror(i).crop((100, -5, 140, 25)),
+    "horizontal_flip | crop(-5, 100, 30, 40)": lambda i: ImageOps.mirror(i).crop(
+        (100, -5, 140, 25)
+    ),
     "crop(500, 0, 3, 4)": lambda i: i.crop((0, 500, 4, 503)),
-    "invert | vertical_flip | crop(1, 2, 30, 40)": lambda i: ImageOps.flip(ImageOps.invert(i)).crop((2, 1, 42, 31)),
+    "invert | vertical_flip | crop(1, 2, 30, 40)": lambda i: ImageOps.flip(ImageOps.invert(i)).crop(
+        (2, 1, 42, 31)
+    ),
     "rotate(30, bicubic, expand=true)": lambda i: i.rotate(30, BICUBIC, True),
     "adjust_sharpness(3)": lambda i: ImageEnhance.Sharpness(i).enhance(3),
-    "adjust_contrast(1.5) | adjust_saturation(0)": lambda i: ImageEnhance.Contrast(i).enhance(1.5).convert("L").convert("RGB"),
+    "adjust_contrast(1.5) | adjust_saturation(0)": lambda i: (
+        ImageEnhance.Contrast(i).enhance(1.5).convert("L").convert("RGB")
+    ),
     "equalize | posterize(4)": lambda i: ImageOps.posterize(ImageOps.equalize(i), 4),
 }
 
@@ -138,7 +146,9 @@ def test_vector_code_and_portable_code_give_the_same_bits():
 
 @pytest.mark.parametrize("width, height", [(1, 1), (1, 50), (50, 2)])
 def test_the_smallest_images_go_through_every_operation(width, height):
-    chain = EVERYTHING.replace("random_resized_crop((37, 43),", "resize(2,").replace("41, 3", "4, 3")
+    chain = EVERYTHING.replace("random_resized_crop((37, 43),", "resize(2,").replace(
+        "41, 3", "4, 3"
+    )
     for sample in load({"png": saved(PHOTO.resize((width, height)), "PNG")}, f"png | {chain}", 9):
         assert {each.shape for each in sample["png"]} == {(4, 4, 3)}
 
@@ -173,7 +183,9 @@ def test_each_crop_of_one_decode_is_that_of_the_box_that_it_reports():
     ]
     (batch,) = load({"jpg": data}, chains, 4, batch_size=4)
     assert batch["jpg.size"].tolist() == [[1000, 1400]] * 4
-    crops = zip([batch["jpg"], *batch["small"]], [batch["jpg.box"], *batch["small.box"]], strict=True)
+    crops = zip(
+        [batch["jpg"], *batch["small"]], [batch["jpg.box"], *batch["small.box"]], strict=True
+    )
     seen = set()
     for images, boxes in crops:
         for ours, (top, left, height, width) in zip(images, boxes.tolist(), strict=True):
@@ -185,7 +197,13 @@ def test_each_crop_of_one_decode_is_that_of_the_box_that_it_reports():
 
 def test_the_option_report_crop_gives_the_box_on_the_stored_image():
     chain = "png | resize(45) | horizontal_flip | crop(5, 10, 20, 30) | vertical_flip"
-    assert load({"png": PNG}, chain, report_crop=True)[0]["png.crop"].tolist() == [40, 10, 60, 40, 3]
+    assert load({"png": PNG}, chain, report_crop=True)[0]["png.crop"].tolist() == [
+        40,
+        10,
+        60,
+        40,
+        3,
+    ]
 
 
 def test_draws_belong_to_the_chains_name_and_the_call():
@@ -248,7 +266,10 @@ def test_a_mask_moves_with_its_image_and_keeps_its_values(kind):
 
 
 def test_a_mask_follows_the_image_option_and_the_copies_of_a_chain():
-    fields = {"jpg": saved(Image.fromarray(LABELS * 80), "JPEG", quality=99), "png": MASKS["grey"][1]}
+    fields = {
+        "jpg": saved(Image.fromarray(LABELS * 80), "JPEG", quality=99),
+        "png": MASKS["grey"][1],
+    }
     (batch,) = load(fields, None, 8, image="train:64", masks="png", batch_size=8)
     assert np.mean(np.rint(batch["jpg"][..., 0] / 80) == batch["png"]) > 0.9
     (sample,) = load(fields, "jpg | copies(2) | rand_augment(0) | random_crop(30)", masks="png")
@@ -258,7 +279,9 @@ def test_a_mask_follows_the_image_option_and_the_copies_of_a_chain():
 
 def test_a_mask_that_cannot_follow_is_an_error():
     fields = {"jpg": JPEG, "png": saved(Image.fromarray(LABELS.T), "PNG")}
-    with pytest.raises(shardfeed.FormatError, match="mask is 90 by 120, but its image is 120 by 90"):
+    with pytest.raises(
+        shardfeed.FormatError, match="mask is 90 by 120, but its image is 120 by 90"
+    ):
         load(fields, "jpg | resize(9)", masks="png")
     with pytest.raises(shardfeed.UsageError, match="uint8, which cannot hold `mask-fill` -100"):
         load(fields, "jpg | resize(9)", masks="png", mask_fill=-100)
@@ -399,7 +422,9 @@ def test_a_restored_run_has_the_same_results_on_any_threads_and_ranks(source, ra
     first = shardfeed.Loader(source, batch_size=6, threads=3, **options)
     found = results([next(iter(first))])
     for rank in range(ranks):
-        rest = shardfeed.Loader(source, batch_size=6 // ranks, rank=rank, world_size=ranks, **options)
+        rest = shardfeed.Loader(
+            source, batch_size=6 // ranks, rank=rank, world_size=ranks, **options
+        )
         rest.load_state_dict(first.state_dict())
         found |= results(rest)
     assert found == whole and len(whole) == 24
@@ -410,7 +435,9 @@ def test_the_command_shows_the_results_of_chains():
     options = ["--transform", "jpg | copies(2) | normalize(clip) | chw | to_dtype(bfloat16)"]
     options += ["--transform", "n = json | get(a) | array(int8)", "--masks", "png"]
     lines = run("inspect", "a.tar", *options).out.splitlines()
-    assert {"jpg.1\tbfloat16\t[3, 90, 120]", "png.0\tuint8\t[90, 120]", "n\tint8\t[2]"} <= set(lines)
+    assert {"jpg.1\tbfloat16\t[3, 90, 120]", "png.0\tuint8\t[90, 120]", "n\tint8\t[2]"} <= set(
+        lines
+    )
     run("preview", "a.tar", *options, "-o", "sheet.png")
     sheet = np.asarray(Image.open("sheet.png"))
     assert error_between(sheet[4:94, 4:124], PHOTO) < 1

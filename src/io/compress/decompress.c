@@ -8,18 +8,21 @@
 
 enum { LZMA_SIGNATURE_SIZE = 14, LONGEST_SIGNATURE = LZMA_SIGNATURE_SIZE };
 
-#define THROUGH_LIBARCHIVE(name, command, filter)                                                  \
-    { name, command, shf_libarchive_decompress_open, archive_read_support_filter_##filter }
+#define THROUGH_LIBARCHIVE(name, command, filter, mebibytes)                                       \
+    {                                                                                              \
+        name, command, shf_libarchive_decompress_open, archive_read_support_filter_##filter,       \
+            (mebibytes)*SHF_MIB                                                                    \
+    }
 
-static const shf_decompressor bzip2 = THROUGH_LIBARCHIVE("bzip2", "bzip2 -dc", bzip2);
-static const shf_decompressor xz = THROUGH_LIBARCHIVE("xz", "xz -dc", xz);
-static const shf_decompressor lzma = THROUGH_LIBARCHIVE("lzma", "xz -dc", lzma);
-static const shf_decompressor lzip = THROUGH_LIBARCHIVE("lzip", "lzip -dc", lzip);
-static const shf_decompressor zstd = THROUGH_LIBARCHIVE("zstd", "zstd -dc", zstd);
-static const shf_decompressor lz4 = THROUGH_LIBARCHIVE("lz4", "lz4 -dc", lz4);
-static const shf_decompressor lzop = THROUGH_LIBARCHIVE("lzop", "lzop -dc", lzop);
-static const shf_decompressor lzw = THROUGH_LIBARCHIVE("compress", "gzip -dc", compress);
-static const shf_decompressor uuencode = THROUGH_LIBARCHIVE("uuencode", "uudecode -o -", uu);
+static const shf_decompressor bzip2 = THROUGH_LIBARCHIVE("bzip2", "bzip2 -dc", bzip2, 4);
+static const shf_decompressor xz = THROUGH_LIBARCHIVE("xz", "xz -dc", xz, 8);
+static const shf_decompressor lzma = THROUGH_LIBARCHIVE("lzma", "xz -dc", lzma, 8);
+static const shf_decompressor lzip = THROUGH_LIBARCHIVE("lzip", "lzip -dc", lzip, 8);
+static const shf_decompressor zstd = THROUGH_LIBARCHIVE("zstd", "zstd -dc", zstd, 2);
+static const shf_decompressor lz4 = THROUGH_LIBARCHIVE("lz4", "lz4 -dc", lz4, 8);
+static const shf_decompressor lzop = THROUGH_LIBARCHIVE("lzop", "lzop -dc", lzop, 1);
+static const shf_decompressor lzw = THROUGH_LIBARCHIVE("compress", "gzip -dc", compress, 1);
+static const shf_decompressor uuencode = THROUGH_LIBARCHIVE("uuencode", "uudecode -o -", uu, 1);
 
 static shf_status refuse(shf_stream **out, const shf_decompressor *format, shf_input *source,
                          shf_error *err) {
@@ -29,13 +32,13 @@ static shf_status refuse(shf_stream **out, const shf_decompressor *format, shf_i
 }
 
 /* These are only recognised. For the first two, libarchive would run a program. */
-static const shf_decompressor lrzip = {"lrzip", "lrzcat", refuse, NULL};
-static const shf_decompressor grzip = {"grzip", "grzip -d <", refuse, NULL};
-static const shf_decompressor bzip3 = {"bzip3", "bzip3 -dc", refuse, NULL};
-static const shf_decompressor snappy = {"Snappy or S2", "s2d -c", refuse, NULL};
-static const shf_decompressor lzfse = {"LZFSE", "lzfse -decode -i", refuse, NULL};
-static const shf_decompressor pack = {"pack", "gzip -dc", refuse, NULL};
-static const shf_decompressor bare_zlib = {"zlib", "pigz -dc <", refuse, NULL};
+static const shf_decompressor lrzip = {"lrzip", "lrzcat", refuse, NULL, 0};
+static const shf_decompressor grzip = {"grzip", "grzip -d <", refuse, NULL, 0};
+static const shf_decompressor bzip3 = {"bzip3", "bzip3 -dc", refuse, NULL, 0};
+static const shf_decompressor snappy = {"Snappy or S2", "s2d -c", refuse, NULL, 0};
+static const shf_decompressor lzfse = {"LZFSE", "lzfse -decode -i", refuse, NULL, 0};
+static const shf_decompressor pack = {"pack", "gzip -dc", refuse, NULL, 0};
+static const shf_decompressor bare_zlib = {"zlib", "pigz -dc <", refuse, NULL, 0};
 
 #define MAGIC(text) text, sizeof(text) - 1
 

@@ -80,8 +80,7 @@ void shf_read_job_start(shf_read_job *job, uint64_t memory_limit) {
                                         .requests = job->requests,
                                         .count = job->count,
                                         .limit = memory_limit};
-    bool mostly_waits = job->remote && !job->reader;
-    shf_task_start(&job->task, mostly_waits ? &pool->remote_threads : &pool->context->thread_pool,
+    shf_task_start(&job->task, job->remote ? &pool->remote_threads : &pool->context->file_threads,
                    run_job);
 }
 

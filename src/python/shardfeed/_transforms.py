@@ -96,14 +96,18 @@ class Transforms:
     def __call__(self, sample: dict[str, Any]) -> dict[str, Any]:
         for remainder, has_copies in self.remainders:
             value = sample[remainder.field]
-            sample[remainder.field] = tuple(map(remainder, value)) if has_copies else remainder(value)
+            sample[remainder.field] = (
+                tuple(map(remainder, value)) if has_copies else remainder(value)
+            )
         return sample
 
     def explain(self) -> list[str]:
         lines = [f"on the library's threads: {chain}" for chain in self.chains]
         for remainder, _ in self.remainders:
             names = ", ".join(map(_name_of, remainder.steps))
-            lines.append(f"in Python, since the library lacks the first: {remainder.field}: {names}")
+            lines.append(
+                f"in Python, since the library lacks the first: {remainder.field}: {names}"
+            )
         return lines
 
 

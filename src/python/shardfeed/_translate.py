@@ -181,7 +181,9 @@ class Translator:
             inner = [call for each in flatten(step) for call in self.calls(each)] or ["invert(p=0)"]
             _require((self.form, self.is_grey) == before)
             _require(not any(call.startswith(("to_", "normalize", "chw")) for call in inner))
-            calls.append(inner[0] if len(inner) == 1 else f"random_apply([{', '.join(inner)}], p=1)")
+            calls.append(
+                inner[0] if len(inner) == 1 else f"random_apply([{', '.join(inner)}], p=1)"
+            )
         _require(calls)
         return f"[{', '.join(calls)}]"
 

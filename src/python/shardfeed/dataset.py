@@ -22,7 +22,10 @@ class Dataset:
     ) -> None:
         self._source, self._framework = _options.freeze(manifest), framework
         self._transforms = Transforms(options, framework)
-        self._options = options = options | {"launcher": "none", "transform": self._transforms.chains}
+        self._options = options = options | {
+            "launcher": "none",
+            "transform": self._transforms.chains,
+        }
         self._epoch = _options.number(options, "epoch")
         self._native: _core.Handle | None = None
         self._open()

@@ -54,6 +54,7 @@ struct shf_archive {
     /* Valid after SHF_END. For a zip, the members' sizes and a tar header for each. */
     uint64_t uncompressed_size;
 
+    uint64_t held_bytes; /* about what its decompressors and a stream that cannot reopen hold */
     bool rereadable, seekable;
     bool plain;     /* an uncompressed tar that is not in a pipe, so that it can have offsets */
     bool may_wait;  /* for a pipe or a network */
