@@ -97,10 +97,16 @@ def webdataset_batches(recipe: str, shards: list[str]) -> Iterable[int]:
         transform = open_clip.image_transform(224, is_train=True)
         data = data.decode("pil").to_tuple("jpg", "txt").map_tuple(transform, None)
     elif recipe == "randaugment":
-        import timm.data
+        from timm.data.transforms_factory import create_transform
 
-        how = {"auto_augment": "rand-m9-mstd0.5-inc1", "re_prob": 0.25, "re_mode": "pixel"}
-        transform = timm.data.create_transform(224, True, interpolation="random", **how)
+        transform = create_transform(
+            224,
+            True,
+            interpolation="random",
+            auto_augment="rand-m9-mstd0.5-inc1",
+            re_prob=0.25,
+            re_mode="pixel",
+        )
         data = data.decode("pil").to_tuple("jpg", "cls").map_tuple(transform, None)
     elif recipe == "dino":
         views = dino_transform()

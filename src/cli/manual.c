@@ -57,6 +57,16 @@ void cli_put_manual(void) {
             printf(".SS %s\n", info->group);
         put_entry(info->name, info->value, info->help, info->default_value);
     }
+    puts(".SH TRANSFORMS\nThe operations of \\fB\\-\\-transform\\fR. Each also takes \\fBp\\fR, "
+         "the probability that it runs.");
+    const shf_operation *operation;
+    for (size_t i = 0; (operation = shf_operation_at(i)); i++) {
+        puts(".TP");
+        put_roff(operation->signature);
+        putchar('\n');
+        put_roff(operation->help ? operation->help : "");
+        putchar('\n');
+    }
     puts(".SH EXIT STATUS\n0 when done, 1 for bad data or I/O, and 2 for bad usage.");
 }
 

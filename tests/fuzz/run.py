@@ -84,12 +84,14 @@ def make_seeds():
             "color_jitter(0.4, 1, 0.2, (-0.1, 0.3)) | normalize(clip) | chw | random_erasing(1)",
             "a = npy;jpg | resize(30, bicubic, fit=pad) | random_crop(33, 2, true, 0, reflect) | "
             "random_choice([rotate(30, expand=true), gaussian_blur(3, 1/2)]) | report_crop",
-            "npy | random_affine(9, (0.1, 0.1), shear=5, interpolation=bicubic) | crop(-1, 3, 5, 40) "
+            "npy | random_affine(9, (0.1, 0.1), shear=5, interpolation=bicubic) "
+            "| crop(-1, 3, 5, 40) "
             "| timm_rand_augment(rand-m9-n9) | rand_augment | grayscale | to_dtype(float16, true)",
             "m.npy | to_dtype(int8) | chw",
             'json\n{"a": [1.5e3, null, "\\ud83d\\ude00"], "b": -123456789012345678901234567890}',
             'n = json | get(b, a.0, default=[]) | array(uint16)\n{"a": [[[1, 2], [30, 4]]]}',
-            'json | random_member(a, "b c") | random_item | integer\n{"a": ["1", 2.0], "b c": true}',
+            'json | random_member(a, "b c") | random_item | integer\n'
+            '{"a": ["1", 2.0], "b c": true}',
         ],
         "integer": [" -1_000\n", "9" * 30],
         "ten": [SOUND["ten"]],

@@ -1,4 +1,4 @@
-"""Under PyTorch's workers too, a run that is stopped and restored yields what an unbroken one does."""
+"""Under PyTorch's workers too, a stopped and restored run yields what an unbroken one does."""
 
 import itertools
 import pickle

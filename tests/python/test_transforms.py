@@ -1,4 +1,4 @@
-"""The `transform` option: its language, images, masks and JSON, on both paths and across a restore."""
+"""The `transform` option: language, images, masks and JSON, on both paths and across a restore."""
 
 import gzip
 import io
@@ -178,8 +178,10 @@ def test_arrays_and_numbers_are_converted_without_loss():
 def test_each_crop_of_one_decode_is_that_of_the_box_that_it_reports():
     data = saved(photograph(2, 1400, 1000), "JPEG", quality=92)
     chains = [
-        "jpg | report_size | random_resized_crop(64, (0.4, 1), interpolation=bicubic) | report_crop",
-        "small = jpg | copies(3) | random_resized_crop(32, (0.05, 0.4), interpolation=bicubic) | report_crop",
+        "jpg | report_size | random_resized_crop(64, (0.4, 1), interpolation=bicubic)"
+        " | report_crop",
+        "small = jpg | copies(3) | random_resized_crop(32, (0.05, 0.4), interpolation=bicubic)"
+        " | report_crop",
     ]
     (batch,) = load({"jpg": data}, chains, 4, batch_size=4)
     assert batch["jpg.size"].tolist() == [[1000, 1400]] * 4
@@ -386,7 +388,8 @@ def test_a_dataset_of_a_spec_has_its_own_transforms():
     index("a.tar", "a.json")
     index("b.tar", "b.json")
     text = (
-        "exhausted: continue\ndatasets:\n- shards: a.EXT\n  weight: 1\n- shards: b.EXT\n  weight: 1\n  masks: seg\n"
+        "exhausted: continue\ndatasets:\n- shards: a.EXT\n  weight: 1\n"
+        "- shards: b.EXT\n  weight: 1\n  masks: seg\n"
         "  transform:\n  - txt = json | get(alt)\n  - jpg = png | center_crop(4)\n"
     )
     chains = ["txt = json | get(caption)", "jpg | center_crop(6)"]

@@ -102,7 +102,7 @@ const shf_option_row shf_option_rows[] = {
           "shard goes through a temporary file, and no state can be saved."),
     PLAIN(SWITCH, report_id, "report-id", "fields", NULL, "false",
           "Report each sample's id, a number that is the same in every epoch and on every rank: "
-          "as `id` in `ls --json`, and in Python as `__id__`, with its dataset's name as "
+          "as `id` in the JSON of `ls`, and in Python as `__id__`, with its dataset's name as "
           "`__dataset__`."),
 
     PLAIN(SWITCH, decode, "decode", "decoding", NULL, "false",

@@ -1,4 +1,4 @@
-"""Splits the `transform` keyword into chains for the library, and steps that only Python can run."""
+"""Splits the `transform` keyword into chains for the library, and steps that Python must run."""
 
 import dataclasses
 import importlib
@@ -51,7 +51,7 @@ class Remainder:
 
 
 class Transforms:
-    """`chains` is the library's option. Calling this finishes a sample, if there are `remainders`."""
+    """`chains` is the library's option. Calling this runs the `remainders` on a sample."""
 
     def __init__(self, options: Mapping[str, Any], framework: str) -> None:
         given = options.get("transform")

@@ -25,7 +25,7 @@ class Column(list[Any]):
 
 
 class JSONObject(dict[str, Any]):
-    """A parsed JSON object. A batch has a list of these, where other dicts become dicts of columns."""
+    """A parsed JSON object. A batch has a list of these; other dicts become dicts of columns."""
 
 
 def _unpack(data: Any, offsets: list[int], is_text: bool) -> Column:
