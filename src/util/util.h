@@ -23,6 +23,13 @@ static inline uint64_t shf_max(uint64_t a, uint64_t b) {
     return a > b ? a : b;
 }
 
+/* The nearest of the 256 levels of an image's channel. */
+static inline uint8_t shf_clamp_level(int level) {
+    if (level < 0)
+        return 0;
+    return level > 255 ? 255 : (uint8_t)level;
+}
+
 /* For qsort() and bsearch(). */
 static inline int shf_compare(uint64_t a, uint64_t b) {
     return (a > b) - (a < b);

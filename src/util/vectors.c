@@ -6,7 +6,7 @@
 
 static bool detect(void) {
 #if defined(__x86_64__)
-    /* Every processor with AVX2 also has F16C and BMI2. */
+    /* Every processor with AVX2 also has F16C, BMI2 and MOVBE. */
     return __builtin_cpu_supports("avx2") && !getenv("SHARDFEED_NO_VECTORS");
 #else
     return false;

@@ -38,14 +38,20 @@ static shf_status alloc_region(shf_image *self, shf_scratch *scratch, bool is_up
         return self->pixels ? SHF_OK : shf_error_nomem(err);
     }
     const int64_t shape[] = {region.height, region.width, channels};
-    SHF_TRY(shf_codec_job_new_tensor(&self->result, self->job, dtype_of(self), channels > 1 ? 3 : 2,
-                                     shape, SHF_TENSOR_IMAGE, err));
+    if (!self->result) /* after a restart, it has the right shape already */
+        SHF_TRY(shf_codec_job_new_tensor(&self->result, self->job, dtype_of(self),
+                                         channels > 1 ? 3 : 2, shape, SHF_TENSOR_IMAGE, err));
     self->pixels = self->result->tensor->data;
     return SHF_OK;
 }
 
 shf_status shf_image_alloc_pixels(shf_image *image, shf_error *err) {
     return alloc_region(image, &image->scratch->pixels, image->orientation == 1, err);
+}
+
+void shf_image_restart(shf_image *image) {
+    image->info = (shf_image_info){0};
+    image->pixels = NULL;
 }
 
 static shf_status turn_upright(shf_image *self, shf_error *err) {
@@ -77,6 +83,9 @@ static void clear_scratch(void *state) {
     shf_image_scratch *scratch = state;
     free(scratch->pixels.data);
     free(scratch->upright.data);
+    free(scratch->input.data);
+    free(scratch->rows.data);
+    free(scratch->jpeg);
     *scratch = (shf_image_scratch){0};
 }
 
@@ -94,7 +103,8 @@ static shf_status decode_image(shf_value **out, const shf_field *field, shf_code
         status = turn_upright(&self, err);
     if (!status && sink)
         status = give_to_sink(&self, sink, err);
-    if (self.scratch->pixels.size > MAX_KEPT_SCRATCH)
+    if (self.scratch->pixels.size + self.scratch->input.size + self.scratch->rows.size >
+        MAX_KEPT_SCRATCH)
         clear_scratch(self.scratch);
     if (status)
         shf_value_free(self.result);
@@ -111,6 +121,7 @@ static shf_status configure(void *settings, const shf_options *options, void *us
     *(shf_image_settings *)settings =
         (shf_image_settings){.max_pixels = config->max_pixels,
                              .exif = config->exif,
+                             .has_fast_paths = config->image_decoder == SHF_DECODER_AUTO,
                              .keeps_damaged = config->image_damaged == SHF_DAMAGED_KEEP,
                              .as_stored = config->image_color == SHF_COLOR_STORED};
     return SHF_OK;

@@ -8,11 +8,16 @@ typedef struct shf_image_settings {
     uint64_t max_pixels;
     bool exif, as_stored, keeps_damaged;
     bool coarse; /* `image-fast` applies */
+    bool has_fast_paths;
 } shf_image_settings;
 
 /* One thread's working memory, kept from image to image. */
 typedef struct shf_image_scratch {
     shf_scratch pixels, upright;
+
+    /* For the fast paths. */
+    shf_scratch input, rows;
+    struct shf_jpeg_memory *jpeg;
 } shf_image_scratch;
 
 typedef struct shf_image_info {
@@ -69,6 +74,9 @@ typedef struct shf_image {
 
 shf_status shf_image_select_region(shf_image *image, shf_error *err);
 shf_status shf_image_alloc_pixels(shf_image *image, shf_error *err);
+
+/* Lets another decoder of the same format take those steps again. */
+void shf_image_restart(shf_image *image);
 
 shf_status shf_image_decode_by_content(shf_image *image, const uint8_t *data, size_t size,
                                        shf_error *err);

@@ -17,6 +17,7 @@ enum { SHF_IMAGE_UINT8, SHF_IMAGE_FLOAT32 };
 enum { SHF_LAYOUT_HWC, SHF_LAYOUT_CHW };
 enum { SHF_COLOR_RGB, SHF_COLOR_STORED };
 enum { SHF_DAMAGED_ERROR, SHF_DAMAGED_KEEP };
+enum { SHF_DECODER_AUTO, SHF_DECODER_LIBRARY };
 enum { SHF_DOTS_AUTO, SHF_DOTS_FIELD, SHF_DOTS_KEY };
 enum { SHF_ON_ERROR_FAIL, SHF_ON_ERROR_WARN, SHF_ON_ERROR_SKIP };
 enum { SHF_MODE_NONE, SHF_MODE_UNLINK, SHF_MODE_KEEP, SHF_MODE_RESAMPLE };
@@ -36,7 +37,7 @@ typedef struct shf_config {
     const char *image, *image_scale, *image_ratio, *image_flip, *image_mean, *image_std;
     uint64_t decode, image_resize, image_dtype, image_layout, image_color, image_fast, exif,
         report_crop;
-    uint64_t image_damaged;
+    uint64_t image_damaged, image_decoder;
     uint64_t pad_axis, max_pixels, max_decoded_size;
     const shf_strings *codec_option, *transform, *pad_value;
     const char *masks, *mask_fill;

@@ -145,6 +145,9 @@ const shf_option_row shf_option_rows[] = {
           "With `image` or `transform`, decode JPEGs faster and more coarsely. Pixels then differ "
           "more from "
           "Pillow's."),
+    PLAIN(CHOICE, image_decoder, "image-decoder", "decoding", "auto|library", "auto",
+          "With `auto`, shardfeed's own faster code decodes the usual JPEGs and PNGs. `library` "
+          "leaves all of them to libjpeg-turbo and libpng. The pixels are the same."),
     PLAIN(SWITCH, exif, "exif", "decoding", NULL, "false",
           "Turn images upright by the orientation in their EXIF or XMP."),
     PLAIN(CHOICE, image_damaged, "image-damaged", "decoding", "error|keep", "error",

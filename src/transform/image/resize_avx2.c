@@ -2,7 +2,7 @@
 #include "transform/image/resize.h"
 
 #if defined(__x86_64__)
-#include "transform/image/avx2.h"
+#include "util/avx2.h"
 
 /* (byte << 7) × weight, rounded and shifted by 15, is the portable code's product. */
 INLINE __m256i weighted(const uint8_t *bytes, __m256i weight) {

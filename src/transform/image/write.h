@@ -2,6 +2,7 @@
 #pragma once
 
 #include "data/tensor.h"
+#include "util/util.h"
 
 #include <shardfeed/transform.h>
 
@@ -20,9 +21,3 @@ void shf_write_row(const shf_image_writer *writer, size_t y, const uint8_t *row)
 size_t shf_write_row_avx2(const shf_image_writer *writer, size_t y, const uint8_t *row);
 
 shf_image_encoding shf_image_encoding_of(const shf_image_format *format);
-
-static inline uint8_t shf_clamp_level(int level) {
-    if (level < 0)
-        return 0;
-    return level > 255 ? 255 : (uint8_t)level;
-}

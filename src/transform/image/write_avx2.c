@@ -3,7 +3,7 @@
 #include "transform/image/write.h"
 
 #if defined(__x86_64__)
-#include "transform/image/avx2.h"
+#include "util/avx2.h"
 
 /* One run of the eight pixels at `pixels`, as 32-bit numbers. */
 INLINE __m256i load_run(const uint8_t *pixels, size_t run, bool planar) {

@@ -1,5 +1,5 @@
 /* Changes each pixel's colour by itself. */
-#include "transform/pixels/vectorize.h"
+#include "util/vectorize.h"
 
 #include "transform/pixels/pixels.h"
 

@@ -1,5 +1,5 @@
 /* Blurs and sharpens. */
-#include "transform/pixels/vectorize.h"
+#include "util/vectorize.h"
 
 #include "transform/pixels/pixels.h"
 

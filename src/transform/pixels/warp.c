@@ -115,7 +115,7 @@ static void blend_pixels(uint8_t *out, size_t count, walk self) {
 }
 
 #if defined(__x86_64__)
-#include "transform/image/avx2.h"
+#include "util/avx2.h"
 
 /* The low half of a vector has the first two pixels of each row, and the high half the other two.
  */

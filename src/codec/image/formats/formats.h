@@ -35,6 +35,8 @@ static inline size_t shf_image_row_size(const shf_image *image) {
  * counts the image and returns SHF_OK. The caller has given every pixel a value. */
 shf_status shf_image_keep_if_damaged(const shf_image *image, shf_status status);
 
+void shf_grey_to_rgb(uint8_t *restrict to, const uint8_t *restrict from, size_t count);
+
 typedef struct shf_palette {
     uint8_t colors[256][3];
 } shf_palette;

@@ -1,4 +1,6 @@
 /* The steps that several image formats take with their pixels. */
+#include "util/vectorize.h"
+
 #include "codec/image/formats/formats.h"
 
 shf_status shf_image_alloc_whole(shf_image *image, shf_error *err) {
@@ -17,6 +19,16 @@ shf_status shf_image_keep_if_damaged(const shf_image *image, shf_status status) 
         return status;
     shf_count_shared(shf_codec_job_context(image->job), SHF_COUNT_DAMAGED_IMAGES, 1);
     return SHF_OK;
+}
+
+SHF_VECTORIZED(triple_levels, (uint8_t *restrict to, const uint8_t *restrict from, size_t count),
+               (to, from, count)) {
+    for (size_t i = 0; i < count; i++)
+        to[3 * i] = to[3 * i + 1] = to[3 * i + 2] = from[i];
+}
+
+void shf_grey_to_rgb(uint8_t *restrict to, const uint8_t *restrict from, size_t count) {
+    triple_levels(to, from, count);
 }
 
 void shf_image_apply_palette(const shf_image *image, const shf_palette *palette) {

@@ -1,0 +1,31 @@
+/* Upsamples a row's colour and converts it to RGB, with the results of libjpeg's default method. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Up to 64 bytes after each of the rows may be read. */
+typedef struct shf_ycbcr_row {
+    const uint8_t *luma;
+
+    /* Cb and Cr, in the nearest row and in the next nearest. Unless colour is halved downwards,
+     * those are the same. If it is halved across, the sample before each row is read too. */
+    const uint8_t *near[2], *far[2];
+    bool is_halved_across, is_halved_down;
+    size_t width;
+} shf_ycbcr_row;
+
+/* An upsampled colour is 3 parts of the nearest sample to 1 of the next, in each direction. This is
+ * added to the sum of the 16 parts; it alternates, so that the rounding has no bias. */
+static inline int16_t shf_upsampling_bias(bool is_halved_down, bool is_odd_pixel) {
+    if (is_halved_down)
+        return is_odd_pixel ? 7 : 8;
+    return is_odd_pixel ? 8 : 4;
+}
+
+/* JFIF's factors, in 65,536ths. */
+enum { SHF_RED_CR = 91881, SHF_GREEN_CB = -22554, SHF_GREEN_CR = -46802, SHF_BLUE_CB = 116130 };
+
+void shf_ycbcr_to_rgb(uint8_t *out, const shf_ycbcr_row *row);
+void shf_ycbcr_to_rgb_avx2(uint8_t *out, const shf_ycbcr_row *row);
