@@ -6,6 +6,7 @@ include sources.am
 
 pkginclude_HEADERS = \
     include/shardfeed/common.h include/shardfeed/context.h include/shardfeed/decode.h \
+    include/shardfeed/credentials.h \
     include/shardfeed/error.h include/shardfeed/index.h include/shardfeed/iter.h \
     include/shardfeed/loader.h include/shardfeed/model.h include/shardfeed/object.h \
     include/shardfeed/options.h include/shardfeed/plan.h include/shardfeed/sample.h \

@@ -17,12 +17,23 @@ from kit import make_tar  # noqa: E402
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 OURS = re.compile(
-    r"(WDS|HOROVOD|OMPI|PMI|SLURM|AWS|HF|MSC|GCS|CLOUDSDK|GOPEN|XDG)_.*|.*_proxy|"
+    r"(WDS|HOROVOD|OMPI|PMI|SLURM|AWS|HF|MSC|GCS|CLOUDSDK|GOPEN|XDG|AZURE|GOOGLE|GCE|HUGGING_FACE)_.*|.*_proxy|"
     r"LOCAL_WORLD_SIZE|MPI_LOCALNRANKS|"
     r"RANK|WORLD_SIZE|WORKER|NUM_WORKERS|CURL_CA_BUNDLE|SSL_CERT_FILE",
     re.IGNORECASE,
 )
-ENDPOINTS = "AWS_ENDPOINT_URL AWS_EC2_METADATA_SERVICE_ENDPOINT STORAGE_EMULATOR_HOST HF_ENDPOINT"
+ENDPOINTS = (
+    "AWS_ENDPOINT_URL AWS_EC2_METADATA_SERVICE_ENDPOINT STORAGE_EMULATOR_HOST HF_ENDPOINT "
+    "AZURE_STORAGE_SERVICE_ENDPOINT"
+)
+# The machine's own `aws`, `gcloud` and packages must not be asked, and would look for a metadata
+# server. A test that turns the search on supplies the tools.
+NO_SEARCH = {
+    "SHARDFEED_FIND_CREDENTIALS": "false",
+    "GCE_METADATA_HOST": "127.0.0.1:1",
+    "GCE_METADATA_IP": "127.0.0.1:1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
 
 
 def pytest_make_parametrize_id(val, argname):
@@ -38,6 +49,8 @@ def clean_surroundings(tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     for name in ENDPOINTS.split():
         monkeypatch.setenv(name, "http://127.0.0.1:1")
+    for name, value in NO_SEARCH.items():
+        monkeypatch.setenv(name, value)
 
 
 @pytest.fixture

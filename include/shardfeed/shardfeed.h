@@ -3,6 +3,7 @@
 #define SHARDFEED_H
 
 #include <shardfeed/context.h>
+#include <shardfeed/credentials.h>
 #include <shardfeed/decode.h>
 #include <shardfeed/error.h>
 #include <shardfeed/index.h>

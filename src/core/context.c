@@ -37,22 +37,6 @@ static uint64_t choose_prefetch(const shf_config *config, uint64_t shuffle_buffe
     return shf_min(config->shuffle == SHF_SHUFFLE_NONE ? UINT64_MAX : share, 32 * SHF_MIB);
 }
 
-static shf_status apply_environment(shf_options *options, shf_error *err) {
-    static const char *const pairs[][2] = {
-        {"WDS_SEED", "seed"}, {"WDS_CACHE", "cache-dir"}, {"WDS_CACHE_SIZE", "cache-size"}};
-    for (size_t i = 0; i < SHF_COUNT_OF(pairs); i++) {
-        const char *value = getenv(pairs[i][0]);
-        if (!value || !*value || shf_options_get(options, pairs[i][1]))
-            continue;
-        shf_status status = shf_options_set(options, pairs[i][1], value, err);
-        if (status) {
-            shf_error_prepend(err, "the environment variable %s: ", pairs[i][0]);
-            return status;
-        }
-    }
-    return SHF_OK;
-}
-
 static shf_status choose_seed(shf_context *context, shf_error *err) {
     if (context->config->seed == SHF_UNSET && !context->config->resample &&
         context->config->mode == SHF_MODE_NONE && shf_reader_count(context->topology) > 1)
@@ -71,7 +55,7 @@ static shf_status choose_seed(shf_context *context, shf_error *err) {
 static shf_status init_context(shf_context *context, const shf_options *options, shf_error *err) {
     SHF_TRY(shf_cancel_init(&context->cancel, NULL, err));
     SHF_TRY(shf_options_copy(&context->options, options, err));
-    SHF_TRY(apply_environment(context->options, err));
+    SHF_TRY(shf_options_apply_environment(context->options, err));
     const shf_config *config = context->config = shf_options_config(context->options);
     context->made_at = shf_wall_time();
     context->threads = choose_threads(config);
@@ -97,12 +81,16 @@ shf_status shf_context_new(shf_context **out, const shf_options *options, shf_er
         return shf_error_nomem(err);
     atomic_init(&context->refcount, 1);
     context->fork_generation = shf_fork_generation();
+    pthread_mutex_init(&context->notice.lock, NULL);
     shf_status status = init_context(context, options, err);
     size_t threads = context->threads > 1 ? context->threads : 0;
     shf_thread_pool_init(&context->thread_pool, threads);
     shf_thread_pool_init(&context->file_threads, threads);
     shf_thread_pool_init(&context->network_threads,
                          threads ? shf_max(context->config->connections, MAX_READING_THREADS) : 0);
+    shf_notice_deliver_during_waits(context, &context->thread_pool);
+    shf_notice_deliver_during_waits(context, &context->file_threads);
+    shf_notice_deliver_during_waits(context, &context->network_threads);
     if (status)
         shf_context_free(context);
     else
@@ -124,6 +112,9 @@ void shf_context_free(shf_context *context) {
     shf_thread_pool_destroy(&context->network_threads);
     if (context->http_client)
         context->free_http_client(context->http_client);
+    if (context->cache_space)
+        context->free_cache_space(context->cache_space);
+    pthread_mutex_destroy(&context->notice.lock);
     shf_block_pool_close(context->pool);
     shf_tensor_pool_close(context->tensor_pool);
     shf_cancel_destroy(&context->cancel);

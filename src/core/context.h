@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/cancel.h"
+#include "core/notice.h"
 #include "core/options/config.h"
 #include "core/thread_pool.h"
 #include "core/topology.h"
@@ -36,7 +37,9 @@ struct shf_context {
     atomic_uint refcount;
     void *http_client; /* made on first use, under the thread pool's lock */
     void (*free_http_client)(void *http_client);
-    _Atomic uint64_t cache_full_until; /* by shf_now() */
+    void *cache_space; /* likewise */
+    void (*free_cache_space)(void *cache_space);
+    shf_notice notice;
     atomic_bool has_warned_of_mask;
     atomic_int cache_trouble; /* an errno for the caller's thread to warn of; -1 once it has */
 

@@ -79,6 +79,7 @@ bool shf_has_skipped_errors(const shf_context *context) {
 
 void shf_report_skips(shf_context *context) {
     shf_quote folder;
+    shf_notice_deliver(context);
     int trouble = atomic_load(&context->cache_trouble);
     if (trouble > 0) {
         atomic_store(&context->cache_trouble, -1);

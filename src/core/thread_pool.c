@@ -8,6 +8,8 @@
 #include <signal.h>
 #include <stdlib.h>
 
+#define LONG_WAIT (250 * SHF_MILLISECOND)
+
 void shf_thread_pool_init(shf_thread_pool *pool, size_t threads) {
     *pool = (shf_thread_pool){.max_threads = threads};
     pool->queue.before = pool->queue.after = &pool->queue;
@@ -73,12 +75,36 @@ static void *run_thread(void *argument) {
     return NULL;
 }
 
+static _Thread_local bool is_library_thread;
+
+bool shf_is_library_thread(void) {
+    return is_library_thread;
+}
+
+typedef struct thread_start {
+    void *(*run)(void *);
+    void *argument;
+} thread_start;
+
+static void *begin_thread(void *argument) {
+    thread_start start = *(thread_start *)argument;
+    free(argument);
+    is_library_thread = true;
+    return start.run(start.argument);
+}
+
 int shf_thread_start(pthread_t *thread, void *(*run)(void *), void *argument) {
     sigset_t all, before;
+    thread_start *start = malloc(sizeof *start);
+    if (!start)
+        return ENOMEM;
+    *start = (thread_start){run, argument};
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int code = pthread_create(thread, NULL, run, argument);
+    int code = pthread_create(thread, NULL, begin_thread, start);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (code)
+        free(start);
     return code;
 }
 
@@ -113,15 +139,23 @@ static void wait_for(shf_thread_pool *pool, shf_job *job) {
         shf_thread_pool_lock(pool);
         return;
     }
+    if (pool->on_long_wait)
+        slice = shf_min(slice, LONG_WAIT);
+    bool timed_out = false;
     job->awaited = true;
     if (slice == SHF_FOREVER) {
         pthread_cond_wait(&pool->progress, &pool->lock);
     } else {
         uint64_t until = shf_wall_time() + slice;
         struct timespec deadline = {(time_t)(until / SHF_SECOND), (long)(until % SHF_SECOND)};
-        pthread_cond_timedwait(&pool->progress, &pool->lock, &deadline);
+        timed_out = pthread_cond_timedwait(&pool->progress, &pool->lock, &deadline) == ETIMEDOUT;
     }
     job->awaited = false;
+    if (timed_out && pool->on_long_wait) {
+        shf_thread_pool_unlock(pool);
+        pool->on_long_wait(pool->on_long_wait_user);
+        shf_thread_pool_lock(pool);
+    }
 }
 
 void shf_thread_pool_await(shf_thread_pool *pool, shf_job *job) {

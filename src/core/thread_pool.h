@@ -12,6 +12,9 @@
 /* pthread_create(), with all signals left to the program's own threads. */
 int shf_thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 
+/* Whether shf_thread_start() started the calling thread. */
+bool shf_is_library_thread(void);
+
 typedef enum shf_job_state { SHF_JOB_IDLE, SHF_JOB_QUEUED, SHF_JOB_RUNNING } shf_job_state;
 
 typedef struct shf_job {
@@ -31,6 +34,10 @@ typedef struct shf_thread_pool {
     size_t max_threads, started, capacity;
     size_t idle, queued; /* threads without a job, and jobs without a thread */
     bool stopping;
+
+    /* May be NULL. A thread that waits calls it a few times a second, without the lock. */
+    void (*on_long_wait)(void *user);
+    void *on_long_wait_user;
 } shf_thread_pool;
 
 void shf_thread_pool_init(shf_thread_pool *pool, size_t threads);

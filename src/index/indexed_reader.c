@@ -11,14 +11,10 @@
 #include <stdlib.h>
 
 enum {
-    /* What follows a span is read too, to see that another key starts there: as far as the name in
-     * a header that has a PAX header before it. After the last sample come the end marker and the
-     * padding. */
-    NEXT_HEADER = 3 * SHF_BLOCK,
+    /* After the last sample come the end marker and the padding. */
     END_OF_TAR = 22 * SHF_BLOCK,
 
-    /* A gap up to this size costs less to read than another request or system call. */
-    REMOTE_GAP = 32 << 10,
+    /* As SHF_REMOTE_GAP, for a system call. */
     LOCAL_GAP = 8 << 10,
 
     /* Where offsets are not kept, they are read in slices of at most so many. */
@@ -180,7 +176,8 @@ static shf_status begin_span(shf_indexed_reader *self, shf_sample_request *const
     if (first && (looks_back || indexed->table->selector.rule_count))
         first--;
     uint64_t from = first ? offset_of(self, first) : 0;
-    uint64_t to = offset_of(self, end) + (end == indexed->info.samples ? END_OF_TAR : NEXT_HEADER);
+    uint64_t to =
+        offset_of(self, end) + (end == indexed->info.samples ? END_OF_TAR : SHF_NEXT_HEADER);
     shf_status status = shf_span_stream_begin(self->stream, indexed, from, to, err);
     bool is_one_sample = end - first == 1;
     shf_tar_seek_span(grouper->archive, from, to - from, is_one_sample);
@@ -238,7 +235,7 @@ static void read_span(shf_indexed_reader *self, shf_sample_request *const *reque
 static void read_spans(shf_indexed_reader *self, shf_sample_request *const *requests, size_t count,
                        const uint64_t *offsets, uint64_t first, uint64_t end) {
     const shf_indexed_shard *indexed = requests[0]->indexed;
-    uint64_t gap = indexed->file ? LOCAL_GAP : REMOTE_GAP;
+    uint64_t gap = indexed->file ? LOCAL_GAP : SHF_REMOTE_GAP;
     self->span_entries.offsets = offsets;
     self->span_entries.first = first;
     self->span_entries.end = end;
@@ -254,25 +251,37 @@ static void read_spans(shf_indexed_reader *self, shf_sample_request *const *requ
         }
 }
 
+/* Sets `*out` to the offsets that the first requests need, and returns how many requests those are.
+ * Its `offsets` are NULL when out of memory. */
+static size_t next_slice(shf_offsets_slice *out, shf_indexed_reader *self,
+                         shf_sample_request *const *requests, size_t count) {
+    uint64_t first = shf_max(requests[0]->ordinal, 1) - 1;
+    size_t taken = 1;
+    while (taken < count && requests[taken]->ordinal < first + MAX_SLICE)
+        taken++;
+    *out = (shf_offsets_slice){.first = first, .count = requests[taken - 1]->ordinal + 2 - first};
+    if (shf_array_reserve(&self->slice, &self->slice_capacity, out->count, sizeof(uint64_t)))
+        out->offsets = self->slice;
+    return taken;
+}
+
 static void read_by_slices(shf_indexed_reader *self, shf_sample_request *const *requests,
-                           size_t count) {
+                           size_t count, bool first_is_loaded) {
     const shf_indexed_shard *indexed = requests[0]->indexed;
     shf_error error;
-    while (count) {
-        uint64_t first = shf_max(requests[0]->ordinal, 1) - 1;
-        size_t taken = 1;
-        while (taken < count && requests[taken]->ordinal < first + MAX_SLICE)
-            taken++;
-        uint64_t end = requests[taken - 1]->ordinal + 1, size = end + 1 - first;
-        shf_status status =
-            shf_array_reserve(&self->slice, &self->slice_capacity, size, sizeof(uint64_t))
-                ? shf_offsets_read(self->slice, &self->io, indexed->offsets_url.data,
-                                   indexed->info.samples, first, size, NULL, &error)
-                : shf_error_nomem(&error);
+    for (bool is_loaded = first_is_loaded; count; is_loaded = false) {
+        shf_offsets_slice slice;
+        size_t taken = next_slice(&slice, self, requests, count);
+        shf_status status = slice.offsets ? SHF_OK : shf_error_nomem(&error);
+        if (!status && !is_loaded)
+            status =
+                shf_offsets_read(slice.offsets, &self->io, indexed->offsets_url.data,
+                                 indexed->info.samples, slice.first, slice.count, NULL, &error);
         if (status)
             shf_sample_requests_fail(requests, taken, SHF_LOSS_SHARD, &error);
         else
-            read_spans(self, requests, taken, self->slice, first, end);
+            read_spans(self, requests, taken, slice.offsets, slice.first,
+                       slice.first + slice.count - 1);
         requests += taken;
         count -= taken;
     }
@@ -328,7 +337,10 @@ static void read_from_shard(shf_indexed_reader *self, shf_sample_request *const 
                             size_t count, shf_read_stats *stats) {
     shf_indexed_shard *indexed = requests[0]->indexed;
     shf_error error;
-    if (shf_indexed_shard_prepare(indexed, &self->io, &error)) {
+    shf_offsets_slice wanted = {0};
+    if (!indexed->ready && !indexed->table->keeps_offsets)
+        next_slice(&wanted, self, requests, count);
+    if (shf_indexed_shard_prepare(indexed, wanted.offsets ? &wanted : NULL, &self->io, &error)) {
         shf_sample_requests_fail(requests, count, SHF_LOSS_SHARD, &error);
         return;
     }
@@ -344,7 +356,7 @@ static void read_from_shard(shf_indexed_reader *self, shf_sample_request *const 
     else if (readable && indexed->offsets)
         read_spans(self, requests, readable, indexed->offsets, 0, end);
     else
-        read_by_slices(self, requests, readable);
+        read_by_slices(self, requests, readable, wanted.is_loaded);
 }
 
 static int by_storage_order(const void *a, const void *b) {

@@ -6,6 +6,15 @@
 #include "tar/read_stats.h"
 
 /* One thread uses it at a time. */
+enum {
+    /* What follows a span is read too, to see that another key starts there: as far as the name in
+     * a header that has a PAX header before it. */
+    SHF_NEXT_HEADER = 3 * 512,
+
+    /* A gap up to this size costs less to read than another request. */
+    SHF_REMOTE_GAP = 32 << 10
+};
+
 typedef struct shf_indexed_reader {
     struct shf_indexed_reader *next; /* for its owner's list */
     bool may_share;      /* neighbouring samples may share the block that they were read into */

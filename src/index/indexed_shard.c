@@ -7,6 +7,8 @@
 
 #include <stdlib.h>
 
+enum { SMALL_OFFSETS = 64 << 10 };
+
 typedef struct shf_seen_identity {
     shf_identity identity;
     unsigned epochs_begun; /* when it was last seen; 0 if it never was */
@@ -65,10 +67,27 @@ static shf_status open_if_local(shf_io *io, const char *url, size_t index, void 
     return SHF_OK;
 }
 
+/* A remote file this small costs one request whether all of it is read or a slice, and may then
+ * serve the shard's other runs. The table's memory bounds how many are kept. */
+static bool loads_whole(const shf_indexed_shard *self, const shf_config *config) {
+    return self->table->keeps_offsets || (!self->file && config->shuffle != SHF_SHUFFLE_GLOBAL &&
+                                          self->info.samples < SMALL_OFFSETS / sizeof(uint64_t));
+}
+
 static shf_status load_offsets_from(shf_indexed_shard *self, shf_io *io, const char *url,
                                     shf_error *err) {
     uint64_t samples = self->info.samples, first, written_at = 0;
-    bool keeps = self->table->keeps_offsets;
+    bool keeps = loads_whole(self, io->config);
+    shf_offsets_slice *wanted = self->wanted;
+    if (!keeps && wanted) {
+        shf_status status = shf_offsets_read(wanted->offsets, io, url, samples, wanted->first,
+                                             wanted->count, &written_at, err);
+        self->offsets_time = written_at;
+        wanted->is_loaded = !status;
+        /* Damage in a slice must cost only that slice, whichever one happens to come first. */
+        if (!shf_is_damage(status))
+            return status;
+    }
     if (keeps && !self->offsets && !(self->offsets = malloc(sizeof(uint64_t) * (samples + 1))))
         return shf_error_nomem(err);
     shf_status status = shf_offsets_read(keeps ? self->offsets : &first, io, url, samples, 0,
@@ -215,11 +234,14 @@ static shf_status prepare(shf_indexed_shard *self, shf_io *io, shf_error *err) {
     return status;
 }
 
-shf_status shf_indexed_shard_prepare(shf_indexed_shard *indexed, shf_io *io, shf_error *err) {
+shf_status shf_indexed_shard_prepare(shf_indexed_shard *indexed, shf_offsets_slice *wanted,
+                                     shf_io *io, shf_error *err) {
     if (indexed->ready)
         return SHF_OK;
     pthread_mutex_lock(&indexed->lock);
+    indexed->wanted = wanted;
     shf_status status = indexed->ready ? SHF_OK : prepare(indexed, io, err);
+    indexed->wanted = NULL;
     pthread_mutex_unlock(&indexed->lock);
     return status;
 }

@@ -62,6 +62,7 @@ shf_status shf_offsets_read(uint64_t *out, shf_io *io, const char *url, uint64_t
                   .span_from = 8 * first,
                   .span_to = 8 * (first + count)};
     shf_stream *stream;
+    uint64_t start = shf_now();
     shf_status status = shf_stream_open(&stream, &own, url, err);
     if (!status)
         status = read_numbers(out, stream, samples, first, count, err);
@@ -69,6 +70,7 @@ shf_status shf_offsets_read(uint64_t *out, shf_io *io, const char *url, uint64_t
     if (!status && written_at)
         *written_at = stream->changed_at - (stream->remote && stream->changed_at ? SHF_SECOND : 0);
     shf_stream_close(stream);
+    io->read_time += shf_now() - start;
     return shf_located(err, url, status);
 }
 

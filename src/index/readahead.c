@@ -33,7 +33,7 @@ void shf_readahead(shf_io *io, shf_sample_request *const *requests, size_t count
     shf_stream *own = NULL;
     shf_error ignored;
     uint64_t span[2];
-    if (shf_indexed_shard_prepare(indexed, io, &ignored) || indexed->sequential ||
+    if (shf_indexed_shard_prepare(indexed, NULL, io, &ignored) || indexed->sequential ||
         !indexed->readable)
         return;
     const char *url = shf_shard_url(indexed->shard);

@@ -6,6 +6,13 @@
 
 #include <sys/queue.h>
 
+/* Some of a shard's offsets, which a reader is about to need. */
+typedef struct shf_offsets_slice {
+    uint64_t *offsets; /* room for `count` */
+    uint64_t first, count;
+    bool is_loaded;
+} shf_offsets_slice;
+
 typedef struct shf_indexed_shard {
     struct shf_shard_table *table;
     shf_shard *shard;
@@ -23,8 +30,9 @@ typedef struct shf_indexed_shard {
     pthread_mutex_t lock;
     atomic_bool ready;
     shf_stream *file; /* if it is local and kept open; use only its descriptor, size and identity */
-    uint64_t *offsets; /* or NULL, if they are read as needed */
-    bool sequential;   /* it has no offsets, and is read from its start */
+    uint64_t *offsets;         /* or NULL, if they are read as needed */
+    shf_offsets_slice *wanted; /* only during that call; may be NULL */
+    bool sequential;           /* it has no offsets, and is read from its start */
 
     /* Any thread may learn these while it reads. */
     _Atomic uint64_t readable;     /* how many samples come before `error` */
@@ -96,8 +104,10 @@ shf_status shf_shard_table_check_empty(shf_shard_table *table, uint64_t index, s
 /* The rest, in indexed_shard.c, may be called from any thread. */
 
 /* Finds or builds the offsets, the first time. It fails only with what may pass; any other error
- * becomes the shard's `error`. */
-shf_status shf_indexed_shard_prepare(shf_indexed_shard *indexed, shf_io *io, shf_error *err);
+ * becomes the shard's `error`. If offsets are not kept, the read that finds them may load `wanted`,
+ * unless that is NULL. */
+shf_status shf_indexed_shard_prepare(shf_indexed_shard *indexed, shf_offsets_slice *wanted,
+                                     shf_io *io, shf_error *err);
 
 /* Records that the samples from `ordinal` on cannot be read, unless the error may pass. */
 void shf_indexed_shard_fail_from(shf_indexed_shard *indexed, uint64_t ordinal,

@@ -14,6 +14,8 @@ void shf_location_free(shf_location *location) {
     shf_buf_free(&location->endpoint);
     shf_buf_free(&location->region);
     shf_buf_free(&location->profile);
+    shf_buf_free(&location->revision);
+    shf_buf_free(&location->ca_file);
     shf_credentials_free(&location->credentials);
     *location = (shf_location){0};
 }
@@ -74,15 +76,23 @@ shf_status shf_location_list(shf_strings *out, shf_location *location, shf_io *i
 
 shf_status shf_location_send(shf_http_sync *http, shf_location *location, shf_io *io,
                              shf_request_params params, shf_error *err) {
-    SHF_AUTO_REQUEST request = {0}, renewed = {0};
+    SHF_AUTO_REQUEST request = {0};
     params.body = http->data;
     params.body_size = http->size;
     SHF_TRY(location->scheme->build_request(&request, location, io, &params, err));
     shf_status status = shf_http_sync_send(http, io, &request, err);
-    if (!http->denied)
-        return status;
     params.denial = &http->transfer.reply;
-    SHF_TRY(location->scheme->build_request(&renewed, location, io, &params, err));
-    return shf_request_same(&renewed, &request) ? status
-                                                : shf_http_sync_send(http, io, &renewed, err);
+    for (unsigned renewals = 0; http->denied && renewals < SHF_MAX_RENEWALS; renewals++) {
+        SHF_AUTO_REQUEST denied = request;
+        shf_error denial = *err;
+        request = (shf_request){0};
+        SHF_TRY(location->scheme->build_request(&request, location, io, &params, err));
+        if (shf_request_same(&request, &denied)) {
+            if (request.search_failure.size && !denied.search_failure.size)
+                shf_error_append(&denial, " (%s)", request.search_failure.data);
+            return shf_error_copy(err, &denial);
+        }
+        status = shf_http_sync_send(http, io, &request, err);
+    }
+    return status;
 }

@@ -12,6 +12,9 @@ typedef struct shf_location {
     const struct shf_scheme_ops *scheme;
     shf_buf key; /* in a bucket, the object's name; otherwise the whole URL or path */
     shf_buf bucket, endpoint, region, profile;
+    shf_buf revision; /* on the Hub, where `bucket` is the repository; empty for a Hub bucket */
+    shf_buf ca_file;
+    uint64_t addressing;         /* as `s3-addressing` */
     shf_credentials credentials; /* from an msc profile */
     bool anonymous;
 } shf_location;
@@ -26,7 +29,8 @@ struct shf_listing {
 typedef struct shf_request_params {
     const char *query;             /* encoded, and sorted by name, as it is signed as written */
     bool whole_bucket;             /* the key is left out */
-    const shf_strings *attributes; /* to store: name, value, name, value, ...; or NULL */
+    const shf_strings *attributes; /* name, value, ...; NULL unless the object is being made */
+    const char *checksum;          /* of the body, for Content-MD5; or NULL */
     const char *body;              /* for signing; or NULL */
     size_t body_size;
     const shf_reply *denial; /* if not NULL, the reply that calls for fresh credentials */
@@ -48,7 +52,8 @@ typedef struct shf_scheme_ops {
     /* Calls shf_listing_add() with each key that starts with the listing's prefix. May be NULL. */
     shf_status (*list)(shf_listing *listing, shf_location *location, shf_io *io, shf_error *err);
 
-    const struct shf_sink_ops *sink; /* NULL if objects cannot be written */
+    const struct shf_sink_ops *sink;           /* NULL if objects cannot be written */
+    const struct shf_multipart_ops *multipart; /* for shf_bucket_sink */
 
     /* Adds the text that the cache names the object by. NULL for the endpoint, bucket and key. */
     shf_status (*cache_key)(shf_buf *out, const shf_location *location, const shf_config *config,
@@ -62,7 +67,7 @@ typedef struct shf_scheme_ops {
 } shf_scheme_ops;
 
 extern const shf_scheme_ops shf_path_scheme, shf_file_scheme, shf_pipe_scheme, shf_http_scheme,
-    shf_s3_scheme, shf_gcs_scheme, shf_hub_scheme, shf_msc_scheme;
+    shf_s3_scheme, shf_gcs_scheme, shf_azure_scheme, shf_hub_scheme, shf_msc_scheme;
 
 typedef struct shf_scheme_row {
     const char *name; /* in lower case */
@@ -84,7 +89,7 @@ void shf_location_free(shf_location *location);
 /* Adds the keys that match the location's key as a glob. The scheme must have `list`. */
 shf_status shf_location_list(shf_strings *out, shf_location *location, shf_io *io, shf_error *err);
 
-/* shf_http_sync_send(), with one more attempt if fresh credentials or another region could help. */
+/* shf_http_sync_send(), with more attempts if fresh credentials or another region could help. */
 shf_status shf_location_send(shf_http_sync *http, shf_location *location, shf_io *io,
                              shf_request_params params, shf_error *err);
 

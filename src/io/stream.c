@@ -122,7 +122,10 @@ shf_status shf_io_wait(shf_io *io, struct pollfd *fds, size_t count, shf_error *
     SHF_TRY(shf_cancel_poll(io->cancel, fds, count, SHF_MILLISECOND, err));
     if (!any_ready(fds, count) && io->before_wait)
         io->before_wait(io);
-    while (!any_ready(fds, count))
-        SHF_TRY(shf_cancel_poll(io->cancel, fds, count, SHF_FOREVER, err));
+    uint64_t slice = shf_is_library_thread() ? SHF_FOREVER : SHF_SECOND / 4;
+    while (!any_ready(fds, count)) {
+        shf_notice_deliver(io->context);
+        SHF_TRY(shf_cancel_poll(io->cancel, fds, count, slice, err));
+    }
     return SHF_OK;
 }

@@ -19,6 +19,7 @@ typedef struct shf_io {
     bool small_buffers;           /* many streams take turns, so their buffers should be small */
     size_t buffer_size;           /* if not 0, the exact size of those buffers */
     bool reopens;                 /* objects are opened with shf_reopening_stream_open() */
+    bool in_order;                /* shards are read one by one, so ranges may be long */
     bool cached;                  /* shards go through `cache-dir` */
     bool drop_page_cache;         /* written files will not be read soon */
     const atomic_bool *is_active; /* NULL, or false while these streams only read ahead */

@@ -1,4 +1,5 @@
 /* Works out what ranks will get, without reading a shard. */
+#include "plan/overlap.h"
 #include "plan/plan.h"
 #include "shards/assign.h"
 #include "util/util.h"
@@ -118,6 +119,8 @@ static shf_status forecast_plan(shf_forecast *out, walker *self, shf_topology at
                                 shf_error *err) {
     shf_partition partition =
         shf_plan_partition(self->plan, (shf_topology){at.rank, at.world_size, 0, 1});
+    shf_partition of_readers = shf_plan_partition(self->plan, at);
+    shf_plan_warn_of_overlap(self->plan, &of_readers);
     if (partition.length == SHF_NO_END) {
         *out = unknown_forecast;
         out->shards = self->plan->counts.shards;

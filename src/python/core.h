@@ -183,3 +183,16 @@ PyObject *py_append(PyObject *list, PyObject *item);
 
 extern PyMethodDef py_handle_methods[], py_source_methods[], py_loader_methods[],
     py_sample_methods[], py_file_methods[];
+
+/* A stay in Python by any thread. Entering takes the GIL, and fails if Python is exiting. */
+typedef struct py_visit {
+    py_call *call; /* if this thread has called the library from Python */
+    PyGILState_STATE state;
+} py_visit;
+
+bool py_enter_python(py_visit *self);
+void py_leave_python(py_visit *self);
+int py_visits_init(void);
+
+/* Has the library ask shardfeed._credentials for credentials. */
+int py_credentials_init(void);

@@ -114,7 +114,8 @@ PyMODINIT_FUNC PyInit__core(void) {
                                    py_sample_methods, py_file_methods};
     PyObject *module = PyModule_Create(&definition);
     bool failed = !module || py_handles_init(module) || py_tensors_init(module) ||
-                  py_convert_init() || py_pillow_init() ||
+                  py_convert_init() || py_visits_init() || py_pillow_init() ||
+                  py_credentials_init() ||
                   PyModule_AddStringConstant(module, "version", shf_version());
     for (size_t i = 0; i < sizeof tables / sizeof(PyMethodDef *) && !failed; i++)
         failed = PyModule_AddFunctions(module, tables[i]);

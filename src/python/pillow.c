@@ -2,46 +2,6 @@
  * decoding. */
 #include "python/core.h"
 
-#include <stdatomic.h>
-#include <unistd.h>
-
-/* A thread that asks for the GIL while Python exits is ended on the spot, and its loader would wait
- * for it for ever. So the exit first waits for the threads that are here, and lets no more in. */
-static atomic_uint threads_inside;
-static atomic_bool is_exiting;
-
-typedef struct visit {
-    py_call *call; /* if this thread has called the library from Python */
-    PyGILState_STATE state;
-} visit;
-
-static bool enter_python(visit *self) {
-    if (py_is_in_call()) {
-        self->call = py_enter_callback();
-        return true;
-    }
-    self->call = NULL;
-    threads_inside++;
-    if (is_exiting) {
-        threads_inside--;
-        return false;
-    }
-    self->state = PyGILState_Ensure();
-    return true;
-}
-
-/* Only the caller's thread runs signal handlers, so only it has exceptions to pass on. */
-static void leave_python(visit *self) {
-    if (self->call) {
-        py_leave_callback(self->call);
-        return;
-    }
-    if (PyErr_Occurred())
-        PyErr_WriteUnraisable(NULL);
-    PyGILState_Release(self->state);
-    threads_inside--;
-}
-
 /* Takes the arguments as Py_BuildValue() made them. */
 static PyObject *call_module(const char *name, PyObject *new_args) {
     PY_OWNED PyObject *args = new_args;
@@ -78,8 +38,8 @@ static shf_status take_result(shf_image_request *request, PyObject *result, shf_
 }
 
 static shf_status read_image(shf_image_request *request, void *Py_UNUSED(user), shf_error *err) {
-    visit here;
-    if (!enter_python(&here))
+    py_visit here;
+    if (!py_enter_python(&here))
         return shf_error_set(err, SHF_ERR_CANCELLED, "Python is exiting");
     PyObject *result = call_module(
         "decode", Py_BuildValue("y#Kiii", request->data, (Py_ssize_t)request->size,
@@ -91,47 +51,28 @@ static shf_status read_image(shf_image_request *request, void *Py_UNUSED(user), 
     else if (result != Py_None)
         status = take_result(request, result, err);
     Py_XDECREF(result);
-    leave_python(&here);
+    py_leave_python(&here);
     return status;
 }
 
 static bool has_extension(const char *extension, void *Py_UNUSED(user)) {
-    visit here;
-    if (!enter_python(&here))
+    py_visit here;
+    if (!py_enter_python(&here))
         return false;
     PyObject *answer = call_module("has_extension", Py_BuildValue("(N)", py_text(extension)));
     bool is_known = answer == Py_True;
     Py_XDECREF(answer);
-    leave_python(&here);
+    py_leave_python(&here);
     return is_known;
-}
-
-static PyObject *wait_for_threads(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
-    is_exiting = true;
-    PyThreadState *thread = PyEval_SaveThread();
-    while (threads_inside)
-        usleep(1000);
-    PyEval_RestoreThread(thread);
-    Py_RETURN_NONE;
-}
-
-static void forget_threads(void) {
-    threads_inside = 0;
 }
 
 int py_pillow_init(void) {
     static const shf_image_reader reader = {
         .size = sizeof reader, .read = read_image, .has_extension = has_extension};
-    static PyMethodDef at_exit = {"wait_for_threads", wait_for_threads, METH_NOARGS, NULL};
     /* Importing it now keeps a decoding thread from being inside that import at a fork. */
     PY_OWNED PyObject *own = PyImport_ImportModule("shardfeed._pillow");
-    PY_OWNED PyObject *atexit = own ? PyImport_ImportModule("atexit") : NULL;
-    PY_OWNED PyObject *function = atexit ? PyCFunction_New(&at_exit, NULL) : NULL;
-    PY_OWNED PyObject *done =
-        function ? PyObject_CallMethod(atexit, "register", "O", function) : NULL;
-    if (!done)
+    if (!own)
         return -1;
-    pthread_atfork(NULL, NULL, forget_threads);
     shf_image_reader_set(&reader, NULL);
     return 0;
 }

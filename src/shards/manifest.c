@@ -2,6 +2,7 @@
 #include "shards/manifest.h"
 
 #include "io/cache/cache.h"
+#include "io/cloud/cloud.h"
 #include "io/compress/decompress.h"
 #include "io/local.h"
 #include "io/url.h"
@@ -47,6 +48,8 @@ static shf_status convert_utf16(shf_buf *text, const char *url, shf_error *err) 
 }
 
 static shf_status open_inflated(shf_stream **out, shf_io *io, const char *url, shf_error *err) {
+    *out = NULL;
+    SHF_TRY(shf_sas_share(io, url, err));
     SHF_TRY(shf_stream_open(out, io, url, err));
     if (!shf_url_has_suffix(url, ".gz"))
         return SHF_OK;

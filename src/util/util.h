@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
+#include <strings.h>
 #include <time.h>
 
 #define SHF_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
@@ -64,6 +65,10 @@ static inline uint64_t shf_big_endian(const void *data, size_t size) {
 
 static inline bool shf_starts_with(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static inline bool shf_starts_with_any_case(const char *text, const char *prefix) {
+    return strncasecmp(text, prefix, strlen(prefix)) == 0;
 }
 
 static inline bool shf_ends_with(const char *text, const char *suffix) {

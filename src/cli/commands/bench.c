@@ -1,6 +1,7 @@
 /* shardfeed bench: reads as a training loop would, and reports the rates and where time went. */
 #include "cli/cli.h"
 
+#include <time.h>
 #include <unistd.h>
 
 typedef struct measurements {
@@ -51,6 +52,25 @@ static double count_of(const measurements *result, shf_counter counter) {
     return (double)shf_context_counter(result->context, counter);
 }
 
+/* A thread that waits for the network may count that time under another step. So this asks whether
+ * the threads had time to spare: one of them for reading, and all of them for decoding. */
+static bool had_time_to_spare(const measurements *result) {
+    struct timespec used;
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    double decoding = count_of(result, SHF_TIME_MAP) / 1e9;
+    double others = (double)used.tv_sec + (double)used.tv_nsec / 1e9 - decoding;
+    return decoding < result->seconds * shf_context_threads(result->context) * 0.7 &&
+           others < result->seconds * 0.7;
+}
+
+static void blame_network(measurements *result) {
+    result->limit = "network";
+    result->advice = "raise --connections or --part-size, or keep the shards in a --cache-dir";
+    if (count_of(result, SHF_COUNT_RETRIES) > count_of(result, SHF_COUNT_REQUESTS) / 10)
+        result->advice = "the store refuses or fails many requests, so raise --part-size, or keep "
+                         "the shards in a --cache-dir";
+}
+
 /* A caller that seldom waits is itself the limit. Otherwise the limit is the slowest step. */
 static void find_bottleneck(measurements *result, const shf_options *options) {
     double reading = count_of(result, SHF_TIME_READ), walking = count_of(result, SHF_TIME_WALK);
@@ -59,6 +79,8 @@ static void find_bottleneck(measurements *result, const shf_options *options) {
     if (count_of(result, SHF_TIME_WAITED) / 1e9 < result->seconds / 4) {
         result->limit = "consumer";
         result->advice = "the loader keeps up, so no option will help; --threads can come down";
+    } else if (count_of(result, SHF_COUNT_REQUESTS) > 0 && had_time_to_spare(result)) {
+        blame_network(result);
     } else if (decoding >= reading && decoding >= inflating && decoding >= walking) {
         result->limit = "decode";
         result->advice =
@@ -71,8 +93,7 @@ static void find_bottleneck(measurements *result, const shf_options *options) {
         result->limit = "tar";
         result->advice = "the samples are small, so raise --threads and --interleave";
     } else if (count_of(result, SHF_COUNT_REQUESTS) > 0) {
-        result->limit = "network";
-        result->advice = "raise --connections or --part-size, or keep the shards in a --cache-dir";
+        blame_network(result);
     } else {
         bool global_shuffle = shf_options_get_number(options, "shuffle") == 2;
         result->limit = "storage";

@@ -21,6 +21,7 @@ enum { SHF_DECODER_AUTO, SHF_DECODER_LIBRARY };
 enum { SHF_DOTS_AUTO, SHF_DOTS_FIELD, SHF_DOTS_KEY };
 enum { SHF_ON_ERROR_FAIL, SHF_ON_ERROR_WARN, SHF_ON_ERROR_SKIP };
 enum { SHF_MODE_NONE, SHF_MODE_UNLINK, SHF_MODE_KEEP, SHF_MODE_RESAMPLE };
+enum { SHF_ADDRESSING_AUTO, SHF_ADDRESSING_PATH, SHF_ADDRESSING_VIRTUAL };
 enum { SHF_SELECT_RANDOM, SHF_SELECT_OLDEST };
 
 /* Numbers, choices and switches are all uint64_t. Times are in nanoseconds. */
@@ -47,6 +48,7 @@ typedef struct shf_config {
     const shf_strings *header, *attribute;
     const char *ca_file, *proxy, *gcs_token_command, *cache_dir;
     uint64_t connections, part_size, anonymous, instance_role, trust_remote_specs, cache_size;
+    uint64_t find_credentials, s3_addressing, upload_part_size;
     const char *pattern;
     uint64_t mode, select, poll, timeout, settle;
     uint64_t max_count, max_size, max_waiting, first_shard, overwrite, renumber;
@@ -56,6 +58,11 @@ typedef struct shf_config {
     shf_error_fn error_callback;
     void *warning_user, *error_user;
 } shf_config;
+
+/* `part-size`. With `auto`, shards that are streamed in order have longer ranges than this. */
+static inline uint64_t shf_part_size(const shf_config *config) {
+    return config->part_size == SHF_UNSET ? 1 << 20 : config->part_size;
+}
 
 typedef enum shf_option_type {
     SHF_OPTION_COUNT,   /* k, M, G are powers of 1000 */
@@ -75,6 +82,7 @@ typedef struct shf_option_row {
     uint64_t min, max;
 } shf_option_row;
 
+enum { SHF_MAX_LANES = 65536 };
 enum { SHF_MAX_OPTIONS = 256 };
 extern const shf_option_row shf_option_rows[];
 extern const size_t shf_option_count;
@@ -85,6 +93,9 @@ shf_status shf_option_parse(uint64_t *out, const shf_option_row *row, const char
 
 /* `options` may be NULL, for the defaults. */
 shf_status shf_options_copy(shf_options **out, const shf_options *options, shf_error *err);
+
+/* Sets the storage options, and the seed, from the environment, unless they are set already. */
+shf_status shf_options_apply_environment(shf_options *options, shf_error *err);
 
 /* The result is borrowed from `options`. */
 const shf_config *shf_options_config(const shf_options *options);

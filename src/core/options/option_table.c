@@ -52,7 +52,7 @@ const shf_option_row shf_option_rows[] = {
     ROW(BYTES, shuffle_buffer, 0, HUGE, "shuffle-buffer", "order", "BYTES|auto", "auto",
         "The memory for `shuffle=window`. With `auto`, 128M for each reader; or with a manifest, "
         "512M over all ranks, of which about half is in use at a time."),
-    ROW(COUNT, lanes, 1, 65536, "lanes", "order", "N", "192",
+    ROW(COUNT, lanes, 1, SHF_MAX_LANES, "lanes", "order", "N", "192",
         "With a manifest, how many parts of the dataset `shuffle=window` draws from at once. Keep "
         "it a multiple of the number of ranks."),
     ROW(COUNT, interleave, 1, 4096, "interleave", "order", "N|auto", "auto",
@@ -175,25 +175,37 @@ const shf_option_row shf_option_rows[] = {
     PLAIN(SWITCH, allow_missing_end, "allow-missing-end", "faults", NULL, "false",
           "Accept a tar that stops between two members with no end marker."),
 
-    ROW(COUNT, retries, 0, MANY, "retries", "faults", "N", "10",
-        "How many times in a row to retry a request that fails without receiving a byte."),
+    ROW(COUNT, retries, 0, MANY, "retries", "faults", "N|auto", "auto",
+        "How many times in a row to retry a request that fails without receiving a byte. With "
+        "`auto`, for 10 minutes if its server has been reached before."),
     ROW(SECONDS, stall_timeout, SHF_MILLISECOND, HUGE, "stall-timeout", "faults", "SECONDS|none",
         "30", "Treat a connection as failed when it has been silent for this long."),
 
     ROW(COUNT, connections, 1, 1024, "connections", "remote", "N", "48",
         "The most range requests that fetch ahead at once, each on its own connection."),
-    ROW(BYTES, part_size, 4 * SHF_KIB, 1024 * SHF_MIB, "part-size", "remote", "BYTES", "1M",
-        "The size of each range request."),
+    ROW(BYTES, part_size, 4 * SHF_KIB, 1024 * SHF_MIB, "part-size", "remote", "BYTES|auto", "auto",
+        "The size of each range request. With `auto`, 8M when streaming in order, and else 1M."),
+    ROW(BYTES, upload_part_size, 5 * SHF_MIB, 512 * SHF_MIB, "upload-part-size", "remote",
+        "BYTES|auto", "auto",
+        "The size of each part of an upload to a bucket. With `auto`, 8M for the first 5,000 "
+        "parts, and 512M for any more."),
     PLAIN(LIST, header, "header", "remote", "'NAME: VALUE'", "",
-          "Send this header with http and https URLs, but not after a redirect to another host. "
-          "May be given several times."),
+          "Send this header with http and https URLs, but not after a redirect to another host. A "
+          "bucket gets those of its own service, such as `x-amz-request-payer: requester`. May be "
+          "given several times."),
     PLAIN(TEXT, ca_file, "ca-file", "remote", "PATH", "",
           "The certificates to trust; by default `CURL_CA_BUNDLE`, `SSL_CERT_FILE`, "
           "`AWS_CA_BUNDLE` or the system's."),
     PLAIN(TEXT, proxy, "proxy", "remote", "URL", "",
           "The proxy to use; by default, `https_proxy` and similar variables name it."),
     PLAIN(SWITCH, anonymous, "anonymous", "remote", NULL, "false",
-          "Send no credentials to S3, GCS or Hugging Face."),
+          "Send no credentials to S3, GCS, Azure or Hugging Face."),
+    PLAIN(SWITCH, find_credentials, "find-credentials", "remote", NULL, "true",
+          "When a store refuses a request that had no credentials, get them from its own tools: "
+          "their Python packages, or the commands `aws`, `gcloud` and `az`."),
+    PLAIN(CHOICE, s3_addressing, "s3-addressing", "remote", "auto|path|virtual", "auto",
+          "Whether an S3 bucket's name goes in the path or in the host. With `auto`, the AWS "
+          "profile's `addressing_style`; or else in the host for AWS and CoreWeave."),
     PLAIN(SWITCH, instance_role, "instance-role", "remote", NULL, "false",
           "Without other AWS credentials, fetch those of the container's or instance's role."),
     PLAIN(TEXT, gcs_token_command, "gcs-token-command", "remote", "COMMAND", "",

@@ -110,16 +110,6 @@ int shf_cache_publish(const shf_cache_entry *entry, int fd, int code) {
     return code;
 }
 
-int shf_cache_create(shf_context *context, const shf_cache_entry *entry, int fd, uint64_t size,
-                     const void *tail, size_t tail_size) {
-    int code = shf_cache_reserve(context, entry, fd, 0, size);
-    if (!code)
-        code = shf_write_at(fd, tail, tail_size, size - tail_size);
-    code = shf_cache_publish(entry, fd, code);
-    close(fd);
-    return code;
-}
-
 shf_status shf_cache_read(int fd, const struct iovec *iov, uint64_t position, uint64_t end,
                           size_t *got, shf_error *err) {
     size_t size = shf_min(iov->iov_len, end - position);
@@ -203,7 +193,14 @@ void shf_cache_remove(shf_io *io, const char *url) {
 bool shf_cache_store(shf_io *io, const char *url, const char *kind, const void *data, size_t size) {
     shf_cache_entry entry;
     int fd = entry_for(&entry, io, url, kind) ? shf_cache_lock_partial(&entry) : -1;
-    return fd >= 0 && shf_cache_create(io->context, &entry, fd, size, data, size) == 0;
+    if (fd < 0)
+        return false;
+    int code = shf_cache_reserve(io->context, &entry, fd, 0, size);
+    if (!code)
+        code = shf_write_at(fd, data, size, 0);
+    code = shf_cache_publish(&entry, fd, code);
+    close(fd);
+    return code == 0;
 }
 
 bool shf_cache_load(shf_buf *out, shf_io *io, const char *url, const char *kind) {

@@ -8,6 +8,7 @@
 
 #define SHF_CACHE_WHOLE ".whole"
 #define SHF_CACHE_PARTIAL ".partial"
+#define SHF_CACHE_TOTAL ".total" /* after the name of the entries' folder */
 
 /* A name is FAMILY-IDENTITY, in hex. A family is the shards whose names differ only in numbers. */
 enum { SHF_FAMILY_DIGITS = 8, SHF_CACHE_NAME_LENGTH = SHF_FAMILY_DIGITS + 1 + 64 };
@@ -32,10 +33,10 @@ int shf_cache_lock_partial(shf_cache_entry *entry);
  * that fails, removes the file. Returns `code` or the new errno. */
 int shf_cache_publish(const shf_cache_entry *entry, int fd, int code);
 
-/* Publishes the partial file `fd` with `size` bytes that end with `tail`, and closes it. Returns
- * the same as shf_cache_reserve(). */
-int shf_cache_create(shf_context *context, const shf_cache_entry *entry, int fd, uint64_t size,
-                     const void *tail, size_t tail_size);
+/* Writes `tail` at `offset` of the empty partial file `fd`, and publishes it. No scan sees the file
+ * in between, when its size would overstate its space. Returns 0 or an errno. */
+int shf_cache_publish_sparse(const shf_cache_entry *entry, int fd, const void *tail, size_t size,
+                             uint64_t offset);
 
 /* Reads at least one byte of an entry, from `position` and before `end`. */
 shf_status shf_cache_read(int fd, const struct iovec *iov, uint64_t position, uint64_t end,
@@ -45,9 +46,10 @@ shf_status shf_cache_read(int fd, const struct iovec *iov, uint64_t position, ui
 bool shf_cache_open_whole(shf_stream **out, shf_io *io, const shf_cache_entry *entry,
                           const shf_location *location);
 
-/* Grows the partial file `fd` from `old_size` bytes to `size`, evicting other entries to keep
- * within the limit. Returns 0, an errno, or -1 if the policy keeps the existing entries instead. */
-int shf_cache_reserve(shf_context *context, const shf_cache_entry *entry, int fd, uint64_t old_size,
+/* Takes the space for `size` more bytes at `offset` of the entry's file `fd`, evicting other
+ * entries to keep within the limit. Returns 0, an errno, or -1 if the policy keeps the existing
+ * entries instead. */
+int shf_cache_reserve(shf_context *context, const shf_cache_entry *entry, int fd, uint64_t offset,
                       uint64_t size);
 
 /* If `code` is an errno, records it; the user's thread then warns once that the cache failed. */

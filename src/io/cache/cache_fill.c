@@ -45,7 +45,10 @@ static void release(fill_stream *self, bool publish) {
 }
 
 static bool reserve(fill_stream *self, uint64_t size) {
-    int code = shf_cache_reserve(self->io.context, &self->entry, self->fd, self->reserved, size);
+    int code = shf_cache_reserve(self->io.context, &self->entry, self->fd, self->reserved,
+                                 size - self->reserved);
+    if (size > self->io.config->cache_size)
+        code = EFBIG;
     shf_cache_report_error(self->io.context, code);
     self->reserved = code ? self->reserved : size;
     return !code;

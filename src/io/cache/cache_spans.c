@@ -1,8 +1,8 @@
 /* Caches a shard that is read in spans, in any order, by any number of processes.
  *
- * The entry has space for the whole shard, then a byte for each block that says whether the block
- * is present, then the shard's version, time and size. A block's byte is set only once its data is
- * on the disk. */
+ * The entry is a sparse file. It has a place for the whole shard, then a byte for each block that
+ * says whether the block is present, then the shard's version, time and size. A block's byte is set
+ * only once its data is on the disk. */
 #include "io/cache/cache.h"
 #include "io/local.h"
 #include "util/error.h"
@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { BLOCK = 32 << 10, BLOCKS_AT_ONCE = 256, CHUNK = 8 * BLOCK };
+enum { PAGE = 4 << 10, BLOCK = 32 << 10, BLOCKS_AT_ONCE = 256, CHUNK = 8 * BLOCK };
 enum { TAIL_VERSION, TAIL_TIME, TAIL_SIZE, TAIL_WORDS, TAIL = 8 * TAIL_WORDS };
 
 typedef struct span_stream {
@@ -82,6 +82,23 @@ static shf_status fetch(span_stream *self, uint64_t from, uint64_t to, shf_error
     return status;
 }
 
+/* Takes the space for the missing ones of `count` blocks, whose bytes in the map are `present`. */
+static bool reserve_blocks(span_stream *self, uint64_t first, const char *present, size_t count) {
+    shf_context *context = self->base.io->context;
+    int code = 0;
+    for (size_t start = 0, end; start < count && !code; start = end) {
+        end = start + 1;
+        while (end < count && present[end] == present[start])
+            end++;
+        uint64_t from = (first + start) * BLOCK,
+                 to = shf_min((first + end) * BLOCK, self->base.size);
+        if (!present[start])
+            code = shf_cache_reserve(context, &self->entry, self->fd, from, to - from);
+    }
+    shf_cache_report_error(context, code);
+    return !code;
+}
+
 /* Fetches any blocks that the entry lacks, from the position towards the end of the span. */
 static shf_status fetch_missing_blocks(span_stream *self, shf_error *err) {
     uint64_t position = self->base.position, size = self->base.size, first = position / BLOCK;
@@ -97,6 +114,9 @@ static shf_status fetch_missing_blocks(span_stream *self, shf_error *err) {
         shf_count_shared(self->base.io->context, SHF_COUNT_CACHE_HITS, 1);
         return SHF_OK;
     }
+    self->bypassed = !reserve_blocks(self, first, map, count);
+    if (self->bypassed)
+        return SHF_OK;
     shf_status status =
         fetch(self, (first + (size_t)(first_missing - map)) * BLOCK,
               shf_min((first + (size_t)(last_missing - map) + 1) * BLOCK, size), err);
@@ -153,13 +173,25 @@ static bool open_entry(span_stream *self) {
     return true;
 }
 
-/* Finding that the cache is full needs a scan of it, so that answer is remembered for a second. */
-static bool create_entry(span_stream *self) {
-    shf_context *context = self->base.io->context;
-    uint64_t size = self->source->size;
+/* Publishes an entry that has no blocks, and closes `fd`. The space for its map is taken at the
+ * file's start, since a partial file counts by its size. */
+static int publish_empty(span_stream *self, int fd) {
+    uint64_t size = self->source->size, end = entry_size(size);
     uint64_t tail[] = {htole64(self->source->identity.version), htole64(self->source->changed_at),
                        htole64(size)};
-    if (!self->source->seekable || shf_now() < context->cache_full_until)
+    int code = shf_cache_reserve(self->base.io->context, &self->entry, fd, 0,
+                                 shf_round_up(end - size, PAGE) + PAGE);
+    if (!code && ftruncate(fd, 0) != 0)
+        code = errno;
+    code = code ? shf_cache_publish(&self->entry, fd, code)
+                : shf_cache_publish_sparse(&self->entry, fd, tail, TAIL, end - TAIL);
+    close(fd);
+    return code;
+}
+
+static bool create_entry(span_stream *self) {
+    shf_context *context = self->base.io->context;
+    if (!self->source->seekable)
         return false;
     int fd = shf_cache_lock_partial(&self->entry);
     for (int attempt = 0; fd < 0 && errno == EWOULDBLOCK && attempt < 500; attempt++) {
@@ -171,13 +203,10 @@ static bool create_entry(span_stream *self) {
         unlink(self->entry.partial);
         close(fd);
     } else if (!code) {
-        code = shf_cache_create(context, &self->entry, fd, entry_size(size), tail, TAIL);
+        code = publish_empty(self, fd);
     }
-    if (!code)
-        return true;
     shf_cache_report_error(context, code);
-    context->cache_full_until = shf_now() + SHF_SECOND;
-    return false;
+    return !code;
 }
 
 shf_status shf_cache_open_span(shf_stream **out, shf_io *io, const shf_location *location,

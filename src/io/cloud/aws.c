@@ -1,144 +1,98 @@
-/* Finds AWS settings and credentials, in the order that AWS's own tools use. */
+/* Finds AWS settings, and the credentials that need no help from AWS's own tools. */
 #include "io/cloud/cloud.h"
-#include "io/local.h"
 #include "io/url.h"
 #include "util/error.h"
 #include "util/util.h"
 
 #include <stdlib.h>
-#include <strings.h>
 
-typedef struct profile {
-    const char *name;
-    bool chosen; /* by the user, so it must exist */
-    shf_buf credentials, config;
-    bool found;
-} profile;
-
-static shf_status load_profile(profile *out, const shf_location *location, shf_io *io,
-                               shf_error *err) {
-    static const shf_config_path credentials[] = {
-        {"AWS_SHARED_CREDENTIALS_FILE", NULL}, {"HOME", ".aws/credentials"}, {NULL, NULL}};
-    static const shf_config_path config[] = {
-        {"AWS_CONFIG_FILE", NULL}, {"HOME", ".aws/config"}, {NULL, NULL}};
-    const char *name = location->profile.size ? location->profile.data
-                                              : SHF_GETENV("AWS_PROFILE", "AWS_DEFAULT_PROFILE");
-    *out = (profile){.name = name ? name : "default", .chosen = name != NULL};
-    SHF_TRY(shf_read_config_file(&out->credentials, io, credentials, err));
-    return shf_read_config_file(&out->config, io, config, err);
+bool shf_aws_flag(const char *variable) {
+    const char *value = getenv(variable);
+    return value && strcasecmp(value, "true") == 0;
 }
 
-static void free_profile(profile *self) {
-    shf_buf_free(&self->credentials);
-    shf_buf_free(&self->config);
+/* Returns NULL unless the user has chosen a profile, which must then exist. */
+static const char *chosen_profile(const shf_location *location) {
+    return location->profile.size ? location->profile.data
+                                  : SHF_GETENV("AWS_PROFILE", "AWS_DEFAULT_PROFILE");
 }
 
-/* Whether a line starts the section [NAME] or [KIND NAME]. `kind` ends with a space. */
-static bool opens_section(const char *line, const char *kind, const char *name) {
-    line += 1 + strspn(line + 1, " \t");
-    if (shf_starts_with(line, kind))
-        line += strlen(kind) + strspn(line + strlen(kind), " \t");
-    if (*line == '"')
-        line++;
-    return shf_starts_with(line, name) &&
-           line[strlen(name) + strspn(line + strlen(name), "\" \t")] == ']';
+static shf_status load_profile(shf_strings *out, const shf_location *location, shf_io *io,
+                               bool reread, shf_error *err) {
+    const char *name = chosen_profile(location);
+    return shf_aws_profile(out, io, name ? name : "default", reread, err);
 }
 
-/* If the line is "KEY = VALUE", sets `*out` to the value and returns true. */
-static bool parse_value(shf_buf *out, const char *line, const char *key) {
-    if (strncasecmp(line, key, strlen(key)) != 0)
-        return false;
-    const char *value = line + strlen(key) + strspn(line + strlen(key), " \t");
-    if (*value != '=')
-        return false;
-    value += 1 + strspn(value + 1, " \t");
-    size_t length = strcspn(value, "\r\n");
-    while (length && strchr(" \t", value[length - 1]))
-        length--;
-    shf_buf_cut(out, 0);
-    shf_buf_add(out, value, length);
-    return true;
+/* The value that is already there wins. */
+static void fill_setting(shf_buf *out, const char *value) {
+    if (!out->size && value && *value)
+        shf_buf_set(out, value);
 }
 
-/* Sets `*out` to a key's value in the profile, if it has one. The credentials file wins. */
-static bool look_up(shf_buf *out, profile *self, const char *key) {
-    const char *texts[] = {shf_buf_text(&self->credentials), shf_buf_text(&self->config)};
-    for (size_t i = 0; i < SHF_COUNT_OF(texts); i++) {
-        bool inside = false;
-        for (const char *line = texts[i]; *line; line += strcspn(line, "\r\n")) {
-            line += strspn(line, " \t\r\n\xEF\xBB\xBF");
-            if (*line == '[')
-                inside = opens_section(line, "profile ", self->name);
-            self->found |= inside;
-            if (inside && parse_value(out, line, key))
-                return out->size > 0;
-        }
-    }
-    return false;
+static void fill_endpoint(shf_buf *endpoint, char *const *profile) {
+    const char *variable = "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS";
+    if (SHF_GETENV(variable) ? shf_aws_flag(variable)
+                             : strcasecmp(profile[SHF_AWS_IGNORES_ENDPOINTS], "true") == 0)
+        return;
+    fill_setting(endpoint, SHF_GETENV("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"));
+    fill_setting(endpoint, profile[SHF_AWS_S3_ENDPOINT]);
+    fill_setting(endpoint, profile[SHF_AWS_ENDPOINT]);
 }
 
-/* In the [services] section that the profile names, each service's keys are indented under it. */
-static void look_up_s3_endpoint(shf_buf *out, profile *self) {
-    SHF_AUTO_BUF name = {0}, ignored = {0};
-    bool inside = false, is_s3 = false;
-    const char *line = look_up(&name, self, "services") ? shf_buf_text(&self->config) : "";
-    for (; *line && !out->size; line += strcspn(line, "\r\n")) {
-        line += strspn(line, "\r\n\xEF\xBB\xBF");
-        if (*line == '[')
-            inside = opens_section(line, "services ", name.data);
-        if (*line != ' ' && *line != '\t' && *line != '#' && *line != ';')
-            is_s3 = inside && parse_value(&ignored, line, "s3");
-        else if (is_s3)
-            parse_value(out, line + strspn(line, " \t"), "endpoint_url");
-    }
-    out->failed |= name.failed;
-}
-
-/* The value that is already there wins, then the environment's, then the profile's. */
-static void fill_setting(shf_buf *out, const char *from_environment, profile *from,
-                         const char *key) {
-    if (!out->size && from_environment)
-        shf_buf_set(out, from_environment);
-    if (!out->size)
-        look_up(out, from, key);
+static uint64_t choose_addressing(const shf_config *config, const char *style) {
+    if (config->s3_addressing != SHF_ADDRESSING_AUTO)
+        return config->s3_addressing;
+    if (strcmp(style, "virtual") == 0)
+        return SHF_ADDRESSING_VIRTUAL;
+    return strcmp(style, "path") == 0 ? SHF_ADDRESSING_PATH : SHF_ADDRESSING_AUTO;
 }
 
 shf_status shf_aws_settings(shf_location *location, shf_io *io, shf_error *err) {
-    SHF_CLEANUP(free_profile) profile from;
-    SHF_TRY(load_profile(&from, location, io, err));
-    const char *endpoint = SHF_GETENV("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL");
-    if (!endpoint)
-        look_up_s3_endpoint(&location->endpoint, &from);
-    fill_setting(&location->endpoint, endpoint, &from, "endpoint_url");
-    fill_setting(&location->region, SHF_GETENV("AWS_REGION", "AWS_DEFAULT_REGION"), &from,
-                 "region");
-    if (!location->region.size)
-        shf_buf_set(&location->region, "us-east-1");
+    SHF_AUTO_STRINGS profile = {0};
+    SHF_TRY(load_profile(&profile, location, io, false, err));
+    fill_endpoint(&location->endpoint, profile.items);
+    fill_setting(&location->region, SHF_GETENV("AWS_REGION", "AWS_DEFAULT_REGION"));
+    fill_setting(&location->region, profile.items[SHF_AWS_REGION]);
+    fill_setting(&location->region, "us-east-1");
+    fill_setting(&location->ca_file, profile.items[SHF_AWS_CA_BUNDLE]);
+    location->addressing = choose_addressing(io->config, profile.items[SHF_AWS_ADDRESSING]);
+    SHF_TRY(shf_buf_check(&location->ca_file, err));
     SHF_TRY(shf_buf_check(&location->region, err));
     if (!shf_url_is_plain(location->region.data))
         return shf_fail(err, SHF_ERR_USAGE, "the AWS region must be a name such as us-east-1");
     return SHF_OK;
 }
 
-static shf_status from_profile(shf_credentials *out, profile *from, shf_io *io, bool renew,
+static shf_status run_process(shf_credentials *out, shf_io *io, const char *command,
+                              shf_error *err) {
+    shf_status status = shf_aws_process_keys(out, io, command, err);
+    if (status)
+        shf_error_prepend(err, "the AWS profile's credential_process: ");
+    return status;
+}
+
+/* Sets `*needs_tools` if the profile assumes a role or has a login. Any keys that it has are then
+ * not the ones to sign with. Another program may rewrite the files, so a refusal rereads them. */
+static shf_status from_profile(shf_credentials *out, bool *needs_tools,
+                               const shf_location *location, shf_io *io, bool renew,
                                shf_error *err) {
-    SHF_AUTO_BUF value = {0};
+    SHF_AUTO_STRINGS profile = {0};
     shf_quote name;
-    shf_quoted(&name, from->name);
-    if (look_up(&value, from, "role_arn") || look_up(&value, from, "sso_account_id"))
-        return shf_fail(err, SHF_ERR_UNSUPPORTED,
-                        "the AWS profile '%s' uses a role or single sign-on; use one that has "
-                        "credential_process = aws configure export-credentials --profile %s",
-                        name.text, name.text);
-    if (look_up(&out->id, from, "aws_access_key_id") &&
-        look_up(&out->secret, from, "aws_secret_access_key"))
-        look_up(&out->token, from, "aws_session_token");
-    else if (look_up(&value, from, "credential_process"))
-        return shf_credentials_cached(out, io, value.data, shf_aws_process_keys, renew, err);
-    else if (from->chosen && !from->found)
+    SHF_TRY(load_profile(&profile, location, io, renew, err));
+    char *const *values = profile.items;
+    if (chosen_profile(location) && !*values[SHF_AWS_EXISTS])
         return shf_fail(err, SHF_ERR_USAGE,
                         "there is no AWS profile '%s' in ~/.aws/credentials or ~/.aws/config",
-                        name.text);
+                        shf_quoted(&name, chosen_profile(location)));
+    bool has_login = *values[SHF_AWS_SSO_ACCOUNT] || *values[SHF_AWS_LOGIN];
+    *needs_tools = *values[SHF_AWS_ROLE] || (has_login && !*values[SHF_AWS_PROCESS]);
+    if (*needs_tools)
+        return SHF_OK;
+    if (*values[SHF_AWS_PROCESS] && !(*values[SHF_AWS_KEY_ID] && *values[SHF_AWS_SECRET]))
+        return shf_credentials_cached(out, io, values[SHF_AWS_PROCESS], run_process, renew, err);
+    shf_buf_set(&out->id, values[SHF_AWS_KEY_ID]);
+    shf_buf_set(&out->secret, values[SHF_AWS_SECRET]);
+    shf_buf_set(&out->token, values[SHF_AWS_TOKEN]);
     return SHF_OK;
 }
 
@@ -147,8 +101,10 @@ static void from_variable(shf_buf *out, const char *name) {
     shf_buf_set(out, value ? value : "");
 }
 
-shf_status shf_aws_credentials(shf_credentials *out, const shf_location *location, shf_io *io,
-                               bool renew, shf_error *err) {
+shf_status shf_aws_credentials(shf_request *request, const shf_location *location, shf_io *io,
+                               const shf_reply *denial, shf_error *err) {
+    shf_credentials *out = &request->credentials;
+    bool renew = shf_reply_is_refusal(denial), needs_tools = false;
     if (location->credentials.id.size) {
         SHF_TRY(shf_credentials_copy(out, &location->credentials, err));
     } else if (!location->profile.size && SHF_GETENV("AWS_ACCESS_KEY_ID")) {
@@ -156,14 +112,17 @@ shf_status shf_aws_credentials(shf_credentials *out, const shf_location *locatio
         from_variable(&out->secret, "AWS_SECRET_ACCESS_KEY");
         from_variable(&out->token, "AWS_SESSION_TOKEN");
     } else {
-        SHF_CLEANUP(free_profile) profile from;
-        SHF_TRY(load_profile(&from, location, io, err));
-        SHF_TRY(from_profile(out, &from, io, renew, err));
+        SHF_TRY(from_profile(out, &needs_tools, location, io, renew, err));
     }
-    if (!out->id.size && io->config->instance_role)
+    /* A job with a web identity must not act as its node. */
+    needs_tools |= SHF_GETENV("AWS_WEB_IDENTITY_TOKEN_FILE") != NULL;
+    if (!out->id.size && io->config->instance_role && !needs_tools)
         SHF_TRY(shf_aws_role_keys(out, io, renew, err));
     if (out->id.failed || out->secret.failed || out->token.failed)
         return shf_error_nomem(err);
+    if (!out->id.size)
+        SHF_TRY(
+            shf_find_credentials(request, io, "s3", shf_buf_text(&location->profile), denial, err));
     if (out->id.size && (!out->secret.size || strpbrk(out->id.data, "\r\n")))
         return shf_fail(err, SHF_ERR_USAGE,
                         "the AWS access key has no secret key with it, or holds a line break");

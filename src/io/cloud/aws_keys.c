@@ -8,22 +8,17 @@
 
 #include <jansson.h>
 
-#define RENEW_BEFORE (300 * SHF_SECOND)
 #define METADATA_SERVICE "http://169.254.169.254"
 #define CONTAINER_SERVICE "http://169.254.170.2"
 #define ROLES_PATH "latest/meta-data/iam/security-credentials/"
 
-/* Renewal comes five minutes before the time, or halfway there if that is later. */
 static void set_expiry(shf_credentials *out, const char *expiration) {
     struct tm when = {0}, zone = {0};
     const char *rest = expiration ? strptime(expiration, "%Y-%m-%dT%H:%M:%S", &when) : NULL;
     if (!rest)
         return;
     strptime(rest + strspn(rest, ".0123456789"), "%z", &zone);
-    time_t left = timegm(&when) - zone.tm_gmtoff - time(NULL);
-    uint64_t life = left > 0 ? shf_min((uint64_t)left, INT32_MAX) * SHF_SECOND : 0;
-    out->expires_at = shf_now() + life;
-    out->stale_at = shf_now() + shf_max(life - shf_min(life / 2, RENEW_BEFORE), SHF_SECOND / 2);
+    shf_credentials_set_expiry(out, timegm(&when) - zone.tm_gmtoff);
 }
 
 /* The text is never quoted in the error, since it contains the keys. */
@@ -45,12 +40,8 @@ static shf_status parse_keys(shf_credentials *out, const shf_buf *text, shf_erro
 shf_status shf_aws_process_keys(shf_credentials *out, shf_io *io, const char *command,
                                 shf_error *err) {
     SHF_AUTO_BUF text = {0};
-    shf_status status = shf_command_output(&text, io, command, err);
-    if (!status)
-        status = parse_keys(out, &text, err);
-    if (status)
-        shf_error_prepend(err, "the AWS profile's credential_process: ");
-    return status;
+    SHF_TRY(shf_command_output(&text, io, command, err));
+    return parse_keys(out, &text, err);
 }
 
 static shf_status ask_service(shf_http_sync *http, shf_request *request, shf_io *io,
@@ -64,17 +55,22 @@ static shf_status ask_service(shf_http_sync *http, shf_request *request, shf_io 
     return shf_http_sync_send(http, io, request, err);
 }
 
-/* IMDSv2: a session token, then the role's name, then its keys. */
+/* A session token, then the role's name, then its keys. The token's reply often cannot reach a
+ * container, so after a second the rest goes on without it, as version 1 of the protocol. */
 static shf_status ask_metadata_service(shf_credentials *out, shf_io *io, const char *service,
                                        shf_error *err) {
     SHF_AUTO_REQUEST request = {.direct = true, .advice = "check that the instance has a role"};
-    SHF_AUTO_HTTP_SYNC http = {.method = "PUT", .data = "", .fail_fast = true};
+    SHF_AUTO_HTTP_SYNC http = {
+        .method = "PUT", .data = "", .fail_fast = true, .timeout = SHF_SECOND};
     SHF_TRY(shf_request_header(&request, "X-aws-ec2-metadata-token-ttl-seconds", "60", err));
-    SHF_TRY(ask_service(&http, &request, io, service, "latest/api/token", "", err));
+    shf_status status = ask_service(&http, &request, io, service, "latest/api/token", "", err);
+    if (status && (!shf_error_is_skippable(err) || shf_aws_flag("AWS_EC2_METADATA_V1_DISABLED")))
+        return status;
     shf_strings_free(&request.headers);
     http.method = NULL;
-    SHF_TRY(shf_request_header(&request, "X-aws-ec2-metadata-token", shf_buf_text(&http.response),
-                               err));
+    if (!status)
+        SHF_TRY(shf_request_header(&request, "X-aws-ec2-metadata-token",
+                                   shf_buf_text(&http.response), err));
     SHF_TRY(ask_service(&http, &request, io, service, ROLES_PATH, "", err));
     shf_buf_cut(&http.response, strcspn(shf_buf_text(&http.response), "\r\n"));
     SHF_TRY(
@@ -116,11 +112,8 @@ shf_status shf_aws_role_keys(shf_credentials *out, shf_io *io, bool renew, shf_e
     const char *path = SHF_GETENV("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI");
     const char *agent = SHF_GETENV("AWS_CONTAINER_CREDENTIALS_FULL_URI");
     const char *service = SHF_GETENV("AWS_EC2_METADATA_SERVICE_ENDPOINT");
-    if (SHF_GETENV("AWS_WEB_IDENTITY_TOKEN_FILE"))
-        return shf_fail(
-            err, SHF_ERR_UNSUPPORTED,
-            "this job has a web identity, which `instance-role` cannot use; use a profile "
-            "that has credential_process = aws configure export-credentials");
+    if (!path && !agent && shf_aws_flag("AWS_EC2_METADATA_DISABLED"))
+        return SHF_OK;
     if (!path && !agent)
         return shf_credentials_cached(out, io, service ? service : METADATA_SERVICE,
                                       fetch_instance_keys, renew, err);

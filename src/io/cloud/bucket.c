@@ -23,26 +23,86 @@ shf_status shf_bucket_resolve(shf_location *location, const char *url, shf_error
     return SHF_OK;
 }
 
-shf_status shf_bucket_request(shf_request *request, const shf_location *location,
-                              const shf_request_params *params, const char *attribute_prefix,
+void shf_bucket_path_url(shf_buf *url, const shf_location *location) {
+    shf_buf_set(url, location->endpoint.data);
+    shf_buf_add_path(url, location->bucket.data);
+}
+
+/* Whether a header, after its service's prefix, describes a new object. Stores refuse such a header
+ * on a read, and on an upload's parts. A customer's own key goes with every request. */
+static bool describes_new_object(const char *name) {
+    static const char *const starts[] = {"server-side-encryption",
+                                         "encryption-kms-",
+                                         "storage-class",
+                                         "access-tier",
+                                         "acl",
+                                         "grant-",
+                                         "tagging",
+                                         "tags",
+                                         "object-lock-",
+                                         "legal-hold",
+                                         "immutability-",
+                                         "meta-",
+                                         "blob-"};
+    if (shf_starts_with_any_case(name, "server-side-encryption-customer-"))
+        return false;
+    for (size_t i = 0; i < SHF_COUNT_OF(starts); i++)
+        if (shf_starts_with_any_case(name, starts[i]))
+            return true;
+    return false;
+}
+
+/* Other headers may hold the secrets of a web mirror, so a bucket does not get them. */
+static shf_status warn_of_header(shf_io *io, const char *line, const char *prefix, shf_error *err) {
+    shf_http_client *client;
+    SHF_TRY(shf_http_client_get(&client, io->context, err));
+    if (atomic_exchange(&client->warned_of_header, true))
+        return SHF_OK;
+    char name[64];
+    shf_quote quote;
+    shf_error warning;
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(line, ": "), line);
+    shf_error_set(&warning, SHF_ERR_USAGE,
+                  "the header '%s' is not sent to this bucket, which gets only those that start "
+                  "with %s",
+                  shf_quoted(&quote, name), prefix);
+    shf_notice_post(io->context, &warning);
+    shf_notice_deliver(io->context);
+    return SHF_OK;
+}
+
+static shf_status add_user_header(shf_request *request, shf_io *io, const char *line,
+                                  bool makes_object, const char *prefix, shf_error *err) {
+    bool is_own = shf_starts_with_any_case(line, prefix);
+    bool is_about_content = shf_starts_with_any_case(line, "content-type:") ||
+                            shf_starts_with_any_case(line, "content-disposition:") ||
+                            shf_starts_with_any_case(line, "cache-control:");
+    if (!is_own && !is_about_content)
+        return warn_of_header(io, line, prefix, err);
+    if (!makes_object && (is_about_content || describes_new_object(line + strlen(prefix))))
+        return SHF_OK;
+    return shf_request_user_header(request, line, err);
+}
+
+shf_status shf_bucket_request(shf_request *request, const shf_location *location, shf_io *io,
+                              const shf_request_params *params, const char *prefix,
                               shf_error *err) {
-    if (location->endpoint.size) {
-        shf_buf_set(&request->url, location->endpoint.data);
-        shf_buf_add_path(&request->url, location->bucket.data);
-    }
     shf_buf_add_char(&request->url, '/');
     if (!params->whole_bucket)
         shf_url_encode(&request->url, location->key.data, "/");
     if (params->query)
         shf_buf_printf(&request->url, "?%s", params->query);
     SHF_TRY(shf_buf_check(&request->url, err));
-    const shf_strings *attributes = params->attributes;
+    const shf_strings *attributes = params->attributes, *headers = io->config->header;
     for (size_t i = 0; attributes && i < attributes->count; i += 2) {
         char name[2 * SHF_MAX_ATTRIBUTE_NAME];
-        snprintf(name, sizeof name, "%s%s", attribute_prefix, attributes->items[i]);
+        snprintf(name, sizeof name, "%smeta-%s", prefix, attributes->items[i]);
         SHF_TRY(shf_request_header(request, name, attributes->items[i + 1], err));
     }
-    return SHF_OK;
+    for (size_t i = 0; i < headers->count; i++)
+        SHF_TRY(add_user_header(request, io, headers->items[i], attributes != NULL, prefix, err));
+    return params->checksum ? shf_request_header(request, "Content-MD5", params->checksum, err)
+                            : SHF_OK;
 }
 
 static shf_status add_page(shf_listing *listing, const shf_buf *page, shf_error *err) {

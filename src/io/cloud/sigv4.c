@@ -14,7 +14,7 @@ static char lower_case(char c) {
 /* Orders header lines by name alone, so that "a" comes before "a-b". */
 static int compare_headers(const void *a, const void *b) {
     const char *first = *(char *const *)a, *second = *(char *const *)b;
-    while (lower_case(*first) == lower_case(*second) && *first != ':')
+    while (lower_case(*first) == lower_case(*second) && *first && *first != ':')
         first++, second++;
     return (*first == ':' ? 0 : lower_case(*first)) - (*second == ':' ? 0 : lower_case(*second));
 }
@@ -23,11 +23,12 @@ static int compare_headers(const void *a, const void *b) {
  * the list `names`. */
 static void add_canonical_header(shf_buf *out, shf_buf *names, const char *line) {
     shf_buf_add_text(names, names->size ? ";" : "");
-    for (; *line != ':'; line++) {
+    for (; *line != ':' && *line != ';'; line++) {
         shf_buf_add_char(out, lower_case(*line));
         shf_buf_add_char(names, lower_case(*line));
     }
-    for (const char *at = line; *at; at++)
+    shf_buf_add_char(out, ':'); /* libcurl has ';' there if the value is empty */
+    for (const char *at = line + 1; *at; at++)
         if (*at != ' ' || (at > line + 1 && at[-1] != ' '))
             shf_buf_add_char(out, *at);
     shf_buf_add_char(out, '\n');

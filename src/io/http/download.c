@@ -8,14 +8,19 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-enum { BEYOND_SPAN = 64 << 10 };
+enum {
+    BEYOND_SPAN = 64 << 10,
+
+    /* Many spans are fetched in parallel, so a span of up to this many `part-size`s is one request.
+     * So is this much of a shard that is read in order, with `part-size=auto`. */
+    PARTS_PER_LONG_RANGE = 8
+};
 
 typedef struct download_stream {
     shf_stream base;
     shf_downloader *downloader;
     shf_location location;
     shf_download download;
-    shf_redirect_entry *redirect_entry; /* for a span; else NULL */
 } download_stream;
 
 static shf_status build_request(shf_request *out, download_stream *self, const shf_reply *denial,
@@ -53,8 +58,11 @@ static shf_status renew_request(download_stream *self, const shf_reply *denial, 
     shf_status status = build_request(&fresh, self, denial, err);
     pthread_mutex_lock(&self->downloader->lock);
     if (!status && denial && shf_request_same(&fresh, &self->download.request) &&
-        self->download.first->generation == self->download.generation)
+        self->download.first->generation == self->download.generation) {
         status = SHF_SKIP;
+        if (fresh.search_failure.size && !self->download.request.search_failure.size)
+            shf_error_append(&self->download.first->error, " (%s)", fresh.search_failure.data);
+    }
     shf_request_free(status ? &fresh : &self->download.request);
     if (!status) {
         self->download.request = fresh;
@@ -66,12 +74,12 @@ static shf_status renew_request(download_stream *self, const shf_reply *denial, 
 /* Handles a first range that has failed or been denied. Returns SHF_OK if it is being retried. */
 static shf_status retry_if_denied(download_stream *self, shf_error *err) {
     shf_range_request *first = self->download.first;
-    shf_status status = first->state == SHF_RANGE_DENIED && !first->renewed
+    shf_status status = first->state == SHF_RANGE_DENIED && first->renewals < SHF_MAX_RENEWALS
                             ? renew_request(self, &first->transfer.reply, err)
                             : SHF_SKIP;
     if (status)
         return status == SHF_SKIP ? shf_error_copy(err, &first->error) : status;
-    first->renewed = true;
+    first->renewals++;
     for (shf_range_request *range = first; range; range = range->next)
         if (range->state == SHF_RANGE_DENIED) {
             range->state = SHF_RANGE_WAITING;
@@ -96,6 +104,7 @@ static void drop_passed_ranges(download_stream *self) {
     while (download->first && (jumped || is_passed(download->first, position))) {
         shf_downloader_drop_first(self->downloader, download);
         download->max_ranges = shf_min(download->max_ranges + 1, download->fair_share);
+        download->range_size = shf_min(2 * download->range_size, download->full_range_size);
     }
     if (position >= download->limit) {
         download->limit = position + BEYOND_SPAN;
@@ -104,6 +113,8 @@ static void drop_passed_ranges(download_stream *self) {
     if (jumped) {
         download->requested = position;
         download->max_ranges = 1;
+        if (!download->is_span)
+            download->range_size = shf_part_size(self->base.io->config);
         shf_downloader_wake(self->downloader);
     }
 }
@@ -149,26 +160,6 @@ static shf_status download_read(shf_stream *base, const struct iovec *iov, int c
     return status == SHF_END ? SHF_OK : status;
 }
 
-static void load_redirect(download_stream *self) {
-    const shf_buf *url = &self->download.request.url;
-    self->redirect_entry =
-        &self->downloader->redirects[shf_hash(url->data, url->size) % SHF_REDIRECT_ENTRIES];
-    if (strcmp(shf_buf_text(&self->redirect_entry->url), url->data) == 0)
-        shf_buf_set(&self->download.redirect_url,
-                    shf_buf_text(&self->redirect_entry->redirect_url));
-}
-
-/* A redirect that did not lead to the object is forgotten. */
-static void save_redirect(download_stream *self) {
-    const shf_download *download = &self->download;
-    shf_buf_free(&self->redirect_entry->url);
-    shf_buf_free(&self->redirect_entry->redirect_url);
-    if (download->has_reply && download->redirect_url.size) {
-        shf_buf_set(&self->redirect_entry->url, download->request.url.data);
-        shf_buf_set(&self->redirect_entry->redirect_url, download->redirect_url.data);
-    }
-}
-
 static void download_close(shf_stream *base) {
     download_stream *self = (download_stream *)base;
     shf_download *download = &self->download;
@@ -180,8 +171,6 @@ static void download_close(shf_stream *base) {
         while (*link != download)
             link = &(*link)->next;
         *link = download->next;
-        if (self->redirect_entry)
-            save_redirect(self);
         pthread_mutex_unlock(&self->downloader->lock);
     }
     if (download->event >= 0)
@@ -199,8 +188,6 @@ static shf_status wait_for_first_reply(download_stream *self, shf_error *err) {
     while (*link)
         link = &(*link)->next;
     *link = download;
-    if (self->base.io->span_to)
-        load_redirect(self);
     shf_downloader_wake(self->downloader);
     while (!status && !download->has_reply)
         status = download->first && download->first->state >= SHF_RANGE_DENIED
@@ -213,6 +200,17 @@ static shf_status wait_for_first_reply(download_stream *self, shf_error *err) {
     self->base.changed_at = download->changed_at;
     pthread_mutex_unlock(&self->downloader->lock);
     return status;
+}
+
+/* A span that is too long for one request is spread over half of the connections. */
+static uint64_t choose_range_size(const shf_io *io) {
+    uint64_t part = shf_part_size(io->config), longest = PARTS_PER_LONG_RANGE * part;
+    if (!io->span_to)
+        return io->in_order ? longest : part;
+    uint64_t span = io->span_to - io->span_from;
+    if (span <= longest)
+        return longest;
+    return shf_max(part, shf_min(2 * span / io->config->connections, longest));
 }
 
 shf_status shf_download_open(shf_stream **out, shf_io *io, shf_location *location, shf_error *err) {
@@ -228,8 +226,11 @@ shf_status shf_download_open(shf_stream **out, shf_io *io, shf_location *locatio
     download->fail_fast = io->fail_fast;
     download->requested = self->base.position = io->span_to ? io->span_from : 0;
     download->limit = io->span_to ? io->span_to : UINT64_MAX;
+    download->has_mirror = io->fail_fast || io->mirror_count > 0;
+    download->is_span = io->span_to != 0;
+    download->range_size = download->full_range_size = choose_range_size(io);
     download->max_ranges = download->fair_share =
-        shf_max(io->span_to ? 0 : io->config->connections / (io->concurrent_shards + 1), 2);
+        shf_max(io->config->connections / (io->span_to ? 1 : io->concurrent_shards + 1), 2);
     download->event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     shf_status status = download->event < 0
                             ? shf_error_os(err, errno, "cannot make an event descriptor")

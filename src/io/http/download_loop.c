@@ -11,10 +11,11 @@
 /* With a near, fast server, few connections beat many, whose bytes would leave the processor's
  * cache before they are read. So the connection limit rises only while requests are slow. */
 #define SLOW_REQUEST (25 * SHF_MILLISECOND)
-enum { MIN_CONNECTIONS = 3 };
+enum { MIN_CONNECTIONS = 3, MAX_REPEATS = 2 };
 
-/* Many spans are fetched in parallel, so a span of up to this many `part-size`s is one request. */
-enum { MAX_PARTS_PER_SPAN = 8 };
+/* Long ranges take more memory, so fewer of them run: this many `part-size`s for each connection.
+ */
+enum { MAX_PARTS_PER_CONNECTION = 4 };
 
 void shf_downloader_drop_first(shf_downloader *downloader, shf_download *download) {
     shf_range_request *range = download->first;
@@ -31,6 +32,7 @@ static void free_dropped(shf_downloader *downloader) {
         shf_range_request *range = downloader->dropped;
         downloader->dropped = range->next;
         downloader->range_count--;
+        downloader->range_bytes -= range->capacity;
         pthread_mutex_unlock(&downloader->lock);
         if (range->state == SHF_RANGE_RUNNING)
             curl_multi_remove_handle(downloader->multi, range->transfer.easy);
@@ -66,17 +68,28 @@ static shf_download *choose_download(const shf_downloader *downloader) {
         else if (!fewest || each->count < fewest->count)
             fewest = each;
     }
-    if (downloader->range_count >=
-        shf_min(downloader->connection_limit, downloader->context->config->connections))
+    const shf_config *config = downloader->context->config;
+    if (downloader->range_count >= shf_min(downloader->connection_limit, config->connections) ||
+        downloader->range_bytes >=
+            MAX_PARTS_PER_CONNECTION * config->connections * shf_part_size(config))
         return NULL;
     return fewest ? fewest : first_inactive;
 }
 
+/* Long ranges are there to save requests, so they share out the bytes that would make a short one
+ * at the end. */
+static uint64_t next_range_size(const shf_download *download, const shf_config *config) {
+    uint64_t size = download->range_size;
+    uint64_t left = shf_min(download->limit, download->has_reply ? download->size : UINT64_MAX) -
+                    download->requested;
+    if (download->has_reply && !download->is_span && size > shf_part_size(config) && left > size)
+        return left / (left / size);
+    return shf_min(size, left);
+}
+
 static void add_range(shf_downloader *downloader, shf_download *download) {
-    uint64_t start = download->requested, size = downloader->context->config->part_size;
-    if (download->limit != UINT64_MAX)
-        size = shf_min(MAX_PARTS_PER_SPAN * size, download->limit - start);
-    size_t capacity = download->has_reply ? shf_min(size, download->size - start) : size;
+    uint64_t start = download->requested;
+    size_t capacity = next_range_size(download, downloader->context->config);
     shf_range_request *range = calloc(1, sizeof *range);
     if (range)
         range->ring = shf_block_new(&downloader->cache, capacity);
@@ -91,7 +104,6 @@ static void add_range(shf_downloader *downloader, shf_download *download) {
     range->capacity = capacity;
     range->start = range->consumed = range->filled = start;
     download->requested = range->end = start + capacity;
-    shf_buf_set(&range->retry.redirect_url, shf_buf_text(&download->redirect_url));
     if (download->first)
         download->last->next = range;
     else
@@ -99,31 +111,68 @@ static void add_range(shf_downloader *downloader, shf_download *download) {
     download->last = range;
     download->count++;
     downloader->range_count++;
+    downloader->range_bytes += capacity;
+}
+
+/* A long range may take as long as the short ones that it replaces. */
+static uint64_t slow_after(const shf_range_request *range) {
+    return range->checked ? SLOW_REQUEST * shf_max(range->capacity / SHF_MIB, 1) : SLOW_REQUEST;
 }
 
 static void finish(shf_downloader *downloader, shf_range_request *range, CURLcode result) {
     curl_multi_remove_handle(downloader->multi, range->transfer.easy);
     range->state = SHF_RANGE_DONE;
-    if (!result && shf_now() - range->began_at < SLOW_REQUEST / 3 &&
+    if (!result && shf_now() - range->began_at < slow_after(range) / 3 &&
         downloader->connection_limit > MIN_CONNECTIONS)
         downloader->connection_limit--;
     if (range->download)
         shf_range_request_finish(range, result);
 }
 
-/* Starts a range that is due, or ends one that has stalled. Returns when to check it again. */
-static uint64_t check_timers(shf_downloader *downloader, shf_range_request *range, uint64_t now) {
-    uint64_t stall_timeout = downloader->context->config->stall_timeout;
-    if (range->state == SHF_RANGE_RUNNING && !range->paused &&
-        now > shf_add_capped(range->moved_at, stall_timeout))
+/* When a running range will be far behind its host's other requests. A range that has bytes is
+ * asked for again only if the server can go on from there, and prove that the object is the same.
+ */
+static uint64_t late_at(const shf_range_request *range) {
+    const shf_download *download = range->download;
+    bool can_resume = download->supports_ranges && !range->skip &&
+                      shf_identity_is_comparable(download->identity, download->identity);
+    if (range->seeks_link || range->repeats >= MAX_REPEATS ||
+        (download->has_reply && !can_resume) || range->filled == range->end)
+        return UINT64_MAX;
+    uint64_t after = shf_host_late_after(range->transfer.host, range->began_at, range->checked,
+                                         range->filled - range->began_from);
+    return shf_add_capped(range->began_at, shf_mul_capped(after, 1U << range->repeats));
+}
+
+/* The late request is closed, and the new one goes on from its last byte, so no byte is fetched
+ * twice. */
+static void repeat(shf_downloader *downloader, shf_range_request *range, uint64_t now) {
+    curl_multi_remove_handle(downloader->multi, range->transfer.easy);
+    shf_host_count_repeat(range->transfer.host);
+    shf_count_shared(downloader->context, SHF_COUNT_RETRIES, 1);
+    range->repeats++;
+    range->state = SHF_RANGE_WAITING;
+    range->moved_at = now;
+}
+
+/* Ends a range that has stalled or is late. Returns when to check it again. */
+static uint64_t check_running(shf_downloader *downloader, shf_range_request *range, uint64_t now) {
+    if (range->state != SHF_RANGE_RUNNING || range->paused)
+        return UINT64_MAX;
+    uint64_t stalled = shf_add_capped(range->moved_at, downloader->context->config->stall_timeout);
+    uint64_t late = late_at(range);
+    if (now > stalled)
         finish(downloader, range, CURLE_ABORTED_BY_CALLBACK);
-    if (range->state == SHF_RANGE_WAITING && shf_now() >= range->moved_at)
-        shf_range_request_start(range);
-    if (range->state == SHF_RANGE_WAITING)
-        return range->moved_at;
-    return range->state == SHF_RANGE_RUNNING && !range->paused
-               ? shf_add_capped(range->moved_at, stall_timeout)
-               : UINT64_MAX;
+    else if (now > late)
+        repeat(downloader, range, now);
+    return shf_min(stalled, late);
+}
+
+/* Starts a range that is due. Returns when to check it again. */
+static uint64_t check_waiting(shf_range_request *range) {
+    if (range->state != SHF_RANGE_WAITING)
+        return UINT64_MAX;
+    return shf_now() >= range->moved_at ? shf_range_request_try_start(range) : range->moved_at;
 }
 
 /* Doubles the connection limit if this request is slow. Returns when to check again. */
@@ -132,7 +181,7 @@ static uint64_t raise_limit_if_slow(shf_downloader *downloader, const shf_range_
     if (range->state != SHF_RANGE_RUNNING ||
         downloader->connection_limit >= downloader->context->config->connections)
         return UINT64_MAX;
-    uint64_t due = shf_max(range->began_at, downloader->limit_raised_at) + SLOW_REQUEST;
+    uint64_t due = shf_max(range->began_at, downloader->limit_raised_at) + slow_after(range);
     if (now >= due) {
         downloader->connection_limit *= 2;
         downloader->limit_raised_at = now;
@@ -174,7 +223,8 @@ static int schedule(shf_downloader *downloader) {
     uint64_t now = shf_now(), until = now + MAX_SLEEP;
     for (shf_download *each = downloader->downloads; each; each = each->next)
         for (shf_range_request *range = each->first; range; range = range->next) {
-            until = shf_min(until, check_timers(downloader, range, now));
+            until = shf_min(until, check_waiting(range));
+            until = shf_min(until, check_running(downloader, range, now));
             until = shf_min(until, raise_limit_if_slow(downloader, range, now));
         }
     return resumed || until < now ? 0 : (int)((until - now) / SHF_MILLISECOND) + 1;
@@ -237,10 +287,7 @@ void shf_downloader_free(shf_downloader *downloader) {
     shf_downloader_wake(downloader);
     pthread_mutex_unlock(&downloader->lock);
     pthread_join(downloader->thread, NULL);
-    for (size_t i = 0; i < SHF_REDIRECT_ENTRIES; i++) {
-        shf_buf_free(&downloader->redirects[i].url);
-        shf_buf_free(&downloader->redirects[i].redirect_url);
-    }
+    shf_redirects_free(&downloader->redirects);
     pthread_mutex_destroy(&downloader->lock);
     free(downloader);
 }

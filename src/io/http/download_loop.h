@@ -6,6 +6,7 @@
 #pragma once
 
 #include "io/http/http.h"
+#include "io/http/redirects.h"
 
 typedef enum shf_range_request_state {
     SHF_RANGE_WAITING,
@@ -28,11 +29,15 @@ typedef struct shf_range_request {
     size_t capacity;
     bool paused;               /* the ring is full */
     bool checked;              /* this attempt's headers have been accepted */
-    bool renewed;              /* it has been retried with fresh credentials */
+    bool seeks_link;           /* this attempt has no Range; see `links_to_range` */
+    unsigned renewals;         /* how often it has been retried with fresh credentials */
+    unsigned repeats;          /* how often it has been sent again for being late */
     bool retried_original_url; /* it has been retried without `redirect_url` */
     unsigned generation;       /* the download's generation when this attempt began */
     uint64_t skip;             /* bytes to discard, if the body starts before `filled` */
     uint64_t began_at;         /* when this attempt began */
+    uint64_t began_from;       /* `filled` at that time */
+    uint64_t answered_at;      /* when this attempt's first byte arrived, if `checked` */
     uint64_t moved_at;         /* if running, when bytes last arrived; if waiting, when to start */
     shf_retry_state retry;
     shf_http_transfer transfer;
@@ -45,7 +50,8 @@ typedef struct shf_download {
     unsigned generation;          /* how often the request has been renewed */
     shf_buf redirect_url;         /* where redirects led; later ranges go straight there */
     const atomic_bool *is_active; /* NULL, or false while the shard is only being read ahead */
-    bool fail_fast;
+    bool fail_fast, has_mirror;
+    bool is_span; /* so it shares its redirect with the other spans of its object */
 
     /* From the first reply. */
     bool has_reply, supports_ranges;
@@ -56,21 +62,15 @@ typedef struct shf_download {
     shf_range_request *first, *last;
     size_t count, max_ranges; /* ranges in the queue, and the current limit */
     size_t fair_share;        /* the limit's ceiling, which leaves ranges for other downloads */
-    uint64_t requested;       /* the end of the last range */
-    uint64_t limit;           /* bytes from here on are not requested ahead of the reader */
-    bool out_of_memory;       /* a range could not be allocated */
+    uint64_t range_size, full_range_size; /* of the next range; and what that grows to */
+    uint64_t requested;                   /* the end of the last range */
+    uint64_t limit;     /* bytes from here on are not requested ahead of the reader */
+    bool out_of_memory; /* a range could not be allocated */
 
     int event; /* an eventfd, signalled when the first range changes, if `reader_waiting` */
     bool reader_waiting;
     uint64_t wanted; /* new bytes wake the reader only once they reach this offset */
 } shf_download;
-
-/* Where a URL's redirects led. A shard that is read in spans is opened once for each span, and a
- * service may limit the rate of the requests that it redirects. */
-enum { SHF_REDIRECT_ENTRIES = 4096 };
-typedef struct shf_redirect_entry {
-    shf_buf url, redirect_url;
-} shf_redirect_entry;
 
 typedef struct shf_downloader {
     pthread_mutex_t lock;
@@ -80,10 +80,11 @@ typedef struct shf_downloader {
     shf_download *downloads; /* oldest first */
     shf_range_request *dropped;
     size_t range_count, connection_limit; /* ranges of all downloads, and their current limit */
+    uint64_t range_bytes;                 /* their rings */
     uint64_t limit_raised_at;
     bool stopping;
     shf_block_cache cache;
-    shf_redirect_entry redirects[SHF_REDIRECT_ENTRIES]; /* by the URL's hash */
+    shf_redirects redirects;
 } shf_downloader;
 
 /* Returns the context's downloader, borrowed. Starts it on first use. */
@@ -99,6 +100,9 @@ static inline void shf_downloader_wake(shf_downloader *downloader) {
 void shf_downloader_drop_first(shf_downloader *downloader, shf_download *download);
 
 /* Called only on the downloader's thread. */
-void shf_range_request_start(shf_range_request *range);
+
+/* Starts a waiting range, unless its host's pace or another range holds it back. Returns when to
+ * try again, or UINT64_MAX if no timer is needed. */
+uint64_t shf_range_request_try_start(shf_range_request *range);
 void shf_range_request_finish(shf_range_request *range, CURLcode result);
 void shf_download_notify(shf_download *download);

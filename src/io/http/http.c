@@ -1,4 +1,4 @@
-/* Sets libcurl up for a request, parses the reply's headers, and decides whether to retry. */
+/* Sets libcurl up for a request, and parses the reply's headers. */
 #include "io/http/http.h"
 
 #include "io/url.h"
@@ -6,23 +6,18 @@
 #include "util/util.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
-#include <unistd.h>
-
-#define FIRST_PAUSE (100 * SHF_MILLISECOND)
-#define MAX_PAUSE (20 * SHF_SECOND)
-
-enum { MAX_REDIRECTS = 10, MAX_RETRY_AFTER = 600, RETRIES_UNREACHED = 3, RETRIES_FAIL_FAST = 1 };
 
 void shf_request_free(shf_request *request) {
     shf_buf_free(&request->url);
     shf_strings_free(&request->headers);
     shf_buf_free(&request->region);
+    shf_buf_free(&request->ca_file);
+    shf_buf_free(&request->search_failure);
     shf_credentials_free(&request->credentials);
     *request = (shf_request){0};
 }
@@ -39,6 +34,20 @@ shf_status shf_request_header(shf_request *request, const char *name, const char
                         "token or value",
                         shf_quoted(&quote, name));
     return shf_strings_add_buf(&request->headers, &line, err);
+}
+
+shf_status shf_request_user_header(shf_request *request, const char *line, shf_error *err) {
+    const char *colon = strchrnul(line, ':');
+    SHF_AUTO_BUF name = {0}, value = {0};
+    shf_buf_add(&name, line, (size_t)(colon - line));
+    SHF_TRY(shf_buf_check(&name, err));
+    if (!*colon || !name.size || !shf_url_is_plain(name.data))
+        return shf_fail(err, SHF_ERR_USAGE, "write each `header` as 'Name: value'");
+    shf_buf_set(&value, colon + 1 + strspn(colon + 1, " "));
+    SHF_TRY(shf_buf_check(&value, err));
+    while (value.size && value.data[value.size - 1] == ' ')
+        shf_buf_cut(&value, value.size - 1);
+    return shf_request_header(request, name.data, shf_buf_text(&value), err);
 }
 
 shf_status shf_request_add_bearer(shf_request *request, shf_error *err) {
@@ -72,9 +81,19 @@ static uint64_t number_at(const char *text) {
     return text && shf_is_digit(*text) ? strtoull(text, NULL, 10) : SHF_UNKNOWN;
 }
 
+/* A Link header is a list of `<URL>; rel="NAME"`. */
+static void parse_link(shf_reply *reply, const char *value) {
+    const char *relation = strstr(value, "rel=\"next\"");
+    const char *start = relation ? memrchr(value, '<', (size_t)(relation - value)) : NULL;
+    const char *query = start ? start + strcspn(start, "?>") : "";
+    if (*query == '?')
+        snprintf(reply->next_page, sizeof reply->next_page, "%.*s", (int)strcspn(query + 1, ">"),
+                 query + 1);
+}
+
 static size_t on_header(char *data, size_t item_size, size_t size, void *user) {
     shf_reply *reply = user;
-    char line[256];
+    char line[2048];
     const char *value;
     snprintf(line, sizeof line, "%.*s", (int)shf_min(item_size * size, sizeof line), data);
     line[strcspn(line, "\r\n")] = '\0';
@@ -96,6 +115,8 @@ static size_t on_header(char *data, size_t item_size, size_t size, void *user) {
         reply->limit_ends_in = strtoull(value + strlen(";t="), NULL, 10);
     } else if ((value = header_value(line, "x-amz-bucket-region:"))) {
         snprintf(reply->region, sizeof reply->region, "%s", value);
+    } else if ((value = header_value(line, "link:"))) {
+        parse_link(reply, value);
     }
     return item_size * size;
 }
@@ -116,7 +137,7 @@ static bool same_part(CURLU *a, CURLU *b, CURLUPart part) {
     return same;
 }
 
-static bool same_origin(const char *first, const char *second) {
+bool shf_same_origin(const char *first, const char *second) {
     CURLU *a = curl_url(), *b = curl_url();
     bool same = a && b && !curl_url_set(a, CURLUPART_URL, first, 0) &&
                 !curl_url_set(b, CURLUPART_URL, second, 0) && same_part(a, b, CURLUPART_SCHEME) &&
@@ -124,6 +145,20 @@ static bool same_origin(const char *first, const char *second) {
     curl_url_cleanup(a);
     curl_url_cleanup(b);
     return same;
+}
+
+static bool is_aws_s3(const char *url) {
+    const char *host = strstr(url, "://") + 3, *domain = ".amazonaws.com";
+    size_t length = strcspn(host, "/:?@"), tail = strlen(domain);
+    return host[length] != '@' && length > tail &&
+           strncmp(host + length - tail, domain, tail) == 0 &&
+           (shf_starts_with(host, "s3") || memmem(host, length, ".s3", 3));
+}
+
+/* While a new bucket's name spreads, AWS redirects to another of its hosts, with a 307. */
+static bool may_send_credentials(const shf_request *request, const char *url) {
+    return url == request->url.data || shf_same_origin(request->url.data, url) ||
+           (request->is_s3 && is_aws_s3(request->url.data) && is_aws_s3(url));
 }
 
 static bool add_line(shf_http_transfer *transfer, const char *line) {
@@ -159,14 +194,25 @@ static curl_socket_t open_socket(void *user, curlsocktype purpose, struct curl_s
 /* HTTP/1.1, because object stores limit each connection, and HTTP/2 would use only one. Redirects
  * are followed by shf_http_transfer_outcome(), so that credentials stay with their origin. */
 static bool set_transport(CURL *easy, const shf_config *config, bool direct) {
-    const char *ca_file = config->ca_file[0]
-                              ? config->ca_file
-                              : SHF_GETENV("CURL_CA_BUNDLE", "SSL_CERT_FILE", "AWS_CA_BUNDLE");
     return SET(NOSIGNAL, 1L) && SET(PATH_AS_IS, 1L) && SET(TCP_KEEPALIVE, 1L) &&
            SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1) && SET(BUFFERSIZE, 256L << 10) &&
            SET(USERAGENT, "shardfeed/" PACKAGE_VERSION) && SET(SUPPRESS_CONNECT_HEADERS, 1L) &&
-           (!ca_file || SET(CAINFO, ca_file)) &&
            (!(direct || config->proxy[0]) || SET(PROXY, direct ? "" : config->proxy));
+}
+
+/* libcurl keeps a parsed CA file for later connections only if no CA folder is set. So the system's
+ * folder is left out, until a certificate fails without it. */
+static bool set_trust(shf_http_transfer *transfer, const shf_config *config,
+                      const shf_request *request) {
+    CURL *easy = transfer->easy;
+    const char *ca_file = config->ca_file[0]
+                              ? config->ca_file
+                              : SHF_GETENV("CURL_CA_BUNDLE", "SSL_CERT_FILE", "AWS_CA_BUNDLE");
+    if (!ca_file && request->ca_file.size)
+        ca_file = request->ca_file.data;
+    if (transfer->skips_ca_folder)
+        curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+    return !ca_file || SET(CAINFO, ca_file);
 }
 
 shf_status shf_http_transfer_prepare(shf_http_transfer *transfer, shf_context *context,
@@ -178,14 +224,20 @@ shf_status shf_http_transfer_prepare(shf_http_transfer *transfer, shf_context *c
         transfer->easy = curl_easy_init();
     curl_slist_free_all(transfer->headers);
     transfer->headers = NULL;
-    transfer->reply.code = transfer->socket_error = 0;
+    transfer->reply = (shf_reply){0};
+    transfer->socket_error = 0;
     transfer->reason[0] = '\0';
     CURL *easy = transfer->easy;
-    const char *url = *redirect_url ? redirect_url : request->url.data;
-    if (!*redirect_url || same_origin(request->url.data, redirect_url))
+    shf_http_client *client = context->http_client;
+    const char *url = shf_request_target(request, redirect_url);
+    transfer->host = shf_hosts_find(&client->hosts, url);
+    transfer->began_at = shf_now();
+    transfer->skips_ca_folder = !client->needs_ca_folder;
+    if (may_send_credentials(request, url))
         SHF_TRY(add_request_headers(transfer, request, method, url, err));
     shf_count_shared(context, SHF_COUNT_REQUESTS, 1);
-    bool ok = easy && set_transport(easy, context->config, request->direct) && SET(URL, url) &&
+    bool ok = easy && transfer->host && set_trust(transfer, context->config, request) &&
+              set_transport(easy, context->config, request->direct) && SET(URL, url) &&
               SET(ERRORBUFFER, transfer->reason) && SET(HEADERFUNCTION, on_header) &&
               SET(HEADERDATA, &transfer->reply) && SET(OPENSOCKETFUNCTION, open_socket) &&
               SET(OPENSOCKETDATA, transfer) && (!extra || add_line(transfer, extra)) &&
@@ -196,169 +248,4 @@ shf_status shf_http_transfer_prepare(shf_http_transfer *transfer, shf_context *c
 void shf_http_transfer_free(shf_http_transfer *transfer) {
     curl_easy_cleanup(transfer->easy);
     curl_slist_free_all(transfer->headers);
-}
-
-static shf_http_outcome follow_redirect(const char *target, const shf_request *request,
-                                        shf_retry_state *retry, shf_error *err) {
-    bool secure = shf_url_has_scheme(target, "https");
-    const char *reason = NULL;
-    if (++retry->redirects > MAX_REDIRECTS)
-        reason = "over and over; check the URL";
-    else if (!shf_url_is_http(target))
-        reason = "to something other than a web address; check the URL";
-    else if (!secure && shf_url_has_scheme(request->url.data, "https"))
-        reason = "from HTTPS to plain HTTP; if you trust that, name the http:// URL yourself";
-    if (reason) {
-        shf_error_set(err, SHF_ERR_IO, "the server redirects %s", reason);
-        return SHF_HTTP_FAILED;
-    }
-    shf_buf_cut(&retry->redirect_url, 0);
-    for (; *target; target++)
-        if (*target == ' ')
-            shf_buf_add_text(&retry->redirect_url, "%20");
-        else
-            shf_buf_add_char(&retry->redirect_url, *target);
-    retry->pause = 0;
-    return shf_buf_check(&retry->redirect_url, err) ? SHF_HTTP_FAILED : SHF_HTTP_AGAIN;
-}
-
-/* Shows only an object store's error code, since the rest of the body may echo credentials. */
-static void describe_reply(const shf_reply *reply, shf_status status, shf_error *err) {
-    const char *code = strstr(reply->excerpt, "<Code>");
-    int length = 0;
-    while (code && length < 64 && shf_is_letter(code[strlen("<Code>") + (size_t)length]))
-        length++;
-    shf_error_set(err, status, "the server answered HTTP %ld", reply->code);
-    if (length)
-        shf_error_append(err, " (%.*s)", length, code + strlen("<Code>"));
-}
-
-static shf_http_outcome classify_reply(const shf_reply *reply, const shf_request *request,
-                                       shf_error *err) {
-    long code = reply->code;
-    /* The reply to a HEAD has no body that could name an expired token. */
-    bool expired = code == 400 && (strstr(reply->excerpt, "Token") ||
-                                   (request->credentials.token.size && !reply->excerpt[0]));
-    if (code == 401 || code == 403 || expired) {
-        describe_reply(reply, SHF_ERR_PERMISSION, err);
-        shf_error_append(err, ", so access is refused; %s",
-                         strstr(reply->excerpt, "TimeTooSkewed") ? "set this machine's clock"
-                                                                 : request->advice);
-        return SHF_HTTP_DENIED;
-    }
-    if (code == 404 || code == 410) {
-        describe_reply(reply, SHF_ERR_NOT_FOUND, err);
-        shf_error_append(err, ", so it is not found; check the name and the ends of its range");
-        return SHF_HTTP_FAILED;
-    }
-    describe_reply(reply, SHF_ERR_IO, err);
-    if (code == 408 || code == 429 || (code >= 500 && code != 501) ||
-        strstr(reply->excerpt, "<Code>RequestTimeout"))
-        return SHF_HTTP_AGAIN;
-    shf_error_append(err, code == 407 ? "; check the proxy's credentials"
-                                      : "; check the URL, the endpoint and the region");
-    return reply->region[0] ? SHF_HTTP_DENIED : SHF_HTTP_FAILED;
-}
-
-/* Returns EMFILE or ENFILE if descriptors have run out, or else 0. It probes for that, because name
- * look-ups and certificate loading need descriptors too, and do not say why they fail. */
-static int descriptor_shortage(const shf_http_transfer *transfer) {
-    int code = transfer->socket_error;
-    if (!code) {
-        int probe = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-        code = probe < 0 ? errno : close(probe);
-    }
-    return code == EMFILE || code == ENFILE ? code : 0;
-}
-
-static shf_http_outcome classify_transport_error(const shf_http_transfer *transfer, CURLcode result,
-                                                 shf_error *err) {
-    shf_quote quote;
-    const char *reason =
-        shf_quoted_url(&quote, transfer->reason[0] ? transfer->reason : curl_easy_strerror(result));
-    int shortage = descriptor_shortage(transfer);
-    if (shortage) {
-        shf_error_os(err, shortage, "cannot connect");
-        return SHF_HTTP_AGAIN;
-    }
-    switch (result) {
-    case CURLE_OUT_OF_MEMORY:
-        shf_error_set(err, SHF_ERR_NOMEM, "out of memory");
-        return SHF_HTTP_FAILED;
-    case CURLE_PEER_FAILED_VERIFICATION:
-    case CURLE_SSL_CACERT_BADFILE:
-        shf_error_set(err, SHF_ERR_PERMISSION,
-                      "the server's certificate cannot be trusted (%s); check the host's name, or "
-                      "give its authority's certificate as `ca-file`",
-                      reason);
-        return SHF_HTTP_FAILED;
-    case CURLE_URL_MALFORMAT:
-    case CURLE_UNSUPPORTED_PROTOCOL:
-    case CURLE_READ_ERROR:
-    case CURLE_WRITE_ERROR:
-        shf_error_set(err, SHF_ERR_IO, "the request failed (%s); check the URL and the endpoint",
-                      curl_easy_strerror(result));
-        return SHF_HTTP_FAILED;
-    case CURLE_ABORTED_BY_CALLBACK:
-        shf_error_set(err, SHF_ERR_IO, "the connection stalled for longer than `stall-timeout`");
-        return SHF_HTTP_AGAIN;
-    default:
-        shf_error_set(err, SHF_ERR_IO, "the connection failed (%s)", reason);
-        return SHF_HTTP_AGAIN;
-    }
-}
-
-uint64_t shf_backoff(unsigned failures) {
-    uint64_t half = shf_min(FIRST_PAUSE << shf_min(failures, 16) >> 1, MAX_PAUSE) / 2;
-    return failures ? half + shf_fresh_seed() % half : 0;
-}
-
-/* Only attempts that receive no bytes count as failures. Before any server has answered, a mistyped
- * host is likelier than an outage, so by default there are fewer retries. */
-static shf_http_outcome plan_retry(const shf_http_transfer *transfer, shf_context *context,
-                                   shf_retry_state *retry, shf_error *err) {
-    uint64_t allowed = context->config->retries;
-    if (!atomic_load(&((shf_http_client *)context->http_client)->reached) &&
-        !shf_options_get(context->options, "retries"))
-        allowed = RETRIES_UNREACHED;
-    curl_off_t retry_after = 0;
-    curl_easy_getinfo(transfer->easy, CURLINFO_RETRY_AFTER, &retry_after);
-    if (retry_after <= 0 && transfer->reply.code == 429)
-        retry_after = (curl_off_t)shf_min(transfer->reply.limit_ends_in, MAX_RETRY_AFTER);
-    if (retry->fail_fast)
-        allowed = shf_min(allowed, retry_after > 1 ? 0 : RETRIES_FAIL_FAST);
-    retry->failures = retry->progressed ? 0 : retry->failures + 1;
-    retry->redirects = 0;
-    if (!allowed || retry->failures > allowed) {
-        shf_error_append(err,
-                         ", after %" PRIu64 " retries; check the server and the network, or "
-                         "raise `retries`",
-                         allowed);
-        return SHF_HTTP_FAILED;
-    }
-    retry->pause = shf_backoff(retry->failures);
-    if (retry_after > 0)
-        retry->pause += shf_min((uint64_t)retry_after, MAX_RETRY_AFTER) * SHF_SECOND;
-    shf_count_shared(context, SHF_COUNT_RETRIES, 1);
-    return SHF_HTTP_AGAIN;
-}
-
-shf_http_outcome shf_http_transfer_outcome(shf_http_transfer *transfer, CURLcode result,
-                                           shf_context *context, const shf_request *request,
-                                           shf_retry_state *retry, shf_error *err) {
-    const shf_reply *reply = &transfer->reply;
-    char *target = NULL;
-
-    if (reply->code)
-        atomic_store(&((shf_http_client *)context->http_client)->reached, true);
-    if (!result && shf_reply_ok(reply))
-        return SHF_HTTP_DONE;
-    if (!result && reply->code / 100 == 3)
-        curl_easy_getinfo(transfer->easy, CURLINFO_REDIRECT_URL, &target);
-    if (target)
-        return follow_redirect(target, request, retry, err);
-    shf_http_outcome outcome = reply->code >= 400 || !result
-                                   ? classify_reply(reply, request, err)
-                                   : classify_transport_error(transfer, result, err);
-    return outcome == SHF_HTTP_AGAIN ? plan_retry(transfer, context, retry, err) : outcome;
 }

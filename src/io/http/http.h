@@ -1,46 +1,8 @@
-/* HTTP requests and replies, the policy for retries, and the state that a context's requests
- * share. */
+/* HTTP requests and replies, and the policy for retries. */
 #pragma once
 
-#include "io/stream.h"
+#include "io/http/http_client.h"
 #include "util/digest.h"
-
-#include <curl/curl.h>
-
-/* Keys or a token, and when to renew them. They must never appear in a message. */
-typedef struct shf_credentials {
-    shf_buf id, secret, token;
-    uint64_t stale_at, expires_at; /* by shf_now(); 0 for never */
-} shf_credentials;
-
-void shf_credentials_free(shf_credentials *credentials);
-shf_status shf_credentials_copy(shf_credentials *out, const shf_credentials *from, shf_error *err);
-
-typedef struct shf_http_client {
-    atomic_bool reached; /* some server has answered */
-
-    /* Guards the rest. It stays locked while credentials are fetched, so only one thread
-     * fetches. */
-    pthread_mutex_t lock;
-    struct shf_cached_credentials *credentials;
-    struct shf_downloader *downloader;
-} shf_http_client;
-
-/* Returns the context's client, borrowed. Creates it on first use. */
-shf_status shf_http_client_get(shf_http_client **out, shf_context *context, shf_error *err);
-
-typedef shf_status (*shf_credentials_fn)(shf_credentials *out, shf_io *io, const char *key,
-                                         shf_error *err);
-
-/* Copies the credentials cached under `key`. Calls `fetch` first if they are missing or stale, or
- * if `renew` is set. If `fetch` is NULL, missing credentials are empty. */
-shf_status shf_credentials_cached(shf_credentials *out, shf_io *io, const char *key,
-                                  shf_credentials_fn fetch, bool renew, shf_error *err);
-
-/* Caches `id` under `key`. */
-shf_status shf_credentials_store(shf_io *io, const char *key, const char *id, shf_error *err);
-
-void shf_downloader_free(struct shf_downloader *downloader);
 
 /* A request's URL, headers and credentials. Zeroed, it is empty. */
 typedef struct shf_request {
@@ -49,8 +11,14 @@ typedef struct shf_request {
     shf_buf region;       /* if it is to be signed for S3 */
     shf_digest body_hash; /* likewise */
     shf_credentials credentials;
-    const char *advice; /* the remedy to show if access is denied */
-    bool direct;        /* never through a proxy */
+    shf_buf ca_file;        /* the AWS profile's, if it has one */
+    const char *advice;     /* the remedy to show if access is denied */
+    shf_buf search_failure; /* why no credentials were found, to show after `advice`; or empty */
+    bool direct;            /* never through a proxy */
+    bool is_s3;
+
+    /* The server redirects to a link, which is good only for the Range that it was asked with. */
+    bool links_to_range;
 } shf_request;
 
 void shf_request_free(shf_request *request);
@@ -62,6 +30,9 @@ bool shf_request_same(const shf_request *a, const shf_request *b);
 /* Refuses a line break, which would start another header. */
 shf_status shf_request_header(shf_request *request, const char *name, const char *value,
                               shf_error *err);
+
+/* Adds a line of the option `header`. */
+shf_status shf_request_user_header(shf_request *request, const char *line, shf_error *err);
 
 /* Adds the request's token, if it has one, as an Authorization header. */
 shf_status shf_request_add_bearer(shf_request *request, shf_error *err);
@@ -76,7 +47,8 @@ typedef struct shf_reply {
     uint64_t length, first, total; /* from Content-Length and Content-Range, or SHF_UNKNOWN */
     uint64_t limit_ends_in;        /* seconds, from RateLimit; or 0 */
     char etag[160], modified[64], region[64];
-    char excerpt[512]; /* the start of a failure's body */
+    char next_page[1024]; /* the query of the Link to the next page of a listing */
+    char excerpt[512];    /* the start of a failure's body */
 } shf_reply;
 
 /* One attempt at a request. Zeroed, it is ready. Reusing it keeps its connections open. */
@@ -86,7 +58,18 @@ typedef struct shf_http_transfer {
     shf_reply reply;
     char reason[CURL_ERROR_SIZE];
     int socket_error; /* errno, if no socket could be made */
+    shf_host *host;   /* the one that it went to; borrowed from the client */
+    uint64_t began_at;
+    bool skips_ca_folder;
 } shf_http_transfer;
+
+/* Whether two URLs have the same scheme, host and port. */
+bool shf_same_origin(const char *first, const char *second);
+
+/* Where a request goes next. `redirect_url` is where redirects have led, or "". */
+static inline const char *shf_request_target(const shf_request *request, const char *redirect_url) {
+    return *redirect_url ? redirect_url : request->url.data;
+}
 
 /* Sets up a request. `redirect_url` is where redirects have led, or "". `extra` is one more header,
  * or NULL. The caller then sets the method and the callbacks. */
@@ -97,6 +80,13 @@ void shf_http_transfer_free(shf_http_transfer *transfer);
 
 static inline bool shf_reply_ok(const shf_reply *reply) {
     return reply->code >= 200 && reply->code < 300;
+}
+
+/* Whether the reply asks for credentials, or for better ones. Azure says 409 to an anonymous
+ * request if the account allows none, and S3 says 400 of an expired token. */
+static inline bool shf_reply_is_refusal(const shf_reply *reply) {
+    return reply &&
+           (reply->code == 400 || reply->code == 401 || reply->code == 403 || reply->code == 409);
 }
 
 /* For the write callback of a reply that is not OK. */
@@ -115,8 +105,16 @@ typedef struct shf_retry_state {
     unsigned failures, redirects;
     bool progressed; /* the last attempt received new bytes */
     bool fail_fast;  /* retry little, as there is a mirror to try */
+    bool has_mirror; /* do not wait out an outage */
+    uint64_t failing_since;
     uint64_t pause;
 } shf_retry_state;
+
+/* A request can be denied for its region, and then for its credentials. */
+enum { SHF_MAX_RENEWALS = 2 };
+
+/* `retries`, with `auto` as a number, for a failure that does not look like an outage. */
+uint64_t shf_retry_count(const shf_config *config);
 
 /* How long to wait after this many failures in a row, with jitter. */
 uint64_t shf_backoff(unsigned failures);
@@ -134,10 +132,12 @@ typedef struct shf_http_sync {
     int fd;
     uint64_t size;
     bool fail_fast;
+    uint64_t timeout; /* in place of `stall-timeout`, if not 0 */
 
     shf_buf response;
     shf_http_transfer transfer;
-    CURLM *multi;
+    shf_http_client *client;
+    CURLM *multi; /* borrowed from `client` until shf_http_sync_free() */
     uint64_t sent;
     bool denied, retried, unreadable;
 } shf_http_sync;

@@ -4,7 +4,6 @@
 #include "util/error.h"
 #include "util/util.h"
 
-#include <signal.h>
 #include <stdio.h>
 
 #define MAX_RESPONSE (64 * SHF_MIB)
@@ -69,35 +68,22 @@ static CURLcode perform(shf_http_sync *http, const shf_io *io) {
         if (http->sent + http->response.size != moved)
             moved_at = shf_now();
         moved = http->sent + http->response.size;
-        if (shf_now() - moved_at > io->config->stall_timeout)
+        if (shf_now() - moved_at > (http->timeout ? http->timeout : io->config->stall_timeout))
             break;
         curl_multi_poll(http->multi, cancels, parent ? 2 : 1, 100, NULL);
     }
     return CURLE_ABORTED_BY_CALLBACK;
 }
 
-/* TLS libraries write to sockets, when closing them too, in a way that can raise SIGPIPE. */
-static void block_sigpipe(sigset_t *pipe_only, sigset_t *before) {
-    sigemptyset(pipe_only);
-    sigaddset(pipe_only, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, pipe_only, before);
-}
-
-static void restore_sigpipe(const sigset_t *pipe_only, const sigset_t *before) {
-    if (!sigismember(before, SIGPIPE))
-        sigtimedwait(pipe_only, NULL, &(struct timespec){0});
-    pthread_sigmask(SIG_SETMASK, before, NULL);
-}
-
 static CURLcode perform_without_sigpipe(shf_http_sync *http, const shf_io *io) {
-    sigset_t pipe_only, before;
-    block_sigpipe(&pipe_only, &before);
+    sigset_t before;
+    shf_block_sigpipe(&before);
     CURLcode result = CURLE_OUT_OF_MEMORY;
     if (!curl_multi_add_handle(http->multi, http->transfer.easy)) {
         result = perform(http, io);
         curl_multi_remove_handle(http->multi, http->transfer.easy);
     }
-    restore_sigpipe(&pipe_only, &before);
+    shf_restore_sigpipe(&before);
     return result;
 }
 
@@ -108,11 +94,28 @@ static bool is_upload_redirected(const shf_http_sync *http) {
            !http->transfer.reply.region[0];
 }
 
+/* Waits out the pause before a retry, and then until the host's pace allows a request. */
+static shf_status wait_for_turn(shf_http_sync *http, shf_io *io, const shf_request *request,
+                                const shf_retry_state *retry, shf_error *err) {
+    const char *url = shf_request_target(request, shf_buf_text(&retry->redirect_url));
+    shf_host *host = shf_hosts_find(&http->client->hosts, url);
+    if (!host)
+        return shf_error_nomem(err);
+    shf_notice_deliver(io->context);
+    SHF_TRY(shf_cancel_sleep(io->cancel, retry->pause, err));
+    for (;;) {
+        uint64_t now = shf_now(), due = shf_host_take_turn(host, now);
+        if (!due)
+            return SHF_OK;
+        SHF_TRY(shf_cancel_sleep(io->cancel, due - now, err));
+    }
+}
+
 /* Makes one attempt. An error from here is final; other failures are in `*outcome`. */
 static shf_status attempt(shf_http_outcome *outcome, shf_http_sync *http, shf_io *io,
                           const shf_request *request, shf_retry_state *retry, shf_error *err) {
     const char *method = http->method ? http->method : "GET";
-    SHF_TRY(shf_cancel_sleep(io->cancel, retry->pause, err));
+    SHF_TRY(wait_for_turn(http, io, request, retry, err));
     SHF_TRY(shf_http_transfer_prepare(&http->transfer, io->context, request, method,
                                       shf_buf_text(&retry->redirect_url), NULL, err));
     set_method(http, method);
@@ -132,10 +135,9 @@ static shf_status attempt(shf_http_outcome *outcome, shf_http_sync *http, shf_io
 
 shf_status shf_http_sync_send(shf_http_sync *http, shf_io *io, const shf_request *request,
                               shf_error *err) {
-    shf_http_client *client;
     shf_retry_state retry = {.fail_fast = http->fail_fast};
-    shf_status status = shf_http_client_get(&client, io->context, err);
-    if (!status && !http->multi && !(http->multi = curl_multi_init()))
+    shf_status status = shf_http_client_get(&http->client, io->context, err);
+    if (!status && !http->multi && !(http->multi = shf_http_client_lend_multi(http->client)))
         status = shf_error_nomem(err);
     shf_http_outcome outcome = SHF_HTTP_AGAIN;
     while (!status && outcome == SHF_HTTP_AGAIN)
@@ -147,11 +149,11 @@ shf_status shf_http_sync_send(shf_http_sync *http, shf_io *io, const shf_request
 }
 
 void shf_http_sync_free(shf_http_sync *http) {
-    sigset_t pipe_only, before;
-    block_sigpipe(&pipe_only, &before);
+    sigset_t before;
+    shf_block_sigpipe(&before);
     shf_http_transfer_free(&http->transfer);
     if (http->multi)
-        curl_multi_cleanup(http->multi);
-    restore_sigpipe(&pipe_only, &before);
+        shf_http_client_return_multi(http->client, http->multi);
+    shf_restore_sigpipe(&before);
     shf_buf_free(&http->response);
 }

@@ -12,6 +12,9 @@
  * buffer. */
 #define MIN_WRAPPING_RING (512 * SHF_KIB)
 
+/* An answer with the whole object is worth keeping if at most this much of it must be skipped. */
+#define MAX_SKIPPED SHF_MIB
+
 void shf_download_notify(shf_download *download) {
     if (download->reader_waiting)
         eventfd_write(download->event, 1);
@@ -21,7 +24,7 @@ void shf_download_notify(shf_download *download) {
 static void record_first_reply(shf_range_request *range, const shf_reply *reply, uint64_t size) {
     shf_download *download = range->download;
     download->has_reply = true;
-    download->supports_ranges = reply->code != 200;
+    download->supports_ranges = reply->code != 200 || (range->seeks_link && size != SHF_UNKNOWN);
     download->size = size;
     download->identity = shf_identity_of_reply(size, reply->etag, reply->modified);
     download->changed_at = shf_end_of_second(curl_getdate(reply->modified, NULL));
@@ -50,8 +53,36 @@ static bool let_ring_wrap(shf_range_request *range) {
     }
     shf_block_free(range->ring);
     range->ring = ring;
+    range->downloader->range_bytes += MIN_WRAPPING_RING - range->capacity;
     range->capacity = MIN_WRAPPING_RING;
     return true;
+}
+
+/* Has the download's later ranges, and the object's other spans, go straight to `target`. */
+static void share_redirect(const shf_range_request *range, const char *target) {
+    shf_download *download = range->download;
+    shf_buf_set(&download->redirect_url, target);
+    if (download->is_span)
+        shf_redirects_set(&range->downloader->redirects, download->request.url.data, target);
+}
+
+/* Another range may have replaced the shared redirect already. */
+static void forget_redirect(shf_range_request *range) {
+    shf_download *download = range->download;
+    shf_redirects *shared = &range->downloader->redirects;
+    const char *url = download->request.url.data, *target = range->retry.redirect_url.data;
+    if (strcmp(shf_redirects_find(shared, url), target) == 0)
+        shf_redirects_set(shared, url, "");
+    if (strcmp(shf_buf_text(&download->redirect_url), target) == 0)
+        shf_buf_cut(&download->redirect_url, 0);
+    shf_buf_cut(&range->retry.redirect_url, 0);
+}
+
+/* The server gave the object and not a link, so from now on the same URL is asked for ranges. */
+static void stop_seeking_link(shf_range_request *range) {
+    if (!range->retry.redirect_url.size)
+        shf_buf_set(&range->retry.redirect_url, range->download->request.url.data);
+    share_redirect(range, shf_buf_text(&range->retry.redirect_url));
 }
 
 static bool check_reply(shf_range_request *range) {
@@ -60,7 +91,14 @@ static bool check_reply(shf_range_request *range) {
     bool partial = reply->code == 206;
     uint64_t size = partial ? reply->total : reply->length, first = partial ? reply->first : 0;
     shf_identity identity = shf_identity_of_reply(size, reply->etag, reply->modified);
+    if (range->seeks_link) {
+        stop_seeking_link(range);
+        if (range->filled > MAX_SKIPPED)
+            return false;
+    }
     range->checked = true;
+    range->answered_at = shf_now();
+    shf_host_time_first_byte(range->transfer.host, range->began_at, range->answered_at);
     if ((!partial && reply->code != 200) || first > range->filled ||
         (partial && !download->has_reply && size == SHF_UNKNOWN))
         return fail_range(range,
@@ -81,8 +119,8 @@ static bool check_reply(shf_range_request *range) {
     if (range->end < range->filled)
         return fail_changed(range);
     range->skip = range->filled - first;
-    if (range->retry.redirect_url.size)
-        shf_buf_set(&download->redirect_url, range->retry.redirect_url.data);
+    if (range->retry.redirects)
+        share_redirect(range, shf_buf_text(&range->retry.redirect_url));
     return true;
 }
 
@@ -131,7 +169,8 @@ static size_t on_body(char *bytes, size_t item_size, size_t count, void *user) {
     pthread_mutex_lock(&downloader->lock);
     range->filled += size;
     range->retry.progressed = true;
-    range->renewed = range->retried_original_url = false;
+    range->retried_original_url = false;
+    range->renewals = 0;
     if (range->download && range == range->download->first &&
         range->filled >= shf_min(range->download->wanted, range->end))
         shf_download_notify(range->download);
@@ -144,7 +183,7 @@ static void set_final_state(shf_range_request *range, shf_range_request_state st
     shf_download_notify(range->download);
 }
 
-void shf_range_request_start(shf_range_request *range) {
+static void start(shf_range_request *range) {
     shf_download *download = range->download;
     char header[64];
     int length = snprintf(header, sizeof header, "Range: bytes=%" PRIu64 "-", range->filled);
@@ -153,11 +192,13 @@ void shf_range_request_start(shf_range_request *range) {
     range->checked = range->paused = range->retry.progressed = false;
     range->generation = download->generation;
     range->retry.fail_fast = download->fail_fast;
+    range->retry.has_mirror = download->has_mirror;
+    range->began_from = range->filled;
     range->error.status = SHF_OK;
     range->began_at = range->moved_at = shf_now();
     if (shf_http_transfer_prepare(&range->transfer, range->downloader->context, &download->request,
-                                  "GET", shf_buf_text(&range->retry.redirect_url), header,
-                                  &range->error)) {
+                                  "GET", shf_buf_text(&range->retry.redirect_url),
+                                  range->seeks_link ? NULL : header, &range->error)) {
         set_final_state(range, SHF_RANGE_FAILED);
         return;
     }
@@ -173,6 +214,49 @@ void shf_range_request_start(shf_range_request *range) {
         shf_error_set(&range->error, SHF_ERR_NOMEM, "out of memory");
         set_final_state(range, SHF_RANGE_FAILED);
     }
+}
+
+static void adopt_shared_redirect(shf_range_request *range) {
+    const shf_download *download = range->download;
+    const char *target = shf_buf_text(&download->redirect_url);
+    if (!*target && download->is_span)
+        target = shf_redirects_find(&range->downloader->redirects, download->request.url.data);
+    if (*target)
+        shf_buf_set(&range->retry.redirect_url, target);
+}
+
+/* Whether some other range is asking for the link that this one needs. */
+static bool is_link_on_its_way(const shf_range_request *range) {
+    const shf_download *own = range->download;
+    for (const shf_download *each = range->downloader->downloads; each; each = each->next) {
+        bool shares = each == own || (each->is_span && own->is_span &&
+                                      strcmp(each->request.url.data, own->request.url.data) == 0);
+        for (const shf_range_request *other = each->first; shares && other; other = other->next)
+            if (other->state == SHF_RANGE_RUNNING && other->seeks_link && !other->checked)
+                return true;
+    }
+    return false;
+}
+
+uint64_t shf_range_request_try_start(shf_range_request *range) {
+    const shf_request *request = &range->download->request;
+    shf_http_client *client = range->downloader->context->http_client;
+    if (!range->retry.redirect_url.size) {
+        range->seeks_link = false;
+        adopt_shared_redirect(range);
+    }
+    if (!range->retry.redirect_url.size && request->links_to_range) {
+        if (is_link_on_its_way(range))
+            return shf_now() + 10 * SHF_MILLISECOND;
+        range->seeks_link = true;
+    }
+    shf_host *host = shf_hosts_find(
+        &client->hosts, shf_request_target(request, shf_buf_text(&range->retry.redirect_url)));
+    uint64_t due = host ? shf_host_take_turn(host, shf_now()) : 0;
+    if (due)
+        return due;
+    start(range);
+    return UINT64_MAX;
 }
 
 /* Turns libcurl's result into what it means for the range. HTTP 416 can be a normal end. */
@@ -211,18 +295,34 @@ void shf_range_request_finish(shf_range_request *range, CURLcode result) {
         set_final_state(range, SHF_RANGE_FAILED);
         return;
     }
+    if (range->seeks_link && shf_reply_ok(&range->transfer.reply) && retry->redirect_url.size) {
+        range->seeks_link = false;
+        if (!range->checked) {
+            range->state = SHF_RANGE_WAITING;
+            return;
+        }
+    }
+    if (!result && range->checked)
+        shf_host_time_body(range->transfer.host, range->began_at, shf_now() - range->answered_at,
+                           range->filled - range->began_from);
     shf_http_outcome outcome =
         shf_http_transfer_outcome(&range->transfer, result, range->downloader->context,
                                   &download->request, retry, &range->error);
+    if (range->seeks_link && retry->redirect_url.size &&
+        !shf_same_origin(download->request.url.data, retry->redirect_url.data)) {
+        range->seeks_link = false;
+        share_redirect(range, retry->redirect_url.data);
+    }
     /* A saved redirect may have expired, so after a refusal the original URL is tried again. */
     bool refused = outcome == SHF_HTTP_DENIED || range->error.status == SHF_ERR_NOT_FOUND ||
                    range->transfer.reply.code == 400;
     if (refused && retry->redirect_url.size && !retry->redirects && !range->retried_original_url) {
         range->retried_original_url = true;
-        shf_buf_cut(&retry->redirect_url, 0);
-        shf_buf_cut(&download->redirect_url, 0);
+        forget_redirect(range);
         retry->pause = 0;
         outcome = SHF_HTTP_AGAIN;
+    } else if (refused && retry->redirect_url.size) {
+        forget_redirect(range);
     }
     range->moved_at = shf_now() + retry->pause;
     if (outcome == SHF_HTTP_AGAIN)

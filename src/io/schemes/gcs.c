@@ -1,12 +1,8 @@
 /* The gs:// scheme: Google Cloud Storage, through its S3-like XML API. */
-#include "io/cloud/cloud.h"
-#include "io/subprocess.h"
+#include "io/cloud/multipart.h"
 #include "io/url.h"
 #include "util/error.h"
 #include "util/util.h"
-
-/* Google's tokens last an hour, but a command may print one that it made some time ago. */
-#define TOKEN_LIFE (600 * SHF_SECOND)
 
 static shf_status resolve(shf_location *location, shf_io *io, const char *url, shf_error *err) {
     (void)io;
@@ -20,11 +16,9 @@ static shf_status resolve(shf_location *location, shf_io *io, const char *url, s
 
 static shf_status run_token_command(shf_credentials *out, shf_io *io, const char *command,
                                     shf_error *err) {
-    shf_status status = shf_command_output(&out->token, io, command, err);
+    shf_status status = shf_token_from_command(out, io, command, err);
     if (status)
         shf_error_prepend(err, "`gcs-token-command`: ");
-    out->stale_at = shf_now() + TOKEN_LIFE;
-    out->expires_at = out->stale_at + TOKEN_LIFE;
     return status;
 }
 
@@ -32,9 +26,10 @@ static shf_status build_request(shf_request *request, shf_location *location, sh
                                 const shf_request_params *params, shf_error *err) {
     const char *command = io->config->gcs_token_command;
     const char *token = SHF_GETENV("GCS_OAUTH_TOKEN", "CLOUDSDK_AUTH_ACCESS_TOKEN");
-    request->advice = "set GCS_OAUTH_TOKEN, or `gcs-token-command` to 'gcloud auth "
-                      "print-access-token', for an account that may use the bucket";
-    SHF_TRY(shf_bucket_request(request, location, params, "x-goog-meta-", err));
+    request->advice = "log in with `gcloud`, or set GOOGLE_APPLICATION_CREDENTIALS or "
+                      "GCS_OAUTH_TOKEN, for an account that may use the bucket";
+    shf_bucket_path_url(&request->url, location);
+    SHF_TRY(shf_bucket_request(request, location, io, params, "x-goog-", err));
     if (location->anonymous)
         return SHF_OK;
     if (command[0])
@@ -42,6 +37,8 @@ static shf_status build_request(shf_request *request, shf_location *location, sh
                                        params->denial != NULL, err));
     else if (token)
         shf_buf_set(&request->credentials.token, token);
+    else
+        SHF_TRY(shf_find_credentials(request, io, "gs", "", params->denial, err));
     return shf_request_add_bearer(request, err);
 }
 
@@ -50,4 +47,5 @@ const shf_scheme_ops shf_gcs_scheme = {.has_wildcards = true,
                                        .open = shf_download_open,
                                        .list = shf_bucket_list,
                                        .sink = &shf_bucket_sink,
+                                       .multipart = &shf_s3_multipart,
                                        .build_request = build_request};

@@ -13,7 +13,6 @@
 
 typedef struct reader {
     shf_yaml *yaml;
-    shf_io *io;
     shf_status status; /* the first failure; later look-ups then do nothing */
     shf_error *err;
 } reader;
@@ -72,102 +71,145 @@ static void add_option(reader *self, shf_buf *out, yaml_node_t *mapping, const c
         self->status = shf_buf_check(out, self->err);
 }
 
-static void resolve_on_hub(reader *self, shf_location *location, yaml_node_t *options,
-                           const char *path) {
-    SHF_AUTO_BUF type = {0}, repository = {0}, revision = {0};
-    add_option(self, &type, options, "repo_type");
-    if (type.size && strcmp(type.data, "model") != 0)
-        shf_buf_printf(&repository, "%ss/", type.data);
-    add_option(self, &repository, options, "repository_id");
-    add_option(self, &revision, options, "repo_revision");
+/* The values of a profile, as indexes into a list. An absent value is "". */
+enum {
+    TYPE,
+    BASE_PATH,
+    ENDPOINT,
+    REGION,
+    AWS_PROFILE,
+    SKIP_SIGNATURE,
+    SIGNATURE_VERSION,
+    REPOSITORY_TYPE,
+    REPOSITORY,
+    REVISION,
+    KEY_ID,
+    SECRET,
+    TOKEN
+};
+
+static void add_value(reader *self, shf_strings *out, yaml_node_t *mapping, const char *key) {
+    SHF_AUTO_BUF value = {0};
+    add_option(self, &value, mapping, key);
     if (!self->status)
-        self->status = shf_hub_locate(location, shf_buf_text(&repository),
-                                      revision.size ? revision.data : "main", path, self->err);
+        self->status = shf_strings_add_buf(out, &value, self->err);
 }
 
-static void resolve_in_bucket(reader *self, shf_location *location, yaml_node_t *options,
-                              const char *path) {
-    SHF_AUTO_BUF skip = {0}, version = {0}, url = {0};
-    add_option(self, &location->endpoint, options, "endpoint_url");
-    add_option(self, &location->region, options, "region_name");
-    add_option(self, &location->profile, options, "profile_name");
-    add_option(self, &skip, options, "skip_signature");
-    add_option(self, &version, options, "signature_version");
-    location->anonymous |= strcasecmp(shf_buf_text(&skip), "true") == 0 ||
-                           strcmp(shf_buf_text(&version), "UNSIGNED") == 0;
-    shf_buf_printf(&url, "bucket://%s", path);
-    if (!self->status)
-        self->status = shf_buf_check(&url, self->err);
-    if (!self->status)
-        self->status = location->scheme->resolve(location, self->io, url.data, self->err);
-}
-
-static void read_credentials(reader *self, shf_location *location, yaml_node_t *provider) {
+static void add_credentials(reader *self, shf_strings *out, yaml_node_t *provider) {
     yaml_node_t *options = shf_yaml_get(self->yaml, provider, "options");
     SHF_AUTO_BUF type = {0};
     add_option(self, &type, provider, "type");
-    if (strcmp(shf_buf_text(&type), "S3Credentials") == 0) {
-        add_option(self, &location->credentials.id, options, "access_key");
-        add_option(self, &location->credentials.secret, options, "secret_key");
-        add_option(self, &location->credentials.token, options, "session_token");
-    } else if (strcmp(shf_buf_text(&type), "HuggingFaceCredentials") == 0) {
-        add_option(self, &location->credentials.token, options, "access_token");
-    } else if (provider && !self->status) {
+    bool is_for_hub = strcmp(shf_buf_text(&type), "HuggingFaceCredentials") == 0;
+    if (provider && !self->status && !is_for_hub &&
+        strcmp(shf_buf_text(&type), "S3Credentials") != 0)
         self->status = shf_yaml_fail(self->yaml, provider, self->err,
                                      "this type of credentials is not supported; use S3Credentials "
                                      "or HuggingFaceCredentials");
-    }
+    add_value(self, out, options, "access_key");
+    add_value(self, out, options, "secret_key");
+    add_value(self, out, options, is_for_hub ? "access_token" : "session_token");
 }
 
-static void resolve_profile(reader *self, shf_location *location, yaml_node_t *profile,
-                            const char *path) {
+static bool is_supported(const char *type) {
+    return strcmp(type, "file") == 0 || strcmp(type, "s3") == 0 || strcmp(type, "gcs") == 0 ||
+           strcmp(type, "huggingface") == 0;
+}
+
+static shf_status collect(shf_strings *out, reader *self, yaml_node_t *profile) {
+    static const char *const keys[] = {"base_path",    "endpoint_url",   "region_name",
+                                       "profile_name", "skip_signature", "signature_version",
+                                       "repo_type",    "repository_id",  "repo_revision"};
     yaml_node_t *provider = shf_yaml_get(self->yaml, profile, "storage_provider");
-    yaml_node_t *options = shf_yaml_get(self->yaml, provider, "options");
-    SHF_AUTO_BUF type = {0}, full = {0};
-    add_option(self, &type, provider, "type");
-    add_option(self, &full, options, "base_path");
-    shf_buf_add_path(&full, path + strspn(path, "/"));
-    read_credentials(self, location, shf_yaml_get(self->yaml, profile, "credentials_provider"));
-    const char *name = shf_buf_text(&type), *inside = shf_buf_text(&full);
-    inside += strspn(inside, "/");
-    if (full.failed) {
-        self->status = shf_error_nomem(self->err);
-    } else if (strcmp(name, "file") == 0) {
-        location->scheme = &shf_path_scheme;
-        shf_buf_cut(&location->key, 0);
-        shf_url_from_path(&location->key, shf_buf_text(&full));
-    } else if (strcmp(name, "s3") == 0 || strcmp(name, "gcs") == 0) {
-        location->scheme = strcmp(name, "s3") == 0 ? &shf_s3_scheme : &shf_gcs_scheme;
-        resolve_in_bucket(self, location, options, inside);
-    } else if (strcmp(name, "huggingface") == 0) {
-        resolve_on_hub(self, location, options, inside);
-    } else if (!self->status) {
-        self->status = shf_yaml_fail(self->yaml, provider ? provider : profile, self->err,
-                                     "this profile's storage_provider is not supported; its type "
-                                     "must be file, s3, gcs or huggingface");
-    }
+    yaml_node_t *metadata = shf_yaml_get(self->yaml, profile, "metadata_provider");
+    if (metadata)
+        return shf_yaml_fail(self->yaml, metadata, self->err,
+                             "a metadata_provider, which maps names to other paths, is not "
+                             "supported; use a profile without one");
+    add_value(self, out, provider, "type");
+    for (size_t i = 0; i < SHF_COUNT_OF(keys); i++)
+        add_value(self, out, shf_yaml_get(self->yaml, provider, "options"), keys[i]);
+    add_credentials(self, out, shf_yaml_get(self->yaml, profile, "credentials_provider"));
+    if (self->status || is_supported(out->items[TYPE]))
+        return self->status;
+    return shf_yaml_fail(self->yaml, provider ? provider : profile, self->err,
+                         "this profile's storage_provider is not supported; its type must be file, "
+                         "s3, gcs or huggingface");
 }
 
-static shf_status resolve(shf_location *location, shf_io *io, const char *url, shf_error *err) {
-    const char *rest = url + strlen("msc://");
-    SHF_AUTO_BUF path = {0}, text = {0}, name = {0};
+/* A context reads each profile once. */
+static shf_status load_profile(shf_strings *out, shf_io *io, const char *name, shf_error *err) {
+    SHF_AUTO_BUF path = {0}, text = {0};
     SHF_CLEANUP(shf_yaml_free) shf_yaml yaml = {0};
     shf_quote quote;
-    shf_buf_add(&name, rest, strcspn(rest, "/"));
+    SHF_TRY(shf_setting_load(out, io, "msc profile", name, err));
+    if (out->count)
+        return SHF_OK;
     if (!find_config(&path))
         return shf_fail(err, SHF_ERR_NOT_FOUND,
                         "there is no msc configuration; set MSC_CONFIG to its path");
     SHF_TRY(shf_read_local(&text, io, path.data, MAX_CONFIG, err));
     SHF_TRY(shf_yaml_load(&yaml, path.data, shf_buf_text(&text), text.size, err));
     yaml_node_t *profiles = shf_yaml_get(&yaml, shf_yaml_root(&yaml), "profiles");
-    yaml_node_t *profile = shf_yaml_get(&yaml, profiles, shf_buf_text(&name));
+    yaml_node_t *profile = shf_yaml_get(&yaml, profiles, name);
     if (!profile)
         return shf_yaml_fail(&yaml, profiles, err,
                              "there is no msc profile '%s'; add it under `profiles`",
-                             shf_quoted(&quote, shf_buf_text(&name)));
-    reader self = {.yaml = &yaml, .io = io, .err = err};
-    resolve_profile(&self, location, profile, rest + name.size);
-    return self.status;
+                             shf_quoted(&quote, name));
+    SHF_TRY(collect(out, &(reader){.yaml = &yaml, .err = err}, profile));
+    return shf_setting_store(io, "msc profile", name, out, err);
+}
+
+static shf_status resolve_on_hub(shf_location *location, char *const *profile, const char *path,
+                                 shf_error *err) {
+    SHF_AUTO_BUF repository = {0};
+    const char *type = profile[REPOSITORY_TYPE], *revision = profile[REVISION];
+    if (*type && strcmp(type, "model") != 0)
+        shf_buf_printf(&repository, "%ss/", type);
+    shf_buf_add_text(&repository, profile[REPOSITORY]);
+    SHF_TRY(shf_buf_check(&repository, err));
+    return shf_hub_locate(location, shf_buf_text(&repository), *revision ? revision : "main", path,
+                          err);
+}
+
+static shf_status resolve_in_bucket(shf_location *location, shf_io *io, char *const *profile,
+                                    const char *path, shf_error *err) {
+    SHF_AUTO_BUF url = {0};
+    location->scheme = strcmp(profile[TYPE], "s3") == 0 ? &shf_s3_scheme : &shf_gcs_scheme;
+    shf_buf_set(&location->endpoint, profile[ENDPOINT]);
+    shf_buf_set(&location->region, profile[REGION]);
+    shf_buf_set(&location->profile, profile[AWS_PROFILE]);
+    location->anonymous |= strcasecmp(profile[SKIP_SIGNATURE], "true") == 0 ||
+                           strcmp(profile[SIGNATURE_VERSION], "UNSIGNED") == 0;
+    shf_buf_printf(&url, "bucket://%s", path);
+    if (url.failed || location->profile.failed)
+        return shf_error_nomem(err);
+    return location->scheme->resolve(location, io, url.data, err);
+}
+
+static shf_status resolve(shf_location *location, shf_io *io, const char *url, shf_error *err) {
+    const char *rest = url + strlen("msc://"), *path = strchrnul(rest, '/');
+    SHF_AUTO_BUF name = {0}, full = {0};
+    SHF_AUTO_STRINGS profile = {0};
+    shf_credentials *keys = &location->credentials;
+    shf_buf_add(&name, rest, (size_t)(path - rest));
+    SHF_TRY(shf_buf_check(&name, err));
+    SHF_TRY(load_profile(&profile, io, shf_buf_text(&name), err));
+    shf_buf_set(&keys->id, profile.items[KEY_ID]);
+    shf_buf_set(&keys->secret, profile.items[SECRET]);
+    shf_buf_set(&keys->token, profile.items[TOKEN]);
+    shf_buf_set(&full, profile.items[BASE_PATH]);
+    shf_buf_add_path(&full, path + strspn(path, "/"));
+    if (full.failed || keys->id.failed || keys->secret.failed || keys->token.failed)
+        return shf_error_nomem(err);
+    const char *inside = shf_buf_text(&full) + strspn(shf_buf_text(&full), "/");
+    if (strcmp(profile.items[TYPE], "huggingface") == 0)
+        return resolve_on_hub(location, profile.items, inside, err);
+    if (strcmp(profile.items[TYPE], "file") != 0)
+        return resolve_in_bucket(location, io, profile.items, inside, err);
+    location->scheme = &shf_path_scheme;
+    shf_buf_cut(&location->key, 0);
+    shf_url_from_path(&location->key, shf_buf_text(&full));
+    return SHF_OK;
 }
 
 const shf_scheme_ops shf_msc_scheme = {.has_wildcards = true, .resolve = resolve};

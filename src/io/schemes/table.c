@@ -11,6 +11,7 @@ static const shf_scheme_row built_in[] = {
     {.name = "http", .ops = &shf_http_scheme}, {.name = "https", .ops = &shf_http_scheme},
     {.name = "s3", .ops = &shf_s3_scheme},     {.name = "gs", .ops = &shf_gcs_scheme},
     {.name = "hf", .ops = &shf_hub_scheme},    {.name = "msc", .ops = &shf_msc_scheme},
+    {.name = "az", .ops = &shf_azure_scheme},
 };
 
 /* The registered schemes, newest first. Rows are only ever added, so readers need no lock. */
@@ -23,7 +24,13 @@ void shf_scheme_add(shf_scheme_row *row) {
 }
 
 static shf_status refuse(shf_location *location, shf_io *io, const char *url, shf_error *err) {
+    static const char *const of_azure[] = {"abfs", "abfss", "wasb", "wasbs", "azure"};
     (void)location, (void)io;
+    for (size_t i = 0; i < SHF_COUNT_OF(of_azure); i++)
+        if (shf_url_has_scheme(url, of_azure[i]))
+            return shf_fail(err, SHF_ERR_UNSUPPORTED,
+                            "the scheme '%s' is not supported; write az://CONTAINER@ACCOUNT/PATH",
+                            of_azure[i]);
     return shf_fail(err, SHF_ERR_UNSUPPORTED,
                     "the scheme '%.*s' is not known; fetch it with a command, as in "
                     "'pipe:COMMAND URL'",

@@ -77,7 +77,7 @@ static uint64_t prefetch_budget(const shf_lookahead *self) {
     const shf_config *config = context->config;
     uint64_t budget = context->prefetch;
     if (self->remote && config->prefetch == SHF_UNSET)
-        budget = shf_max(budget, config->connections * config->part_size);
+        budget = shf_max(budget, config->connections * shf_part_size(config));
     return budget - shf_min(self->memory.shortfall, budget / 4 * 3);
 }
 

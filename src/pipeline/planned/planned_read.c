@@ -7,6 +7,7 @@
 #include "pipeline/planned/lookahead.h"
 #include "pipeline/stages/empty_guard.h"
 #include "plan/memory.h"
+#include "plan/overlap.h"
 #include "util/util.h"
 
 #include <stdlib.h>
@@ -27,6 +28,7 @@ static shf_status begin_epoch(planned_reader *self, shf_error *err) {
     const shf_sample_counts *counts = &self->lookahead.plan->counts;
     shf_shard_table *table = self->lookahead.plan->shard_table;
     self->has_begun = true;
+    shf_plan_warn_of_overlap(self->lookahead.plan, &self->lookahead.partition);
     shf_plan_warn_of_memory(self->lookahead.plan, &self->lookahead.partition);
     shf_shard_table_begin_epoch(table);
     if (table->empty_shards_checked || shf_reader_index(context->topology) != 0)

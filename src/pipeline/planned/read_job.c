@@ -11,6 +11,7 @@ shf_status shf_read_job_pool_init(shf_read_job_pool *pool, shf_shard_table *tabl
     *pool = (shf_read_job_pool){.context = context, .table = table};
     shf_thread_pool_init(&pool->remote_threads,
                          context->threads > 1 ? context->config->connections : 0);
+    shf_notice_deliver_during_waits(context, &pool->remote_threads);
     shf_sample_store_init(&pool->store);
     pthread_mutex_init(&pool->lock, NULL);
     return shf_cancel_init(&pool->stop, &context->cancel, err);

@@ -18,6 +18,8 @@ enum {
     MIN_FILE_BUFFER = 16 << 10,
     MAX_FILE_BUFFER = 96 << 10,
 
+    REMOTE_SHARDS_AHEAD = 3,
+
     MIN_KEYS = 16,
     BUFFER_BYTES_PER_KEY = 128, /* so the keys take at most a quarter as much as the buffer */
 
@@ -30,7 +32,7 @@ static uint64_t max_downloads(const shf_config *config) {
 }
 
 static uint64_t download_bytes(const shf_config *config) {
-    return max_downloads(config) * config->part_size;
+    return max_downloads(config) * shf_part_size(config);
 }
 
 static uint64_t part_of(uint64_t whole, double share) {
@@ -49,7 +51,7 @@ static size_t buffer_size(const shf_context *context, shf_read_share part, size_
     uint64_t whole = reopens ? download_bytes(config) : context->prefetch;
     uint64_t bytes = part_of(whole / 2, part.share) / shards;
     if (reopens)
-        return clamp(bytes, MIN_REOPENING_BUFFER, config->part_size);
+        return clamp(bytes, MIN_REOPENING_BUFFER, shf_part_size(config));
     return part.stages > 1 && bytes < MAX_FILE_BUFFER ? shf_max(bytes, MIN_FILE_BUFFER) : 0;
 }
 
@@ -57,9 +59,16 @@ shf_read_budget shf_read_budget_of(const shf_context *context, shf_read_share pa
                                    size_t interleave, bool remote) {
     shf_read_budget budget = {.active = clamp(part.shards, 1, interleave)};
     /* A remote shard takes a round trip to open, and may have fewer parts than there are
-     * connections, so more of them read ahead. */
-    size_t ahead = remote ? SHF_MAX_SHARDS_AHEAD : 1, shards = budget.active + ahead;
-    uint64_t limit = remote ? max_downloads(context->config) : MAX_OPEN_FILES;
+     * connections, so more of them read ahead. The long ranges of reading in order are fewer still.
+     */
+    const shf_config *config = context->config;
+    budget.in_order = remote && interleave == 1 && part.stages == 1 &&
+                      config->shuffle == SHF_SHUFFLE_NONE && config->part_size == SHF_UNSET;
+    size_t ahead = remote ? REMOTE_SHARDS_AHEAD : 1;
+    if (budget.in_order)
+        ahead = SHF_MAX_SHARDS_AHEAD;
+    size_t shards = budget.active + ahead;
+    uint64_t limit = remote ? max_downloads(config) : MAX_OPEN_FILES;
     budget.reopens = part.stages * shards > limit && shards > part_of(limit, part.share);
     if (budget.reopens) {
         ahead = 1;

@@ -18,7 +18,7 @@ typedef struct shf_read_share {
 #define SHF_WHOLE_SHARE ((shf_read_share){.share = 1, .stages = 1, .shards = UINT64_MAX})
 
 /* The most shards that read ahead of their turn. */
-enum { SHF_MAX_SHARDS_AHEAD = 3 };
+enum { SHF_MAX_SHARDS_AHEAD = 7 };
 
 typedef struct shf_read_budget {
     size_t active, ahead; /* shards that take turns, and that only read ahead */
@@ -30,6 +30,7 @@ typedef struct shf_read_budget {
     size_t concurrent_shards; /* likewise */
     size_t keys;              /* how many to remember; see tar/keyset.h */
     bool reopens;
+    bool in_order; /* as in shf_io */
 } shf_read_budget;
 
 shf_read_budget shf_read_budget_of(const shf_context *context, shf_read_share part,

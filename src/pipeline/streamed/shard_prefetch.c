@@ -237,6 +237,7 @@ static void set_up_io(shf_shard_prefetcher *self) {
     self->io.reopens = setup->budget.reopens;
     self->io.cached = true;
     self->io.concurrent_shards = setup->budget.concurrent_shards;
+    self->io.in_order = setup->budget.in_order;
     self->io.is_active = &self->is_active;
     self->io.before_wait = publish_early;
 }
