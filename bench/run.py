@@ -26,6 +26,7 @@ import recipes
 import release
 import servers
 import startup
+import stores
 import train
 from report import BUILD, MIB, ours, output, peer_rate, ratio_row, row
 
@@ -194,6 +195,7 @@ def main() -> None:
         "python",
         "callbacks",
         "remote",
+        "stores",
         "plans",
         "memory-planned",
         "tools",
@@ -224,6 +226,7 @@ def main() -> None:
         "python": lambda: package.measure(args.corpus, peers, args.rounds),
         "callbacks": lambda: callbacks.measure(args.corpus, args.rounds),
         "remote": lambda: measure_remote(args.corpus, args.rounds),
+        "stores": lambda: stores.measure(args.corpus, args.release),
         "plans": lambda: plans.measure(args.corpus, peers, args.rounds * TURNS_PER_PEER_RUN),
         "memory-planned": lambda: memory_planned.measure(args.corpus, args.release),
         "tools": lambda: tools.measure(args.corpus, args.rounds),

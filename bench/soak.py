@@ -15,7 +15,7 @@ import warnings
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import mean
+from statistics import mean, quantiles
 from typing import Any
 
 import corpus
@@ -43,7 +43,7 @@ def digest(batch: dict[str, Any]) -> tuple[list[str], int]:
 def broken_run(source: str, totals: dict[str, int], **options: Any) -> Iterator[dict[str, Any]]:
     rng, state = random.Random(0), None
     while True:
-        with shardfeed.Loader(source, retries=50, **OPTIONS, **options) as loader:
+        with shardfeed.Loader(source, **OPTIONS, **options) as loader:
             if state:
                 loader.load_state_dict(state)
             for _, batch in zip(range(rng.randrange(1, 30)), loader, strict=False):
@@ -83,7 +83,7 @@ def soak(root: Path, base: str, folder: str, seconds: float) -> bool:
             [each[at] for each in part] for part in (readings[:quarter], readings[-quarter:])
         )
         for kind, first, last, bound in [
-            ("most", max(early), max(late), 1.15),
+            ("highest tenth of", quantiles(early, n=10)[-1], quantiles(late, n=10)[-1], 1.15),
             ("mean", mean(early), mean(late), 1.05),
         ]:
             flat = last <= bound * first

@@ -1,6 +1,7 @@
 /* The source that a spec describes, and the sources of its single datasets. */
 #include "shards/spec.h"
 
+#include "io/cloud/cloud.h"
 #include "io/local.h"
 
 #include <stdlib.h>
@@ -161,6 +162,7 @@ shf_status shf_spec_open_text(shf_source **out, shf_context *context, const char
     shf_io io = shf_io_of(context);
     bool untrusted = !context->config->trust_remote_specs && !shf_stream_is_local(&io, url);
     SHF_AUTO_BUF folder = {0};
+    SHF_TRY(shf_sas_share(&io, url, err));
     SHF_TRY(shf_url_folder(&folder, url, err));
     if (data->size > SHF_MAX_SPEC_SIZE)
         return shf_fail(err, SHF_ERR_LIMIT,

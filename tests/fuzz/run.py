@@ -77,6 +77,13 @@ def make_seeds():
                 {"profiles": {"p": {"storage_provider": provider, "credentials_provider": keys}}}
             )
         ],
+        "cloud": [
+            "[default]\nservices = x\ns3 =\n addressing_style = virtual\n[services x]\ns3 =\n a = b",
+            "AccountName=a;BlobEndpoint=http://127.0.0.1:1;SharedAccessSignature=sv=1&sig=2",
+            "http://127.0.0.1:1/c/m.json?sv=1&sr=c&sig=2",
+            *("az://c@a.blob/b", "hf://buckets/o/n/a", "hf://models/o/n@refs/pr/1/a", "s3://b/a"),
+            '[{"type": "file", "path": "a"}]',
+        ],
         "line": [json.dumps({"a": [1e-9, None, {}], "text": "é\n😀", "b": float("nan")}), '"a"'],
         "npy": [SOUND["npy"], *(numpy_file(np.save, arr=each) for each in ODD_ARRAYS.values())],
         "transform": [

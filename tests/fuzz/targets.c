@@ -1,7 +1,7 @@
 /* libFuzzer targets for the parsers that we wrote. SHARDFEED_FUZZ names one. tests/fuzz/run.py runs
  * them in a folder that it has filled, with no network and with commands refused. */
 #include "codec/torch/torch.h"
-#include "io/location.h"
+#include "io/cloud/cloud.h"
 #include "tools/folder/folder.h"
 #include "util/util.h"
 
@@ -113,12 +113,42 @@ static void state(const char *data, size_t size) {
     read_some(shuffling, strstr(data, "\"planned\":true") ? "s.json" : "s-{0..1}.tar", data);
 }
 
-static void msc(const char *data, size_t size) {
-    shf_io io = shf_io_of(plain);
+/* A context keeps the settings that it has read, so each input needs a new one. */
+static void resolve_afresh(const char *url) {
+    shf_context *context = context_of((const char *[]){LIMITS, NULL});
+    shf_io io = shf_io_of(context);
     shf_location place = {0};
-    store("msc.yaml", data, size);
-    shf_location_find(&place, &io, "msc://p/a.tar", &error);
+    shf_location_find(&place, &io, url, &error);
     shf_location_free(&place);
+    shf_context_free(context);
+}
+
+static void msc(const char *data, size_t size) {
+    store("msc.yaml", data, size);
+    resolve_afresh("msc://p/a.tar");
+}
+
+/* The input is an AWS configuration, a connection string, a URL and a page of a Hub listing. A
+ * request is built for the URL, and never sent. */
+static void cloud(const char *data, size_t size) {
+    store("aws", data, size);
+    setenv("AWS_CONFIG_FILE", "aws", 1);
+    setenv("AZURE_STORAGE_CONNECTION_STRING", data, 1);
+    resolve_afresh("s3://b/a.tar");
+    shf_context *context = context_of((const char *[]){LIMITS, "anonymous", NULL});
+    shf_io io = shf_io_of(context);
+    shf_sas_share(&io, data, &error);
+    const char *urls[] = {data, "az://c/a.tar"};
+    for (size_t i = 0; i < SHF_COUNT_OF(urls); i++) {
+        SHF_AUTO_LOCATION place = {0};
+        SHF_AUTO_REQUEST request = {0};
+        if (!shf_location_find(&place, &io, urls[i], &error) && place.scheme->build_request)
+            place.scheme->build_request(&request, &place, &io, &(shf_request_params){0}, &error);
+    }
+    shf_context_free(context);
+    SHF_AUTO_STRINGS matches = {0};
+    shf_hub_add_page(&(shf_listing){"*", "", &matches}, &(shf_buf){(char *)data, size, 0, false},
+                     &error);
 }
 
 static void decode(shf_context *context, const char *name, const char *data, size_t size) {
@@ -216,13 +246,11 @@ static void (*choose(const char *name))(const char *, size_t) {
     static const struct {
         const char *name;
         void (*run)(const char *data, size_t size);
-    } targets[] = {{"tar", tar},         {"pattern", pattern},
-                   {"spec", spec},       {"manifest", manifest},
-                   {"offsets", offsets}, {"state", state},
-                   {"msc", msc},         {"npy", npy},
-                   {"ten", ten},         {"pt", pt},
-                   {"image", image},     {"line", line},
-                   {"integer", integer}, {"transform", transform}};
+    } targets[] = {{"tar", tar},           {"pattern", pattern}, {"spec", spec},
+                   {"manifest", manifest}, {"offsets", offsets}, {"state", state},
+                   {"msc", msc},           {"cloud", cloud},     {"npy", npy},
+                   {"ten", ten},           {"pt", pt},           {"image", image},
+                   {"line", line},         {"integer", integer}, {"transform", transform}};
     plain =
         context_of((const char *[]){LIMITS, "on-error=skip", "image-color=stored", "exif", NULL});
     shuffling = context_of(

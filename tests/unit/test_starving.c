@@ -3,6 +3,7 @@
  * to. */
 #include "support.h"
 
+#include "io/cloud/cloud.h"
 #include "util/random.h"
 
 #include <jansson.h>
@@ -289,12 +290,68 @@ TEST(the_tools_survive_the_failure_of_any_allocation) {
     starve(pack, "s-0.tar", "threads=1 shuffle=global");
 }
 
+static shf_status give_credentials(shf_credentials *out, const char *service, const char *profile,
+                                   void *user, shf_error *err) {
+    (void)profile;
+    if (strcmp(service, "s3") == 0)
+        return shf_credentials_set_keys(out, "id", user, NULL, time(NULL) + 3600, err);
+    return shf_credentials_set_token(out, user, 0, err);
+}
+
+/* Builds the request that follows a refusal, and sends nothing. */
+static shf_status see_request(shf_io *io, const char *url) {
+    SHF_AUTO_LOCATION location = {0};
+    SHF_AUTO_REQUEST request = {0};
+    shf_request_params params = {.denial = &(shf_reply){.code = 403, .region = "there"}};
+    SHF_TRY(shf_location_find(&location, io, url, &fault));
+    SHF_TRY(location.scheme->build_request(&request, &location, io, &params, &fault));
+    const shf_credentials *found = &request.credentials;
+    if (location.scheme != &shf_http_scheme)
+        assert_string_equal(found->id.size ? found->secret.data : found->token.data, "given");
+    see(request.url.data, request.url.size);
+    for (size_t i = 0; i < request.headers.count; i++)
+        see(request.headers.items[i], strlen(request.headers.items[i]));
+    return SHF_OK;
+}
+
+static shf_status build_requests(shf_source *source) {
+    static const char *const urls[] = {"s3://b/a",   "gs://b/a",  "az://b@me/a",
+                                       "hf://o/n/a", "msc://p/a", "http://127.0.0.1:1/c/a"};
+    shf_io io = shf_io_of(shf_source_context(source));
+    SHF_TRY(shf_sas_share(&io, "http://127.0.0.1:1/c/m.json?sv=1&sig=2", &fault));
+    for (size_t i = 0; i < SHF_COUNT_OF(urls); i++)
+        SHF_TRY(see_request(&io, urls[i]));
+    return SHF_OK;
+}
+
+TEST(requests_with_a_callbacks_credentials_survive_the_failure_of_any_allocation) {
+    static const char msc[] =
+        "profiles: {p: {storage_provider: {type: s3, options: {base_path: b}}}}";
+    static const char *const unset[] = {
+        "AWS_ACCESS_KEY_ID",          "AWS_PROFILE",
+        "AWS_DEFAULT_PROFILE",        "GCS_OAUTH_TOKEN",
+        "CLOUDSDK_AUTH_ACCESS_TOKEN", "HF_TOKEN",
+        "HUGGING_FACE_HUB_TOKEN",     "AZURE_STORAGE_SAS_TOKEN",
+        "AZURE_STORAGE_BEARER_TOKEN", "AZURE_STORAGE_CONNECTION_STRING"};
+    for (size_t i = 0; i < SHF_COUNT_OF(unset); i++)
+        unsetenv(unset[i]);
+    write_dataset();
+    write_file("msc.yaml", msc, strlen(msc));
+    setenv("MSC_CONFIG", "msc.yaml", 1);
+    setenv("AWS_CONFIG_FILE", "none", 1);
+    setenv("AWS_SHARED_CREDENTIALS_FILE", "none", 1);
+    shf_credentials_on_request(give_credentials, "given");
+    starve(build_requests, "s-0.tar", "threads=1 find-credentials header=x-amz-a:b");
+    shf_credentials_on_request(NULL, NULL);
+}
+
 int test_starving(void) {
     const struct CMUnitTest tests[] = {
         CASE(streaming_survives_the_failure_of_any_allocation),
         CASE(a_plan_survives_the_failure_of_any_allocation),
         CASE(transforms_survive_the_failure_of_any_allocation),
         CASE(the_tools_survive_the_failure_of_any_allocation),
+        CASE(requests_with_a_callbacks_credentials_survive_the_failure_of_any_allocation),
     };
     json_set_alloc_funcs(__wrap_malloc, free);
     return cmocka_run_group_tests(tests, NULL, NULL);

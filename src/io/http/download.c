@@ -102,6 +102,8 @@ static void drop_passed_ranges(download_stream *self) {
     bool jumped = position > download->requested ||
                   position < (download->first ? download->first->start : download->requested);
     while (download->first && (jumped || is_passed(download->first, position))) {
+        if (download->has_long_ranges && !jumped)
+            shf_downloader_trim_limit(self->downloader);
         shf_downloader_drop_first(self->downloader, download);
         download->max_ranges = shf_min(download->max_ranges + 1, download->fair_share);
         download->range_size = shf_min(2 * download->range_size, download->full_range_size);
@@ -228,6 +230,7 @@ shf_status shf_download_open(shf_stream **out, shf_io *io, shf_location *locatio
     download->limit = io->span_to ? io->span_to : UINT64_MAX;
     download->has_mirror = io->fail_fast || io->mirror_count > 0;
     download->is_span = io->span_to != 0;
+    download->has_long_ranges = io->in_order && !download->is_span;
     download->range_size = download->full_range_size = choose_range_size(io);
     download->max_ranges = download->fair_share =
         shf_max(io->config->connections / (io->span_to ? 1 : io->concurrent_shards + 1), 2);

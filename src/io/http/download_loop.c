@@ -13,10 +13,6 @@
 #define SLOW_REQUEST (25 * SHF_MILLISECOND)
 enum { MIN_CONNECTIONS = 3, MAX_REPEATS = 2 };
 
-/* Long ranges take more memory, so fewer of them run: this many `part-size`s for each connection.
- */
-enum { MAX_PARTS_PER_CONNECTION = 4 };
-
 void shf_downloader_drop_first(shf_downloader *downloader, shf_download *download) {
     shf_range_request *range = download->first;
     download->first = range->next;
@@ -32,7 +28,6 @@ static void free_dropped(shf_downloader *downloader) {
         shf_range_request *range = downloader->dropped;
         downloader->dropped = range->next;
         downloader->range_count--;
-        downloader->range_bytes -= range->capacity;
         pthread_mutex_unlock(&downloader->lock);
         if (range->state == SHF_RANGE_RUNNING)
             curl_multi_remove_handle(downloader->multi, range->transfer.easy);
@@ -68,28 +63,27 @@ static shf_download *choose_download(const shf_downloader *downloader) {
         else if (!fewest || each->count < fewest->count)
             fewest = each;
     }
-    const shf_config *config = downloader->context->config;
-    if (downloader->range_count >= shf_min(downloader->connection_limit, config->connections) ||
-        downloader->range_bytes >=
-            MAX_PARTS_PER_CONNECTION * config->connections * shf_part_size(config))
+    if (downloader->range_count >=
+        shf_min(downloader->connection_limit, downloader->context->config->connections))
         return NULL;
     return fewest ? fewest : first_inactive;
 }
 
 /* Long ranges are there to save requests, so they share out the bytes that would make a short one
- * at the end. */
-static uint64_t next_range_size(const shf_download *download, const shf_config *config) {
+ * at the end. The reader waits for the longest, so a few are rounded to the nearest number. */
+static uint64_t next_range_size(const shf_download *download) {
     uint64_t size = download->range_size;
     uint64_t left = shf_min(download->limit, download->has_reply ? download->size : UINT64_MAX) -
                     download->requested;
-    if (download->has_reply && !download->is_span && size > shf_part_size(config) && left > size)
-        return left / (left / size);
-    return shf_min(size, left);
+    if (!download->has_reply || !download->has_long_ranges || left <= size)
+        return shf_min(size, left);
+    uint64_t count = left < 4 * size ? (left + size / 2) / size : left / size;
+    return (left + count - 1) / count;
 }
 
 static void add_range(shf_downloader *downloader, shf_download *download) {
     uint64_t start = download->requested;
-    size_t capacity = next_range_size(download, downloader->context->config);
+    size_t capacity = next_range_size(download);
     shf_range_request *range = calloc(1, sizeof *range);
     if (range)
         range->ring = shf_block_new(&downloader->cache, capacity);
@@ -111,7 +105,6 @@ static void add_range(shf_downloader *downloader, shf_download *download) {
     download->last = range;
     download->count++;
     downloader->range_count++;
-    downloader->range_bytes += capacity;
 }
 
 /* A long range may take as long as the short ones that it replaces. */
@@ -175,12 +168,32 @@ static uint64_t check_waiting(shf_range_request *range) {
     return shf_now() >= range->moved_at ? shf_range_request_try_start(range) : range->moved_at;
 }
 
-/* Doubles the connection limit if this request is slow. Returns when to check again. */
+static bool is_a_reader_waiting(const shf_downloader *downloader) {
+    for (const shf_download *each = downloader->downloads; each; each = each->next)
+        if (each->reader_waiting && (!each->is_active || atomic_load(each->is_active)))
+            return true;
+    return false;
+}
+
+void shf_downloader_trim_limit(shf_downloader *downloader) {
+    size_t done = 0;
+    for (const shf_download *each = downloader->downloads; each; each = each->next)
+        for (const shf_range_request *range = each->first; range; range = range->next)
+            done += range->state == SHF_RANGE_DONE ? 1 : 0;
+    uint64_t limit = shf_min(downloader->connection_limit, downloader->range_count);
+    if (4 * done > 3 * downloader->range_count && limit > MIN_CONNECTIONS)
+        downloader->connection_limit = limit - 1;
+}
+
+/* Doubles the connection limit if this request is slow. Long ranges take much memory, so with those
+ * a reader must be waiting too. Returns when to check again. */
 static uint64_t raise_limit_if_slow(shf_downloader *downloader, const shf_range_request *range,
                                     uint64_t now) {
     if (range->state != SHF_RANGE_RUNNING ||
         downloader->connection_limit >= downloader->context->config->connections)
         return UINT64_MAX;
+    if (range->download->has_long_ranges && !is_a_reader_waiting(downloader))
+        return now + SLOW_REQUEST;
     uint64_t due = shf_max(range->began_at, downloader->limit_raised_at) + slow_after(range);
     if (now >= due) {
         downloader->connection_limit *= 2;

@@ -51,7 +51,8 @@ typedef struct shf_download {
     shf_buf redirect_url;         /* where redirects led; later ranges go straight there */
     const atomic_bool *is_active; /* NULL, or false while the shard is only being read ahead */
     bool fail_fast, has_mirror;
-    bool is_span; /* so it shares its redirect with the other spans of its object */
+    bool has_long_ranges; /* it is a shard that is read in order */
+    bool is_span;         /* so it shares its redirect with the other spans of its object */
 
     /* From the first reply. */
     bool has_reply, supports_ranges;
@@ -80,7 +81,6 @@ typedef struct shf_downloader {
     shf_download *downloads; /* oldest first */
     shf_range_request *dropped;
     size_t range_count, connection_limit; /* ranges of all downloads, and their current limit */
-    uint64_t range_bytes;                 /* their rings */
     uint64_t limit_raised_at;
     bool stopping;
     shf_block_cache cache;
@@ -98,6 +98,9 @@ static inline void shf_downloader_wake(shf_downloader *downloader) {
 
 /* Hands the download's first range to the downloader's thread, to stop and free. */
 void shf_downloader_drop_first(shf_downloader *downloader, shf_download *download);
+
+/* Lowers the connection limit, if most ranges are only waiting to be read. */
+void shf_downloader_trim_limit(shf_downloader *downloader);
 
 /* Called only on the downloader's thread. */
 

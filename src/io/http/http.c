@@ -67,6 +67,7 @@ static bool same_text(const shf_buf *a, const shf_buf *b) {
 
 bool shf_request_same(const shf_request *a, const shf_request *b) {
     return same_text(&a->url, &b->url) && same_text(&a->region, &b->region) &&
+           same_text(&a->credentials.id, &b->credentials.id) &&
            same_text(&a->credentials.secret, &b->credentials.secret) &&
            same_text(&a->credentials.token, &b->credentials.token);
 }

@@ -53,7 +53,6 @@ static bool let_ring_wrap(shf_range_request *range) {
     }
     shf_block_free(range->ring);
     range->ring = ring;
-    range->downloader->range_bytes += MIN_WRAPPING_RING - range->capacity;
     range->capacity = MIN_WRAPPING_RING;
     return true;
 }

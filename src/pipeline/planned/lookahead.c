@@ -16,6 +16,9 @@ enum {
     /* Jobs are sized by mean sizes, so their samples may take this much more before any spills. */
     SPARE_BYTES = 16 << 20,
 
+    /* One large sample at a time would leave the connections idle between samples. */
+    REMOTE_SAMPLES_AHEAD = 5,
+
     MAX_SEARCHED = 1 << 16,
     PREFETCH_DISTANCE = 8
 };
@@ -76,8 +79,11 @@ static uint64_t prefetch_budget(const shf_lookahead *self) {
     const shf_context *context = self->jobs.context;
     const shf_config *config = context->config;
     uint64_t budget = context->prefetch;
-    if (self->remote && config->prefetch == SHF_UNSET)
-        budget = shf_max(budget, config->connections * shf_part_size(config));
+    if (self->remote && config->prefetch == SHF_UNSET) {
+        uint64_t parts = config->connections * shf_part_size(config);
+        uint64_t samples = shf_mul_capped(self->plan->mix.mean_real_bytes, REMOTE_SAMPLES_AHEAD);
+        budget = shf_max(shf_max(budget, parts), shf_min(samples, REMOTE_SAMPLES_AHEAD * parts));
+    }
     return budget - shf_min(self->memory.shortfall, budget / 4 * 3);
 }
 

@@ -18,7 +18,7 @@ typedef struct shf_read_share {
 #define SHF_WHOLE_SHARE ((shf_read_share){.share = 1, .stages = 1, .shards = UINT64_MAX})
 
 /* The most shards that read ahead of their turn. */
-enum { SHF_MAX_SHARDS_AHEAD = 7 };
+enum { SHF_MAX_SHARDS_AHEAD = 9 };
 
 typedef struct shf_read_budget {
     size_t active, ahead; /* shards that take turns, and that only read ahead */

@@ -28,7 +28,7 @@ def _seconds(time: datetime.datetime | None) -> int:
     """google-auth's times are in UTC, and do not say so."""
     if time is None:
         return 0
-    return int(time.replace(tzinfo=time.tzinfo or datetime.timezone.utc).timestamp())
+    return int(time.replace(tzinfo=time.tzinfo or datetime.UTC).timestamp())
 
 
 def _from_botocore(profile: str) -> Found | None:

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 import pytest
-from kit import counters, finish, keys, make_tar, run, samples, start, until, write
+from kit import counters, finish, index, keys, make_tar, run, samples, start, until, write
 
 CACHE = ["--cache-dir", "cache"]
 
@@ -191,3 +191,28 @@ def test_a_shard_that_cannot_be_cached_is_streamed_with_one_warning(
     out, err = process.communicate(timeout=120)
     assert out.replace(reader.format(url=server.url), "") == run("ls", "--json", photos).out
     assert err.count("without the cache") == 1 and entries() == []
+
+
+def disk_taken():
+    return sum(path.stat().st_blocks * 512 for path in entries())
+
+
+def test_reading_by_plan_takes_only_the_disk_that_it_fills(server, photos):
+    options = [f"{server.url}/{index(photos)}", *CACHE, "--shuffle", "global", "--threads", 1]
+    assert counters(*options, "--limit", 1, "--batch-size", 1)["bytes_fetched"] * 2 > disk_taken()
+    assert samples(*options, "--cache-size", "1M") == samples("m.json", "--shuffle", "global")
+    assert 800_000 < disk_taken() <= (1 << 20) + 4096 * len(entries())
+
+
+@pytest.mark.parametrize("total", [None, b"", (10**9).to_bytes(8, "little")])
+def test_a_large_cache_keeps_its_limit_whatever_became_of_its_total(server, total):
+    """With this many entries, most are stored or refused without a scan of the folder."""
+    make_tar("a.tar", ["a.x"])
+    options = [*CACHE, "--cache-size", 40 * 10240]
+    for name in ["old", "new"]:
+        server.behave = lambda request: request.serve("a.tar")
+        assert len(keys(f"{server.url}/{name}-{{1..60}}.tar", *options)) == 60
+        assert total_size() == 40 * 10240
+        if total is not None:
+            write("cache/shardfeed-v1.total", total)
+    assert counters(f"{server.url}/new-{{1..60}}.tar", *options)["cache_hits"] == 40

@@ -1,15 +1,14 @@
 """S3, GCS, Hugging Face and msc against stand-ins. interop/test_s3.py has a real S3 server."""
 
-import datetime
 import itertools
 import json
 import os
-import re
 import urllib.parse
 from pathlib import Path
 
 import pytest
 from kit import keys, make_tar, run, samples, shards, write
+from stand_ins import error, keys_json, signer
 
 KEYS = {"AWS_ACCESS_KEY_ID": "FROMENV", "AWS_SECRET_ACCESS_KEY": "hunter2"}
 
@@ -17,12 +16,6 @@ KEYS = {"AWS_ACCESS_KEY_ID": "FROMENV", "AWS_SECRET_ACCESS_KEY": "hunter2"}
 @pytest.fixture(autouse=True)
 def one_shard(clean_surroundings):
     make_tar("b/a.tar", ["a.x"])
-
-
-def signer(request):
-    """The access key and the region that a request was signed for."""
-    found = re.search(r"Credential=(\w+)/\d+/([\w-]+)/s3/", request.headers["Authorization"] or "")
-    return found and found.groups()
 
 
 def test_aws_credentials_come_from_the_environment_then_the_profile(server):
@@ -41,13 +34,6 @@ def test_aws_credentials_come_from_the_environment_then_the_profile(server):
     assert used(env={**KEYS, "AWS_REGION": "ap-south-1"}) == ("FROMENV", "ap-south-1")
     assert used("--anonymous", env=KEYS) is None
     assert "no AWS profile 'x'" in run("ls", "s3://b/a.tar", env={"AWS_PROFILE": "x"}, status=2).err
-
-
-def keys_json(number, seconds, token="SessionToken"):
-    zone = datetime.timezone(datetime.timedelta(hours=-7))
-    expires = datetime.datetime.now(zone) + datetime.timedelta(seconds=seconds)
-    keys = {"AccessKeyId": f"K{number}", "SecretAccessKey": f"hunter{number}", token: "T"}
-    return json.dumps({"Version": 1, **keys, "Expiration": expires.isoformat()})
 
 
 @pytest.mark.parametrize("announced", [True, False])
@@ -114,8 +100,8 @@ def test_a_containers_role_comes_before_the_instances(server):
     assert keys("s3://b/a.tar", "--instance-role", env=env) == ["a"]
     assert signer(server.log[-1])[0] == "K8" and len(server.log) == 2
     env = {"AWS_WEB_IDENTITY_TOKEN_FILE": "token"}
-    assert "web identity" in run("ls", "s3://b/a.tar", "--instance-role", env=env, status=1).err
-    assert len(server.log) == 2
+    assert keys("s3://b/a.tar", "--instance-role", env=env) == ["a"]
+    assert not signer(server.log[-1]) and len(server.log) == 3, "it must not act as its node"
 
 
 def test_a_profiles_services_give_the_endpoint(server):
@@ -154,6 +140,8 @@ def test_a_buckets_region_is_learnt_once(server):
         ("s3://my-data/a", "my-data.s3.eu-west-1.amazonaws.com"),
         ("s3://my.data/a", "s3.eu-west-1.amazonaws.com"),
         ("gs://b/a", "storage.googleapis.com"),
+        ("az://c@me/a", "me.blob.core.windows.net"),
+        ("az://c@me.dfs.core.windows.net/a", "me.blob.core.windows.net"),
         ("hf://datasets/o/n/a", "huggingface.co"),
     ],
 )
@@ -163,6 +151,7 @@ def test_each_service_has_its_own_host(server, url, host):
     env = dict(
         AWS_ENDPOINT_URL="", STORAGE_EMULATOR_HOST="", HF_ENDPOINT="", AWS_REGION="eu-west-1"
     )
+    env["AZURE_STORAGE_SERVICE_ENDPOINT"] = ""
     run("ls", url, "--proxy", server.url, "--retries", 0, env=env, status=1)
     assert [(r.method, r.path) for r in server.log] == [("CONNECT", f"{host}:443")]
 
@@ -207,6 +196,8 @@ def test_gcs_takes_a_token_from_a_variable_or_a_command(server):
         ("hf://datasets/o/n@v1.0/a.tar", "/datasets/o/n/resolve/v1.0/a.tar"),
         ("hf://datasets/o/n@refs/pr/3/a.tar", "/datasets/o/n/resolve/refs%2Fpr%2F3/a.tar"),
         ("hf://o/n/a.tar", "/o/n/resolve/main/a.tar"),
+        ("hf://models/o/n/a.tar", "/o/n/resolve/main/a.tar"),
+        ("hf://buckets/o/n/d/a.tar", "/buckets/o/n/resolve/d/a.tar"),
     ],
 )
 def test_a_hub_url_is_resolved_and_its_token_stays_off_the_cdn(server, new_server, url, path):
@@ -222,7 +213,7 @@ def test_a_hub_url_is_resolved_and_its_token_stays_off_the_cdn(server, new_serve
 
 
 @pytest.mark.parametrize(
-    "url", ["hf://datasets/o/n", "hf://datasets/o/n/*.tar", "s3://b", "s3:///a", "s3://b/d/"]
+    "url", ["hf://datasets/o/n", "hf://buckets/o/n@v/a", "s3://b", "s3:///a", "s3://b/d/", "az://b"]
 )
 def test_a_url_that_names_no_object_is_refused(server, url):
     assert url in run("ls", url, status=1).err and not server.log
@@ -243,6 +234,7 @@ def msc_config(server):
             "huggingface", token, repository_id="o/n", repo_type="dataset", base_path="d"
         ),
         "azure": profile("azure", base_path="b"),
+        "mapped": profile("file", base_path="/") | {"metadata_provider": {"type": "manifest"}},
     }
     return json.dumps({"profiles": profiles, "cache": {}})
 
@@ -255,6 +247,7 @@ def test_each_msc_provider(server):
     assert signer(server.log[0]) == ("MSC", "here")
     assert [r.headers["Authorization"] for r in server.log[1:]] == [None, "Bearer s"]
     assert shards("msc://disk/*.tar") == ["msc://disk/a.tar"]
+    assert "metadata_provider" in run("ls", "msc://mapped/a.tar", status=1).err
     for name, words in [("s3", "not set"), ("azure", "not supported"), ("none", "no msc profile")]:
         assert words in run("ls", f"msc://{name}/a.tar", status=1).err
 
@@ -271,3 +264,118 @@ def test_the_first_msc_configuration_that_exists_is_used():
     for number, path in enumerate(paths):
         assert keys("msc://p/a.tar", env=env) == [str(number)]
         os.remove(path)
+
+
+@pytest.mark.parametrize("status", [400, 307])
+def test_a_region_may_be_named_in_the_body_or_with_a_redirect(server, status):
+    body = "<Error><Code>AuthorizationHeaderMalformed</Code><Region>eu-north-1</Region></Error>"
+    wrong = dict(code=status, body=body, headers={"Location": "http://127.0.0.1:1/b/a.tar"})
+    server.behave = lambda r: r.serve() if signer(r)[1] == "eu-north-1" else r.reply(**wrong)
+    assert keys("s3://b/a.tar", env=KEYS) == ["a"] and len(server.log) == 2
+
+
+def through_proxy(server, endpoint, *options, env=KEYS):
+    """Every request goes to our server as a proxy, which answers for any host itself."""
+    assert keys(
+        "s3://b/a.tar", "--proxy", server.url, *options, env={**env, "AWS_ENDPOINT_URL": endpoint}
+    ) == ["a"]
+    return server.log[-1].path
+
+
+def test_a_bucket_goes_in_the_host_or_the_path(server):
+    server.behave = lambda request: request.serve("b/a.tar")
+    virtual, store = ["--s3-addressing", "virtual"], "http://store.test:81/"
+    assert through_proxy(server, store) == "http://store.test:81/b/a.tar"
+    assert through_proxy(server, store, *virtual) == "http://b.store.test:81/a.tar"
+    assert through_proxy(server, "http://cwlota.com") == "http://b.cwlota.com/a.tar"
+    assert through_proxy(server, "http://127.0.0.1:1", *virtual) == "http://127.0.0.1:1/b/a.tar"
+    write(".aws/config", "[default]\ns3 =\n  addressing_style = virtual\n")
+    assert through_proxy(server, store) == "http://b.store.test:81/a.tar"
+
+
+@pytest.mark.parametrize(
+    "host, signed", [("b.s3-eu-west-1.amazonaws.com", True), ("s3.test", False)]
+)
+def test_a_redirect_is_signed_anew_only_within_aws(server, host, signed):
+    moved = dict(code=307, headers={"Location": f"http://{host}/a.tar"})
+    server.behave = lambda r: r.serve("b/a.tar") if host in r.path else r.reply(**moved)
+    through_proxy(server, "http://s3.amazonaws.com")
+    assert bool(signer(server.log[-1])) == signed and server.log[-1].headers["Host"] == host
+
+
+def test_configured_endpoints_can_be_ignored(server):
+    server.behave = lambda request: request.reply(502)
+    env = {"AWS_IGNORE_CONFIGURED_ENDPOINT_URLS": "true"}
+    run("ls", "s3://b/a.tar", "--proxy", server.url, "--retries", 0, env=env, status=1)
+    assert [request.path for request in server.log] == ["b.s3.us-east-1.amazonaws.com:443"]
+
+
+def test_a_profile_names_the_certificates_to_trust(nginx):
+    write(".aws/config", f"[default]\nca_bundle = cert\nendpoint_url = {nginx[1]}\n")
+    assert keys("s3://b/a.tar", env={"AWS_ENDPOINT_URL": ""}) == ["a"]
+
+
+def test_the_metadata_service_may_know_only_version_1(server):
+    def behave(request):
+        if request.command == "PUT":
+            return request.reply(405)
+        if request.name.startswith("latest/"):
+            named = request.name.endswith("credentials/trainer")
+            return request.reply(200, keys_json(7, 3600, "Token") if named else "trainer\n")
+        return request.serve()
+
+    server.behave = behave
+    assert keys("s3://b/a.tar", "--instance-role") == ["a"] and signer(server.log[-1])[0] == "K7"
+    run(
+        "ls",
+        "s3://b/a.tar",
+        "--instance-role",
+        env={"AWS_EC2_METADATA_V1_DISABLED": "true"},
+        status=1,
+    )
+
+
+def test_a_bucket_gets_its_own_headers_and_a_warning_names_any_other(server):
+    server.behave = lambda r: r.serve() if r.headers["x-amz-request-payer"] else r.reply(403)
+    lines = "x-amz-request-payer: requester \r\nx-amz-storage-class: GLACIER\nX-Key: hunter2\n"
+    done = run("ls", "s3://b/{a,a}.tar", env={**KEYS, "SHARDFEED_HEADER": lines})
+    assert done.err.count("'X-Key' is not sent") == 1 and "hunter2" not in done.err
+    headers = server.log[0].headers
+    assert "x-amz-request-payer" in headers["Authorization"], "it must be signed"
+    assert "X-Key" not in headers and "x-amz-storage-class" not in headers
+
+
+def test_a_storage_option_in_the_environment_yields_to_the_callers(server):
+    env = {"SHARDFEED_GCS_TOKEN_COMMAND": "echo one", "SHARDFEED_LIMIT": "0"}
+    assert (
+        keys("gs://b/a.tar", env=env)
+        == keys("gs://b/a.tar", "--gcs-token-command", "echo two", env=env)
+        == ["a"]
+    )
+    assert [r.headers["Authorization"] for r in server.log] == ["Bearer one", "Bearer two"]
+    assert "SHARDFEED_RETRIES" in run("ls", "b/a.tar", env={"SHARDFEED_RETRIES": "x"}, status=2).err
+
+
+def test_configuration_is_read_once_but_again_after_a_refusal(server):
+    def profile(key):
+        write(".aws/credentials", f"[default]\naws_access_key_id={key}\naws_secret_access_key=x\n")
+
+    def behave(request):
+        profile("NEW")
+        write(".msc_config.json", "no longer a configuration")
+        refused = len(server.log) == 3
+        return error(request, 403, "InvalidAccessKeyId") if refused else request.serve()
+
+    profile("OLD")
+    provider = {"type": "s3", "options": {"base_path": "b"}}
+    write(".msc_config.json", json.dumps({"profiles": {"p": {"storage_provider": provider}}}))
+    server.behave = behave
+    assert keys("msc://p/{a,a,a}.tar", "--threads", 1) == ["a"] * 3
+    assert [signer(request)[0] for request in server.log] == ["OLD", "OLD", "OLD", "NEW"]
+
+
+@pytest.mark.parametrize(
+    "url", ["s3://b--usw2-az1--x-s3/a.tar", "s3://arn:aws:s3:r:1:accesspoint/p/a", "abfss://c@me/a"]
+)
+def test_what_is_not_supported_says_so(server, url):
+    assert "not supported" in run("ls", url, status=1).err and not server.log

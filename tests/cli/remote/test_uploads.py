@@ -3,10 +3,12 @@
 import json
 import os
 import random
+import threading
 from pathlib import Path
 
 import pytest
 from kit import BUILD, keys, run, write
+from stand_ins import has_checksum
 
 DATA = random.Random(0).randbytes(9_000_000)
 BROKEN = "pipe:cat data; exit 1"
@@ -71,11 +73,11 @@ def test_a_put_is_retried_but_not_sent_to_a_login_page(server):
 @pytest.mark.parametrize("scheme, prefix", [("s3", "x-amz-meta-"), ("gs", "x-goog-meta-")])
 @pytest.mark.parametrize("result", ["CompleteMultipartUploadResult", "Error"])
 def test_a_multipart_upload_is_completed_or_else_aborted(server, scheme, prefix, result):
-    parts = []
+    parts = {}
 
     def behave(request):
         if request.command == "PUT":
-            parts.append(request.body)
+            parts[request.query["partNumber"]] = has_checksum(request) and request.body
         root = "InitiateMultipartUploadResult" if "uploads" in request.query else result
         body = f"  <{root}><UploadId>a/b</UploadId></{root}>"
         request.reply(404 if request.command == "HEAD" else 200, body, {"ETag": '"e"'})
@@ -83,8 +85,9 @@ def test_a_multipart_upload_is_completed_or_else_aborted(server, scheme, prefix,
     server.behave = behave
     failing = result == "Error"
     copy("data", f"{scheme}://b/out", "step=7", status=int(failing))
-    assert b"".join(parts) == DATA and server.log[1].headers[f"{prefix}step"] == "7"
-    assert [f"{r.method} {r.path}" for r in server.log[1:]] == [
+    assert parts["1"] + parts["2"] == DATA and server.log[1].headers[f"{prefix}step"] == "7"
+    sent = [f"{r.method} {r.path}" for r in server.log[1:]]
+    assert [sent[0], *sorted(sent[1:3]), *sent[3:]] == [
         "POST /b/out?uploads=",
         "PUT /b/out?partNumber=1&uploadId=a%2Fb",
         "PUT /b/out?partNumber=2&uploadId=a%2Fb",
@@ -126,3 +129,26 @@ def test_writing_an_object_drops_it_from_the_cache(nginx, monkeypatch):
     for count in [3, 5]:
         run(f"{nginx[0]}/s-%d.tar", count, program=BUILD / "examples/make_dataset")
         assert len(keys(f"{nginx[0]}/s-0.tar")) == count
+
+
+def test_equal_parts_go_together_and_only_the_start_describes_the_object(server):
+    together, sizes = threading.Barrier(3, timeout=60), []
+
+    def behave(request):
+        if request.command == "PUT":
+            together.wait()
+            sizes.append(len(request.body))
+        root = "Initiate" if "uploads" in request.query else "Complete"
+        body = f"<{root}MultipartUploadResult><UploadId>u</UploadId></{root}MultipartUploadResult>"
+        request.reply(404 if request.command == "HEAD" else 200, body, {"ETag": '"e"'})
+
+    server.behave = behave
+    encryption, payer = "x-amz-server-side-encryption", "x-amz-request-payer"
+    env = {
+        "SHARDFEED_HEADER": f"{encryption}: aws:kms\n{payer}: requester",
+        "SHARDFEED_UPLOAD_PART_SIZE": "5M",
+    }
+    copy(write("data", bytes(11 << 20)), "s3://b/out", env=env)
+    assert sorted(sizes) == [1 << 20, 5 << 20, 5 << 20]
+    assert [r.path for r in server.log if r.headers[encryption]] == ["/b/out?uploads="]
+    assert all(request.headers[payer] for request in server.log)
