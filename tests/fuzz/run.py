@@ -78,7 +78,7 @@ def make_seeds():
             )
         ],
         "cloud": [
-            "[default]\nservices = x\ns3 =\n addressing_style = virtual\n[services x]\ns3 =\n a = b",
+            "[default]\nservices = x\ns3 =\n addressing_style = virtual\n[services x]\ns3 =\n a=b",
             "AccountName=a;BlobEndpoint=http://127.0.0.1:1;SharedAccessSignature=sv=1&sig=2",
             "http://127.0.0.1:1/c/m.json?sv=1&sr=c&sig=2",
             *("az://c@a.blob/b", "hf://buckets/o/n/a", "hf://models/o/n@refs/pr/1/a", "s3://b/a"),
