@@ -85,8 +85,8 @@ static SHF_ALWAYS_INLINE const char *read_ac(shf_block *block, const shf_ac_tabl
                                              shf_bit_reader *bits) {
     for (size_t position = 0; position < LAST;) {
         const shf_huffman_step *step = take_inner_steps(block, &position, table, bits);
-        /* After a value in the last position, the second symbol's bits are the next block's. */
-        size_t is_full = position + step->first_advance == LAST;
+        /* If the first symbol ends the block, the second symbol's bits are the next block's. */
+        size_t is_full = position + step->first_advance >= LAST;
         size_t end = position + step->advance - is_full * (step->advance - step->first_advance);
         if (!SHF_UNLIKELY(is_past_block(end))) {
             unsigned count = step->bits - (unsigned)is_full * (step->bits - step->first_bits);
