@@ -75,7 +75,7 @@ tests_unit_tests_SOURCES = \
     tests/unit/test_writer.c
 tests_unit_tests_CPPFLAGS = $(AM_CPPFLAGS) $(CMOCKA_CFLAGS)
 tests_unit_tests_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc \
-    -Wl,--wrap=strdup,--wrap=strndup,--wrap=json_loads
+    -Wl,--wrap=aligned_alloc,--wrap=strdup,--wrap=strndup,--wrap=json_loads
 tests_unit_tests_LDADD = $(LDADD) $(CMOCKA_LIBS)
 
 # `.ci/run fuzz` builds this with clang.

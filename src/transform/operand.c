@@ -71,7 +71,7 @@ shf_status shf_operand_run(shf_operand *operand, const shf_call *call, shf_error
 
 /* Appends `value` to the tuple in the field `name`, which the first copy starts. */
 static shf_status add_to_tuple(shf_operand *operand, const char *name, shf_value *value,
-                              shf_error *err) {
+                               shf_error *err) {
     shf_sample *sample = operand->run.job->sample;
     const shf_stored_field *field = (const shf_stored_field *)shf_sample_find(sample, name);
     shf_value *tuple =
@@ -109,8 +109,7 @@ shf_status shf_operand_add_field(shf_operand *operand, const char *name, shf_val
 }
 
 void *shf_operand_scratch(shf_operand *operand, size_t size) {
-    char *memory = shf_scratch_reserve(&operand->run.workspace->operation, size + 64);
-    return memory ? memory + (64 - (uintptr_t)memory % 64) % 64 : NULL;
+    return shf_scratch_reserve(&operand->run.workspace->operation, size);
 }
 
 shf_status shf_operand_json(const char **text, size_t *size, shf_operand *operand, shf_error *err) {

@@ -6,9 +6,10 @@
 #include <stdlib.h>
 
 static void free_from_size(shf_workspace *self, size_t size) {
-    shf_scratch *all[] = {&self->pixels[0],         &self->pixels[1],   &self->input,
-                          &self->operation,         &self->resize.rows, &self->resize.across.memory,
-                          &self->resize.down.memory};
+    shf_scratch *all[] = {
+        &self->pixels[0],          &self->pixels[1],         &self->input,
+        &self->operation,          &self->resize.rows,       &self->resize.across.memory,
+        &self->resize.down.memory, &self->resize.wide.memory};
     for (size_t i = 0; i < SHF_COUNT_OF(all); i++)
         if (all[i]->size >= size) {
             free(all[i]->data);

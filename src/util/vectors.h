@@ -3,5 +3,26 @@
 
 #include <stdbool.h>
 
-/* Whether to run AVX2 code: the processor has it, and SHARDFEED_NO_VECTORS is not set. */
-bool shf_has_vectors(void);
+typedef enum shf_vectors {
+    SHF_VECTORS_NONE,
+    SHF_VECTORS_AVX2,
+    SHF_VECTORS_AVX512 /* with VBMI and VNNI. Older processors slow down for it */
+} shf_vectors;
+
+/* The widest that the processor has, unless SHARDFEED_VECTORS is `none` or `avx2`. */
+shf_vectors shf_best_vectors(void);
+
+/* Whether to run AVX2 code. */
+static inline bool shf_has_vectors(void) {
+    return shf_best_vectors() >= SHF_VECTORS_AVX2;
+}
+
+/* Of the functions NAME_avx512, NAME_avx2 and NAME_portable, the one to call. */
+#if defined(__x86_64__)
+#define SHF_BEST_FORM(name)                                                                        \
+    (shf_best_vectors() == SHF_VECTORS_AVX512 ? name##_avx512                                      \
+     : shf_has_vectors()                      ? name##_avx2                                        \
+                                              : name##_portable)
+#else
+#define SHF_BEST_FORM(name) name##_portable
+#endif

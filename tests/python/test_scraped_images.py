@@ -132,14 +132,16 @@ def test_a_jpeg_with_no_end_marker_is_read_to_its_last_row_wherever_the_crop_fal
         decoded(tall[:-9], image="eval:4")
 
 
-def test_check_finds_an_invalid_huffman_code_that_the_fast_path_passes():
+def test_check_finds_an_invalid_huffman_code_that_the_library_passes():
     data = saved(photograph(0, 320, 240), "JPEG", quality=95)
     # Sixteen ones are no code. At some places the rest of the scan still decodes without a warning.
     files = [data[:at] + b"\xff\0" * 4 + data[at + 8 :] for at in range(2000, 4000, 200)]
+    options = {"decode": True, "on_error": "skip", "image_decoder": "library"}
     with pytest.warns(shardfeed.DataWarning):
-        assert list(shardfeed.Loader(shard_of([*files, b""]), decode=True, on_error="skip"))
-    out = run("check", "--decode", shard_of(files), status=1).out
-    assert out.count("bad Huffman code") == len(files)
+        assert list(shardfeed.Loader(shard_of([*files, b""]), **options))
+    for decoder in ("auto", "library"):
+        out = run("check", "--decode", "--image-decoder", decoder, shard_of(files), status=1).out
+        assert out.count("bad Huffman code") == len(files)
 
 
 def test_max_pixels_holds_for_every_format():

@@ -2,9 +2,11 @@
 #include "transform/image/resize.h"
 
 #include "util/util.h"
+#include "util/vectors.h"
 
-static void blend_rows(int16_t *restrict row, size_t count, const uint8_t *restrict source,
-                       size_t stride, const shf_taps *down, size_t y) {
+static void shf_blend_rows_portable(int16_t *restrict row, size_t count,
+                                    const uint8_t *restrict source, size_t stride,
+                                    const shf_taps *down, size_t y) {
     memset(row, 0, count * sizeof *row);
     for (size_t tap = 0; tap < down->counts[y]; tap++, source += stride) {
         int weight = down->weights[shf_weight_at(down, y, tap)];
@@ -13,7 +15,7 @@ static void blend_rows(int16_t *restrict row, size_t count, const uint8_t *restr
     }
 }
 
-static void filter_row(uint8_t *out, const int16_t *row, const shf_taps *across) {
+static void filter_row_portable(uint8_t *out, const int16_t *row, const shf_taps *across) {
     for (size_t x = 0; x < across->size; x++) {
         const int16_t *source = row + 3 * (size_t)across->starts[x];
         int sums[3] = {0};
@@ -59,23 +61,46 @@ static void resize_nearest(const shf_resize_args *args, const shf_resize_memory 
     }
 }
 
-static void resize_filtered(const shf_resize_args *args, const shf_resize_memory *memory,
-                            const uint8_t *corner, uint8_t *row, int16_t *blended) {
+/* Returns the widest form of the filter that can be used, and prepares it. */
+static shf_vectors prepare_filter(shf_resize_memory *memory) {
+#if defined(__x86_64__)
+    if (shf_best_vectors() == SHF_VECTORS_AVX512 &&
+        !shf_wide_filter_make(&memory->wide, &memory->across))
+        return SHF_VECTORS_AVX2;
+#else
+    (void)memory;
+#endif
+    return shf_best_vectors();
+}
+
+static void filter_row(uint8_t *out, const int16_t *row, const shf_resize_memory *memory,
+                       shf_vectors form) {
+#if defined(__x86_64__)
+    if (form == SHF_VECTORS_AVX512)
+        shf_filter_row_avx512(out, row, &memory->wide, &memory->across);
+    if (form == SHF_VECTORS_AVX2)
+        shf_filter_row_avx2(out, row, &memory->across);
+#endif
+    if (form == SHF_VECTORS_NONE)
+        filter_row_portable(out, row, &memory->across);
+}
+
+/* The filter's loads would have to wait for the stores of a row that has just been blended. So
+ * there are two blended rows, and the filter stays one behind. */
+static void resize_filtered(const shf_resize_args *args, shf_resize_memory *memory,
+                            const uint8_t *corner, uint8_t *row, int16_t *const blended[2]) {
     const shf_taps *across = &memory->across, *down = &memory->down;
     size_t count = 3 * (size_t)(across->end - across->first);
-    for (size_t y = 0; y < down->size; y++) {
-        const uint8_t *source = corner + down->starts[y] * args->stride;
-#if defined(__x86_64__)
-        if (args->writer.with_vectors) {
-            shf_blend_rows_avx2(blended, count, source, args->stride, down, y);
-            shf_filter_row_avx2(row, blended, across);
-            shf_write_row(&args->writer, y, row);
-            continue;
+    shf_blend_fn *blend_rows = SHF_BEST_FORM(shf_blend_rows);
+    shf_vectors form = prepare_filter(memory);
+    for (size_t y = 0; y <= down->size; y++) {
+        if (y < down->size)
+            blend_rows(blended[y % 2], count, corner + down->starts[y] * args->stride, args->stride,
+                       down, y);
+        if (y > 0) {
+            filter_row(row, blended[(y - 1) % 2], memory, form);
+            shf_write_row(&args->writer, y - 1, row);
         }
-#endif
-        blend_rows(blended, count, source, args->stride, down, y);
-        filter_row(row, blended, across);
-        shf_write_row(&args->writer, y, row);
     }
 }
 
@@ -88,17 +113,21 @@ bool shf_resize(const shf_resize_args *args, shf_resize_memory *memory) {
         return false;
     size_t pixel_size = args->writer.pixel_size;
     size_t row_bytes = shf_round_up(across->size * pixel_size + SHF_SCRATCH_SLACK, 64);
-    size_t blended_bytes =
+    size_t blended_bytes = shf_round_up(
         (3 * ((size_t)across->end - across->first + across->width) + SHF_SCRATCH_SLACK) *
-        sizeof(int16_t);
-    uint8_t *row = shf_scratch_reserve(&memory->rows, row_bytes + blended_bytes);
+            sizeof(int16_t),
+        64);
+    uint8_t *row = shf_scratch_reserve(&memory->rows, row_bytes + 2 * blended_bytes);
     if (!row)
         return false;
     const uint8_t *corner = args->source + (down->first - args->top) * args->stride +
                             (across->first - args->left) * pixel_size;
-    if (interpolation == SHF_INTERPOLATION_NEAREST)
+    if (interpolation == SHF_INTERPOLATION_NEAREST) {
         resize_nearest(args, memory, corner, row);
-    else
-        resize_filtered(args, memory, corner, row, memset(row + row_bytes, 0, blended_bytes));
+        return true;
+    }
+    int16_t *blended = memset(row + row_bytes, 0, 2 * blended_bytes);
+    resize_filtered(args, memory, corner, row,
+                    (int16_t *[]){blended, blended + blended_bytes / sizeof *blended});
     return true;
 }

@@ -4,43 +4,7 @@
 #if defined(__x86_64__)
 #include "util/avx2.h"
 
-/* (byte << 7) × weight, rounded and shifted by 15, is the portable code's product. */
-INLINE __m256i weighted(const uint8_t *bytes, __m256i weight) {
-    return _mm256_mulhrs_epi16(_mm256_slli_epi16(_mm256_cvtepu8_epi16(load(bytes)), 7), weight);
-}
-
-enum { ROWS_AT_ONCE = 4 };
-
-INLINE void blend(int16_t *row, size_t count, const uint8_t *source, size_t stride,
-                  const shf_taps *down, size_t y, size_t first, size_t rows) {
-    __m256i weights[ROWS_AT_ONCE];
-#pragma GCC unroll 4
-    for (size_t k = 0; k < rows; k++)
-        weights[k] = _mm256_set1_epi16(down->weights[shf_weight_at(down, y, first + k)]);
-    source += first * stride;
-    for (size_t i = 0; i < count; i += 16) {
-        __m256i *to = (void *)(row + i),
-                sum = first ? _mm256_loadu_si256(to) : _mm256_setzero_si256();
-#pragma GCC unroll 4
-        for (size_t k = 0; k < rows; k++)
-            sum = _mm256_add_epi16(sum, weighted(source + k * stride + i, weights[k]));
-        _mm256_storeu_si256(to, sum);
-    }
-}
-
-AVX2 void shf_blend_rows_avx2(int16_t *row, size_t count, const uint8_t *source, size_t stride,
-                              const shf_taps *down, size_t y) {
-    for (size_t first = 0, rows = down->counts[y]; first < rows; first += ROWS_AT_ONCE) {
-        if (rows - first == 1)
-            blend(row, count, source, stride, down, y, first, 1);
-        else if (rows - first == 2)
-            blend(row, count, source, stride, down, y, first, 2);
-        else if (rows - first == 3)
-            blend(row, count, source, stride, down, y, first, 3);
-        else
-            blend(row, count, source, stride, down, y, first, ROWS_AT_ONCE);
-    }
-}
+#include "transform/image/blend_vectors.h"
 
 /* Two taps of pixel k in the low half, and of pixel k + 4 in the high half, as R, G, B and 0. */
 #define TWO_TAPS(k)                                                                                \
@@ -69,7 +33,7 @@ INLINE __m256i filter_group(const int16_t *row, const uint32_t *starts, const in
                                                   _mm256_srai_epi32(d, SHF_RESULT_SHIFT)));
 }
 
-AVX2 void shf_filter_row_avx2(uint8_t *out, const int16_t *row, const shf_taps *across) {
+TARGET void shf_filter_row_avx2(uint8_t *out, const int16_t *row, const shf_taps *across) {
     const __m256i without_fourth = _mm256_broadcastsi128_si256(
         _mm_setr_epi8(0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, -1, -1, -1, -1));
     const __m256i joined = _mm256_setr_epi32(0, 1, 2, 4, 5, 6, 3, 7);

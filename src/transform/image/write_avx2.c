@@ -70,7 +70,7 @@ INLINE void write_in_layout(const shf_image_writer *writer, size_t y, const uint
         write_runs(writer, y, row, dtype, false);
 }
 
-AVX2 size_t shf_write_row_avx2(const shf_image_writer *writer, size_t y, const uint8_t *row) {
+TARGET size_t shf_write_row_avx2(const shf_image_writer *writer, size_t y, const uint8_t *row) {
     if (writer->format->dtype == SHF_DTYPE_FLOAT32)
         write_in_layout(writer, y, row, SHF_DTYPE_FLOAT32);
     else if (writer->format->dtype == SHF_DTYPE_FLOAT16)

@@ -143,7 +143,7 @@ INLINE void blend_pixel_avx2(uint8_t *out, const uint8_t *corner, size_t stride,
     memcpy(out, &pixel, 3);
 }
 
-AVX2 static void blend_pixels_avx2(uint8_t *out, size_t count, walk self) {
+TARGET static void blend_pixels_avx2(uint8_t *out, size_t count, walk self) {
     const shf_pixels image = *self.image;
     self.image = &image;
     for (; count--; out += 3, self.x += self.x_step, self.y += self.y_step) {

@@ -12,5 +12,5 @@ typedef struct shf_scratch {
 /* Vector loads may read this many bytes past the end. */
 enum { SHF_SCRATCH_SLACK = 64 };
 
-/* Discards the contents. NULL when out of memory. */
+/* Discards the contents, and returns memory that is aligned to 64. NULL when out of memory. */
 void *shf_scratch_reserve(shf_scratch *scratch, size_t size);

@@ -11,6 +11,8 @@
 
 enum { LAST = SHF_JPEG_BLOCK - 1 };
 
+#define INVALID_CODE "it has an invalid Huffman code"
+
 /* Brings the window to at least 56 bits. Two steps take at most 40, which leaves enough for the
  * next index. */
 static SHF_ALWAYS_INLINE void refill(shf_bit_reader *bits) {
@@ -26,6 +28,14 @@ static SHF_ALWAYS_INLINE void consume(shf_bit_reader *bits, unsigned count) {
     bits->count -= count;
 }
 
+/* Goes back over `count` bits that have been consumed. */
+static SHF_ALWAYS_INLINE void unread(shf_bit_reader *bits, unsigned count) {
+    unsigned behind = bits->count + count, bytes = (behind + 7) / 8;
+    *bits = (shf_bit_reader){.next = bits->next - bytes};
+    refill(bits);
+    consume(bits, 8 * bytes - behind);
+}
+
 static SHF_ALWAYS_INLINE const shf_huffman_step *
 look_up(const shf_huffman_step *steps, unsigned index_bits, const shf_bit_reader *bits) {
     return &steps[bits->window >> (64 - index_bits)];
@@ -33,155 +43,163 @@ look_up(const shf_huffman_step *steps, unsigned index_bits, const shf_bit_reader
 
 static SHF_ALWAYS_INLINE uint16_t last_value(const shf_huffman_step *step,
                                              const shf_bit_reader *bits) {
-    return (uint16_t)((bits->window >> (64 - step->bits)) + step->last_offset);
+    return (uint16_t)((bits->window >> step->unused_bits) + step->last_offset);
 }
 
-/* Positions past the block's end go to the place of its DC coefficient, which is set later. */
-static SHF_ALWAYS_INLINE void store(shf_block *block, size_t position, const shf_huffman_step *step,
-                                    const shf_bit_reader *bits) {
-    if (!block)
-        return;
-    int16_t first = step->first_value, last = (int16_t)last_value(step, bits);
-    size_t first_place = shf_place_of_zigzag[position + step->first_advance];
-    size_t last_place = shf_place_of_zigzag[position + step->advance];
-    block->values[first_place] = first;
-    block->values[last_place] = last;
-}
-
-static SHF_ALWAYS_INLINE void take(shf_block *block, size_t *position, const shf_huffman_step *step,
-                                   shf_bit_reader *bits) {
-    unsigned count = step->bits, advance = step->advance;
-    store(block, *position, step, bits);
-    *position += advance;
+/* A position is a pointer into shf_place_of_zigzag. Values past the block's end go to the place of
+ * its DC coefficient, which is set later. */
+static SHF_ALWAYS_INLINE void take(int16_t *block, bool keeps, const uint8_t **position,
+                                   const shf_huffman_step *step, shf_bit_reader *bits) {
+    const uint8_t *before = *position;
+    unsigned count = step->bits;
+    *position += step->advance;
+    if (keeps) {
+        int16_t last = (int16_t)last_value(step, bits);
+        size_t last_place = **position;
+        block[before[step->first_advance]] = (int16_t)step->first_value;
+        block[last_place] = last;
+    }
     consume(bits, count);
 }
 
-/* Takes steps while they stay before the block's last position, and returns the one that does not.
- */
-static SHF_ALWAYS_INLINE const shf_huffman_step *take_inner_steps(shf_block *block,
-                                                                  size_t *position,
-                                                                  const shf_ac_table *table,
-                                                                  shf_bit_reader *bits) {
+/* Takes steps until one reaches the block's last position or passes it, and returns that step. */
+static SHF_ALWAYS_INLINE const shf_huffman_step *take_steps(int16_t *block, bool keeps,
+                                                            const uint8_t **position,
+                                                            const shf_ac_table *table,
+                                                            shf_bit_reader *bits) {
     for (;;) {
         const shf_huffman_step *step = look_up(table->steps, SHF_AC_INDEX_BITS, bits);
-        refill(bits);
-        if (*position + step->advance >= LAST)
+        take(block, keeps, position, step, bits);
+        if (*position >= shf_place_of_zigzag + LAST)
             return step;
-        take(block, position, step, bits);
         step = look_up(table->steps, SHF_AC_INDEX_BITS, bits);
-        if (*position + step->advance >= LAST)
+        refill(bits);
+        take(block, keeps, position, step, bits);
+        if (*position >= shf_place_of_zigzag + LAST)
             return step;
-        take(block, position, step, bits);
     }
 }
 
-static SHF_ALWAYS_INLINE bool is_past_block(size_t position) {
-    return position / SHF_JPEG_BLOCK == 1;
-}
-
-/* Reads a block's AC coefficients, into `block` unless that is NULL. Returns NULL, or what is wrong
- * with them. */
-static SHF_ALWAYS_INLINE const char *read_ac(shf_block *block, const shf_ac_table *table,
+/* Reads a block's AC coefficients. Returns NULL, or what is wrong with them. */
+static SHF_ALWAYS_INLINE const char *read_ac(int16_t *block, bool keeps, const shf_ac_table *table,
                                              shf_bit_reader *bits) {
-    for (size_t position = 0; position < LAST;) {
-        const shf_huffman_step *step = take_inner_steps(block, &position, table, bits);
-        /* If the first symbol ends the block, the second symbol's bits are the next block's. */
-        size_t is_full = position + step->first_advance >= LAST;
-        size_t end = position + step->advance - is_full * (step->advance - step->first_advance);
-        if (!SHF_UNLIKELY(is_past_block(end))) {
-            unsigned count = step->bits - (unsigned)is_full * (step->bits - step->first_bits);
-            store(block, position, step, bits);
-            consume(bits, count);
+    const uint8_t *position = shf_place_of_zigzag;
+    do {
+        const shf_huffman_step *step = take_steps(block, keeps, &position, table, bits);
+        size_t end = (size_t)(position - shf_place_of_zigzag);
+        if (!SHF_UNLIKELY(end - SHF_END_OF_BLOCK >= LAST) || end == LAST)
+            break;
+        /* If the first symbol filled the block, the second one's bits are the next block's. */
+        position -= step->advance;
+        if (position + step->first_advance == shf_place_of_zigzag + LAST) {
+            unread(bits, step->bits - step->first_bits);
             break;
         }
-        refill(bits);
+        unread(bits, step->bits);
         shf_huffman_step single = shf_huffman_find(&table->codes, bits->window);
         if (!single.bits)
-            return "it has an invalid Huffman code";
+            return INVALID_CODE;
         /* Some encoders end a block with more zeros than it has room for. */
-        if (is_past_block(position + single.advance) && last_value(&single, bits))
+        if (position + single.advance > shf_place_of_zigzag + LAST && last_value(&single, bits))
             return "a block has more than 64 coefficients";
-        take(block, &position, &single, bits);
-    }
+        take(block, keeps, &position, &single, bits);
+        refill(bits);
+    } while (position < shf_place_of_zigzag + LAST);
     return NULL;
 }
 
-static SHF_ALWAYS_INLINE const char *read_block(shf_block *block, const shf_mcu_block *kind,
-                                                uint16_t *dc, shf_bit_reader *bits) {
-    const shf_huffman_step *step = look_up(kind->dc->steps, SHF_DC_INDEX_BITS, bits);
-    shf_huffman_step found;
+static SHF_ALWAYS_INLINE bool read_dc(uint16_t *dc, const shf_dc_table *table,
+                                      shf_bit_reader *bits) {
+    const shf_huffman_step *step = look_up(table->steps, SHF_DC_INDEX_BITS, bits);
     refill(bits);
-    if (SHF_UNLIKELY(!step->bits)) {
-        found = shf_huffman_find(&kind->dc->codes, bits->window);
-        step = &found;
-        if (!found.bits)
-            return "it has an invalid Huffman code";
+    if (!SHF_UNLIKELY(!step->bits)) {
+        *dc = (uint16_t)(*dc + last_value(step, bits));
+        consume(bits, step->bits);
+        return true;
     }
-    *dc = (uint16_t)(*dc + last_value(step, bits));
-    consume(bits, step->bits);
-    const char *damage = block && !kind->wants_dc_only ? read_ac(block, kind->ac, bits)
-                                                       : read_ac(NULL, kind->ac, bits);
-    if (block)
-        block->values[0] = (int16_t)*dc;
-    return damage;
+    shf_huffman_step found = shf_huffman_find(&table->codes, bits->window);
+    *dc = (uint16_t)(*dc + last_value(&found, bits));
+    consume(bits, found.bits);
+    refill(bits);
+    return found.bits;
 }
 
-/* Reads `count` MCUs of one interval, whose data ends at `end`. They go into the blocks of the MCUs
- * from `place` on, if `keeps`. */
-static SHF_ALWAYS_INLINE const char *read_mcus(shf_entropy_reader *self, size_t count, bool keeps,
-                                               size_t place, const uint8_t *end) {
-    shf_bit_reader bits = self->bits;
-    const shf_mcu_block *kinds_end = self->blocks + self->block_count;
-    for (size_t mcu = place; mcu < place + count; mcu++) {
-        for (const shf_mcu_block *kind = self->blocks; kind < kinds_end; kind++) {
-            shf_block *block = keeps ? kind->first + mcu * kind->stride : NULL;
-            const char *damage = read_block(block, kind, &self->dc[kind->component], &bits);
-            if (SHF_UNLIKELY(damage))
-                return damage;
-        }
-        if (SHF_UNLIKELY(bits.next - bits.count / 8 > end))
-            return "its data ends before its last block";
+/* The slots to read next, in one interval, whose data ends at `data_end`. */
+typedef struct request {
+    const shf_block_slot *first, *end;
+    const uint8_t *data_end;
+    bool keeps_ac;
+} request;
+
+static SHF_ALWAYS_INLINE const char *read_blocks(shf_bit_reader *reader, const request *wanted,
+                                                 bool keeps_ac) {
+    shf_bit_reader bits = *reader;
+    const uint8_t *limit = wanted->data_end + sizeof bits.window;
+    for (const shf_block_slot *slot = wanted->first; slot < wanted->end && bits.next <= limit;
+         slot++) {
+        if (!read_dc(slot->last_dc, slot->dc, &bits))
+            return INVALID_CODE;
+        const char *damage = read_ac(slot->block, keeps_ac, slot->ac, &bits);
+        if (SHF_UNLIKELY(damage))
+            return damage;
+        *slot->block = (int16_t)*slot->last_dc;
     }
-    self->bits = bits;
-    return NULL;
+    *reader = bits;
+    return bits.next - bits.count / 8 > wanted->data_end ? "its data ends before its last block"
+                                                         : NULL;
+}
+
+static SHF_ALWAYS_INLINE const char *serve(shf_bit_reader *reader, const request *wanted) {
+    return wanted->keeps_ac ? read_blocks(reader, wanted, true)
+                            : read_blocks(reader, wanted, false);
 }
 
 /* With BMI2, a shift by a variable count takes one instruction. */
 #if defined(__x86_64__)
-__attribute__((target("bmi2,movbe"))) static const char *read_mcus_bmi2(shf_entropy_reader *self,
-                                                                        size_t count, bool keeps,
-                                                                        size_t place,
-                                                                        const uint8_t *end) {
-    return read_mcus(self, count, keeps, place, end);
+__attribute__((target("bmi2,movbe"))) static const char *serve_with_bmi2(shf_bit_reader *reader,
+                                                                         const request *wanted) {
+    return serve(reader, wanted);
 }
 #endif
 
-static const char *read_in_interval(shf_entropy_reader *self, size_t count, bool keeps,
-                                    size_t place) {
-    const size_t *start = self->scan.starts + self->mcu / self->interval;
-    const uint8_t *end = self->scan.data + start[1];
-    if (self->mcu % self->interval == 0) {
+/* Reads up to `count` MCUs, but not past the interval's end, into the slots of the MCUs from
+ * `first_slot` on. Returns how many. */
+static size_t read_mcus(shf_entropy_reader *self, size_t first_slot, size_t count, bool keeps_ac) {
+    if (!self->left_in_interval) {
+        const size_t *start = self->scan.starts + self->mcu / self->interval;
+        self->left_in_interval = self->interval;
+        self->data_end = self->scan.data + start[1];
         self->bits = (shf_bit_reader){.next = self->scan.data + start[0]};
         refill(&self->bits);
-        memset(self->dc, 0, sizeof self->dc);
+        memset(self->last_dc, 0, sizeof self->last_dc);
     }
+    count = shf_min(count, self->left_in_interval);
     self->mcu += count;
+    self->left_in_interval -= count;
+    const shf_block_slot *first = self->slots + first_slot * self->mcu_blocks;
+    const request wanted = {first, first + count * self->mcu_blocks, self->data_end, keeps_ac};
 #if defined(__x86_64__)
-    if (shf_has_vectors())
-        return read_mcus_bmi2(self, count, keeps, place, end);
+    if (shf_has_vectors()) {
+        self->damage = serve_with_bmi2(&self->bits, &wanted);
+        return count;
+    }
 #endif
-    return read_mcus(self, count, keeps, place, end);
+    self->damage = serve(&self->bits, &wanted);
+    return count;
 }
 
-bool shf_entropy_read(shf_entropy_reader *reader, size_t first, size_t count) {
-    size_t interval = reader->interval;
-    reader->mcu = shf_max(reader->mcu, first - first % interval);
-    if (reader->mcu < first)
-        reader->damage = read_in_interval(reader, first - reader->mcu, false, 0);
-    for (size_t done = 0; done < count && !reader->damage;) {
-        size_t some = shf_min(count - done, interval - reader->mcu % interval);
-        reader->damage = read_in_interval(reader, some, true, done);
-        done += some;
+bool shf_entropy_skip_to(shf_entropy_reader *reader, size_t mcu) {
+    if (mcu >= reader->mcu + reader->left_in_interval) {
+        reader->mcu = mcu - mcu % reader->interval;
+        reader->left_in_interval = 0;
     }
+    while (reader->mcu < mcu && !reader->damage)
+        read_mcus(reader, 0, shf_min(mcu - reader->mcu, SHF_MCUS_AT_ONCE), false);
+    return !reader->damage;
+}
+
+bool shf_entropy_read(shf_entropy_reader *reader, size_t count, bool keeps_ac) {
+    for (size_t done = 0; done < count && !reader->damage;)
+        done += read_mcus(reader, done, count - done, keeps_ac);
     return !reader->damage;
 }

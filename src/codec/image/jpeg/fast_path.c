@@ -4,21 +4,20 @@
 
 #include "codec/image/jpeg/entropy.h"
 #include "codec/image/jpeg/ycbcr.h"
+#include "util/vectors.h"
 
 #include <stdlib.h>
 
-/* So many MCUs are read before their blocks are transformed. It is even, as shf_idct() needs. */
-enum { MCUS_AT_ONCE = 8 };
-
 /* The bytes before and after each row of a plane. */
-enum { ROW_MARGIN = 32 };
+enum { ROW_MARGIN = 64 };
 
-/* A thread's tables, which the next image often has too, and its blocks, which are zeros between
- * uses. */
+/* The groups that hold one block of each MCU that is read at once. */
+enum { GROUPS_PER_BLOCK = SHF_MCUS_AT_ONCE / SHF_GROUP_BLOCKS };
+
+/* A thread's tables, which the next image often has too. */
 typedef struct shf_jpeg_memory {
-    shf_ac_table ac[SHF_JPEG_TABLE_SLOTS];
-    shf_dc_table dc[SHF_JPEG_TABLE_SLOTS];
-    shf_block blocks[SHF_MAX_MCU_BLOCKS * MCUS_AT_ONCE];
+    shf_ac_table ac[SHF_JPEG_TABLES];
+    shf_dc_table dc[SHF_JPEG_TABLES];
 } shf_jpeg_memory;
 
 /* One component's samples, in the MCUs that are decoded. It holds two strips, since a pixel's
@@ -26,8 +25,8 @@ typedef struct shf_jpeg_memory {
 typedef struct plane {
     unsigned blocks_across, blocks_down; /* in an MCU */
     unsigned block_size;                 /* in samples, once the image is shrunk */
-    shf_block quantization;
-    shf_block *blocks; /* `blocks_down` rows of MCUS_AT_ONCE MCUs */
+    shf_block_group quantization;
+    shf_block_group *groups; /* `blocks_down` rows of SHF_MCUS_AT_ONCE MCUs */
     uint8_t *samples;
     size_t stride;
 } plane;
@@ -38,6 +37,7 @@ typedef struct mcu_range {
 } mcu_range;
 
 typedef struct decoder {
+    shf_block_group groups[SHF_MAX_MCU_BLOCKS * GROUPS_PER_BLOCK];
     shf_image *image;
     shf_jpeg_header header;
     shf_entropy_reader reader;
@@ -46,6 +46,8 @@ typedef struct decoder {
     size_t mcus_across;
     bool is_halved_across, is_halved_down; /* the colour, compared with the pixels */
     mcu_range columns, strips;
+    shf_idct_fn *idct;
+    shf_ycbcr_fn *to_rgb;
 } decoder;
 
 static size_t divide_up(size_t number, size_t divisor) {
@@ -84,6 +86,7 @@ static void lay_out(decoder *self) {
     unsigned color_size = luma->block_size * (region->shrink > 1 ? luma->blocks_down : 1);
     for (size_t i = 1; i < header->component_count; i++)
         self->planes[i] = (plane){.blocks_across = 1, .blocks_down = 1, .block_size = color_size};
+    self->reader.mcu_blocks = luma->blocks_across * luma->blocks_down + header->component_count - 1;
     self->is_halved_across = mcu_width(luma) > color_size;
     self->is_halved_down = mcu_height(luma) > color_size;
     self->width = divide_up(header->width, region->shrink);
@@ -116,29 +119,32 @@ static shf_status alloc_planes(decoder *self, shf_error *err) {
     return SHF_OK;
 }
 
-/* Gives a component its tables, and its blocks their places in an MCU. */
+static shf_block_group *row_of_groups(const plane *self, size_t y) {
+    return self->groups + y * self->blocks_across * GROUPS_PER_BLOCK;
+}
+
+/* Gives a component its tables, and its blocks their slots. */
 static bool add_component(decoder *self, unsigned index, shf_jpeg_memory *memory) {
     const shf_jpeg_header *header = &self->header;
     shf_jpeg_component component = header->components[index];
     shf_entropy_reader *reader = &self->reader;
-    shf_dc_table *dc = &memory->dc[component.dc_slot];
-    shf_ac_table *ac = &memory->ac[component.ac_slot];
+    shf_dc_table *dc = &memory->dc[component.dc_table];
+    shf_ac_table *ac = &memory->ac[component.ac_table];
     plane *own = &self->planes[index];
     for (size_t i = 0; i < SHF_JPEG_BLOCK; i++)
         own->quantization.values[shf_place_of_zigzag[i]] =
-            header->quantization[component.quantization_slot][i];
-    own->blocks = memory->blocks + (size_t)reader->block_count * MCUS_AT_ONCE;
-    for (size_t y = 0; y < own->blocks_down; y++)
-        for (size_t x = 0; x < own->blocks_across; x++)
-            reader->blocks[reader->block_count++] =
-                (shf_mcu_block){.dc = dc,
-                                .ac = ac,
-                                .component = index,
-                                .wants_dc_only = own->block_size == 1,
-                                .first = own->blocks + y * own->blocks_across * MCUS_AT_ONCE + x,
-                                .stride = own->blocks_across};
-    return shf_dc_table_build(dc, header->dc[component.dc_slot]) &&
-           shf_ac_table_build(ac, header->ac[component.ac_slot]);
+            header->quantization[component.quantization_table][i];
+    size_t first = index ? reader->mcu_blocks - header->component_count + index : 0;
+    own->groups = self->groups + first * GROUPS_PER_BLOCK;
+    for (size_t mcu = 0; mcu < SHF_MCUS_AT_ONCE; mcu++) {
+        shf_block_slot *slot = reader->slots + mcu * reader->mcu_blocks + first;
+        for (size_t y = 0; y < own->blocks_down; y++)
+            for (size_t x = mcu * own->blocks_across; x < (mcu + 1) * own->blocks_across; x++)
+                *slot++ = (shf_block_slot){dc, ac, &reader->last_dc[index],
+                                           shf_block_at(row_of_groups(own, y), x)};
+    }
+    return shf_dc_table_build(dc, header->dc[component.dc_table]) &&
+           shf_ac_table_build(ac, header->ac[component.ac_table]);
 }
 
 static shf_status prepare(decoder *self, shf_error *err) {
@@ -162,31 +168,35 @@ static shf_status prepare(decoder *self, shf_error *err) {
 }
 
 /* Transforms the blocks of `count` MCUs, of which the first is `column` MCUs into the plane. */
-static bool transform_blocks(const plane *self, size_t strip, size_t column, size_t count) {
+static bool transform_blocks(const decoder *self, const plane *own, size_t strip, size_t column,
+                             size_t count) {
+    shf_idct_fn *idct = own->block_size == 1 ? shf_idct_to_means : self->idct;
     bool is_in_range = true;
-    for (size_t y = 0; y < self->blocks_down; y++) {
-        uint8_t *row = plane_row(self, strip * mcu_height(self) + y * self->block_size);
-        is_in_range &= shf_idct(
-            &(shf_idct_row){.blocks = self->blocks + y * self->blocks_across * MCUS_AT_ONCE,
-                            .quantization = &self->quantization,
-                            .count = count * self->blocks_across,
-                            .size = self->block_size,
-                            .out = row + column * mcu_width(self),
-                            .stride = self->stride});
+    for (size_t y = 0; y < own->blocks_down; y++) {
+        uint8_t *row = plane_row(own, strip * mcu_height(own) + y * own->block_size);
+        is_in_range &= idct(&(shf_idct_row){.groups = row_of_groups(own, y),
+                                            .quantization = &own->quantization,
+                                            .count = count * own->blocks_across,
+                                            .size = own->block_size,
+                                            .out = row + column * mcu_width(own),
+                                            .stride = own->stride});
     }
     return is_in_range;
 }
 
 static bool decode_strip(decoder *self, size_t strip) {
-    mcu_range columns = self->columns;
-    bool is_usual = true;
-    for (size_t column = columns.first; column < columns.end && is_usual; column += MCUS_AT_ONCE) {
-        size_t count = shf_min(MCUS_AT_ONCE, columns.end - column);
-        is_usual = shf_entropy_read(&self->reader, strip * self->mcus_across + column, count);
-        for (size_t i = 0; i < self->header.component_count && is_usual; i++)
-            is_usual = transform_blocks(&self->planes[i], strip, column - columns.first, count);
-        memset(self->planes[0].blocks, 0,
-               sizeof(shf_block) * MCUS_AT_ONCE * self->reader.block_count);
+    size_t components = self->header.component_count,
+           columns = self->columns.end - self->columns.first;
+    bool keeps_ac = self->planes[components - 1].block_size > 1;
+    bool is_usual =
+        shf_entropy_skip_to(&self->reader, strip * self->mcus_across + self->columns.first);
+    for (size_t column = 0; column < columns && is_usual; column += SHF_MCUS_AT_ONCE) {
+        size_t count = shf_min(SHF_MCUS_AT_ONCE, columns - column);
+        memset(self->groups, 0,
+               sizeof(shf_block_group) * GROUPS_PER_BLOCK * self->reader.mcu_blocks);
+        is_usual = shf_entropy_read(&self->reader, count, keeps_ac);
+        for (size_t i = 0; i < components && is_usual; i++)
+            is_usual = transform_blocks(self, &self->planes[i], strip, column, count);
     }
     return is_usual;
 }
@@ -229,7 +239,7 @@ static void write_row(const decoder *self, size_t y) {
         row.near[color] = plane_row(&self->planes[1 + color], near) + left;
         row.far[color] = plane_row(&self->planes[1 + color], far) + left;
     }
-    shf_ycbcr_to_rgb(out, &row);
+    self->to_rgb(out, &row);
 }
 
 static bool decode_strips(decoder *self) {
@@ -249,7 +259,8 @@ static bool decode_strips(decoder *self) {
 
 shf_status shf_jpeg_fast_path(const char **damage, shf_image *image, const uint8_t *data,
                               size_t size, shf_error *err) {
-    decoder self = {.image = image};
+    decoder self = {
+        .image = image, .idct = SHF_BEST_FORM(shf_idct), .to_rgb = SHF_BEST_FORM(shf_ycbcr_to_rgb)};
     if (!shf_jpeg_read_header(&self.header, data, size))
         return SHF_SKIP;
     image->info = shf_jpeg_info(&self.header, image->settings);

@@ -31,9 +31,10 @@ static bool read_frame(shf_jpeg_header *header, const uint8_t *data, size_t size
         uint8_t sampling = entry[1];
         bool is_usual = sampling == 0x11 || (i == 0 && (sampling == 0x21 || sampling == 0x22));
         /* Other ids than 1, 2 and 3, or 0, 1 and 2, may stand for RGB. */
-        if (!is_usual || entry[2] >= SHF_JPEG_TABLE_SLOTS || entry[0] != data[6] + i || data[6] > 1)
+        if (!is_usual || entry[2] >= SHF_JPEG_TABLES || entry[0] != data[6] + i || data[6] > 1)
             return false;
-        header->components[i] = (shf_jpeg_component){.id = entry[0], .quantization_slot = entry[2]};
+        header->components[i] =
+            (shf_jpeg_component){.id = entry[0], .quantization_table = entry[2]};
     }
     header->sampling_across = data[7] >> 4;
     header->sampling_down = data[7] & 15;
@@ -41,30 +42,30 @@ static bool read_frame(shf_jpeg_header *header, const uint8_t *data, size_t size
            header->height <= MAX_SIDE;
 }
 
-/* Each table starts with a byte for its precision, which is 0 for 8 bits, and its slot. */
+/* Each table starts with a byte for its precision, which is 0 for 8 bits, and its number. */
 static bool read_quantization_tables(shf_jpeg_header *header, const uint8_t *data, size_t size) {
     enum { TABLE_SIZE = 1 + SHF_JPEG_BLOCK };
     for (; size; data += TABLE_SIZE, size -= TABLE_SIZE) {
-        if (size < TABLE_SIZE || data[0] >= SHF_JPEG_TABLE_SLOTS)
+        if (size < TABLE_SIZE || data[0] >= SHF_JPEG_TABLES)
             return false;
         header->quantization[data[0]] = data + 1;
     }
     return true;
 }
 
-/* Each table starts with a byte for its class, which is 0 for DC and 1 for AC, and its slot. */
+/* Each table starts with a byte for its class, which is 0 for DC and 1 for AC, and its number. */
 static bool read_huffman_tables(shf_jpeg_header *header, const uint8_t *data, size_t size) {
     enum { COUNTS = 16, MAX_SYMBOLS = 256 };
     while (size) {
-        unsigned class = data[0] >> 4, slot = data[0] & 15;
-        if (size < 1 + COUNTS || class > 1 || slot >= SHF_JPEG_TABLE_SLOTS)
+        unsigned class = data[0] >> 4, number = data[0] & 15;
+        if (size < 1 + COUNTS || class > 1 || number >= SHF_JPEG_TABLES)
             return false;
         size_t length = COUNTS;
         for (size_t i = 1; i <= COUNTS; i++)
             length += data[i];
         if (length > COUNTS + MAX_SYMBOLS || length >= size)
             return false;
-        (class ? header->ac : header->dc)[slot] = (shf_huffman_definition){data + 1, length};
+        (class ? header->ac : header->dc)[number] = (shf_huffman_definition){data + 1, length};
         data += 1 + length;
         size -= 1 + length;
     }
@@ -80,12 +81,12 @@ static bool read_scan_header(shf_jpeg_header *header, const uint8_t *data, size_
     for (size_t i = 0; i < count; i++) {
         shf_jpeg_component *component = &header->components[i];
         const uint8_t *entry = data + 1 + 2 * i;
-        component->dc_slot = entry[1] >> 4;
-        component->ac_slot = entry[1] & 15;
-        if (entry[0] != component->id || component->dc_slot >= SHF_JPEG_TABLE_SLOTS ||
-            component->ac_slot >= SHF_JPEG_TABLE_SLOTS || !header->dc[component->dc_slot].data ||
-            !header->ac[component->ac_slot].data ||
-            !header->quantization[component->quantization_slot])
+        component->dc_table = entry[1] >> 4;
+        component->ac_table = entry[1] & 15;
+        if (entry[0] != component->id || component->dc_table >= SHF_JPEG_TABLES ||
+            component->ac_table >= SHF_JPEG_TABLES || !header->dc[component->dc_table].data ||
+            !header->ac[component->ac_table].data ||
+            !header->quantization[component->quantization_table])
             return false;
     }
     return true;

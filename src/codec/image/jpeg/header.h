@@ -4,7 +4,7 @@
 
 #include "codec/image/formats/formats.h"
 
-enum { SHF_JPEG_MAX_COMPONENTS = 3, SHF_JPEG_TABLE_SLOTS = 4, SHF_JPEG_BLOCK = 64 };
+enum { SHF_JPEG_MAX_COMPONENTS = 3, SHF_JPEG_TABLES = 4, SHF_JPEG_BLOCK = 64 };
 
 /* A Huffman table as it is stored: 16 counts, one for each length of code, and then the symbols. */
 typedef struct shf_huffman_definition {
@@ -13,7 +13,7 @@ typedef struct shf_huffman_definition {
 } shf_huffman_definition;
 
 typedef struct shf_jpeg_component {
-    uint8_t id, quantization_slot, dc_slot, ac_slot;
+    uint8_t id, quantization_table, dc_table, ac_table;
 } shf_jpeg_component;
 
 /* Its pointers are into the file. */
@@ -24,8 +24,8 @@ typedef struct shf_jpeg_header {
     unsigned sampling_across, sampling_down; /* of the first component; the others have 1 */
 
     /* 64 bytes each, in zigzag order. */
-    const uint8_t *quantization[SHF_JPEG_TABLE_SLOTS];
-    shf_huffman_definition dc[SHF_JPEG_TABLE_SLOTS], ac[SHF_JPEG_TABLE_SLOTS];
+    const uint8_t *quantization[SHF_JPEG_TABLES];
+    shf_huffman_definition dc[SHF_JPEG_TABLES], ac[SHF_JPEG_TABLES];
 
     uint32_t restart_interval; /* in MCUs; or 0 */
     shf_metadata metadata;

@@ -8,7 +8,8 @@ enum {
     MAX_AC_SIZE = 10
 };
 
-static const shf_huffman_step long_code = {.advance = SHF_LONG_CODE};
+static const shf_huffman_step long_code = {.advance = SHF_LONG_CODE,
+                                           .first_advance = SHF_LONG_CODE};
 
 static bool is_dc_symbol(uint8_t symbol) {
     return symbol <= MAX_DC_SIZE;
@@ -60,6 +61,7 @@ static shf_huffman_step step_of(uint32_t code, unsigned length, uint8_t symbol, 
                               .advance = advance,
                               .first_bits = bits,
                               .first_advance = advance,
+                              .unused_bits = (uint8_t)(64 - bits),
                               .last_offset = (uint16_t)(0 - subtracted)};
 }
 
@@ -106,9 +108,13 @@ static void build_single_steps(shf_huffman_step *steps, unsigned index_bits,
 static void add_second_symbols(shf_huffman_step *steps, uint32_t first,
                                const shf_huffman_step *seconds, size_t count) {
     shf_huffman_step pair = steps[0];
-    pair.first_value = (int16_t)(first + pair.last_offset);
+    int16_t value = (int16_t)(first + pair.last_offset);
+    if (value < INT8_MIN || value > INT8_MAX)
+        return;
+    pair.first_value = (int8_t)value;
     for (size_t i = 0; i < count; i++) {
         pair.bits = (uint8_t)(pair.first_bits + seconds[i].bits);
+        pair.unused_bits = (uint8_t)(64 - pair.bits);
         pair.advance = (uint8_t)(pair.first_advance + seconds[i].advance);
         pair.last_offset = (uint16_t)(seconds[i].last_offset - (first << seconds[i].bits));
         steps[i] = pair;

@@ -26,7 +26,8 @@ typedef struct shf_huffman_step {
     /* The bits that both take, and how far the position in the block moves to the last's value. */
     uint8_t bits, advance;
     uint8_t first_bits, first_advance; /* the same for the first alone */
-    int16_t first_value;
+    int8_t first_value;
+    uint8_t unused_bits;  /* 64 - `bits`, or 0 for a long code */
     uint16_t last_offset; /* the last's value is the number that `bits` bits make, plus this */
 } shf_huffman_step;
 

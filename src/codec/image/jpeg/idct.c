@@ -4,9 +4,10 @@
 #include "codec/image/jpeg/idct.h"
 
 const uint8_t shf_place_of_zigzag[256] = {
-    0,  8,  32, 16, 40, 4,  10, 36, 24, 33, 1,  41, 20, 42, 2,  12, 34, 26, 37, 9,  48, 17,
-    56, 5,  43, 18, 44, 6,  14, 38, 28, 35, 11, 52, 25, 49, 57, 21, 58, 3,  45, 22, 46, 30,
-    39, 13, 50, 27, 53, 59, 19, 60, 7,  47, 15, 54, 29, 51, 61, 23, 62, 31, 55, 63};
+    0,   32,  128, 64,  160, 4,   34,  132, 96,  129, 1,   161, 68,  162, 2,   36,
+    130, 98,  133, 33,  192, 65,  224, 5,   163, 66,  164, 6,   38,  134, 100, 131,
+    35,  196, 97,  193, 225, 69,  226, 3,   165, 70,  166, 102, 135, 37,  194, 99,
+    197, 227, 67,  228, 7,   167, 39,  198, 101, 195, 229, 71,  230, 103, 199, 231};
 
 static uint8_t sample_of(int32_t number) {
     return shf_clamp_level(number + 128);
@@ -33,13 +34,13 @@ static SHF_ALWAYS_INLINE void multiply(int32_t out[8][8], int16_t in[8][8], size
 
 static SHF_ALWAYS_INLINE bool transform_block(const shf_idct_row *row, size_t index, size_t size) {
     const shf_idct_matrix *matrix = shf_idct_matrix_of((unsigned)size);
-    const int16_t *values = row->blocks[index].values, *steps = row->quantization->values;
+    const int16_t *values = shf_block_at(row->groups, index), *steps = row->quantization->values;
     int16_t in[8][8];
     int32_t out[8][8];
     uint32_t all_bits = 0;
     for (size_t k = 0; k < 8; k++)
         for (size_t column = 0; column < 8; column++) {
-            size_t place = k / 2 * 16 + 2 * column + k % 2;
+            size_t place = shf_place_of(k, column);
             in[k][column] = (int16_t)(values[place] * steps[place]);
         }
     multiply(out, in, size, matrix->column_shift);
@@ -64,23 +65,17 @@ static SHF_ALWAYS_INLINE bool transform_row(const shf_idct_row *row, size_t size
 }
 
 /* One sample is the DC coefficient over 8. Beyond -512 to 511, libjpeg wraps it around. */
-static bool take_means(const shf_idct_row *row) {
+bool shf_idct_to_means(const shf_idct_row *row) {
     bool is_in_range = true;
     for (size_t i = 0; i < row->count; i++) {
-        int32_t mean = (row->blocks[i].values[0] * row->quantization->values[0] + 4) >> 3;
+        int32_t mean = (*shf_block_at(row->groups, i) * row->quantization->values[0] + 4) >> 3;
         row->out[i] = sample_of(mean);
         is_in_range &= mean >= -512 && mean < 512;
     }
     return is_in_range;
 }
 
-bool shf_idct(const shf_idct_row *row) {
-    if (row->size == 1)
-        return take_means(row);
-#if defined(__x86_64__)
-    if (shf_has_vectors())
-        return shf_idct_avx2(row);
-#endif
+bool shf_idct_portable(const shf_idct_row *row) {
     if (row->size == 8)
         return transform_row(row, 8);
     return row->size == 4 ? transform_row(row, 4) : transform_row(row, 2);

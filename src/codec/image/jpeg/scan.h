@@ -4,9 +4,9 @@
 
 #include "codec/image/jpeg/header.h"
 
-/* Zeros after the data. They are more than one MCU can take, so that a reader need check for the
- * end only between MCUs. */
-enum { SHF_SCAN_PADDING = 2048 };
+/* Zeros after the data. They are more than one block can take, so that a reader need check for the
+ * end only between blocks. */
+enum { SHF_SCAN_PADDING = 256 };
 
 typedef struct shf_jpeg_scan {
     const uint8_t *data;

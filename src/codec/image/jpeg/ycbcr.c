@@ -37,13 +37,7 @@ static void convert(uint8_t *restrict out, const uint8_t *luma, const uint8_t *c
     }
 }
 
-void shf_ycbcr_to_rgb(uint8_t *out, const shf_ycbcr_row *row) {
-#if defined(__x86_64__)
-    if (shf_has_vectors()) {
-        shf_ycbcr_to_rgb_avx2(out, row);
-        return;
-    }
-#endif
+void shf_ycbcr_to_rgb_portable(uint8_t *out, const shf_ycbcr_row *row) {
     for (size_t x = 0; x < row->width; x += PIECE) {
         uint8_t upsampled[2][PIECE];
         const uint8_t *colors[2];

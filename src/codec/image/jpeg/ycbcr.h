@@ -27,5 +27,5 @@ static inline int16_t shf_upsampling_bias(bool is_halved_down, bool is_odd_pixel
 /* JFIF's factors, in 65,536ths. */
 enum { SHF_RED_CR = 91881, SHF_GREEN_CB = -22554, SHF_GREEN_CR = -46802, SHF_BLUE_CB = 116130 };
 
-void shf_ycbcr_to_rgb(uint8_t *out, const shf_ycbcr_row *row);
-void shf_ycbcr_to_rgb_avx2(uint8_t *out, const shf_ycbcr_row *row);
+typedef void shf_ycbcr_fn(uint8_t *out, const shf_ycbcr_row *row);
+shf_ycbcr_fn shf_ycbcr_to_rgb_portable, shf_ycbcr_to_rgb_avx2, shf_ycbcr_to_rgb_avx512;
