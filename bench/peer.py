@@ -7,6 +7,7 @@ from __future__ import annotations
 import functools
 import importlib
 import itertools
+import random
 import subprocess
 import sys
 import time
@@ -18,7 +19,17 @@ import converted
 
 BATCH = 64
 TEXT, PHOTO = ["txt", "json", "cls"], ["jpg", "cls"]
-FIELDS = {"text": TEXT, "textgz": TEXT, "photo": PHOTO, "train": PHOTO}
+FIELDS = {
+    "text": TEXT,
+    "textgz": TEXT,
+    "photo": PHOTO,
+    "train": PHOTO,
+    "clip": PHOTO,
+    "png": ["png", "cls"],
+}
+
+# The workloads that decode, and the smallest share of the area that their crops take.
+MIN_AREAS = {"train": 0.08, "png": 0.08, "clip": 0.9}
 
 
 def timed(began: float, sizes: Iterable[int], from_first: bool = False) -> tuple[float, float]:
@@ -78,7 +89,7 @@ def dali_index(shard: str) -> str:
 
 def dali(workload: str, shards: list[str]) -> tuple[float, float]:
     """With two CPU threads. Loading its index counts towards the first batch, but not the rate."""
-    from nvidia.dali import Pipeline, fn
+    from nvidia.dali import Pipeline, fn, types
 
     indexes = [dali_index(shard) for shard in shards]
     opened = time.perf_counter()
@@ -87,10 +98,13 @@ def dali(workload: str, shards: list[str]) -> tuple[float, float]:
         first, *rest = fn.readers.webdataset(
             paths=shards, index_paths=indexes, ext=FIELDS[workload], name="r"
         )
-        if workload == "train":
+        if workload in MIN_AREAS:
             first = fn.decoders.image_random_crop(
-                first, random_area=[0.08, 1.0], random_aspect_ratio=[0.75, 4 / 3]
+                first, random_area=[MIN_AREAS[workload], 1.0], random_aspect_ratio=[0.75, 4 / 3]
             )
+        if workload == "clip":
+            first = fn.resize(first, size=[224, 224], interp_type=types.INTERP_CUBIC)
+        elif workload in MIN_AREAS:
             first = fn.flip(fn.resize(first, size=[224, 224]), horizontal=fn.random.coin_flip())
         pipeline.set_outputs(first, *rest)
     pipeline.build()
@@ -98,6 +112,52 @@ def dali(workload: str, shards: list[str]) -> tuple[float, float]:
     began = time.perf_counter()
     waited, rate = timed(began, (BATCH for _ in range(steps) if pipeline.run()))
     return began - opened + waited, rate
+
+
+def turboloader(workload: str, shards: list[str]) -> tuple[float, float]:
+    """With two workers, and its own random crop and flip. Opening each shard is not timed."""
+    module = importlib.import_module("turboloader")
+    how = {"output_format": "pytorch", "image_size": 224, "train_aug": True, "shuffle": False}
+    images, seconds = 0, 0.0
+    for shard in shards:
+        batches = module.DataLoader(shard, batch_size=BATCH, num_workers=2, **how)
+        began = time.perf_counter()
+        images += sum(len(batch) for batch, _ in batches)
+        seconds += time.perf_counter() - began
+    return 0, images / seconds
+
+
+def ffmpeg_crop(workload: str) -> str:
+    """A random resized crop as FFmpeg's filters. A crop that does not fit is cut down."""
+    area, ratio = random.uniform(MIN_AREAS[workload], 1), (4 / 3) ** random.uniform(-1, 1)
+    size = f"'min(iw,sqrt(iw*ih*{area * ratio}))':'min(ih,sqrt(iw*ih*{area / ratio}))'"
+    crop = f"crop={size}:(iw-ow)*{random.random()}:(ih-oh)*{random.random()}"
+    resize = f"scale=224:224:flags={'bicubic' if workload == 'clip' else 'bilinear'}"
+    flip = ["hflip"] * (workload != "clip" and random.random() < 0.5)
+    return ",".join([crop, resize, *flip, "format=rgb24"])
+
+
+def spdl(workload: str, shards: list[str]) -> tuple[float, float]:
+    """With two decoding threads. The files are read into memory before the clock starts."""
+    io, pipelines = importlib.import_module("spdl.io"), importlib.import_module("spdl.pipeline")
+    files = [
+        bytes(data)
+        for shard in shards
+        for name, data in io.iter_tarfile(Path(shard).read_bytes())
+        if name.endswith(FIELDS[workload][0])
+    ]
+
+    def decode(batch: list[bytes]) -> Any:
+        frames = [
+            io.decode_packets(io.demux_image(data), filter_desc=ffmpeg_crop(workload))
+            for data in batch
+        ]
+        return io.to_numpy(io.convert_frames(frames))
+
+    builder = pipelines.PipelineBuilder().add_source(files).aggregate(BATCH)
+    pipeline = builder.pipe(decode, concurrency=2).add_sink(2).build(num_threads=2)
+    with pipeline.auto_stop():
+        return timed(time.perf_counter(), map(len, pipeline))
 
 
 def collate_bytes(samples: list[dict[str, Any]]) -> dict[str, Any]:
@@ -146,6 +206,8 @@ CONTENDERS: dict[str, Callable[[str, list[str]], Iterable[object]]] = {
     "drop-in": functools.partial(script, "shardfeed.wds", 0),
     "loader": loader,
     "dali": dali,
+    "turboloader": turboloader,
+    "spdl": spdl,
     "litdata": functools.partial(own_format, "litdata"),
     "mosaic": functools.partial(own_format, "mosaic"),
     "shuffled-keys": shuffled_keys,

@@ -18,6 +18,7 @@ from statistics import median
 import callbacks
 import converted
 import corpus
+import images
 import memory_planned
 import memory_streamed
 import package
@@ -70,7 +71,11 @@ def best_buffer(kind: str, shards: list[Path]) -> int | None:
 def find_peers() -> dict[str, str]:
     """The Python of each peer that is installed."""
     found = {}
-    needs = {"webdataset": "webdataset, torch", "dali": "nvidia.dali"} | converted.MODULES
+    needs = (
+        {"webdataset": "webdataset, torch", "dali": "nvidia.dali"}
+        | converted.MODULES
+        | images.PEERS
+    )
     for peer, modules in needs.items():
         python = os.environ.get(f"{peer.upper()}_PYTHON", sys.executable)
         if subprocess.run([python, "-c", f"import {modules}"], capture_output=True).returncode:
@@ -190,6 +195,9 @@ def measure_remote(root: Path, rounds: int) -> None:
 def main() -> None:
     names = [work.name for work in WORKLOADS] + [
         "train",
+        "images",
+        "image-quality",
+        "scaling",
         "recipes",
         "python",
         "callbacks",
@@ -212,6 +220,7 @@ def main() -> None:
     args = parser.parse_args()
     corpus.ensure(args.corpus)
     peers = find_peers()
+    image_peers = {name: peers.pop(name) for name in images.PEERS if name in peers} | peers
     for work in WORKLOADS:
         if work.name in (args.only or names):
             shards = sorted(args.corpus.glob(work.files))
@@ -220,6 +229,9 @@ def main() -> None:
             measure_memory(shards)
     parts: dict[str, Callable[[], None]] = {
         "train": lambda: train.measure(args.corpus, peers, args.rounds),
+        "images": lambda: images.measure(args.corpus, image_peers, args.release, args.rounds),
+        "image-quality": lambda: images.measure_quality(args.corpus),
+        "scaling": lambda: images.measure_scaling(args.corpus, args.rounds),
         "recipes": lambda: recipes.measure(args.corpus, peers, args.rounds),
         "python": lambda: package.measure(args.corpus, peers, args.rounds),
         "callbacks": lambda: callbacks.measure(args.corpus, args.rounds),

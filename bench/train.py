@@ -24,12 +24,14 @@ def errors(source: object, **options: Any) -> list[float]:
     import shardfeed
 
     found = []
-    plain = shardfeed.Loader(str(source), repeat=True)
+    plain = shardfeed.Loader(str(source), repeat=True, fields="jpg;png")
     crops = shardfeed.Loader(
-        str(source), repeat=True, image="train:224", report_crop=True, **options
+        str(source), fields="jpg;png", image="train:224", report_crop=True, **options
     )
     for sample, stored in zip(crops, plain, strict=False):
-        left, top, width, height, mirrored = map(round, sample["jpg.crop"])
+        left, top, width, height, mirrored = map(
+            round, sample.get("jpg.crop", sample.get("png.crop"))
+        )
         image = Image.open(io.BytesIO(stored["jpg"])).convert("RGB")
         cut = image.crop((left, top, left + width, top + height))
         theirs = np.asarray(cut.resize((224, 224), Image.Resampling.BILINEAR), float)
@@ -50,7 +52,7 @@ def measure_quality(root: Path) -> None:
             ("full-size photographs", folder, 120),
         ]:
             for fast in (False, True):
-                found = errors(source, limit=count, image_fast=fast)
+                found = errors(source, repeat=True, limit=count, image_fast=fast)
                 figure = f"{mean(found):.2f}, {max(found):.2f}"
                 row(label + ", image-fast" * fast, figure, "" if fast else "1", max(found) <= 1)
 

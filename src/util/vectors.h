@@ -17,12 +17,12 @@ static inline bool shf_has_vectors(void) {
     return shf_best_vectors() >= SHF_VECTORS_AVX2;
 }
 
-/* Of the functions NAME_avx512, NAME_avx2 and NAME_portable, the one to call. */
+/* Of the functions NAME_avx512 and NAME_avx2, the one to call; or else `otherwise`. */
 #if defined(__x86_64__)
-#define SHF_BEST_FORM(name)                                                                        \
+#define SHF_BEST_FORM(name, otherwise)                                                             \
     (shf_best_vectors() == SHF_VECTORS_AVX512 ? name##_avx512                                      \
      : shf_has_vectors()                      ? name##_avx2                                        \
-                                              : name##_portable)
+                                              : (otherwise))
 #else
-#define SHF_BEST_FORM(name) name##_portable
+#define SHF_BEST_FORM(name, otherwise) (otherwise)
 #endif

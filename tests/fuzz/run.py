@@ -24,6 +24,7 @@ sys.path.insert(0, str(HERE.parent))
 from fields import FORMS, ODD_ARRAYS, SOUND, numpy_file, tensor_pickle  # noqa: E402
 from kit import entry, index, make_shards, run, tar_bytes  # noqa: E402
 from odd_images import orientations, other_forms  # noqa: E402
+from varied_images import png, varied_jpegs  # noqa: E402
 
 
 def saved_state(source):
@@ -93,6 +94,8 @@ def make_seeds():
             'json | random_member(a, "b c") | random_item | integer\n'
             '{"a": ["1", 2.0], "b c": true}',
         ],
+        "jpeg": [data + bytes(pad) for data in varied_jpegs(48, 70) for pad in range(4)],
+        "png": [png(seed, 9, 7) for seed in range(15)],
         "integer": [" -1_000\n", "9" * 30],
         "ten": [SOUND["ten"]],
         "pt": [tensor_pickle(1, (2, 2), (2, 1)), *(pickle.dumps(plain, n) for n in (2, 5))],

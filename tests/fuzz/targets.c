@@ -1,12 +1,14 @@
 /* libFuzzer targets for the parsers that we wrote. SHARDFEED_FUZZ names one. tests/fuzz/run.py runs
  * them in a folder that it has filled, with no network and with commands refused. */
 #include "codec/torch/torch.h"
+#include "io/compress/decompress.h"
 #include "io/location.h"
 #include "tools/folder/folder.h"
 #include "util/util.h"
 
 #include <shardfeed/shardfeed.h>
 
+#include <endian.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -146,6 +148,70 @@ static void image(const char *data, size_t size) {
     decode(contexts[size % SHF_COUNT_OF(contexts)], "jpg", data, size);
 }
 
+static shf_status decode_jpeg(shf_sample **out, shf_error *err, shf_context *context,
+                              const char *data, size_t size) {
+    shf_decoder *decoder;
+    if (shf_sample_new(out, "k", NULL) || shf_sample_set(*out, "jpg", data, size, NULL) ||
+        shf_decoder_new(&decoder, context, NULL))
+        abort();
+    shf_status status = shf_decoder_apply(decoder, *out, size, err);
+    shf_decoder_free(decoder);
+    return status;
+}
+
+static bool have_same_pixels(const shf_sample *one, const shf_sample *other) {
+    const shf_tensor *a = shf_sample_value(one, 0)->tensor, *b = shf_sample_value(other, 0)->tensor;
+    size_t count = shf_tensor_element_count(a) * shf_dtype_size(a->dtype);
+    return shf_tensor_element_count(a) == shf_tensor_element_count(b) &&
+           memcmp(a->data, b->data, count) == 0;
+}
+
+/* The fast path must give the library's pixels, or its error. It may also find damage that the
+ * library passes; and a crop may need none of the data in which the library finds damage. */
+static void jpeg(const char *data, size_t size) {
+    static const char *const settings[] = {"image-color=stored", "exif", "image=train:19",
+                                           "image=train:3"};
+    static shf_context *contexts[SHF_COUNT_OF(settings)][2];
+    size_t choice = size % SHF_COUNT_OF(settings);
+    shf_sample *samples[2];
+    shf_error errors[2];
+    shf_status statuses[2];
+    if (!shf_starts_with(data, "\xFF\xD8\xFF"))
+        return;
+    for (size_t i = 0; i < 2; i++) {
+        const char *decoder = i ? "image-decoder=library" : "image-decoder=auto";
+        if (!contexts[choice][i])
+            contexts[choice][i] = context_of(
+                (const char *[]){LIMITS, "max-pixels=40k", settings[choice], decoder, NULL});
+        statuses[i] = decode_jpeg(&samples[i], &errors[i], contexts[choice][i], data, size);
+    }
+    bool agree = shf_starts_with(settings[choice], "image=");
+    if (statuses[0] && statuses[1])
+        agree = strcmp(errors[0].message, errors[1].message) == 0;
+    else if (statuses[0])
+        agree = strstr(errors[0].message, "Huffman code") || strstr(errors[0].message, "block");
+    else if (!statuses[1])
+        agree = have_same_pixels(samples[0], samples[1]);
+    if (!agree)
+        abort();
+    shf_sample_free(samples[0]);
+    shf_sample_free(samples[1]);
+}
+
+/* Gives each chunk its right CRC, which would otherwise stop every mutation. */
+static void png(const char *data, size_t size) {
+    uint8_t *mended = memcpy(malloc(size + 1), data, size + 1);
+    for (uint64_t at = 8, length; at + 12 <= size; at += 12 + length) {
+        length = shf_big_endian(mended + at, 4);
+        if (at + 12 + length <= size) {
+            uint32_t crc = htobe32(shf_crc32(mended + at + 4, 4 + length));
+            memcpy(mended + at + 8 + length, &crc, sizeof crc);
+        }
+    }
+    image((const char *)mended, size);
+    free(mended);
+}
+
 static void integer(const char *data, size_t size) {
     decode(plain, "cls", data, size);
 }
@@ -216,13 +282,11 @@ static void (*choose(const char *name))(const char *, size_t) {
     static const struct {
         const char *name;
         void (*run)(const char *data, size_t size);
-    } targets[] = {{"tar", tar},         {"pattern", pattern},
-                   {"spec", spec},       {"manifest", manifest},
-                   {"offsets", offsets}, {"state", state},
-                   {"msc", msc},         {"npy", npy},
-                   {"ten", ten},         {"pt", pt},
-                   {"image", image},     {"line", line},
-                   {"integer", integer}, {"transform", transform}};
+    } targets[] = {
+        {"tar", tar},         {"pattern", pattern}, {"spec", spec},       {"manifest", manifest},
+        {"offsets", offsets}, {"state", state},     {"msc", msc},         {"npy", npy},
+        {"ten", ten},         {"pt", pt},           {"image", image},     {"line", line},
+        {"jpeg", jpeg},       {"png", png},         {"integer", integer}, {"transform", transform}};
     plain =
         context_of((const char *[]){LIMITS, "on-error=skip", "image-color=stored", "exif", NULL});
     shuffling = context_of(

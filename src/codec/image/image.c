@@ -1,6 +1,8 @@
 /* The image codec: decodes a whole image into a tensor, or the part that a sink asks for. */
 #include "codec/image/image.h"
 
+#include "io/stream.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -86,6 +88,7 @@ static void clear_scratch(void *state) {
     free(scratch->input.data);
     free(scratch->rows.data);
     free(scratch->jpeg);
+    shf_stream_close(scratch->inflater);
     *scratch = (shf_image_scratch){0};
 }
 

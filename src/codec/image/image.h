@@ -18,6 +18,7 @@ typedef struct shf_image_scratch {
     /* For the fast paths. */
     shf_scratch input, rows;
     struct shf_jpeg_memory *jpeg;
+    struct shf_stream *inflater;
 } shf_image_scratch;
 
 typedef struct shf_image_info {

@@ -45,3 +45,14 @@ shf_status shf_decompressor_unsupported(const shf_decompressor *format, shf_erro
 /* The errors for data in the format `name`. */
 shf_status shf_decompressor_truncated(const char *name, shf_error *err);
 shf_status shf_decompressor_damaged(const char *name, const char *reason, shf_error *err);
+
+/* Starts to inflate data in zlib's format, which must stay valid. `*reusable` starts as NULL, and
+ * is closed with shf_stream_close(). */
+shf_status shf_zlib_start(shf_stream **reusable, const void *data, size_t size, shf_error *err);
+
+/* Inflates exactly `size` more bytes. Returns false if there is damage, or if the data ends
+ * anywhere but just after the last read. */
+bool shf_zlib_read(shf_stream *stream, void *out, uint32_t size, bool is_last);
+
+/* The checksum of gzip and PNG. */
+uint32_t shf_crc32(const void *data, size_t size);

@@ -1,5 +1,6 @@
-/* Inflates gzip, in any number of frames, from a stream or from memory. It uses ISA-L if that is
- * present, and else zlib. libarchive's gzip filter is not an option: it does not check the CRC. */
+/* Inflates gzip, in any number of frames, from a stream or from memory. It also inflates zlib's
+ * format, which PNG has. It uses ISA-L if that is present, and else zlib. libarchive's gzip filter
+ * is not an option: it does not check the CRC. */
 #include "io/compress/decompress.h"
 #include "util/error.h"
 #include "util/util.h"
@@ -7,6 +8,7 @@
 #include <stdlib.h>
 #include <zlib.h>
 #ifdef HAVE_ISAL
+#include <isa-l/crc.h>
 #include <isa-l/igzip_lib.h>
 #endif
 
@@ -24,7 +26,8 @@ typedef struct gzip_stream {
     shf_input source;
     const char *damage; /* reported once the bytes before the damage have been returned */
     bool between_frames, out_of_memory;
-    bool use_zlib; /* even if ISA-L is present */
+    bool has_zlib_header; /* and not gzip's */
+    bool use_zlib;        /* even if ISA-L is present */
     z_stream zlib;
 #ifdef HAVE_ISAL
     struct inflate_state isal;
@@ -41,7 +44,7 @@ static size_t inflate_some(gzip_stream *self, uint8_t *out, uint32_t capacity) {
         struct inflate_state *isal = &self->isal;
         if (self->between_frames) {
             isal_inflate_init(isal);
-            isal->crc_flag = ISAL_GZIP;
+            isal->crc_flag = self->has_zlib_header ? ISAL_ZLIB : ISAL_GZIP;
         }
         isal->next_in = in;
         isal->avail_in = offered;
@@ -96,10 +99,13 @@ static shf_status gzip_read(shf_stream *base, const struct iovec *parts, int cou
                                : shf_decompressor_damaged(shf_gzip.name, self->damage, err);
 }
 
+static void end_zlib(shf_stream *base) {
+    inflateEnd(&((gzip_stream *)base)->zlib);
+}
+
 static void gzip_close(shf_stream *base) {
-    gzip_stream *self = (gzip_stream *)base;
-    inflateEnd(&self->zlib);
-    shf_input_close(&self->source);
+    end_zlib(base);
+    shf_input_close(&((gzip_stream *)base)->source);
 }
 
 static const shf_stream_ops ops = {.read = gzip_read, .close = gzip_close, .is_decompressor = true};
@@ -124,11 +130,30 @@ static shf_status gzip_open(shf_stream **out, const shf_decompressor *format, sh
 const shf_decompressor shf_gzip = {
     .name = "gzip", .open = gzip_open, .memory = sizeof(gzip_stream)};
 
-static shf_status inflate_all(shf_buf *out, gzip_stream *self, const void *data, size_t size,
-                              uint64_t limit, shf_error *err) {
+/* The stream's source is then always the caller's memory. */
+static shf_status make_reusable(shf_stream **reusable, int window_bits, shf_error *err) {
+    static const shf_stream_ops borrowing = {
+        .read = gzip_read, .close = end_zlib, .is_decompressor = true};
+    if (*reusable)
+        return SHF_OK;
+    gzip_stream *self = shf_stream_create(sizeof *self, &borrowing, NULL);
+    if (!self || inflateInit2(&self->zlib, window_bits) != Z_OK) {
+        free(self);
+        return shf_error_nomem(err);
+    }
+    *reusable = &self->base;
+    return SHF_OK;
+}
+
+static void start_on_memory(gzip_stream *self, const void *data, size_t size) {
     self->source = (shf_input){.buffer = (char *)data, .end = size, .ended = true};
     self->damage = NULL;
     self->between_frames = true;
+}
+
+static shf_status inflate_all(shf_buf *out, gzip_stream *self, const void *data, size_t size,
+                              uint64_t limit, shf_error *err) {
+    start_on_memory(self, data, size);
     shf_buf_cut(out, 0);
     shf_status status = SHF_OK;
     for (size_t got = 1; got && !status && out->size <= limit;) {
@@ -142,7 +167,6 @@ static shf_status inflate_all(shf_buf *out, gzip_stream *self, const void *data,
             status = shf_error_nomem(err);
         }
     }
-    self->source = (shf_input){0}; /* the buffer is the caller's */
     return out->size > limit ? SHF_ERR_LIMIT : status;
 }
 
@@ -152,15 +176,8 @@ shf_status shf_gzip_inflate(shf_buf *out, shf_stream **reusable, const void *dat
         return SHF_ERR_TRUNCATED;
     if (shf_decompressor_detect(data, size) != &shf_gzip)
         return SHF_ERR_FORMAT;
+    SHF_TRY(make_reusable(reusable, 16 + MAX_WBITS, err));
     gzip_stream *self = (gzip_stream *)*reusable;
-    if (!self) {
-        self = shf_stream_create(sizeof *self, &ops, NULL);
-        if (!self || inflateInit2(&self->zlib, 16 + MAX_WBITS) != Z_OK) {
-            free(self);
-            return shf_error_nomem(err);
-        }
-        *reusable = &self->base;
-    }
     self->use_zlib = size < MIN_ISAL_SIZE;
     shf_status status = inflate_all(out, self, data, size, limit, err);
     if (!shf_is_damage(status))
@@ -168,4 +185,30 @@ shf_status shf_gzip_inflate(shf_buf *out, shf_stream **reusable, const void *dat
     /* ISA-L takes some damage for a cut, so zlib decides which error it is. */
     self->use_zlib = true;
     return inflate_all(out, self, data, size, limit, err);
+}
+
+shf_status shf_zlib_start(shf_stream **reusable, const void *data, size_t size, shf_error *err) {
+    SHF_TRY(make_reusable(reusable, MAX_WBITS, err));
+    gzip_stream *self = (gzip_stream *)*reusable;
+    self->has_zlib_header = true;
+    start_on_memory(self, data, size);
+    return SHF_OK;
+}
+
+bool shf_zlib_read(shf_stream *stream, void *out, uint32_t size, bool is_last) {
+    gzip_stream *self = (gzip_stream *)stream;
+    uint8_t extra;
+    if (inflate_some(self, out, size) < size || self->damage)
+        return false;
+    if (is_last && !self->between_frames && inflate_some(self, &extra, 1))
+        return false;
+    return !self->damage && self->between_frames == is_last;
+}
+
+uint32_t shf_crc32(const void *data, size_t size) {
+#ifdef HAVE_ISAL
+    return crc32_gzip_refl(0, data, size);
+#else
+    return (uint32_t)crc32_z(0, data, size);
+#endif
 }

@@ -1,12 +1,10 @@
 /* The resize's loop over rows, and the portable form of its steps. */
+#include "util/vectorize.h"
+
 #include "transform/image/resize.h"
 
-#include "util/util.h"
-#include "util/vectors.h"
-
-static void shf_blend_rows_portable(int16_t *restrict row, size_t count,
-                                    const uint8_t *restrict source, size_t stride,
-                                    const shf_taps *down, size_t y) {
+static void blend_rows_portable(int16_t *restrict row, size_t count, const uint8_t *restrict source,
+                                size_t stride, const shf_taps *down, size_t y) {
     memset(row, 0, count * sizeof *row);
     for (size_t tap = 0; tap < down->counts[y]; tap++, source += stride) {
         int weight = down->weights[shf_weight_at(down, y, tap)];
@@ -91,7 +89,7 @@ static void resize_filtered(const shf_resize_args *args, shf_resize_memory *memo
                             const uint8_t *corner, uint8_t *row, int16_t *const blended[2]) {
     const shf_taps *across = &memory->across, *down = &memory->down;
     size_t count = 3 * (size_t)(across->end - across->first);
-    shf_blend_fn *blend_rows = SHF_BEST_FORM(shf_blend_rows);
+    shf_blend_fn *blend_rows = SHF_BEST_FORM(shf_blend_rows, blend_rows_portable);
     shf_vectors form = prepare_filter(memory);
     for (size_t y = 0; y <= down->size; y++) {
         if (y < down->size)

@@ -75,6 +75,3 @@ typedef struct shf_metadata {
 
 /* Returns the orientation, from 1, which is upright, to 8. XMP counts only if EXIF has no tag. */
 unsigned shf_metadata_orientation(shf_metadata metadata);
-
-/* png_metadata.c: the same, from the chunks of a whole PNG. */
-shf_status shf_png_orientation(unsigned *out, const uint8_t *data, size_t size, shf_error *err);

@@ -5,15 +5,13 @@
  * refills, and has one branch, for the block's end and for everything unusual. */
 #include "codec/image/jpeg/entropy.h"
 
-#include "util/vectors.h"
-
 #include <endian.h>
 
 enum { LAST = SHF_JPEG_BLOCK - 1 };
 
 #define INVALID_CODE "it has an invalid Huffman code"
 
-/* Brings the window to at least 56 bits. Two steps take at most 40, which leaves enough for the
+/* Brings the window to at least 56 bits. Two steps take at most 39, which leaves enough for the
  * next index. */
 static SHF_ALWAYS_INLINE void refill(shf_bit_reader *bits) {
     uint64_t more;
@@ -149,18 +147,16 @@ static SHF_ALWAYS_INLINE const char *read_blocks(shf_bit_reader *reader, const r
                                                          : NULL;
 }
 
-static SHF_ALWAYS_INLINE const char *serve(shf_bit_reader *reader, const request *wanted) {
+/* With BMI2, a shift by a variable count takes one instruction. The fast path runs only with AVX2,
+ * which implies it. */
+#if defined(__x86_64__)
+__attribute__((target("bmi2,movbe")))
+#endif
+static const char *
+serve(shf_bit_reader *reader, const request *wanted) {
     return wanted->keeps_ac ? read_blocks(reader, wanted, true)
                             : read_blocks(reader, wanted, false);
 }
-
-/* With BMI2, a shift by a variable count takes one instruction. */
-#if defined(__x86_64__)
-__attribute__((target("bmi2,movbe"))) static const char *serve_with_bmi2(shf_bit_reader *reader,
-                                                                         const request *wanted) {
-    return serve(reader, wanted);
-}
-#endif
 
 /* Reads up to `count` MCUs, but not past the interval's end, into the slots of the MCUs from
  * `first_slot` on. Returns how many. */
@@ -178,12 +174,6 @@ static size_t read_mcus(shf_entropy_reader *self, size_t first_slot, size_t coun
     self->left_in_interval -= count;
     const shf_block_slot *first = self->slots + first_slot * self->mcu_blocks;
     const request wanted = {first, first + count * self->mcu_blocks, self->data_end, keeps_ac};
-#if defined(__x86_64__)
-    if (shf_has_vectors()) {
-        self->damage = serve_with_bmi2(&self->bits, &wanted);
-        return count;
-    }
-#endif
     self->damage = serve(&self->bits, &wanted);
     return count;
 }

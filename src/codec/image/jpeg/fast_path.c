@@ -259,9 +259,11 @@ static bool decode_strips(decoder *self) {
 
 shf_status shf_jpeg_fast_path(const char **damage, shf_image *image, const uint8_t *data,
                               size_t size, shf_error *err) {
-    decoder self = {
-        .image = image, .idct = SHF_BEST_FORM(shf_idct), .to_rgb = SHF_BEST_FORM(shf_ycbcr_to_rgb)};
-    if (!shf_jpeg_read_header(&self.header, data, size))
+    decoder self = {.image = image,
+                    .idct = SHF_BEST_FORM(shf_idct, NULL),
+                    .to_rgb = SHF_BEST_FORM(shf_ycbcr_to_rgb, NULL)};
+    /* Without AVX2, the library is faster, since it has SSE2 and NEON code. */
+    if (!self.idct || !self.to_rgb || !shf_jpeg_read_header(&self.header, data, size))
         return SHF_SKIP;
     image->info = shf_jpeg_info(&self.header, image->settings);
     if (image->settings->exif)

@@ -11,7 +11,7 @@
 
 enum {
     SHF_DC_INDEX_BITS = 9,
-    SHF_AC_INDEX_BITS = 11,
+    SHF_AC_INDEX_BITS = 10,
     SHF_MAX_CODE_BITS = 16,
 
     /* As a step's `advance`: the rest of the block is zeros. */

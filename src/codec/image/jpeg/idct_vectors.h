@@ -2,12 +2,40 @@
  * util/avx512.h. */
 #pragma once
 
+/* The weights of the 8 frequencies, in a block's order, for the first half of the samples. In the
+ * second half, which is mirrored, the last four weights change sign. */
+typedef struct idct_matrix {
+    int16_t weights[4][8];
+    int even_shift;              /* 1 if the first four weights are stored halved, to fit */
+    int column_shift, row_shift; /* the bits that are rounded off after each multiplication */
+} idct_matrix;
+
+static inline const idct_matrix *matrix_of(unsigned size) {
+    static const idct_matrix eight = {{{8192, 8192, 10703, 4433, 11363, 9633, 6437, 2260},
+                                       {8192, -8192, 4433, -10704, 9633, -2259, -11362, -6436},
+                                       {8192, -8192, -4433, 10704, 6437, -11362, 2261, 9633},
+                                       {8192, 8192, -10703, -4433, 2260, -6436, 9633, -11363}},
+                                      0,
+                                      11,
+                                      18};
+    /* A smaller block's sample is the mean of the neighbouring samples of the whole one. */
+    static const idct_matrix four = {{{16384, 0, 15137, -6270, 20995, 7373, -4926, -4176},
+                                      {16384, 0, -15137, 6270, 8697, -17799, 11893, -1730}},
+                                     0,
+                                     12,
+                                     19};
+    static const idct_matrix two = {{{16384, 0, 0, 0, 29692, -10426, 6967, -5906}}, 1, 13, 20};
+    if (size == 8)
+        return &eight;
+    return size == 4 ? &four : &two;
+}
+
 INLINE int32_t pair_of(const int16_t *weights, size_t pair) {
     return (int32_t)((uint16_t)weights[2 * pair] | (uint32_t)(uint16_t)weights[2 * pair + 1] << 16);
 }
 
 /* The weights of a pair of frequencies, for each of the first four samples. */
-INLINE vector weights_of_row(const shf_idct_matrix *matrix, size_t pair) {
+INLINE vector weights_of_row(const idct_matrix *matrix, size_t pair) {
     return in_each_lane(
         _mm_setr_epi32(pair_of(matrix->weights[0], pair), pair_of(matrix->weights[1], pair),
                        pair_of(matrix->weights[2], pair), pair_of(matrix->weights[3], pair)));
@@ -33,7 +61,7 @@ INLINE sums multiply(const vector pairs[4], const vector weights[4], int even_sh
 /* Gives `size` rows of 8 frequencies. */
 INLINE void transform_columns(vector *rows, const int16_t *block, const int16_t *quantization,
                               unsigned size) {
-    const shf_idct_matrix *matrix = shf_idct_matrix_of(size);
+    const idct_matrix *matrix = matrix_of(size);
     sums halves[2][4];
     UNROLLED (size_t half = 0; half < 2; half++) {
         vector pairs[4], weights[4];
@@ -56,7 +84,7 @@ INLINE void transform_columns(vector *rows, const int16_t *block, const int16_t 
 
 /* Gives the row's first four samples, and then its last four from the end. */
 INLINE vector transform_row(vector row, unsigned size) {
-    const shf_idct_matrix *matrix = shf_idct_matrix_of(size);
+    const idct_matrix *matrix = matrix_of(size);
     const vector pairs[] = {V(shuffle_epi32)(row, 0x00), V(shuffle_epi32)(row, 0x55),
                             V(shuffle_epi32)(row, 0xAA), V(shuffle_epi32)(row, 0xFF)};
     const vector weights[] = {weights_of_row(matrix, 0), weights_of_row(matrix, 1),

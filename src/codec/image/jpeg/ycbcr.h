@@ -16,16 +16,5 @@ typedef struct shf_ycbcr_row {
     size_t width;
 } shf_ycbcr_row;
 
-/* An upsampled colour is 3 parts of the nearest sample to 1 of the next, in each direction. This is
- * added to the sum of the 16 parts; it alternates, so that the rounding has no bias. */
-static inline int16_t shf_upsampling_bias(bool is_halved_down, bool is_odd_pixel) {
-    if (is_halved_down)
-        return is_odd_pixel ? 7 : 8;
-    return is_odd_pixel ? 8 : 4;
-}
-
-/* JFIF's factors, in 65,536ths. */
-enum { SHF_RED_CR = 91881, SHF_GREEN_CB = -22554, SHF_GREEN_CR = -46802, SHF_BLUE_CB = 116130 };
-
 typedef void shf_ycbcr_fn(uint8_t *out, const shf_ycbcr_row *row);
-shf_ycbcr_fn shf_ycbcr_to_rgb_portable, shf_ycbcr_to_rgb_avx2, shf_ycbcr_to_rgb_avx512;
+shf_ycbcr_fn shf_ycbcr_to_rgb_avx2, shf_ycbcr_to_rgb_avx512;

@@ -5,7 +5,19 @@
 
 #include <string.h>
 
-/* What the factors have beyond 1, in 32,768ths. For all 256 colours, these round to the same. */
+/* An upsampled colour is 3 parts of the nearest sample to 1 of the next, in each direction. This is
+ * added to the sum of the 16 parts; it alternates, so that the rounding has no bias. */
+static inline int16_t upsampling_bias(bool is_halved_down, bool is_odd_pixel) {
+    if (is_halved_down)
+        return is_odd_pixel ? 7 : 8;
+    return is_odd_pixel ? 8 : 4;
+}
+
+/* JFIF's factors for green, in 65,536ths. */
+enum { GREEN_CB = -22554, GREEN_CR = -46802 };
+
+/* What those for red and blue, 1.402 and 1.772, have beyond 1, in 32,768ths. For all 256 colours,
+ * these round as libjpeg's do. */
 enum { RED_CR_FRACTION = 13173, BLUE_CB_FRACTION = 25297 };
 
 enum { PIXELS = 16 * LANES };
@@ -42,14 +54,14 @@ INLINE samples load_color(const shf_ycbcr_row *row, size_t color, size_t x, bool
     const uint8_t *near = row->near[color] + x / 2, *far = row->far[color] + x / 2;
     vector middle = triple(blend_down(near, far));
     return (samples){blend_across(middle, blend_down(near - 1, far - 1),
-                                  shf_upsampling_bias(row->is_halved_down, false)),
+                                  upsampling_bias(row->is_halved_down, false)),
                      blend_across(middle, blend_down(near + 1, far + 1),
-                                  shf_upsampling_bias(row->is_halved_down, true))};
+                                  upsampling_bias(row->is_halved_down, true))};
 }
 
 /* Cr's factor does not fit 16 bits, so this has one Cr too many, for the caller to subtract. */
 INLINE vector green_part(vector cb_and_cr) {
-    const vector factors = V(set1_epi32)((SHF_GREEN_CR + 65536) * 65536 + (uint16_t)SHF_GREEN_CB);
+    const vector factors = V(set1_epi32)((GREEN_CR + 65536) * 65536 + (uint16_t)GREEN_CB);
     return V(srai_epi32)(V(add_epi32)(V(madd_epi16)(cb_and_cr, factors), V(set1_epi32)(1 << 15)),
                          16);
 }

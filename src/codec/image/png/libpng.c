@@ -1,13 +1,7 @@
 /* Decodes PNG through libpng. As in Pillow, gamma is ignored, and RGB just drops the alpha. */
-#include "codec/image/formats/formats.h"
+#include "codec/image/png/png.h"
 
 #include <png.h>
-
-/* libpng allocates its rows before `max-pixels` can be checked. */
-enum { MAX_WIDTH = 1 << 24 };
-
-/* A chunk is its length, its type, its data and a CRC. */
-enum { CHUNK_HEADER = 8, CHUNK_OVERHEAD = 12 };
 
 typedef struct reader {
     png_structp png;
@@ -42,8 +36,8 @@ static bool affects_pixels(const uint8_t *type) {
 
 /* libpng never sees the other chunks, so one that is unknown, misplaced or huge does no harm. */
 static void skip_other_chunks(reader *self) {
-    while (self->left >= CHUNK_HEADER && !affects_pixels(self->data + 4)) {
-        size_t size = shf_min(shf_big_endian(self->data, 4) + CHUNK_OVERHEAD, self->left);
+    while (self->left >= SHF_CHUNK_HEADER && !affects_pixels(self->data + 4)) {
+        size_t size = shf_min(shf_big_endian(self->data, 4) + SHF_CHUNK_OVERHEAD, self->left);
         self->data += size;
         self->left -= size;
     }
@@ -104,10 +98,10 @@ static shf_status read_image(reader *self, shf_image *image, shf_error *err) {
     png_set_option(png, PNG_MAXIMUM_INFLATE_WINDOW, PNG_OPTION_ON);
     png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     png_read_info(png, header);
-    if (png_get_image_width(png, header) > MAX_WIDTH)
+    if (png_get_image_width(png, header) > SHF_PNG_MAX_WIDTH)
         return shf_fail(err, SHF_ERR_LIMIT,
                         "its header claims rows of more than %d pixels" SHF_IMAGE_REMEDY,
-                        MAX_WIDTH);
+                        SHF_PNG_MAX_WIDTH);
     int type = png_get_color_type(png, header);
     choose_transforms(png, type, settings->as_stored);
     if (settings->keeps_damaged)
@@ -135,7 +129,7 @@ static shf_status read_catching_errors(reader *self, shf_image *image) {
     return read_image(self, image, self->err);
 }
 
-shf_status shf_png_decode(shf_image *image, const uint8_t *data, size_t size, shf_error *err) {
+shf_status shf_libpng_decode(shf_image *image, const uint8_t *data, size_t size, shf_error *err) {
     reader self = {.data = data, .left = size, .failure = SHF_ERR_FORMAT, .err = err};
     self.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &self, on_error, on_warning);
     self.header = png_create_info_struct(self.png);

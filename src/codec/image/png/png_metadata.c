@@ -1,11 +1,11 @@
 /* Finds a PNG's EXIF and XMP, in chunks before or after the pixels. libpng shows the later ones
  * only once the pixels are decoded, and the crop is chosen before that. */
-#include "codec/image/formats/formats.h"
+#include "codec/image/png/png.h"
 
 #include <zlib.h>
 
-/* A chunk is its length, its type, its data and a CRC. The limit on inflated text is Pillow's. */
-enum { SIGNATURE_SIZE = 8, CHUNK_HEADER = 8, CHUNK_OVERHEAD = 12, MAX_INFLATED = 1 << 20 };
+/* The limit on inflated text is Pillow's. */
+enum { MAX_INFLATED = 1 << 20 };
 
 /* The contents of a chunk, after any keyword. */
 typedef struct contents {
@@ -64,13 +64,13 @@ static void note_chunk(found_chunks *found, const uint8_t *type, contents chunk)
 
 static found_chunks find_chunks(const uint8_t *data, size_t size) {
     found_chunks found = {0};
-    for (uint64_t at = SIGNATURE_SIZE; at + CHUNK_HEADER <= size;) {
+    for (uint64_t at = SHF_PNG_SIGNATURE; at + SHF_CHUNK_HEADER <= size;) {
         uint64_t length = shf_big_endian(data + at, 4);
         const uint8_t *type = data + at + 4;
-        if (length > size - at - CHUNK_HEADER || memcmp(type, "IEND", 4) == 0)
+        if (length > size - at - SHF_CHUNK_HEADER || memcmp(type, "IEND", 4) == 0)
             break;
-        note_chunk(&found, type, (contents){data + at + CHUNK_HEADER, length, false});
-        at += length + CHUNK_OVERHEAD;
+        note_chunk(&found, type, (contents){data + at + SHF_CHUNK_HEADER, length, false});
+        at += length + SHF_CHUNK_OVERHEAD;
     }
     return found;
 }
