@@ -76,10 +76,11 @@ static void find_bottleneck(measurements *result, const shf_options *options) {
     double reading = count_of(result, SHF_TIME_READ), walking = count_of(result, SHF_TIME_WALK);
     double inflating = count_of(result, SHF_TIME_INFLATE),
            decoding = count_of(result, SHF_TIME_MAP);
+    bool mostly_read = reading > decoding && reading > inflating && reading >= walking;
     if (count_of(result, SHF_TIME_WAITED) / 1e9 < result->seconds / 4) {
         result->limit = "consumer";
         result->advice = "the loader keeps up, so no option will help; --threads can come down";
-    } else if (count_of(result, SHF_COUNT_REQUESTS) > 0 && had_time_to_spare(result)) {
+    } else if (count_of(result, SHF_COUNT_REQUESTS) > 0 && (mostly_read || had_time_to_spare(result))) {
         blame_network(result);
     } else if (decoding >= reading && decoding >= inflating && decoding >= walking) {
         result->limit = "decode";
@@ -92,8 +93,6 @@ static void find_bottleneck(measurements *result, const shf_options *options) {
     } else if (walking > reading) {
         result->limit = "tar";
         result->advice = "the samples are small, so raise --threads and --interleave";
-    } else if (count_of(result, SHF_COUNT_REQUESTS) > 0) {
-        blame_network(result);
     } else {
         bool global_shuffle = shf_options_get_number(options, "shuffle") == 2;
         result->limit = "storage";

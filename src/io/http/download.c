@@ -121,6 +121,16 @@ static void drop_passed_ranges(download_stream *self) {
     }
 }
 
+/* All the bytes of a long read are sure to be wanted, so they are requested together. */
+static void make_room_for_read(download_stream *self, size_t size) {
+    shf_download *download = &self->download;
+    size_t ranges = shf_min(size / download->range_size + 1, download->fair_share);
+    if (ranges <= download->max_ranges)
+        return;
+    download->max_ranges = ranges;
+    shf_downloader_wake(self->downloader);
+}
+
 /* Waits until the first range has the byte at the position. Returns SHF_END at the object's end. */
 static shf_status wait_for_bytes(download_stream *self, size_t size, shf_error *err) {
     shf_download *download = &self->download;
@@ -130,6 +140,7 @@ static shf_status wait_for_bytes(download_stream *self, size_t size, shf_error *
     for (uint64_t wanted = position + size;; wanted = 0) {
         if (download->supports_ranges && position < download->size)
             drop_passed_ranges(self);
+        make_room_for_read(self, size);
         const shf_range_request *first = download->first;
         if (position >= download->size || (!download->supports_ranges && position >= first->end))
             return SHF_END;
@@ -232,8 +243,9 @@ shf_status shf_download_open(shf_stream **out, shf_io *io, shf_location *locatio
     download->is_span = io->span_to != 0;
     download->has_long_ranges = io->in_order && !download->is_span;
     download->range_size = download->full_range_size = choose_range_size(io);
-    download->max_ranges = download->fair_share =
+    download->fair_share =
         shf_max(io->config->connections / (io->span_to ? 1 : io->concurrent_shards + 1), 2);
+    download->max_ranges = download->is_span ? 2 : download->fair_share;
     download->event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     shf_status status = download->event < 0
                             ? shf_error_os(err, errno, "cannot make an event descriptor")
