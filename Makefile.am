@@ -98,7 +98,7 @@ package: python/shardfeed/_core.abi3.so
 	$(AM_V_at)ln -sf '$(abs_srcdir)'/src/python/shardfeed/* python/shardfeed/
 
 clean-local:
-	rm -rf python libextension.la tests/unit.log
+	rm -rf python site libextension.la tests/unit.log
 
 # An extension that is built with a sanitizer needs a Python that is linked with it.
 INTERPRETER = $(PYTHON)
@@ -118,9 +118,12 @@ check-python: package
 	$(PYTHON_ENV) $(PYTHON) $(PYTEST) $(srcdir)/tests/cli
 	$(PYTHON_ENV) $(INTERPRETER) $(PYTEST) $(srcdir)/tests/python
 
-.PHONY: bench check-c check-python options-page package soak
+.PHONY: bench check-c check-python docs options-page package soak
 options-page: docs/options_page
 	docs/options_page >$(srcdir)/docs/options.md
+
+docs:
+	$(PYTHON) -B $(srcdir)/docs/build_site.py site
 
 soak: all package
 	$(PYTHON_ENV) $(PYTHON) $(srcdir)/bench/soak.py $(SOAK_SECONDS)
@@ -133,7 +136,7 @@ EXTRA_DIST = README.md bootstrap dependencies.txt pyproject.toml setup.py MANIFE
 
 dist-hook:
 	chmod -R u+w '$(distdir)'
-	cd $(srcdir) && tar -cf - --exclude __pycache__ docs/*.md docs/speed.svg bench/*.py \
+	cd $(srcdir) && tar -cf - --exclude __pycache__ docs/*.md docs/*.py docs/speed.svg bench/*.py \
 	    examples/*.py examples/recipes tests/compat/[0-9]* src/python/shardfeed \
 	    `find src -name '*.h'` `find tests -name '*.py'` | \
 	    tar -xf - -C '$(abs_builddir)/$(distdir)'

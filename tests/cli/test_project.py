@@ -91,3 +91,10 @@ def test_the_docs_links_lead_somewhere():
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
         for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
             assert (page.parent / link).exists(), (page, link)
+
+
+def test_troubleshooting_quotes_real_messages():
+    sources = [path for path in (ROOT / "src").rglob("*") if path.suffix in (".c", ".h", ".py")]
+    joined = re.sub(r'"\s+f?"', "", "".join(path.read_text() for path in sources))
+    quoted = re.findall(r'^\| "(.+?)" \|', (ROOT / "docs/troubleshooting.md").read_text(), re.M)
+    assert len(quoted) > 20 and [each for each in quoted if each not in joined] == []
