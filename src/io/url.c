@@ -41,6 +41,10 @@ bool shf_url_is_remote(const char *url) {
     return !scheme->is_local && !scheme->is_sequential;
 }
 
+bool shf_url_is_downloaded(const char *url) {
+    return shf_url_is_remote(url) && !shf_scheme_of(url)->callbacks;
+}
+
 shf_status shf_url_to_path(shf_buf *out, const char *url, shf_error *err) {
     if (!shf_url_has_scheme(url, "file")) {
         shf_buf_add_text(out, url);

@@ -17,6 +17,9 @@ bool shf_url_is_local(const char *url);
 /* Whether the URL's scheme is neither local nor a pipe. */
 bool shf_url_is_remote(const char *url);
 
+/* Whether it is remote, and not of a user's scheme, so that it may be fetched in ranges. */
+bool shf_url_is_downloaded(const char *url);
+
 /* Adds the path of a local URL. Only a file: URL is decoded. */
 shf_status shf_url_to_path(shf_buf *out, const char *url, shf_error *err);
 

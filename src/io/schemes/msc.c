@@ -144,7 +144,9 @@ static shf_status load_profile(shf_strings *out, shf_io *io, const char *name, s
     SHF_TRY(shf_setting_load(out, io, "msc profile", name, err));
     if (out->count)
         return SHF_OK;
-    if (!find_config(&path))
+    bool has_config = find_config(&path);
+    SHF_TRY(shf_buf_check(&path, err));
+    if (!has_config)
         return shf_fail(err, SHF_ERR_NOT_FOUND,
                         "there is no msc configuration; set MSC_CONFIG to its path");
     SHF_TRY(shf_read_local(&text, io, path.data, MAX_CONFIG, err));

@@ -114,9 +114,9 @@ static shf_status pull_shard(interleaver *self, shard_slot *out, shf_wait wait, 
 }
 
 /* Other threads read the budget, so it is fixed before the first prefetcher starts. */
-static void set_budget(interleaver *self, bool remote) {
+static void set_budget(interleaver *self, const char *url) {
     shf_shard_prefetcher_setup *setup = &self->setup;
-    setup->budget = shf_read_budget_of(self->base.context, self->part, setup->interleave, remote);
+    setup->budget = shf_read_budget_of(self->base.context, self->part, setup->interleave, url);
     setup->small_buffers = setup->interleave > 2 || setup->budget.buffer_size;
     self->capacity = setup->interleave + setup->budget.ahead;
     self->large_cost = setup->budget.queue_bytes
@@ -128,7 +128,7 @@ static shf_status start_prefetch(interleaver *self, shard_slot *slot, shf_error 
     if (slot->prefetcher || slot->progress->fully_delivered)
         return SHF_OK;
     if (!self->has_budget)
-        set_budget(self, shf_url_is_remote(shf_shard_url(slot->shard)));
+        set_budget(self, shf_shard_url(slot->shard));
     self->has_budget = true;
     SHF_TRY(check_pipe_is_new(self, slot->shard, err));
     slot->prefetcher = shf_shard_prefetcher_new(&self->setup, slot->shard, slot->cursor);

@@ -1,6 +1,7 @@
 /* The arithmetic of a read stage's budget. docs/performance.md gives the formula for the whole. */
 #include "pipeline/streamed/read_budget.h"
 
+#include "io/url.h"
 #include "tar/keyset.h"
 #include "util/util.h"
 
@@ -56,13 +57,14 @@ static size_t buffer_size(const shf_context *context, shf_read_share part, size_
 }
 
 shf_read_budget shf_read_budget_of(const shf_context *context, shf_read_share part,
-                                   size_t interleave, bool remote) {
+                                   size_t interleave, const char *url) {
+    bool remote = shf_url_is_remote(url);
     shf_read_budget budget = {.active = clamp(part.shards, 1, interleave)};
     /* A remote shard takes a round trip to open, and may have fewer parts than there are
      * connections, so more of them read ahead. The long ranges of reading in order are fewer still.
      */
     const shf_config *config = context->config;
-    budget.in_order = remote && interleave == 1 && part.stages == 1 &&
+    budget.in_order = shf_url_is_downloaded(url) && interleave == 1 && part.stages == 1 &&
                       config->shuffle == SHF_SHUFFLE_NONE && config->part_size == SHF_UNSET;
     size_t ahead = remote ? REMOTE_SHARDS_AHEAD : 1;
     if (budget.in_order)

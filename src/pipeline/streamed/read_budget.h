@@ -33,8 +33,9 @@ typedef struct shf_read_budget {
     bool in_order; /* as in shf_io */
 } shf_read_budget;
 
+/* `url` is that of the stage's first shard, or "". */
 shf_read_budget shf_read_budget_of(const shf_context *context, shf_read_share part,
-                                   size_t interleave, bool remote);
+                                   size_t interleave, const char *url);
 
 /* An open shard also holds memory that no budget can shrink, such as its decompressor's. A stage
  * adds that of all its shards here, and removes it when it is freed. Warns once if the sum is more
