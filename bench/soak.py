@@ -83,7 +83,7 @@ def soak(root: Path, base: str, folder: str, seconds: float) -> bool:
             [each[at] for each in part] for part in (readings[:quarter], readings[-quarter:])
         )
         for kind, first, last, bound in [
-            ("highest tenth of", quantiles(early, n=10)[-1], quantiles(late, n=10)[-1], 1.15),
+            ("90th pct.", quantiles(early, n=10)[-1], quantiles(late, n=10)[-1], 1.15),
             ("mean", mean(early), mean(late), 1.05),
         ]:
             flat = last <= bound * first

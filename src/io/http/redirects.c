@@ -62,7 +62,7 @@ void shf_redirects_set(shf_redirects *redirects, const char *url, const char *ta
 }
 
 void shf_redirects_free(shf_redirects *redirects) {
-    for (size_t i = 0; i < redirects->count; i++) {
+    for (size_t i = 0; redirects->entries && i < redirects->count; i++) {
         free(redirects->entries[i].url);
         free(redirects->entries[i].target);
     }

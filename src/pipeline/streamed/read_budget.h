@@ -33,7 +33,7 @@ typedef struct shf_read_budget {
     bool in_order; /* as in shf_io */
 } shf_read_budget;
 
-/* `url` is that of the stage's first shard, or "". */
+/* `url` is that of the stage's first shard. */
 shf_read_budget shf_read_budget_of(const shf_context *context, shf_read_share part,
                                    size_t interleave, const char *url);
 

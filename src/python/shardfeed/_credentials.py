@@ -68,18 +68,10 @@ _PACKAGES: dict[str, tuple[str, Callable[[str], Found | None]]] = {
 }
 
 # A fork waits for a search. The child would inherit the locks of a half-done import otherwise.
+# The hooks are the lock's own methods, since a Ctrl-C inside a Python hook would be lost.
 _searching = threading.RLock()
-
-
-def _renew_lock() -> None:
-    global _searching
-    _searching = threading.RLock()
-
-
 os.register_at_fork(
-    before=lambda: _searching.acquire(),
-    after_in_parent=lambda: _searching.release(),
-    after_in_child=_renew_lock,
+    before=_searching.acquire, after_in_parent=_searching.release, after_in_child=_searching.release
 )
 
 
