@@ -79,6 +79,22 @@ def make_seeds():
         ],
         "line": [json.dumps({"a": [1e-9, None, {}], "text": "é\n😀", "b": float("nan")}), '"a"'],
         "npy": [SOUND["npy"], *(numpy_file(np.save, arr=each) for each in ODD_ARRAYS.values())],
+        "expression": [
+            "0 < json.a[1] * -2 % 3 <= len(json['b']) or not 'é' in json.b and json.c != null\n"
+            '{"a": [1, 2.5], "b": ["\\u00e9", {}], "c": true}',
+            "has(jpg) and size('txt') / len(txt) > cls + 1e3 or key not in ('k', 1, [2])\n12",
+            b"len(npy) > 1\n" + SOUND["npy"],
+            b"width(jpg) > height(jpg)\n" + next(iter(FORMS.values())),
+            *(
+                b"seconds(wav) > 1\n" + header + bytes(range(1, 200))
+                for header in (
+                    b"RIFF....WAVEfmt \x10\0\0\0" + 16 * b"\1" + b"data",
+                    b"fLaC",
+                    2 * (b"OggS" + bytes(23) + b"OpusHead"),
+                    b"ID3" + bytes(7) + b"\xff\xfb\x90\0" + bytes(32) + b"Xing\0\0\0\x0f",
+                )
+            ),
+        ],
         "transform": [
             "npy | copies(2) | random_resized_crop((9, 7), interpolation=[lanczos, nearest]) | "
             "color_jitter(0.4, 1, 0.2, (-0.1, 0.3)) | normalize(clip) | chw | random_erasing(1)",

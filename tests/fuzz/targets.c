@@ -3,6 +3,7 @@
 #include "codec/torch/torch.h"
 #include "io/location.h"
 #include "tools/folder/folder.h"
+#include "transform/expression/expression.h"
 #include "util/util.h"
 
 #include <shardfeed/shardfeed.h>
@@ -212,17 +213,44 @@ static void pt(const char *data, size_t size) {
     }
 }
 
+/* The first line is an expression, and the rest is the content of every field. */
+static void expression(const char *data, size_t size) {
+    static const char *const names[] = {"json", "json.gz", "txt", "cls", "npy", "jpg", "wav"};
+    size_t length = strcspn(data, "\n"), start = shf_min(length + 1, size);
+    char *text = strndup(data, length);
+    shf_expression *compiled;
+    shf_sample *sample;
+    bool holds;
+    if (!text || shf_sample_new(&sample, "k", NULL))
+        abort();
+    for (size_t i = 0; i < SHF_COUNT_OF(names); i++)
+        shf_sample_set(sample, names[i], data + start, size - start, NULL);
+    if (!shf_expression_compile(&compiled, text, "where", plain->config, &error))
+        shf_expression_holds(&holds, compiled, sample, &error);
+    shf_expression_free(compiled);
+    shf_sample_free(sample);
+    free(text);
+}
+
 static void (*choose(const char *name))(const char *, size_t) {
     static const struct {
         const char *name;
         void (*run)(const char *data, size_t size);
-    } targets[] = {{"tar", tar},         {"pattern", pattern},
-                   {"spec", spec},       {"manifest", manifest},
-                   {"offsets", offsets}, {"state", state},
-                   {"msc", msc},         {"npy", npy},
-                   {"ten", ten},         {"pt", pt},
-                   {"image", image},     {"line", line},
-                   {"integer", integer}, {"transform", transform}};
+    } targets[] = {{"tar", tar},
+                   {"pattern", pattern},
+                   {"spec", spec},
+                   {"manifest", manifest},
+                   {"offsets", offsets},
+                   {"state", state},
+                   {"msc", msc},
+                   {"npy", npy},
+                   {"ten", ten},
+                   {"pt", pt},
+                   {"image", image},
+                   {"line", line},
+                   {"integer", integer},
+                   {"transform", transform},
+                   {"expression", expression}};
     plain =
         context_of((const char *[]){LIMITS, "on-error=skip", "image-color=stored", "exif", NULL});
     shuffling = context_of(

@@ -79,14 +79,17 @@ static shf_status give_to_sink(const shf_image *self, shf_image_sink *sink, shf_
     return SHF_SKIP;
 }
 
-static void clear_scratch(void *state) {
-    shf_image_scratch *scratch = state;
+void shf_image_scratch_free(shf_image_scratch *scratch) {
     free(scratch->pixels.data);
     free(scratch->upright.data);
     free(scratch->input.data);
     free(scratch->rows.data);
     free(scratch->jpeg);
     *scratch = (shf_image_scratch){0};
+}
+
+static void clear_scratch(void *state) {
+    shf_image_scratch_free(state);
 }
 
 static shf_status decode_image(shf_value **out, const shf_field *field, shf_codec_job *job,

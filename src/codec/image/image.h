@@ -20,6 +20,8 @@ typedef struct shf_image_scratch {
     struct shf_jpeg_memory *jpeg;
 } shf_image_scratch;
 
+void shf_image_scratch_free(shf_image_scratch *scratch);
+
 typedef struct shf_image_info {
     uint32_t width, height;
     unsigned channels, depth; /* as they will be decoded; the depth is in bytes */
