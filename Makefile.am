@@ -12,7 +12,7 @@ pkginclude_HEADERS = \
     include/shardfeed/shard.h include/shardfeed/shardfeed.h include/shardfeed/source.h \
     include/shardfeed/stages.h include/shardfeed/tensor.h include/shardfeed/text.h \
     include/shardfeed/tools.h include/shardfeed/transform.h include/shardfeed/value.h \
-    include/shardfeed/writer.h
+    include/shardfeed/view.h include/shardfeed/writer.h
 
 lib_LTLIBRARIES = libshardfeed.la
 libshardfeed_la_SOURCES = $(LIBRARY_FILES)

@@ -21,6 +21,7 @@
 #include <shardfeed/tools.h>
 #include <shardfeed/transform.h>
 #include <shardfeed/value.h>
+#include <shardfeed/view.h>
 #include <shardfeed/writer.h>
 
 #endif

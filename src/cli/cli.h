@@ -55,7 +55,7 @@ typedef struct cli_command {
 } cli_command;
 
 extern const cli_command cli_shards, cli_ls, cli_bench, cli_index, cli_plan, cli_inspect, cli_pack,
-    cli_cat, cli_check, cli_preview;
+    cli_cat, cli_check, cli_preview, cli_select;
 extern const cli_command *const cli_commands[]; /* NULL-terminated */
 
 /* args.c */
@@ -74,7 +74,7 @@ bool cli_has_group(const char *groups, const char *group);
 bool cli_uses_option(const char *groups, const shf_option_info *option);
 
 #define CLI_STORAGE " faults remote cache limits "
-#define CLI_READING CLI_STORAGE "topology order length fields decoding directory "
+#define CLI_READING CLI_STORAGE "topology order length fields views decoding directory "
 
 /* manual.c */
 void cli_put_manual(void);

@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { MIN_AUTO_THREADS = 2, MAX_READING_THREADS = 4, MAX_THREADS = 1024 };
 
@@ -124,6 +125,8 @@ void shf_context_free(shf_context *context) {
     shf_thread_pool_destroy(&context->network_threads);
     if (context->http_client)
         context->free_http_client(context->http_client);
+    if (context->temporary_file)
+        close(context->temporary_file - 1);
     shf_block_pool_close(context->pool);
     shf_tensor_pool_close(context->tensor_pool);
     shf_cancel_destroy(&context->cancel);

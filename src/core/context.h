@@ -40,6 +40,10 @@ struct shf_context {
     atomic_bool has_warned_of_mask;
     atomic_int cache_trouble; /* an errno for the caller's thread to warn of; -1 once it has */
 
+    /* For copies of side-cars: a descriptor plus one, or 0 until one is made. */
+    atomic_int temporary_file;
+    _Atomic uint64_t temporary_file_size;
+
     /* For the streamed read stages. */
     _Atomic uint64_t held_by_open_shards; /* see streamed/read_budget.h */
     atomic_bool warned_of_open_shards;

@@ -47,6 +47,7 @@ void shf_shard_unref(shf_shard *shard, uint64_t count) {
     free(shard->location);
     free(shard->dataset);
     shf_dataset_transforms_free(shard->transforms);
+    shf_shard_view_free(shard->view);
     free(shard);
 }
 

@@ -3,6 +3,7 @@
 
 #include "core/iter.h"
 #include "data/dataset_transforms.h"
+#include "data/shard_view.h"
 
 #include <shardfeed/shard.h>
 
@@ -29,6 +30,7 @@ struct shf_shard {
     char *location;       /* where a claimed file is now, or NULL */
     char *dataset;        /* or NULL */
     shf_dataset_transforms *transforms; /* a reference, or NULL */
+    shf_shard_view *view;               /* likewise */
     uint64_t ordinal;
 
     /* Set when the shard is assigned. This reader takes the samples whose ordinal % stride is in
@@ -63,6 +65,14 @@ static inline void shf_shard_ref(shf_shard *shard, uint64_t count) {
 }
 
 void shf_shard_unref(shf_shard *shard, uint64_t count);
+
+/* Whether the shard's sample of this number is this reader's. */
+static inline bool shf_shard_takes(const shf_shard *shard, uint64_t number) {
+    if (shard->stride == 1)
+        return true;
+    uint64_t remainder = number % shard->stride;
+    return remainder >= shard->from && remainder < shard->to;
+}
 
 static inline void shf_shard_add_event(shf_shard *shard, unsigned event) {
     atomic_fetch_or(&shard->events, event);

@@ -169,6 +169,10 @@ static shf_status name_offsets(const indexer *self, index_task *task, shf_error 
 }
 
 static shf_status begin_task(shf_shard_task *base, shf_error *err) {
+    if (shf_view_picks(base->shard->view))
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "a view is indexed already, and a manifest would list its whole shards; "
+                        "index the source that the view was made from");
     if (strcmp(shf_shard_url(base->shard), "-") == 0)
         return shf_fail(
             err, SHF_ERR_USAGE,

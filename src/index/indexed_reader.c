@@ -4,6 +4,7 @@
 
 #include "index/offsets.h"
 #include "index/readahead.h"
+#include "index/view/indexed_join.h"
 #include "io/cache/cache.h"
 #include "tar/formats/header.h"
 #include "util/util.h"
@@ -22,7 +23,11 @@ enum {
     LOCAL_GAP = 8 << 10,
 
     /* Where offsets are not kept, they are read in slices of at most so many. */
-    MAX_SLICE = 1 << 16
+    MAX_SLICE = 1 << 16,
+
+    /* Samples are joined in groups of at most this size, before their memory is counted. */
+    JOIN_BYTES = 4 << 20,
+    JOIN_SAMPLES = 1024
 };
 
 shf_indexed_reader *shf_indexed_reader_new(shf_shard_table *table, const shf_cancel *cancel,
@@ -62,6 +67,7 @@ static void close_sequential(shf_indexed_reader *self) {
 void shf_indexed_reader_free(shf_indexed_reader *reader) {
     if (!reader)
         return;
+    shf_indexed_reader_free(reader->sidecars);
     shf_grouper_close(&reader->spans);
     close_sequential(reader);
     shf_buf_free(&reader->span_entries.key);
@@ -85,7 +91,7 @@ static bool copy_if_same(shf_sample_request *request, const shf_sample_request *
 }
 
 static void report_read_up_to(shf_indexed_reader *self, shf_sample_request *const *end) {
-    for (; self->on_read && self->unreported < end; self->unreported++)
+    for (; self->on_read && !self->is_joining && self->unreported < end; self->unreported++)
         self->on_read(*self->unreported, self->on_read_user);
 }
 
@@ -188,6 +194,7 @@ static shf_status begin_span(shf_indexed_reader *self, shf_sample_request *const
     grouper->url = self->stream->url;
     grouper->links = &indexed->links;
     grouper->may_borrow = is_one_sample || self->may_share;
+    grouper->builder.prefix = indexed->prefix;
     grouper->shard = indexed->shard;
     grouper->spare_refs = count;
     shf_shard_ref(indexed->shard, count);
@@ -210,7 +217,9 @@ static void end_span(shf_indexed_reader *self, bool is_outdated) {
 /* Damage costs one sample here, since the next has an offset of its own. */
 static void read_span(shf_indexed_reader *self, shf_sample_request *const *requests, size_t count) {
     shf_indexed_shard *indexed = requests[0]->indexed;
-    bool looks_back = indexed->maybe_stale || !indexed->offsets_checked, must_jump = true;
+    bool looks_back =
+        !indexed->has_known_keys && (indexed->maybe_stale || !indexed->offsets_checked);
+    bool must_jump = true;
     shf_error error;
     shf_status status = begin_span(self, requests, count, looks_back, &error);
     size_t done = 0;
@@ -227,7 +236,7 @@ static void read_span(shf_indexed_reader *self, shf_sample_request *const *reque
         else if (self->spans.has_renamed_keys)
             check_renamed_keys(self, request);
         must_jump = status != SHF_OK;
-        looks_back = must_jump || indexed->maybe_stale;
+        looks_back = must_jump || (indexed->maybe_stale && !indexed->has_known_keys);
         status = SHF_OK;
     }
     shf_sample_requests_fail(requests + done, count - done, SHF_LOSS_SHARD, &error);
@@ -284,6 +293,7 @@ static shf_status reopen_sequential(shf_indexed_reader *self, shf_indexed_shard 
     close_sequential(self);
     shf_shard_ref(indexed->shard, 1);
     shf_grouper_init(grouper, indexed->shard, &self->io, &indexed->table->selector, false);
+    grouper->builder.prefix = indexed->prefix;
     grouper->entries = &self->sequential_entries;
     grouper->entries->total = indexed->info.samples;
     shf_entry_counter_restart(grouper->entries, 0);
@@ -319,7 +329,7 @@ static void read_sequential(shf_indexed_reader *self, shf_sample_request *const 
     }
     shf_sample_requests_fail(requests + done, count - done, SHF_LOSS_SHARD, &error);
     shf_read_stats_members(stats, grouper);
-    if (status || requests[count - 1]->ordinal + 1 == indexed->info.samples)
+    if (status || shf_sample_request_is_last(requests[count - 1]))
         close_sequential(self);
 }
 
@@ -331,6 +341,10 @@ static void read_from_shard(shf_indexed_reader *self, shf_sample_request *const 
     if (shf_indexed_shard_prepare(indexed, &self->io, &error)) {
         shf_sample_requests_fail(requests, count, SHF_LOSS_SHARD, &error);
         return;
+    }
+    for (size_t i = 0; indexed->picks.values && i < count; i++) {
+        requests[i]->check = shf_pick_check(&indexed->picks, requests[i]->ordinal);
+        requests[i]->ordinal = shf_pick_entry(&indexed->picks, requests[i]->ordinal);
     }
     uint64_t end = indexed->readable;
     size_t readable = count;
@@ -345,6 +359,20 @@ static void read_from_shard(shf_indexed_reader *self, shf_sample_request *const 
         read_spans(self, requests, readable, indexed->offsets, 0, end);
     else
         read_by_slices(self, requests, readable);
+}
+
+/* `on_read` must not have a sample until that has been joined. */
+static void read_and_join(shf_indexed_reader *self, shf_sample_request *const *requests,
+                          size_t count, shf_read_stats *stats) {
+    size_t group = shf_min(JOIN_BYTES / requests[0]->indexed->sample_bytes + 1, JOIN_SAMPLES);
+    for (size_t done = 0, size; done < count; done += size) {
+        size = shf_min(group, count - done);
+        report_read_up_to(self, requests + done);
+        self->is_joining = true;
+        read_from_shard(self, requests + done, size, stats);
+        shf_indexed_join(self, requests + done, size, stats);
+        self->is_joining = false;
+    }
 }
 
 static int by_storage_order(const void *a, const void *b) {
@@ -380,7 +408,10 @@ void shf_indexed_reader_read(shf_indexed_reader *reader, shf_sample_request **re
     reader->unreported = requests;
     for (size_t i = 0; i < count; i += same) {
         same = same_shard_count(requests + i, count - i);
-        read_from_shard(reader, requests + i, same, stats);
+        if (requests[i]->indexed->joiners)
+            read_and_join(reader, requests + i, same, stats);
+        else
+            read_from_shard(reader, requests + i, same, stats);
     }
     report_read_up_to(reader, requests + count);
     shf_read_stats_members(stats, &reader->spans);

@@ -17,6 +17,7 @@ typedef struct shf_indexed_reader {
     void (*on_read)(shf_sample_request *request, void *user);
     void *on_read_user;
     shf_sample_request *const *unreported; /* the first that `on_read` has not had */
+    bool is_joining;
 
     /* For plain tars, which are read in spans. */
     shf_grouper spans;
@@ -28,6 +29,8 @@ typedef struct shf_indexed_reader {
     /* For shards that are read from their start. It stays open where it has got to. */
     shf_grouper sequential;
     shf_entry_counter sequential_entries;
+
+    struct shf_indexed_reader *sidecars; /* reads those that are plain tars; made on first use */
 } shf_indexed_reader;
 
 /* NULL when out of memory. `small_buffers` is for when many are open at once. */

@@ -166,6 +166,8 @@ static shf_status build_offsets(shf_indexed_shard *self, uint64_t *readable, shf
 static shf_status find_offsets(shf_indexed_shard *self, uint64_t *readable, shf_io *io,
                                shf_error *err) {
     self->maybe_stale = true;
+    if (self->info.is_view && !self->picks.values)
+        SHF_TRY(shf_picks_load(&self->picks, self->shard->view, io, err));
     SHF_TRY(shf_shard_try_mirrors(self->shard, io, open_if_local, self, err));
     uint64_t size = self->file ? self->file->size : SHF_UNKNOWN;
     SHF_TRY(shf_check_against_manifest(self->shard, self->info, SHF_UNKNOWN, size, err));

@@ -15,7 +15,7 @@
 static shf_status add_old_shards(shf_manifest_writer *self, const shf_manifest *old,
                                  shf_error *err) {
     SHF_AUTO_BUF url = {0}, canonical = {0};
-    for (size_t i = 0; i < old->count; i++) {
+    for (size_t i = 0; i < old->count && !old->views; i++) {
         shf_buf_cut(&url, 0);
         shf_buf_cut(&canonical, 0);
         shf_manifest_url(&url, old, i);
@@ -111,6 +111,15 @@ shf_status shf_manifest_writer_check(const char *url, shf_error *err) {
                        "`header` or the store's own credentials");
 }
 
+static void add_member(shf_buf *text, const char *key, const char *value) {
+    size_t length = shf_text_escape(NULL, 0, value, SHF_ESCAPE_JSON);
+    shf_buf_printf(text, "\"%s\": \"", key);
+    char *escaped = shf_buf_extend(text, length);
+    if (escaped)
+        shf_text_escape(escaped, length + 1, value, SHF_ESCAPE_JSON);
+    shf_buf_add_char(text, '"');
+}
+
 /* A relative path goes up at most one folder; a file further away is unlikely to move along. */
 static void add_name(shf_manifest_writer *self, const char *key, const char *url) {
     SHF_AUTO_BUF whole = {0}, name = {0};
@@ -128,12 +137,7 @@ static void add_name(shf_manifest_writer *self, const char *key, const char *url
     else if (shared && shf_url_scheme_length(text + shared))
         shf_buf_add_text(&name, "./"); /* or the name would be taken for a URL */
     shf_buf_add_text(&name, text + shared);
-    size_t length = shf_text_escape(NULL, 0, shf_buf_text(&name), SHF_ESCAPE_JSON);
-    shf_buf_printf(&self->text, "\"%s\": \"", key);
-    char *escaped = shf_buf_extend(&self->text, length);
-    if (escaped)
-        shf_text_escape(escaped, length + 1, shf_buf_text(&name), SHF_ESCAPE_JSON);
-    shf_buf_add_char(&self->text, '"');
+    add_member(&self->text, key, shf_buf_text(&name));
     self->text.failed |= whole.failed || name.failed;
 }
 
@@ -153,6 +157,50 @@ void shf_manifest_writer_add(shf_manifest_writer *manifest, const char *url, shf
         add_name(manifest, "offsets", offsets);
     }
     shf_buf_add_char(text, '}');
+}
+
+void shf_manifest_writer_begin_view(shf_manifest_writer *manifest) {
+    shf_buf_set(&manifest->text, "{\n  \"__kind__\": \"shardfeed-view\",\n  \"wids_version\": 0,\n"
+                                 "  \"view_version\": 1,\n  \"viewlist\": [");
+}
+
+static void add_sidecar(shf_manifest_writer *self, const shf_sidecar *sidecar) {
+    shf_buf *text = &self->text;
+    add_name(self, "url", sidecar->urls.items[0]);
+    if (*sidecar->offsets) {
+        shf_buf_add_text(text, ", ");
+        add_name(self, "offsets", sidecar->offsets);
+    }
+    if (*sidecar->name) {
+        shf_buf_add_text(text, ", ");
+        add_member(text, "name", sidecar->name);
+    }
+    if (*sidecar->key_member) {
+        shf_buf_add_text(text, ", ");
+        add_member(text, "key", sidecar->key_member);
+    }
+    if (sidecar->is_optional)
+        shf_buf_add_text(text, ", \"optional\": true");
+}
+
+void shf_manifest_writer_add_view(shf_manifest_writer *manifest, shf_shard_info info,
+                                  const char *picks, const shf_shard_view *view) {
+    shf_buf *text = &manifest->text;
+    size_t sidecars = shf_view_sidecar_count(view);
+    if (text->failed)
+        return;
+    shf_buf_cut(text, text->size - strlen("}"));
+    shf_buf_printf(text, ", \"entries\": %" PRIu64, info.entries);
+    if (info.samples) {
+        shf_buf_add_text(text, ", ");
+        add_name(manifest, "picks", picks);
+        shf_buf_printf(text, ", \"picks_hash\": %" PRIu64, info.picks_hash);
+    }
+    for (size_t i = 0; i < sidecars; i++) {
+        shf_buf_add_text(text, i ? "}, {" : ", \"join\": [{");
+        add_sidecar(manifest, &view->sidecars[i]);
+    }
+    shf_buf_add_text(text, sidecars ? "}]}" : "}");
 }
 
 shf_status shf_manifest_writer_publish(shf_manifest_writer *manifest, shf_error *err) {

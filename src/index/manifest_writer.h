@@ -10,7 +10,7 @@ typedef struct shf_manifest_writer {
     shf_buf folder; /* of `url`; if local, without symbolic links */
     shf_buf text;
     uint64_t count;
-    shf_shard_info *old_shards; /* what the old manifest says */
+    shf_shard_info *old_shards; /* what the old manifest says, unless it is a view */
     size_t old_capacity;
     shf_hash_table old_urls; /* from a canonical URL's hash to its index in `old_shards` */
     bool found;              /* an old manifest exists, or may exist */
@@ -32,6 +32,12 @@ shf_status shf_manifest_writer_check(const char *url, shf_error *err);
 /* `offsets` is NULL if they are beside the shard, or if there are none. */
 void shf_manifest_writer_add(shf_manifest_writer *manifest, const char *url, shf_shard_info info,
                              const char *offsets);
+
+/* For a view: call the first before any shard is added, and the second after each. `view` has the
+ * shard's side-cars, or is NULL. */
+void shf_manifest_writer_begin_view(shf_manifest_writer *manifest);
+void shf_manifest_writer_add_view(shf_manifest_writer *manifest, shf_shard_info info,
+                                  const char *picks, const shf_shard_view *view);
 
 shf_status shf_manifest_writer_publish(shf_manifest_writer *manifest, shf_error *err);
 

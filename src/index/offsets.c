@@ -1,6 +1,7 @@
 /* Reads, builds and writes offsets. */
 #include "index/offsets.h"
 
+#include "index/view/picks.h"
 #include "io/sink/sink.h"
 #include "io/url.h"
 #include "tar/formats/header.h"
@@ -85,7 +86,10 @@ shf_status shf_check_against_manifest(const shf_shard *shard, shf_shard_info lis
     else
         return SHF_OK;
     shf_error_locate(err, shf_shard_url(shard), -1, NULL);
-    return shf_index_is_stale(err);
+    if (!shf_view_picks(shard->view))
+        return shf_index_is_stale(err);
+    shf_error_append(err, SHF_VIEW_IS_STALE);
+    return SHF_ERR_FORMAT;
 }
 
 /* The grouper builds no sample, and pauses at the first member of each entry. */

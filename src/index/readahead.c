@@ -19,12 +19,14 @@ uint64_t shf_disk_reads(void) {
 static bool find_span(uint64_t *span, shf_io *io, const shf_sample_request *request) {
     const shf_indexed_shard *indexed = request->indexed;
     shf_error ignored;
-    if (request->ordinal >= indexed->readable)
+    uint64_t entry = indexed->info.is_view ? shf_pick_entry(&indexed->picks, request->ordinal)
+                                           : request->ordinal;
+    if (entry >= indexed->readable)
         return false;
     if (!indexed->offsets)
-        return !shf_offsets_read(span, io, indexed->offsets_url.data, indexed->info.samples,
-                                 request->ordinal, 2, NULL, &ignored);
-    memcpy(span, indexed->offsets + request->ordinal, 2 * sizeof *span);
+        return !shf_offsets_read(span, io, indexed->offsets_url.data, indexed->info.samples, entry,
+                                 2, NULL, &ignored);
+    memcpy(span, indexed->offsets + entry, 2 * sizeof *span);
     return true;
 }
 

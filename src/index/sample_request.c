@@ -116,6 +116,15 @@ static shf_status check_against_index(shf_sample_request *request, const shf_gro
     return SHF_OK;
 }
 
+static void check_pick(shf_sample_request *request, const shf_grouper *grouper) {
+    shf_error error;
+    if (!request->sample || request->sample->check == request->check || grouper->has_renamed_keys)
+        return;
+    shf_error_not_picked(&error, request->sample);
+    shf_sample_request_clear(request);
+    shf_sample_requests_fail(&request, 1, SHF_LOSS_SHARD, &error);
+}
+
 shf_status shf_sample_request_read(shf_sample_request *request, shf_grouper *grouper,
                                    shf_error *err) {
     shf_status status;
@@ -128,6 +137,8 @@ shf_status shf_sample_request_read(shf_sample_request *request, shf_grouper *gro
             break;
         keep_result(request, sample, grouper->loss, err);
     }
+    if (request->indexed->info.is_view)
+        check_pick(request, grouper);
     if (shf_is_damage(status) && is_beyond_entry(grouper, request->ordinal)) {
         if (grouper->state == SHF_GROUPER_BUILDING) {
             shf_sample *sample = NULL;

@@ -14,11 +14,21 @@ typedef struct shf_read_error {
  * this entry. */
 typedef struct shf_sample_request {
     shf_indexed_shard *indexed;
-    uint64_t ordinal;
+    uint64_t ordinal; /* in a view, a pick's number, which the reader replaces with its entry's */
     shf_sample *sample;
     shf_read_error *error;
+    uint32_t check; /* in a view: the hash of the key that was picked */
     bool out_of_memory;
 } shf_sample_request;
+
+/* For a request that has been read: whether no later sample of its shard is in the source. */
+static inline bool shf_sample_request_is_last(const shf_sample_request *request) {
+    const shf_indexed_shard *indexed = request->indexed;
+    if (!indexed->info.is_view)
+        return request->ordinal + 1 == indexed->info.samples;
+    return indexed->ready && indexed->picks.values &&
+           request->ordinal == shf_pick_entry(&indexed->picks, indexed->picks.rows - 1);
+}
 
 /* Frees its sample and its error. */
 void shf_sample_request_clear(shf_sample_request *request);

@@ -2,6 +2,8 @@
 #include "index/shard_table.h"
 
 #include "index/offsets.h"
+#include "index/view/join.h"
+#include "io/url.h"
 #include "util/util.h"
 
 #include <stdlib.h>
@@ -9,6 +11,10 @@
 
 #define MAX_OFFSETS_BYTES (64 * SHF_MIB)
 #define MAX_MEMORY (96 * SHF_MIB)
+
+/* A side-car's copy counts as memory at this rate, which keeps the temporary file to about 6 GiB.
+ */
+enum { DISK_PER_MEMORY = 64 };
 enum { SHARD_MEMORY = 1024, SAMPLE_OVERHEAD = 256, MAX_FILES = 16384, MAX_OBSERVED = 1024 };
 
 shf_status shf_shard_table_new(shf_shard_table **out, shf_source *source, uint64_t samples,
@@ -36,6 +42,12 @@ shf_status shf_shard_table_new(shf_shard_table **out, shf_source *source, uint64
 static void unref(shf_indexed_shard *indexed) {
     if (--indexed->refcount)
         return;
+    size_t sidecars = indexed->joiners ? indexed->shard->view->sidecar_count : 0;
+    for (size_t i = 0; i < sidecars; i++)
+        if (indexed->joiners[i].indexed)
+            unref(indexed->joiners[i].indexed);
+    shf_joiners_free(indexed->joiners, sidecars);
+    shf_side_file_free(&indexed->picks);
     shf_indexed_shard_close_file(indexed);
     shf_shard_free(indexed->shard);
     shf_buf_free(&indexed->offsets_url);
@@ -112,19 +124,62 @@ void shf_shard_table_begin_epoch(shf_shard_table *table) {
             indexed->failed = true;
 }
 
+static shf_indexed_shard *new_shard(shf_shard_table *table) {
+    shf_indexed_shard *indexed = malloc(sizeof *indexed);
+    if (indexed)
+        *indexed = (shf_indexed_shard){.table = table,
+                                       .refcount = 1,
+                                       .lock = PTHREAD_MUTEX_INITIALIZER,
+                                       .links = SHF_NO_LINKS};
+    return indexed;
+}
+
+/* A side-car that is a plain tar is expected to have as many entries as its shard. */
+static shf_status add_joiners(shf_indexed_shard *indexed, shf_error *err) {
+    const shf_shard_view *view = indexed->shard->view;
+    indexed->prefix = "";
+    indexed->info.is_joined = true;
+    indexed->joiners = shf_joiners_new(view, &indexed->table->selector);
+    if (!indexed->joiners)
+        return shf_error_nomem(err);
+    for (size_t i = 0; i < view->sidecar_count; i++) {
+        const shf_sidecar *sidecar = &view->sidecars[i];
+        if (shf_sidecar_has_lines(sidecar) || shf_url_is_sequential(sidecar->urls.items[0]))
+            continue;
+        shf_indexed_shard *side = indexed->joiners[i].indexed = new_shard(indexed->table);
+        if (!side)
+            return shf_error_nomem(err);
+        side->info = (shf_shard_info){.samples = indexed->info.samples, .size = SHF_UNKNOWN};
+        side->readable = side->info.samples;
+        side->prefix = sidecar->name;
+        side->has_known_keys = true;
+        shf_buf_set(&side->offsets_url, sidecar->offsets);
+        SHF_TRY(shf_buf_check(&side->offsets_url, err));
+        SHF_TRY(shf_sidecar_make_shard(&side->shard, sidecar, err));
+    }
+    return SHF_OK;
+}
+
+static shf_status describe_shard(shf_indexed_shard *indexed, shf_error *err) {
+    const shf_source *source = indexed->table->source;
+    shf_shard_info *info = &indexed->info;
+    source->ops->info(source, indexed->shard->ordinal, info, &indexed->offsets_url);
+    SHF_TRY(shf_buf_check(&indexed->offsets_url, err));
+    if (info->is_view)
+        info->samples = info->entries;
+    indexed->has_known_keys = info->is_view;
+    return shf_view_sidecar_count(indexed->shard->view) ? add_joiners(indexed, err) : SHF_OK;
+}
+
 static shf_status add_shard(shf_shard_table *table, uint64_t index, shf_error *err) {
     shf_source *source = table->source;
-    shf_indexed_shard *indexed = malloc(sizeof *indexed);
+    shf_indexed_shard *indexed = new_shard(table);
     if (!indexed)
         return shf_error_nomem(err);
-    *indexed = (shf_indexed_shard){
-        .table = table, .refcount = 1, .lock = PTHREAD_MUTEX_INITIALIZER, .links = SHF_NO_LINKS};
     shf_status status =
         shf_source_make_shard(&indexed->shard, source, source->first_ordinal + index, err);
-    if (!status) {
-        source->ops->info(source, indexed->shard->ordinal, &indexed->info, &indexed->offsets_url);
-        status = shf_buf_check(&indexed->offsets_url, err);
-    }
+    if (!status)
+        status = describe_shard(indexed, err);
     if (status) {
         unref(indexed);
         return status;
@@ -150,14 +205,32 @@ shf_status shf_shard_table_acquire(shf_indexed_shard **out, shf_shard_table *tab
     return SHF_OK;
 }
 
-/* The first release after the shard has been prepared counts what that allocated. */
+static uint64_t memory_of(const shf_indexed_shard *indexed) {
+    if (!indexed->ready)
+        return SHARD_MEMORY;
+    uint64_t memory =
+        SHARD_MEMORY + sizeof(uint64_t) * (1 + (indexed->offsets ? indexed->readable : 0));
+    memory += indexed->picks.rows * indexed->picks.columns * sizeof(uint32_t);
+    if (indexed->readable < indexed->info.samples)
+        memory += sizeof(shf_error);
+    for (size_t i = 0; i < shf_view_sidecar_count(indexed->shard->view); i++) {
+        const shf_joiner *joiner = &indexed->joiners[i];
+        if (joiner->indexed)
+            memory += memory_of(joiner->indexed);
+        if (joiner->copy)
+            memory += shf_sidecar_copy_bytes(joiner->copy) / DISK_PER_MEMORY;
+    }
+    return memory;
+}
+
+/* The first release after the shard has been prepared counts what that allocated. A side-car may be
+ * copied at any time. */
 void shf_indexed_shard_release(shf_indexed_shard *indexed) {
-    if (indexed->memory == SHARD_MEMORY && indexed->ready) {
-        uint64_t more = sizeof(uint64_t) * (1 + (indexed->offsets ? indexed->readable : 0));
-        if (indexed->readable < indexed->info.samples)
-            more += sizeof(shf_error);
-        indexed->memory += more;
-        indexed->table->memory += more;
+    if (indexed->ready &&
+        (indexed->memory == SHARD_MEMORY || (indexed->memory && indexed->joiners))) {
+        uint64_t memory = memory_of(indexed);
+        indexed->table->memory += memory - indexed->memory;
+        indexed->memory = memory;
     }
     unref(indexed);
 }
@@ -191,7 +264,7 @@ shf_status shf_shard_table_check_empty(shf_shard_table *table, uint64_t index, s
     shf_shard *shard;
     shf_status status =
         shf_source_make_shard(&shard, table->source, table->source->first_ordinal + index, err);
-    if (!status)
+    if (!status && !shf_view_picks(shard->view))
         status = shf_scan_shard(&scan, &io, shard, NULL, false, err);
     free(scan.offsets);
     if (scan.samples) {

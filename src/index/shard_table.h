@@ -1,6 +1,7 @@
 /* The shards of a manifest that are in use, each with its offsets and perhaps an open file. */
 #pragma once
 
+#include "index/view/picks.h"
 #include "shards/source.h"
 #include "tar/group.h"
 
@@ -9,9 +10,12 @@
 typedef struct shf_indexed_shard {
     struct shf_shard_table *table;
     shf_shard *shard;
-    shf_shard_info info;
+    shf_shard_info info;   /* of the whole shard, even in a view */
     uint64_t sample_bytes; /* about the memory that one sample takes, by the manifest */
     shf_buf offsets_url;
+    struct shf_joiner *joiners; /* one for each side-car, or NULL */
+    const char *prefix;         /* as in shf_builder */
+    bool has_known_keys; /* each sample's key is checked, so the one before it need not be read */
 
     /* Only the caller's thread uses these. */
     size_t refcount;
@@ -23,8 +27,9 @@ typedef struct shf_indexed_shard {
     pthread_mutex_t lock;
     atomic_bool ready;
     shf_stream *file; /* if it is local and kept open; use only its descriptor, size and identity */
-    uint64_t *offsets; /* or NULL, if they are read as needed */
-    bool sequential;   /* it has no offsets, and is read from its start */
+    uint64_t *offsets;   /* or NULL, if they are read as needed */
+    shf_side_file picks; /* in a view; without values if they could not be read */
+    bool sequential;     /* it has no offsets, and is read from its start */
 
     /* Any thread may learn these while it reads. */
     _Atomic uint64_t readable;     /* how many samples come before `error` */

@@ -41,6 +41,13 @@ static inline shf_io shf_io_of(shf_context *context) {
     return (shf_io){.context = context, .config = context->config, .cancel = &context->cancel};
 }
 
+static inline void shf_io_move_counters(shf_io *to, shf_io *from) {
+    to->bytes_read += from->bytes_read;
+    to->read_time += from->read_time;
+    to->inflate_time += from->inflate_time;
+    from->bytes_read = from->read_time = from->inflate_time = 0;
+}
+
 typedef struct shf_stream shf_stream;
 
 typedef struct shf_stream_ops {

@@ -62,6 +62,7 @@ static void measure_samples(walker *self) {
             if (!info.samples || !each->pass_items)
                 continue;
             known &= info.size != SHF_UNKNOWN;
+            info.size = shf_shard_picked_bytes(info, info.size);
             self->sample_bytes[shard] = (double)info.size / (double)info.samples;
             self->mean_bytes += (double)info.size * (double)each->pass_items /
                                 (double)each->samples / (double)mix->pass_length;

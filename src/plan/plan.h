@@ -19,7 +19,7 @@ struct shf_plan {
     uint64_t order_version;               /* for new readers; restoring a state changes it */
     uint64_t length;                      /* of an epoch, or SHF_NO_END */
     shf_layout layouts[SHF_NEWEST_ORDER]; /* for each version */
-    bool warned_of_memory;
+    bool warned_of_memory, warned_of_padding;
 
     /* The current segment: the positions of one epoch that lie in one phase of one pass. */
     uint64_t segment_version, epoch, segment_start, segment_length;

@@ -182,4 +182,4 @@ PyObject *py_batch(py_handle *handle, shf_batch *batch);
 PyObject *py_append(PyObject *list, PyObject *item);
 
 extern PyMethodDef py_handle_methods[], py_source_methods[], py_loader_methods[],
-    py_sample_methods[], py_file_methods[];
+    py_sample_methods[], py_file_methods[], py_view_methods[];

@@ -111,7 +111,7 @@ PyMODINIT_FUNC PyInit__core(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "shardfeed._core",
                                      .m_size = -1, .m_methods = methods};
     PyMethodDef *const tables[] = {py_handle_methods, py_source_methods, py_loader_methods,
-                                   py_sample_methods, py_file_methods};
+                                   py_sample_methods, py_file_methods,   py_view_methods};
     PyObject *module = PyModule_Create(&definition);
     bool failed = !module || py_handles_init(module) || py_tensors_init(module) ||
                   py_convert_init() || py_pillow_init() ||

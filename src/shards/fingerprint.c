@@ -47,6 +47,8 @@ static shf_status compute_fingerprint(shf_source *source, shf_error *err) {
         bool counted = source->ops->info(source, shard->ordinal, &info, NULL);
         if (counted)
             row[COUNTS] = shf_random_at(shf_random_at(row[COUNTS], info.samples), info.size);
+        if (counted && info.is_view)
+            row[COUNTS] = shf_random_at(row[COUNTS], info.picks_hash);
         result.sized &= counted && info.size != SHF_UNKNOWN;
         shf_shard_free(shard);
     }

@@ -10,7 +10,10 @@ typedef struct list_source {
 } list_source;
 
 static shf_status list_shard(const shf_source *self, shf_shard *shard, shf_error *err) {
-    return shf_urls_get(&shard->urls, &((const list_source *)self)->urls, shard->ordinal, err);
+    const shf_urls *urls = &((const list_source *)self)->urls;
+    SHF_TRY(shf_urls_get(&shard->urls, urls, shard->ordinal, err));
+    SHF_TRY(shf_urls_shard_view(&shard->view, urls, shard->ordinal, err));
+    return shf_joins_attach(&shard->view, &self->joins, shard->ordinal, self->context->config, err);
 }
 
 static uint64_t list_pick(const shf_source *self, shf_round round, uint64_t position) {
@@ -37,6 +40,11 @@ shf_status shf_list_open(shf_source **out, shf_context *context, shf_urls *urls,
     list_source *list = shf_source_create(sizeof *list, &ops, context);
     if (!list)
         return shf_error_nomem(err);
+    shf_status status = shf_joins_add_option(&list->base.joins, context, urls->count, err);
+    if (status) {
+        shf_source_free(&list->base);
+        return status;
+    }
     uint64_t max_urls = context->config->max_urls;
     if (urls->count > max_urls)
         shf_warn(context, SHF_ERR_LIMIT,

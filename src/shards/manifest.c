@@ -23,6 +23,16 @@ typedef struct shf_manifest_entry {
     uint32_t name_at, offsets_at; /* offsets into `names`; 0 for none */
 } manifest_entry;
 
+typedef struct shf_view_entry {
+    uint64_t entries, picks_hash;
+    uint32_t picks_at, first_sidecar, sidecar_count;
+} view_entry;
+
+typedef struct shf_sidecar_entry {
+    uint32_t url_at, offsets_at, name_at, key_at;
+    bool is_optional;
+} sidecar_entry;
+
 bool shf_names_json(const char *url) {
     return shf_url_has_suffix(url, ".json") || shf_url_has_suffix(url, ".json.gz");
 }
@@ -91,6 +101,8 @@ shf_manifest *shf_manifest_free(shf_manifest *manifest) {
     shf_buf_free(&manifest->base);
     shf_buf_free(&manifest->names);
     free(manifest->entries);
+    free(manifest->views);
+    free(manifest->sidecars);
     free(manifest);
     return next;
 }
@@ -109,12 +121,53 @@ shf_shard_info shf_manifest_shard_info(const shf_manifest *manifest, size_t inde
     const char *name = manifest->names.data + entry->name_at;
     bool sequential =
         shf_url_is_sequential(name) || shf_starts_with(shf_buf_text(&manifest->base), "pipe:");
+    view_entry view = manifest->views ? manifest->views[index] : (view_entry){0};
     return (shf_shard_info){.samples = entry->samples,
+                            .is_view = manifest->views != NULL,
+                            .entries = view.entries,
+                            .picks_hash = view.picks_hash,
                             .size = entry->size,
                             .uncompressed_size = entry->uncompressed_size,
                             .sequential = sequential,
                             .compression =
                                 sequential ? shf_url_compression(name) : ARCHIVE_FILTER_NONE};
+}
+
+static shf_status add_url(shf_strings *out, const shf_manifest *manifest, uint32_t name_at,
+                          shf_error *err) {
+    SHF_AUTO_BUF url = {0};
+    shf_url_join(&url, shf_buf_text(&manifest->base), manifest->names.data + name_at);
+    return shf_strings_add_buf(out, &url, err);
+}
+
+shf_status shf_manifest_shard_view(shf_shard_view **out, const shf_manifest *manifest, size_t index,
+                                   shf_error *err) {
+    if (!manifest->views)
+        return SHF_OK;
+    const view_entry *entry = &manifest->views[index];
+    const char *names = manifest->names.data;
+    SHF_TRY(shf_shard_view_ensure(out, err));
+    shf_shard_view *view = *out;
+    view->picks = true;
+    view->picked = manifest->entries[index].samples;
+    view->size = manifest->entries[index].size;
+    view->entries = entry->entries;
+    view->picks_hash = entry->picks_hash;
+    if (view->picked)
+        SHF_TRY(add_url(&view->picks_urls, manifest, entry->picks_at, err));
+    for (size_t i = 0; i < entry->sidecar_count; i++) {
+        const sidecar_entry *each = &manifest->sidecars[entry->first_sidecar + i];
+        SHF_AUTO_BUF offsets = {0};
+        shf_sidecar *added;
+        if (each->offsets_at)
+            shf_url_join(&offsets, shf_buf_text(&manifest->base), names + each->offsets_at);
+        SHF_TRY(shf_buf_check(&offsets, err));
+        SHF_TRY(shf_shard_view_add_sidecar(&added, out, shf_buf_text(&offsets),
+                                           names + each->name_at, names + each->key_at, err));
+        added->is_optional = each->is_optional;
+        SHF_TRY(add_url(&added->urls, manifest, each->url_at, err));
+    }
+    return SHF_OK;
 }
 
 typedef struct parser {
@@ -124,6 +177,7 @@ typedef struct parser {
     char *unreleased;
     unsigned depth;
     size_t *file_count;
+    bool has_view;
 } parser;
 
 static void check_memory(parser *self, bool enough) {
@@ -158,7 +212,64 @@ static void release_parsed_text(parser *self) {
     self->unreleased = from + RELEASE_STEP;
 }
 
-static void parse_shard(parser *self, shf_manifest *manifest) {
+static void parse_sidecar(parser *self, shf_manifest *manifest) {
+    sidecar_entry entry = {0};
+    shf_json_reader *reader = &self->reader;
+    shf_json_reader_enter(reader, '{', "a side-car");
+    while (shf_json_reader_member(reader)) {
+        if (shf_json_reader_key_is(reader, "url")) {
+            entry.url_at = read_name(self, manifest, "`url`");
+        } else if (shf_json_reader_key_is(reader, "offsets")) {
+            entry.offsets_at = read_name(self, manifest, "`offsets`");
+        } else if (shf_json_reader_key_is(reader, "name")) {
+            entry.name_at = read_name(self, manifest, "`name`");
+        } else if (shf_json_reader_key_is(reader, "key")) {
+            entry.key_at = read_name(self, manifest, "`key`");
+        } else {
+            if (shf_json_reader_key_is(reader, "optional"))
+                entry.is_optional = shf_json_reader_peek(reader) == 't';
+            shf_json_reader_skip(reader);
+        }
+    }
+    if (!entry.url_at)
+        shf_json_reader_fail(reader, "this side-car has no `url`; run `shardfeed select` again");
+    check_memory(self, shf_array_reserve(&manifest->sidecars, &manifest->sidecar_capacity,
+                                         manifest->sidecar_count + 1, sizeof entry));
+    if (!reader->status)
+        manifest->sidecars[manifest->sidecar_count++] = entry;
+}
+
+static void parse_view_member(parser *self, shf_manifest *manifest, view_entry *view) {
+    shf_json_reader *reader = &self->reader;
+    if (shf_json_reader_key_is(reader, "entries")) {
+        view->entries = shf_json_reader_count(reader, MAX_SAMPLES, "`entries`");
+    } else if (shf_json_reader_key_is(reader, "picks")) {
+        view->picks_at = read_name(self, manifest, "`picks`");
+    } else if (shf_json_reader_key_is(reader, "picks_hash")) {
+        view->picks_hash = shf_json_reader_count(reader, SHF_MAX_LISTED_SIZE, "`picks_hash`");
+    } else if (shf_json_reader_key_is(reader, "join")) {
+        shf_json_reader_enter(reader, '[', "`join`");
+        while (shf_json_reader_item(reader))
+            parse_sidecar(self, manifest);
+    } else {
+        shf_json_reader_skip(reader);
+    }
+}
+
+static void add_view(parser *self, shf_manifest *manifest, view_entry view, uint64_t samples) {
+    view.sidecar_count = (uint32_t)manifest->sidecar_count - view.first_sidecar;
+    if (samples > view.entries || (samples && !view.picks_at))
+        shf_json_reader_fail(&self->reader,
+                             "this shard of a view needs `picks`, and `entries` of at "
+                             "least its `nsamples`; run `shardfeed select` again");
+    check_memory(self, shf_array_reserve(&manifest->views, &manifest->view_capacity,
+                                         manifest->count + 1, sizeof view));
+    if (!self->reader.status)
+        manifest->views[manifest->count] = view;
+}
+
+static void parse_shard(parser *self, shf_manifest *manifest, bool is_view) {
+    view_entry view = {.first_sidecar = (uint32_t)manifest->sidecar_count};
     manifest_entry entry = {.samples = UINT64_MAX, .size = SHF_UNKNOWN};
     shf_json_reader *reader = &self->reader;
     shf_json_reader_enter(reader, '{', "a shard");
@@ -177,6 +288,8 @@ static void parse_shard(parser *self, shf_manifest *manifest) {
                 shf_json_reader_count(reader, SHF_MAX_LISTED_SIZE, "`uncompressed_size`");
         else if (shf_json_reader_key_is(reader, "offsets"))
             entry.offsets_at = read_name(self, manifest, "`offsets`");
+        else if (is_view)
+            parse_view_member(self, manifest, &view);
         else
             shf_json_reader_skip(reader);
     }
@@ -187,6 +300,8 @@ static void parse_shard(parser *self, shf_manifest *manifest) {
         shf_json_reader_fail(reader, "this shard has no `%s`; add it, or run `shardfeed index`",
                              entry.name_at ? "nsamples" : "url");
     }
+    if (is_view)
+        add_view(self, manifest, view, entry.samples);
     check_memory(self, shf_array_reserve(&manifest->entries, &manifest->capacity,
                                          manifest->count + 1, sizeof entry));
     if (!reader->status)
@@ -202,12 +317,23 @@ static shf_manifest **chain_end(shf_manifest **at) {
     return at;
 }
 
+/* A view has the version 0, which readers that know nothing of views refuse. */
+static void parse_version(parser *self) {
+    uint64_t version = shf_json_reader_count(&self->reader, UINT32_MAX, "`wids_version`");
+    if (version != 1 && (version || !self->has_view))
+        shf_json_reader_fail(&self->reader,
+                             "only `wids_version` 1 is known; run `shardfeed index` on the shards");
+}
+
 static void parse_member(parser *self, shf_manifest *own, shf_buf *base) {
     shf_json_reader *reader = &self->reader;
-    if (shf_json_reader_key_is(reader, "shardlist")) {
+    bool is_view = shf_json_reader_key_is(reader, "viewlist");
+    if (is_view || shf_json_reader_key_is(reader, "shardlist")) {
+        if (own->count && is_view != (own->views != NULL))
+            shf_json_reader_fail(reader, "a dataset has a `shardlist` or a `viewlist`, not both");
         shf_json_reader_enter(reader, '[', "`shardlist`");
         while (shf_json_reader_item(reader))
-            parse_shard(self, own);
+            parse_shard(self, own, is_view);
     } else if (shf_json_reader_key_is(reader, "datasets")) {
         shf_json_reader_enter(reader, '[', "`datasets`");
         for (shf_manifest **at = chain_end(&own->next); shf_json_reader_item(reader);
@@ -222,9 +348,10 @@ static void parse_member(parser *self, shf_manifest *own, shf_buf *base) {
             reader, "a run that overwrites this dataset has not finished, so its shards may "
                     "be a mix of old and new; wait for it, or run it again");
     } else if (shf_json_reader_key_is(reader, "wids_version")) {
-        if (shf_json_reader_count(reader, UINT32_MAX, "`wids_version`") != 1)
-            shf_json_reader_fail(
-                reader, "only `wids_version` 1 is known; run `shardfeed index` on the shards");
+        parse_version(self);
+    } else if (shf_json_reader_key_is(reader, "view_version")) {
+        if (shf_json_reader_count(reader, UINT32_MAX, "`view_version`") != 1)
+            shf_json_reader_fail(reader, "only `view_version` 1 is known; upgrade shardfeed");
     } else {
         shf_json_reader_skip(reader);
     }
@@ -306,6 +433,7 @@ static shf_status parse_file(shf_manifest **out, parser outer, const char *url, 
     shf_json_reader_init(&self.reader, start, size, SHF_JSON_LENIENT, err);
     self.untrusted |= !io.config->trust_remote_specs && !shf_stream_is_local(&io, url);
     self.unreleased = text->data;
+    self.has_view = strstr(start, "\"viewlist\"") != NULL;
     if (!shf_json_is_manifest(text))
         return shf_fail_at(err, url, SHF_ERR_FORMAT,
                            "this is not a manifest, since it has no `shardlist`; `shardfeed index` "
@@ -327,14 +455,22 @@ shf_status shf_manifest_parse(shf_manifest **out, shf_context *context, const ch
     return parse_file(out, (parser){.context = context, .file_count = &file_count}, url, text, err);
 }
 
+uint64_t shf_shard_picked_bytes(shf_shard_info info, uint64_t bytes) {
+    if (!info.is_view)
+        return bytes;
+    return __extension__(uint64_t)((unsigned __int128)bytes * info.samples /
+                                   shf_max(info.entries, 1));
+}
+
 uint64_t shf_shard_estimated_bytes(shf_shard_info info) {
     if (info.size == SHF_UNKNOWN)
         return shf_mul_capped(info.samples, 128 * SHF_KIB);
-    return shf_mul_capped(info.size, info.sequential ? 4 : 1);
+    return shf_shard_picked_bytes(info, shf_mul_capped(info.size, info.sequential ? 4 : 1));
 }
 
 uint64_t shf_shard_real_bytes(shf_shard_info info) {
-    return info.uncompressed_size ? info.uncompressed_size : shf_shard_estimated_bytes(info);
+    return info.uncompressed_size ? shf_shard_picked_bytes(info, info.uncompressed_size)
+                                  : shf_shard_estimated_bytes(info);
 }
 
 /* A decompressor's buffers for its output, at the format's default level. */

@@ -1,6 +1,7 @@
 /* Manifests in the wids format: lists of shards, with the number of samples in each. */
 #pragma once
 
+#include "data/shard_view.h"
 #include "io/stream.h"
 
 /* The largest number that every JSON tool keeps exactly. */
@@ -12,6 +13,11 @@ typedef struct shf_shard_info {
     uint64_t
         uncompressed_size; /* 0 unless the manifest has it, which it need not for a plain tar */
 
+    /* In a view, `samples` of the shard's `entries` are picked. The sizes are the whole shard's. */
+    bool is_view;
+    uint64_t entries, picks_hash;
+    bool is_joined; /* side-cars add bytes that the manifest does not show */
+
     /* These follow from the shard's name. */
     bool sequential; /* it can be read only from its start */
     int compression; /* as from shf_url_compression() */
@@ -19,6 +25,8 @@ typedef struct shf_shard_info {
 
 /* Whether the manifest shows how large the shard's samples are. */
 static inline bool shf_shard_is_measured(shf_shard_info info) {
+    if (info.is_joined)
+        return false;
     return info.uncompressed_size || (!info.sequential && info.size != SHF_UNKNOWN);
 }
 
@@ -34,12 +42,20 @@ uint64_t shf_shard_real_bytes(shf_shard_info info);
  * It is 0 for any other shard. */
 uint64_t shf_shard_open_bytes(shf_shard_info info);
 
-/* One `shardlist`. A manifest with `datasets` has several, in a chain. */
+/* The part of so many of a shard's bytes that its view picks; without a view, all. */
+uint64_t shf_shard_picked_bytes(shf_shard_info info, uint64_t bytes);
+
+/* One `shardlist` or `viewlist`. A manifest with `datasets` has several, in a chain. */
 typedef struct shf_manifest {
     struct shf_manifest *next;
     shf_buf base, names;
     struct shf_manifest_entry *entries;
     size_t count, capacity;
+
+    /* Only in a view. */
+    struct shf_view_entry *views; /* one for each of `entries` */
+    struct shf_sidecar_entry *sidecars;
+    size_t view_capacity, sidecar_count, sidecar_capacity;
 } shf_manifest;
 
 /* Whether a URL is named like a manifest. A spec in JSON is too. */
@@ -64,3 +80,7 @@ void shf_manifest_url(shf_buf *out, const shf_manifest *manifest, size_t index);
 /* Adds the URL of its offsets to `offsets`, if that is not NULL and the manifest names them. */
 shf_shard_info shf_manifest_shard_info(const shf_manifest *manifest, size_t index,
                                        shf_buf *offsets);
+
+/* Makes the view of shard `index`, if the manifest is a view. Each file has one URL. */
+shf_status shf_manifest_shard_view(shf_shard_view **out, const shf_manifest *manifest, size_t index,
+                                   shf_error *err);

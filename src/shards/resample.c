@@ -55,8 +55,10 @@ static shf_status copy_shard(shf_shard **out, const shf_shard *from, shf_error *
     for (size_t i = 1; i < from->urls.count && !status; i++)
         status =
             shf_strings_add(&(*out)->urls, from->urls.items[i], strlen(from->urls.items[i]), err);
-    if (!status)
+    if (!status) {
         (*out)->transforms = shf_dataset_transforms_ref(from->transforms);
+        (*out)->view = shf_shard_view_ref(from->view);
+    }
     if (!status && from->dataset && !((*out)->dataset = strdup(from->dataset)))
         status = shf_error_nomem(err);
     if (status)

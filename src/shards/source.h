@@ -2,7 +2,7 @@
 #pragma once
 
 #include "data/shard.h"
-#include "shards/patterns/urls.h"
+#include "shards/joins.h"
 
 #include <shardfeed/source.h>
 
@@ -53,6 +53,7 @@ struct shf_source {
     shf_exhausted exhausted;
     bool counted; /* manifests list every shard's samples, and each round takes every shard once */
     shf_fingerprint fingerprint;
+    shf_joins joins; /* of the option; a part uses those of its spec */
 };
 
 /* Allocates a zeroed source of `size` bytes. NULL when out of memory. */

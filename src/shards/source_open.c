@@ -55,6 +55,9 @@ static shf_status open_patterns(shf_source **out, shf_context *context, const sh
         return shf_fail_at(
             err, patterns->count == 1 ? patterns->items[0] : "", SHF_ERR_USAGE,
             "`mode` watches one directory, which must exist; name one, or drop `mode`");
+    if (watching && context->config->join->count)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "`join` needs a fixed list of shards to pair with side-cars; drop `mode`");
     if (watching)
         return shf_watch_open(out, context, path.data, err);
     if (spec && !single)

@@ -31,13 +31,19 @@ static const shf_dataset *find_dataset(const spec_source *self, search_key by, u
 }
 
 static shf_status spec_shard(const shf_source *base, shf_shard *shard, shf_error *err) {
-    const shf_dataset *dataset =
-        find_dataset((const spec_source *)base, BY_ORDINAL, shard->ordinal);
+    const spec_source *self = (const spec_source *)base;
+    const shf_config *config = base->context->config;
+    const shf_dataset *dataset = find_dataset(self, BY_ORDINAL, shard->ordinal);
+    uint64_t index = shard->ordinal - dataset->first_ordinal;
     shard->transforms = shf_dataset_transforms_ref(dataset->transforms);
     shard->dataset = strdup(dataset->name);
     if (!shard->dataset)
         return shf_error_nomem(err);
-    return shf_urls_get(&shard->urls, &dataset->urls, shard->ordinal - dataset->first_ordinal, err);
+    SHF_TRY(shf_urls_get(&shard->urls, &dataset->urls, index, err));
+    SHF_TRY(shf_urls_shard_view(&shard->view, &dataset->urls, index, err));
+    SHF_TRY(shf_joins_attach(&shard->view, &dataset->joins, index, config, err));
+    const shf_joins *of_option = self->whole ? &self->whole->joins : &base->joins;
+    return shf_joins_attach(&shard->view, of_option, shard->ordinal, config, err);
 }
 
 static bool spec_info(const shf_source *base, uint64_t ordinal, shf_shard_info *out,
@@ -144,6 +150,9 @@ static shf_status open_text(shf_source **out, shf_context *context, const shf_sp
     shf_status status = shf_spec_parse(&self->spec, context, text, err ? err : &own);
     if (!status)
         status = number_shards(self, err);
+    if (!status)
+        status =
+            shf_joins_add_option(&self->base.joins, context, self->base.count, err ? err : &own);
     if (status)
         shf_source_free(&self->base);
     else

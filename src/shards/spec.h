@@ -14,6 +14,7 @@ typedef struct shf_dataset {
     uint64_t first_ordinal, first_position; /* among the spec's shards, and among its picks */
     double weight;
     shf_dataset_transforms *transforms; /* or NULL */
+    shf_joins joins;
 } shf_dataset;
 
 typedef struct shf_spec {

@@ -14,9 +14,9 @@
 enum { DATASETS, PREFIX, DEFAULT_BUCKETS, EXHAUSTED, TOP_KEYS };
 static const char *const top_keys[] = {"datasets", "prefix", "buckets", "exhausted"};
 
-enum { SHARDS, NAME, BUCKETS, CHOOSE, RESAMPLE, WEIGHT, TRANSFORM, MASKS, DATASET_KEYS };
-static const char *const dataset_keys[] = {"shards",   "name",   "buckets",   "choose",
-                                           "resample", "weight", "transform", "masks"};
+enum { SHARDS, NAME, BUCKETS, CHOOSE, RESAMPLE, WEIGHT, TRANSFORM, MASKS, JOIN, DATASET_KEYS };
+static const char *const dataset_keys[] = {"shards", "name",      "buckets", "choose", "resample",
+                                           "weight", "transform", "masks",   "join"};
 
 typedef struct parser {
     shf_yaml yaml;
@@ -232,6 +232,22 @@ static shf_status parse_transforms(parser *p, shf_dataset *dataset, yaml_node_t 
     return masks && !made->masks ? shf_error_nomem(p->err) : SHF_OK;
 }
 
+/* Side-cars lie in the dataset's buckets, as its shards do. */
+static shf_status parse_join(parser *p, shf_dataset *dataset, const yaml_node_t *node) {
+    SHF_AUTO_BUF value = {0}, pattern = {0};
+    shf_join *join;
+    SHF_TRY(add_pattern(p, &value, node, "join"));
+    const char *text = shf_buf_text(&value);
+    SHF_TRY(shf_joins_add(&join, &dataset->joins, &text, p->err));
+    join->urls.mirrors = &dataset->bases;
+    join->urls.untrusted = p->text->untrusted;
+    shf_expand_home(&pattern, text);
+    SHF_TRY(shf_buf_check(&pattern, p->err));
+    SHF_TRY(locate(p, node,
+                   add_joined(p, &join->urls, dataset->bases.items[0], shf_buf_text(&pattern))));
+    return locate(p, node, shf_join_check_count(join, dataset->urls.count, p->err));
+}
+
 static shf_status parse_dataset(parser *p, shf_spec *spec, yaml_node_t *node) {
     yaml_node_t *values[DATASET_KEYS];
     size_t index = spec->count++;
@@ -249,6 +265,8 @@ static shf_status parse_dataset(parser *p, shf_spec *spec, yaml_node_t *node) {
     dataset->urls.untrusted = p->text->untrusted;
     SHF_TRY(parse_shards(p, dataset, values[SHARDS]));
     SHF_TRY(parse_picks(p, dataset, values));
+    for (size_t i = 0; i < shf_yaml_count(values[JOIN]); i++)
+        SHF_TRY(parse_join(p, dataset, shf_yaml_item(&p->yaml, values[JOIN], i)));
     if (values[TRANSFORM] || values[MASKS])
         SHF_TRY(parse_transforms(p, dataset, values[TRANSFORM], values[MASKS]));
     return spec->weighted ? parse_weight(p, dataset, values[WEIGHT]) : SHF_OK;
@@ -306,6 +324,7 @@ void shf_spec_free(shf_spec *spec) {
         free(spec->datasets[i].name);
         shf_strings_free(&spec->datasets[i].bases);
         shf_urls_free(&spec->datasets[i].urls);
+        shf_joins_free(&spec->datasets[i].joins);
         shf_dataset_transforms_free(spec->datasets[i].transforms);
     }
     free(spec->datasets);

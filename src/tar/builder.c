@@ -152,9 +152,7 @@ static shf_pending_field *find_field(const shf_builder *builder, const char *nam
 static shf_status missing_field(const shf_builder *builder, size_t position, shf_error *err) {
     const shf_selector *selector = builder->selector;
     SHF_AUTO_BUF wanted = {0}, present = {0};
-    for (size_t i = 0; i < selector->names.count; i++)
-        if (selector->positions[i] == position)
-            shf_buf_printf(&wanted, "%s%s", wanted.size ? ";" : "", selector->names.items[i]);
+    shf_selector_describe_field(&wanted, selector, position);
     for (size_t i = 0; i < builder->count && i <= LISTED_FIELDS; i++)
         shf_buf_printf(&present, "%s%s", i ? ", " : "",
                        i < LISTED_FIELDS ? name_of(builder, &builder->fields[i]) : "...");
@@ -180,24 +178,26 @@ static inline void move_field(shf_sample *sample, const char *tail, shf_pending_
 
 shf_status shf_builder_finish(shf_builder *builder, shf_sample **out, shf_error *err) {
     const shf_selector *selector = builder->selector;
-    size_t count = selector->field_count ? selector->field_count : builder->count;
+    bool narrows = selector->field_count && !selector->defers && !builder->prefix;
+    size_t count = narrows ? selector->field_count : builder->count;
     char *tail;
     shf_sample *sample = shf_sample_create(builder->cache, count, builder->text.size, &tail);
     if (!sample)
         return shf_error_nomem(err);
     sample->key = memcpy(tail, builder->text.data, builder->text.size);
     sample->cost = SHF_SAMPLE_COST + builder->key_length;
-    for (size_t i = 0; !selector->field_count && i < count; i++)
-        move_field(sample, tail, &builder->fields[i]);
+    for (size_t i = 0; !narrows && i < count; i++)
+        if (shf_builder_keeps(builder, name_of(builder, &builder->fields[i])))
+            move_field(sample, tail, &builder->fields[i]);
     /* Of a field's alternatives, the first that is present wins. */
-    for (size_t i = 0; i < selector->names.count; i++) {
+    for (size_t i = 0; narrows && i < selector->names.count; i++) {
         if (selector->positions[i] != sample->count)
             continue;
         shf_pending_field *field = find_field(builder, selector->names.items[i]);
         if (field)
             move_field(sample, tail, field);
     }
-    if (sample->count < count) {
+    if (narrows && sample->count < count) {
         size_t position = sample->count;
         shf_sample_free(sample);
         return missing_field(builder, position, err);

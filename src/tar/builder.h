@@ -20,6 +20,11 @@ typedef struct shf_pending_field {
 typedef struct shf_builder {
     const shf_selector *selector;
     shf_block_cache *cache;
+
+    /* Not NULL for one side of a join, to which `fields` is applied later: what will come before
+     * the names of its fields, or "". */
+    const char *prefix;
+
     shf_buf text; /* the key, then names and small payloads, laid out as in the sample */
     size_t key_length;
     shf_pending_field *fields;
@@ -37,6 +42,13 @@ shf_status shf_builder_begin(shf_builder *builder, const char *key, size_t lengt
  * name that the sample already has is SHF_ERR_FORMAT. */
 shf_status shf_builder_add(shf_builder *builder, const char **out, const char *name, size_t length,
                            shf_error *err);
+
+/* Whether the payload of a field is wanted. */
+static inline bool shf_builder_keeps(const shf_builder *builder, const char *field) {
+    const shf_selector *selector = builder->selector;
+    return (!selector->field_count && !selector->keeps_only_more) ||
+           shf_selector_keeps(selector, builder->prefix ? builder->prefix : "", field);
+}
 
 /* Returns space for the payload of the field that was just added, or NULL when out of memory. */
 void *shf_builder_payload(shf_builder *builder, size_t size);

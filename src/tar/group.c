@@ -19,6 +19,7 @@ void shf_grouper_init(shf_grouper *grouper, shf_shard *shard, shf_io *io,
                              .pause_above = UINT64_MAX,
                              .links = &grouper->own_links,
                              .own_links = SHF_NO_LINKS,
+                             .own_entries.total = SHF_UNKNOWN,
                              .builder = {.selector = selector, .cache = io->cache}};
 }
 
@@ -29,6 +30,7 @@ void shf_grouper_close(shf_grouper *grouper) {
     if (grouper->damaged)
         shf_cache_remove(grouper->io, shf_shard_url(grouper->shard));
     shf_builder_free(&grouper->builder);
+    shf_buf_free(&grouper->own_entries.key);
     shf_keyset_free(&grouper->keys);
     shf_select_scratch_free(&grouper->scratch);
     if (grouper->spare_refs)
@@ -104,6 +106,9 @@ static SHF_ALWAYS_INLINE shf_status classify(shf_grouper *self, shf_error *err) 
     if (entries && kind == SHF_NAME_FIELD &&
         !shf_entry_counter_add(entries, member, self->key_length))
         return shf_error_nomem(err);
+    if (SHF_UNLIKELY(self->by_entry) && kind == SHF_NAME_FIELD &&
+        !shf_entry_counter_add(&self->own_entries, member, self->key_length))
+        return shf_error_nomem(err);
     if (SHF_UNLIKELY(self->builder.selector->rule_count) && kind != SHF_NAME_HIDDEN &&
         !shf_name_is_meta(self->name))
         SHF_TRY(apply_selector(self, &kind, err));
@@ -126,8 +131,8 @@ static SHF_ALWAYS_INLINE shf_status advance(shf_grouper *self, shf_error *err) {
         status = SHF_SKIP;
     else if (!status && member->kind != SHF_MEMBER_BOUNDARY)
         status = classify(self, err);
-    else if (!status && self->entries)
-        shf_entry_counter_close(self->entries, member->offset);
+    else if (!status)
+        shf_entry_counter_close(self->entries ? self->entries : &self->own_entries, member->offset);
     self->is_ignored = status == SHF_SKIP;
     self->pending = !status || self->is_ignored;
     if (shf_failed(status))
@@ -161,18 +166,17 @@ shf_status shf_grouper_finish_sample(shf_grouper *self, shf_sample **out, shf_er
 
 /* Whether the sample that begins at this member is to be built. */
 static bool is_wanted(const shf_grouper *self) {
-    const shf_shard *shard = self->shard;
     if (self->entries)
         return self->entries->current == self->entries->wanted;
-    if (shard->stride == 1)
-        return true;
-    uint64_t remainder = self->ordinal % shard->stride;
-    return remainder >= shard->from && remainder < shard->to;
+    return self->by_entry ? self->ordinal >= self->wanted_from
+                          : shf_shard_takes(self->shard, self->ordinal);
 }
 
 /* `ascending` says that the new key sorts after the last one. */
 static SHF_ALWAYS_INLINE shf_status begin_sample(shf_grouper *self, bool ascending,
                                                  shf_error *err) {
+    if (SHF_UNLIKELY(self->by_entry))
+        self->ordinal = self->own_entries.current;
     self->state = is_wanted(self) ? SHF_GROUPER_BUILDING : SHF_GROUPER_SKIPPING;
     self->offset = self->archive->member.offset;
     self->ordinal++;
@@ -269,7 +273,7 @@ static SHF_ALWAYS_INLINE shf_status add_field(shf_grouper *self, shf_error *err)
     if (shf_builder_add(builder, &field, self->name + self->key_length + 1,
                         self->name_length - self->key_length - 1, err))
         return fail_member(self, SHF_LOSS_SAMPLE, err);
-    if (builder->selector->field_count && !shf_selector_wants(builder->selector, field))
+    if (!shf_builder_keeps(builder, field))
         return SHF_OK;
     if (self->archive->member.kind == SHF_MEMBER_FILE)
         return take_file_payload(self, err);
@@ -341,6 +345,7 @@ void shf_error_unusual_zeros(shf_error *err, uint64_t from) {
 /* Goes to the sample that was yielded last, checks that it is the same one, and skips it. */
 static shf_status resume(shf_grouper *self, shf_error *err) {
     shf_archive *archive = self->archive;
+    shf_entry_counter_restart(&self->own_entries, self->after.ordinal);
     shf_status status = archive->ops->jump(archive, self->after.offset, err);
     if (status)
         fail_member(self, SHF_LOSS_SHARD, err);

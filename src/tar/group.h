@@ -31,6 +31,11 @@ typedef struct shf_grouper {
     size_t max_keys;            /* that it remembers for that check */
     uint64_t pause_above; /* it pauses before a large payload takes a sample above this size */
 
+    /* For a view, without `entries`: a sample's ordinal is that of its entry, whatever the options
+     * do to members, and only the samples from `wanted_from` on are built. That may change. */
+    bool by_entry;
+    uint64_t wanted_from;
+
     /* Results. */
     shf_loss loss;                          /* what the last error cost */
     uint64_t ordinal;                       /* how many samples have begun, wanted or not */
@@ -47,6 +52,7 @@ typedef struct shf_grouper {
     shf_link_table own_links;
     shf_link_reader link_reader;
     shf_builder builder;
+    shf_entry_counter own_entries; /* with `by_entry` */
     shf_keyset keys;
     shf_select_scratch scratch;
 

@@ -137,6 +137,7 @@ void shf_selector_destroy(shf_selector *selector) {
     free(selector->rules);
     free(selector->positions);
     shf_strings_free(&selector->names);
+    shf_strings_free(&selector->more_names);
 }
 
 void shf_select_scratch_free(shf_select_scratch *scratch) {
@@ -194,4 +195,65 @@ shf_status shf_selector_apply(const shf_selector *selector, shf_select_scratch *
 
 bool shf_selector_wants(const shf_selector *selector, const char *field) {
     return !selector->names.count || shf_strings_has(&selector->names, field);
+}
+
+shf_status shf_selector_defer(shf_selector *selector, const shf_strings *more_names,
+                              shf_error *err) {
+    selector->defers = true;
+    for (size_t i = 0; i < more_names->count; i++)
+        SHF_TRY(shf_strings_add(&selector->more_names, more_names->items[i],
+                                strlen(more_names->items[i]), err));
+    return SHF_OK;
+}
+
+static bool has_name(const shf_strings *names, const char *prefix, const char *field) {
+    size_t length = strlen(prefix);
+    if (!length)
+        return shf_strings_has(names, field);
+    for (size_t i = 0; i < names->count; i++) {
+        const char *name = names->items[i];
+        if (shf_starts_with(name, prefix) && name[length] == '.' &&
+            strcmp(name + length + 1, field) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool shf_selector_keeps(const shf_selector *selector, const char *prefix, const char *field) {
+    if (!selector->keeps_only_more &&
+        (!selector->names.count || has_name(&selector->names, prefix, field)))
+        return true;
+    return has_name(&selector->more_names, prefix, field);
+}
+
+void shf_selector_describe_field(shf_buf *out, const shf_selector *selector, size_t position) {
+    for (size_t i = 0; i < selector->names.count; i++)
+        if (selector->positions[i] == position)
+            shf_buf_printf(out, "%s%s", out->size ? ";" : "", selector->names.items[i]);
+}
+
+shf_status shf_selector_narrow(const shf_selector *selector, shf_sample *sample, shf_error *err) {
+    size_t placed = 0;
+    for (size_t i = 0; i < selector->names.count; i++)
+        for (size_t at = placed; selector->positions[i] == placed && at < sample->count; at++) {
+            shf_stored_field found = sample->fields[at];
+            if (strcmp(found.view.name, selector->names.items[i]) != 0)
+                continue;
+            sample->fields[at] = sample->fields[placed];
+            sample->fields[placed++] = found;
+        }
+    if (placed < selector->field_count) {
+        SHF_AUTO_BUF wanted = {0};
+        shf_quote quote;
+        shf_selector_describe_field(&wanted, selector, placed);
+        shf_error_set(err, SHF_ERR_FIELD,
+                      "this sample has no field '%s'; change `fields`, or set `on-error` to pass "
+                      "over such samples",
+                      shf_quoted(&quote, shf_buf_text(&wanted)));
+        shf_error_locate_sample(err, sample);
+        return SHF_ERR_FIELD;
+    }
+    while (placed && sample->count > placed)
+        shf_sample_remove(sample, sample->fields[placed].view.name);
+    return SHF_OK;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/options/config.h"
+#include "data/sample.h"
 
 /* Immutable after shf_selector_init(), so threads can share it. */
 typedef struct shf_selector {
@@ -10,6 +11,11 @@ typedef struct shf_selector {
     shf_strings names;  /* every alternative of every field, in order */
     size_t *positions;  /* for each name, its field's position in a sample */
     size_t field_count; /* 0 keeps all fields */
+
+    /* See shf_selector_defer(). */
+    bool defers;
+    shf_strings more_names;
+    bool keeps_only_more; /* for a user who needs no other field */
 } shf_selector;
 
 /* Call shf_selector_destroy() even if this fails. */
@@ -31,3 +37,16 @@ shf_status shf_selector_apply(const shf_selector *selector, shf_select_scratch *
 
 /* Whether `fields` is absent, or names this field. */
 bool shf_selector_wants(const shf_selector *selector, const char *field);
+
+/* Has readers keep `more_names` too, and leave it to the user to call shf_selector_narrow(). */
+shf_status shf_selector_defer(shf_selector *selector, const shf_strings *more_names,
+                              shf_error *err);
+
+/* Whether a reader keeps the field PREFIX.FIELD, or FIELD if `prefix` is "". */
+bool shf_selector_keeps(const shf_selector *selector, const char *prefix, const char *field);
+
+/* Applies `fields` to a sample that has not been decoded. A missing field is SHF_ERR_FIELD. */
+shf_status shf_selector_narrow(const shf_selector *selector, shf_sample *sample, shf_error *err);
+
+/* Appends the alternatives of one of `fields`, as in "jpg;png". */
+void shf_selector_describe_field(shf_buf *out, const shf_selector *selector, size_t position);

@@ -21,6 +21,7 @@ enum { SHF_DECODER_AUTO, SHF_DECODER_LIBRARY };
 enum { SHF_DOTS_AUTO, SHF_DOTS_FIELD, SHF_DOTS_KEY };
 enum { SHF_ON_ERROR_FAIL, SHF_ON_ERROR_WARN, SHF_ON_ERROR_SKIP };
 enum { SHF_MODE_NONE, SHF_MODE_UNLINK, SHF_MODE_KEEP, SHF_MODE_RESAMPLE };
+enum { SHF_JOIN_MISSING_ERROR, SHF_JOIN_MISSING_ABSENT };
 enum { SHF_SELECT_RANDOM, SHF_SELECT_OLDEST };
 
 /* Numbers, choices and switches are all uint64_t. Times are in nanoseconds. */
@@ -33,6 +34,9 @@ typedef struct shf_config {
     uint64_t reindex;
     uint64_t batch_size, epoch_size, uneven, limit;
     const char *fields;
+    const char *where, *join_key;
+    const shf_strings *join;
+    uint64_t join_missing, weights_changed;
     const shf_strings *include, *exclude, *rename;
     const char *image, *image_scale, *image_ratio, *image_flip, *image_mean, *image_std;
     uint64_t decode, image_resize, image_dtype, image_layout, image_color, image_fast, exif,

@@ -73,6 +73,10 @@ const shf_option_row shf_option_rows[] = {
         "With `auto`, that of a restored state, or else the newest."),
     PLAIN(SWITCH, dataset_moved, "dataset-moved", "order", NULL, "false",
           "Restore a state although its shards are now in another folder or on another host."),
+    PLAIN(
+        SWITCH, weights_changed, "weights-changed", "order", NULL, "false",
+        "Restore a state although the spec now has other weights, or more or fewer datasets. Each "
+        "dataset goes on from its own place."),
 
     ROW(COUNT, batch_size, 0, MANY, "batch-size", "length", "N", "0",
         "The number of samples in each of a rank's batches. 0 yields single samples."),
@@ -104,6 +108,20 @@ const shf_option_row shf_option_rows[] = {
           "Report each sample's id, a number that is the same in every epoch and on every rank: "
           "as `id` in the JSON of `ls`, and in Python as `__id__`, with its dataset's name as "
           "`__dataset__`."),
+
+    PLAIN(TEXT, where, "where", "views", "EXPRESSION", "",
+          "Keep only the samples for which this holds, as in `json.score > 0.3 and width(jpg) >= "
+          "256`. It runs before decoding. With a manifest, `shardfeed select` keeps batches full."),
+    PLAIN(
+        LIST, join, "join", "views", "[NAME=]SOURCE", "",
+        "Add the fields of these side-cars, one for each shard, by key: tars, or JSON Lines, whose "
+        "line becomes `json`. With a name, the fields are NAME.json and so on. May be given "
+        "several times."),
+    PLAIN(CHOICE, join_missing, "join-missing", "views", "error|absent", "error",
+          "With `absent`, a sample that a side-car lacks goes without that side-car's fields."),
+    PLAIN(TEXT, join_key, "join-key", "views", "NAME|auto", "auto",
+          "The member of a side-car's JSON line that has the key, or a file's name. With `auto`, "
+          "`__key__`, `key`, `audio_filepath` or `id`."),
 
     PLAIN(SWITCH, decode, "decode", "decoding", NULL, "false",
           "Decode fields by their extension: integers, text, arrays, tensors and images."),

@@ -68,6 +68,8 @@ static void add_streamed(settings *list, const shf_context *context) {
     add_texts(list, "include", (const char *const *)config->include->items, config->include->count);
     add_texts(list, "exclude", (const char *const *)config->exclude->items, config->exclude->count);
     add_texts(list, "rename", (const char *const *)config->rename->items, config->rename->count);
+    if (config->where[0])
+        add_texts(list, "where", &config->where, 1);
 }
 
 /* A user's stage that held items is run forward over this reader's own samples, when restored. */
@@ -135,6 +137,16 @@ shf_status shf_state_to_text(char **out, const json_t *state, shf_error *err) {
 
 static shf_status compare_options(const json_t *saved, const settings *now, bool planned,
                                   shf_error *err) {
+    /* A state has `where` only if that was set, as those of release 0.1 never have. */
+    bool has_where = false;
+    for (size_t i = 0; i < now->count; i++)
+        has_where |= strcmp(now->items[i].name, "where") == 0;
+    if (has_where != (json_object_get(saved, "where") != NULL))
+        return shf_fail(
+            err, SHF_ERR_USAGE,
+            "the state was saved %s `where`; that decides the order, so change it back, "
+            "or start afresh",
+            has_where ? "without" : "with");
     for (const setting *each = now->items; each < now->items + now->count; each++) {
         const char *was = json_string_value(json_object_get(saved, each->name));
         shf_quote quote;

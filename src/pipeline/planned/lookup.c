@@ -15,6 +15,11 @@ struct shf_lookup {
 };
 
 shf_status shf_lookup_new(shf_lookup **out, shf_source *source, shf_error *err) {
+    *out = NULL;
+    if (source->context->config->where[0])
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "`where` would leave numbers without a sample; make a view with `shardfeed "
+                        "select`, and read that");
     shf_lookup *self = *out = calloc(1, sizeof *self);
     if (!self)
         return shf_error_nomem(err);

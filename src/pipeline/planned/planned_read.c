@@ -6,6 +6,7 @@
 
 #include "pipeline/planned/lookahead.h"
 #include "pipeline/stages/empty_guard.h"
+#include "pipeline/stages/where.h"
 #include "plan/memory.h"
 #include "util/util.h"
 
@@ -105,7 +106,7 @@ static shf_status count_position(planned_reader *self, const shf_upcoming *next,
         return shf_empty_shard_streak_error(err);
     if (next->repeated)
         count_repeat(self, request->indexed->shard);
-    if (request->ordinal + 1 == request->indexed->info.samples)
+    if (shf_sample_request_is_last(request))
         shf_count(self->base.context, SHF_COUNT_SHARDS, 1);
     return SHF_OK;
 }
@@ -187,10 +188,15 @@ static shf_mark *reader_mark(shf_iter *base) {
 static shf_status make_shard_table(shf_plan *plan, shf_error *err) {
     const shf_context *context = plan->source->context;
     uint64_t readers = shf_reader_count(context->topology);
-    shf_status status =
-        shf_shard_table_new(&plan->shard_table, plan->source, plan->counts.samples, err);
-    if (!status && shf_config_endless(context->config))
-        plan->shard_table->max_empty_passes = readers > 1 ? SHF_DRAWS_PER_SHARD * readers : 3;
+    shf_shard_table *table;
+    SHF_TRY(shf_shard_table_new(&table, plan->source, plan->counts.samples, err));
+    if (shf_config_endless(context->config))
+        table->max_empty_passes = readers > 1 ? SHF_DRAWS_PER_SHARD * readers : 3;
+    shf_status status = shf_where_prepare_selector(&table->selector, context->config, err);
+    if (status)
+        shf_shard_table_free(table);
+    else
+        plan->shard_table = table;
     return status;
 }
 

@@ -6,6 +6,7 @@
 #include "data/sample.h"
 #include "pipeline/planned/planned_read.h"
 #include "pipeline/stages/user_stage.h"
+#include "pipeline/stages/where.h"
 #include "util/util.h"
 
 #include <inttypes.h>
@@ -29,12 +30,14 @@ typedef struct rank_batcher {
     size_t yielded, end;  /* `end` is 0 until the batch is ready */
     shf_sample *early;    /* of a later batch */
     shf_sample *fallback; /* see pad_empty_batch() */
+    uint64_t gaps;        /* rows that were left without a sample, and padded */
 } rank_batcher;
 
 /* Adds the user's stages to a planned reader. On failure the caller still frees `*iter`. */
 static shf_status add_user_stages(shf_iter **iter, shf_stages_fn add_stages, uint64_t epoch,
                                   void *user, shf_error *err) {
     const shf_iter *reader = *iter;
+    SHF_TRY(shf_where_stage(iter, err));
     SHF_TRY(shf_add_user_stages(iter, add_stages, epoch, user, err));
     for (const shf_iter *stage = *iter; stage != reader; stage = stage->upstream)
         if (!stage->ops->per_sample || stage->type != &shf_sample_type || !stage->upstream)
@@ -138,6 +141,27 @@ static shf_status pad_batch(rank_batcher *self, shf_error *err) {
     return SHF_OK;
 }
 
+/* Errors leave gaps too, but those have been reported already. */
+static void warn_of_padding(rank_batcher *self) {
+    enum { MIN_GAPS = 16, MAX_PERCENT = 3 };
+    shf_context *context = self->base.context;
+    shf_plan *plan = self->plan;
+    for (size_t i = 0; i < self->batch.real; i++)
+        self->gaps += !self->rows[i];
+    if (self->gaps < MIN_GAPS || plan->warned_of_padding)
+        return;
+    uint64_t length = plan->length == SHF_NO_END ? plan->mix.pass_length : plan->length;
+    uint64_t rows = length / shf_reader_count(context->topology);
+    if (self->gaps <= shf_scale(rows, MAX_PERCENT, 100) ||
+        shf_context_counter(context, SHF_COUNT_FILTERED) < MIN_GAPS)
+        return;
+    plan->warned_of_padding = true;
+    shf_warn(context, SHF_ERR_USAGE,
+             "over %d%% of this epoch is padding, in place of samples that were filtered out; for "
+             "full batches, filter once with `shardfeed select`, and read the view that it writes",
+             MAX_PERCENT);
+}
+
 static void end_step(rank_batcher *self) {
     self->position = shf_min(self->position + self->partition.step, self->partition.length);
     self->first_sequence += (uint32_t)self->batch.real;
@@ -163,8 +187,10 @@ static shf_status begin_step(rank_batcher *self, shf_wait wait, shf_error *err) 
         return SHF_END;
     }
     bool pads = partition->uneven != SHF_UNEVEN_EXACT;
-    if (pads)
+    if (pads) {
+        warn_of_padding(self);
         SHF_TRY(self->gathered ? pad_batch(self, err) : pad_empty_batch(self, err));
+    }
     self->end = pads ? self->batch.total : self->gathered;
     /* After a restore in the middle of a batch, the caller has had its first rows. */
     for (size_t i = 0; i < shf_min(self->yielded, self->end); i++) {

@@ -11,6 +11,7 @@
 
 #include "io/url.h"
 #include "pipeline/stages/empty_guard.h"
+#include "pipeline/stages/where.h"
 #include "pipeline/streamed/shard_prefetch.h"
 #include "pipeline/streamed/shard_progress.h"
 #include "util/util.h"
@@ -489,6 +490,7 @@ static shf_status set_up(interleaver *self, shf_read_share part, shf_error *err)
     else
         SHF_TRY(shf_cancel_init(&self->setup.stop, &context->cancel, err));
     SHF_TRY(shf_selector_init(&self->setup.selector, &config, err));
+    SHF_TRY(shf_where_prepare_selector(&self->setup.selector, &config, err));
     self->slots = calloc(interleave + SHF_MAX_SHARDS_AHEAD, sizeof(shard_slot));
     self->next_progress = shf_shard_progress_new(0);
     return self->slots && self->next_progress ? SHF_OK : shf_error_nomem(err);
@@ -511,6 +513,8 @@ shf_status shf_read_stage(shf_iter **iter, shf_read_share part, shf_error *err) 
     shf_status status = set_up(self, part, err);
     if (!status && shards->context->config->sort)
         status = shf_sort_stage(iter, err);
+    if (!status)
+        status = shf_where_stage(iter, err);
     if (status) {
         self->base.upstream = NULL;
         shf_iter_free(*iter);

@@ -1,6 +1,7 @@
 /* Reads a shard in chunks of samples, and hands them from a thread to the caller. */
 #include "pipeline/streamed/shard_prefetch.h"
 
+#include "index/view/view_reader.h"
 #include "io/url.h"
 #include "tar/read_stats.h"
 #include "util/util.h"
@@ -60,6 +61,7 @@ struct shf_shard_prefetcher {
     chunk *filling;
     shf_io io;
     shf_grouper grouper;
+    shf_view_reader view_reader;
     shf_block_cache cache[]; /* one; or none if the shard reopens, and so must stay small */
 };
 
@@ -153,7 +155,7 @@ static shf_status fill_chunk(shf_shard_prefetcher *self, bool on_caller, uint64_
     grouper->pause_above = shf_max(allowed, not_large);
     for (uint64_t cost = 0, left = self->chunk_samples; left && cost <= max_bytes; left--) {
         shf_sample *sample;
-        shf_status status = shf_grouper_next(grouper, &sample, err);
+        shf_status status = shf_view_reader_next(&self->view_reader, grouper, &sample, err);
         chunk *filling = self->filling; /* publish_early() may have replaced it */
         if (status == SHF_AGAIN)
             break;
@@ -204,8 +206,10 @@ static bool run_job(shf_job *job, bool on_caller) {
     shf_status status = read_chunk(self, on_caller, allowed, &members);
     bool saw_samples = self->grouper.ordinal > 0;
     uint64_t held_bytes = self->grouper.archive ? self->grouper.archive->held_bytes : 0;
-    if (status)
+    if (status) {
+        shf_view_reader_close(&self->view_reader);
         shf_grouper_close(&self->grouper);
+    }
     uint64_t elapsed = shf_now() - start;
 
     shf_thread_pool_lock(self->pool);
@@ -280,6 +284,7 @@ void shf_shard_prefetcher_free(shf_shard_prefetcher *self) {
     shf_thread_pool_lock(self->pool);
     shf_thread_pool_withdraw(self->pool, &self->job);
     shf_thread_pool_unlock(self->pool);
+    shf_view_reader_close(&self->view_reader);
     shf_grouper_close(&self->grouper);
     if (!self->io.reopens)
         shf_block_cache_flush(self->cache);

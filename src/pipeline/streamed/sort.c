@@ -1,6 +1,7 @@
 /* The stage behind `sort`. It spills a shard's fields to a temporary file, sorts them by key, and
  * makes samples of them again. Only the keys and names stay in memory. */
 #include "io/local.h"
+#include "pipeline/stages/where.h"
 #include "pipeline/streamed/interleave.h"
 #include "tar/builder.h"
 #include "util/util.h"
@@ -121,7 +122,7 @@ static shf_status spill_shard(sorter *self, shf_wait wait, shf_error *err) {
 static shf_status add_field(sorter *self, const spilled_field *field, shf_error *err) {
     const char *name = self->names.data + field->name_at;
     SHF_TRY(shf_builder_add(&self->builder, &name, name, strlen(name), err));
-    if (!shf_selector_wants(&self->selector, name))
+    if (!shf_builder_keeps(&self->builder, name))
         return SHF_OK;
     void *payload = shf_builder_payload(&self->builder, field->size);
     if (!payload)
@@ -200,5 +201,6 @@ shf_status shf_sort_stage(shf_iter **iter, shf_error *err) {
         return shf_error_nomem(err);
     self->builder.selector = &self->selector;
     SHF_TRY(shf_temporary_file(&self->fd, err));
-    return shf_selector_init(&self->selector, self->base.context->config, err);
+    SHF_TRY(shf_selector_init(&self->selector, self->base.context->config, err));
+    return shf_where_prepare_selector(&self->selector, self->base.context->config, err);
 }

@@ -26,6 +26,7 @@ from shardfeed.errors import (
 )
 from shardfeed.files import open, read_tensors
 from shardfeed.loader import Loader
+from shardfeed.views import Selection, select
 
 __all__ = [
     "AccessError",
@@ -42,6 +43,7 @@ __all__ = [
     "LimitError",
     "Loader",
     "NotFoundError",
+    "Selection",
     "StorageError",
     "TruncatedError",
     "UnsupportedError",
@@ -52,6 +54,7 @@ __all__ = [
     "open",
     "read_tensors",
     "sample_seed",
+    "select",
 ]
 
 

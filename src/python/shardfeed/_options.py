@@ -17,6 +17,7 @@ UNSET = 2**64 - 1
 # These may be given several times. Any other list is joined with commas.
 _REPEATABLE = {
     "transform": "",
+    "join": "=",
     "include": "",
     "exclude": "",
     "rename": "=",

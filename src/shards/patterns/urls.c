@@ -197,12 +197,29 @@ static shf_status add_manifests(shf_urls *urls, shf_context *context, const url_
     return SHF_OK;
 }
 
+/* The first of the files stands for all. */
+static shf_status check_for_manifests(bool *out, const shf_urls *urls, shf_context *context,
+                                      const url_group *names, shf_error *err) {
+    shf_io io = shf_io_of(context);
+    SHF_AUTO_BUF url = {0}, text = {0};
+    SHF_AUTO_STRINGS mirrors = {0};
+    group_get(&url, names, 0);
+    SHF_TRY(add_mirror_urls(&mirrors, urls, &url, err));
+    SHF_TRY(shf_try_mirrors(&(shf_mirrors){mirrors.items, mirrors.count, 0}, &io, fetch_from_mirror,
+                            &text, err));
+    *out = strstr(shf_buf_text(&text), "\"wids_version\"") ||
+           strstr(shf_buf_text(&text), "\"shardlist\"");
+    return SHF_OK;
+}
+
 shf_status shf_urls_add(shf_urls *urls, shf_context *context, const char *pattern, shf_error *err) {
     SHF_CLEANUP(group_free) url_group fresh = {0};
     SHF_AUTO_BUF path = {0};
     bool manifests = shf_names_json(pattern) && !shf_url_is_directory(&path, pattern);
     SHF_TRY(shf_located(err, pattern, parse_pattern(&fresh.braces, pattern, context->config, err)));
     SHF_TRY(shf_located(err, pattern, resolve_names(&fresh, context, pattern, err)));
+    if (manifests && urls->lists_sidecars && group_count(&fresh))
+        SHF_TRY(check_for_manifests(&manifests, urls, context, &fresh, err));
     if (manifests)
         return shf_located(err, pattern, add_manifests(urls, context, &fresh, err));
     return shf_located(err, pattern, add_group(urls, context->config, &fresh, err));
@@ -252,6 +269,28 @@ bool shf_urls_shard_info(const shf_urls *urls, uint64_t index, shf_shard_info *o
     if (found->manifest)
         *out = shf_manifest_shard_info(found->manifest, index - found->first, offsets);
     return found->manifest != NULL;
+}
+
+/* Replaces a list's one URL with its mirrors. */
+static shf_status expand_mirrors(shf_strings *list, const shf_urls *urls, shf_error *err) {
+    SHF_AUTO_BUF url = {0};
+    if (!list->count)
+        return SHF_OK;
+    shf_buf_set(&url, list->items[0]);
+    shf_strings_free(list);
+    return add_mirror_urls(list, urls, &url, err);
+}
+
+shf_status shf_urls_shard_view(shf_shard_view **out, const shf_urls *urls, uint64_t index,
+                               shf_error *err) {
+    const url_group *found = find_group(urls, index);
+    if (found->manifest)
+        SHF_TRY(shf_manifest_shard_view(out, found->manifest, index - found->first, err));
+    if (!*out || !urls->mirrors)
+        return SHF_OK;
+    for (size_t i = 0; i < (*out)->sidecar_count; i++)
+        SHF_TRY(expand_mirrors(&(*out)->sidecars[i].urls, urls, err));
+    return expand_mirrors(&(*out)->picks_urls, urls, err);
 }
 
 void shf_urls_free(shf_urls *urls) {

@@ -7,7 +7,8 @@ typedef struct shf_urls {
     struct shf_url_group *groups;
     size_t group_count, capacity;
     uint64_t count;
-    uint64_t counted; /* how many come from manifests */
+    uint64_t counted;    /* how many come from manifests */
+    bool lists_sidecars; /* a name that ends with .json may be JSON Lines, as NeMo's are */
 
     /* Only in a spec. */
     const shf_strings *mirrors; /* their prefixes, borrowed; URLs are stored with the first */
@@ -34,6 +35,10 @@ shf_status shf_urls_add_manifest(shf_urls *urls, shf_context *context, const cha
 /* As shf_manifest_shard_info(). False if the URL is not from a manifest. */
 bool shf_urls_shard_info(const shf_urls *urls, uint64_t index, shf_shard_info *out,
                          shf_buf *offsets);
+
+/* Makes the shard's view, if its URL is from a view. */
+shf_status shf_urls_shard_view(shf_shard_view **out, const shf_urls *urls, uint64_t index,
+                               shf_error *err);
 
 void shf_urls_free(shf_urls *urls);
 #define SHF_AUTO_URLS SHF_CLEANUP(shf_urls_free) shf_urls

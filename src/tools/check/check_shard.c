@@ -2,6 +2,7 @@
 #include "tools/check/check_shard.h"
 
 #include "index/offsets.h"
+#include "index/view/view_reader.h"
 #include "io/url.h"
 #include "tar/group.h"
 #include "transform/decoder.h"
@@ -87,7 +88,7 @@ static shf_status compare_with_index(const shard_index *index, shf_shard_check *
     shf_quote name;
     bool plain = !self->selector->rule_count;
     self->uncompared = !plain && (index->counted || index->url.size);
-    if (index->counted &&
+    if (index->counted && !index->info.is_view && /* a view's reader has done that */
         shf_check_against_manifest(self->base.shard, index->info,
                                    plain ? self->samples : SHF_UNKNOWN, size, err))
         return add_finding(self, true, err);
@@ -113,9 +114,10 @@ static shf_status decode_all(shf_shard_check *self, shf_sample *sample, shf_erro
 
 static shf_status read_all(shf_shard_check *self, shf_grouper *grouper, shard_index *index,
                            shf_error *err) {
+    SHF_CLEANUP(shf_view_reader_close) shf_view_reader view_reader = {0};
     for (;;) {
         shf_sample *sample;
-        shf_status status = shf_grouper_next(grouper, &sample, err);
+        shf_status status = shf_view_reader_next(&view_reader, grouper, &sample, err);
         self->whole = status == SHF_END;
         if (self->whole)
             return SHF_OK;
@@ -150,9 +152,11 @@ shf_status shf_check_shard(shf_shard_task *task, shf_io *io, shf_error *err) {
     self->samples = grouper.ordinal;
     self->hidden_members = grouper.hidden_members;
     self->other_members = grouper.other_members;
-    if (!status && self->whole)
+    if (!status && self->whole && grouper.archive)
         status = compare_with_index(&index, self, grouper.archive->stored_size, err);
-    if (!status && self->whole && !self->samples && !self->first) {
+    if (index.info.is_view) {
+        self->samples = index.info.samples;
+    } else if (!status && self->whole && !self->samples && !self->first) {
         shf_error_set(err, SHF_ERR_EMPTY, "it has no sample; remove it, unless that is meant");
         shf_error_locate(err, shf_shard_url(task->shard), -1, NULL);
         status = add_finding(self, false, err);

@@ -1,0 +1,100 @@
+/* Finds a sample's partner in a side-car, and takes its fields. */
+#include "index/view/join.h"
+
+#include <stdlib.h>
+
+shf_joiner *shf_joiners_new(const shf_shard_view *view, const shf_selector *selector) {
+    shf_joiner *joiners = calloc(view->sidecar_count + 1, sizeof *joiners);
+    for (size_t i = 0; joiners && i < view->sidecar_count; i++) {
+        joiners[i].sidecar = &view->sidecars[i];
+        joiners[i].selector = selector;
+        pthread_mutex_init(&joiners[i].lock, NULL);
+    }
+    return joiners;
+}
+
+void shf_joiners_free(shf_joiner *joiners, size_t count) {
+    for (size_t i = 0; joiners && i < count; i++) {
+        shf_sidecar_reader_free(joiners[i].reader);
+        shf_sidecar_copy_free(joiners[i].copy);
+        free(joiners[i].failure);
+        pthread_mutex_destroy(&joiners[i].lock);
+    }
+    free(joiners);
+}
+
+/* Needs the lock. A failure is kept, so that each sample does not read the side-car again. */
+static shf_status make_copy(shf_joiner *self, const shf_sample *sample, shf_io *io,
+                            shf_error *err) {
+    shf_sidecar_copy *copy;
+    shf_quote shard;
+    if (self->failure)
+        return shf_error_copy(err, self->failure);
+    shf_status status = shf_sidecar_copy_new(&copy, self->sidecar, self->selector, io, err);
+    self->copy = copy;
+    if (!status || !shf_error_is_skippable(err))
+        return status;
+    shf_error_locate(err, self->sidecar->urls.items[0], -1, NULL);
+    shf_error_append(err, " (it is the side-car of %s)",
+                     shf_quoted_url(&shard, shf_sample_url(sample)));
+    self->failure = malloc(sizeof *err);
+    if (self->failure)
+        *self->failure = *err;
+    return status;
+}
+
+static shf_status search(shf_sample **out, shf_joiner *self, const shf_sample *sample, shf_io *io,
+                         shf_error *err) {
+    if (!self->copy) {
+        pthread_mutex_lock(&self->lock);
+        shf_status status = self->copy ? SHF_OK : make_copy(self, sample, io, err);
+        pthread_mutex_unlock(&self->lock);
+        SHF_TRY(status);
+    }
+    return shf_sidecar_copy_find(out, self->copy, sample, err);
+}
+
+static shf_status take_fields(const shf_joiner *self, shf_sample *sample, const shf_sample *partner,
+                              shf_error *err) {
+    SHF_AUTO_BUF name = {0};
+    const char *prefix = self->sidecar->name;
+    for (size_t i = 0; i < partner->count; i++) {
+        const shf_field *field = &partner->fields[i].view;
+        if (!shf_selector_keeps(self->selector, prefix, field->name))
+            continue;
+        if (*prefix) {
+            shf_buf_cut(&name, 0);
+            shf_buf_printf(&name, "%s.%s", prefix, field->name);
+            SHF_TRY(shf_buf_check(&name, err));
+        }
+        SHF_TRY(shf_sample_set(sample, *prefix ? name.data : field->name, field->data, field->size,
+                               err));
+    }
+    return SHF_OK;
+}
+
+static shf_status report_missing(const shf_joiner *self, const shf_sample *sample, shf_error *err) {
+    shf_quote url;
+    shf_error_set(err, SHF_ERR_FIELD,
+                  "the side-car %s has no sample with this key; give each shard its own side-car, "
+                  "in the shards' order, or set `join-missing=absent`",
+                  shf_quoted_url(&url, self->sidecar->urls.items[0]));
+    shf_error_locate_sample(err, sample);
+    return SHF_ERR_FIELD;
+}
+
+shf_status shf_joiner_join(shf_joiner *joiner, shf_sample *sample, const shf_sample *offered,
+                           shf_io *io, shf_loss *loss, shf_error *err) {
+    shf_sample *found;
+    *loss = SHF_LOSS_SHARD;
+    if (offered && offered->ordinal == sample->ordinal && strcmp(offered->key, sample->key) == 0)
+        return take_fields(joiner, sample, offered, err);
+    SHF_TRY(search(&found, joiner, sample, io, err));
+    if (found) {
+        shf_status status = take_fields(joiner, sample, found, err);
+        shf_sample_free(found);
+        return status;
+    }
+    *loss = SHF_LOSS_SAMPLE;
+    return joiner->sidecar->is_optional ? SHF_OK : report_missing(joiner, sample, err);
+}
