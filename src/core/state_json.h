@@ -28,7 +28,7 @@ shf_status shf_state_expect(const json_t *state, const char *stage, shf_error *e
 
 #define SHF_OTHER_MIX                                                                              \
     "the state was saved with another mix; use the same datasets, `weight`s and `exhausted`, or "  \
-    "start afresh"
+    "set `weights-changed`, or start afresh"
 
 #define shf_state_damaged(name, err)                                                               \
     shf_fail(err, SHF_ERR_FORMAT,                                                                  \

@@ -164,15 +164,16 @@ shf_status shf_mix_order_begin_phase(shf_mix_order *order, const shf_mix_schedul
         *dataset = (dataset_order){.arc_start = mix->datasets[i].offset,
                                    .arc_end = mix->datasets[i + 1].offset,
                                    .first_lane = lanes};
-        if (dataset->arc_start < dataset->arc_end)
+        if (dataset->arc_start < dataset->arc_end && (!order->only || order->only == i + 1))
             size_windows(dataset, order, &mix->datasets[i], options, all_items);
         lanes += dataset->lanes;
     }
     size_t old_capacity = order->lane_capacity;
     if (!shf_array_reserve(&order->lanes, &order->lane_capacity, lanes, sizeof(dataset_lane)))
         return shf_error_nomem(err);
-    memset(order->lanes + old_capacity, 0,
-           (order->lane_capacity - old_capacity) * sizeof(dataset_lane));
+    if (order->lanes)
+        memset(order->lanes + old_capacity, 0,
+               (order->lane_capacity - old_capacity) * sizeof(dataset_lane));
     return SHF_OK;
 }
 
@@ -258,4 +259,16 @@ shf_status shf_mix_order_at(shf_mix_choice *out, shf_mix_order *order, uint64_t 
     lane->turn++;
     lane->item++;
     return SHF_OK;
+}
+
+uint64_t shf_mix_order_items_before(const shf_mix_order *order, size_t dataset, uint64_t index) {
+    const dataset_order *arc = &order->datasets[dataset];
+    uint64_t n = order->length, start = order->shift + n;
+    return floor_sum(index, start - arc->arc_start, order->stride, n) -
+           floor_sum(index, start - arc->arc_end, order->stride, n);
+}
+
+shf_mix_window shf_mix_order_window(const shf_mix_order *order, size_t dataset) {
+    const dataset_order *sizes = &order->datasets[dataset];
+    return (shf_mix_window){sizes->run, sizes->window_items, sizes->window_bytes};
 }

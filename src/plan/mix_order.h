@@ -12,6 +12,7 @@ typedef struct shf_mix_order {
     struct shf_dataset_order *datasets;
     struct shf_dataset_lane *lanes; /* of all datasets */
     size_t lane_capacity;
+    size_t only; /* if not 0, only the indexes of this dataset, counted from 1, will be asked for */
 } shf_mix_order;
 
 typedef struct shf_mix_order_options {
@@ -39,3 +40,13 @@ shf_status shf_mix_order_at(shf_mix_choice *out, shf_mix_order *order, uint64_t 
 /* How many lanes a dataset has, if it contributes `items` to a phase of `length`. */
 uint64_t shf_mix_order_lanes(const shf_mix_dataset *dataset, uint64_t items, uint64_t length,
                              shf_mix_order_options options);
+
+/* How many of the phase's first `index` items are the dataset's. */
+uint64_t shf_mix_order_items_before(const shf_mix_order *order, size_t dataset, uint64_t index);
+
+typedef struct shf_mix_window {
+    uint64_t run, items, bytes;
+} shf_mix_window;
+
+/* The size of a dataset's windows in the phase, in which it must have items. */
+shf_mix_window shf_mix_order_window(const shf_mix_order *order, size_t dataset);

@@ -32,7 +32,7 @@ static uint64_t items_through(const shf_mix_dataset *dataset, const phase *last)
 
 /* The part of a dataset's `bytes` that so many of its items have. */
 static shf_wide bytes_of(const shf_mix_dataset *dataset, uint64_t bytes, uint64_t items) {
-    return items ? (shf_wide)bytes * items / dataset->samples : 0;
+    return dataset->samples ? (shf_wide)bytes * items / dataset->samples : 0;
 }
 
 static shf_status list_datasets(shf_mix_schedule *self, const shf_source *source,
@@ -91,18 +91,18 @@ static void list_phases(shf_mix_schedule *self, shf_exhausted rule) {
     }
 }
 
-shf_status shf_mix_schedule_init(shf_mix_schedule *mix, const shf_source *source,
-                                 const shf_sample_counts *counts, bool split_unweighted,
-                                 shf_error *err) {
-    size_t count = split_unweighted || source->weighted ? shf_max(source->dataset_count, 1) : 1;
+static shf_status allocate(shf_mix_schedule *mix, size_t count, shf_exhausted rule,
+                           shf_error *err) {
     *mix = (shf_mix_schedule){.datasets = calloc(count + 1, sizeof(shf_mix_dataset)),
                               .count = count,
+                              .rule = rule,
                               .phases = calloc(count, sizeof(phase))};
-    if (!mix->datasets || !mix->phases)
-        return shf_error_nomem(err);
-    SHF_TRY(list_datasets(mix, source, counts, err));
-    bool may_run_out = source->weighted && !shf_config_endless(source->context->config);
-    list_phases(mix, may_run_out ? source->exhausted : SHF_EXHAUSTED_REPEAT);
+    return mix->datasets && mix->phases ? SHF_OK : shf_error_nomem(err);
+}
+
+static shf_status schedule(shf_mix_schedule *mix, shf_error *err) {
+    size_t count = mix->count;
+    list_phases(mix, mix->rule);
     if (mix->pass_length >> 60)
         return shf_fail(
             err, SHF_ERR_LIMIT,
@@ -115,6 +115,30 @@ shf_status shf_mix_schedule_init(shf_mix_schedule *mix, const shf_source *source
     mix->mean_bytes = shf_max((uint64_t)(estimated / shf_max(mix->pass_length, 1)), 1);
     mix->mean_real_bytes = shf_max((uint64_t)(real / shf_max(mix->pass_length, 1)), 1);
     return SHF_OK;
+}
+
+shf_status shf_mix_schedule_init(shf_mix_schedule *mix, const shf_source *source,
+                                 const shf_sample_counts *counts, bool split_unweighted,
+                                 shf_error *err) {
+    size_t count = split_unweighted || source->weighted ? shf_max(source->dataset_count, 1) : 1;
+    bool may_run_out = source->weighted && !shf_config_endless(source->context->config);
+    SHF_TRY(allocate(mix, count, may_run_out ? source->exhausted : SHF_EXHAUSTED_REPEAT, err));
+    SHF_TRY(list_datasets(mix, source, counts, err));
+    return schedule(mix, err);
+}
+
+shf_status shf_mix_schedule_of(shf_mix_schedule *mix, const shf_mix_dataset *datasets, size_t count,
+                               shf_exhausted rule, shf_error *err) {
+    uint64_t first_sample = 0;
+    SHF_TRY(allocate(mix, count, rule, err));
+    for (size_t i = 0; i < count; i++) {
+        shf_mix_dataset *copy = &mix->datasets[i];
+        *copy = datasets[i];
+        copy->first_sample = first_sample;
+        copy->pass_items = copy->first_item = copy->offset = 0;
+        first_sample += copy->samples;
+    }
+    return schedule(mix, err);
 }
 
 void shf_mix_schedule_free(shf_mix_schedule *mix) {
@@ -168,4 +192,24 @@ shf_mix_item shf_mix_schedule_concatenated(const shf_mix_schedule *mix, uint64_t
     for (size_t count = mix->count; count > 1; count -= count / 2)
         low += mix->datasets[low + count / 2].offset <= index ? count / 2 : 0;
     return (shf_mix_item){low, mix->datasets[low].first_item + index - mix->datasets[low].offset};
+}
+
+uint64_t shf_mix_schedule_merged_before(const shf_mix_schedule *mix, size_t dataset,
+                                        uint64_t index) {
+    const shf_mix_dataset *datasets = mix->datasets;
+    size_t low = 0, high = mix->count;
+    while (high - low > 1 && index) {
+        size_t middle = (low + high) / 2;
+        uint64_t left = datasets[middle].offset - datasets[low].offset;
+        uint64_t both = datasets[high].offset - datasets[low].offset;
+        uint64_t left_before = (uint64_t)(((shf_wide)index * left + both / 2) / both);
+        if (dataset < middle) {
+            high = middle;
+            index = left_before;
+        } else {
+            low = middle;
+            index -= left_before;
+        }
+    }
+    return index;
 }

@@ -24,6 +24,7 @@ typedef struct shf_mix_dataset {
 typedef struct shf_mix_schedule {
     shf_mix_dataset *datasets; /* and a sentinel, whose `offset` is the phase's length */
     size_t count;
+    shf_exhausted rule;
     struct shf_phase *phases;
     size_t phase_count;
     uint64_t pass_length;
@@ -38,6 +39,10 @@ typedef struct shf_mix_schedule {
 shf_status shf_mix_schedule_init(shf_mix_schedule *mix, const shf_source *source,
                                  const shf_sample_counts *counts, bool split_unweighted,
                                  shf_error *err);
+
+/* The same for copies of these datasets, of which the sizes and weights are set. */
+shf_status shf_mix_schedule_of(shf_mix_schedule *mix, const shf_mix_dataset *datasets, size_t count,
+                               shf_exhausted rule, shf_error *err);
 void shf_mix_schedule_free(shf_mix_schedule *mix);
 
 /* Makes the phase that contains this index of a pass the current one. */
@@ -51,3 +56,7 @@ typedef struct shf_mix_item {
 /* The item at an index of the current phase, if the datasets are merged evenly, or concatenated. */
 shf_mix_item shf_mix_schedule_merged(const shf_mix_schedule *mix, uint64_t index);
 shf_mix_item shf_mix_schedule_concatenated(const shf_mix_schedule *mix, uint64_t index);
+
+/* How many of the first `index` items of the merged phase are the dataset's. */
+uint64_t shf_mix_schedule_merged_before(const shf_mix_schedule *mix, size_t dataset,
+                                        uint64_t index);

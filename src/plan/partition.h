@@ -23,6 +23,9 @@ typedef struct shf_partition {
     uint64_t order_version; /* of the plan, when the reader was made or restored */
     bool sorts;             /* a rank batch is in the order of positions, and not lane by lane */
     bool rotates;           /* the ranks swap their slices from one global batch to the next */
+
+    struct shf_mix_change
+        *change; /* borrowed; if not NULL, it has the order in place of the plan */
 } shf_partition;
 
 /* Positions that are equal modulo `lanes` belong to one lane. */

@@ -4,6 +4,7 @@
 #include "plan/plan.h"
 
 #include "index/shard_table.h"
+#include "plan/change/mix_change.h"
 #include "util/util.h"
 
 #include <inttypes.h>
@@ -27,6 +28,14 @@ bool shf_source_is_planned(const shf_source *source) {
     return source->counted && config->plan == SHF_PLAN_AUTO && !config->resample && !config->sort;
 }
 
+static shf_status lay_out(shf_plan *self, const shf_config *config, shf_error *err) {
+    self->shuffle = config->shuffle;
+    for (uint64_t version = 1; version <= SHF_NEWEST_ORDER; version++)
+        self->layouts[version - 1] = shf_layout_of(config, &self->counts, &self->mix, version);
+    self->windows = calloc(shf_plan_layout(self, 1)->lanes, sizeof(shf_lane_window));
+    return self->windows ? SHF_OK : shf_error_nomem(err);
+}
+
 static shf_status set_up(shf_plan *self, shf_error *err) {
     const shf_config *config = self->source->context->config;
     SHF_TRY(shf_sample_counts_init(&self->counts, self->source, err));
@@ -36,7 +45,7 @@ static shf_status set_up(shf_plan *self, shf_error *err) {
         return shf_fail(err, SHF_ERR_USAGE,
                         "`shuffle=global` cannot jump about in compressed or piped shards; use "
                         "`shuffle=window`, or store the shards as plain tars");
-    self->shuffle = config->shuffle;
+    self->is_weighted = self->source->weighted;
     self->order_version =
         config->order_version == SHF_UNSET ? SHF_NEWEST_ORDER : config->order_version;
     self->length = self->mix.pass_length;
@@ -44,11 +53,24 @@ static shf_status set_up(shf_plan *self, shf_error *err) {
         self->length = config->epoch_size;
     else if (self->length && config->repeat)
         self->length = SHF_NO_END;
+    return lay_out(self, config, err);
+}
 
-    for (uint64_t version = 1; version <= SHF_NEWEST_ORDER; version++)
-        self->layouts[version - 1] = shf_layout_of(config, &self->counts, &self->mix, version);
-    self->windows = calloc(shf_plan_layout(self, 1)->lanes, sizeof(shf_lane_window));
-    return self->windows ? SHF_OK : shf_error_nomem(err);
+shf_status shf_plan_new_order(shf_plan **out, shf_source *source, const shf_config *config,
+                              shf_sample_counts counts, shf_mix_schedule mix, shf_error *err) {
+    shf_plan *self = *out = malloc(sizeof *self);
+    if (!self) {
+        shf_mix_schedule_free(&mix);
+        return shf_error_nomem(err);
+    }
+    *self = (shf_plan){.source = shf_source_ref(source),
+                       .refcount = 1,
+                       .counts = counts,
+                       .mix = mix,
+                       .is_weighted = true,
+                       .order_version = 2, /* the first whose states have a recipe */
+                       .length = mix.pass_length};
+    return lay_out(self, config, err);
 }
 
 shf_status shf_plan_new(shf_plan **out, shf_source *source, shf_error *err) {
@@ -68,6 +90,7 @@ shf_status shf_plan_new(shf_plan **out, shf_source *source, shf_error *err) {
 void shf_plan_free(shf_plan *plan) {
     if (!plan || shf_context_is_from_parent(plan->source->context) || --plan->refcount)
         return;
+    shf_mix_change_free(plan->change);
     shf_shard_table_free(plan->shard_table);
     for (uint64_t i = 0; plan->windows && i < shf_plan_layout(plan, 1)->lanes; i++)
         free(plan->windows[i].items);
@@ -132,6 +155,10 @@ static shf_status seek_segment(shf_plan *self, uint64_t version, uint64_t epoch,
     return SHF_OK;
 }
 
+shf_status shf_plan_seek(shf_plan *plan, uint64_t epoch, uint64_t position, shf_error *err) {
+    return seek_segment(plan, plan->order_version, epoch, position, err);
+}
+
 /* Replaces `*index` with the item that the window order has there, and sets `lane` and `until`. */
 static shf_status apply_window_order(shf_planned_sample *sample, shf_plan *self, uint64_t *index,
                                      shf_error *err) {
@@ -148,7 +175,7 @@ static shf_status apply_window_order(shf_planned_sample *sample, shf_plan *self,
 
 /* See shf_partition. Under `window`, the mix order gives each rank its shares instead. */
 static bool rotates_ranks(const shf_plan *self, uint64_t version) {
-    return version >= 2 && self->shuffle != SHF_SHUFFLE_WINDOW && self->source->weighted &&
+    return version >= 2 && self->shuffle != SHF_SHUFFLE_WINDOW && self->is_weighted &&
            self->mix.count > 1;
 }
 
@@ -161,7 +188,7 @@ static uint64_t jitter(const shf_plan *self, uint64_t index) {
 /* Which of its dataset's samples an item is. The choice changes with the pass, so that every sample
  * has its chance even if a pass takes only a few. Under `window`, each `block` items stay
  * neighbours. */
-static uint64_t sample_of_item(const shf_plan *self, shf_mix_item at, uint64_t block) {
+uint64_t shf_plan_sample_of_item(const shf_plan *self, shf_mix_item at, uint64_t block) {
     const shf_mix_dataset *dataset = &self->mix.datasets[at.dataset];
     uint64_t count = dataset->samples;
     if (self->shuffle == SHF_SHUFFLE_NONE)
@@ -182,7 +209,7 @@ static void set_sample(shf_planned_sample *out, const shf_plan *self, shf_mix_it
                        uint64_t block) {
     const shf_mix_dataset *dataset = &self->mix.datasets[at.dataset];
     out->repeated = at.item >= dataset->samples;
-    out->number = dataset->first_sample + sample_of_item(self, at, block);
+    out->number = dataset->first_sample + shf_plan_sample_of_item(self, at, block);
 }
 
 static shf_status apply_mix_order(shf_planned_sample *sample, shf_plan *self, uint64_t index,

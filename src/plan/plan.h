@@ -15,6 +15,8 @@ struct shf_plan {
     struct shf_shard_table *shard_table; /* made by its first reader, and kept for later epochs */
     shf_sample_counts counts;
     shf_mix_schedule mix;
+    bool is_weighted;
+    struct shf_mix_change *change; /* a reference to that of the last restore, or NULL */
     uint64_t shuffle;
     uint64_t order_version;               /* for new readers; restoring a state changes it */
     uint64_t length;                      /* of an epoch, or SHF_NO_END */
@@ -50,6 +52,15 @@ typedef struct shf_planned_sample {
 /* The plan must have samples. Fails only for lack of memory. */
 shf_status shf_plan_locate(shf_planned_sample *out, shf_plan *plan, uint64_t version,
                            uint64_t epoch, uint64_t position, shf_error *err);
+
+/* For change/dataset_series.c. The first makes a plan that only orders, with a pass for each epoch.
+ * It takes over `mix`, even on failure, and uses `source` only for its context. The second makes
+ * the phase of a position the current one. The third is which of its dataset's samples an item is.
+ */
+shf_status shf_plan_new_order(shf_plan **out, shf_source *source, const shf_config *config,
+                              shf_sample_counts counts, shf_mix_schedule mix, shf_error *err);
+shf_status shf_plan_seek(shf_plan *plan, uint64_t epoch, uint64_t position, shf_error *err);
+uint64_t shf_plan_sample_of_item(const shf_plan *self, shf_mix_item at, uint64_t block);
 
 shf_partition shf_plan_partition(const shf_plan *plan, shf_topology at);
 

@@ -125,9 +125,9 @@ typedef struct assign_mark {
 
 /* Changes with whatever changes the picks: the epoch, and a spec's `choose` and `resample`. */
 static uint64_t hash_picks(const shf_source *source, shf_round round) {
-    uint64_t check = source->picks;
+    uint64_t check = source->picks, shift = source->saved_first_ordinal - source->first_ordinal;
     for (uint64_t i = 0; i < shf_min(source->picks, 16); i++)
-        check = shf_random_at(check, source->ops->pick(source, round, i));
+        check = shf_random_at(check, source->ops->pick(source, round, i) + shift);
     return check >> 32;
 }
 

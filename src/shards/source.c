@@ -23,6 +23,7 @@ void shf_source_free(shf_source *source) {
     if (!source || atomic_fetch_sub(&source->refcount, 1) > 1)
         return;
     source->ops->clear(source);
+    free(source->dataset_ids);
     shf_joins_free(&source->joins);
     shf_context_free(source->context);
     free(source);

@@ -11,9 +11,19 @@ typedef struct shf_round {
     uint64_t epoch, pass;
 } shf_round;
 
+/* The columns of a state's "dataset": the number of shards, and hashes of their names, of their
+ * folders, and of a manifest's counts and sizes. */
+enum {
+    SHF_FINGERPRINT_SHARDS,
+    SHF_FINGERPRINT_NAMES,
+    SHF_FINGERPRINT_FOLDERS,
+    SHF_FINGERPRINT_COUNTS,
+    SHF_FINGERPRINT_COLUMNS
+};
+
 /* What a saved state remembers of a source. See fingerprint.c. */
 typedef struct shf_fingerprint {
-    uint64_t row[4];
+    uint64_t row[SHF_FINGERPRINT_COLUMNS];
     bool known; /* it has been computed */
     bool sized; /* a manifest has every shard's size */
 } shf_fingerprint;
@@ -53,6 +63,12 @@ struct shf_source {
     shf_exhausted exhausted;
     bool counted; /* manifests list every shard's samples, and each round takes every shard once */
     shf_fingerprint fingerprint;
+    uint64_t *dataset_ids; /* see dataset_ids.h; NULL until they are needed */
+
+    /* For a part of a spec: the dataset's number, which seeds its order, and its `first_ordinal` as
+     * states count it. A changed mix sets them to what they were. */
+    uint64_t order_number, saved_first_ordinal;
+
     shf_joins joins; /* of the option; a part uses those of its spec */
 };
 
@@ -72,6 +88,10 @@ shf_status shf_watch_open(shf_source **out, shf_context *context, const char *pa
 
 /* Whether the options ask for a stream with no end. */
 bool shf_config_endless(const shf_config *config);
+
+/* Of `count` shards, from the source's `first` on. */
+shf_status shf_fingerprint_of(shf_fingerprint *out, const shf_source *source, uint64_t first,
+                              uint64_t count, shf_error *err);
 
 /* The first adds the fingerprint to a state. The second fails, and says why, if it differs. */
 shf_status shf_source_describe(shf_source *source, json_t *state, shf_error *err);

@@ -61,7 +61,9 @@ static bool is_counted(const shf_dataset *dataset) {
 static uint64_t pick_in_dataset(const spec_source *self, const shf_dataset *dataset,
                                 shf_round round, uint64_t position) {
     uint64_t key = shf_random_key(self->base.context->seed, SHF_FOR_PICKS, round.epoch);
-    key = shf_random_at(shf_random_at(key, round.pass), (uint64_t)(dataset - self->spec.datasets));
+    uint64_t number =
+        self->whole ? self->base.order_number : (uint64_t)(dataset - self->spec.datasets);
+    key = shf_random_at(shf_random_at(key, round.pass), number);
     if (dataset->with_replacement)
         return dataset->first_ordinal + shf_random_below(key, position, dataset->urls.count);
     return dataset->first_ordinal + shf_permute(key, position, dataset->urls.count);
@@ -91,7 +93,8 @@ static shf_status spec_part(shf_source **out, shf_source *base, size_t index, sh
     part->whole = shf_source_ref(base);
     part->spec = ((spec_source *)base)->spec;
     part->dataset = &part->spec.datasets[index];
-    part->base.first_ordinal = part->dataset->first_ordinal;
+    part->base.order_number = index;
+    part->base.first_ordinal = part->base.saved_first_ordinal = part->dataset->first_ordinal;
     part->base.count = part->dataset->urls.count;
     part->base.picks = part->dataset->picks;
     part->base.counted = is_counted(part->dataset);

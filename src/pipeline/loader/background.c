@@ -165,8 +165,7 @@ static void *run(void *argument) {
 static void drop_next_epoch(shf_background *self) {
     if ((self->next.last || self->next_taken) && self->loader->plan && self->next_deferred.messages)
         self->loader->plan->shard_table->warnings_given = self->warnings_before;
-    shf_iter_free(self->next.last);
-    self->next.last = NULL;
+    shf_chain_free(&self->next);
     self->next_failed = self->next_taken = false;
     shf_deferred_discard(&self->next_deferred);
 }
@@ -233,7 +232,7 @@ void shf_background_before_new_chain(shf_background *self, const shf_chain *succ
         return;
     shf_deferred_deliver(&self->deferred, self->loader->context);
     if (successor->last == self->next.last) {
-        self->next.last = NULL;
+        self->next = (shf_chain){0};
         self->next_taken = true;
     } else {
         drop_next_epoch(self);

@@ -56,18 +56,35 @@ static uint64_t shards_in_pass(const branch *part) {
                                     shf_reader_count(topology));
 }
 
+static double total_weight(const shf_source *spec) {
+    double total = 0;
+    for (size_t i = 0; i < spec->dataset_count; i++)
+        total += spec->datasets[i].weight;
+    return total;
+}
+
+shf_branch_order *shf_branch_orders_of(const shf_source *spec) {
+    shf_branch_order *orders = calloc(spec->dataset_count, sizeof *orders);
+    double total = total_weight(spec), buffer = (double)spec->context->shuffle_buffer;
+    uint64_t first = 0;
+    for (size_t i = 0; orders && i < spec->dataset_count; i++) {
+        double share = spec->datasets[i].weight / total;
+        orders[i] = (shf_branch_order){i, first, (uint64_t)(buffer * share)};
+        first += spec->datasets[i].shards;
+    }
+    return orders;
+}
+
 /* The mix comes last, so that the weights hold for what the caller receives. Every reader gets some
  * of every dataset, however few its shards. */
 static shf_status build_mix(shf_iter **out, const shf_loader *loader, branch whole,
-                            shf_error *err) {
+                            const shf_branch_order *orders, shf_error *err) {
     const shf_source *spec = whole.source;
     shf_iter **inputs = calloc(spec->dataset_count, sizeof(shf_iter *));
-    double *weights = calloc(spec->dataset_count, sizeof *weights), total = 0;
+    double *weights = calloc(spec->dataset_count, sizeof *weights), total = total_weight(spec);
     size_t stages = 0;
-    for (size_t i = 0; i < spec->dataset_count; i++) {
-        total += spec->datasets[i].weight;
+    for (size_t i = 0; i < spec->dataset_count; i++)
         stages += spec->datasets[i].weight > 0;
-    }
     size_t count = 0;
     shf_status status = inputs && weights ? SHF_OK : shf_error_nomem(err);
     for (size_t i = 0; i < spec->dataset_count && !status; i++) {
@@ -78,12 +95,14 @@ static shf_status build_mix(shf_iter **out, const shf_loader *loader, branch who
             .rules = {whole.rules.endless || spec->exhausted == SHF_EXHAUSTED_REPEAT, true},
             .share = share,
             .epoch = whole.epoch,
-            .shuffle_epoch = shf_random_at(whole.epoch, i),
-            .shuffle_buffer = (uint64_t)((double)whole.shuffle_buffer * share),
+            .shuffle_epoch = shf_random_at(whole.epoch, orders[i].number),
+            .shuffle_buffer = orders[i].shuffle_buffer,
         };
         weights[count] = spec->datasets[i].weight;
         status = shf_source_open_dataset(&part.source, whole.source, i, err);
         if (!status) {
+            part.source->order_number = orders[i].number;
+            part.source->saved_first_ordinal = orders[i].first_ordinal;
             part.reading = (shf_read_share){share, stages, shards_in_pass(&part)};
             status = build_branch(&inputs[count++], loader, part, err);
         }
@@ -99,8 +118,9 @@ static shf_status build_mix(shf_iter **out, const shf_loader *loader, branch who
     return status;
 }
 
-static shf_status build_stream(shf_iter **out, const shf_loader *loader, uint64_t epoch,
-                               shf_error *err) {
+static shf_status build_stream(shf_chain *chain, const shf_loader *loader, shf_error *err) {
+    shf_iter **out = &chain->last;
+    uint64_t epoch = chain->epoch;
     const shf_context *context = loader->context;
     const shf_callbacks *callbacks = &loader->callbacks;
     branch whole = {.source = loader->source,
@@ -110,8 +130,11 @@ static shf_status build_stream(shf_iter **out, const shf_loader *loader, uint64_
                     .shuffle_epoch = epoch,
                     .reading = SHF_WHOLE_SHARE,
                     .shuffle_buffer = context->shuffle_buffer};
-    SHF_TRY(loader->source->weighted ? build_mix(out, loader, whole, err)
-                                     : build_branch(out, loader, whole, err));
+    if (loader->source->weighted && !chain->branches &&
+        !(chain->branches = shf_branch_orders_of(loader->source)))
+        return shf_error_nomem(err);
+    SHF_TRY(chain->branches ? build_mix(out, loader, whole, chain->branches, err)
+                            : build_branch(out, loader, whole, err));
     return shf_add_user_stages(out, callbacks->add_stages, epoch, callbacks->stages_user, err);
 }
 
@@ -133,7 +156,7 @@ static shf_status build_chain(shf_chain *chain, shf_loader *loader, shf_error *e
     if (loader->plan)
         SHF_TRY(shf_plan_read(last, loader->plan, chain->epoch, add_planned_stages, loader, err));
     else
-        SHF_TRY(build_stream(last, loader, chain->epoch, err));
+        SHF_TRY(build_stream(chain, loader, err));
     chain->stream = *last;
     if (!loader->plan && config->epoch_size != SHF_UNSET)
         SHF_TRY(shf_epoch_size_stage(last, err));
@@ -143,13 +166,22 @@ static shf_status build_chain(shf_chain *chain, shf_loader *loader, shf_error *e
     return config->batch_size ? shf_iter_batch(last, config->batch_size, drop_last, err) : SHF_OK;
 }
 
-shf_status shf_chain_build(shf_chain *out, shf_loader *loader, uint64_t epoch, shf_error *err) {
+void shf_chain_free(shf_chain *chain) {
+    shf_iter_free(chain->last);
+    free(chain->branches);
+    *chain = (shf_chain){0};
+}
+
+shf_status shf_chain_build_with(shf_chain *out, shf_loader *loader, uint64_t epoch,
+                                shf_branch_order *branches, shf_error *err) {
     shf_error own;
-    *out = (shf_chain){.epoch = epoch};
+    *out = (shf_chain){.epoch = epoch, .branches = branches};
     shf_status status = build_chain(out, loader, err ? err : &own);
-    if (status) {
-        shf_iter_free(out->last);
-        out->last = NULL;
-    }
+    if (status)
+        shf_chain_free(out);
     return status;
+}
+
+shf_status shf_chain_build(shf_chain *out, shf_loader *loader, uint64_t epoch, shf_error *err) {
+    return shf_chain_build_with(out, loader, epoch, NULL, err);
 }

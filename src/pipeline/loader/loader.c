@@ -3,6 +3,7 @@
 
 #include "data/batch.h"
 #include "pipeline/loader/background.h"
+#include "pipeline/planned/planned_read.h"
 #include "pipeline/stages/limit.h"
 #include "util/util.h"
 
@@ -10,7 +11,7 @@
 
 void shf_loader_use_chain(shf_loader *loader, shf_chain chain) {
     shf_background_before_new_chain(loader->background, &chain);
-    shf_iter_free(loader->chain.last);
+    shf_chain_free(&loader->chain);
     loader->chain = chain;
     loader->chain_number++;
     loader->epoch = chain.epoch;
@@ -37,7 +38,7 @@ static shf_status begin_epoch(shf_loader *loader, uint64_t epoch, shf_error *err
 static void destroy(shf_loader *loader) {
     shf_background_stop(loader->background);
     shf_background_free(loader->background);
-    shf_iter_free(loader->chain.last);
+    shf_chain_free(&loader->chain);
     shf_plan_free(loader->plan);
     shf_source_free(loader->source);
     free(loader);
@@ -223,8 +224,7 @@ uint64_t shf_loader_batch_count(const shf_loader *loader) {
 bool shf_loader_length(shf_length *out, const shf_loader *loader) {
     const shf_config *config = loader->context->config;
     if (loader->plan && loader->plan->length != SHF_NO_END) {
-        shf_partition partition = shf_plan_partition(loader->plan, loader->context->topology);
-        *out = shf_partition_length(&partition);
+        *out = shf_partition_length(shf_plan_read_partition(loader->chain.stream));
     } else if (config->epoch_size != SHF_UNSET) {
         *out = shf_epoch_size_share(config, loader->context->topology);
     } else if (shf_config_endless(config) && config->limit != SHF_UNSET) {

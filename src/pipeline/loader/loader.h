@@ -5,12 +5,20 @@
 
 #include <shardfeed/loader.h>
 
+/* What decides the order of one dataset of a streamed mix, besides the options. */
+typedef struct shf_branch_order {
+    uint64_t number, first_ordinal; /* as in shf_source */
+    uint64_t shuffle_buffer;
+} shf_branch_order;
+
 /* One assembly of the stages. */
 typedef struct shf_chain {
     shf_iter *last;
     shf_iter *stream; /* the part that can outlast an epoch */
     shf_iter *limiter;
-    uint64_t epoch; /* in which the stream began */
+    uint64_t epoch;             /* in which the stream began */
+    shf_branch_order *branches; /* owned; for each dataset of a streamed mix, and else NULL */
+    unsigned edge;              /* the shf_edge of the state that it was restored from */
 } shf_chain;
 
 /* The user's callbacks, in the order in which they see a sample. Any may be NULL. */
@@ -41,6 +49,16 @@ struct shf_loader {
 
 /* Building reads nothing, so it is cheap. On failure nothing is left to free. */
 shf_status shf_chain_build(shf_chain *out, shf_loader *loader, uint64_t epoch, shf_error *err);
+
+/* The same for a streamed mix with these orders, which it takes over even on failure. */
+shf_status shf_chain_build_with(shf_chain *out, shf_loader *loader, uint64_t epoch,
+                                shf_branch_order *branches, shf_error *err);
+
+/* The usual orders of a spec with weights, or NULL when out of memory. */
+shf_branch_order *shf_branch_orders_of(const shf_source *spec);
+
+/* Accepts a zeroed chain, and leaves one. */
+void shf_chain_free(shf_chain *chain);
 
 /* Frees the loader's chain, and uses this one from the start of its epoch. */
 void shf_loader_use_chain(shf_loader *loader, shf_chain chain);

@@ -2,6 +2,7 @@
 #include "io/sink/sink.h"
 #include "pipeline/loader/background.h"
 #include "pipeline/loader/state.h"
+#include "pipeline/loader/stream_change.h"
 #include "util/util.h"
 
 #include <inttypes.h>
@@ -17,6 +18,7 @@ struct shf_bookmark {
     shf_mark *mark;
     uint64_t epoch, batches, chain_number;
     shf_background *background; /* referenced, for its lock */
+    shf_edge edge;
 };
 
 static bool filters_before_shuffle(const shf_loader *loader) {
@@ -46,8 +48,12 @@ shf_status shf_loader_bookmark(shf_bookmark **bookmark, shf_loader *loader, shf_
         return shf_error_nomem(err);
     clear_bookmark(*bookmark);
     SHF_LOCK_CHAIN(loader->background);
-    **bookmark = (shf_bookmark){shf_iter_mark(loader->chain.last), loader->epoch, loader->batches,
-                                loader->chain_number, shf_background_ref(loader->background)};
+    **bookmark = (shf_bookmark){shf_iter_mark(loader->chain.last),
+                                loader->epoch,
+                                loader->batches,
+                                loader->chain_number,
+                                shf_background_ref(loader->background),
+                                shf_loader_edge(loader)};
     return (*bookmark)->mark ? SHF_OK : shf_error_nomem(err);
 }
 
@@ -61,8 +67,10 @@ shf_status shf_loader_save_at(char **out, shf_loader *loader, const shf_bookmark
                               shf_error *err) {
     SHF_LOCK_CHAIN(loader->background);
     shf_bookmark at =
-        bookmark ? *bookmark
-                 : (shf_bookmark){NULL, loader->epoch, loader->batches, loader->chain_number, NULL};
+        bookmark
+            ? *bookmark
+            : (shf_bookmark){NULL, loader->epoch,          loader->batches, loader->chain_number,
+                             NULL, shf_loader_edge(loader)};
     *out = NULL;
     if (at.chain_number != loader->chain_number)
         return shf_fail(
@@ -75,6 +83,7 @@ shf_status shf_loader_save_at(char **out, shf_loader *loader, const shf_bookmark
     shf_error own;
     SHF_TRY(shf_state_build(&state, loader->chain.last, at.mark, err ? err : &own));
     SHF_TRY(shf_state_put(state, "loader", shf_json_numbers(row, COLUMNS), err));
+    SHF_TRY(shf_stream_change_describe(state, loader, at.edge, err));
     return shf_state_to_text(out, state, err);
 }
 
@@ -111,6 +120,15 @@ static void set_seed(shf_loader *loader, uint64_t seed) {
         loader->plan->segment_length = 0;
 }
 
+/* The caller frees the chain even on failure. */
+static shf_status restore_chain(shf_chain *out, shf_loader *loader, json_t *state,
+                                const uint64_t *row, shf_error *err) {
+    if (!loader->plan)
+        return shf_stream_change_restore(out, loader, state, row[EPOCH], row[STREAM_EPOCH], err);
+    SHF_TRY(shf_chain_build(out, loader, row[STREAM_EPOCH], err));
+    return shf_state_apply(out->last, state, err);
+}
+
 shf_status shf_loader_restore(shf_loader *loader, const char *text, shf_error *err) {
     SHF_LOCK_CHAIN(loader->background);
     shf_context *context = loader->context;
@@ -123,11 +141,9 @@ shf_status shf_loader_restore(shf_loader *loader, const char *text, shf_error *e
     SHF_TRY(shf_state_open(&state, &seed, context, text, loader->plan, err));
     SHF_TRY(read_row(row, loader, state, err));
     set_seed(loader, seed);
-    shf_status status = shf_chain_build(&chain, loader, row[STREAM_EPOCH], err);
-    if (!status)
-        status = shf_state_apply(chain.last, state, err);
+    shf_status status = restore_chain(&chain, loader, state, row, err);
     if (status) {
-        shf_iter_free(chain.last);
+        shf_chain_free(&chain);
         set_seed(loader, drawn);
         if (loader->plan)
             loader->plan->order_version = order_version;

@@ -2,6 +2,7 @@
 #include "pipeline/planned/lookahead.h"
 
 #include "io/url.h"
+#include "plan/change/mix_change.h"
 #include "util/util.h"
 
 #include <stdlib.h>
@@ -165,8 +166,12 @@ static shf_status request_position(shf_lookahead *self, uint64_t position, shf_e
     shf_indexed_shard *indexed;
     if (self->tail - self->head == self->capacity && !grow_ring(self))
         return shf_error_nomem(err);
-    SHF_TRY(
-        shf_plan_locate(&planned, plan, self->partition.order_version, self->epoch, position, err));
+    if (SHF_UNLIKELY(self->partition.change) && !self->searches)
+        SHF_TRY(
+            shf_mix_change_locate(&planned, self->partition.change, self->epoch, position, err));
+    else
+        SHF_TRY(shf_plan_locate(&planned, plan, self->partition.order_version, self->epoch,
+                                position, err));
     if (planned.lane >= self->lane_capacity && !grow_lanes(self, planned.lane + 1))
         return shf_error_nomem(err);
     if (SHF_UNLIKELY(planned.pass != self->pass) && !self->searches)

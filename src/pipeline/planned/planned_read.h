@@ -13,3 +13,6 @@ void shf_planned_read_seek(shf_iter *stage, const shf_partition *partition, uint
 /* Has it yield samples from all over the epoch instead, in an order chosen by `key`. It then
  * reports nothing, and nor do the stages added to it: each position's own reader does that. */
 void shf_planned_read_search(shf_iter *stage, uint64_t key);
+
+/* The partition of the stage that shf_plan_read() made. */
+const shf_partition *shf_plan_read_partition(const shf_iter *stage);

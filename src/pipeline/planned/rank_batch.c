@@ -7,6 +7,9 @@
 #include "pipeline/planned/planned_read.h"
 #include "pipeline/stages/user_stage.h"
 #include "pipeline/stages/where.h"
+#include "plan/change/mix_change.h"
+#include "plan/change/recipe.h"
+#include "shards/dataset_ids.h"
 #include "util/util.h"
 
 #include <inttypes.h>
@@ -16,7 +19,7 @@ typedef struct rank_batcher {
     shf_iter base;
     shf_iter *reader; /* the chain's first stage, which keeps the plan alive */
     shf_plan *plan;
-    shf_partition partition;
+    shf_partition partition; /* has a reference to its change */
     uint64_t epoch;
     shf_stages_fn add_stages;
     void *user;
@@ -229,6 +232,7 @@ static void rank_batcher_clear(shf_iter *base) {
     for (size_t i = 0; i < self->capacity; i++)
         shf_sample_free(self->rows[i]);
     free((void *)self->rows);
+    shf_mix_change_free(self->partition.change);
     shf_sample_free(self->early);
     shf_sample_free(self->fallback);
 }
@@ -243,19 +247,33 @@ typedef struct position_mark {
     uint64_t position, yielded;
 } position_mark;
 
+/* A release that knows of no change finds another hash, and refuses the state. */
+static uint64_t mix_hash_of(const shf_plan *plan, uint64_t version, bool has_change) {
+    return shf_plan_mix_hash(plan, version) ^ has_change;
+}
+
+static bool is_at_end(const shf_partition *partition, uint64_t position) {
+    uint64_t left = partition->length - position;
+    return !left || (partition->uneven == SHF_UNEVEN_DROP && left < partition->global_batch);
+}
+
 static shf_status mark_to_json(shf_mark *base, json_t *state, shf_error *err) {
     const position_mark *mark = (position_mark *)base;
     const rank_batcher *stage = mark->stage;
     const shf_partition *partition = &stage->partition;
     uint64_t within[] = {mark->yielded, partition->at.world_size, partition->batch,
                          partition->at.workers};
-    uint64_t mix_hash = shf_plan_mix_hash(stage->plan, partition->order_version);
+    uint64_t mix_hash = mix_hash_of(stage->plan, partition->order_version, partition->change);
     SHF_TRY(shf_check_user_stages_stateless(stage->base.upstream, err));
     SHF_TRY(shf_state_put(state, "position", shf_json_number(mark->position), err));
     if (mark->yielded)
         SHF_TRY(shf_state_put(state, "within", shf_json_numbers(within, WITHIN_COLUMNS), err));
     SHF_TRY(shf_state_put(state, "order-version", shf_json_number(partition->order_version), err));
     SHF_TRY(shf_state_put(state, "recipe", shf_json_number(mix_hash), err));
+    if (is_at_end(partition, mark->position))
+        SHF_TRY(shf_state_put(state, "ended", json_true(), err));
+    if (partition->order_version >= 2)
+        SHF_TRY(shf_mix_change_describe(state, partition->change, stage->plan, err));
     return shf_source_describe(stage->plan->source, state, err);
 }
 
@@ -323,22 +341,101 @@ static shf_status refuse_recipe(const shf_plan *plan, uint64_t version, shf_erro
                     "`exhausted`, or start afresh");
 }
 
+/* `change` may be NULL. */
+static void set_partition(rank_batcher *self, shf_mix_change *change) {
+    shf_mix_change *old = self->partition.change;
+    self->partition = shf_plan_partition(self->plan, self->base.context->topology);
+    if (change)
+        shf_mix_change_apply(&self->partition, shf_mix_change_ref(change), self->plan);
+    shf_mix_change_free(old);
+}
+
+/* Returns SHF_ERR_USAGE, and says why, unless the state was saved with this source and this mix. */
+static shf_status compare_source(const shf_plan *plan, uint64_t version, const json_t *state,
+                                 shf_error *err) {
+    uint64_t mix_hash = 0;
+    SHF_TRY(shf_source_compare(plan->source, state, err));
+    SHF_TRY(shf_state_number(&mix_hash, state, "recipe", UINT32_MAX, err));
+    if (mix_hash != mix_hash_of(plan, version, json_object_get(state, "changed")))
+        return refuse_recipe(plan, version, err);
+    return SHF_OK;
+}
+
+/* At an epoch's edge no dataset has a place to keep, unless the passes go on through epochs. */
+static shf_status may_start_afresh(bool *out, const rank_batcher *self, const json_t *state,
+                                   shf_error *err) {
+    const shf_config *config = self->base.context->config;
+    bool is_at_edge = json_is_true(json_object_get(state, "ended")) ||
+                      (!self->position && !json_object_get(state, "within"));
+    *out = is_at_edge && config->weights_changed && !shf_config_endless(config);
+    if (*out || !is_at_edge)
+        return SHF_OK;
+    return shf_source_has_grown(out, self->plan->source, state,
+                                shf_recipe_rows(json_object_get(state, "mix")), err);
+}
+
+/* Goes on in the middle of an epoch, or of the passes, where the mix is or has been changed. */
+static shf_status restore_change(rank_batcher *self, const json_t *state, bool is_same_source,
+                                 shf_error *err) {
+    shf_mix_change *change;
+    const json_t *within = json_object_get(state, "within");
+    uint64_t row[WITHIN_COLUMNS], position = self->position;
+    if (within && !is_same_source) {
+        SHF_TRY(shf_state_numbers(row, WITHIN_COLUMNS, within, "within", err));
+        if (row[RANKS] != 1 || row[WORKERS] != 1 || row[YIELDED] >> 32)
+            return shf_fail(
+                err, SHF_ERR_USAGE,
+                "the state was saved in the middle of a batch, so the mix cannot change "
+                "there; save after a whole batch");
+        position += row[YIELDED];
+    }
+    SHF_TRY(shf_mix_change_restore(&change, self->plan, state, is_same_source, self->epoch,
+                                   position, err));
+    self->position = position;
+    set_partition(self, change);
+    shf_mix_change_free(change);
+    return SHF_OK;
+}
+
+/* Sets the position, and the partition with the change that it follows, if any. */
+static shf_status restore_position(rank_batcher *self, const json_t *state, shf_error *err) {
+    const json_t *within = json_object_get(state, "within");
+    shf_error difference;
+    shf_status status = compare_source(self->plan, self->plan->order_version, state, &difference);
+    bool is_same = status == SHF_OK, is_fresh = false;
+    if (!is_same && status != SHF_ERR_USAGE)
+        return shf_error_copy(err, &difference);
+    SHF_TRY(shf_state_number(&self->position, state, "position", SHF_NO_END, err));
+    if (!is_same)
+        SHF_TRY(may_start_afresh(&is_fresh, self, state, err));
+    if (is_fresh) {
+        set_partition(self, NULL);
+        self->position = json_object_get(state, "ended") ? self->partition.length : 0;
+        return SHF_OK;
+    }
+    if (!is_same && !self->base.context->config->weights_changed)
+        return shf_error_copy(err, &difference);
+    SHF_TRY(restore_change(self, state, is_same, err));
+    if (self->position > self->partition.length)
+        return shf_state_damaged("position", err);
+    return within && is_same ? restore_within_batch(self, within, err) : SHF_OK;
+}
+
 /* The plan takes on the state's version too, so that later epochs continue the same passes. */
 static shf_status rank_batcher_restore(shf_iter *base, const json_t *state, shf_error *err) {
     rank_batcher *self = (rank_batcher *)base;
-    const json_t *within = json_object_get(state, "within");
-    uint64_t mix_hash = 0, version = 0;
+    shf_plan *plan = self->plan;
+    uint64_t version = 0, old_version = plan->order_version;
     SHF_TRY(shf_state_expect(state, "plan", err));
     SHF_TRY(read_order_version(&version, base->context->config, state, err));
-    SHF_TRY(shf_source_compare(self->plan->source, state, err));
-    SHF_TRY(shf_state_number(&mix_hash, state, "recipe", UINT32_MAX, err));
-    if (mix_hash != shf_plan_mix_hash(self->plan, version))
-        return refuse_recipe(self->plan, version, err);
-    SHF_TRY(shf_state_number(&self->position, state, "position", self->partition.length, err));
-    if (within)
-        SHF_TRY(restore_within_batch(self, within, err));
-    self->plan->order_version = version;
-    self->partition = shf_plan_partition(self->plan, self->partition.at);
+    plan->order_version = version;
+    shf_status status = restore_position(self, state, err);
+    if (status) {
+        plan->order_version = old_version;
+        return status;
+    }
+    shf_mix_change_free(plan->change);
+    plan->change = shf_mix_change_ref(self->partition.change);
     shf_planned_read_seek(self->reader, &self->partition, self->position);
     return SHF_OK;
 }
@@ -365,9 +462,15 @@ shf_status shf_plan_read(shf_iter **out, shf_plan *plan, uint64_t epoch, shf_sta
     }
     self->reader = reader;
     self->plan = plan;
-    self->partition = shf_plan_partition(plan, self->base.context->topology);
+    set_partition(self, shf_mix_change_covers(plan->change, epoch) ? plan->change : NULL);
+    if (self->partition.change)
+        shf_planned_read_seek(reader, &self->partition, 0);
     self->epoch = epoch;
     self->add_stages = add_stages;
     self->user = user;
     return SHF_OK;
+}
+
+const shf_partition *shf_plan_read_partition(const shf_iter *stage) {
+    return &((const rank_batcher *)stage)->partition;
 }

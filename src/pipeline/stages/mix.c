@@ -263,21 +263,25 @@ static shf_mark *mixer_mark(shf_iter *base) {
     return &mark->base;
 }
 
-/* An input that had ended ends again when its turn comes. */
+/* An input that had ended ends again when its turn comes. In a changed mix the shares count from
+ * here on, and an input that is null in the state starts afresh. */
 static shf_status mixer_restore(shf_iter *base, const json_t *state, shf_error *err) {
     mixer *self = (mixer *)base;
     uint64_t mix_hash, counts[COLUMNS];
     SHF_TRY(shf_state_expect(state, "mix", err));
     SHF_TRY(shf_state_number(&mix_hash, state, "recipe", UINT32_MAX, err));
-    if (mix_hash != self->mix_hash >> 32)
+    bool has_changed = mix_hash != self->mix_hash >> 32 || json_object_get(state, "changed");
+    if (has_changed && !base->context->config->weights_changed)
         return shf_fail(err, SHF_ERR_USAGE, SHF_OTHER_MIX);
     for (size_t i = 0; i < self->count; i++) {
         const json_t *saved = json_array_get(json_object_get(state, "inputs"), i);
         input *in = &self->inputs[i];
         shf_mark_replace(&in->mark, NULL);
+        if (has_changed && json_is_null(saved))
+            continue;
         SHF_TRY(shf_state_row(counts, COLUMNS, saved, "counts", err));
         SHF_TRY(shf_iter_restore_state(in->iter, json_object_get(saved, "from"), err));
-        in->yielded = counts[YIELDED];
+        in->yielded = has_changed ? 0 : counts[YIELDED];
         schedule(self, in);
         if (counts[FINISHED_PASS] && in->weight > 0)
             finish_first_pass(self, in);
