@@ -27,6 +27,7 @@ import release
 import servers
 import startup
 import train
+import views
 from report import BUILD, MIB, ours, output, peer_rate, ratio_row, row
 
 import tools
@@ -196,6 +197,7 @@ def main() -> None:
         "remote",
         "plans",
         "memory-planned",
+        "views",
         "tools",
         "startup",
         "watch",
@@ -226,6 +228,7 @@ def main() -> None:
         "remote": lambda: measure_remote(args.corpus, args.rounds),
         "plans": lambda: plans.measure(args.corpus, peers, args.rounds * TURNS_PER_PEER_RUN),
         "memory-planned": lambda: memory_planned.measure(args.corpus, args.release),
+        "views": lambda: views.measure(args.corpus, args.rounds),
         "tools": lambda: tools.measure(args.corpus, args.rounds),
         "startup": lambda: startup.measure(args.corpus, peers, args.rounds),
         "watch": lambda: measure_claims(args.corpus),

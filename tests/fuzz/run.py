@@ -26,15 +26,28 @@ from kit import entry, index, make_shards, run, tar_bytes  # noqa: E402
 from odd_images import orientations, other_forms  # noqa: E402
 
 
-def saved_state(source):
+def saved_state(source, *more):
     options = "--shuffle window --shuffle-buffer 4K --batch-size 3 --limit 20 --save-state state"
-    run("ls", source, *options.split())
+    run("ls", source, *options.split(), *more)
     return Path("state").read_bytes()
+
+
+def states_of_changed_mixes():
+    """The target restores them onto planned.yaml or streamed.yaml, as those are left."""
+    states = []
+    for name, shards in ("planned.yaml", "s.json"), ("streamed.yaml", "s-*.tar"):
+        for weights in [1, 3], [2, 1, 1], [1, 5]:
+            datasets = [{"shards": shards, "weight": weight} for weight in weights]
+            Path(name).write_text(json.dumps({"exhausted": "continue", "datasets": datasets}))
+            more = [] if weights == [1, 3] else ["--weights-changed", "--load-state", "state"]
+            states.append(saved_state(name, *more))
+    return states
 
 
 def make_seeds():
     make_shards("s", [12, 19])
     index("s-*.tar", "s.json")
+    run("select", "s.json", "--join", "a=s.json", "--fraction", "0,0.5", "-o", "v.json")
     members = ["a.x", "n" * 120 + ".y", entry("b.x", tarfile.LNKTYPE, "a.x"), "é/c.z"]
     tars = [
         tar_bytes(members, format=form)[:7168] for form in (tarfile.PAX_FORMAT, tarfile.GNU_FORMAT)
@@ -68,10 +81,19 @@ def make_seeds():
         ],
         "manifest": [
             Path("s.json").read_bytes(),
+            Path("v.json").read_bytes().replace(b"v.view/", b""),
             '{"wids_version": 1, "base": "\\u00e9", "datasets": [{"source_url": "s.json"}]}',
         ],
         "offsets": [Path("s-0.tar.idx").read_bytes()],
         "state": [saved_state("s.json"), saved_state("s-{0..1}.tar")],
+        "change": states_of_changed_mixes(),
+        "keys": [
+            'a\r\n"b""c"\n',
+            "a\n😀".encode("utf-16"),
+            gzip.compress(b"a\nb"),
+            *(numpy_file(np.save, arr=np.ones(3, each)) for each in ("U2", "S3", ">i2", "u8,u8")),
+        ],
+        "sidecar": ['{"id": "s0-0"}\r\n{"key": "s0-2.wav", "id": 1}\n{"__key__": "s0-1"}'],
         "msc": [
             json.dumps(
                 {"profiles": {"p": {"storage_provider": provider, "credentials_provider": keys}}}

@@ -18,7 +18,7 @@
 
 enum { MAX_ITEMS = 200 };
 
-static shf_context *plain, *shuffling, *cropping, *keeping;
+static shf_context *plain, *shuffling, *changing, *cropping, *keeping;
 static shf_error error;
 
 static shf_context *context_of(const char *const *settings) {
@@ -112,6 +112,11 @@ static void offsets(const char *data, size_t size) {
 static void state(const char *data, size_t size) {
     (void)size;
     read_some(shuffling, strstr(data, "\"planned\":true") ? "s.json" : "s-{0..1}.tar", data);
+}
+
+static void change(const char *data, size_t size) {
+    (void)size;
+    read_some(changing, strstr(data, "\"planned\":true") ? "planned.yaml" : "streamed.yaml", data);
 }
 
 static void msc(const char *data, size_t size) {
@@ -232,6 +237,21 @@ static void expression(const char *data, size_t size) {
     free(text);
 }
 
+static void keys(const char *data, size_t size) {
+    shf_key_set *set;
+    store("input.keys", data, size);
+    if (!shf_key_set_new(&set, NULL))
+        shf_key_set_read(set, plain, "input.keys", &error);
+    shf_key_set_free(set);
+}
+
+static void sidecar(const char *data, size_t size) {
+    static const char joined[] = "datasets: [{shards: s-0.tar, join: input.jsonl}]";
+    store("input.jsonl", data, size);
+    store("joined.yaml", joined, strlen(joined));
+    read_some(plain, "joined.yaml", NULL);
+}
+
 static void (*choose(const char *name))(const char *, size_t) {
     static const struct {
         const char *name;
@@ -250,11 +270,14 @@ static void (*choose(const char *name))(const char *, size_t) {
                    {"line", line},
                    {"integer", integer},
                    {"transform", transform},
-                   {"expression", expression}};
+                   {"expression", expression},
+{"change", change}, {"keys", keys}, {"sidecar", sidecar}};
     plain =
         context_of((const char *[]){LIMITS, "on-error=skip", "image-color=stored", "exif", NULL});
     shuffling = context_of(
         (const char *[]){LIMITS, "shuffle=window", "shuffle-buffer=4K", "batch-size=3", NULL});
+    changing = context_of((const char *[]){LIMITS, "shuffle=window", "shuffle-buffer=4K",
+                                           "batch-size=3", "weights-changed", NULL});
     cropping = context_of((const char *[]){LIMITS, "image=train:19", "exif", NULL});
     keeping = context_of((const char *[]){LIMITS, "image-damaged=keep", "image=eval:8", NULL});
     for (size_t i = 0; name && i < SHF_COUNT_OF(targets); i++)

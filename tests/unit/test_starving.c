@@ -113,6 +113,50 @@ static shf_status write_index(shf_source *source) {
     return see_file("again.json", shf_index_write(source, "again.json", NULL, NULL, &fault));
 }
 
+static shf_status select_some(shf_source *source) {
+    shf_selection selection = {.size = sizeof selection, .fraction = "0,1"};
+    shf_status status = shf_key_set_new(&selection.keys, &fault);
+    if (!status)
+        status = shf_key_set_read(selection.keys, shf_source_context(source), "keys", &fault);
+    if (!status)
+        status = shf_view_write(source, "v.json", &selection, &fault);
+    shf_key_set_free(selection.keys);
+    return status;
+}
+
+/* Without the record of its progress, each run reads the shards. */
+static shf_status select_afresh(shf_source *source) {
+    unlink("v.view/progress/000000.npy");
+    return see_file("v.json", select_some(source));
+}
+
+static shf_status read_keys(shf_loader *loader) {
+    shf_status status;
+    for (shf_sample *sample; !(status = shf_loader_next_sample(&sample, loader, &fault));
+         shf_sample_free(sample)) {
+        see(shf_sample_key(sample), strlen(shf_sample_key(sample)));
+        see((size_t[]){shf_sample_field_count(sample)}, sizeof(size_t));
+    }
+    return status == SHF_END ? SHF_OK : status;
+}
+
+static char *state_to_restore;
+
+static shf_status restore_and_read(shf_source *source) {
+    shf_loader *loader;
+    char *state = NULL;
+    shf_status status = shf_loader_new(&loader, source, &fault);
+    if (!status && state_to_restore)
+        status = shf_loader_restore(loader, state_to_restore, &fault);
+    if (!status)
+        status = shf_loader_save(&state, loader, &fault);
+    if (!status)
+        status = read_keys(loader);
+    free(state);
+    shf_loader_free(loader);
+    return status;
+}
+
 static void see_summary(const shf_summary *all, void *user) {
     (void)user;
     see((uint64_t[]){all->samples, all->bytes, all->errors, all->warnings, all->field_count}, 40);
@@ -290,11 +334,50 @@ TEST(the_tools_survive_the_failure_of_any_allocation) {
     starve(pack, "s-0.tar", "threads=1 shuffle=global");
 }
 
+#define JOINS "threads=1 join=a=s-{0..2}.tar join=j-{0..2}.jsonl join-missing=absent "
+
+TEST(views_and_joins_survive_the_failure_of_any_allocation) {
+    static const char keys[] = "0\n1\n4\n7\nnone\n", line[] = "{\"id\": 1, \"t\": [\"\\u00e9\"]}\n";
+    write_dataset();
+    write_file("keys", keys, strlen(keys));
+    for (char name[] = "j-0.jsonl"; name[2] < '3'; name[2]++)
+        write_file(name, line, strlen(line));
+    starve(select_afresh, "s.json", JOINS "where=len(json.t[0])==len(key)");
+    starve(select_some, "s.json", JOINS);
+    starve(restore_and_read, "v.json", "threads=1 where=size(a.png)>0 fields=a.png,cls");
+    starve(restore_and_read, "v.json", "threads=1 plan=none");
+}
+
+TEST(a_changed_mix_survives_the_failure_of_any_allocation) {
+    static const char before[] = "datasets:\n- {shards: s.json, weight: 1}\n";
+    static const char after[] = "datasets:\n- {shards: s.json, weight: 1}\n"
+                                "- {shards: s.json, weight: 2}\n";
+    static const char *const settings[] = {"threads=1 shuffle=window lanes=2 weights-changed limit=3",
+                                           "threads=1 plan=none weights-changed limit=3"};
+    write_dataset();
+    write_file("before.yaml", before, strlen(before));
+    write_file("after.yaml", after, strlen(after));
+    for (size_t i = 0; i < SHF_COUNT_OF(settings); i++) {
+        shf_options *options = options_of(settings[i]);
+        shf_loader *loader;
+        OK(shf_loader_open(&loader, "before.yaml", options, &fault));
+        OK(read_keys(loader));
+        OK(shf_loader_save(&state_to_restore, loader, &fault));
+        shf_loader_free(loader);
+        shf_options_free(options);
+        starve(restore_and_read, "after.yaml", settings[i]);
+        free(state_to_restore);
+        state_to_restore = NULL;
+    }
+}
+
 int test_starving(void) {
     const struct CMUnitTest tests[] = {
         CASE(streaming_survives_the_failure_of_any_allocation),
         CASE(a_plan_survives_the_failure_of_any_allocation),
         CASE(transforms_survive_the_failure_of_any_allocation),
+        CASE(views_and_joins_survive_the_failure_of_any_allocation),
+        CASE(a_changed_mix_survives_the_failure_of_any_allocation),
         CASE(the_tools_survive_the_failure_of_any_allocation),
     };
     json_set_alloc_funcs(__wrap_malloc, free);
