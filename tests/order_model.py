@@ -229,11 +229,13 @@ def mix_pass(
 ) -> list[int]:
     """As plan_pass(), for a weighted mix under `window` in version 2."""
     key, numbers = draw(0, seed, 6, number), []
+    as_one_phase = mix_order(0, list(map(range, phases[-1])), datasets, lanes, buffer, sequential)
+    blocks = {d: run for d, _, run in as_one_phase}
     for f, (before, after) in enumerate(itertools.pairwise([[0] * len(datasets), *phases])):
         items = list(map(range, before, after))
-        for d, k, run in mix_order(draw(key, 0, f), items, datasets, lanes, buffer, sequential):
+        for d, k, _ in mix_order(draw(key, 0, f), items, datasets, lanes, buffer, sequential):
             first = sum(each.samples for each in datasets[:d])
-            numbers.append(first + window_sample(key, d, k, datasets[d].samples, run))
+            numbers.append(first + window_sample(key, d, k, datasets[d].samples, blocks[d]))
     return numbers
 
 

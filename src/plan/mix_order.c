@@ -27,6 +27,7 @@ typedef struct shf_dataset_order {
     uint64_t first_lane, lanes;
     uint64_t lane_stride; /* between the points of a lane's consecutive turns */
     uint64_t run, window_items, window_bytes;
+    uint64_t block;  /* its `run`, if the whole pass were one phase */
     bool is_divided; /* its lanes have their ranges of items */
 } dataset_order;
 
@@ -121,16 +122,13 @@ uint64_t shf_mix_order_lanes(const shf_mix_dataset *dataset, uint64_t items, uin
     return lanes;
 }
 
-/* Sizes the lanes and windows of a dataset, if the windows of all datasets may total `all_items`.
- */
-static void size_windows(dataset_order *out, const shf_mix_order *self,
-                         const shf_mix_dataset *dataset, shf_mix_order_options options,
-                         uint64_t all_items) {
-    uint64_t items = out->arc_end - out->arc_start;
+/* Sizes the lanes and windows of a dataset that has `items` of `length`, whose mean size is given. */
+static void size_windows(dataset_order *out, const shf_mix_dataset *dataset, uint64_t items,
+                         uint64_t length, uint64_t mean_bytes, shf_mix_order_options options) {
+    uint64_t all_items = shf_min(options.buffer / mean_bytes, SHF_MAX_WINDOW_ITEMS);
     uint64_t sample_bytes = dataset->real_bytes / dataset->samples;
-    out->lanes = shf_mix_order_lanes(dataset, items, self->length, options);
-    out->lane_stride = multiply_mod(self->stride, out->lanes, self->length);
-    uint64_t window = shf_max(shf_scale(all_items, items, self->length) / out->lanes, 1);
+    out->lanes = shf_mix_order_lanes(dataset, items, length, options);
+    uint64_t window = shf_max(shf_scale(all_items, items, length) / out->lanes, 1);
     out->window_bytes = shf_mul_capped(window, sample_bytes);
     /* A window is whole runs, or a run is whole windows, so that no window splits a request. */
     if (options.sequential) {
@@ -142,6 +140,16 @@ static void size_windows(dataset_order *out, const shf_mix_order *self,
         out->run = window / runs;
         out->window_items = out->run * runs;
     }
+}
+
+/* Items must map to samples in the same way in every phase, or a pass would repeat and lose some. */
+static void set_up_dataset(dataset_order *out, const shf_mix_order *self,
+                           const shf_mix_dataset *dataset, shf_mix_order_options options) {
+    const shf_mix_schedule *mix = self->mix;
+    size_windows(out, dataset, dataset->pass_items, mix->pass_length, mix->mean_real_bytes, options);
+    out->block = out->run;
+    size_windows(out, dataset, out->arc_end - out->arc_start, self->length, mix->phase_mean_real_bytes, options);
+    out->lane_stride = multiply_mod(self->stride, out->lanes, self->length);
 }
 
 shf_status shf_mix_order_begin_phase(shf_mix_order *order, const shf_mix_schedule *mix,
@@ -157,7 +165,6 @@ shf_status shf_mix_order_begin_phase(shf_mix_order *order, const shf_mix_schedul
     order->length = mix->phase_length;
     order->shift = shf_random_below(key, FOR_SHIFT, order->length);
 
-    uint64_t all_items = shf_min(options.buffer / mix->phase_mean_real_bytes, SHF_MAX_WINDOW_ITEMS);
     uint64_t lanes = 0;
     for (size_t i = 0; i < mix->count; i++) {
         dataset_order *dataset = &order->datasets[i];
@@ -165,7 +172,7 @@ shf_status shf_mix_order_begin_phase(shf_mix_order *order, const shf_mix_schedul
                                    .arc_end = mix->datasets[i + 1].offset,
                                    .first_lane = lanes};
         if (dataset->arc_start < dataset->arc_end && (!order->only || order->only == i + 1))
-            size_windows(dataset, order, &mix->datasets[i], options, all_items);
+            set_up_dataset(dataset, order, &mix->datasets[i], options);
         lanes += dataset->lanes;
     }
     size_t old_capacity = order->lane_capacity;
@@ -252,7 +259,7 @@ shf_status shf_mix_order_at(shf_mix_choice *out, shf_mix_order *order, uint64_t 
         !fill_window(order, dataset_index, lane_index))
         return shf_error_nomem(err);
     *out = (shf_mix_choice){.item = {dataset_index, lane->items[lane->item - lane->window_first]},
-                            .run = dataset->run,
+                            .run = dataset->block,
                             .lane = dataset->first_lane + lane_index,
                             .window_bytes = dataset->window_bytes,
                             .window_last = lane->window_last_turn * dataset->lanes + lane_index};
@@ -270,5 +277,5 @@ uint64_t shf_mix_order_items_before(const shf_mix_order *order, size_t dataset, 
 
 shf_mix_window shf_mix_order_window(const shf_mix_order *order, size_t dataset) {
     const dataset_order *sizes = &order->datasets[dataset];
-    return (shf_mix_window){sizes->run, sizes->window_items, sizes->window_bytes};
+    return (shf_mix_window){sizes->block, sizes->window_items, sizes->window_bytes};
 }

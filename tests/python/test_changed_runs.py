@@ -134,3 +134,9 @@ def test_a_state_from_an_epochs_end_restores_onto_more_shards(datasets, way, sou
         take("c.json", None, end, **options)
     other = take("c.json", None, end, weights_changed=True, **options)[0]
     assert sorted(other) == datasets["c"]
+
+
+def test_a_window_mix_that_continues_yields_each_sample_once(datasets):
+    for epoch in range(6):
+        keys, _ = take(mix(a=1, b=2, c=3), epoch=epoch, **WAYS["window"])
+        assert sorted(keys) == sorted(sum(datasets.values(), []))
