@@ -58,4 +58,7 @@ typedef struct shf_selection {
 SHF_API shf_status shf_view_write(shf_source *source, const char *url,
                                   const shf_selection *selection, shf_error *err);
 
+/* Whether a view or a `join` applies to the shard, so that its URL alone gives other samples. */
+SHF_API bool shf_shard_has_view(const shf_shard *shard);
+
 #endif

@@ -1,6 +1,8 @@
 /* Counts the references to a shard, and calls its `release` when the last is dropped. */
 #include "data/shard.h"
 
+#include <shardfeed/view.h>
+
 #include <stdlib.h>
 
 static void free_item(void *item) {
@@ -87,4 +89,8 @@ const char *shf_shard_dataset(const shf_shard *shard) {
 
 const char *shf_shard_mirror(const shf_shard *shard, size_t index) {
     return index < shard->urls.count ? shard->urls.items[index] : NULL;
+}
+
+bool shf_shard_has_view(const shf_shard *shard) {
+    return shard->view != NULL;
 }

@@ -61,6 +61,15 @@ static PyObject *source_info(PyObject *Py_UNUSED(module), PyObject *handle) {
     return Py_BuildValue("KN", (unsigned long long)shf_source_shard_count(source), datasets);
 }
 
+/* Python gets only a shard's URLs, and would read all that is there. */
+static shf_status refuse_view(const shf_shard *shard, shf_error *err) {
+    if (!shf_shard_has_view(shard))
+        return SHF_OK;
+    return shf_error_set(err, SHF_ERR_USAGE,
+                         "shardfeed.wds reads whole shards, and so cannot follow a view or a "
+                         "`join`; use shardfeed.Loader");
+}
+
 static PyObject *source_url(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *handle;
     unsigned long long ordinal;
@@ -70,6 +79,8 @@ static PyObject *source_url(PyObject *Py_UNUSED(module), PyObject *args) {
         !py_begin(&call, handle, &py_source_kind))
         return NULL;
     shf_status status = shf_source_make_shard(&shard, call.handle->object, ordinal, &call.error);
+    if (!status)
+        status = refuse_view(shard, &call.error);
     PyObject *url = py_end(&call, status) ? py_text(shf_shard_url(shard)) : NULL;
     shf_shard_free(shard);
     return url;
@@ -93,6 +104,8 @@ static PyObject *shards_next(PyObject *handle) {
         return NULL;
     shf_status status = shf_iter_next_shard(&shard, call.handle->object, &call.error);
     call.made->object = shard;
+    if (!status)
+        status = refuse_view(shard, &call.error);
     if (!py_end_making(&call, status) || !shard) {
         Py_XDECREF((PyObject *)call.made);
         return NULL;

@@ -33,8 +33,8 @@ typedef struct shf_grouper {
 
     /* For a view, without `entries`: a sample's ordinal is that of its entry, whatever the options
      * do to members, and only the samples from `wanted_from` on are built. That may change. */
-    bool by_entry;
     uint64_t wanted_from;
+    bool by_entry;
 
     /* Results. */
     shf_loss loss;                          /* what the last error cost */
