@@ -40,8 +40,8 @@ def measure_selecting(manifest: Path, turns: int) -> None:
         shutil.rmtree(view.with_suffix(".view"), ignore_errors=True)
         return rate_of(samples, "select", manifest, "--where", "json.id % 4 == 0", "-o", view)
 
-    contenders = {"select": select, "check": partial(rate_of, samples, "check", manifest)}
-    compare(dict(contenders), [("select", "check", 0.7)], turns)
+    check = partial(rate_of, samples, "check", manifest)
+    compare({"select": select, "check": check}, [("select", "check", 0.7)], turns)
 
 
 def measure_reading(manifest: Path, turns: int) -> None:

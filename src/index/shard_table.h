@@ -15,13 +15,14 @@ typedef struct shf_indexed_shard {
     shf_buf offsets_url;
     struct shf_joiner *joiners; /* one for each side-car, or NULL */
     const char *prefix;         /* as in shf_builder */
-    bool has_known_keys; /* each sample's key is checked, so the one before it need not be read */
 
     /* Only the caller's thread uses these. */
     size_t refcount;
     uint64_t memory; /* that the table has counted for it; 0 once the table has let it go */
-    bool failed;     /* it has been lost or replaced, and is to be opened afresh */
     TAILQ_ENTRY(shf_indexed_shard) by_age;
+    bool failed;     /* it has been lost or replaced, and is to be opened afresh */
+
+    bool has_known_keys; /* fixed: each sample's key is checked, so the one before is not read */
 
     /* Set by shf_indexed_shard_prepare(), under the lock, and then fixed. */
     pthread_mutex_t lock;

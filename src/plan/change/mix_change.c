@@ -45,14 +45,6 @@ void shf_mix_change_free(shf_mix_change *change) {
     free(change);
 }
 
-static void free_change(shf_mix_change **change) {
-    shf_mix_change_free(*change);
-}
-
-static void free_recipe(shf_recipe *recipe) {
-    free(recipe->datasets);
-}
-
 /* `first` is the JSON of the first recipe. The caller frees `*out` even on failure. */
 static shf_status new_change(shf_mix_change **out, const shf_plan *plan, const json_t *first,
                              size_t count, shf_error *err) {
@@ -83,30 +75,34 @@ static shf_status open_series(shf_mix_change *self, place *at, const shf_mix_dat
     return shf_dataset_series_init(&at->series, source, &own, 0, at->row[SHARERS], err);
 }
 
-/* Opens each dataset's series, and schedules the samples that are left. */
+/* Opens a dataset's series, and takes the samples that the epoch has had out of `left`. */
+static shf_status open_place(shf_mix_change *self, place *at, shf_mix_dataset *left,
+                             shf_source *source, shf_error *err) {
+    SHF_TRY(open_series(self, at, left, source, err));
+    if (!at->series.period)
+        return shf_state_damaged("places", err);
+    uint64_t in_epoch = at->row[TAKEN] - self->epoch * at->series.period;
+    if (!shf_config_endless(self->config))
+        left->samples -= shf_min(in_epoch, left->samples);
+    return SHF_OK;
+}
+
 static shf_status schedule_rest(shf_mix_change *self, const shf_recipe *recipe, shf_source *source,
                                 shf_error *err) {
-    SHF_CLEANUP(free_recipe)
-    shf_recipe left = {.datasets = calloc(self->count, sizeof(shf_mix_dataset))};
-    if (!left.datasets)
-        return shf_error_nomem(err);
-    for (size_t i = 0; i < self->count; i++) {
-        place *at = &self->places[i];
-        left.datasets[i] = recipe->datasets[i];
-        if (recipe->datasets[i].weight == 0)
-            continue;
-        SHF_TRY(open_series(self, at, &recipe->datasets[i], source, err));
-        if (!at->series.period)
-            return shf_state_damaged("places", err);
-        uint64_t in_epoch = at->row[TAKEN] - self->epoch * at->series.period;
-        if (!shf_config_endless(self->config))
-            left.datasets[i].samples -= shf_min(in_epoch, left.datasets[i].samples);
+    shf_mix_dataset *left = calloc(self->count + 1, sizeof *left);
+    shf_status status = left ? SHF_OK : shf_error_nomem(err);
+    for (size_t i = 0; i < self->count && !status; i++) {
+        left[i] = recipe->datasets[i];
+        if (left[i].weight > 0)
+            status = open_place(self, &self->places[i], &left[i], source, err);
     }
-    SHF_TRY(shf_mix_schedule_of(&self->rest, left.datasets, self->count, recipe->rule, err));
-    for (size_t i = 0; i < self->count; i++)
+    if (!status)
+        status = shf_mix_schedule_of(&self->rest, left, self->count, recipe->rule, err);
+    free(left);
+    for (size_t i = 1; i < self->count && !status; i++)
         self->rest.datasets[i].first_sample =
-            i ? self->rest.datasets[i - 1].first_sample + recipe->datasets[i - 1].samples : 0;
-    return SHF_OK;
+            self->rest.datasets[i - 1].first_sample + recipe->datasets[i - 1].samples;
+    return status;
 }
 
 /* `recipe` is the one that the state was saved with. */
@@ -204,35 +200,58 @@ static shf_status check_may_change(const shf_plan *plan, const json_t *state, sh
         "at an epoch's end");
 }
 
+static shf_status check_has_begun(const shf_mix_change *self, uint64_t epoch, uint64_t position,
+                                  shf_error *err) {
+    if (shf_mix_change_covers(self, epoch) || (epoch == self->epoch && position >= self->position))
+        return SHF_OK;
+    return shf_state_damaged("changed", err);
+}
+
+/* Sets up the change from `before`, or from the state's own recipe if that is NULL. The caller frees
+ * `*out` even on failure. */
+static shf_status make_change(shf_mix_change **out, shf_mix_change *before, shf_plan *plan,
+                              const json_t *state, uint64_t epoch, uint64_t position,
+                              shf_error *err) {
+    const json_t *mix = json_object_get(state, "mix");
+    const json_t *first = before ? json_object_get(json_object_get(state, "changed"), "first") : mix;
+    size_t *matches;
+    SHF_TRY(check_may_change(plan, state, err));
+    SHF_TRY(new_change(out, plan, first, plan->mix.count, err));
+    (*out)->epoch = epoch;
+    (*out)->position = position;
+    SHF_TRY(shf_source_match_datasets(&matches, plan->source, shf_recipe_rows(mix), err));
+    shf_status status = carry_places(*out, before, plan, matches, err);
+    free(matches);
+    return status;
+}
+
 shf_status shf_mix_change_restore(shf_mix_change **out, shf_plan *plan, const json_t *state,
                                   bool is_same_source, uint64_t epoch, uint64_t position,
                                   shf_error *err) {
-    const json_t *mix = json_object_get(state, "mix"), *changed = json_object_get(state, "changed");
-    SHF_CLEANUP(free_recipe) shf_recipe saved = {0};
-    SHF_CLEANUP(free_change) shf_mix_change *before = NULL, *self = NULL;
-    shf_recipe now = shf_plan_recipe(plan);
+    const json_t *changed = json_object_get(state, "changed");
+    shf_recipe saved = {0}, now = shf_plan_recipe(plan);
+    shf_mix_change *before = NULL;
+    shf_status status = SHF_OK;
     *out = NULL;
-    if (changed) {
-        SHF_TRY(shf_recipe_from_json(&saved, mix, err));
-        SHF_TRY(load_change(&before, plan, changed, &saved, err));
-        bool is_later = epoch > before->epoch && before->config->epoch_size != SHF_UNSET;
-        if (!is_later && (epoch != before->epoch || position < before->position))
-            return shf_state_damaged("changed", err);
-    }
-    if (is_same_source && (!changed || shf_recipes_are_equal(&saved, &now))) {
-        *out = shf_mix_change_ref(before);
+    if (changed)
+        status = shf_recipe_from_json(&saved, json_object_get(state, "mix"), err);
+    if (changed && !status)
+        status = load_change(&before, plan, changed, &saved, err);
+    if (before && !status)
+        status = check_has_begun(before, epoch, position, err);
+    bool is_same = is_same_source && (!changed || (!status && shf_recipes_are_equal(&saved, &now)));
+    free(saved.datasets);
+    if (is_same) {
+        *out = before;
         return SHF_OK;
     }
-    SHF_TRY(check_may_change(plan, state, err));
-    SHF_TRY(
-        new_change(&self, plan, changed ? json_object_get(changed, "first") : mix, now.count, err));
-    self->epoch = epoch;
-    self->position = position;
-    size_t *matches;
-    SHF_TRY(shf_source_match_datasets(&matches, plan->source, shf_recipe_rows(mix), err));
-    shf_status status = carry_places(self, before, plan, matches, err);
-    free(matches);
-    *out = status ? NULL : shf_mix_change_ref(self);
+    if (!status)
+        status = make_change(out, before, plan, state, epoch, position, err);
+    shf_mix_change_free(before);
+    if (status) {
+        shf_mix_change_free(*out);
+        *out = NULL;
+    }
     return status;
 }
 
