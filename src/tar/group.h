@@ -26,15 +26,15 @@ typedef struct shf_grouper {
     shf_cursor after;           /* where to resume */
     shf_entry_counter *entries; /* when reading by an index: chooses the samples; else NULL */
     shf_link_table *links;      /* `own_links`, unless other groupers read the shard too */
-    bool may_borrow;            /* neighbours may share the block that they were read into */
-    bool warned;                /* of a key that came back; setting it turns that check off */
     size_t max_keys;            /* that it remembers for that check */
     uint64_t pause_above; /* it pauses before a large payload takes a sample above this size */
+    bool may_borrow;      /* neighbours may share the block that they were read into */
+    bool warned;          /* of a key that came back; setting it turns that check off */
 
     /* For a view, without `entries`: a sample's ordinal is that of its entry, whatever the options
      * do to members, and only the samples from `wanted_from` on are built. That may change. */
-    uint64_t wanted_from;
     bool by_entry;
+    uint64_t wanted_from;
 
     /* Results. */
     shf_loss loss;                          /* what the last error cost */
