@@ -26,7 +26,7 @@ typedef struct shf_grouper {
     shf_cursor after;           /* where to resume */
     shf_entry_counter *entries; /* when reading by an index: chooses the samples; else NULL */
     shf_link_table *links;      /* `own_links`, unless other groupers read the shard too */
-    size_t max_keys;            /* that it remembers for that check */
+    size_t max_keys;            /* that it remembers, to notice one that comes back */
     uint64_t pause_above; /* it pauses before a large payload takes a sample above this size */
     bool may_borrow;      /* neighbours may share the block that they were read into */
     bool warned;          /* of a key that came back; setting it turns that check off */
@@ -43,6 +43,7 @@ typedef struct shf_grouper {
     uint64_t paused_at; /* if not 0, the sample needs a `pause_above` of at least this */
     bool has_borrowed, has_renamed_keys;
     bool has_stray_bytes; /* after the compressed data; their warning has been returned */
+    bool any_files, damaged;
 
     shf_shard *shard;
     uint64_t spare_refs; /* on the shard, for samples to come */
@@ -63,10 +64,9 @@ typedef struct shf_grouper {
     size_t name_length, key_length;
 
     shf_grouper_state state;
-    uint64_t offset;        /* of the present sample */
-    uint32_t check;         /* likewise */
+    uint32_t check;         /* of the present sample */
+    uint64_t offset;        /* likewise */
     uint64_t marker_offset; /* of the last end marker */
-    bool any_files, damaged;
 } shf_grouper;
 
 /* Borrows its arguments. It opens nothing until the first shf_grouper_next(). */
