@@ -29,6 +29,7 @@ import servers
 import startup
 import stores
 import train
+import views
 from report import BUILD, MIB, ours, output, peer_rate, ratio_row, row
 
 import tools
@@ -206,6 +207,7 @@ def main() -> None:
         "stores",
         "plans",
         "memory-planned",
+        "views",
         "tools",
         "startup",
         "watch",
@@ -241,6 +243,7 @@ def main() -> None:
         "stores": lambda: stores.measure(args.corpus, args.release),
         "plans": lambda: plans.measure(args.corpus, peers, args.rounds * TURNS_PER_PEER_RUN),
         "memory-planned": lambda: memory_planned.measure(args.corpus, args.release),
+        "views": lambda: views.measure(args.corpus, args.rounds),
         "tools": lambda: tools.measure(args.corpus, args.rounds),
         "startup": lambda: startup.measure(args.corpus, peers, args.rounds),
         "watch": lambda: measure_claims(args.corpus),

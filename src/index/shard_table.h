@@ -1,6 +1,7 @@
 /* The shards of a manifest that are in use, each with its offsets and perhaps an open file. */
 #pragma once
 
+#include "index/view/picks.h"
 #include "shards/source.h"
 #include "tar/group.h"
 
@@ -16,15 +17,19 @@ typedef struct shf_offsets_slice {
 typedef struct shf_indexed_shard {
     struct shf_shard_table *table;
     shf_shard *shard;
-    shf_shard_info info;
+    shf_shard_info info;   /* of the whole shard, even in a view */
     uint64_t sample_bytes; /* about the memory that one sample takes, by the manifest */
     shf_buf offsets_url;
+    struct shf_joiner *joiners; /* one for each side-car, or NULL */
+    const char *prefix;         /* as in shf_builder */
 
     /* Only the caller's thread uses these. */
     size_t refcount;
     uint64_t memory; /* that the table has counted for it; 0 once the table has let it go */
-    bool failed;     /* it has been lost or replaced, and is to be opened afresh */
     TAILQ_ENTRY(shf_indexed_shard) by_age;
+    bool failed;     /* it has been lost or replaced, and is to be opened afresh */
+
+    bool has_known_keys; /* fixed: each sample's key is checked, so the one before is not read */
 
     /* Set by shf_indexed_shard_prepare(), under the lock, and then fixed. */
     pthread_mutex_t lock;
@@ -32,6 +37,7 @@ typedef struct shf_indexed_shard {
     shf_stream *file; /* if it is local and kept open; use only its descriptor, size and identity */
     uint64_t *offsets;         /* or NULL, if they are read as needed */
     shf_offsets_slice *wanted; /* only during that call; may be NULL */
+    shf_side_file picks; /* in a view; without values if they could not be read */
     bool sequential;           /* it has no offsets, and is read from its start */
 
     /* Any thread may learn these while it reads. */

@@ -27,15 +27,28 @@ from odd_images import orientations, other_forms  # noqa: E402
 from varied_images import png, varied_jpegs  # noqa: E402
 
 
-def saved_state(source):
+def saved_state(source, *more):
     options = "--shuffle window --shuffle-buffer 4K --batch-size 3 --limit 20 --save-state state"
-    run("ls", source, *options.split())
+    run("ls", source, *options.split(), *more)
     return Path("state").read_bytes()
+
+
+def states_of_changed_mixes():
+    """The target restores them onto planned.yaml or streamed.yaml, as those are left."""
+    states = []
+    for name, shards in ("planned.yaml", "s.json"), ("streamed.yaml", "s-*.tar"):
+        for weights in [1, 3], [2, 1, 1], [1, 5]:
+            datasets = [{"shards": shards, "weight": weight} for weight in weights]
+            Path(name).write_text(json.dumps({"exhausted": "continue", "datasets": datasets}))
+            more = [] if weights == [1, 3] else ["--weights-changed", "--load-state", "state"]
+            states.append(saved_state(name, *more))
+    return states
 
 
 def make_seeds():
     make_shards("s", [12, 19])
     index("s-*.tar", "s.json")
+    run("select", "s.json", "--join", "a=s.json", "--fraction", "0,0.5", "-o", "v.json")
     members = ["a.x", "n" * 120 + ".y", entry("b.x", tarfile.LNKTYPE, "a.x"), "é/c.z"]
     tars = [
         tar_bytes(members, format=form)[:7168] for form in (tarfile.PAX_FORMAT, tarfile.GNU_FORMAT)
@@ -69,10 +82,19 @@ def make_seeds():
         ],
         "manifest": [
             Path("s.json").read_bytes(),
+            Path("v.json").read_bytes().replace(b"v.view/", b""),
             '{"wids_version": 1, "base": "\\u00e9", "datasets": [{"source_url": "s.json"}]}',
         ],
         "offsets": [Path("s-0.tar.idx").read_bytes()],
         "state": [saved_state("s.json"), saved_state("s-{0..1}.tar")],
+        "change": states_of_changed_mixes(),
+        "keys": [
+            'a\r\n"b""c"\n',
+            "a\n😀".encode("utf-16"),
+            gzip.compress(b"a\nb"),
+            *(numpy_file(np.save, arr=np.ones(3, each)) for each in ("U2", "S3", ">i2", "u8,u8")),
+        ],
+        "sidecar": ['{"id": "s0-0"}\r\n{"key": "s0-2.wav", "id": 1}\n{"__key__": "s0-1"}'],
         "msc": [
             json.dumps(
                 {"profiles": {"p": {"storage_provider": provider, "credentials_provider": keys}}}
@@ -87,6 +109,22 @@ def make_seeds():
         ],
         "line": [json.dumps({"a": [1e-9, None, {}], "text": "é\n😀", "b": float("nan")}), '"a"'],
         "npy": [SOUND["npy"], *(numpy_file(np.save, arr=each) for each in ODD_ARRAYS.values())],
+        "expression": [
+            "0 < json.a[1] * -2 % 3 <= len(json['b']) or not 'é' in json.b and json.c != null\n"
+            '{"a": [1, 2.5], "b": ["\\u00e9", {}], "c": true}',
+            "has(jpg) and size('txt') / len(txt) > cls + 1e3 or key not in ('k', 1, [2])\n12",
+            b"len(npy) > 1\n" + SOUND["npy"],
+            b"width(jpg) > height(jpg)\n" + next(iter(FORMS.values())),
+            *(
+                b"seconds(wav) > 1\n" + header + bytes(range(1, 200))
+                for header in (
+                    b"RIFF....WAVEfmt \x10\0\0\0" + 16 * b"\1" + b"data",
+                    b"fLaC",
+                    2 * (b"OggS" + bytes(23) + b"OpusHead"),
+                    b"ID3" + bytes(7) + b"\xff\xfb\x90\0" + bytes(32) + b"Xing\0\0\0\x0f",
+                )
+            ),
+        ],
         "transform": [
             "npy | copies(2) | random_resized_crop((9, 7), interpolation=[lanczos, nearest]) | "
             "color_jitter(0.4, 1, 0.2, (-0.1, 0.3)) | normalize(clip) | chw | random_erasing(1)",

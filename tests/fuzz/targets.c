@@ -4,6 +4,7 @@
 #include "io/cloud/cloud.h"
 #include "io/compress/decompress.h"
 #include "tools/folder/folder.h"
+#include "transform/expression/expression.h"
 #include "util/util.h"
 
 #include <shardfeed/shardfeed.h>
@@ -19,7 +20,7 @@
 
 enum { MAX_ITEMS = 200 };
 
-static shf_context *plain, *shuffling, *cropping, *keeping;
+static shf_context *plain, *shuffling, *changing, *cropping, *keeping;
 static shf_error error;
 
 static shf_context *context_of(const char *const *settings) {
@@ -113,6 +114,11 @@ static void offsets(const char *data, size_t size) {
 static void state(const char *data, size_t size) {
     (void)size;
     read_some(shuffling, strstr(data, "\"planned\":true") ? "s.json" : "s-{0..1}.tar", data);
+}
+
+static void change(const char *data, size_t size) {
+    (void)size;
+    read_some(changing, strstr(data, "\"planned\":true") ? "planned.yaml" : "streamed.yaml", data);
 }
 
 /* A context keeps the settings that it has read, so each input needs a new one. */
@@ -308,31 +314,73 @@ static void pt(const char *data, size_t size) {
     }
 }
 
+/* The first line is an expression, and the rest is the content of every field. */
+static void expression(const char *data, size_t size) {
+    static const char *const names[] = {"json", "json.gz", "txt", "cls", "npy", "jpg", "wav"};
+    size_t length = strcspn(data, "\n"), start = shf_min(length + 1, size);
+    char *text = strndup(data, length);
+    shf_expression *compiled;
+    shf_sample *sample;
+    bool holds;
+    if (!text || shf_sample_new(&sample, "k", NULL))
+        abort();
+    for (size_t i = 0; i < SHF_COUNT_OF(names); i++)
+        shf_sample_set(sample, names[i], data + start, size - start, NULL);
+    if (!shf_expression_compile(&compiled, text, "where", plain->config, &error))
+        shf_expression_holds(&holds, compiled, sample, &error);
+    shf_expression_free(compiled);
+    shf_sample_free(sample);
+    free(text);
+}
+
+static void keys(const char *data, size_t size) {
+    shf_key_set *set;
+    store("input.keys", data, size);
+    if (!shf_key_set_new(&set, NULL))
+        shf_key_set_read(set, plain, "input.keys", &error);
+    shf_key_set_free(set);
+}
+
+static void sidecar(const char *data, size_t size) {
+    static const char joined[] = "datasets: [{shards: s-0.tar, join: input.jsonl}]";
+    store("input.jsonl", data, size);
+    store("joined.yaml", joined, strlen(joined));
+    read_some(plain, "joined.yaml", NULL);
+}
+
 static void (*choose(const char *name))(const char *, size_t) {
     static const struct {
         const char *name;
         void (*run)(const char *data, size_t size);
-    } targets[] = {{"tar", tar},
-                   {"pattern", pattern},
-                   {"spec", spec},
-                   {"manifest", manifest},
-                   {"offsets", offsets},
-                   {"state", state},
-                   {"msc", msc},
-                   {"cloud", cloud},
-                   {"npy", npy},
-                   {"ten", ten},
-                   {"pt", pt},
-                   {"image", image},
-                   {"line", line},
-                   {"jpeg", jpeg},
-                   {"png", png},
-                   {"integer", integer},
-                   {"transform", transform}};
+    } targets[] = {
+        {"tar", tar},
+        {"pattern", pattern},
+        {"spec", spec},
+        {"manifest", manifest},
+        {"offsets", offsets},
+        {"state", state},
+        {"msc", msc},
+        {"cloud", cloud},
+        {"npy", npy},
+        {"ten", ten},
+        {"pt", pt},
+        {"image", image},
+        {"line", line},
+        {"jpeg", jpeg},
+        {"png", png},
+        {"integer", integer},
+        {"transform", transform},
+        {"expression", expression},
+        {"change", change},
+        {"keys", keys},
+        {"sidecar", sidecar},
+    };
     plain =
         context_of((const char *[]){LIMITS, "on-error=skip", "image-color=stored", "exif", NULL});
     shuffling = context_of(
         (const char *[]){LIMITS, "shuffle=window", "shuffle-buffer=4K", "batch-size=3", NULL});
+    changing = context_of((const char *[]){LIMITS, "shuffle=window", "shuffle-buffer=4K",
+                                           "batch-size=3", "weights-changed", NULL});
     cropping = context_of((const char *[]){LIMITS, "image=train:19", "exif", NULL});
     keeping = context_of((const char *[]){LIMITS, "image-damaged=keep", "image=eval:8", NULL});
     for (size_t i = 0; name && i < SHF_COUNT_OF(targets); i++)
