@@ -48,6 +48,8 @@ noinst_PROGRAMS = \
     examples/consumer examples/copy examples/loop examples/make_dataset examples/own_codec \
     examples/own_operation examples/own_scheme examples/own_stage examples/producer examples/train \
     bench/yardstick bench/jpeg_yardstick
+noinst_PROGRAMS += bench/audio_yardstick
+bench_audio_yardstick_LDADD = $(DEPS_LIBS)
 bench_yardstick_LDADD = $(DEPS_LIBS)
 bench_jpeg_yardstick_LDADD = $(DEPS_LIBS)
 

@@ -37,6 +37,8 @@ AC_SUBST([GIF_LIBS])
 SHF_OPTIONAL([libtiff], [do not decode TIFF], [HAVE_TIFF_4], [SHF_CHECK_PACKAGE([libtiff-4 >= 4.5])])
 SHF_OPTIONAL([libwebpdemux], [do not decode animated WebP], [HAVE_WEBPDEMUX],
   [SHF_CHECK_PACKAGE([libwebpdemux])])
+SHF_OPTIONAL([libsndfile], [do not decode audio], [HAVE_SNDFILE], [SHF_CHECK_PACKAGE([sndfile >= 1.0.29])])
+SHF_OPTIONAL([libsoxr], [do not resample audio], [HAVE_SOXR], [SHF_CHECK_PACKAGE([soxr])])
 PKG_CHECK_MODULES([DEPS], [$SHF_REQUIRES])
 AC_SUBST([SHF_REQUIRES])
 DEPS_LIBS="$DEPS_LIBS $GIF_LIBS -lm"

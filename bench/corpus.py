@@ -17,6 +17,7 @@ from typing import Any
 SHARDS = 16
 TEXTS_PER_SHARD = 12_500
 PHOTOS_PER_SHARD = 512
+UTTERANCES_PER_SHARD = 64
 BACKGROUNDS = Path("/usr/share/backgrounds/mate/nature")
 PHOTO_SIZES = [(500, 375), (500, 333), (375, 500), (640, 480)]
 
@@ -150,6 +151,22 @@ def write_photo(folder: Path) -> None:
     write_shards(folder, "photo", samples, PHOTOS_PER_SHARD)
 
 
+def utterances(rng: random.Random, rate: int) -> Iterator[Fields]:
+    """FLAC of 2 to 30 seconds: a buzz and noise that swell and fade, as syllables do."""
+    import numpy as np
+    import soundfile
+
+    time = np.arange(60 * rate) / rate
+    buzz = sum(np.sin(2 * np.pi * 130 * n * (time + 0.01 * np.sin(time))) / n for n in range(1, 9))
+    noise = np.random.default_rng(0).normal(0, 0.05, len(time))
+    voice = (buzz + noise) * (0.01 + 0.2 * np.sin(9 * time) ** 2)
+    while True:
+        frames = int(rate * min(max(rng.lognormvariate(2, 0.6), 2), 30))
+        start, out = rng.randrange(30 * rate), io.BytesIO()
+        soundfile.write(out, voice[start : start + frames], rate, format="FLAC")
+        yield {"flac": out.getvalue()}
+
+
 # The sets that only some parts need: each one's samples, and how many are in each of its 8 shards.
 OTHER_SETS: dict[str, tuple[Callable[[random.Random], Iterator[Fields]], int]] = {
     "heavy": (heavy, 512),
@@ -157,6 +174,8 @@ OTHER_SETS: dict[str, tuple[Callable[[random.Random], Iterator[Fields]], int]] =
     "large": (large, 8),
     "png": (lossless, 128),
     "segmented": (segmented, 128),
+    "speech16": (lambda rng: utterances(rng, 16000), UTTERANCES_PER_SHARD),
+    "speech44": (lambda rng: utterances(rng, 44100), UTTERANCES_PER_SHARD),
     "tokens": (tokens, 2048),
 }
 

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
+import audio
 import callbacks
 import converted
 import corpus
@@ -191,6 +192,7 @@ def main() -> None:
     names = [work.name for work in WORKLOADS] + [
         "train",
         "recipes",
+        "audio",
         "python",
         "callbacks",
         "remote",
@@ -221,6 +223,7 @@ def main() -> None:
     parts: dict[str, Callable[[], None]] = {
         "train": lambda: train.measure(args.corpus, peers, args.rounds),
         "recipes": lambda: recipes.measure(args.corpus, peers, args.rounds),
+        "audio": lambda: audio.measure(args.corpus, args.rounds),
         "python": lambda: package.measure(args.corpus, peers, args.rounds),
         "callbacks": lambda: callbacks.measure(args.corpus, args.rounds),
         "remote": lambda: measure_remote(args.corpus, args.rounds),

@@ -67,7 +67,8 @@ typedef enum shf_counter {
     SHF_TIME_MAP,         /* all threads, decoding and in map callbacks */
 
     SHF_COUNT_DAMAGED_IMAGES, /* decoded under `image-damaged=keep` */
-    SHF_COUNT_DECODED /* samples that were decoded or mapped, those ahead of the caller too */
+    SHF_COUNT_DECODED,      /* samples that were decoded or mapped, those ahead of the caller too */
+    SHF_COUNT_DAMAGED_AUDIO /* decoded under `audio-damaged=keep` */
 } shf_counter;
 
 /* Safe from any thread. */

@@ -185,6 +185,7 @@ const char *shf_counter_name(shf_counter counter) {
         "repeated",        "hidden_members", "other_members", "warnings",       "bytes_fetched",
         "requests",        "retries",        "cache_hits",    "waited_ns",      "read_ns",
         "inflate_ns",      "walk_ns",        "map_ns",        "damaged_images", "decoded",
+        "damaged_audio",
     };
     return (size_t)counter < SHF_COUNTERS ? names[counter] : NULL;
 }

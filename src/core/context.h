@@ -10,7 +10,7 @@
 #include "util/memory/tensor_pool.h"
 #include "util/random.h"
 
-enum { SHF_COUNTERS = SHF_COUNT_DECODED + 1 };
+enum { SHF_COUNTERS = SHF_COUNT_DAMAGED_AUDIO + 1 };
 
 struct shf_context {
     /* Fixed once made, and read by every thread. */

@@ -24,6 +24,7 @@ sys.path.insert(0, str(HERE.parent))
 from fields import FORMS, ODD_ARRAYS, SOUND, numpy_file, tensor_pickle  # noqa: E402
 from kit import entry, index, make_shards, run, tar_bytes  # noqa: E402
 from odd_images import orientations, other_forms  # noqa: E402
+from sounds import FORMATS, flac_from_a_pipe, id3_tag, mp3_from_a_pipe, recording  # noqa: E402
 
 
 def saved_state(source):
@@ -52,7 +53,10 @@ def make_seeds():
     keys = {"type": "S3Credentials", "options": {"access_key": "a", "secret_key": "$A"}}
     plain = {"a": (1, -(2**70), 0.5, None), b"b": [{"é"}, bytearray(2)]}
     images = [*FORMS.values(), *other_forms().values(), *(data for _, data, _ in orientations())]
+    sounds = [recording(kind, 600, channels) for kind in FORMATS for channels in (1, 2)]
+    sounds += [flac_from_a_pipe(sounds[2]), id3_tag(9) + mp3_from_a_pipe(sounds[-1])]
     return {
+        "audio": [data + bytes(pad) for data in sounds for pad in range(3)],
         "tar": [
             *tars,
             gzip.compress(tars[0]) + b"stray",

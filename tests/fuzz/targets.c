@@ -146,6 +146,16 @@ static void image(const char *data, size_t size) {
     decode(contexts[size % SHF_COUNT_OF(contexts)], "jpg", data, size);
 }
 
+static void audio(const char *data, size_t size) {
+    static const char *const chains[] = {
+        "transform=wav | audio", "transform=wav | audio(rate=11025, channels=1)",
+        "transform=wav | audio(16000, 2, seconds=0.01, start=random, pad=true, report=true)"};
+    shf_context *context = context_of(
+        (const char *[]){LIMITS, "audio-damaged=keep", chains[size % SHF_COUNT_OF(chains)], NULL});
+    decode(context, "wav", data, size);
+    shf_context_free(context);
+}
+
 static void integer(const char *data, size_t size) {
     decode(plain, "cls", data, size);
 }
@@ -222,7 +232,8 @@ static void (*choose(const char *name))(const char *, size_t) {
                    {"msc", msc},         {"npy", npy},
                    {"ten", ten},         {"pt", pt},
                    {"image", image},     {"line", line},
-                   {"integer", integer}, {"transform", transform}};
+                   {"integer", integer}, {"transform", transform},
+                   {"audio", audio}};
     plain =
         context_of((const char *[]){LIMITS, "on-error=skip", "image-color=stored", "exif", NULL});
     shuffling = context_of(

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import subprocess
+import wave
 from pathlib import Path
 
 import numpy as np
@@ -108,7 +109,7 @@ def plain(tmp_path_factory):
 
 @pytest.fixture
 def url(nginx):
-    """A gzip shard, served over TLS, with one picture in each format."""
+    """A gzip shard, served over TLS, with one picture in each format, and a sound."""
     rows, columns = np.mgrid[:48, :64]
     pixels = np.dstack([rows * 5, columns * 4, rows + columns]).astype(np.uint8)
     np.save("pixels.npy", pixels)
@@ -118,6 +119,10 @@ def url(nginx):
         "a.png": saved(image, "PNG"),
         "a.webp": saved(image, "WEBP", lossless=True),
     }
+    with wave.open("a.wav", "wb") as sound:
+        sound.setparams((1, 2, 8000, 0, "NONE", ""))
+        sound.writeframes(np.full(8000, 2**14, "<i2").tobytes())
+    members["a.wav"] = Path("a.wav").read_bytes()
     write("a.jpg", members["a.jpg"])
     run(make_tar("a.tar", members.items()), program="gzip")
     return f"{nginx[1]}/a.tar.gz"
@@ -164,6 +169,7 @@ def test_the_docs_conda_packages_are_enough_to_build_with(tmp_path, project, pla
     for modules in (["shardfeed", "PIL.Image"], ["PIL.Image", "shardfeed"]):
         libraries = environment.use(url, *modules)
         assert environment.owns(libraries, "libarchive", "libcurl", "libjpeg", "libisal", "libssl")
+        assert environment.owns(libraries, "libsndfile", "libsoxr")
 
     # This build must not follow the user into the next environment.
     plain.install(project, env=quick)

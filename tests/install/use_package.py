@@ -15,7 +15,8 @@ shardfeed, np = modules["shardfeed"], importlib.import_module("numpy")
 assert Path(shardfeed.__file__).is_relative_to(sys.prefix), shardfeed.__file__
 
 expected = np.load("pixels.npy")
-(batch,) = shardfeed.Loader(url, batch_size=1, decode=True, ca_file="cert")
+(batch,) = shardfeed.Loader(url, batch_size=1, transform="wav | audio(16000, 1)", ca_file="cert")
+assert batch["wav"].shape == (1, 16000) and abs(batch["wav"][0, 8000] - 0.5) < 1e-3
 for field in ("jpg", "png", "webp"):
     assert np.abs(batch[field][0].astype(int) - expected).max() <= 4, field
 

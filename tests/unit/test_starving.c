@@ -281,6 +281,25 @@ TEST(transforms_survive_the_failure_of_any_allocation) {
     starve(transform, "t.yaml", "threads=1 include=^0 report-crop");
 }
 
+TEST(audio_survives_the_failure_of_any_allocation) {
+    static const char header[] = "RIFF\xFF\xFF\xFF\xFFWAVEfmt \x10\0\0\0\1\0\1\0\x40\x1F\0\0"
+                                 "\x40\x1F\0\0\1\0\x08\0data\xFF\xFF\xFF\xFF";
+    static const char spec[] =
+        "datasets:\n- shards: a-0.tar\n  transform:\n"
+        "  - wav | copies(2) | audio(16000, 2, seconds=0.01, start=random, report=true)\n";
+    char wav[400];
+    for (size_t i = 0; i < sizeof wav; i++)
+        wav[i] = (char)(i * i);
+    memcpy(wav, header, sizeof header);
+    mkdir("in", 0777);
+    write_file("in/0.wav", wav, sizeof wav);
+    write_file("a.yaml", spec, strlen(spec));
+    shf_context *context = context_of("");
+    OK(pack_into("a-%d.tar", context));
+    shf_context_free(context);
+    starve(transform, "a.yaml", "threads=1");
+}
+
 TEST(the_tools_survive_the_failure_of_any_allocation) {
     write_dataset();
     starve(write_index, "s-*.tar", "threads=1 offsets-dir=idx reindex");
@@ -294,6 +313,7 @@ int test_starving(void) {
         CASE(streaming_survives_the_failure_of_any_allocation),
         CASE(a_plan_survives_the_failure_of_any_allocation),
         CASE(transforms_survive_the_failure_of_any_allocation),
+        CASE(audio_survives_the_failure_of_any_allocation),
         CASE(the_tools_survive_the_failure_of_any_allocation),
     };
     json_set_alloc_funcs(__wrap_malloc, free);

@@ -115,6 +115,9 @@ static void put_report(const measurements *result) {
            count_of(result, SHF_COUNT_SKIPPED_SAMPLES), count_of(result, SHF_COUNT_SKIPPED_SHARDS));
     if (count_of(result, SHF_COUNT_DAMAGED_IMAGES) > 0)
         printf("  kept         %.0f damaged images\n", count_of(result, SHF_COUNT_DAMAGED_IMAGES));
+    if (count_of(result, SHF_COUNT_DAMAGED_AUDIO) > 0)
+        printf("  kept         %.0f damaged audio files\n",
+               count_of(result, SHF_COUNT_DAMAGED_AUDIO));
     if (count_of(result, SHF_COUNT_REQUESTS) + count_of(result, SHF_COUNT_CACHE_HITS) > 0)
         printf(
             "  network      %.1f MB in %.0f requests, %.0f retries, %.0f shards from the cache\n",

@@ -37,7 +37,7 @@ typedef struct shf_config {
     const char *image, *image_scale, *image_ratio, *image_flip, *image_mean, *image_std;
     uint64_t decode, image_resize, image_dtype, image_layout, image_color, image_fast, exif,
         report_crop;
-    uint64_t image_damaged, image_decoder;
+    uint64_t image_damaged, image_decoder, audio_damaged;
     uint64_t pad_axis, max_pixels, max_decoded_size;
     const shf_strings *codec_option, *transform, *pad_value;
     const char *masks, *mask_fill;

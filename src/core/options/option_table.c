@@ -153,6 +153,9 @@ const shf_option_row shf_option_rows[] = {
     PLAIN(CHOICE, image_damaged, "image-damaged", "decoding", "error|keep", "error",
           "`keep` gives what can be decoded of a damaged image, as Pillow does with "
           "`LOAD_TRUNCATED_IMAGES`, and counts it in `damaged_images`."),
+    PLAIN(CHOICE, audio_damaged, "audio-damaged", "decoding", "error|keep", "error",
+          "`keep` gives damaged audio as far as it can be decoded, and counts it in "
+          "`damaged_audio`."),
     PLAIN(SWITCH, report_crop, "report-crop", "decoding", NULL, "false",
           "Add a field NAME.crop for each image: the left, top, width and height of the crop that "
           "`image` or `transform` took, and 1 if it was mirrored (plus 2 if it was turned upside "
@@ -270,7 +273,7 @@ const shf_option_row shf_option_rows[] = {
     ROW(COUNT, max_pixels, 1, (uint64_t)1 << 32, "max-pixels", "limits", "N", "128M",
         "The most pixels that an image's header may claim."),
     ROW(BYTES, max_decoded_size, 0, HUGE, "max-decoded-size", "limits", "BYTES", "512M",
-        "The largest size of a `gz`, `npz` or `pt` field once decoded."),
+        "The largest size of a `gz`, `npz`, `pt` or audio field once decoded."),
     ROW(COUNT, max_brace_depth, 1, 1000, "max-brace-depth", "limits", "N", "32",
         "The deepest nesting of braces in a pattern."),
     ROW(COUNT, max_shards, 1, HUGE, "max-shards", "limits", "N", "4e9",

@@ -10,12 +10,13 @@
 /* Each of these arrays ends with a zeroed operation. */
 extern const shf_operation shf_resize_operations[], shf_crop_operations[], shf_affine_operations[],
     shf_color_operations[], shf_blur_operations[], shf_policy_operations[], shf_erase_operations[],
-    shf_output_operations[], shf_json_operations[], shf_control_operations[];
+    shf_output_operations[], shf_json_operations[], shf_audio_operations[],
+    shf_control_operations[];
 
 static const shf_operation *const built_in[] = {
     shf_resize_operations, shf_crop_operations,   shf_affine_operations, shf_color_operations,
     shf_blur_operations,   shf_policy_operations, shf_erase_operations,  shf_output_operations,
-    shf_json_operations,   shf_control_operations};
+    shf_json_operations,   shf_audio_operations,  shf_control_operations};
 
 /* Rows are only ever added, so any thread may walk them. */
 typedef struct added_row {
