@@ -49,7 +49,7 @@ noinst_PROGRAMS = \
     examples/own_operation examples/own_scheme examples/own_stage examples/producer examples/train \
     bench/yardstick bench/jpeg_yardstick
 noinst_PROGRAMS += bench/audio_yardstick
-bench_audio_yardstick_LDADD = $(DEPS_LIBS)
+bench_audio_yardstick_LDADD = $(DEPS_LIBS) $(SOXR_LIBS)
 bench_yardstick_LDADD = $(DEPS_LIBS)
 bench_jpeg_yardstick_LDADD = $(DEPS_LIBS)
 

@@ -38,10 +38,14 @@ SHF_OPTIONAL([libtiff], [do not decode TIFF], [HAVE_TIFF_4], [SHF_CHECK_PACKAGE(
 SHF_OPTIONAL([libwebpdemux], [do not decode animated WebP], [HAVE_WEBPDEMUX],
   [SHF_CHECK_PACKAGE([libwebpdemux])])
 SHF_OPTIONAL([libsndfile], [do not decode audio], [HAVE_SNDFILE], [SHF_CHECK_PACKAGE([sndfile >= 1.0.29])])
-SHF_OPTIONAL([libsoxr], [do not resample audio], [HAVE_SOXR], [SHF_CHECK_PACKAGE([soxr])])
+SHF_OPTIONAL([libsoxr], [do not resample audio], [HAVE_SOXR_H],
+  [AC_CHECK_HEADER([soxr.h], [found=yes DL_LIBS=-ldl SOXR_LIBS=-lsoxr])])
+dnl Only the benchmark links to libsoxr. The library loads it when it is needed.
+AC_SUBST([SOXR_LIBS])
+AC_SUBST([DL_LIBS])
 PKG_CHECK_MODULES([DEPS], [$SHF_REQUIRES])
 AC_SUBST([SHF_REQUIRES])
-DEPS_LIBS="$DEPS_LIBS $GIF_LIBS -lm"
+DEPS_LIBS="$DEPS_LIBS $GIF_LIBS $DL_LIBS -lm"
 saved_CPPFLAGS=$CPPFLAGS
 saved_LIBS=$LIBS
 CPPFLAGS="$CPPFLAGS $DEPS_CFLAGS"

@@ -134,7 +134,7 @@ def measure(root: Path, rounds: int) -> None:
     for name, title in SETS.items():
         print(f"audio: FLAC to 16 kHz, {title}")
         shards = corpus.shards_of(root, name)
-        measure_floor(shards, rounds)
+        measure_floor(shards * 4, rounds)
         if not probe.returncode:
             measure_lhotse(python, shards, rounds)
 

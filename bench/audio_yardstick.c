@@ -4,7 +4,7 @@
  * Usage: audio_yardstick SHARD...    Prints the CPU seconds for each file. */
 #include <stdio.h>
 
-#if defined(HAVE_SNDFILE) && defined(HAVE_SOXR)
+#if defined(HAVE_SNDFILE) && defined(HAVE_SOXR_H)
 
 #include <archive.h>
 #include <archive_entry.h>

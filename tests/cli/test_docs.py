@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from kit import BUILD, ROOT, code_blocks, compile_c, index, keys, keys_of, make_tar, run, write
 from pictures import photograph, saved
+from sounds import recording
 
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
 
@@ -57,6 +58,8 @@ def make_what_is_named(code):
     elif "train.json" in code or "shf_" in code:
         members = [(f"{number}.jpg", JPEG) for number in range(1100)]
         index(make_tar("many.tar", members), "train.json")
+    if "speech.tar" in code:
+        make_tar("speech.tar", [("a.flac", recording("flac"))])
     if "build/" in code:
         os.mkdir("build")
         for name in ("shardfeed", "examples"):

@@ -1,6 +1,7 @@
 """The `audio` operation, against soundfile."""
 
 import gzip
+import os
 import random
 import runpy
 import struct
@@ -120,7 +121,7 @@ def test_resampling_removes_what_the_new_rate_cannot_hold(quality, left):
 
 
 @pytest.mark.parametrize("kind", FORMATS)
-def test_a_random_stretch_is_that_part_of_the_whole(kind):
+def test_a_random_stretch_is_that_part_of_the_whole(kind, capfd):
     data = recording(kind, 80000)
     whole = by_soundfile(data)[0]
     samples = list(loader([data] * 30, "channels=1, seconds=0.1, start=random, report=true"))
@@ -130,6 +131,7 @@ def test_a_random_stretch_is_that_part_of_the_whole(kind):
         assert (sample["snd.rate"], sample["snd.seconds"]) == (16000, 0.1)
     assert len(set(starts)) > 27 and min(starts) < 20000 and max(starts) > 60000
     assert_same(decoded(data, "channels=1, start=4.99"), whole[-160:])
+    assert not capfd.readouterr().err
 
 
 def test_fixed_stretches_and_padding():
@@ -325,6 +327,18 @@ def test_a_restored_run_has_the_same_stretches_on_any_threads_and_ranks(source, 
     assert found == whole and len(set(whole.values())) == 24
     unbroken.set_epoch(1)
     assert not set(results(unbroken).values()) & set(whole.values())
+
+
+def test_openmps_settings_do_not_tie_the_program_to_one_core():
+    code = """
+import os, shardfeed
+(sample,) = shardfeed.Loader("a.tar", transform="snd | audio(8000, 1)", threads=1)
+print(len(sample["snd"]), os.sched_getaffinity(0))
+"""
+    shard(WAV)
+    python = os.environ.get("INTERPRETER", sys.executable)
+    done = run("-c", code, program=python, env={"OMP_PROC_BIND": "true"})
+    assert done.out == f"8000 {os.sched_getaffinity(0)}\n"
 
 
 def test_the_speech_recipe_runs(monkeypatch, capsys):

@@ -3,9 +3,7 @@
 #pragma once
 
 #include "codec/audio/container.h"
-
-/* The rates that can be resampled, in hertz. */
-enum { SHF_MIN_AUDIO_RATE = 1000, SHF_MAX_AUDIO_RATE = 768000 };
+#include "codec/audio/resampler.h"
 
 /* As in libsndfile. */
 enum { SHF_MAX_AUDIO_CHANNELS = 1024 };
@@ -27,8 +25,9 @@ typedef struct shf_audio {
     bool can_seek;
 } shf_audio;
 
-/* Returns NULL, or a message that names the library that this build lacks. */
-const char *shf_audio_missing_library(bool resamples);
+#define SHF_AUDIO_IS_ABSENT                                                                        \
+    "audio needs libsndfile, which shardfeed was built without; install libsndfile1-dev (conda: "  \
+    "libsndfile) and build again"
 
 /* Reads the header. `audio` borrows `data`, must not move, and is to be closed even after an error.
  * A file that does not state its length, such as FLAC from a pipe, is decoded to find it, up to
@@ -50,14 +49,6 @@ void shf_audio_skip_to(shf_audio *audio, uint64_t frame, bool decodes_all);
 
 /* Looks for a cut in the part that has not been read. No more can be read afterwards. */
 void shf_audio_check_rest(shf_audio *audio, bool decodes_all);
-
-typedef enum shf_resampling {
-    SHF_RESAMPLING_QUICK,
-    SHF_RESAMPLING_LOW,
-    SHF_RESAMPLING_MEDIUM,
-    SHF_RESAMPLING_HIGH,
-    SHF_RESAMPLING_VERY_HIGH
-} shf_resampling;
 
 /* Where decoded sound goes: `frames` samples of the first channel, then of the second, and so on.
  */

@@ -3,10 +3,6 @@
 
 #include <stdlib.h>
 
-#ifdef HAVE_SOXR
-#include <soxr.h>
-#endif
-
 enum { BLOCK_SAMPLES = 16384 };
 
 typedef struct conversion {
@@ -56,51 +52,33 @@ static void write_block(conversion *self, const float *block, size_t count) {
     self->written += count;
 }
 
-#ifdef HAVE_SOXR
-
-/* A NULL `block` marks the end, and gets what the filter still holds. */
-static soxr_error_t resample_block(conversion *self, soxr_t resampler, const float *block,
-                                   size_t count) {
-    size_t used = 0, made;
-    do {
-        soxr_error_t error = soxr_process(resampler, block, count, block ? &used : NULL,
-                                          self->resampled, BLOCK_SAMPLES / self->channels, &made);
-        if (error)
-            return error;
-        write_block(self, self->resampled, made);
+/* `block` is NULL at the end. */
+static shf_status resample_block(conversion *self, shf_resampler *resampler, const float *block,
+                                 size_t count, shf_error *err) {
+    for (bool has_more = true; has_more;) {
+        shf_resampler_step step = {block, count, self->resampled, BLOCK_SAMPLES / self->channels};
+        SHF_TRY(shf_resampler_run(resampler, &step, err));
+        write_block(self, self->resampled, step.output_count);
         if (block) {
-            block += used * self->channels;
-            count -= used;
+            block += step.input_count * self->channels;
+            count -= step.input_count;
         }
-    } while (block ? count > 0 : made > 0);
-    return NULL;
+        has_more = block ? count > 0 : step.output_count > 0;
+    }
+    return SHF_OK;
 }
 
 static shf_status resample(conversion *self, shf_resampling quality, shf_error *err) {
-    static const unsigned long recipes[] = {SOXR_QQ, SOXR_LQ, SOXR_MQ, SOXR_HQ, SOXR_VHQ};
-    soxr_quality_spec_t filter = soxr_quality_spec(recipes[quality], 0);
-    soxr_runtime_spec_t one_thread = soxr_runtime_spec(1);
-    soxr_error_t error = NULL;
-    soxr_t resampler = soxr_create(self->audio->rate, self->out->rate, self->channels, &error, NULL,
-                                   &filter, &one_thread);
-    for (size_t count; !error && (count = read_block(self));)
-        error = resample_block(self, resampler, self->decoded, count);
-    if (!error)
-        error = resample_block(self, resampler, NULL, 0);
-    soxr_delete(resampler);
-    /* Its arguments are all valid, so only an allocation can fail. */
-    return error ? shf_fail(err, SHF_ERR_NOMEM, "libsoxr failed: %s", error) : SHF_OK;
+    shf_resampler *resampler;
+    shf_status status = shf_resampler_new(&resampler, self->audio->rate, self->out->rate,
+                                          self->channels, quality, err);
+    for (size_t count; !status && (count = read_block(self));)
+        status = resample_block(self, resampler, self->decoded, count, err);
+    if (!status)
+        status = resample_block(self, resampler, NULL, 0, err);
+    shf_resampler_free(resampler);
+    return status;
 }
-
-#else
-
-static shf_status resample(conversion *self, shf_resampling quality, shf_error *err) {
-    (void)self;
-    (void)quality;
-    return shf_fail(err, SHF_ERR_USAGE, "to change the rate, %s", shf_audio_missing_library(true));
-}
-
-#endif
 
 shf_status shf_audio_convert(const shf_waveform *out, shf_audio *audio, uint64_t count,
                              shf_resampling quality, shf_error *err) {
@@ -118,6 +96,8 @@ shf_status shf_audio_convert(const shf_waveform *out, shf_audio *audio, uint64_t
     shf_status status = SHF_OK;
     if (out->rate != audio->rate)
         status = resample(&self, quality, err);
+    else if (audio->channels == 1 && out->channels == 1)
+        self.written = shf_audio_read(out->samples, audio, shf_min(count, out->frames));
     else
         for (size_t frames; (frames = read_block(&self));)
             write_block(&self, self.decoded, frames);

@@ -2,21 +2,6 @@
 #include "codec/audio/audio.h"
 #include "codec/codec.h"
 
-#define NEEDS(library, debian, conda)                                                              \
-    "this needs " library ", which shardfeed was built without; install " debian " (conda: " conda \
-    ") and build again"
-
-const char *shf_audio_missing_library(bool resamples) {
-    (void)resamples;
-#if !defined(HAVE_SNDFILE)
-    return NEEDS("libsndfile", "libsndfile1-dev", "libsndfile");
-#elif !defined(HAVE_SOXR)
-    return resamples ? NEEDS("libsoxr", "libsoxr-dev", "soxr") : NULL;
-#else
-    return NULL;
-#endif
-}
-
 #ifdef HAVE_SNDFILE
 
 #include <sndfile.h>
@@ -99,7 +84,8 @@ static shf_status open_file(shf_audio *self, shf_error *err) {
     self->frames = self->container.frames ? self->container.frames : (uint64_t)info.frames;
     self->rate = (uint32_t)info.samplerate;
     self->channels = (uint32_t)info.channels;
-    self->can_seek = info.seekable;
+    /* After a seek in a sound MP3, libmpg123 may print errors. */
+    self->can_seek = info.seekable && self->container.format != SHF_AUDIO_MP3;
     return SHF_OK;
 }
 
@@ -157,10 +143,9 @@ size_t shf_audio_read(float *out, shf_audio *audio, size_t count) {
     return decoded;
 }
 
-/* A lossy packet depends on those before it, so a seek stops this many frames early. */
+/* A Vorbis or Opus packet depends on those before it, so a seek stops this many frames early. */
 static uint64_t lead_in(const shf_audio *self) {
-    shf_audio_format format = self->container.format;
-    return format == SHF_AUDIO_WAV || format == SHF_AUDIO_FLAC ? 0 : 2 * (uint64_t)self->rate;
+    return self->container.format == SHF_AUDIO_OGG ? 2 * (uint64_t)self->rate : 0;
 }
 
 void shf_audio_skip_to(shf_audio *audio, uint64_t frame, bool decodes_all) {
@@ -198,7 +183,7 @@ shf_status shf_audio_open(shf_audio *audio, const void *data, size_t size,
     (void)size;
     (void)max_decoded_size;
     *audio = (shf_audio){0};
-    return shf_fail(err, SHF_ERR_USAGE, "%s", shf_audio_missing_library(false));
+    return shf_fail(err, SHF_ERR_USAGE, SHF_AUDIO_IS_ABSENT);
 }
 
 /* With no open file, these have nothing to do. */

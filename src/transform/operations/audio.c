@@ -54,8 +54,9 @@ static void configure(void *settings, shf_call *call) {
     self->reports = shf_call_flag(call, "report");
     if (shf_call_number(call, "p", 0, 1) < 1)
         shf_call_fail(call, "p", "decoding cannot be left to chance; remove it");
-    if (shf_audio_missing_library(false))
-        shf_call_fail(call, NULL, "%s", shf_audio_missing_library(false));
+#ifndef HAVE_SNDFILE
+    shf_call_fail(call, NULL, SHF_AUDIO_IS_ABSENT);
+#endif
 }
 
 static uint64_t frames_in(double seconds, uint32_t rate) {
