@@ -82,7 +82,7 @@ shf_read_budget shf_read_budget_of(const shf_context *context, shf_read_share pa
 
 void shf_read_budget_hold(shf_context *context, uint64_t bytes) {
     const shf_config *config = context->config;
-    uint64_t held = context->held_by_open_shards += bytes;
+    uint64_t held = atomic_fetch_add(&context->held_by_open_shards, bytes) + bytes;
     uint64_t shuffle = config->shuffle == SHF_SHUFFLE_NONE ? 0 : context->shuffle_buffer;
     uint64_t room = (shuffle + context->prefetch + download_bytes(config)) / BUDGET_OVER_SLACK;
     if (held <= room || atomic_exchange(&context->warned_of_open_shards, true))
