@@ -9,10 +9,12 @@
 
 #define MAX_SECONDS 1e7
 
+typedef enum placement { START_RANDOM, START_CENTER, START_FIXED } placement;
+
 typedef struct audio_settings {
     uint32_t rate, channels; /* 0 for the file's own */
     double seconds;          /* 0 for all that there is */
-    enum { START_RANDOM, START_CENTER, START_FIXED } placement;
+    placement placement;
     double start;
     bool pads, reports;
     shf_resampling quality;
@@ -33,7 +35,7 @@ static void configure_stretch(audio_settings *self, shf_call *call) {
         self->seconds = shf_call_number(call, "seconds", 0.001, MAX_SECONDS);
     self->placement = START_FIXED;
     if (shf_call_value(call, "start")->kind == SHF_VALUE_TEXT)
-        self->placement = shf_call_choice(call, "start", "random|center");
+        self->placement = (placement)shf_call_choice(call, "start", "random|center");
     else
         self->start = shf_call_number(call, "start", 0, MAX_SECONDS);
     self->pads = shf_call_flag(call, "pad");
@@ -50,7 +52,8 @@ static void configure(void *settings, shf_call *call) {
     if (!is_none(call, "channels"))
         self->channels = (uint32_t)shf_call_integer(call, "channels", 1, SHF_MAX_AUDIO_CHANNELS);
     configure_stretch(self, call);
-    self->quality = shf_call_choice(call, "quality", "quick|low|medium|high|very_high");
+    self->quality =
+        (shf_resampling)shf_call_choice(call, "quality", "quick|low|medium|high|very_high");
     self->reports = shf_call_flag(call, "report");
     if (shf_call_number(call, "p", 0, 1) < 1)
         shf_call_fail(call, "p", "decoding cannot be left to chance; remove it");
