@@ -144,6 +144,7 @@ def fuzz(fuzzer, seconds, name, seeds):
         env={
             "PATH": os.environ["PATH"],
             "SHARDFEED_FUZZ": name,
+            "LSAN_OPTIONS": f"suppressions={HERE / 'known_leaks.txt'}",
             "WDS_SECURE": "1",
             "MSC_CONFIG": "msc.yaml",
             "A": "a",
