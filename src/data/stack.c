@@ -125,10 +125,19 @@ shf_status shf_stack(shf_column *out, const shf_collation *collation,
                                (size_t)((char *)first->view.data - first->storage->data), &shape,
                                NULL, err);
     SHF_TRY(shf_tensor_alloc((shf_tensor **)&out->values, collation->tensor_pool, &shape, err));
-    if (padded && row_bytes)
+    /* Where the padding is zeros at each row's end, as for sound, no byte is written twice. */
+    bool zeroes_ends =
+        padded && axis == 0 && !collation->pad_value.magnitude && !collation->pad_value.negative;
+    if (padded && row_bytes && !zeroes_ends)
         SHF_TRY(fill_with_pad_value(out->values, collation, err));
-    for (size_t i = 0; i < collation->count; i++)
-        shf_tensor_copy_strided((char *)out->values->data + i * row_bytes, out->values->strides + 1,
-                                values[i]->tensor);
+    for (size_t i = 0; i < collation->count; i++) {
+        const shf_tensor *each = values[i]->tensor;
+        char *row = (char *)out->values->data + i * row_bytes;
+        shf_tensor_copy_strided(row, out->values->strides + 1, each);
+        if (zeroes_ends) {
+            size_t used = shf_tensor_element_count(each) * shf_dtype_size(each->dtype);
+            memset(row + used, 0, row_bytes - used);
+        }
+    }
     return SHF_OK;
 }
