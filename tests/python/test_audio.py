@@ -151,6 +151,13 @@ def test_stretches_of_any_rate_stack_and_whole_files_are_padded():
     assert batch["snd"].shape == (4, 5280) and np.abs(batch["snd"][:, -9:]).max(1).all()
     (batch,) = loader([*files, recording("wav", 0)], "rate=16000, channels=1", batch_size=5)
     assert list(batch["__lengths__"]["snd"]) == [18002, 13063, 9001, 6531, 0]
+    assert np.array_equal(batch["snd"][2], np.pad(decoded(files[2], "channels=1"), (0, 9001)))
+
+
+def test_where_sees_each_formats_duration():
+    files = [recording(kind, frames) for kind in FORMATS for frames in (16000, 16001)]
+    samples = list(loader(files, "channels=1", where="seconds(snd) == 1"))
+    assert [sample["snd"].shape for sample in samples] == [(16000,)] * len(FORMATS)
 
 
 def wav_claiming(riff, length):
@@ -232,9 +239,9 @@ def test_check_finds_damage_outside_the_stretch():
 @pytest.mark.parametrize(
     "data, words",
     [
-        (b"", "not WAV, FLAC"),
-        (b"<html>Not Found</html>", "not WAV, FLAC"),
-        (encoded(sound(9), format="AIFF"), "not WAV, FLAC"),
+        (b"", "not a WAV, FLAC"),
+        (b"<html>Not Found</html>", "not a WAV, FLAC"),
+        (encoded(sound(9), format="AIFF"), "not a WAV, FLAC"),
         (WAV[:20] + b"\x77\x77" + WAV[22:], "WAV header is damaged"),
         (OGG + OGG, "several files joined together"),
         (MP3 + MP3, "longer than its header says"),

@@ -120,7 +120,7 @@ shf_status shf_audio_open(shf_audio *audio, const void *data, size_t size,
     *audio = (shf_audio){0};
     if (!shf_audio_container_read(&audio->container, data, size))
         return shf_fail(err, SHF_ERR_FORMAT,
-                        "it is not WAV, FLAC, Ogg Vorbis, Opus or MP3; check the field's name, "
+                        "it is not a WAV, FLAC, Ogg Vorbis, Opus or MP3; check the field's name, "
                         "convert the sample, or set `on-error`");
     audio->damage = audio->container.damage;
     SHF_TRY(open_file(audio, err));
