@@ -49,6 +49,8 @@ noinst_PROGRAMS = \
     examples/consumer examples/copy examples/loop examples/make_dataset examples/own_codec \
     examples/own_operation examples/own_scheme examples/own_stage examples/producer examples/train \
     bench/yardstick bench/jpeg_yardstick
+noinst_PROGRAMS += bench/audio_yardstick
+bench_audio_yardstick_LDADD = $(DEPS_LIBS) $(SOXR_LIBS)
 bench_yardstick_LDADD = $(DEPS_LIBS)
 bench_jpeg_yardstick_LDADD = $(DEPS_LIBS)
 
@@ -58,6 +60,7 @@ tests_unit_tests_SOURCES = \
     tests/unit/support.h \
     tests/unit/test_async_map.c \
     tests/unit/test_ahead.c \
+    tests/unit/test_audio.c \
     tests/unit/test_codecs.c \
     tests/unit/test_encoding.c \
     tests/unit/test_epochs.c \

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
+import audio
 import callbacks
 import converted
 import corpus
@@ -201,6 +202,7 @@ def main() -> None:
         "image-quality",
         "scaling",
         "recipes",
+        "audio",
         "python",
         "callbacks",
         "remote",
@@ -237,6 +239,7 @@ def main() -> None:
         "image-quality": lambda: images.measure_quality(args.corpus),
         "scaling": lambda: images.measure_scaling(args.corpus, args.rounds),
         "recipes": lambda: recipes.measure(args.corpus, peers, args.rounds),
+        "audio": lambda: audio.measure(args.corpus, args.rounds),
         "python": lambda: package.measure(args.corpus, peers, args.rounds),
         "callbacks": lambda: callbacks.measure(args.corpus, args.rounds),
         "remote": lambda: measure_remote(args.corpus, args.rounds),

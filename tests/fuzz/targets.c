@@ -184,6 +184,16 @@ static void image(const char *data, size_t size) {
     decode(contexts[size % SHF_COUNT_OF(contexts)], "jpg", data, size);
 }
 
+static void audio(const char *data, size_t size) {
+    static const char *const chains[] = {
+        "transform=wav | audio", "transform=wav | audio(rate=11025, channels=1)",
+        "transform=wav | audio(16000, 2, seconds=0.01, start=random, pad=true, report=true)"};
+    shf_context *context = context_of(
+        (const char *[]){LIMITS, "audio-damaged=keep", chains[size % SHF_COUNT_OF(chains)], NULL});
+    decode(context, "wav", data, size);
+    shf_context_free(context);
+}
+
 static shf_status decode_jpeg(shf_sample **out, shf_error *err, shf_context *context,
                               const char *data, size_t size) {
     shf_decoder *decoder;
@@ -374,6 +384,7 @@ static void (*choose(const char *name))(const char *, size_t) {
         {"change", change},
         {"keys", keys},
         {"sidecar", sidecar},
+        {"audio", audio},
     };
     plain =
         context_of((const char *[]){LIMITS, "on-error=skip", "image-color=stored", "exif", NULL});

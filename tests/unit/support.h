@@ -61,6 +61,7 @@ size_t count_words(const char *text, const char *prefix);
 
 int test_async_map(void);
 int test_ahead(void);
+int test_audio(void);
 int test_base(void);
 int test_codecs(void);
 int test_encoding(void);

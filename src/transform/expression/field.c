@@ -1,6 +1,6 @@
 /* Reads what an expression wants from a field's bytes, and no more of them than that takes. */
 #include "codec/array/npy_header.h"
-#include "codec/audio_length.h"
+#include "codec/audio/audio.h"
 #include "codec/image/image.h"
 #include "io/compress/decompress.h"
 #include "transform/expression/tree.h"
@@ -190,7 +190,8 @@ static shf_status read_content(shf_node *node, shf_expression *expression, shf_f
     case SHF_NODE_HEIGHT:
         return read_image_side(node, field, err);
     case SHF_NODE_SECONDS:
-        SHF_TRY(shf_audio_length(&seconds, field.data, field.size, err));
+        SHF_TRY(shf_audio_seconds(&seconds, field.data, field.size,
+                                  expression->config->max_decoded_size, err));
         node->result = number_of(seconds);
         return SHF_OK;
     default:
