@@ -12,6 +12,7 @@ pkginclude_HEADERS = \
     include/shardfeed/shard.h include/shardfeed/shardfeed.h include/shardfeed/source.h \
     include/shardfeed/stages.h include/shardfeed/tensor.h include/shardfeed/text.h \
     include/shardfeed/tools.h include/shardfeed/transform.h include/shardfeed/value.h \
+    include/shardfeed/queue.h \
     include/shardfeed/writer.h
 
 lib_LTLIBRARIES = libshardfeed.la

@@ -12,6 +12,7 @@
 #include <shardfeed/object.h>
 #include <shardfeed/options.h>
 #include <shardfeed/plan.h>
+#include <shardfeed/queue.h>
 #include <shardfeed/sample.h>
 #include <shardfeed/shard.h>
 #include <shardfeed/source.h>

@@ -8,6 +8,7 @@
 
 #include <shardfeed/options.h>
 #include <shardfeed/sample.h>
+#include <shardfeed/tensor.h>
 
 typedef struct shf_writer shf_writer;
 
@@ -24,6 +25,17 @@ SHF_API shf_status shf_writer_open(shf_writer **out, const char *pattern,
  * SHF_ERR_USAGE, and changes nothing. After any other error the unpublished shard is gone, and so
  * every later call fails. */
 SHF_API shf_status shf_writer_write(shf_writer *writer, const shf_sample *sample, shf_error *err);
+
+/* These add or replace a field, encoded for its extension. A number becomes an array with no axes
+ * under npy, and else decimal text, as cls, txt and json take it. An array is dense, in C order,
+ * and goes under npy. Any pair that would not read back is SHF_ERR_USAGE. */
+SHF_API shf_status shf_sample_set_integer(shf_sample *sample, const char *name, int64_t value,
+                                          shf_error *err);
+SHF_API shf_status shf_sample_set_real(shf_sample *sample, const char *name, double value,
+                                       shf_error *err);
+SHF_API shf_status shf_sample_set_array(shf_sample *sample, const char *name, shf_dtype dtype,
+                                        size_t ndim, const int64_t *shape, const void *data,
+                                        shf_error *err);
 
 /* Publishes the current shard, if it has any sample, and then any `manifest`. Call this at the end;
  * writing may also go on. From the first shard that `overwrite` replaces until this call, the old
@@ -51,8 +63,9 @@ SHF_API shf_status shf_writer_check_input(const shf_writer *writer, const char *
 /* Discards what has not been published, with a warning. */
 SHF_API void shf_writer_free(shf_writer *writer);
 
-/* How many shards have been published. */
+/* How many shards have been published, and how many samples those have. */
 SHF_API uint64_t shf_writer_shard_count(const shf_writer *writer);
+SHF_API uint64_t shf_writer_sample_count(const shf_writer *writer);
 
 /* Ends a wait for `max-waiting`, and fails later calls. Safe from any thread or a signal handler.
  */

@@ -56,6 +56,7 @@ typedef struct cli_command {
 
 extern const cli_command cli_shards, cli_ls, cli_bench, cli_index, cli_plan, cli_inspect, cli_pack,
     cli_cat, cli_check, cli_preview;
+extern const cli_command cli_status;
 extern const cli_command *const cli_commands[]; /* NULL-terminated */
 
 /* args.c */

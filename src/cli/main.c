@@ -6,7 +6,7 @@
 
 const cli_command *const cli_commands[] = {&cli_pack,   &cli_cat,   &cli_index,   &cli_check,
                                            &cli_shards, &cli_ls,    &cli_inspect, &cli_preview,
-                                           &cli_plan,   &cli_bench, NULL};
+                                           &cli_plan,   &cli_bench, &cli_status,  NULL};
 
 static shf_status find_command(const cli_command **out, const char *name, shf_error *err) {
     const char *names[sizeof cli_commands / sizeof cli_commands[0]];

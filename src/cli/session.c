@@ -62,9 +62,6 @@ static shf_status restore_state(shf_loader *loader, const cli_args *args, shf_er
         CLI_TRY(shf_loader_restore_from(loader, state, err));
         shf_loader_set_limit(loader, shf_options_get_number(args->options, "limit"));
     }
-    if (cli_flag_value(args, "save-state") && shf_options_get_number(args->options, "mode"))
-        return shf_error_set(err, SHF_ERR_USAGE,
-                             "a watched directory is its own state, so drop --save-state");
     return SHF_OK;
 }
 

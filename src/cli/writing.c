@@ -6,7 +6,8 @@ static uint64_t samples, bytes;
 shf_status cli_open_writer(shf_writer **out, const cli_args *args, shf_error *err) {
     /* With `seed=random`, the writer would draw and report a second seed. */
     CLI_TRY(shf_options_set(args->options, "seed", NULL, err));
-    if (!shf_options_get(args->options, "manifest"))
+    if (!shf_options_get(args->options, "manifest") &&
+        shf_options_get_number(args->options, "retain") == UINT64_MAX)
         CLI_TRY(shf_options_set(args->options, "manifest", "auto", err));
     CLI_TRY(shf_writer_open(out, cli_flag_value(args, "output"), args->options, err));
     cli_cancel_writer_on_signal(*out);

@@ -25,6 +25,7 @@ void *shf_iter_wrap(shf_iter **iter, size_t size, const shf_iter_ops *ops,
     if (stage) {
         stage->upstream = *iter;
         stage->from_watched_dir = (*iter)->from_watched_dir;
+        stage->only_watched = (*iter)->only_watched;
         stage->searches = (*iter)->searches;
         stage->decodes_ahead = (*iter)->decodes_ahead;
         stage->planned = (*iter)->planned;
@@ -131,14 +132,18 @@ void shf_iter_reset_epoch(shf_iter *iter) {
     }
 }
 
+static bool is_stateless(const shf_iter *iter) {
+    return iter->only_watched && iter->ops->stateless_if_watched;
+}
+
 shf_mark *shf_iter_mark(shf_iter *iter) {
-    while (!iter->ops->mark)
+    while (!iter->ops->mark || is_stateless(iter))
         iter = iter->upstream;
     return iter->ops->mark(iter);
 }
 
 shf_status shf_iter_restore_state(shf_iter *iter, const json_t *state, shf_error *err) {
-    while (!iter->ops->restore)
+    while (!iter->ops->restore || is_stateless(iter))
         iter = iter->upstream;
     return iter->ops->restore(iter, state, err);
 }

@@ -83,6 +83,10 @@ typedef struct shf_iter_ops {
     /* It only changes samples or leaves them out, so it can come between a planned reader and the
      * filling of batches. */
     bool per_sample;
+
+    /* Its state only says how to get back the samples that it holds. A watched directory delivers
+     * those again by itself, so over one, the stage has its upstream's position. */
+    bool stateless_if_watched;
 } shf_iter_ops;
 
 /* What an iterator yields, and how to dispose of and count one. */
@@ -99,6 +103,7 @@ struct shf_iter {
     shf_iter *upstream;    /* owned; may be NULL */
     void *held;            /* pulled already, for the next public call */
     bool from_watched_dir; /* a watched directory feeds it */
+    bool only_watched;     /* and no mix comes in between */
     bool planned;          /* it yields what a planned reader feeds it, in that order */
     bool decodes_ahead;    /* it is, or follows, a stage that decodes or maps on threads */
     bool searches;  /* it only looks for a sample to pad with, so it skips errors in silence */

@@ -51,6 +51,7 @@ struct shf_shard {
     void (*release)(struct shf_shard *shard, unsigned events);
     struct shf_claim_state *claims;
     int claim_fd;
+    char descriptor_path[32]; /* opens the file whatever its name is now; or "" */
 };
 
 extern const shf_item_type shf_shard_type;

@@ -9,9 +9,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 shf_status shf_path_absolute(shf_buf *out, const char *path, shf_error *err) {
@@ -50,6 +52,20 @@ void shf_make_folders(char *path) {
         mkdir(path, 0777);
         *slash = '/';
     }
+}
+
+bool shf_may_be_on_network(int fd) {
+    enum { ZFS_MAGIC = 0x2FC12FC1 };
+    static const uint32_t local_types[] = {
+        EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC,
+        ZFS_MAGIC,        TMPFS_MAGIC,     RAMFS_MAGIC,       OVERLAYFS_SUPER_MAGIC};
+    struct statfs info;
+    if (fstatfs(fd, &info) != 0)
+        return true;
+    for (size_t i = 0; i < SHF_COUNT_OF(local_types); i++)
+        if ((uint32_t)info.f_type == local_types[i])
+            return false;
+    return true;
 }
 
 bool shf_is_same_file(int fd, const char *path) {

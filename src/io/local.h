@@ -26,6 +26,9 @@ int shf_read_at(int fd, void *out, size_t size, uint64_t offset);
 /* Like `mkdir -p`, for `path` up to its last slash. A failure shows when the folder is used. */
 void shf_make_folders(char *path);
 
+/* Whether the file is on a file system that other hosts may write to, or on an unknown one. */
+bool shf_may_be_on_network(int fd);
+
 bool shf_is_same_file(int fd, const char *path);
 
 /* These two return 0 or an errno. The first fails with EEXIST rather than replace a file. */

@@ -50,6 +50,7 @@ struct shf_source {
     const shf_dataset_info *datasets;
     size_t dataset_count;
     bool weighted;
+    uint64_t mode; /* how it, or one of its datasets, is watched */
     shf_exhausted exhausted;
     bool counted; /* manifests list every shard's samples, and each round takes every shard once */
     shf_fingerprint fingerprint;
@@ -66,8 +67,18 @@ uint64_t shf_round_permute(const shf_context *context, shf_round round, uint64_t
 /* A fixed list. On success, it takes over `*urls` and zeroes it. */
 shf_status shf_list_open(shf_source **out, shf_context *context, shf_urls *urls, shf_error *err);
 
+typedef struct shf_watch_setup {
+    uint64_t mode;
+
+    /* Only for a dataset of a spec. `label` gives a shard the dataset's name and options. */
+    shf_source *spec;
+    const void *dataset;
+    shf_status (*label)(const void *dataset, shf_shard *shard, shf_error *err);
+} shf_watch_setup;
+
 /* A watched directory, whose shards are claimed as they arrive. */
-shf_status shf_watch_open(shf_source **out, shf_context *context, const char *path, shf_error *err);
+shf_status shf_watch_open(shf_source **out, shf_context *context, const char *path,
+                          shf_watch_setup setup, shf_error *err);
 
 /* Whether the options ask for a stream with no end. */
 bool shf_config_endless(const shf_config *config);

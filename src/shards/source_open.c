@@ -56,7 +56,8 @@ static shf_status open_patterns(shf_source **out, shf_context *context, const sh
             err, patterns->count == 1 ? patterns->items[0] : "", SHF_ERR_USAGE,
             "`mode` watches one directory, which must exist; name one, or drop `mode`");
     if (watching)
-        return shf_watch_open(out, context, path.data, err);
+        return shf_watch_open(out, context, path.data,
+                              (shf_watch_setup){.mode = context->config->mode}, err);
     if (spec && !single)
         return shf_fail_at(err, spec, SHF_ERR_USAGE,
                            "a spec must be the only source; add the others to it as datasets");

@@ -67,6 +67,8 @@ static shf_status open_mirror(shf_io *io, const char *url, size_t index, void *u
     shf_grouper *self = user;
     (void)index;
     self->url = self->shard->location ? self->shard->location : url;
+    if (self->shard->descriptor_path[0])
+        self->url = self->shard->descriptor_path;
     shf_status status = shf_archive_open(&self->archive, io, self->url, err);
     if (shf_is_damage(status)) {
         shf_cache_remove(io, url);

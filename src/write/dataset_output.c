@@ -6,6 +6,7 @@
 #include "io/sink/sink.h"
 #include "io/url.h"
 #include "tar/formats/header.h"
+#include "util/util.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -80,14 +81,16 @@ shf_status shf_dataset_output_open(shf_dataset_output *output, shf_io *io,
     SHF_TRY(shf_buf_check(&output->url, err));
     SHF_TRY(shf_manifest_writer_check(shf_buf_text(&pattern->before), err));
     SHF_TRY(shf_manifest_writer_open(manifest, io->context, shf_buf_text(&output->url), err));
-    if (manifest->old_urls.count && !config->overwrite) {
+    bool may_replace = config->overwrite || !manifest->old_urls.count;
+    if (manifest->found && config->first_shard && pattern->numbered &&
+        (may_replace || output->appends))
+        SHF_TRY(keep_earlier(output, pattern, err));
+    bool only_adds = output->kept && output->kept == manifest->old_urls.count;
+    if (!may_replace && !only_adds) {
         shf_error_os(err, EEXIST, "cannot create");
         shf_error_append(err, "; choose another name or `manifest`, or set `overwrite`");
         return shf_located(err, output->url.data, SHF_ERR_IO);
     }
-    if (manifest->found && config->first_shard && pattern->numbered)
-        SHF_TRY(keep_earlier(output, pattern, err));
-    bool only_adds = output->kept && output->kept == manifest->old_urls.count;
     output->old_at_risk = manifest->found && config->overwrite && !only_adds;
     return SHF_OK;
 }
@@ -204,6 +207,24 @@ static void list_shard(shf_dataset_output *output, const char *url, shf_shard_in
     output->manifest.text.failed |= name.failed;
 }
 
+/* Forgets the files that consumers have taken, so that a daemon's memory stays flat. */
+static void prune_created(shf_dataset_output *output) {
+    enum { MIN_PRUNED = 256 };
+    shf_strings *created = &output->created;
+    if (created->count < shf_max(output->prune_at, MIN_PRUNED))
+        return;
+    size_t kept = 0;
+    for (size_t i = 0; i < created->count; i++) {
+        if (shf_dataset_output_is_new(created->items[i]))
+            free(created->items[i]);
+        else
+            created->items[kept++] = created->items[i];
+    }
+    created->items[kept] = NULL;
+    created->count = kept;
+    output->prune_at = 2 * kept;
+}
+
 shf_status shf_dataset_output_add_shard(shf_dataset_output *output, shf_io *io, const char *url,
                                         bool is_new, uint64_t size, shf_error *err) {
     SHF_AUTO_BUF offsets_url = {0};
@@ -212,6 +233,7 @@ shf_status shf_dataset_output_add_shard(shf_dataset_output *output, shf_io *io, 
     if (!is_new && strcmp(url, "-") != 0)
         output->irreversible_shards++;
     output->count = 0;
+    prune_created(output);
     if (is_new)
         SHF_TRY(shf_strings_add(&output->created, url, strlen(url), err));
     if (!output->url.size)

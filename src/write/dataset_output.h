@@ -12,10 +12,12 @@ typedef struct shf_dataset_output {
     uint64_t kept;    /* how many of those came from the old manifest */
     bool old_at_risk; /* the old manifest is still valid, and writing could make it wrong */
     bool old_invalidated;
+    bool appends; /* set before opening: it may add to an old manifest without `overwrite` */
     struct shf_attachment *attachments;
     uint64_t *offsets;
     size_t count, capacity;
     shf_strings created;          /* local files that were not there before */
+    size_t prune_at;              /* the length of `created` at which consumed files leave it */
     uint64_t irreversible_shards; /* published, and remote or written over others */
 } shf_dataset_output;
 

@@ -5,7 +5,10 @@
 #include "util/text/text.h"
 #include "util/util.h"
 
+#include <shardfeed/writer.h>
+
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 /* The extensions of the built-in codecs, as a test checks. Any other field is read as bytes. */
@@ -70,6 +73,69 @@ static shf_status set_npy(shf_sample *sample, const char *name, const shf_tensor
     memcpy(data, header.data, header.size);
     shf_tensor_copy_to((char *)data + header.size, tensor);
     return SHF_OK;
+}
+
+static shf_status cannot_encode(const char *name, const char *what, const char *extensions,
+                                shf_error *err) {
+    shf_quote quote;
+    return shf_fail(err, SHF_ERR_USAGE, "%s would not read back from the field '%s'; name it %s",
+                    what, shf_quoted(&quote, name), extensions);
+}
+
+shf_status shf_sample_set_array(shf_sample *sample, const char *name, shf_dtype dtype, size_t ndim,
+                                const int64_t *shape, const void *data, shf_error *err) {
+    shf_shape checked;
+    int64_t strides[SHF_MAX_DIMS];
+    SHF_TRY(shf_shape_init(&checked, dtype, ndim, shape, err));
+    if (kind_for(name) != SHF_VALUE_TENSOR)
+        return cannot_encode(name, "an array", "npy, or NAME.npy", err);
+    if (!*shf_dtype_numpy_code(dtype))
+        return shf_fail(err, SHF_ERR_USAGE, "npy has no type for %s; convert the array first",
+                        shf_dtype_name(dtype));
+    for (size_t axis = ndim, stride = 1; axis--; stride *= (size_t)shape[axis])
+        strides[axis] = (int64_t)stride;
+    shf_tensor view = {
+        .data = (void *)data, .dtype = dtype, .ndim = ndim, .shape = shape, .strides = strides};
+    return set_npy(sample, name, &view, err);
+}
+
+shf_status shf_sample_set_integer(shf_sample *sample, const char *name, int64_t value,
+                                  shf_error *err) {
+    if (kind_for(name) == SHF_VALUE_TENSOR)
+        return shf_sample_set_array(sample, name, SHF_DTYPE_INT64, 0, NULL, &value, err);
+    if (kind_for(name) == SHF_VALUE_NONE)
+        return cannot_encode(name, "an integer", "cls, txt, json or npy", err);
+    char digits[24];
+    snprintf(digits, sizeof digits, "%" PRId64, value);
+    return shf_sample_set(sample, name, digits, strlen(digits), err);
+}
+
+/* The fewest digits that read back as `value`, in a form that Python's json takes for a float. */
+static void format_real(char *out, size_t size, double value) {
+    if (!isfinite(value)) {
+        const char *infinity = value < 0 ? "-Infinity" : "Infinity";
+        snprintf(out, size, "%s", isnan(value) ? "NaN" : infinity);
+        return;
+    }
+    locale_t before = uselocale(shf_utf8_locale());
+    for (int digits = 15; digits <= 17; digits++) {
+        snprintf(out, size, "%.*g", digits, value);
+        if (shf_parse_double(out, NULL) == value)
+            break;
+    }
+    uselocale(before);
+    if (!strpbrk(out, ".e"))
+        snprintf(out + strlen(out), size - strlen(out), ".0");
+}
+
+shf_status shf_sample_set_real(shf_sample *sample, const char *name, double value, shf_error *err) {
+    if (kind_for(name) == SHF_VALUE_TENSOR)
+        return shf_sample_set_array(sample, name, SHF_DTYPE_FLOAT64, 0, NULL, &value, err);
+    if (kind_for(name) == SHF_VALUE_NONE || kind_for(name) == SHF_VALUE_INTEGER)
+        return cannot_encode(name, "a real number", "txt, json or npy", err);
+    char text[40];
+    format_real(text, sizeof text, value);
+    return shf_sample_set(sample, name, text, strlen(text), err);
 }
 
 static shf_status set_encoded(shf_sample *sample, const char *name, const shf_value *value,

@@ -110,6 +110,10 @@ void shf_output_pattern_free(shf_output_pattern *pattern) {
     shf_buf_free(&pattern->stem);
 }
 
+bool shf_output_pattern_is_local(const shf_output_pattern *pattern) {
+    return !pattern->to_pipe && !shf_url_is_remote(shf_buf_text(&pattern->before));
+}
+
 void shf_output_pattern_shard(shf_buf *out, const shf_output_pattern *pattern, uint64_t number) {
     shf_buf_add_text(out, shf_buf_text(&pattern->before));
     if (pattern->numbered)

@@ -17,6 +17,8 @@ typedef struct shf_output_pattern {
 shf_status shf_output_pattern_parse(shf_output_pattern *pattern, const char *text, shf_error *err);
 void shf_output_pattern_free(shf_output_pattern *pattern);
 
+bool shf_output_pattern_is_local(const shf_output_pattern *pattern);
+
 /* Appends the URL of a shard. */
 void shf_output_pattern_shard(shf_buf *out, const shf_output_pattern *pattern, uint64_t number);
 

@@ -1,11 +1,12 @@
 /* The shard writer: names shards, rolls them over, and waits while too many are unclaimed. */
 #include "io/url.h"
-#include "shards/patterns/glob.h"
 #include "tar/formats/header.h"
 #include "tar/keyset.h"
 #include "util/util.h"
 #include "write/dataset_output.h"
 #include "write/encode.h"
+#include "write/numbering.h"
+#include "write/queue_output.h"
 #include "write/tar_writer.h"
 
 #include <shardfeed/writer.h>
@@ -26,11 +27,42 @@ struct shf_writer {
     shf_keyset keys; /* of this shard */
     uint64_t written;
     uint64_t samples, shards; /* in this shard; published */
+    uint64_t published;       /* samples */
+    uint64_t number;          /* of this shard */
+    bool numbers_itself;      /* with `first-shard=auto` */
+    uint64_t warn_after;      /* see `wait-warning` */
     shf_error failure;        /* every call returns this once a shard is lost */
 };
 
 static bool is_set(const shf_writer *writer, const char *name, uint64_t value) {
     return shf_options_get(writer->context->options, name) && value != SHF_UNSET;
+}
+
+static shf_status check_retain(const shf_writer *writer, shf_error *err) {
+    const shf_config *config = writer->io.config;
+    if (config->retain == SHF_UNSET)
+        return SHF_OK;
+    if (!writer->pattern.numbered || !shf_output_pattern_is_local(&writer->pattern))
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "`retain` needs numbered shards in a local directory, as in q/a-%%06d.tar");
+    if (strcmp(config->manifest, "none") != 0)
+        return shf_fail(
+            err, SHF_ERR_USAGE,
+            "`retain` would delete shards that the manifest lists; leave out `manifest`");
+    return SHF_OK;
+}
+
+/* Replaces `first-shard=auto` with a number, which the manifest needs too. */
+static shf_status find_first_number(shf_writer *writer, shf_error *err) {
+    writer->number = writer->io.config->first_shard;
+    writer->numbers_itself = writer->number == SHF_UNSET;
+    if (!writer->numbers_itself)
+        return SHF_OK;
+    if (!writer->pattern.numbered)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "for `first-shard=auto`, the pattern needs a number, as in a-%%06d.tar");
+    SHF_TRY(shf_numbering_find_next(&writer->number, writer->context, &writer->pattern, err));
+    return shf_options_set_number(writer->context->options, "first-shard", writer->number, err);
 }
 
 static shf_status set_up(shf_writer *writer, const char *pattern, const shf_options *options,
@@ -45,6 +77,10 @@ static shf_status set_up(shf_writer *writer, const char *pattern, const shf_opti
                         "to roll over, the pattern needs a number, as in a-%%06d.tar");
     if (config->max_waiting != SHF_UNSET && !shf_url_is_local(pattern))
         return shf_fail(err, SHF_ERR_USAGE, "`max-waiting` needs a local directory");
+    SHF_TRY(check_retain(writer, err));
+    SHF_TRY(find_first_number(writer, err));
+    writer->warn_after = config->wait_warning;
+    writer->output.appends = writer->numbers_itself;
     SHF_TRY(shf_dataset_output_open(&writer->output, &writer->io, &writer->pattern, err));
     writer->io.drop_page_cache = writer->output.url.size > 0;
     return SHF_OK;
@@ -70,8 +106,7 @@ shf_status shf_writer_open(shf_writer **out, const char *pattern, const shf_opti
 
 static shf_status name_shard(shf_writer *writer, shf_error *err) {
     shf_buf_cut(&writer->url, 0);
-    shf_output_pattern_shard(&writer->url, &writer->pattern,
-                             writer->io.config->first_shard + writer->shards);
+    shf_output_pattern_shard(&writer->url, &writer->pattern, writer->number);
     return shf_buf_check(&writer->url, err);
 }
 
@@ -80,43 +115,12 @@ static shf_status record_offset(shf_writer *writer, shf_error *err) {
         &writer->output, shf_tar_writer_size(writer->tar) - 2 * (uint64_t)SHF_BLOCK, err);
 }
 
-typedef struct file_count {
-    const char *suffix;
-    uint64_t count;
-} file_count;
-
-static shf_status count_file(const char *name, void *user, shf_error *err) {
-    file_count *seen = user;
-    (void)err;
-    if (name[0] != '.' && shf_ends_with(name, seen->suffix) && !shf_ends_with(name, "_"))
-        seen->count++;
-    return SHF_OK;
-}
-
-/* Waits until fewer than `max-waiting` shards are unclaimed. Any producer's file with our extension
- * counts; a claimed or finished shard has another ending. */
-static shf_status wait_for_consumers(shf_writer *writer, shf_error *err) {
-    SHF_AUTO_BUF folder = {0};
-    SHF_TRY(shf_url_to_path(&folder, writer->url.data, err));
-    const char *slash = strrchr(shf_buf_text(&folder), '/'), *dot = strrchr(writer->url.data, '.');
-    shf_buf_cut(&folder, slash ? (size_t)(slash + 1 - folder.data) : 0);
-    for (uint64_t pause = SHF_MILLISECOND;; pause = shf_min(2 * pause, SHF_SECOND / 10)) {
-        file_count seen = {dot && !strchr(dot, '/') ? dot : "", 0};
-        uint64_t start = shf_now();
-        SHF_TRY(shf_directory_visit(folder.size ? folder.data : ".", count_file, &seen, err));
-        if (seen.count < writer->io.config->max_waiting)
-            return SHF_OK;
-        SHF_TRY(shf_cancel_poll(writer->io.cancel, NULL, 0,
-                                shf_max(pause, 10 * (shf_now() - start)), err));
-    }
-}
-
 static shf_status publish(shf_writer *writer, shf_error *err) {
     if (!writer->tar)
         return SHF_OK;
     const char *url = writer->url.data;
     if (writer->io.config->max_waiting != SHF_UNSET)
-        SHF_TRY(wait_for_consumers(writer, err));
+        SHF_TRY(shf_wait_for_consumers(&writer->io, url, &writer->warn_after, err));
     bool is_new = shf_dataset_output_is_new(url);
     SHF_TRY(record_offset(writer, err));
     SHF_TRY(shf_dataset_output_invalidate_old_manifest(&writer->output, url, is_new, err));
@@ -124,10 +128,14 @@ static shf_status publish(shf_writer *writer, shf_error *err) {
     uint64_t size = shf_tar_writer_stored_size(writer->tar);
     shf_tar_writer_free(writer->tar);
     writer->tar = NULL;
+    writer->published += writer->samples;
     writer->samples = 0;
     writer->shards++;
+    writer->number++;
     shf_keyset_free(&writer->keys);
-    return shf_dataset_output_add_shard(&writer->output, &writer->io, url, is_new, size, err);
+    SHF_TRY(shf_dataset_output_add_shard(&writer->output, &writer->io, url, is_new, size, err));
+    uint64_t retain = writer->io.config->retain;
+    return retain == SHF_UNSET ? SHF_OK : shf_retire_shards(&writer->pattern, retain, err);
 }
 
 static bool overflows(const shf_writer *writer, const shf_sample *sample) {
@@ -158,6 +166,8 @@ static shf_status add(shf_writer *writer, const shf_sample *sample, shf_error *e
         SHF_TRY(add_key(writer, sample->key, err));
     }
     if (!writer->tar) {
+        if (writer->numbers_itself)
+            SHF_TRY(shf_numbering_take(&writer->number, &writer->pattern, err));
         SHF_TRY(name_shard(writer, err));
         SHF_TRY(shf_tar_writer_open(&writer->tar, &writer->io, writer->url.data, err));
     }
@@ -304,7 +314,8 @@ void shf_writer_free(shf_writer *writer) {
     shf_quote url;
     if (writer->samples)
         shf_warn(writer->context, SHF_ERR_USAGE,
-                 "%s: discarded %" PRIu64 " samples; call shf_writer_flush() to publish them",
+                 "%s: discarded %" PRIu64
+                 " samples; to publish them, flush the writer before it ends",
                  shf_quoted_url(&url, writer->url.data), writer->samples);
     shf_tar_writer_free(writer->tar);
     shf_dataset_output_free(&writer->output);
@@ -318,6 +329,10 @@ void shf_writer_free(shf_writer *writer) {
 
 uint64_t shf_writer_shard_count(const shf_writer *writer) {
     return writer->shards;
+}
+
+uint64_t shf_writer_sample_count(const shf_writer *writer) {
+    return writer->published;
 }
 
 void shf_writer_cancel(shf_writer *writer) {

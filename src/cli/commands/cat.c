@@ -75,5 +75,5 @@ const cli_command cli_cat = {
                "The shards, with %06d for their number; or - for standard output.", 'o'}},
     .run = run,
     .if_no_output = "name the shards to write, as in: -o 'train-%06d.tar'",
-    .groups = CLI_STORAGE "topology order length fields writing decode pattern ",
+    .groups = CLI_STORAGE "topology order length fields writing decode pattern wait-warning ",
 };

@@ -4,6 +4,8 @@
 typedef struct report {
     bool json;
     uint64_t problems, errors;
+    const cli_args *args;
+    shf_context *context;
 } report;
 
 static void put_optional(const char *name, const char *text) {
@@ -35,6 +37,24 @@ static void put_problem(const shf_error *problem, bool is_error, void *user) {
     putchar('}');
 }
 
+/* Returns whether the source is a directory with ._bad_ files, which no listing shows. */
+static bool find_bad_files(shf_error *warning, shf_context *context, const char *source) {
+    shf_queue *queue;
+    char name[256];
+    if (shf_queue_list(&queue, context, source, NULL))
+        return false;
+    const shf_queue_total *bad = shf_queue_total_of(queue, SHF_QUEUE_BAD);
+    bool found = bad->shards > 0;
+    shf_text_escape(name, sizeof name, bad->oldest_name, SHF_ESCAPE_TERMINAL);
+    shf_error_set(warning, SHF_ERR_FORMAT,
+                  "readers have set aside %s, such as '%s._bad_'; to see why, check with "
+                  "--pattern '*._bad_', and to retry one, rename it back",
+                  cli_count(bad->shards, "shard").text, name);
+    shf_text_redact(warning->url, sizeof warning->url, source);
+    shf_queue_free(queue);
+    return found;
+}
+
 static void show_progress(const shf_summary *so_far, void *user) {
     (void)user;
     cli_progress(so_far->checked, so_far->shards, "shards", so_far->bytes);
@@ -57,8 +77,16 @@ static void put_json_summary(const shf_summary *all, const report *self) {
     puts("}}");
 }
 
-static void put_summary(const shf_summary *all, void *user) {
+static void put_summary(const shf_summary *of_shards, void *user) {
     report *self = user;
+    shf_summary with_bad_files = *of_shards;
+    const shf_summary *all = &with_bad_files;
+    shf_error warning;
+    for (size_t i = 0; i < self->args->source_count; i++)
+        if (find_bad_files(&warning, self->context, self->args->sources[i])) {
+            put_problem(&warning, false, self);
+            with_bad_files.warnings++;
+        }
     self->errors = all->errors;
     cli_progress_clear();
     if (self->json) {
@@ -87,10 +115,11 @@ static void put_summary(const shf_summary *all, void *user) {
 }
 
 static shf_status run(cli_args *args, shf_error *err) {
-    report self = {.json = cli_flag_value(args, "json")};
+    report self = {.json = cli_flag_value(args, "json"), .args = args};
     const shf_checker checker = {sizeof checker, &self, put_problem, show_progress, put_summary};
     shf_source *source;
     CLI_TRY(cli_open_source(&source, args, err));
+    self.context = shf_source_context(source);
     CLI_TRY(shf_source_check(source, &checker, err));
     return self.errors ? shf_error_set(err, SHF_ERR_FORMAT, "the check found errors") : SHF_OK;
 }

@@ -22,6 +22,7 @@ enum { SHF_DOTS_AUTO, SHF_DOTS_FIELD, SHF_DOTS_KEY };
 enum { SHF_ON_ERROR_FAIL, SHF_ON_ERROR_WARN, SHF_ON_ERROR_SKIP };
 enum { SHF_MODE_NONE, SHF_MODE_UNLINK, SHF_MODE_KEEP, SHF_MODE_RESAMPLE };
 enum { SHF_SELECT_RANDOM, SHF_SELECT_OLDEST };
+enum { SHF_TABLES_AUTO, SHF_TABLES_ROWS, SHF_TABLES_FILES };
 
 /* Numbers, choices and switches are all uint64_t. Times are in nanoseconds. */
 typedef struct shf_config {
@@ -49,12 +50,17 @@ typedef struct shf_config {
     uint64_t connections, part_size, anonymous, instance_role, trust_remote_specs, cache_size;
     const char *pattern;
     uint64_t mode, select, poll, timeout, settle;
+    uint64_t wait_warning, retain, tables;
+    const char *split;
+    const shf_strings *array_field;
     uint64_t max_count, max_size, max_waiting, first_shard, overwrite, renumber;
     uint64_t max_name_length, max_member_size, max_sample_size, max_fields, max_brace_depth;
     uint64_t max_shards;
     shf_warning_fn on_warning;
     shf_error_fn error_callback;
     void *warning_user, *error_user;
+    shf_option_filter_fn spec_filter;
+    void *spec_filter_user;
 } shf_config;
 
 typedef enum shf_option_type {
@@ -85,6 +91,9 @@ shf_status shf_option_parse(uint64_t *out, const shf_option_row *row, const char
 
 /* `options` may be NULL, for the defaults. */
 shf_status shf_options_copy(shf_options **out, const shf_options *options, shf_error *err);
+
+/* All the texts that were set for a row of the table, borrowed. */
+const shf_strings *shf_options_texts(const shf_options *options, size_t row);
 
 /* The result is borrowed from `options`. */
 const shf_config *shf_options_config(const shf_options *options);

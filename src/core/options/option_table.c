@@ -71,6 +71,8 @@ const shf_option_row shf_option_rows[] = {
         "The algorithm that turns a seed into an order. 1 is release 0.1's; 2 keeps the shares of "
         "a weighted mix of manifests on every rank, and sizes windows by the shards' real sizes. "
         "With `auto`, that of a restored state, or else the newest."),
+    PLAIN(TEXT, split, "split", "order", "NAME", "",
+          "Which of a spec's `splits` to read, such as `train` or `val`."),
     PLAIN(SWITCH, dataset_moved, "dataset-moved", "order", NULL, "false",
           "Restore a state although its shards are now in another folder or on another host."),
 
@@ -199,7 +201,8 @@ const shf_option_row shf_option_rows[] = {
     PLAIN(TEXT, gcs_token_command, "gcs-token-command", "remote", "COMMAND", "",
           "A command that prints a token for GCS, such as `gcloud auth print-access-token`."),
     PLAIN(SWITCH, trust_remote_specs, "trust-remote-specs", "remote", NULL, "false",
-          "Allow `pipe:` commands in a spec or manifest that is not a local file."),
+          "Allow `pipe:` commands in a spec or manifest that is not a local file, and any "
+          "`options` and `mode` in such a spec."),
 
     PLAIN(TEXT, cache_dir, "cache-dir", "cache", "PATH", "",
           "Cache non-local shards in this folder; the variable `WDS_CACHE` if not set."),
@@ -218,9 +221,14 @@ const shf_option_row shf_option_rows[] = {
         "ends the stream."),
     ROW(SECONDS, timeout, 0, HUGE, "timeout", "directory", "SECONDS|none", "none",
         "End the stream when a watched directory has had no shard for this long."),
-    ROW(SECONDS, settle, 0, HUGE, "settle", "directory", "SECONDS", "5",
+    ROW(SECONDS, settle, 0, HUGE, "settle", "directory", "SECONDS|auto", "5",
         "How long an incomplete file in a watched directory must stay unchanged to count as "
-        "damaged, not unfinished."),
+        "damaged, not unfinished. With `auto`, 0 where the system can tell that no process has the "
+        "file open for writing, and else 5."),
+    ROW(SECONDS, wait_warning, SHF_MILLISECOND, HUGE, "wait-warning", "directory", "SECONDS|none",
+        "30",
+        "Warn, and say who holds which shards, when a reader has waited this long for a shard, or "
+        "a writer for `max-waiting`. The time doubles with each warning."),
 
     PLAIN(TEXT, offsets_dir, "offsets-dir", "indexing", "FOLDER", "",
           "Write the shards' offset files into this folder, not beside the shards."),
@@ -233,8 +241,11 @@ const shf_option_row shf_option_rows[] = {
         "The largest written shard, before compression. A larger sample gets its own shard."),
     ROW(COUNT, max_waiting, 1, ANY, "max-waiting", "writing", "N|none", "none",
         "Wait to publish a shard while this many are unclaimed in its directory."),
-    ROW(COUNT, first_shard, 0, HUGE, "first-shard", "writing", "N", "0",
-        "The number of the first shard to write. The manifest keeps the lower-numbered ones."),
+    ROW(COUNT, retain, 1, ANY, "retain", "writing", "N|all", "all",
+        "Keep only the pattern's newest N shards, and delete older ones, claimed or not."),
+    ROW(COUNT, first_shard, 0, HUGE, "first-shard", "writing", "N|auto", "0",
+        "The number of the first shard to write. The manifest keeps the lower-numbered ones. "
+        "`auto` goes on after the highest number in use, even if that shard has been consumed."),
     PLAIN(
         LIST, attribute, "attribute", "writing", "NAME=VALUE", "",
         "Store this metadata with each shard, in a file or a bucket. May be given several times."),
@@ -257,7 +268,13 @@ const shf_option_row shf_option_rows[] = {
           "`key` for class folders; else `field`, with a warning."),
     PLAIN(TEXT, text_field, "text-field", "packing", "NAME", "text",
           "The member of a JSON line that becomes the field `txt`; the rest becomes `json`. If "
-          "empty, the whole object becomes `json`."),
+          "empty, the whole object becomes `json`. A CSV's columns count as members."),
+    PLAIN(LIST, array_field, "array-field", "packing", "NAME[:DTYPE]", "",
+          "A member of a JSON line whose list of numbers becomes the field `npy`, as in "
+          "`tokens:uint16`. If given several times, each becomes NAME.npy."),
+    PLAIN(CHOICE, tables, "tables", "packing", "auto|rows|files", "auto",
+          "Whether a CSV file is a sample for each row, or one field like any other file. `auto` "
+          "is `files` for class folders; else `rows`."),
 
     ROW(BYTES, max_name_length, 1, 16 * SHF_MIB, "max-name-length", "limits", "BYTES", "64K",
         "The longest path of a member."),

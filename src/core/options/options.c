@@ -132,6 +132,7 @@ shf_status shf_options_copy(shf_options **out, const shf_options *options, shf_e
         return status;
     shf_options_on_warning(*out, options->config.on_warning, options->config.warning_user);
     shf_options_on_error(*out, options->config.error_callback, options->config.error_user);
+    shf_options_filter_spec(*out, options->config.spec_filter, options->config.spec_filter_user);
     for (size_t i = 0; i < shf_option_count; i++)
         for (size_t j = 0; j < options->texts[i].count && !status; j++)
             status = set_row(*out, i, options->texts[i].items[j], err);
@@ -173,6 +174,15 @@ void shf_options_on_warning(shf_options *options, shf_warning_fn callback, void 
 void shf_options_on_error(shf_options *options, shf_error_fn callback, void *user) {
     options->config.error_callback = callback;
     options->config.error_user = user;
+}
+
+void shf_options_filter_spec(shf_options *options, shf_option_filter_fn accepts, void *user) {
+    options->config.spec_filter = accepts;
+    options->config.spec_filter_user = user;
+}
+
+const shf_strings *shf_options_texts(const shf_options *options, size_t row) {
+    return &options->texts[row];
 }
 
 const shf_config *shf_options_config(const shf_options *options) {

@@ -79,9 +79,25 @@ static bool replays_user_stage(const json_t *mark) {
     return false;
 }
 
+/* A watched directory has no order to keep, so only what measures out an epoch matters. */
+static settings watched_settings(const shf_context *context) {
+    const shf_config *config = context->config;
+    settings list = {0};
+    add_word(&list, "mode", "watched");
+    add_number(&list, "epoch-size", config->epoch_size);
+    if (config->epoch_size != SHF_UNSET) {
+        add_number(&list, "world-size", context->topology.world_size);
+        add_number(&list, "workers", context->topology.workers);
+        add_number(&list, "batch-size", config->batch_size);
+    }
+    return list;
+}
+
 static settings settings_of(const shf_context *context, bool planned, const json_t *mark) {
     static const char *const shuffles[] = {"none", "window", "global"};
     const shf_config *config = context->config;
+    if (config->mode != SHF_MODE_NONE)
+        return watched_settings(context);
     settings list = {0};
     add_word(&list, "shuffle", shuffles[config->shuffle]);
     add_number(&list, "epoch-size", config->epoch_size);
@@ -185,6 +201,15 @@ shf_status shf_state_open(json_t **out, uint64_t *seed, shf_context *context, co
                           bool planned, shf_error *err) {
     SHF_TRY(parse(out, text, err));
     SHF_TRY(shf_state_number(seed, *out, "seed", SHF_UNSET - 1, err));
+    bool was_watched = json_object_get(json_object_get(*out, "options"), "mode") != NULL;
+    if (was_watched != (context->config->mode != SHF_MODE_NONE))
+        return shf_fail(
+            err, SHF_ERR_USAGE,
+            "the state was saved %s `mode`; use the source that it was saved from, or start afresh",
+            was_watched ? "from a watched directory, and this run has no"
+                        : "from fixed shards, and this run has a");
+    if (was_watched)
+        *seed = context->seed; /* each rank may have its own, and none decides the order */
     if (json_is_true(json_object_get(*out, "planned")) != planned)
         return shf_fail(
             err, SHF_ERR_USAGE,

@@ -70,7 +70,8 @@ static shf_status adapter_restore(shf_iter *base, const json_t *state, shf_error
         return err->status;
     }
     mark_if_idle(self);
-    self->yielded = self->to_replay = yielded;
+    /* A watched directory would give new samples, which a replay would throw away. */
+    self->yielded = self->to_replay = base->from_watched_dir ? 0 : yielded;
     return SHF_OK;
 }
 

@@ -502,7 +502,8 @@ shf_status shf_read_stage(shf_iter **iter, shf_read_share part, shf_error *err) 
                                      .mark = interleaver_mark,
                                      .restore = interleaver_restore,
                                      .end_shards = interleaver_end_shards,
-                                     .before_save = interleaver_before_save};
+                                     .before_save = interleaver_before_save,
+                                     .stateless_if_watched = true};
     SHF_TRY(shf_iter_expect(*iter, SHF_KIND_SHARDS, "shf_iter_read", err));
     interleaver *self = shf_iter_wrap(iter, sizeof *self, &ops, &shf_sample_type);
     if (!self)

@@ -267,7 +267,8 @@ shf_status shf_iter_shuffle(shf_iter **iter, uint64_t bytes, uint64_t epoch, shf
     static const shf_iter_ops ops = {.next = shuffler_next,
                                      .clear = shuffler_clear,
                                      .mark = shuffler_mark,
-                                     .restore = shuffler_restore};
+                                     .restore = shuffler_restore,
+                                     .stateless_if_watched = true};
     SHF_TRY(shf_iter_expect(*iter, SHF_KIND_SAMPLES, "shf_iter_shuffle", err));
     shuffler *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
     if (!self)

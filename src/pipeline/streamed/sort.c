@@ -194,7 +194,8 @@ shf_status shf_sort_stage(shf_iter **iter, shf_error *err) {
     static const shf_iter_ops ops = {.next = sorter_next,
                                      .clear = sorter_clear,
                                      .mark = sorter_mark,
-                                     .restore = shf_iter_cannot_restore};
+                                     .restore = shf_iter_cannot_restore,
+                                     .stateless_if_watched = true};
     sorter *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
     if (!self)
         return shf_error_nomem(err);

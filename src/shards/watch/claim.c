@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
@@ -19,11 +20,29 @@
  * lock proves its death even if some process here has the same id. Without it, the id decides. */
 #define OWNER_ATTRIBUTE "user.shardfeed.claim"
 
-shf_claim_state *shf_claim_state_new(uint64_t mode) {
+/* Another, with the owner's rank and host, for people to read. */
+#define DESCRIPTION_ATTRIBUTE "user.shardfeed.owner"
+
+static void describe_owner(char *out, shf_topology at) {
+    char host[65] = "", rank[32] = "";
+    gethostname(host, sizeof host - 1);
+    if (at.world_size > 1)
+        snprintf(rank, sizeof rank, "rank %" PRIu32 " ", at.rank);
+    snprintf(out, SHF_OWNER_SIZE, "%son %s", rank, host);
+}
+
+static void remove_attributes(int fd) {
+    fremovexattr(fd, OWNER_ATTRIBUTE);
+    fremovexattr(fd, DESCRIPTION_ATTRIBUTE);
+}
+
+shf_claim_state *shf_claim_state_new(uint64_t mode, shf_topology at) {
     shf_claim_state *claims = calloc(1, sizeof *claims);
     if (claims) {
         atomic_init(&claims->refcount, 1);
         claims->mode = mode;
+        claims->has_proc = access("/proc/self/fd", F_OK) == 0;
+        describe_owner(claims->owner, at);
         claims->fork_generation = shf_fork_generation();
     }
     return claims;
@@ -34,13 +53,13 @@ void shf_claim_state_free(shf_claim_state *claims) {
         free(claims);
 }
 
-bool shf_has_writer(int fd) {
+shf_writers shf_find_writers(int fd) {
     /* A writer that opens the file during the lease causes a signal; this one is ignored. */
     fcntl(fd, F_SETSIG, SIGURG);
     if (fcntl(fd, F_SETLEASE, F_RDLCK) != 0)
-        return errno == EAGAIN;
+        return errno == EAGAIN ? SHF_HAS_WRITER : SHF_WRITERS_UNKNOWN;
     fcntl(fd, F_SETLEASE, F_UNLCK);
-    return false;
+    return SHF_NO_WRITER;
 }
 
 size_t shf_claim_parse(const char *name, long *pid) {
@@ -104,7 +123,7 @@ static void release_claim(shf_shard *shard, unsigned events) {
     bool finished = (events & (SHF_SHARD_READ | SHF_SHARD_ABANDONED)) == SHF_SHARD_READ &&
                     claims->mode != SHF_MODE_RESAMPLE;
     int code;
-    fremovexattr(shard->claim_fd, OWNER_ATTRIBUTE);
+    remove_attributes(shard->claim_fd);
     if ((events & SHF_SHARD_DAMAGED) || (finished && (events & SHF_SHARD_LOSSY)))
         code = rename_claimed(shard->location, "._bad_");
     else if (!finished)
@@ -146,7 +165,23 @@ static shf_status lock_and_rename(shf_claim_state *claims, const char *path, shf
     }
     if (locked)
         fsetxattr(fd, OWNER_ATTRIBUTE, suffix + strlen("._"), (size_t)length - strlen(".__"), 0);
+    fsetxattr(fd, DESCRIPTION_ATTRIBUTE, claims->owner, strlen(claims->owner), 0);
     return SHF_OK;
+}
+
+/* Takes over `location` and `fd`. The shard is read through the descriptor, so that it does not
+ * matter if a producer retires the file, or its owner renames it. */
+static void attach(shf_shard *shard, shf_claim_state *claims, char *location, int fd) {
+    atomic_fetch_add(&claims->refcount, 1);
+    shard->claimed = true;
+    shard->location = location;
+    shard->claims = claims;
+    shard->claim_fd = fd;
+    if (claims->has_proc)
+        snprintf(shard->descriptor_path, sizeof shard->descriptor_path, "/proc/self/fd/%d", fd);
+    /* Nothing can be lost by putting it back, and samples in a buffer must not keep the last shard
+     * from the reader that waits to fill that buffer. */
+    shard->release_early = claims->mode == SHF_MODE_RESAMPLE;
 }
 
 shf_status shf_claim(shf_shard *shard, shf_claim_state *claims, const char *path, int fd,
@@ -158,15 +193,30 @@ shf_status shf_claim(shf_shard *shard, shf_claim_state *claims, const char *path
         shf_buf_free(&claimed);
         return status;
     }
-    atomic_fetch_add(&claims->refcount, 1);
-    shard->claimed = true;
-    shard->location = claimed.data;
-    shard->claims = claims;
-    shard->claim_fd = fd;
+    attach(shard, claims, claimed.data, fd);
     shard->release = release_claim;
-    /* Nothing can be lost by putting it back, and samples in a buffer must not keep the last shard
-     * from the reader that waits to fill that buffer. */
-    shard->release_early = claims->mode == SHF_MODE_RESAMPLE;
+    return SHF_OK;
+}
+
+static void release_share(shf_shard *shard, unsigned events) {
+    (void)events;
+    close(shard->claim_fd);
+    shf_claim_state_free(shard->claims);
+}
+
+shf_status shf_claim_share(shf_shard *shard, shf_claim_state *claims, const char *path,
+                           shf_error *err) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0)
+        return errno == ENOENT || errno == ESTALE ? SHF_SKIP
+                                                  : shf_error_os(err, errno, "cannot open");
+    char *location = strdup(path);
+    if (!location) {
+        close(fd);
+        return shf_error_nomem(err);
+    }
+    attach(shard, claims, location, fd);
+    shard->release = release_share;
     return SHF_OK;
 }
 
@@ -209,21 +259,39 @@ static int open_unlocked(const char *path) {
     return result == 0 ? fd : -1;
 }
 
-bool shf_claim_recover(const char *path) {
+/* `fd` is from open_unlocked(). */
+static bool has_dead_owner(int fd, const char *path) {
     long pid;
     shf_claim_parse(path, &pid);
-    int fd = open_unlocked(path);
-    if (fd < 0)
-        return false;
     char owner[24] = "";
     struct stat info;
     bool locks = fgetxattr(fd, OWNER_ATTRIBUTE, owner, sizeof owner - 1) > 0 &&
                  strtol(owner, NULL, 10) == pid;
-    bool dead = fstat(fd, &info) == 0 && shf_is_same_file(fd, path) &&
-                (locks || !could_be_owner(pid, info.st_ctime));
-    bool recovered = dead && rename_claimed(path, "") == 0;
+    return fstat(fd, &info) == 0 && shf_is_same_file(fd, path) &&
+           (locks || !could_be_owner(pid, info.st_ctime));
+}
+
+bool shf_claim_is_dead(const char *path) {
+    int fd = open_unlocked(path);
+    if (fd < 0)
+        return false;
+    bool dead = has_dead_owner(fd, path);
+    unlock_and_close(fd);
+    return dead;
+}
+
+void shf_claim_owner(char *out, const char *path) {
+    ssize_t length = getxattr(path, DESCRIPTION_ATTRIBUTE, out, SHF_OWNER_SIZE - 1);
+    out[length > 0 ? length : 0] = '\0';
+}
+
+bool shf_claim_recover(const char *path) {
+    int fd = open_unlocked(path);
+    if (fd < 0)
+        return false;
+    bool recovered = has_dead_owner(fd, path) && rename_claimed(path, "") == 0;
     if (recovered)
-        fremovexattr(fd, OWNER_ATTRIBUTE);
+        remove_attributes(fd);
     unlock_and_close(fd);
     return recovered;
 }
