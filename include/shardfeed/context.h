@@ -33,6 +33,10 @@ typedef struct shf_topology {
 
 SHF_API shf_topology shf_context_topology(const shf_context *context);
 
+/* A setting that a spec's `options` added to the context, such as "batch-size=64"; lent. NULL past
+ * the last. Such a spec must be the context's only source. */
+SHF_API const char *shf_context_spec_option(const shf_context *context, size_t index);
+
 /* The seed in use; with `seed=random`, the one that was drawn. */
 SHF_API uint64_t shf_context_seed(const shf_context *context);
 

@@ -48,7 +48,7 @@ SHF_API const shf_option_info *shf_option_at(size_t index);
 SHF_API shf_status shf_option_find(const shf_option_info **out, const char *name, shf_error *err);
 
 /* Has a spec set only the options that `accepts` returns true for. If it refuses `mode`, a spec's
- * watched directories are only listed, so that nothing is claimed. NULL accepts all. */
+ * watched directories are left out, with a warning. NULL accepts all. */
 typedef bool (*shf_option_filter_fn)(const shf_option_info *option, void *user);
 SHF_API void shf_options_filter_spec(shf_options *options, shf_option_filter_fn accepts,
                                      void *user);

@@ -63,6 +63,16 @@ typedef struct shf_forecast {
 SHF_API shf_status shf_source_forecast(shf_forecast *out, shf_source *source, uint64_t epoch,
                                        uint32_t first, uint32_t count, shf_error *err);
 
+/* What an epoch, over all ranks, takes from one dataset of a spec. NaN stands for unknown. */
+typedef struct shf_dataset_forecast {
+    double share;  /* of the samples */
+    double passes; /* how many times the dataset is read */
+} shf_dataset_forecast;
+
+/* `out` has room for each of the source's datasets. It reads no shard. */
+SHF_API shf_status shf_source_forecast_datasets(shf_dataset_forecast *out, shf_source *source,
+                                                shf_error *err);
+
 typedef struct shf_lookup shf_lookup;
 
 SHF_API shf_status shf_lookup_new(shf_lookup **out, shf_source *source, shf_error *err);

@@ -28,12 +28,24 @@ SHF_API shf_context *shf_source_context(const shf_source *source);
 /* How many shards it lists, counted without building them. 0 for a watched directory. */
 SHF_API uint64_t shf_source_shard_count(const shf_source *source);
 
+/* "unlink", "keep" or "resample", if the source or one of its datasets is a watched directory; and
+ * else NULL. Of several, a mode that finishes shards comes first. */
+SHF_API const char *shf_source_watch_mode(const shf_source *source);
+
 /* Only the library makes these. */
 typedef struct shf_dataset_info {
     const char *name;
     uint64_t shards;    /* that it lists */
     uint64_t per_epoch; /* after `choose` or `resample` */
     double weight;      /* 0 in a spec without weights */
+
+    /* In a spec that is a dataset of another, `name` is a path such as "web/news". These are its
+     * parts, ending with NULL. */
+    const char *const *path;
+    uint64_t samples; /* SHF_UNKNOWN unless manifests count all of its shards */
+    shf_exhausted exhausted;
+    bool watched;
+    bool skips_when_dry; /* a mix goes on without it while it has no shard */
 } shf_dataset_info;
 
 /* One of a spec's datasets, lent; NULL past the last. Other sources have none. */

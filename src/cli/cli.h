@@ -50,6 +50,7 @@ typedef struct cli_command {
     shf_status (*run)(cli_args *args, shf_error *err);
     bool all_ranks;           /* --world-size counts without --rank */
     bool read_only;           /* never claims a watched directory's shards, so `mode` is ignored */
+    bool describes_spec;      /* it shows a spec's watched directories, although it is read-only */
     const char *if_no_output; /* the error if the command needs --output and has none */
     const char *groups; /* the groups and options that apply, between spaces; -NAME omits one */
 } cli_command;
@@ -85,10 +86,13 @@ extern const char cli_source_help[];
 /* session.c */
 
 /* Each of these creates the command's context, which a signal cancels. What they return is
- * borrowed, and valid until cli_close_session(). */
+ * borrowed, and valid until cli_close_session(). A spec's options are added to `args`. */
 shf_status cli_open_context(shf_context **out, const cli_args *args, shf_error *err);
 shf_status cli_open_source(shf_source **out, const cli_args *args, shf_error *err);
 shf_status cli_open_loader(shf_loader **out, const cli_args *args, shf_error *err);
+
+/* Whether the source that was opened claims files. */
+bool cli_is_watching(void);
 
 /* Saves the loader's state if --save-state asks for that, and frees what was opened. `status` is
  * the command's outcome so far; returns the final outcome. */
@@ -120,6 +124,12 @@ cli_text cli_bytes(double bytes);
 
 /* Such as "1 shard" and "2 shards". */
 cli_text cli_count(uint64_t count, const char *noun);
+
+/* The number, or `unknown` for SHF_UNKNOWN. */
+cli_text cli_number(uint64_t value, const char *unknown);
+
+/* datasets.c */
+shf_status cli_put_datasets(shf_source *source, bool json, shf_error *err);
 
 /* progress.c */
 double cli_now(void);

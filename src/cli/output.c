@@ -79,3 +79,12 @@ cli_text cli_count(uint64_t count, const char *noun) {
     snprintf(out.text, sizeof out.text, "%" PRIu64 " %s%s", count, noun, count == 1 ? "" : "s");
     return out;
 }
+
+cli_text cli_number(uint64_t value, const char *unknown) {
+    cli_text out;
+    if (value == SHF_UNKNOWN)
+        snprintf(out.text, sizeof out.text, "%s", unknown);
+    else
+        snprintf(out.text, sizeof out.text, "%" PRIu64, value);
+    return out;
+}

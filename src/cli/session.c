@@ -48,12 +48,38 @@ shf_status cli_open_context(shf_context **out, const cli_args *args, shf_error *
     return status;
 }
 
+/* A spec sets only the options that the command has. */
+static bool accepts_from_spec(const shf_option_info *option, void *user) {
+    const cli_command *command = user;
+    if (strcmp(option->name, "mode") == 0 && command->read_only)
+        return command->describes_spec;
+    return cli_uses_option(command->groups, option);
+}
+
+static shf_status copy_spec_options(shf_options *options, const shf_context *context,
+                                    shf_error *err) {
+    const char *setting;
+    for (size_t i = 0; (setting = shf_context_spec_option(context, i)); i++) {
+        char name[64];
+        size_t length = strcspn(setting, "=");
+        snprintf(name, sizeof name, "%.*s", (int)length, setting);
+        CLI_TRY(shf_options_set(options, name, setting + length + 1, err));
+    }
+    return SHF_OK;
+}
+
 shf_status cli_open_source(shf_source **out, const cli_args *args, shf_error *err) {
     shf_context *context;
+    shf_options_filter_spec(args->options, accepts_from_spec, (void *)args->command);
     CLI_TRY(cli_open_context(&context, args, err));
     CLI_TRY(shf_source_open_list(out, context, args->sources, args->source_count, err));
+    shf_source_free(current_source);
     current_source = *out;
-    return SHF_OK;
+    return copy_spec_options(args->options, context, err);
+}
+
+bool cli_is_watching(void) {
+    return current_source && shf_source_watch_mode(current_source);
 }
 
 static shf_status restore_state(shf_loader *loader, const cli_args *args, shf_error *err) {

@@ -68,16 +68,39 @@ static shf_status choose_seed(shf_context *context, shf_error *err) {
     return SHF_OK;
 }
 
+static void derive_settings(shf_context *context) {
+    const shf_config *config = context->config;
+    context->threads = choose_threads(config);
+    context->shuffle_buffer =
+        config->shuffle_buffer == SHF_UNSET ? 128 * SHF_MIB : config->shuffle_buffer;
+    context->prefetch = choose_prefetch(config, context->shuffle_buffer);
+}
+
+static void init_threads(shf_context *context) {
+    size_t threads = context->threads > 1 ? context->threads : 0;
+    shf_thread_pool_init(&context->thread_pool, threads);
+    shf_thread_pool_init(&context->file_threads, threads);
+    shf_thread_pool_init(&context->network_threads,
+                         threads ? shf_max(context->config->connections, MAX_READING_THREADS) : 0);
+}
+
+static void destroy_threads(shf_context *context) {
+    shf_thread_pool_destroy(&context->thread_pool);
+    shf_thread_pool_destroy(&context->file_threads);
+    shf_thread_pool_destroy(&context->network_threads);
+    if (context->http_client)
+        context->free_http_client(context->http_client);
+    context->http_client = NULL;
+    context->uses_cores = false;
+}
+
 static shf_status init_context(shf_context *context, const shf_options *options, shf_error *err) {
     SHF_TRY(shf_cancel_init(&context->cancel, NULL, err));
     SHF_TRY(shf_options_copy(&context->options, options, err));
     SHF_TRY(apply_environment(context->options, err));
     const shf_config *config = context->config = shf_options_config(context->options);
     context->made_at = shf_wall_time();
-    context->threads = choose_threads(config);
-    context->shuffle_buffer =
-        config->shuffle_buffer == SHF_UNSET ? 128 * SHF_MIB : config->shuffle_buffer;
-    context->prefetch = choose_prefetch(config, context->shuffle_buffer);
+    derive_settings(context);
     context->pool = shf_block_pool_new();
     context->tensor_pool = shf_tensor_pool_new(NULL);
     if (!context->pool || !context->tensor_pool)
@@ -98,16 +121,53 @@ shf_status shf_context_new(shf_context **out, const shf_options *options, shf_er
     atomic_init(&context->refcount, 1);
     context->fork_generation = shf_fork_generation();
     shf_status status = init_context(context, options, err);
-    size_t threads = context->threads > 1 ? context->threads : 0;
-    shf_thread_pool_init(&context->thread_pool, threads);
-    shf_thread_pool_init(&context->file_threads, threads);
-    shf_thread_pool_init(&context->network_threads,
-                         threads ? shf_max(context->config->connections, MAX_READING_THREADS) : 0);
+    init_threads(context);
     if (status)
         shf_context_free(context);
     else
         *out = context;
     return status;
+}
+
+static shf_status add_spec_option(shf_context *context, const char *name, const shf_strings *values,
+                                  shf_error *err) {
+    for (size_t i = 0; i < values->count; i++) {
+        SHF_AUTO_BUF setting = {0};
+        shf_buf_printf(&setting, "%s=%s", name, values->items[i]);
+        SHF_TRY(shf_strings_add_buf(&context->spec_options, &setting, err));
+        SHF_TRY(shf_options_set(context->options, name, values->items[i], err));
+    }
+    return SHF_OK;
+}
+
+shf_status shf_context_add_spec_options(shf_context *context, const shf_options *options,
+                                        shf_error *err) {
+    const shf_config *config = context->config;
+    bool is_fresh = context->refcount <= 2 && !context->spec_options.count;
+    bool had_seed = shf_options_get(context->options, "seed") != NULL;
+    for (size_t row = 0; row < shf_option_count; row++) {
+        const shf_option_info *option = shf_option_at(row);
+        const shf_strings *values = shf_options_texts(options, row);
+        bool is_callers = shf_options_texts(context->options, row)->count > 0;
+        if (!values->count || (is_callers && (is_fresh || !context->spec_options.count)) ||
+            (config->spec_filter && !config->spec_filter(option, config->spec_filter_user)))
+            continue;
+        if (!is_fresh)
+            return shf_fail(err, SHF_ERR_USAGE,
+                            "this spec has `options`, and its context is in use; open it with a "
+                            "context of its own");
+        SHF_TRY(add_spec_option(context, option->name, values, err));
+    }
+    if (!is_fresh || !context->spec_options.count)
+        return SHF_OK;
+    destroy_threads(context);
+    derive_settings(context);
+    init_threads(context);
+    return had_seed ? SHF_OK : choose_seed(context, err);
+}
+
+const char *shf_context_spec_option(const shf_context *context, size_t index) {
+    return index < context->spec_options.count ? context->spec_options.items[index] : NULL;
 }
 
 shf_context *shf_context_ref(shf_context *context) {
@@ -119,11 +179,8 @@ void shf_context_free(shf_context *context) {
     if (!context || shf_context_is_from_parent(context) ||
         atomic_fetch_sub(&context->refcount, 1) > 1)
         return;
-    shf_thread_pool_destroy(&context->thread_pool);
-    shf_thread_pool_destroy(&context->file_threads);
-    shf_thread_pool_destroy(&context->network_threads);
-    if (context->http_client)
-        context->free_http_client(context->http_client);
+    destroy_threads(context);
+    shf_strings_free(&context->spec_options);
     shf_block_pool_close(context->pool);
     shf_tensor_pool_close(context->tensor_pool);
     shf_cancel_destroy(&context->cancel);

@@ -16,6 +16,7 @@ struct shf_context {
     /* Fixed once made, and read by every thread. */
     shf_options *options;
     const shf_config *config;
+    shf_strings spec_options; /* those that a spec has added, as "name=value" */
     shf_topology topology;
     uint64_t seed;
     uint64_t made_at; /* by shf_wall_time() */
@@ -54,6 +55,11 @@ struct shf_context {
 };
 
 shf_context *shf_context_ref(shf_context *context);
+
+/* Sets those of `options` that the caller has not. Only the caller and the spec's source may have
+ * references, since threads and sizes are worked out anew. */
+shf_status shf_context_add_spec_options(shf_context *context, const shf_options *options,
+                                        shf_error *err);
 
 static inline bool shf_context_is_from_parent(const shf_context *context) {
     return shf_is_from_parent(context->fork_generation);

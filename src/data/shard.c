@@ -9,6 +9,17 @@ static void free_item(void *item) {
 
 const shf_item_type shf_shard_type = {SHF_KIND_SHARDS, free_item, NULL};
 
+shf_dataset_selector *shf_dataset_selector_ref(shf_dataset_selector *self) {
+    if (self)
+        self->refcount++;
+    return self;
+}
+
+void shf_dataset_selector_free(shf_dataset_selector *self) {
+    if (self && --self->refcount == 0)
+        self->destroy(self);
+}
+
 shf_shard *shf_shard_create(uint64_t ordinal) {
     shf_shard *shard = calloc(1, sizeof *shard);
     if (shard) {
@@ -47,6 +58,7 @@ void shf_shard_unref(shf_shard *shard, uint64_t count) {
     free(shard->location);
     free(shard->dataset);
     shf_dataset_transforms_free(shard->transforms);
+    shf_dataset_selector_free(shard->selector);
     free(shard);
 }
 

@@ -18,6 +18,16 @@ enum {
  * shards, but for two chances in a billion. */
 enum { SHF_DRAWS_PER_SHARD = 20 };
 
+/* What a dataset's shards share; tar/dataset_selector.h makes it. Both functions accept NULL. */
+typedef struct shf_dataset_selector {
+    atomic_size_t refcount;
+    const struct shf_selector *compiled;
+    void (*destroy)(struct shf_dataset_selector *self);
+} shf_dataset_selector;
+
+shf_dataset_selector *shf_dataset_selector_ref(shf_dataset_selector *self);
+void shf_dataset_selector_free(shf_dataset_selector *self);
+
 struct shf_shard {
     /* Each sample has a reference. The grouper takes them in bulk, to keep off this cache line. */
     _Atomic uint64_t refcount;
@@ -29,6 +39,7 @@ struct shf_shard {
     char *location;       /* where a claimed file is now, or NULL */
     char *dataset;        /* or NULL */
     shf_dataset_transforms *transforms; /* a reference, or NULL */
+    shf_dataset_selector *selector;     /* likewise */
     uint64_t ordinal;
 
     /* Set when the shard is assigned. This reader takes the samples whose ordinal % stride is in

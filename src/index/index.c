@@ -247,7 +247,7 @@ shf_status shf_index_write(shf_source *source, const char *url, shf_index_progre
         .source = source, .progress.shards = source->count, .on_progress = progress, .user = user};
     shf_error own;
     err = err ? err : &own;
-    if (source->ops->watch || !source->count)
+    if (source->mode || !source->count)
         return shf_fail(err, source->count ? SHF_ERR_USAGE : SHF_ERR_EMPTY,
                         "there is no shard to index; name some, and do not set `mode`");
     if (source->weighted)

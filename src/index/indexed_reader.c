@@ -5,6 +5,7 @@
 #include "index/offsets.h"
 #include "index/readahead.h"
 #include "io/cache/cache.h"
+#include "tar/dataset_selector.h"
 #include "tar/formats/header.h"
 #include "util/util.h"
 
@@ -24,6 +25,10 @@ enum {
     /* Where offsets are not kept, they are read in slices of at most so many. */
     MAX_SLICE = 1 << 16
 };
+
+static const shf_selector *selector_of(const shf_indexed_shard *indexed) {
+    return shf_selector_for(indexed->shard, &indexed->table->selector);
+}
 
 shf_indexed_reader *shf_indexed_reader_new(shf_shard_table *table, const shf_cancel *cancel,
                                            bool small_buffers) {
@@ -123,7 +128,7 @@ static shf_status approach(shf_indexed_reader *self, const shf_sample_request *r
     if (is_mismatched && entries->mismatch != SHF_MISMATCH_STARTS_LATE)
         return shf_error_misplaced(err, request, entries->mismatch_offset,
                                    "starts in the middle of a sample");
-    bool renames = self->io.config->rename->count > 0;
+    bool renames = selector_of(indexed)->renames;
     if (shf_failed(status) && (!shf_is_damage(status) || renames))
         return status;
     indexed->offsets_checked = true;
@@ -138,7 +143,7 @@ static shf_status approach(shf_indexed_reader *self, const shf_sample_request *r
  * it knows which key came last. */
 static shf_status read_by_offset(shf_indexed_reader *self, shf_sample_request *request,
                                  bool looks_back, bool must_jump, shf_error *err) {
-    bool has_rules = request->indexed->table->selector.rule_count > 0;
+    bool has_rules = selector_of(request->indexed)->rule_count > 0;
     for (uint64_t back = looks_back || has_rules ? 1 : 0;; back *= 4) {
         shf_status status = approach(self, request, back, must_jump, err);
         bool knows_last_key = self->spans.state != SHF_GROUPER_NO_KEY;
@@ -162,7 +167,7 @@ static void check_renamed_keys(shf_indexed_reader *self, shf_sample_request *req
         .context = self->io.context, .config = self->io.config, .cancel = self->io.cancel};
     shf_shard_scan scan;
     shf_error ignored;
-    shf_scan_shard(&scan, &uncached, indexed->shard, &indexed->table->selector, false, &ignored);
+    shf_scan_shard(&scan, &uncached, indexed->shard, selector_of(indexed), false, &ignored);
     free(scan.offsets);
     if (scan.key_warning.status == SHF_ERR_FORMAT)
         shf_sample_requests_fail(&request, 1, SHF_LOSS_NONE, &scan.key_warning);
@@ -177,7 +182,7 @@ static shf_status begin_span(shf_indexed_reader *self, shf_sample_request *const
     shf_indexed_shard *indexed = requests[0]->indexed;
     shf_grouper *grouper = &self->spans;
     uint64_t first = requests[0]->ordinal, end = requests[count - 1]->ordinal + 1;
-    if (first && (looks_back || indexed->table->selector.rule_count))
+    if (first && (looks_back || selector_of(indexed)->rule_count))
         first--;
     uint64_t from = first ? offset_of(self, first) : 0;
     uint64_t to = offset_of(self, end) + (end == indexed->info.samples ? END_OF_TAR : NEXT_HEADER);
@@ -186,6 +191,7 @@ static shf_status begin_span(shf_indexed_reader *self, shf_sample_request *const
     shf_tar_seek_span(grouper->archive, from, to - from, is_one_sample);
     grouper->archive->identity = self->stream->base.identity;
     grouper->url = self->stream->url;
+    grouper->builder.selector = selector_of(indexed);
     grouper->links = &indexed->links;
     grouper->may_borrow = is_one_sample || self->may_share;
     grouper->shard = indexed->shard;
@@ -283,7 +289,7 @@ static shf_status reopen_sequential(shf_indexed_reader *self, shf_indexed_shard 
     shf_grouper *grouper = &self->sequential;
     close_sequential(self);
     shf_shard_ref(indexed->shard, 1);
-    shf_grouper_init(grouper, indexed->shard, &self->io, &indexed->table->selector, false);
+    shf_grouper_init(grouper, indexed->shard, &self->io, selector_of(indexed), false);
     grouper->entries = &self->sequential_entries;
     grouper->entries->total = indexed->info.samples;
     shf_entry_counter_restart(grouper->entries, 0);

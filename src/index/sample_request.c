@@ -88,7 +88,7 @@ static bool is_beyond_entry(const shf_grouper *grouper, uint64_t entry) {
     if (!entries->is_open) /* an end marker has closed the entry, unless those zeros are damage */
         return grouper->archive->error_offset >= end_offset(entries, entry);
     return grouper->archive->member.offset >= end_offset(entries, entry) &&
-           !(is_building && grouper->io->config->rename->count);
+           !(is_building && grouper->builder.selector->renames);
 }
 
 static shf_status check_against_index(shf_sample_request *request, const shf_grouper *grouper,

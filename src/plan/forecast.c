@@ -4,6 +4,7 @@
 #include "util/util.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 /* Walking through this many positions takes about a second. */
@@ -28,7 +29,11 @@ static shf_status forecast_stream(shf_forecast *out, shf_source *source, shf_top
     if (config->epoch_size != SHF_UNSET)
         out->length = shf_epoch_size_share(config, (shf_topology){at.rank, at.world_size, 0, 1});
     if (!source->weighted)
-        out->shards = source->ops->watch ? SHF_UNKNOWN : shards_of_rank(source, rules, at);
+        out->shards = shards_of_rank(source, rules, at);
+    if (source->mode) {
+        out->shards = SHF_UNKNOWN;
+        return SHF_OK;
+    }
     rules.even = true;
     for (size_t i = 0; source->weighted && i < source->dataset_count; i++) {
         shf_source *dataset;
@@ -164,4 +169,42 @@ shf_status shf_source_forecast(shf_forecast *out, shf_source *source, uint64_t e
     free(self.sample_bytes);
     shf_plan_free(self.plan);
     return status;
+}
+
+/* Without a plan, weights give the shares, and whole shards the passes. */
+static void forecast_streamed_datasets(shf_dataset_forecast *out, const shf_source *source) {
+    const shf_config *config = source->context->config;
+    double total = 0;
+    for (size_t i = 0; i < source->dataset_count; i++)
+        total += source->datasets[i].weight;
+    for (size_t i = 0; i < source->dataset_count; i++) {
+        const shf_dataset_info *each = &source->datasets[i];
+        out[i] = (shf_dataset_forecast){source->weighted ? each->weight / total : NAN, NAN};
+        if (source->weighted && each->weight == 0)
+            out[i].passes = 0;
+        else if (!source->weighted && !shf_config_endless(config) && !config->resample)
+            out[i].passes = (double)each->per_epoch / (double)each->shards;
+        else if (config->epoch_size != SHF_UNSET && each->samples != SHF_UNKNOWN)
+            out[i].passes = out[i].share * (double)config->epoch_size / (double)each->samples;
+    }
+}
+
+shf_status shf_source_forecast_datasets(shf_dataset_forecast *out, shf_source *source,
+                                        shf_error *err) {
+    shf_plan *plan;
+    if (!shf_source_is_planned(source)) {
+        forecast_streamed_datasets(out, source);
+        return SHF_OK;
+    }
+    SHF_TRY(shf_plan_new(&plan, source, err));
+    double pass_length = (double)shf_max(plan->mix.pass_length, 1);
+    double length = plan->length == SHF_NO_END ? pass_length : (double)plan->length;
+    for (size_t i = 0; i < source->dataset_count; i++) {
+        uint64_t samples = source->datasets[i].samples;
+        double share =
+            (double)(source->weighted ? plan->mix.datasets[i].pass_items : samples) / pass_length;
+        out[i] = (shf_dataset_forecast){share, share * length / (double)shf_max(samples, 1)};
+    }
+    shf_plan_free(plan);
+    return SHF_OK;
 }

@@ -4,12 +4,12 @@
 #include "plan/window_order.h"
 #include "util/util.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 typedef struct shf_phase {
     double end_time;
     uint64_t end; /* as an index of the pass */
-    bool repeats; /* a dataset that has run out starts again */
 } phase;
 
 static double runs_out_at(const shf_mix_dataset *dataset) {
@@ -25,7 +25,7 @@ static uint64_t items_through(const shf_mix_dataset *dataset, const phase *last)
     uint64_t count = due < 0x1p62 ? (uint64_t)due : (uint64_t)1 << 62;
     if (last->end_time < runs_out_at(dataset))
         return shf_min(count, dataset->samples);
-    if (last->repeats && last->end_time > runs_out_at(dataset))
+    if (dataset->exhausted == SHF_EXHAUSTED_REPEAT && last->end_time > runs_out_at(dataset))
         return shf_max(count, dataset->samples);
     return dataset->samples;
 }
@@ -37,6 +37,7 @@ static shf_wide bytes_of(const shf_mix_dataset *dataset, uint64_t bytes, uint64_
 
 static shf_status list_datasets(shf_mix_schedule *self, const shf_source *source,
                                 const shf_sample_counts *counts, shf_error *err) {
+    bool may_run_out = source->weighted && !shf_config_endless(source->context->config);
     uint64_t shard = 0;
     for (size_t i = 0; i < self->count; i++) {
         shf_mix_dataset *dataset = &self->datasets[i];
@@ -53,6 +54,7 @@ static shf_status list_datasets(shf_mix_schedule *self, const shf_source *source
         }
         dataset->samples = counts->starts[shard] - dataset->first_sample;
         dataset->weight = source->weighted ? source->datasets[i].weight : (double)dataset->samples;
+        dataset->exhausted = may_run_out ? source->datasets[i].exhausted : SHF_EXHAUSTED_REPEAT;
         shf_quote name;
         if (dataset->weight > 0 && !dataset->samples)
             return shf_fail(err, SHF_ERR_EMPTY,
@@ -67,17 +69,32 @@ static int by_end_time(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
-/* A phase may end wherever a dataset runs out. `stop` keeps the first of those times, `repeat` the
- * last, and `continue` all that leave no phase empty. */
-static void list_phases(shf_mix_schedule *self, shf_exhausted rule) {
-    bool repeats = rule == SHF_EXHAUSTED_REPEAT;
+/* The pass ends when a dataset with the rule `stop` runs out, or else when the last one does. */
+static double end_of_pass(const shf_mix_schedule *self) {
+    double first_stop = INFINITY, last = 0;
+    for (const shf_mix_dataset *each = self->datasets; each < self->datasets + self->count;
+         each++) {
+        if (each->weight <= 0)
+            continue;
+        last = fmax(last, runs_out_at(each));
+        if (each->exhausted == SHF_EXHAUSTED_STOP)
+            first_stop = fmin(first_stop, runs_out_at(each));
+    }
+    return fmin(first_stop, last);
+}
+
+/* A phase ends with the pass, or where a dataset with the rule `continue` runs out. Empty phases
+ * are dropped. */
+static void list_phases(shf_mix_schedule *self) {
+    double end = end_of_pass(self);
     size_t count = 0;
-    for (size_t i = 0; i < self->count; i++)
-        if (self->datasets[i].weight > 0)
-            self->phases[count++] =
-                (phase){.end_time = runs_out_at(&self->datasets[i]), .repeats = repeats};
+    for (const shf_mix_dataset *each = self->datasets; each < self->datasets + self->count; each++)
+        if (each->weight > 0 && each->exhausted == SHF_EXHAUSTED_CONTINUE &&
+            runs_out_at(each) < end)
+            self->phases[count++] = (phase){.end_time = runs_out_at(each)};
+    self->phases[count++] = (phase){.end_time = end};
     qsort(self->phases, count, sizeof(phase), by_end_time);
-    for (size_t i = count && repeats ? count - 1 : 0; i < count; i++) {
+    for (size_t i = 0; i < count; i++) {
         phase next = self->phases[i];
         for (size_t j = 0; j < self->count; j++) {
             self->datasets[j].pass_items = items_through(&self->datasets[j], &next);
@@ -86,8 +103,6 @@ static void list_phases(shf_mix_schedule *self, shf_exhausted rule) {
         if (next.end > self->pass_length)
             self->phases[self->phase_count++] = next;
         self->pass_length = next.end;
-        if (rule == SHF_EXHAUSTED_STOP)
-            break;
     }
 }
 
@@ -101,8 +116,7 @@ shf_status shf_mix_schedule_init(shf_mix_schedule *mix, const shf_source *source
     if (!mix->datasets || !mix->phases)
         return shf_error_nomem(err);
     SHF_TRY(list_datasets(mix, source, counts, err));
-    bool may_run_out = source->weighted && !shf_config_endless(source->context->config);
-    list_phases(mix, may_run_out ? source->exhausted : SHF_EXHAUSTED_REPEAT);
+    list_phases(mix);
     if (mix->pass_length >> 60)
         return shf_fail(
             err, SHF_ERR_LIMIT,

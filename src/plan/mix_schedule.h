@@ -14,6 +14,7 @@ typedef struct shf_mix_dataset {
     uint64_t estimated_bytes, real_bytes; /* the sums over its shards; see shards/manifest.h */
     uint64_t open_bytes;                  /* the most for any of its shards */
     double weight;
+    shf_exhausted exhausted;
     uint64_t pass_items;
 
     /* For the current phase. */

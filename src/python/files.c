@@ -123,6 +123,15 @@ static PyObject *writer_flush(PyObject *Py_UNUSED(module), PyObject *handle) {
     return py_end_none(&call, shf_writer_flush(call.handle->object, &call.error));
 }
 
+static PyObject *writer_counts(PyObject *Py_UNUSED(module), PyObject *handle) {
+    py_call call;
+    if (!py_begin(&call, handle, &writer_kind))
+        return NULL;
+    unsigned long long shards = shf_writer_shard_count(call.handle->object);
+    unsigned long long samples = shf_writer_sample_count(call.handle->object);
+    return py_end(&call, SHF_OK) ? Py_BuildValue("KK", shards, samples) : NULL;
+}
+
 static PyObject *read_model(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *context, *convert;
     const char *url, *name;
@@ -146,6 +155,7 @@ PyMethodDef py_file_methods[] = {
     {"writer_open", writer_open, METH_VARARGS, NULL},
     {"writer_write", writer_write, METH_VARARGS, NULL},
     {"writer_flush", writer_flush, METH_O, NULL},
+    {"writer_counts", writer_counts, METH_O, NULL},
     {"model", read_model, METH_VARARGS, NULL},
     {0},
 };

@@ -61,6 +61,19 @@ static PyObject *source_info(PyObject *Py_UNUSED(module), PyObject *handle) {
     return Py_BuildValue("KN", (unsigned long long)shf_source_shard_count(source), datasets);
 }
 
+static PyObject *source_settings(PyObject *Py_UNUSED(module), PyObject *handle) {
+    py_call call;
+    if (!py_begin(&call, handle, &py_source_kind) || !py_end(&call, SHF_OK))
+        return NULL;
+    const shf_source *source = call.handle->object;
+    const char *setting;
+    PyObject *settings = PyList_New(0);
+    for (size_t i = 0;
+         settings && (setting = shf_context_spec_option(shf_source_context(source), i)); i++)
+        settings = py_append(settings, py_text(setting));
+    return Py_BuildValue("Nz", settings, shf_source_watch_mode(source));
+}
+
 static PyObject *source_url(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *handle;
     unsigned long long ordinal;
@@ -121,8 +134,13 @@ static PyObject *write_index(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 PyMethodDef py_source_methods[] = {
-    {"source", source, METH_VARARGS, NULL},     {"spec", spec, METH_VARARGS, NULL},
-    {"source_info", source_info, METH_O, NULL}, {"source_url", source_url, METH_VARARGS, NULL},
-    {"shards", shards, METH_VARARGS, NULL},     {"shard_finish", shard_finish, METH_O, NULL},
-    {"index", write_index, METH_VARARGS, NULL}, {0},
+    {"source", source, METH_VARARGS, NULL},
+    {"spec", spec, METH_VARARGS, NULL},
+    {"source_info", source_info, METH_O, NULL},
+    {"source_url", source_url, METH_VARARGS, NULL},
+    {"shards", shards, METH_VARARGS, NULL},
+    {"shard_finish", shard_finish, METH_O, NULL},
+    {"index", write_index, METH_VARARGS, NULL},
+    {"source_settings", source_settings, METH_O, NULL},
+    {0},
 };

@@ -86,6 +86,20 @@ bool shf_json_is_manifest(const shf_buf *text) {
     return false;
 }
 
+shf_status shf_json_check_form(const shf_buf *text, const char *url, shf_error *err) {
+    const char *start = shf_skip_bom(shf_buf_text(text));
+    start += strspn(start, " \t\r\n");
+    if (start == shf_buf_text(text) + text->size)
+        return shf_fail_at(err, url, SHF_ERR_FORMAT,
+                           "this file is empty; write the manifest again with `shardfeed index`");
+    if (*start == '[')
+        return shf_fail_at(err, url, SHF_ERR_FORMAT,
+                           "this is a JSON array, and a manifest is an object with a `shardlist`; "
+                           "if it lists shards, give those to `shardfeed index`, and if it holds "
+                           "samples, put one on each line for `shardfeed pack`");
+    return SHF_OK;
+}
+
 shf_manifest *shf_manifest_free(shf_manifest *manifest) {
     shf_manifest *next = manifest->next;
     shf_buf_free(&manifest->base);
@@ -292,6 +306,11 @@ static shf_status locate_error(const shf_json_reader *reader, const char *url, s
     shf_status status = SHF_ERR_FORMAT;
     if (reader->at == reader->end)
         status = shf_fail(err, SHF_ERR_TRUNCATED, "the file stops short; copy or write it again");
+    else if (*reader->at == '#' || shf_starts_with(reader->at, "//") ||
+             shf_starts_with(reader->at, "/*"))
+        shf_error_set(err, SHF_ERR_FORMAT,
+                      "a manifest is JSON, which has no comments; remove this one, or make it a "
+                      "member such as \"comment\": \"...\"");
     shf_error_locate_line(err, url, reader->line, (size_t)(reader->at - reader->line_start) + 1);
     return status;
 }
@@ -306,10 +325,12 @@ static shf_status parse_file(shf_manifest **out, parser outer, const char *url, 
     shf_json_reader_init(&self.reader, start, size, SHF_JSON_LENIENT, err);
     self.untrusted |= !io.config->trust_remote_specs && !shf_stream_is_local(&io, url);
     self.unreleased = text->data;
+    SHF_TRY(shf_json_check_form(text, url, err));
     if (!shf_json_is_manifest(text))
-        return shf_fail_at(err, url, SHF_ERR_FORMAT,
-                           "this is not a manifest, since it has no `shardlist`; `shardfeed index` "
-                           "writes one, and a spec must be the only source");
+        return shf_fail_at(
+            err, url, SHF_ERR_FORMAT,
+            "this is not a manifest, since it has no `shardlist`; `shardfeed index` "
+            "writes one, and a spec must be the only source, or another spec's `spec`");
     parse_dataset(&self, out);
     shf_status status = shf_json_reader_end(&self.reader);
     if (status)

@@ -51,6 +51,9 @@ shf_status shf_json_fetch_with(shf_buf *out, shf_io *io, const char *url, shf_er
 
 bool shf_json_is_manifest(const shf_buf *text);
 
+/* Fails if the text is empty or an array, and so neither a manifest nor a spec. */
+shf_status shf_json_check_form(const shf_buf *text, const char *url, shf_error *err);
+
 /* Overwrites the text as it goes, to save memory. The caller frees the chain even on failure. */
 shf_status shf_manifest_parse(shf_manifest **out, shf_context *context, const char *url,
                               shf_buf *text, shf_error *err);

@@ -35,6 +35,11 @@ uint64_t shf_source_shard_count(const shf_source *source) {
     return source->count;
 }
 
+const char *shf_source_watch_mode(const shf_source *source) {
+    static const char *const names[] = {NULL, "unlink", "keep", "resample"};
+    return names[source->mode];
+}
+
 const shf_dataset_info *shf_source_dataset(const shf_source *source, size_t index) {
     return index < source->dataset_count ? &source->datasets[index] : NULL;
 }

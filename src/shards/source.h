@@ -51,8 +51,7 @@ struct shf_source {
     size_t dataset_count;
     bool weighted;
     uint64_t mode; /* how it, or one of its datasets, is watched */
-    shf_exhausted exhausted;
-    bool counted; /* manifests list every shard's samples, and each round takes every shard once */
+    bool counted;  /* manifests list every shard's samples, and each round takes every shard once */
     shf_fingerprint fingerprint;
 };
 

@@ -1,29 +1,29 @@
 /* Opens a source: finds from its form whether it is a list, a spec or a watched directory. */
-#include "io/cache/cache.h"
 #include "io/url.h"
 #include "shards/patterns/glob.h"
 #include "shards/spec.h"
 
 #include <unistd.h>
 
-static bool names_yaml(const char *url) {
-    return shf_url_has_suffix(url, ".yaml") || shf_url_has_suffix(url, ".yml");
+static shf_status check_no_split(const shf_context *context, shf_error *err) {
+    if (!context->config->split[0])
+        return SHF_OK;
+    return shf_fail(
+        err, SHF_ERR_USAGE,
+        "`split` chooses among a spec's `splits`, and this source is no spec; leave it out");
 }
 
 /* Opens a spec or a manifest. If the file is JSON, only its text shows which it is. */
 static shf_status open_file(shf_source **out, shf_context *context, const char *url,
                             shf_error *err) {
-    shf_io io = shf_io_of(context);
     SHF_AUTO_BUF text = {0};
     SHF_AUTO_URLS urls = {0};
-    if (names_yaml(url)) {
-        shf_status status = shf_read_url(&text, &io, url, SHF_MAX_SPEC_SIZE, err);
-        SHF_TRY(shf_cache_fallback(&text, &io, url, status, err));
-    } else {
-        SHF_TRY(shf_json_fetch(&text, context, url, err));
-    }
-    if (names_yaml(url) || !shf_json_is_manifest(&text))
+    SHF_TRY(shf_spec_fetch(&text, context, url, err));
+    if (!shf_names_yaml(url))
+        SHF_TRY(shf_json_check_form(&text, url, err));
+    if (shf_names_yaml(url) || !shf_json_is_manifest(&text))
         return shf_spec_open_text(out, context, url, &text, err);
+    SHF_TRY(check_no_split(context, err));
     SHF_TRY(shf_urls_add_manifest(&urls, context, url, &text, err));
     return shf_list_open(out, context, &urls, err);
 }
@@ -41,7 +41,7 @@ static shf_status open_patterns(shf_source **out, shf_context *context, const sh
     SHF_AUTO_BUF url = {0}, path = {0};
     const char *spec = NULL;
     for (size_t i = 0; i < patterns->count; i++)
-        spec = names_yaml(patterns->items[i]) ? patterns->items[i] : spec;
+        spec = shf_names_yaml(patterns->items[i]) ? patterns->items[i] : spec;
     bool watching = context->config->mode != SHF_MODE_NONE;
     bool single = false; /* the source is one URL, and may be a spec, a manifest or watched */
     bool json = patterns->count == 1 && shf_names_json(patterns->items[0]) &&
@@ -51,6 +51,8 @@ static shf_status open_patterns(shf_source **out, shf_context *context, const sh
     bool is_directory = single && shf_url_is_directory(&path, shf_buf_text(&url));
     SHF_TRY(shf_buf_check(&path, err));
 
+    if (!spec && (!single || is_directory))
+        SHF_TRY(check_no_split(context, err));
     if (watching && !is_directory)
         return shf_fail_at(
             err, patterns->count == 1 ? patterns->items[0] : "", SHF_ERR_USAGE,

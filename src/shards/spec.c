@@ -1,7 +1,9 @@
 /* The source that a spec describes, and the sources of its single datasets. */
 #include "shards/spec.h"
 
+#include "io/cache/cache.h"
 #include "io/local.h"
+#include "io/url.h"
 
 #include <stdlib.h>
 
@@ -30,13 +32,18 @@ static const shf_dataset *find_dataset(const spec_source *self, search_key by, u
     return &self->spec.datasets[low];
 }
 
+static shf_status label_shard(const void *of_dataset, shf_shard *shard, shf_error *err) {
+    const shf_dataset *dataset = of_dataset;
+    shard->transforms = shf_dataset_transforms_ref(dataset->transforms);
+    shard->selector = shf_dataset_selector_ref(dataset->selector);
+    shard->dataset = strdup(dataset->name);
+    return shard->dataset ? SHF_OK : shf_error_nomem(err);
+}
+
 static shf_status spec_shard(const shf_source *base, shf_shard *shard, shf_error *err) {
     const shf_dataset *dataset =
         find_dataset((const spec_source *)base, BY_ORDINAL, shard->ordinal);
-    shard->transforms = shf_dataset_transforms_ref(dataset->transforms);
-    shard->dataset = strdup(dataset->name);
-    if (!shard->dataset)
-        return shf_error_nomem(err);
+    SHF_TRY(label_shard(dataset, shard, err));
     return shf_urls_get(&shard->urls, &dataset->urls, shard->ordinal - dataset->first_ordinal, err);
 }
 
@@ -47,8 +54,8 @@ static bool spec_info(const shf_source *base, uint64_t ordinal, shf_shard_info *
 }
 
 static bool is_counted(const shf_dataset *dataset) {
-    return dataset->urls.counted == dataset->urls.count && !dataset->with_replacement &&
-           (!dataset->picks || dataset->picks == dataset->urls.count);
+    return !dataset->directory && dataset->urls.counted == dataset->urls.count &&
+           !dataset->with_replacement && (!dataset->picks || dataset->picks == dataset->urls.count);
 }
 
 /* The ordinal of a dataset's pick number `position`. `choose` takes the start of a permutation. */
@@ -79,12 +86,16 @@ static void spec_clear(shf_source *base) {
 }
 
 static shf_status spec_part(shf_source **out, shf_source *base, size_t index, shf_error *err) {
+    const shf_dataset *dataset = &((spec_source *)base)->spec.datasets[index];
+    if (dataset->directory)
+        return shf_watch_open(out, base->context, dataset->directory,
+                              (shf_watch_setup){dataset->mode, base, dataset, label_shard}, err);
     spec_source *part = shf_source_create(sizeof *part, base->ops, base->context);
     if (!part)
         return shf_error_nomem(err);
     part->whole = shf_source_ref(base);
     part->spec = ((spec_source *)base)->spec;
-    part->dataset = &part->spec.datasets[index];
+    part->dataset = dataset;
     part->base.first_ordinal = part->dataset->first_ordinal;
     part->base.count = part->dataset->urls.count;
     part->base.picks = part->dataset->picks;
@@ -108,8 +119,17 @@ static shf_status number_shards(spec_source *self, shf_error *err) {
     for (size_t i = 0; i < self->spec.count; i++) {
         shf_dataset *dataset = &self->spec.datasets[i];
         base->counted &= is_counted(dataset);
-        self->infos[i] =
-            (shf_dataset_info){dataset->name, dataset->urls.count, dataset->picks, dataset->weight};
+        self->infos[i] = (shf_dataset_info){.name = dataset->name,
+                                            .shards = dataset->urls.count,
+                                            .per_epoch = dataset->picks,
+                                            .weight = dataset->weight,
+                                            .path = (const char *const *)dataset->path.items,
+                                            .samples = dataset->samples,
+                                            .exhausted = (shf_exhausted)dataset->exhausted,
+                                            .watched = dataset->directory != NULL,
+                                            .skips_when_dry = dataset->skips_when_dry};
+        if (dataset->directory && (!base->mode || base->mode == SHF_MODE_RESAMPLE))
+            base->mode = dataset->mode;
         dataset->first_ordinal = base->count;
         dataset->first_position = base->picks;
         base->count += dataset->urls.count;
@@ -118,7 +138,6 @@ static shf_status number_shards(spec_source *self, shf_error *err) {
     base->datasets = self->infos;
     base->dataset_count = self->spec.count;
     base->weighted = self->spec.weighted;
-    base->exhausted = self->spec.exhausted;
     return SHF_OK;
 }
 
@@ -133,9 +152,9 @@ static shf_status open_text(shf_source **out, shf_context *context, const shf_sp
     shf_error own;
     *out = NULL;
     if (context->config->mode != SHF_MODE_NONE)
-        return shf_fail(
-            err, SHF_ERR_USAGE,
-            "`mode` watches one directory, not a spec; name a directory, or drop `mode`");
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "`mode` watches one directory, not a spec; name a directory, or move "
+                        "`mode` to one of the spec's datasets");
     if (context->config->max_urls != SHF_UNSET)
         return shf_fail(err, SHF_ERR_USAGE, "`max-urls` is for lists; in a spec, use `choose`");
     spec_source *self = shf_source_create(sizeof *self, &ops, context);
@@ -156,15 +175,34 @@ shf_status shf_source_open_spec(shf_source **out, shf_context *context, const ch
     return open_text(out, context, &(shf_spec_text){"spec", text, size, folder, false}, err);
 }
 
-shf_status shf_spec_open_text(shf_source **out, shf_context *context, const char *url,
-                              const shf_buf *data, shf_error *err) {
+bool shf_names_yaml(const char *url) {
+    return shf_url_has_suffix(url, ".yaml") || shf_url_has_suffix(url, ".yml");
+}
+
+shf_status shf_spec_fetch(shf_buf *out, shf_context *context, const char *url, shf_error *err) {
+    shf_io io = shf_io_of(context);
+    if (!shf_names_yaml(url))
+        return shf_json_fetch(out, context, url, err);
+    shf_status status = shf_read_url(out, &io, url, SHF_MAX_SPEC_SIZE, err);
+    return shf_cache_fallback(out, &io, url, status, err);
+}
+
+shf_status shf_spec_text_of(shf_spec_text *out, shf_buf *folder, shf_context *context,
+                            const char *url, const shf_buf *data, shf_error *err) {
     shf_io io = shf_io_of(context);
     bool untrusted = !context->config->trust_remote_specs && !shf_stream_is_local(&io, url);
-    SHF_AUTO_BUF folder = {0};
-    SHF_TRY(shf_url_folder(&folder, url, err));
+    SHF_TRY(shf_url_folder(folder, url, err));
     if (data->size > SHF_MAX_SPEC_SIZE)
         return shf_fail(err, SHF_ERR_LIMIT,
                         "a spec can have at most 64 MiB; is it the right file?");
-    shf_spec_text text = {url, shf_buf_text(data), data->size, folder.data, untrusted};
+    *out = (shf_spec_text){url, shf_buf_text(data), data->size, folder->data, untrusted};
+    return SHF_OK;
+}
+
+shf_status shf_spec_open_text(shf_source **out, shf_context *context, const char *url,
+                              const shf_buf *data, shf_error *err) {
+    SHF_AUTO_BUF folder = {0};
+    shf_spec_text text;
+    SHF_TRY(shf_spec_text_of(&text, &folder, context, url, data, err));
     return open_text(out, context, &text, err);
 }

@@ -17,6 +17,7 @@ static const char *const option_names[] = {"rename", "include", "exclude"};
 
 typedef struct shf_path_rule {
     rule_kind kind;
+    bool ends_layer;
     pcre2_code *code;
     const char *text, *replacement; /* in the options */
 } rule;
@@ -77,15 +78,19 @@ static shf_status compile(rule *self, shf_error *err) {
 static shf_status add_rules(shf_selector *selector, const shf_config *config, shf_error *err) {
     const shf_strings *lists[] = {config->rename, config->include, config->exclude};
     size_t total = lists[RENAME]->count + lists[INCLUDE]->count + lists[EXCLUDE]->count;
-    selector->rules = calloc(total + 1, sizeof(rule));
-    if (!selector->rules)
+    rule *rules = realloc(selector->rules, (selector->rule_count + total + 1) * sizeof(rule));
+    if (!rules)
         return shf_error_nomem(err);
+    selector->rules = rules;
+    selector->renames |= lists[RENAME]->count > 0;
     for (rule_kind kind = RENAME; kind <= EXCLUDE; kind++)
         for (size_t i = 0; i < lists[kind]->count; i++) {
             rule *added = &selector->rules[selector->rule_count++];
             *added = (rule){.kind = kind, .text = lists[kind]->items[i]};
             SHF_TRY(compile(added, err));
         }
+    if (total)
+        rules[selector->rule_count - 1].ends_layer = true;
     return SHF_OK;
 }
 
@@ -129,6 +134,14 @@ shf_status shf_selector_init(shf_selector *selector, const shf_config *config, s
     *selector = (shf_selector){0};
     SHF_TRY(add_rules(selector, config, err));
     return add_fields(selector, config->fields, err);
+}
+
+shf_status shf_selector_init_layers(shf_selector *selector, shf_options *const *layers,
+                                    size_t count, const char *fields, shf_error *err) {
+    *selector = (shf_selector){0};
+    for (size_t i = 0; i < count; i++)
+        SHF_TRY(add_rules(selector, shf_options_config(layers[i]), err));
+    return add_fields(selector, fields, err);
 }
 
 void shf_selector_destroy(shf_selector *selector) {
@@ -188,8 +201,13 @@ shf_status shf_selector_apply(const shf_selector *selector, shf_select_scratch *
             return rule_error(self, result, err);
         matched[self->kind] |= result >= 0;
         must_include |= self->kind == INCLUDE;
+        if (!self->ends_layer)
+            continue;
+        if (matched[EXCLUDE] || (must_include && !matched[INCLUDE]))
+            return SHF_SKIP;
+        must_include = matched[INCLUDE] = false;
     }
-    return matched[EXCLUDE] || (must_include && !matched[INCLUDE]) ? SHF_SKIP : SHF_OK;
+    return SHF_OK;
 }
 
 bool shf_selector_wants(const shf_selector *selector, const char *field) {

@@ -7,6 +7,7 @@
 typedef struct shf_selector {
     struct shf_path_rule *rules;
     size_t rule_count;
+    bool renames;
     shf_strings names;  /* every alternative of every field, in order */
     size_t *positions;  /* for each name, its field's position in a sample */
     size_t field_count; /* 0 keeps all fields */
@@ -14,6 +15,10 @@ typedef struct shf_selector {
 
 /* Call shf_selector_destroy() even if this fails. */
 shf_status shf_selector_init(shf_selector *selector, const shf_config *config, shf_error *err);
+
+/* The same for several sets of rules, each of which sees what the one before has left. */
+shf_status shf_selector_init_layers(shf_selector *selector, shf_options *const *layers,
+                                    size_t count, const char *fields, shf_error *err);
 void shf_selector_destroy(shf_selector *selector);
 
 /* One thread's working space. Zeroed, it is ready. */

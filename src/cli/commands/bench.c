@@ -130,9 +130,20 @@ static void put_report(const measurements *result) {
     printf("The limit is %s: %s.\n", result->limit, result->advice);
 }
 
+/* A spec may have a batch size, which only opening it shows. */
+static shf_status choose_batch_size(cli_args *args, shf_error *err) {
+    const char *ending = strrchr(args->sources[0], '.');
+    bool is_spec = ending && (strcmp(ending, ".yaml") == 0 || strcmp(ending, ".yml") == 0);
+    shf_source *source;
+    if (is_spec && !shf_options_get(args->options, "batch-size"))
+        CLI_TRY(cli_open_source(&source, args, err));
+    if (shf_options_get(args->options, "batch-size"))
+        return SHF_OK;
+    return shf_options_set(args->options, "batch-size", "64", err);
+}
+
 static shf_status run(cli_args *args, shf_error *err) {
-    if (!shf_options_get(args->options, "batch-size"))
-        CLI_TRY(shf_options_set(args->options, "batch-size", "64", err));
+    CLI_TRY(choose_batch_size(args, err));
     const char *step = cli_flag_value(args, "step-ms");
     char *end = NULL;
     double pause = step ? strtod(step, &end) : 0;

@@ -137,5 +137,5 @@ const cli_command cli_check = {
     .flags = {{"json", NULL, "Print one object, with the problems and the summary.", 0}},
     .run = run,
     .read_only = true,
-    .groups = CLI_STORAGE "threads pattern fields -sort decode ",
+    .groups = CLI_STORAGE "threads pattern split fields -sort decode ",
 };

@@ -46,5 +46,5 @@ const cli_command cli_index = {
     .run = run,
     .read_only = true,
     .if_no_output = "name the manifest to write, as in: -o dataset.json",
-    .groups = CLI_STORAGE "threads pattern indexing overwrite ",
+    .groups = CLI_STORAGE "threads pattern split indexing overwrite ",
 };

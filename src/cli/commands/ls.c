@@ -56,13 +56,13 @@ static shf_status put_json(const shf_sample *sample, int64_t batch, bool reports
 }
 
 static shf_status run(cli_args *args, shf_error *err) {
+    shf_loader *loader;
+    CLI_TRY(cli_open_loader(&loader, args, err));
     bool json = cli_flag_value(args, "json");
     bool batching = shf_options_get_number(args->options, "batch-size") > 0;
     bool reports_id = shf_options_get_number(args->options, "report-id") > 0;
     /* Freeing a sample may delete its shard, so its line must be out first. */
-    bool watching = shf_options_get_number(args->options, "mode") > 0;
-    shf_loader *loader;
-    CLI_TRY(cli_open_loader(&loader, args, err));
+    bool watching = cli_is_watching();
     for (shf_batch *batch;; shf_batch_free(batch)) {
         int64_t index = batching ? (int64_t)shf_loader_batch_count(loader) : -1;
         CLI_TRY(shf_loader_next(&batch, loader, err));

@@ -10,23 +10,14 @@ typedef struct request {
     bool json;
 } request;
 
-static cli_text format_number(uint64_t value, const char *unknown) {
-    cli_text out;
-    if (value == SHF_UNKNOWN)
-        snprintf(out.text, sizeof out.text, "%s", unknown);
-    else
-        snprintf(out.text, sizeof out.text, "%" PRIu64, value);
-    return out;
-}
-
 static void put_rank(const request *self, uint32_t rank, const shf_forecast *forecast) {
     const char *unknown = self->json ? "null" : "?";
-    cli_text shards = format_number(forecast->shards, unknown),
-             samples = format_number(forecast->length.samples, unknown);
-    cli_text batches = format_number(forecast->length.batches, unknown),
-             padding = format_number(forecast->length.padding, unknown);
+    cli_text shards = cli_number(forecast->shards, unknown),
+             samples = cli_number(forecast->length.samples, unknown);
+    cli_text batches = cli_number(forecast->length.batches, unknown),
+             padding = cli_number(forecast->length.padding, unknown);
     cli_text bytes = self->json || forecast->bytes == SHF_UNKNOWN
-                         ? format_number(forecast->bytes, unknown)
+                         ? cli_number(forecast->bytes, unknown)
                          : cli_bytes((double)forecast->bytes);
     if (self->json)
         printf("{\"rank\": %" PRIu32 ", \"shards\": %s, \"samples\": %s, \"batches\": %s, "
@@ -118,15 +109,23 @@ static shf_status show_batch(const request *self, const char *text, uint64_t siz
 }
 
 static shf_status run(cli_args *args, shf_error *err) {
-    request self = {.epoch = shf_options_get_number(args->options, "epoch"),
-                    .json = cli_flag_value(args, "json")};
+    request self = {.json = cli_flag_value(args, "json")};
     CLI_TRY(cli_open_source(&self.source, args, err));
+    if (cli_flag_value(args, "datasets"))
+        return cli_put_datasets(self.source, self.json, err);
+    self.epoch = shf_options_get_number(args->options, "epoch");
     shf_topology topology = shf_context_topology(shf_source_context(self.source));
     const char *batch = cli_flag_value(args, "batch");
     self.first = topology.rank;
     self.count = args->all_ranks ? topology.world_size : 1;
     uint64_t batch_size = shf_options_get_number(args->options, "batch-size");
-    return batch ? show_batch(&self, batch, batch_size, err) : show_ranks(&self, err);
+    if (batch)
+        return show_batch(&self, batch, batch_size, err);
+    CLI_TRY(show_ranks(&self, err));
+    if (self.json || !shf_source_dataset(self.source, 0))
+        return SHF_OK;
+    putchar('\n');
+    return cli_put_datasets(self.source, false, err);
 }
 
 const cli_command cli_plan = {
@@ -134,16 +133,19 @@ const cli_command cli_plan = {
     .summary = "show what each rank will get, without reading samples",
     .details =
         "Prints a line for each rank, or for the one given: the shards that it reads from, and\n"
-        "its samples, batches, padding and bytes. Most of that takes a manifest.\n",
+        "its samples, batches, padding and bytes. Most of that takes a manifest. For a spec, it\n"
+        "then prints the datasets, with each one's share of an epoch and its number of passes.\n",
     .examples = "  shardfeed plan train.json --world-size 8 --batch-size 64 --shuffle window\n"
                 "  shardfeed plan train.json --world-size 8 --batch-size 64 --batch 1000\n",
     .flags = {{"batch", "N",
                "Instead, list this global batch: each sample's rank, number, ordinal in its shard, "
                "and shard.",
                0},
+              {"datasets", NULL, "Show only a spec's datasets.", 0},
               {"json", NULL, "Print an object a line.", 0}},
     .run = run,
     .read_only = true,
+    .describes_spec = true,
     .groups = CLI_STORAGE "topology order length ",
     .all_ranks = true,
 };

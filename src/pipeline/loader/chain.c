@@ -3,6 +3,7 @@
 #include "pipeline/loader/loader.h"
 #include "pipeline/stages/async_map.h"
 #include "pipeline/stages/map.h"
+#include "pipeline/stages/mix.h"
 #include "pipeline/stages/user_stage.h"
 #include "pipeline/streamed/epoch_size.h"
 #include "pipeline/streamed/interleave.h"
@@ -51,9 +52,30 @@ static shf_status build_branch(shf_iter **iter, const shf_loader *loader, branch
 
 /* How many shards this reader gets in a pass, give or take one. */
 static uint64_t shards_in_pass(const branch *part) {
+    if (part->source->ops->watch)
+        return UINT64_MAX;
     shf_topology topology = part->source->context->topology;
     return shf_assigned_shard_count(part->source, part->rules, shf_reader_index(topology),
                                     shf_reader_count(topology));
+}
+
+/* In an endless stream no dataset runs out, but a watched directory may still time out. */
+static shf_mix_rule rule_of(const shf_dataset_info *dataset, bool endless) {
+    bool stops_anyway = dataset->watched && dataset->exhausted == SHF_EXHAUSTED_STOP;
+    return (shf_mix_rule){endless && !stops_anyway ? SHF_EXHAUSTED_CONTINUE : dataset->exhausted,
+                          dataset->skips_when_dry};
+}
+
+/* Takes over the inputs on success. They are those of the datasets with a weight. */
+static shf_status mix_inputs(shf_iter **out, shf_iter *const *inputs, const double *weights,
+                             size_t count, branch whole, shf_error *err) {
+    const shf_source *spec = whole.source;
+    shf_mix_rule first = rule_of(spec->datasets, whole.rules.endless);
+    SHF_TRY(shf_iter_mix(out, inputs, weights, count, first.exhausted, whole.epoch, err));
+    for (size_t i = 0, input = 0; i < spec->dataset_count; i++)
+        if (spec->datasets[i].weight > 0)
+            shf_mix_set_rule(*out, input++, rule_of(&spec->datasets[i], whole.rules.endless));
+    return SHF_OK;
 }
 
 /* The mix comes last, so that the weights hold for what the caller receives. Every reader gets some
@@ -72,10 +94,11 @@ static shf_status build_mix(shf_iter **out, const shf_loader *loader, branch who
     shf_status status = inputs && weights ? SHF_OK : shf_error_nomem(err);
     for (size_t i = 0; i < spec->dataset_count && !status; i++) {
         double share = spec->datasets[i].weight / total;
-        if (share == 0)
+        if (spec->datasets[i].weight == 0)
             continue;
         branch part = {
-            .rules = {whole.rules.endless || spec->exhausted == SHF_EXHAUSTED_REPEAT, true},
+            .rules = {whole.rules.endless || spec->datasets[i].exhausted == SHF_EXHAUSTED_REPEAT,
+                      true},
             .share = share,
             .epoch = whole.epoch,
             .shuffle_epoch = shf_random_at(whole.epoch, i),
@@ -89,9 +112,8 @@ static shf_status build_mix(shf_iter **out, const shf_loader *loader, branch who
         }
         shf_source_free(part.source);
     }
-    shf_exhausted rule = whole.rules.endless ? SHF_EXHAUSTED_CONTINUE : spec->exhausted;
     if (!status)
-        status = shf_iter_mix(out, inputs, weights, count, rule, whole.epoch, err);
+        status = mix_inputs(out, inputs, weights, count, whole, err);
     for (size_t i = 0; status && i < count; i++)
         shf_iter_free(inputs[i]);
     free(inputs);

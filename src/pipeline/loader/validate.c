@@ -16,9 +16,30 @@ static void check_shuffle_buffer(shf_context *context) {
                  buffer);
 }
 
+/* A spec is read by plan only as a whole. */
+static void warn_of_missing_index(const shf_source *source) {
+    const shf_config *config = source->context->config;
+    const shf_dataset_info *lacking = NULL, *each;
+    size_t indexed = 0, lacking_count = 0;
+    shf_quote name;
+    if (source->mode || config->plan != SHF_PLAN_AUTO || config->resample || config->sort)
+        return;
+    for (size_t i = 0; (each = shf_source_dataset(source, i)); i++) {
+        indexed += each->samples != SHF_UNKNOWN;
+        if (each->samples == SHF_UNKNOWN && lacking_count++ == 0)
+            lacking = each;
+    }
+    if (indexed && lacking)
+        shf_warn(source->context, SHF_ERR_USAGE,
+                 "the dataset '%s'%s has no index, so all of the spec is streamed; name a manifest "
+                 "from `shardfeed index` for it too, or set `plan=none`",
+                 shf_quoted(&name, lacking->name), lacking_count > 1 ? ", among others," : "");
+}
+
 static shf_status check_stream(const shf_source *source, shf_error *err) {
     shf_context *context = source->context;
     const shf_config *config = context->config;
+    warn_of_missing_index(source);
     if (config->shuffle == SHF_SHUFFLE_GLOBAL)
         return shf_fail(err, SHF_ERR_USAGE,
                         "`shuffle=global` needs a manifest that is read by plan; write one with "
@@ -70,7 +91,7 @@ shf_status shf_loader_validate(const shf_loader *loader, shf_error *err) {
     const shf_config *config = loader->context->config;
     SHF_TRY(shf_source_check_transforms(loader->source, err));
     check_shuffle_buffer(loader->context);
-    if (config->mode == SHF_MODE_NONE && config->timeout != SHF_UNSET)
+    if (loader->source->mode == SHF_MODE_NONE && config->timeout != SHF_UNSET)
         shf_warn(loader->context, SHF_ERR_USAGE,
                  "`timeout` does nothing without `mode`; see `stall-timeout`");
     return loader->plan ? check_plan(loader->plan, err) : check_stream(loader->source, err);

@@ -6,6 +6,8 @@
  *
  * The order is known in advance, so the mix *reserves* its next turns, and tells each input how
  * many of them are its own. The inputs together then work as far ahead as a single one would. */
+#include "pipeline/stages/mix.h"
+
 #include "data/sample.h"
 #include "util/util.h"
 
@@ -22,6 +24,7 @@ enum { RECENT_SAMPLES = 16 };
 typedef struct input {
     shf_iter *iter;
     double weight, due; /* due is INFINITY once it has ended */
+    shf_mix_rule rule;
     uint64_t yielded;
     uint64_t reserved;     /* turns */
     double unreserved_due; /* when the turn after those is due; valid if there are any */
@@ -32,7 +35,6 @@ typedef struct input {
 
 typedef struct mixer {
     shf_iter base;
-    shf_exhausted rule;
     bool jitter;
     uint64_t key;
     uint64_t mix_hash;        /* a hash of all that decides the order */
@@ -91,7 +93,7 @@ static shf_status start_turns(mixer *self, input *in, shf_ahead ahead) {
     shf_status status = shf_iter_look_ahead(in->iter, &ahead);
     if (status != SHF_END)
         return status;
-    if (self->rule == SHF_EXHAUSTED_CONTINUE && ahead.left <= in->reserved) {
+    if (in->rule.exhausted == SHF_EXHAUSTED_CONTINUE && ahead.left <= in->reserved) {
         cancel_turns(self, in, in->reserved - ahead.left);
         in->fully_reserved = true;
     }
@@ -150,7 +152,7 @@ static void finish_first_pass(mixer *self, input *in) {
 /* Returns SHF_END if this sample would begin the last input's second pass. */
 static shf_status prepare_sample(mixer *self, input *from, shf_sample *sample) {
     shf_context *context = self->base.context;
-    if (self->rule == SHF_EXHAUSTED_REPEAT && sample->pass) {
+    if (from->rule.exhausted == SHF_EXHAUSTED_REPEAT && sample->pass) {
         bool is_first_repeat = !from->finished_pass;
         finish_first_pass(self, from);
         if (!self->unfinished) {
@@ -167,11 +169,38 @@ static shf_status prepare_sample(mixer *self, input *from, shf_sample *sample) {
     return SHF_OK;
 }
 
+/* When the next of the inputs that never skip is due; INFINITY if they have all ended. */
+static double next_sure_turn(const mixer *self) {
+    double due = INFINITY;
+    for (const input *in = self->inputs; in < self->inputs + self->count; in++)
+        if (!in->rule.skips_when_dry)
+            due = fmin(due, in->due);
+    return due;
+}
+
+/* Pulls an input's item. Returns SHF_SKIP if it is dry, and has lost its turns up to another
+ * input's. It does not make up for them later. */
+static shf_status pull_input(mixer *self, input *from, void **item, shf_wait wait, shf_error *err) {
+    double sure_turn = from->rule.skips_when_dry ? next_sure_turn(self) : INFINITY;
+    if (isinf(sure_turn) || wait < SHF_WAIT_FOR_READS)
+        return shf_iter_pull(from->iter, item, wait, err);
+    shf_status status = shf_iter_pull(from->iter, item, SHF_WAIT_FOR_READS, err);
+    if (status != SHF_AGAIN)
+        return status;
+    from->yielded = shf_max(from->yielded + 1, (uint64_t)fmin(sure_turn * from->weight, 0x1p52));
+    cancel_turns(self, from, from->reserved);
+    schedule(self, from);
+    from->due = fmax(from->due, nextafter(sure_turn, INFINITY));
+    return SHF_SKIP;
+}
+
 static shf_status mixer_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
     mixer *self = (mixer *)base;
     for (input *from; self->unfinished && (from = earliest(self));) {
         shf_mark_replace(&from->mark, NULL);
-        shf_status status = shf_iter_pull(from->iter, item, wait, err);
+        shf_status status = pull_input(self, from, item, wait, err);
+        if (status == SHF_SKIP)
+            continue;
         if (!status) {
             from->yielded++;
             schedule(self, from);
@@ -183,7 +212,7 @@ static shf_status mixer_next(shf_iter *base, void **item, shf_wait wait, shf_err
                 reserve_more(self, from, sample);
             return prepare_sample(self, from, sample);
         }
-        if (status != SHF_END || self->rule == SHF_EXHAUSTED_STOP)
+        if (status != SHF_END || from->rule.exhausted == SHF_EXHAUSTED_STOP)
             return status;
         from->due = INFINITY;
         cancel_turns(self, from, from->reserved);
@@ -325,14 +354,14 @@ shf_status shf_iter_mix(shf_iter **out, shf_iter *const *inputs, const double *w
         shf_iter_create(sizeof *self + count * sizeof(input), &ops, inputs[0]->type, context);
     if (!self)
         return shf_error_nomem(err);
-    self->rule = rule;
     self->jitter = weights != NULL;
     self->key = shf_reader_random_key(context, SHF_FOR_MIXING, epoch);
     self->mix_hash = shf_random_at(self->key, rule);
     self->count = count;
     self->works_ahead = self->base.type == &shf_sample_type && shf_context_works_ahead(context);
     for (size_t i = 0; i < count; i++) {
-        self->inputs[i] = (input){.iter = inputs[i], .weight = weights ? weights[i] : 1};
+        self->inputs[i] =
+            (input){.iter = inputs[i], .weight = weights ? weights[i] : 1, .rule = {rule}};
         schedule(self, &self->inputs[i]);
         self->mix_hash =
             shf_random_at(self->mix_hash, shf_hash(&self->inputs[i].weight, sizeof(double)));
@@ -343,6 +372,17 @@ shf_status shf_iter_mix(shf_iter **out, shf_iter *const *inputs, const double *w
     }
     *out = &self->base;
     return SHF_OK;
+}
+
+void shf_mix_set_rule(shf_iter *mix, size_t input_index, shf_mix_rule rule) {
+    mixer *self = (mixer *)mix;
+    input *in = &self->inputs[input_index];
+    if (rule.exhausted != in->rule.exhausted)
+        self->mix_hash = shf_random_at(shf_random_at(self->mix_hash, input_index), rule.exhausted);
+    in->rule = rule;
+    /* It may never be read through, so it does not keep an epoch going. */
+    if (rule.skips_when_dry && rule.exhausted == SHF_EXHAUSTED_REPEAT)
+        finish_first_pass(self, in);
 }
 
 shf_status shf_iter_round_robin(shf_iter **out, shf_iter *const *inputs, size_t count,

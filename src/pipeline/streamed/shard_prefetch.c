@@ -2,6 +2,7 @@
 #include "pipeline/streamed/shard_prefetch.h"
 
 #include "io/url.h"
+#include "tar/dataset_selector.h"
 #include "tar/read_stats.h"
 #include "util/util.h"
 
@@ -261,7 +262,7 @@ shf_shard_prefetcher *shf_shard_prefetcher_new(const shf_shard_prefetcher_setup 
     else
         self->cache->pool = context->pool;
     set_up_io(self);
-    shf_grouper_init(&self->grouper, shard, &self->io, &setup->selector,
+    shf_grouper_init(&self->grouper, shard, &self->io, shf_selector_for(shard, &setup->selector),
                      setup->may_share_blocks && !setup->small_buffers);
     self->grouper.after = after;
     self->grouper.warned = setup->feeds_sort;

@@ -26,6 +26,7 @@ from shardfeed.errors import (
 )
 from shardfeed.files import open, read_tensors
 from shardfeed.loader import Loader
+from shardfeed.writer import Writer
 
 __all__ = [
     "AccessError",
@@ -47,6 +48,7 @@ __all__ = [
     "UnsupportedError",
     "UsageError",
     "WorkerError",
+    "Writer",
     "__version__",
     "index",
     "open",

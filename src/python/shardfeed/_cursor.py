@@ -48,7 +48,8 @@ class Cursor:
         self.native, self.scheduler, self._add_stages = native, scheduler, add_stages
         self.owner = owner  # the process id and the topology that it was opened for
         self.is_watched = bool(_options.number(options, "mode"))
-        self.is_endless = self.is_watched or _options.repeats_endlessly(options)
+        self._repeats = _options.repeats_endlessly(options)
+        self.is_endless = self.is_watched or self._repeats
 
         self.phase = Phase.READY
         self.start: Start = None  # for a copy in a forked process, which cannot ask `native`
@@ -100,7 +101,7 @@ class Cursor:
 
     def successor_start(self) -> Start:
         """Where a replacement or a copy begins. An endless stream has no epoch to begin again."""
-        if self.is_endless and not self.is_watched and self.phase is not Phase.READY:
+        if self._repeats and self.phase is not Phase.READY:
             return self.state()
         return self.start
 

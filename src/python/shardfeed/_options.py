@@ -25,7 +25,7 @@ _REPEATABLE = {
     "codec_option": "=",
     "pad_value": "=",
 }
-_TAKE_NONE = {"poll", "stall_timeout", "max_count", "max_size"}
+_TAKE_NONE = {"poll", "stall_timeout", "max_count", "max_size", "wait_warning"}
 
 
 def _text(value: object) -> str:
@@ -113,6 +113,26 @@ def _context(for_readers: bool, options: Mapping[str, Any]) -> _core.Handle:
 def new_context(for_readers: bool = False, /, **options: Any) -> _core.Handle:
     """A context that ignores the launcher's variables, for work that is not split over ranks."""
     return _context(for_readers, {"launcher": "none"} | options)
+
+
+def of_spec(source: _core.Handle) -> dict[str, Any]:
+    """The options that a spec has set because the caller did not, as keywords."""
+    options: dict[str, Any] = {}
+    for setting in _core.source_settings(source)[0]:
+        name, _, value = setting.partition("=")
+        name = name.replace("-", "_")
+        options[name] = [*options.get(name, []), value] if name in _REPEATABLE else value
+    return options
+
+
+def watch_mode(source: _core.Handle) -> str | None:
+    """The `mode` of a watched directory, or of one in a spec."""
+    return _core.source_settings(source)[1]
+
+
+def open_writer(pattern: Path, options: Mapping[str, Any]) -> _core.Handle:
+    """A writer is not split over ranks, so it ignores the launcher's variables."""
+    return _core.writer_open(os.fsencode(pattern), _settings({"launcher": "none", **options}))
 
 
 def open_source(source: tuple[bytes, ...] | bytes, options: Mapping[str, Any]) -> _core.Handle:

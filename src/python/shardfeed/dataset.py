@@ -34,6 +34,7 @@ class Dataset:
         if self._native is None or self._native.is_stale:
             options = self._options
             source = _options.open_source(self._source, options)
+            options |= _options.of_spec(source)
             convert, names = _frameworks.converter(self._framework), _options.field_names(options)
             self._native, self._count = _core.lookup(source, convert, names)
             self._native.reports_ids = bool(_options.number(options, "report-id"))

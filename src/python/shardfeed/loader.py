@@ -77,6 +77,7 @@ class Loader(_frameworks.Iterable):
         self._has_group = group is not None
 
         self._closed = False
+        self._watch_mode: str | None = None
         self._drawn_seed: int | None = None  # with seed="random", what every copy uses
         self._order_version: int | None = None  # of the last state loaded; later epochs keep it
         self._workers_order_version = SharedByte()  # the same, for one loaded in a worker; or 0
@@ -110,6 +111,11 @@ class Loader(_frameworks.Iterable):
         if order_version and not isinstance(start, Mapping):
             options["order_version"] = order_version
         source = _options.open_source(self._source, options)
+        of_spec = _options.of_spec(source)
+        self._options |= of_spec
+        self._transforms.chains = of_spec.get("transform", self._transforms.chains)
+        self._watch_mode = _options.watch_mode(source)
+        options |= of_spec | {"mode": self._watch_mode}
         convert, names = _frameworks.converter(self._framework), _options.field_names(options)
         scheduler = Scheduler(self._sample_steps(), self._settings, self._framework, options)
         if self._device is not None and not scheduler.makes_items and "worker" not in topology:
@@ -180,7 +186,7 @@ class Loader(_frameworks.Iterable):
         in_worker = bool(_frameworks.worker_topology())
         if in_worker and self._device is not None:
             raise UsageError("`device` is for a loader outside DataLoader workers; leave one out")
-        if in_worker and self._options.get("mode") in ("unlink", "keep"):
+        if in_worker and self._watch_mode in ("unlink", "keep"):
             warn_of_early_finish("in a DataLoader worker", "iterate the loader itself")
         cursor = self._usable_cursor()
         cursor.begin(in_worker)

@@ -28,7 +28,8 @@ static const char *guess_content(const char *data, size_t size) {
         {"<?xml", "XML, such as an object store's error reply; check the URL and the credentials"},
         {"<Error", "XML, such as an object store's error reply; check the URL and the credentials"},
         {"{", "JSON, such as an error reply; check the URL and the credentials"},
-        {"datasets:", "a spec; give it a name that ends with .yaml"},
+        {"datasets:", "a spec; end its name with .yaml, and give it alone as the source or as a "
+                      "dataset's `shards`"},
         {"PAR1", "a Parquet file; name the tar shards instead"},
         {"7z\xBC\xAF", "a 7-Zip archive; pack it again as a tar"},
         {"Rar!", "a RAR archive; pack it again as a tar"},

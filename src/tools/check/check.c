@@ -1,4 +1,5 @@
 /* Reports each shard's problems in order, and then those that only the whole dataset shows. */
+#include "tar/dataset_selector.h"
 #include "tools/check/check_shard.h"
 #include "transform/decoder.h"
 #include "util/util.h"
@@ -62,7 +63,7 @@ static void look_for_gap(dataset_check *self, const char *previous_url, const ch
 static shf_status begin_shard(shf_shard_task *task, shf_error *err) {
     const dataset_check *self = task->loop->user;
     (void)err;
-    ((shf_shard_check *)task)->selector = &self->selector;
+    ((shf_shard_check *)task)->selector = shf_selector_for(task->shard, &self->selector);
     ((shf_shard_check *)task)->decoder = self->decoder;
     return SHF_OK;
 }
@@ -187,7 +188,7 @@ static void clear_check(dataset_check *self) {
 }
 
 shf_status shf_source_check(shf_source *source, const shf_checker *checker, shf_error *err) {
-    if (checker->size < sizeof *checker || source->ops->watch)
+    if (checker->size < sizeof *checker || source->mode)
         return shf_fail(err, SHF_ERR_USAGE,
                         "a check needs .size = sizeof(shf_checker), and a source without `mode`");
     if (source->context->config->sort)

@@ -204,6 +204,7 @@ class DirectoryShardList(IterableDataset):
 
     def _source(self, **changes: Any) -> _core.Handle:
         options = {name: getattr(self, name) for name in ("pattern", "poll", "mode", "select")}
+        options["settle"] = "auto"  # a list of files does not look into them
         if self.timeout is not None and self.timeout < _FOR_EVER:
             options["timeout"] = self.timeout
         context = _options.new_context(

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 from shardfeed import _core
-from shardfeed.errors import UsageError
+from shardfeed.errors import DataWarning, UsageError, warn_caller
 from shardfeed.wds import _absent
 from shardfeed.wds._encoding import *  # noqa: F403 (webdataset has the encoders in this module)
 from shardfeed.wds._encoding import bytestr, make_encoder
@@ -149,12 +149,20 @@ class ShardWriter:
         self.fname = ""
         self.tarstream: TarWriter | None = None
         self._opened: Any = None
+        self._has_warned = False
         self.next_stream()
 
     def next_stream(self) -> None:
         """Publishes the present shard and begins the next."""
         self.finish()
         self.fname = self.pattern % self.shard
+        if not self._has_warned and not self.opener and os.path.isfile(self.fname):
+            self._has_warned = True
+            message = (
+                f"replacing {self.fname}, and perhaps later shards, whether or not they were read; "
+                'to go on after them, set `start_shard`, or use shardfeed.Writer(first_shard="auto")'
+            )
+            warn_caller(DataWarning(message))
         if self.verbose:
             print(f"# writing {self.fname} {self.count} {self.size / 1e9:.1f} GB {self.total}")
         self._opened = self.opener(self.fname) if self.opener else None

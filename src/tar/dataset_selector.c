@@ -1,0 +1,54 @@
+/* Compiles a dataset's rules together with the loader's, and keeps their text alive. */
+#include "tar/dataset_selector.h"
+
+#include <stdlib.h>
+
+typedef struct layered_selector {
+    shf_dataset_selector base;
+    shf_selector selector;
+    size_t count;
+    shf_options *layers[];
+} layered_selector;
+
+static void destroy(shf_dataset_selector *base) {
+    layered_selector *self = (layered_selector *)base;
+    shf_selector_destroy(&self->selector);
+    for (size_t i = 0; i < self->count; i++)
+        shf_options_free(self->layers[i]);
+    free(self);
+}
+
+static shf_status compile(layered_selector *self, const shf_options *const *layers,
+                          shf_error *err) {
+    const shf_config *loader = shf_options_config(layers[self->count - 1]);
+    const char *fields = "";
+    for (size_t i = 0; i < self->count; i++) {
+        SHF_TRY(shf_options_copy(&self->layers[i], layers[i], err));
+        if (shf_options_config(layers[i])->fields[0])
+            fields = shf_options_config(layers[i])->fields;
+    }
+    if (loader->sort && fields[0] && !loader->fields[0])
+        return shf_fail(
+            err, SHF_ERR_USAGE,
+            "with `sort`, a dataset cannot have its own `fields`; give them to the loader");
+    /* The sort stage selects the fields itself. */
+    return shf_selector_init_layers(&self->selector, self->layers, self->count,
+                                    loader->sort ? "" : fields, err);
+}
+
+shf_status shf_dataset_selector_new(shf_dataset_selector **out, const shf_options *const *layers,
+                                    size_t count, shf_error *err) {
+    layered_selector *self = calloc(1, sizeof *self + count * sizeof(shf_options *));
+    if (!self)
+        return shf_error_nomem(err);
+    self->base.refcount = 1;
+    self->base.compiled = &self->selector;
+    self->base.destroy = destroy;
+    self->count = count;
+    shf_status status = compile(self, layers, err);
+    if (status)
+        destroy(&self->base);
+    else
+        *out = &self->base;
+    return status;
+}
