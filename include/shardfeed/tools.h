@@ -5,13 +5,18 @@
 #include <shardfeed/loader.h>
 
 /* Loose files as samples, for a writer. Files that share a key are one sample, and each line of a
- * JSON Lines file (.jsonl or .ndjson; or those or .json, compressed) is one. */
+ * JSON Lines file (.jsonl or .ndjson; or those or .json, compressed) is one, as is each row of a
+ * CSV file. */
 typedef struct shf_folder shf_folder;
 
-/* `path` is a local folder, or one JSON Lines file at any URL. It lists everything at once, by the
+/* `path` is a local folder, a table at any URL, or a pattern. It lists everything at once, by the
  * "packing" options, `rename`, `include` and `exclude`, and warns of what it leaves out. */
 SHF_API shf_status shf_folder_open(shf_folder **out, shf_context *context, const char *path,
                                    shf_error *err);
+
+/* The same for several. Keys are then paths below the deepest folder that holds them all. */
+SHF_API shf_status shf_folder_open_list(shf_folder **out, shf_context *context,
+                                        const char *const *inputs, size_t count, shf_error *err);
 SHF_API void shf_folder_free(shf_folder *folder);
 SHF_API uint64_t shf_folder_sample_count(const shf_folder *folder);
 

@@ -20,6 +20,7 @@ ELSEWHERE = {
     "pip install": "install/test_install.py",
     "int main(int argc": "test_project.py",
     '{"place":': "test_the_worked_example_shows_a_real_state",
+    "import pyarrow": "interop/test_daemons.py",
     "torchrun": "interop/test_launchers.py",
     'framework="torch",\n': "interop/test_torch.py",
 }
@@ -85,6 +86,8 @@ def test_a_block_of_code_runs(name, server):
         run("-ec", code.replace("--timeout 60", "--timeout 0.1"), program="sh", env=env)
     elif language == "python":
         last = "\nassert len(list(dataset if 'dataset' in dir() else loader))"
+        if "shardfeed.Writer(" in code:
+            last = "\nassert writer.sample_count"
         run("-Werror", "-c", code + last, program=os.environ.get("INTERPRETER", sys.executable))
     elif language == "c" and "int main(" in code:
         run(program=compile_c(code))

@@ -63,6 +63,8 @@ def make_seeds():
         "spec": [
             "prefix: a\nbuckets: [b]\ndatasets:\n"
             "- &x {name: n, shards: ['$A{0..9}'], choose: 2}\n- {<<: *x, name: m}",
+            "options: {<<: {seed: 1}, fields: [a, b]}\nsplits:\n  a: [{shards: s.json, weight: 1, "
+            "rename: [a=b], exhausted: stop}, {shards: ., mode: keep, dry: skip, weight: 1}]",
             "exhausted: continue\n"
             "datasets: [{shards: s.json, weight: 2}, {shards: s.json, weight: 0.1}]",
         ],
@@ -78,6 +80,7 @@ def make_seeds():
             )
         ],
         "line": [json.dumps({"a": [1e-9, None, {}], "text": "é\n😀", "b": float("nan")}), '"a"'],
+        "csv": ['text,a,\r\n"b ""c""\n","[1, 2.5]",é\r\n', "sep=;\na;text\n[[1]];b"],
         "npy": [SOUND["npy"], *(numpy_file(np.save, arr=each) for each in ODD_ARRAYS.values())],
         "transform": [
             "npy | copies(2) | random_resized_crop((9, 7), interpolation=[lanczos, nearest]) | "

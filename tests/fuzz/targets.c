@@ -2,6 +2,7 @@
  * them in a folder that it has filled, with no network and with commands refused. */
 #include "codec/torch/torch.h"
 #include "io/location.h"
+#include "tools/folder/csv.h"
 #include "tools/folder/folder.h"
 #include "util/util.h"
 
@@ -88,10 +89,26 @@ static void pattern(const char *data, size_t size) {
     list_some(source);
 }
 
+/* No spec gets to watch a directory, or to name a file or a command in its options. */
+static bool is_about_order(const shf_option_info *option, void *user) {
+    (void)user;
+    return strcmp(option->group, "order") == 0 || strcmp(option->group, "fields") == 0;
+}
+
+/* A spec's options change its context, so each gets its own. */
 static void spec(const char *data, size_t size) {
     shf_source *source = NULL;
+    shf_options *options;
+    shf_context *context;
+    if (shf_options_copy(&options, shuffling->options, NULL))
+        abort();
+    shf_options_filter_spec(options, is_about_order, NULL);
+    if (shf_context_new(&context, options, NULL))
+        abort();
     if (!may_leave_folder(data, size))
-        shf_source_open_spec(&source, shuffling, data, size, NULL, &error);
+        shf_source_open_spec(&source, context, data, size, NULL, &error);
+    shf_context_free(context);
+    shf_options_free(options);
     list_some(source);
 }
 
@@ -193,6 +210,31 @@ static void line(const char *data, size_t size) {
     shf_sample_free(sample);
 }
 
+/* Whatever a row becomes must be valid JSON. */
+static void csv(const char *data, size_t size) {
+    size_t at;
+    shf_csv_scanner scanner = {.delimiter = shf_csv_find_delimiter(&at, data, size, ',')};
+    shf_csv_header *header = NULL;
+    for (size_t length; at < size; at += length) {
+        SHF_AUTO_BUF json = {0};
+        shf_sample *sample;
+        bool mended;
+        length = shf_csv_scan(&scanner, data + at, size - at);
+        length = length ? length : size - at;
+        if (!header) {
+            shf_csv_header_new(&header, scanner.delimiter, data + at, length, &error);
+        } else if (!shf_csv_to_json(&json, header, data + at, length, &error) &&
+                   !shf_sample_new(&sample, "k", NULL)) {
+            shf_array_field_take(sample, &(shf_array_field){.member = "a", .field = "npy"}, &json,
+                                 &error);
+            if (shf_jsonl_parse_line(sample, &mended, json.data, json.size, "text", &error))
+                abort();
+            shf_sample_free(sample);
+        }
+    }
+    shf_csv_header_free(header);
+}
+
 /* The input is the pickle alone, since a zip's checksums would stop every mutation of it. */
 static void pt(const char *data, size_t size) {
     shf_zip_record records[] = {
@@ -216,13 +258,21 @@ static void (*choose(const char *name))(const char *, size_t) {
     static const struct {
         const char *name;
         void (*run)(const char *data, size_t size);
-    } targets[] = {{"tar", tar},         {"pattern", pattern},
-                   {"spec", spec},       {"manifest", manifest},
-                   {"offsets", offsets}, {"state", state},
-                   {"msc", msc},         {"npy", npy},
-                   {"ten", ten},         {"pt", pt},
-                   {"image", image},     {"line", line},
-                   {"integer", integer}, {"transform", transform}};
+    } targets[] = {{"tar", tar},
+                   {"csv", csv},
+                   {"pattern", pattern},
+                   {"spec", spec},
+                   {"manifest", manifest},
+                   {"offsets", offsets},
+                   {"state", state},
+                   {"msc", msc},
+                   {"npy", npy},
+                   {"ten", ten},
+                   {"pt", pt},
+                   {"image", image},
+                   {"line", line},
+                   {"integer", integer},
+                   {"transform", transform}};
     plain =
         context_of((const char *[]){LIMITS, "on-error=skip", "image-color=stored", "exif", NULL});
     shuffling = context_of(

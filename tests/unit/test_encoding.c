@@ -132,10 +132,40 @@ TEST(a_value_that_would_not_read_back_is_refused_and_the_writer_goes_on) {
     shf_options_free(options);
 }
 
+TEST(numbers_and_arrays_are_encoded_for_their_extensions) {
+    const float numbers[2][3] = {{1, 2, 3}, {4, 5, 6}};
+    const int64_t shape[] = {2, 3};
+    shf_sample *sample;
+    OK(shf_sample_new(&sample, "k", &fault));
+    OK(shf_sample_set_integer(sample, "cls", -7, &fault));
+    OK(shf_sample_set_real(sample, "r.npy", 0.1, &fault));
+    OK(shf_sample_set_array(sample, "npy", SHF_DTYPE_FLOAT32, 2, shape, numbers, &fault));
+    OK(shf_sample_set_real(sample, "json", 0.1, &fault));
+    OK(shf_sample_set_real(sample, "txt", 3, &fault));
+    FAILS(shf_sample_set_real(sample, "id", 0.5, &fault), SHF_ERR_USAGE, "would not read back");
+    FAILS(shf_sample_set_integer(sample, "jpg", 1, &fault), SHF_ERR_USAGE, "would not read back");
+    FAILS(shf_sample_set_array(sample, "cls", SHF_DTYPE_FLOAT32, 2, shape, numbers, &fault),
+          SHF_ERR_USAGE, "name it npy");
+    write_one("a.tar", sample);
+    shf_sample_free(sample);
+
+    sample = read_one("a.tar");
+    const shf_tensor *real = shf_sample_value(sample, 1)->tensor;
+    const shf_tensor *array = shf_sample_value(sample, 2)->tensor;
+    assert_true(shf_sample_value(sample, 0)->integer == -7);
+    assert_true(real->ndim == 0 && *(const double *)real->data == 0.1);
+    assert_memory_equal(array->shape, shape, sizeof shape);
+    assert_memory_equal(array->data, numbers, sizeof numbers);
+    assert_string_equal(shf_sample_find(sample, "json")->data, "0.1");
+    assert_string_equal(shf_sample_find(sample, "txt")->data, "3.0");
+    shf_sample_free(sample);
+}
+
 int test_encoding(void) {
     const struct CMUnitTest tests[] = {
         CASE(values_that_were_set_are_encoded_and_decoded_fields_keep_their_bytes),
         CASE(a_tensor_reads_back_from_npy_with_its_dtype_shape_and_elements),
+        CASE(numbers_and_arrays_are_encoded_for_their_extensions),
         CASE(a_value_that_would_not_read_back_is_refused_and_the_writer_goes_on),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

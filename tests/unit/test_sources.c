@@ -210,6 +210,24 @@ TEST(one_dataset_of_a_spec_is_a_source_whose_shards_keep_their_ordinals) {
     shf_context_free(context);
 }
 
+TEST(a_specs_options_need_a_context_of_its_own) {
+    static const char spec[] = "options: {seed: 3, limit: 1}\ndatasets: [{shards: s-0.tar}]";
+    shf_context *context = context_of("limit=2");
+    shf_source *source, *second;
+    write_shards("s", 1, 3);
+    write_file("s.yaml", spec, strlen(spec));
+    OK(shf_source_open(&source, context, "s.yaml", &fault));
+    assert_int_equal(shf_context_seed(context), 3);
+    assert_string_equal(shf_context_spec_option(context, 0), "seed=3");
+    assert_null(shf_context_spec_option(context, 1));
+    FAILS(shf_source_open(&second, context, "s.yaml", &fault), SHF_ERR_USAGE, "context of its own");
+    shf_source_free(source);
+    shf_context_free(context);
+    shf_loader *loader = loader_of("s.yaml", "");
+    assert_string_equal(drain_epoch(loader), "s0 ");
+    shf_loader_free(loader);
+}
+
 int test_sources(void) {
     const struct CMUnitTest tests[] = {
         CASE(a_billion_shards_are_counted_and_indexed_without_being_built),
@@ -221,6 +239,7 @@ int test_sources(void) {
         CASE(round_robin_follows_its_rule_when_an_input_ends),
         CASE(a_mix_never_drifts_from_its_shares),
         CASE(one_dataset_of_a_spec_is_a_source_whose_shards_keep_their_ordinals),
+        CASE(a_specs_options_need_a_context_of_its_own),
     };
     return cmocka_run_group_tests_name("sources", tests, NULL, NULL);
 }

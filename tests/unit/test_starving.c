@@ -289,11 +289,53 @@ TEST(the_tools_survive_the_failure_of_any_allocation) {
     starve(pack, "s-0.tar", "threads=1 shuffle=global");
 }
 
+/* Publishes two shards into a replay buffer, and lists that. */
+static shf_status produce(shf_source *source) {
+    shf_context *context = shf_source_context(source);
+    shf_writer *writer = NULL;
+    shf_queue *queue = NULL;
+    shf_sample *sample = NULL;
+    shf_options *options;
+    shf_status status = shf_options_new(
+        &options,
+        (const char *[]){"first-shard=auto", "retain=1", "max-count=1", "max-waiting=9", NULL},
+        &fault);
+    if (!status && !(status = shf_sample_new(&sample, "k", &fault)) &&
+        !(status = shf_sample_set_real(sample, "npy", 1, &fault)))
+        status = shf_writer_open(&writer, "q/a-%d.tar", options, &fault);
+    for (int i = 0; i < 2 && !status; i++)
+        status = shf_writer_write(writer, sample, &fault);
+    if (!status && !(status = shf_queue_list(&queue, context, "q", &fault)))
+        see(&shf_queue_total_of(queue, SHF_QUEUE_WAITING)->shards, sizeof(uint64_t));
+    shf_queue_free(queue);
+    shf_sample_free(sample);
+    shf_writer_free(writer);
+    shf_options_free(options);
+    return status;
+}
+
+TEST(daemons_tables_and_nested_specs_survive_the_failure_of_any_allocation) {
+    static const char spec[] =
+        "options: {limit: 6, threads: 1}\nsplits:\n  a:\n"
+        "  - {shards: mix.yaml, weight: 1, exclude: txt, rename: [id=index]}\n"
+        "  - {shards: w, mode: resample, weight: 1, fields: cls}\n";
+    static const char table[] = "text,ids\n\"a,b\",\"[1, 2]\"\n";
+    write_dataset();
+    assert_int_equal(mkdir("w", 0777) || mkdir("q", 0777) || link("s-0.tar", "w/a.tar"), 0);
+    write_file("t.yaml", spec, strlen(spec));
+    starve(transform, "t.yaml", "rank=0 world-size=2");
+    write_file("q/b.tar._1_", "", 0);
+    starve(produce, "s-0.tar", "threads=1");
+    write_file("in/t.csv", table, strlen(table));
+    starve(pack, "s-0.tar", "threads=1 include=^(t|0) array-field=ids");
+}
+
 int test_starving(void) {
     const struct CMUnitTest tests[] = {
         CASE(streaming_survives_the_failure_of_any_allocation),
         CASE(a_plan_survives_the_failure_of_any_allocation),
         CASE(transforms_survive_the_failure_of_any_allocation),
+        CASE(daemons_tables_and_nested_specs_survive_the_failure_of_any_allocation),
         CASE(the_tools_survive_the_failure_of_any_allocation),
     };
     json_set_alloc_funcs(__wrap_malloc, free);

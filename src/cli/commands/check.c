@@ -118,7 +118,12 @@ static shf_status run(cli_args *args, shf_error *err) {
     report self = {.json = cli_flag_value(args, "json"), .args = args};
     const shf_checker checker = {sizeof checker, &self, put_problem, show_progress, put_summary};
     shf_source *source;
-    CLI_TRY(cli_open_source(&source, args, err));
+    shf_error warning;
+    shf_status status = cli_open_source(&source, args, err);
+    if (status == SHF_ERR_EMPTY && !cli_open_context(&self.context, args, NULL) &&
+        find_bad_files(&warning, self.context, args->sources[0]))
+        cli_on_warning(&warning, NULL);
+    CLI_TRY(status);
     self.context = shf_source_context(source);
     CLI_TRY(shf_source_check(source, &checker, err));
     return self.errors ? shf_error_set(err, SHF_ERR_FORMAT, "the check found errors") : SHF_OK;

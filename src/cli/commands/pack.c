@@ -1,4 +1,4 @@
-/* shardfeed pack: makes shards of a folder, or of JSON Lines. */
+/* shardfeed pack: makes shards of folders, JSON Lines or CSV. */
 #include "cli/cli.h"
 
 /* Writes the list of classes. `*url` stays NULL if there is none, or no folder to write it to. */
@@ -58,13 +58,10 @@ static shf_status run(cli_args *args, shf_error *err) {
     shf_folder *folder = NULL;
     const char *classes = NULL;
     char shown[256] = "";
-    if (args->source_count > 1)
-        return shf_error_set(err, SHF_ERR_USAGE,
-                             "pack takes one folder, or one JSON Lines file; name the folder that "
-                             "holds them, with --include if need be");
     CLI_TRY(cli_open_context(&context, args, err));
     CLI_TRY(cli_open_writer(&writer, args, err));
-    shf_status status = shf_folder_open(&folder, context, args->sources[0], err);
+    shf_status status =
+        shf_folder_open_list(&folder, context, args->sources, args->source_count, err);
     if (!status)
         status = list_classes(&classes, writer, folder, args->options, err);
     if (classes)
@@ -80,17 +77,18 @@ static shf_status run(cli_args *args, shf_error *err) {
 
 const cli_command cli_pack = {
     .name = "pack",
-    .summary = "make shards of a folder, or of JSON Lines",
+    .summary = "make shards of folders, JSON Lines or CSV",
     .details =
-        "SOURCE is a local folder, or a JSON Lines file. Files that share a key, such as a.jpg\n"
-        "and a.json, become one sample, and so does each JSON line. It also writes the manifest\n"
-        "and the offsets. --shuffle permutes the samples by --seed. The same input always gives\n"
-        "the same bytes.\n",
+        "SOURCE is one or more local folders, JSON Lines or CSV files, or patterns. Files that\n"
+        "share a key, such as a.jpg and a.json, become one sample, and so does each JSON line or\n"
+        "CSV row. It also writes the manifest and the offsets. --shuffle permutes the samples by\n"
+        "--seed. The same input always gives the same bytes.\n",
     .examples = "  shardfeed pack photos/ --class-folders --shuffle -o 'train-%06d.tar'\n"
                 "  shardfeed pack corpus.jsonl.gz -o 's3://bucket/text-%04d.tar' --max-size 256M\n",
     .flags = {{"output", "PATTERN",
                "The shards, with %06d for their number; or - for standard output.", 'o'}},
     .run = run,
     .if_no_output = "name the shards to write, as in: -o 'train-%06d.tar'",
-    .groups = CLI_STORAGE "packing writing threads shuffle seed limit include exclude rename ",
+    .groups = CLI_STORAGE
+    "packing writing threads shuffle seed limit include exclude rename wait-warning ",
 };

@@ -41,7 +41,7 @@ def _by_webdatasets_table(extension: str, value: Any) -> Any:
 
 
 def encode(name: str, value: Any) -> bytes | bytearray | memoryview:
-    """Bytes are taken to be encoded already, and so is text, except under `json` and `gz`."""
+    """Bytes are taken as they are. Text is checked against the extension, and stays text."""
     if isinstance(value, bytes | bytearray):
         return value
     if isinstance(value, memoryview):
@@ -49,6 +49,9 @@ def encode(name: str, value: Any) -> bytes | bytearray | memoryview:
     stem, _, extension = name.rpartition(".")
     if extension == "gz":
         return gzip.compress(encode(stem, value), mtime=0)
+    if extension == "json" and isinstance(value, str):
+        json.loads(value)
+        return value.encode()
     if extension == "json":
         return json.dumps(value, default=_as_plain).encode()
     if extension in _INTEGERS:

@@ -145,12 +145,18 @@ shf_status shf_urls_add_manifest(shf_urls *urls, shf_context *context, const cha
                                  shf_buf *text, shf_error *err) {
     shf_manifest *manifest;
     shf_status status = shf_manifest_parse(&manifest, context, url, text, err);
+    uint64_t before = urls->count;
     while (manifest) {
         SHF_CLEANUP(group_free) url_group fresh = {.manifest = manifest};
         manifest = manifest->next;
         if (!status && fresh.manifest->count)
             status = add_group(urls, context->config, &fresh, err);
     }
+    shf_quote name;
+    if (!status && urls->count == before)
+        shf_warn(context, SHF_ERR_EMPTY,
+                 "the manifest %s lists no shard; `shardfeed index` writes one that does",
+                 shf_quoted_url(&name, url));
     return status;
 }
 

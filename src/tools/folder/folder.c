@@ -1,8 +1,8 @@
 /* Groups loose files into samples, and numbers their classes. */
 #include "tools/folder/folder.h"
 
-#include "io/url.h"
-#include "shards/patterns/urls.h"
+#include "io/stream.h"
+#include "tools/folder/csv.h"
 #include "util/text/text.h"
 #include "util/util.h"
 
@@ -34,14 +34,20 @@ shf_status shf_folder_add_file(shf_folder *folder, const char *path, const char 
                                shf_error *err) {
     uint64_t dots = folder->context->config->dots;
     const char *base = last_component(name);
-    size_t length = strlen(base), suffix = shf_jsonl_suffix(base, length);
+    shf_table_kind kind;
+    size_t length = strlen(base), suffix = shf_table_suffix(&kind, base, length);
+    if (!shf_folder_splits(folder, kind)) {
+        kind = kind == SHF_TABLE_JSON ? kind : SHF_NO_TABLE;
+        suffix = 0;
+    }
     const char *last = suffix ? base + length - suffix : strrchr(base, '.');
     bool dots_in_key = dots == SHF_DOTS_KEY || (dots == SHF_DOTS_AUTO && folder->has_classes);
     const char *dot = dots_in_key ? last : strchr(base, '.');
-    shf_loose_file file = {.path = add_text(folder, path, strlen(path)), .spool_fd = -1};
+    shf_loose_file file = {
+        .path = add_text(folder, path, strlen(path)), .kind = kind, .spool_fd = -1};
     file.label = folder->has_classes ? add_text(folder, name, strcspn(name, "/")) : 0;
     file.key = add_key(folder, name, base, dot);
-    file.lines_key = suffix ? add_key(folder, name, base, last) : 0;
+    file.lines_key = kind != SHF_NO_TABLE ? add_key(folder, name, base, last) : 0;
     file.original_key_hash = shf_hash(name, (size_t)(dot - name));
     file.field = folder->names.size;
     shf_buf_add_lower(&folder->names, dot + 1, strlen(dot + 1));
@@ -144,22 +150,35 @@ static size_t group_end(const shf_folder *self, size_t first) {
     return end;
 }
 
-/* JSON Lines that share their key with another kind of file are just a field of that sample. */
+/* Dumps of JSON Lines are often named .json, which only their content shows. */
+static void find_json_lines(shf_folder *self, size_t first, size_t end) {
+    bool may_split = shf_folder_splits(self, SHF_TABLE_CSV);
+    for (size_t i = first; i < end; i++)
+        may_split &= self->files[i].kind != SHF_NO_TABLE;
+    for (shf_loose_file *file = &self->files[first]; file < &self->files[end]; file++)
+        if (file->kind == SHF_TABLE_JSON)
+            file->kind = may_split && shf_has_json_lines(shf_folder_text(self, file->path))
+                             ? SHF_TABLE_JSONL
+                             : SHF_NO_TABLE;
+}
+
+/* A table that shares its key with another kind of file is just a field of that sample. */
 static void choose_files_to_split(shf_folder *self) {
     size_t kept_whole = 0, example = 0;
     bool any_split = false;
     shf_quote name;
     for (size_t first = 0, end; first < self->file_count; first = end) {
-        size_t named_like_lines = 0;
+        size_t tables = 0;
         end = group_end(self, first);
+        find_json_lines(self, first, end);
         for (size_t i = first; i < end; i++)
-            if (self->files[i].lines_key)
-                named_like_lines++;
+            if (self->files[i].kind != SHF_NO_TABLE)
+                tables++;
         for (shf_loose_file *file = &self->files[first]; file < &self->files[end]; file++) {
-            file->is_lines = named_like_lines == end - first;
+            file->is_lines = tables == end - first;
             if (file->is_lines)
                 file->key = file->lines_key;
-            else if (file->lines_key && kept_whole++ == 0)
+            else if (file->kind == SHF_TABLE_JSONL && kept_whole++ == 0)
                 example = file->path;
         }
         any_split |= self->files[first].is_lines;
@@ -194,29 +213,10 @@ static shf_status group(shf_folder *self, shf_error *err) {
     return SHF_OK;
 }
 
-static shf_status list_files(shf_folder *self, const char *path, shf_error *err) {
-    SHF_AUTO_BUF local = {0};
-    if (shf_url_is_directory(&local, path))
-        return shf_folder_walk(self, shf_buf_text(&local), err);
-    SHF_TRY(shf_buf_check(&local, err));
-    if (shf_url_is_local(path) && access(shf_buf_text(&local), F_OK) != 0 &&
-        access(path, F_OK) != 0)
-        return shf_error_os(err, errno, "cannot open");
-    size_t length = shf_url_is_remote(path) ? strcspn(path, "?") : strlen(path);
-    bool is_pipe = shf_url_has_scheme(path, "pipe");
-    if (self->has_classes || !(shf_jsonl_suffix(path, length) || strcmp(path, "-") == 0 || is_pipe))
-        return shf_fail(err, SHF_ERR_USAGE,
-                        "this is neither a local folder nor JSON Lines (.jsonl); for shards, use "
-                        "`shardfeed cat`, and for lines under another name, `pack - <FILE`");
-    shf_buf_cut(&local, 0);
-    shf_buf_add(&local, path, length);
-    const char *name = last_component(shf_buf_text(&local));
-    bool names_keys = shf_jsonl_suffix(name, strlen(name)) && name[0] != '.' && !is_pipe;
-    return shf_folder_add_file(self, path, names_keys ? name : "lines.jsonl", err);
-}
-
-static shf_status find_samples(shf_folder *self, const char *path, shf_error *err) {
-    SHF_TRY(list_files(self, path, err));
+static shf_status find_samples(shf_folder *self, const char *const *inputs, size_t count,
+                               shf_error *err) {
+    SHF_TRY(shf_array_fields_parse(self, err));
+    SHF_TRY(shf_folder_add_inputs(self, inputs, count, err));
     sort_files(self);
     if (self->has_classes)
         SHF_TRY(number_classes(self, err));
@@ -228,8 +228,8 @@ static shf_status find_samples(shf_folder *self, const char *path, shf_error *er
     return SHF_OK;
 }
 
-shf_status shf_folder_open(shf_folder **out, shf_context *context, const char *path,
-                           shf_error *err) {
+shf_status shf_folder_open_list(shf_folder **out, shf_context *context, const char *const *inputs,
+                                size_t count, shf_error *err) {
     shf_folder *self = *out = calloc(1, sizeof *self);
     shf_error own;
     if (!self)
@@ -237,21 +237,34 @@ shf_status shf_folder_open(shf_folder **out, shf_context *context, const char *p
     err = err ? err : &own;
     self->context = shf_context_ref(context);
     self->has_classes = context->config->class_folders || context->config->classes[0];
-    shf_status status = find_samples(self, path, err);
+    shf_status status = find_samples(self, inputs, count, err);
     if (status) {
-        shf_error_locate(err, path, -1, NULL);
+        if (count == 1)
+            shf_error_locate(err, inputs[0], -1, NULL);
         shf_folder_free(self);
         *out = NULL;
     }
     return status;
 }
 
+shf_status shf_folder_open(shf_folder **out, shf_context *context, const char *path,
+                           shf_error *err) {
+    return shf_folder_open_list(out, context, &path, 1, err);
+}
+
 void shf_folder_free(shf_folder *folder) {
     if (!folder)
         return;
-    for (size_t i = 0; i < folder->file_count; i++)
+    for (size_t i = 0; i < folder->file_count; i++) {
         if (folder->files[i].spool_fd >= 0)
             close(folder->files[i].spool_fd);
+        shf_csv_header_free(folder->files[i].header);
+    }
+    for (size_t i = 0; i < folder->array_count; i++) {
+        free(folder->arrays[i].member);
+        free(folder->arrays[i].field);
+    }
+    free(folder->arrays);
     shf_buf_free(&folder->names);
     shf_strings_free(&folder->classes);
     free(folder->files);

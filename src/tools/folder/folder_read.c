@@ -2,6 +2,7 @@
  * threads. */
 #include "io/local.h"
 #include "io/url.h"
+#include "tools/folder/csv.h"
 #include "tools/folder/folder.h"
 #include "write/tar_writer.h"
 
@@ -84,6 +85,26 @@ static shf_status load_file(shf_sample *sample, const shf_folder *folder,
     return code ? shf_error_os(err, code, "cannot read") : status;
 }
 
+/* A zero byte follows the line. */
+static shf_status parse_line(shf_sample *sample, const shf_folder *folder, shf_loose_sample *entry,
+                             const char *line, shf_error *err) {
+    const shf_csv_header *header = folder->files[entry->file].header;
+    const char *text_field = folder->context->config->text_field;
+    SHF_AUTO_BUF json = {0};
+    if (!header && !folder->array_count)
+        return shf_jsonl_parse_line(sample, &entry->replaced_surrogate, line, entry->count,
+                                    text_field, err);
+    if (header)
+        SHF_TRY(shf_csv_to_json(&json, header, line, entry->count, err));
+    else
+        shf_buf_add(&json, line, entry->count);
+    SHF_TRY(shf_buf_check(&json, err));
+    for (size_t i = 0; i < folder->array_count; i++)
+        SHF_TRY(shf_array_field_take(sample, &folder->arrays[i], &json, err));
+    return shf_jsonl_parse_line(sample, &entry->replaced_surrogate, json.data, json.size,
+                                text_field, err);
+}
+
 static shf_status load_line(shf_sample *sample, const shf_folder *folder, shf_loose_sample *entry,
                             shf_error *err) {
     const shf_loose_file *file = &folder->files[entry->file];
@@ -97,10 +118,8 @@ static shf_status load_line(shf_sample *sample, const shf_folder *folder, shf_lo
     if (fd < 0 && !shf_url_to_path(&path, shf_folder_text(folder, file->path), NULL))
         fd = open(path.data, O_RDONLY | O_CLOEXEC);
     int code = fd < 0 ? errno : shf_read_at(fd, line, entry->count, entry->offset);
-    shf_status status =
-        code ? shf_error_os(err, code, "cannot read")
-             : shf_jsonl_parse_line(sample, &entry->replaced_surrogate, line, entry->count,
-                                    folder->context->config->text_field, err);
+    shf_status status = code ? shf_error_os(err, code, "cannot read")
+                             : parse_line(sample, folder, entry, line, err);
     if (fd != file->spool_fd && fd >= 0)
         close(fd);
     free(line);
@@ -153,7 +172,9 @@ static bool warn_of_text(const shf_sample *sample, void *user) {
     const char *text_field = folder->context->config->text_field;
     shf_error warning;
     shf_quote name;
-    if (entry->line && *text_field && !folder->warned_of_no_text &&
+    bool expects_text =
+        !folder->array_count || shf_options_get(folder->context->options, "text-field");
+    if (entry->line && *text_field && expects_text && !folder->warned_of_no_text &&
         !shf_sample_find(sample, "txt")) {
         folder->warned_of_no_text = true;
         shf_error_set(&warning, SHF_ERR_FIELD,

@@ -50,7 +50,9 @@ static shf_status visit_file(walker *self, shf_error *err) {
     bool is_lines = shf_jsonl_suffix(name, length);
     if (!is_lines && shf_jsonl_suffix(name, (size_t)(strrchr(name, '.') - name)))
         return add_notice(self, BESIDE_LINES);
-    if (strchr(name + key_length + 1, '.') && !is_lines)
+    shf_table_kind kind;
+    shf_table_suffix(&kind, name, length);
+    if (strchr(name + key_length + 1, '.') && !is_lines && !shf_folder_splits(self->folder, kind))
         add_notice(self, DOTTED);
     return shf_folder_add_file(self->folder, self->path.data, name, err);
 }
@@ -89,8 +91,8 @@ static shf_status visit_folder(walker *self, const ancestor *here, shf_error *er
     shf_folder *folder = self->folder;
     size_t before = folder->file_count;
     SHF_TRY(walk_folder(self, here, err));
-    if (here->parent->parent || folder->file_count > before || !folder->has_classes ||
-        folder->context->config->classes[0])
+    if (strchr(self->path.data + self->root_length, '/') || folder->file_count > before ||
+        !folder->has_classes || folder->context->config->classes[0])
         return SHF_OK;
     return shf_strings_add(&folder->classes, self->path.data + self->root_length,
                            self->path.size - self->root_length, err);
@@ -170,7 +172,7 @@ static void clear_walker(walker *self) {
     shf_selector_destroy(&self->folder_selector);
 }
 
-shf_status shf_folder_walk(shf_folder *folder, const char *root, shf_error *err) {
+shf_status shf_folder_walk(shf_folder *folder, const char *root, size_t unnamed, shf_error *err) {
     SHF_CLEANUP(clear_walker) walker self = {.folder = folder};
     ancestor top = {0};
     shf_config config = *folder->context->config;
@@ -178,7 +180,7 @@ shf_status shf_folder_walk(shf_folder *folder, const char *root, shf_error *err)
     config.include = &none;
     shf_buf_set(&self.path, root);
     shf_buf_add_path(&self.path, "");
-    self.root_length = self.path.size;
+    self.root_length = unnamed < self.path.size ? unnamed : self.path.size;
     stat(root, &top.info);
     SHF_TRY(shf_selector_init(&self.selector, folder->context->config, err));
     SHF_TRY(shf_selector_init(&self.folder_selector, &config, err));
