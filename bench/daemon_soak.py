@@ -1,7 +1,7 @@
 """Kills and restarts two producers and a 4-rank torchrun job at random: daemon_soak.py SECONDS
 
 It fails if a published sample is never trained on, if training stalls, if a shard's name is used
-twice, or if memory grows in the last quarter of the run, in which nothing is killed. It needs torch,
+twice, or if memory grows in the last quarter of the run, when nothing is killed. It needs torch,
 and SHARDFEED_BUILD for the C producer. torchrun listens on every interface, so run it as
 docs/daemons.md shows.
 """

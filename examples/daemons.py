@@ -29,8 +29,9 @@ def produce(queue: str, name: str, count: int) -> None:
 def train(queue: str, count: int) -> None:
     """Fits a linear classifier. Each shard is deleted once its last batch has been used."""
     weights = np.zeros((FEATURES, CLASSES))
-    options = {"mode": "unlink", "shuffle": "window", "limit": count, "timeout": 60}
-    with shardfeed.Loader(queue, batch_size=50, decode=True, **options) as loader:
+    with shardfeed.Loader(
+        queue, mode="unlink", shuffle="window", batch_size=50, decode=True, limit=count, timeout=60
+    ) as loader:
         seen = 0
         for step, batch in enumerate(loader):
             points, labels = batch["npy"], batch["cls"]

@@ -34,7 +34,9 @@ def lettering(seed, width, height):
 def jpeg(image, sampling, quality=90, *flags):
     how = ["-grayscale"] if sampling == "grey" else ["-sample", sampling]
     command = ["cjpeg", "-baseline", "-quality", str(quality), *how, *flags]
-    return subprocess.run(command, input=saved(image, "PPM"), capture_output=True, check=True).stdout
+    return subprocess.run(
+        command, input=saved(image, "PPM"), capture_output=True, check=True
+    ).stdout
 
 
 def varied_files(count, largest):

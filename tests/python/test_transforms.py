@@ -138,7 +138,9 @@ def test_vector_code_and_portable_code_give_the_same_bits():
     )
     python = os.environ.get("INTERPRETER", sys.executable)
     sums = [
-        run("-c", code, f"jpg | {EVERYTHING}", program=python, env={"SHARDFEED_VECTORS": form}).out.split()
+        run(
+            "-c", code, f"jpg | {EVERYTHING}", program=python, env={"SHARDFEED_VECTORS": form}
+        ).out.split()
         for form in ("avx512", "avx2", "none")
     ]
     assert sums[0] == sums[1] == sums[2] and len(set(sums[0])) == 48

@@ -52,8 +52,8 @@ class Writer:
                 kind = type(value).__name__
                 message = f"cannot write a {kind} as the field {name!r} of {key!r}: {error}"
                 raise UsageError(message) from error
-        name = key if isinstance(key, bytes) else os.fsencode(str(key))
-        _core.writer_write(native, name, tuple(fields))
+        key_bytes = key if isinstance(key, bytes) else os.fsencode(str(key))
+        _core.writer_write(native, key_bytes, tuple(fields))
         self._written += 1
 
     def flush(self) -> None:

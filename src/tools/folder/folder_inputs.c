@@ -114,7 +114,9 @@ shf_status shf_folder_add_inputs(shf_folder *folder, const char *const *inputs, 
     for (size_t i = 0; i < urls.count && i < places.count; i++) {
         SHF_AUTO_BUF path = {0};
         const char *url = urls.items[i], *place = places.items[i];
-        if (!shf_url_is_directory(&path, url))
+        bool is_directory = shf_url_is_directory(&path, url);
+        SHF_TRY(shf_buf_check(&path, err));
+        if (!is_directory)
             SHF_TRY(shf_located(err, url, add_file(folder, url, place + unnamed, is_alone, err)));
         else if (urls.count == 1)
             SHF_TRY(shf_folder_walk(folder, shf_buf_text(&path), SIZE_MAX, err));

@@ -87,7 +87,8 @@ def test_splits_and_options_describe_a_pipeline_and_the_caller_wins():
     write(
         "s.yaml",
         "options: {batch_size: 4, threads: 1}\nsplits:\n"
-        "  train: {datasets: [{shards: t-0.tar}], options: {shuffle: true, seed: 5, batch-size: 2}}\n"
+        "  train:\n    datasets: [{shards: t-0.tar}]\n"
+        "    options: {shuffle: true, seed: 5, batch-size: 2}\n"
         "  val: [{shards: v-0.tar}]\n",
     )
     assert [row["batch"] for row in rows("s.yaml", "--split", "val")] == [0, 0, 0]

@@ -269,13 +269,13 @@ class MSSource:
 def _as_written(spec: Any) -> list[Mapping[str, Any]] | None:
     """The library reports a dataset's count for each epoch, but not which key gave it."""
     if isinstance(spec, Mapping):
-        return list(spec["datasets"])
+        return list(spec.get("datasets") or ())
     try:
         yaml = importlib.import_module("yaml")
     except ImportError:
         return None
     with files.open(spec) as file:
-        return list(yaml.safe_load(file)["datasets"])
+        return list(yaml.safe_load(file).get("datasets") or ())
 
 
 class MultiShardSample(IterableDataset):
@@ -297,6 +297,8 @@ class MultiShardSample(IterableDataset):
         if any(weight for *_, weight in datasets):
             raise _absent.left_out("specs with `weight`")
         self._spec, written = spec, _as_written(fname)
+        if written and len(written) != len(datasets):  # some are other specs
+            written = None
         self.sources: list[MSSource] = []
         ordinals = itertools.count()
         for at, (name, count, picked, _) in enumerate(datasets):

@@ -160,7 +160,7 @@ class ShardWriter:
             self._has_warned = True
             message = (
                 f"replacing {self.fname}, and perhaps later shards, whether or not they were read; "
-                'to go on after them, set `start_shard`, or use shardfeed.Writer(first_shard="auto")'
+                'to keep them, set `start_shard`, or use shardfeed.Writer(first_shard="auto")'
             )
             warn_caller(DataWarning(message))
         if self.verbose:
