@@ -12,10 +12,10 @@ import itertools
 import json
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 from pathlib import Path
@@ -24,7 +24,9 @@ import shardfeed
 
 RANKS, SHARD_SAMPLES = 4, 200
 STALL_SECONDS = 180  # starting five copies of torch on a busy machine takes a while
+STEP_SECONDS = 0.01  # which lets the checks keep up
 MAX_GROWTH = 4 << 20
+KEY = re.compile(rb"((?:c|python)\d+-\d{7})\.cls\0")
 
 
 def produce(name: str) -> None:
@@ -56,6 +58,7 @@ def train() -> None:
             dist.all_reduce(busy)
             if not busy:
                 break
+            time.sleep(STEP_SECONDS)
             log.write(" ".join(batch["__key__"] if batch else ()) + "\n")
             if step % 50 == 0 and dist.get_rank() == 0:
                 Path("state.new").write_text(json.dumps(loader.state_dict()))
@@ -90,6 +93,8 @@ class Run:
             "python": [sys.executable, __file__, "produce", name],
             "job": [sys.executable, *launcher, f"--nproc-per-node={RANKS}", __file__, "train"],
         }[role]
+        # Nothing may outlive this script.
+        command = ["setpriv", "--pdeathsig", "TERM" if role == "job" else "KILL", *command]
         with open("messages", "a") as messages:
             self.processes[role] = subprocess.Popen(command, stdout=messages, stderr=messages)
         if role == "job":
@@ -121,8 +126,8 @@ class Run:
         for path in done:
             assert path.name not in self.finished_shards, f"{path.name} was published twice"
             self.finished_shards.add(path.name)
-            with tarfile.open(path) as tar:
-                keys = {name.partition(".")[0] for name in tar.getnames()}
+            keys = {key.decode() for key in KEY.findall(path.read_bytes())}
+            assert len(keys) == SHARD_SAMPLES
             assert all(self.trained[key] for key in keys), f"{path.name} was finished too early"
             self.published[min(keys).partition("-")[0]] += len(keys)
             path.unlink()

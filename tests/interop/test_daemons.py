@@ -6,8 +6,6 @@ import os
 import sys
 
 import jsonschema
-import pyarrow
-import pyarrow.parquet
 import pytest
 import torch
 import yaml
@@ -50,11 +48,19 @@ def test_the_writer_takes_torch_tensors():
     assert sample["cls"] == 3
 
 
-def test_the_recipe_for_parquet_writes_every_row():
+WRITE_TABLES = """
+import pyarrow.parquet
+for part in range(2):
+    table = {"text": [f"é {part} {row}" for row in range(3)], "score": [0.5, None, 2]}
+    pyarrow.parquet.write_table(pyarrow.table(table), f"tables/{part}.parquet")
+"""
+
+
+def test_the_recipe_for_parquet_writes_every_row(monkeypatch):
+    apart = [f"{sys.prefix}/pyarrow-apart", os.environ.get("PYTHONPATH", "")]  # see .ci/run
+    monkeypatch.setenv("PYTHONPATH", ":".join(apart))
     os.mkdir("tables")
-    for part in range(2):
-        table = {"text": [f"é {part} {row}" for row in range(3)], "score": [0.5, None, 2]}
-        pyarrow.parquet.write_table(pyarrow.table(table), f"tables/{part}.parquet")
+    run("-c", WRITE_TABLES, program=sys.executable)
     assert "Parquet" in run("pack", "tables", "-o", "a-%d.tar", status=1).err
     (recipe,) = [code for _, code in code_blocks("docs/datasets.md") if "import pyarrow" in code]
     assert len(recipe.strip().splitlines()) <= 10

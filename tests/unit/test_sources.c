@@ -211,14 +211,14 @@ TEST(one_dataset_of_a_spec_is_a_source_whose_shards_keep_their_ordinals) {
 }
 
 TEST(a_specs_options_need_a_context_of_its_own) {
-    static const char text[] = "options: {seed: 3, limit: 1}\ndatasets: [{shards: s-0.tar}]";
+    static const char text[] = "options: {threads: 3, limit: 1}\ndatasets: [{shards: s-0.tar}]";
     shf_context *context = context_of("limit=2");
     shf_source *source, *second;
     write_shards("s", 1, 3);
     write_file("s.yaml", text, strlen(text));
     OK(shf_source_open(&source, context, "s.yaml", &fault));
-    assert_int_equal(shf_context_seed(context), 3);
-    assert_string_equal(shf_context_spec_option(context, 0), "seed=3");
+    assert_int_equal(shf_context_threads(context), 3);
+    assert_string_equal(shf_context_spec_option(context, 0), "threads=3");
     assert_null(shf_context_spec_option(context, 1));
     FAILS(shf_source_open(&second, context, "s.yaml", &fault), SHF_ERR_USAGE, "context of its own");
     shf_source_free(source);

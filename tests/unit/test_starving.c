@@ -324,7 +324,8 @@ TEST(daemons_tables_and_nested_specs_survive_the_failure_of_any_allocation) {
     write_dataset();
     assert_int_equal(mkdir("w", 0777) || mkdir("q", 0777) || link("s-0.tar", "w/a.tar"), 0);
     write_file("t.yaml", spec, strlen(spec));
-    starve(transform, "t.yaml", "rank=0 world-size=2");
+    /* Without memory to tell where a spec is from, it would count as remote. */
+    starve(transform, "t.yaml", "rank=0 world-size=2 trust-remote-specs");
     write_file("q/b.tar._1_", "", 0);
     starve(produce, "s-0.tar", "threads=1");
     write_file("in/t.csv", table, strlen(table));

@@ -117,6 +117,10 @@ static shf_status load_line(shf_sample *sample, const shf_folder *folder, shf_lo
     int fd = file->spool_fd;
     if (fd < 0 && !shf_url_to_path(&path, shf_folder_text(folder, file->path), NULL))
         fd = open(path.data, O_RDONLY | O_CLOEXEC);
+    if (path.failed) {
+        free(line);
+        return shf_error_nomem(err);
+    }
     int code = fd < 0 ? errno : shf_read_at(fd, line, entry->count, entry->offset);
     shf_status status = code ? shf_error_os(err, code, "cannot read")
                              : parse_line(sample, folder, entry, line, err);
