@@ -70,10 +70,9 @@ def test_the_recipe_for_parquet_writes_every_row(monkeypatch):
     assert [json.loads(each["json"])["score"] for each in samples] == [0.5, None, 2] * 2
 
 
-def test_the_schema_accepts_the_example_specs_and_refuses_mistakes():
+def test_the_schema_accepts_the_manuals_specs_and_refuses_mistakes():
     schema = json.loads((ROOT / "specs/spec.schema.json").read_text())
-    texts = [path.read_text() for path in ROOT.glob("specs/*.yaml")]
-    texts += [code for language, code in code_blocks("docs/sources.md") if language == "yaml"]
+    texts = [code for language, code in code_blocks("docs/sources.md") if language == "yaml"]
     for text in texts:
         jsonschema.validate(yaml.safe_load(text), schema)
     for text in ["{}", "datasets: [{}]", "splits: {a: [{shards: a, dry: never}]}"]:

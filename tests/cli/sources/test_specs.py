@@ -220,8 +220,7 @@ def test_a_weight_of_zero_leaves_a_dataset_out():
 @pytest.mark.parametrize("path", sorted((ROOT / "specs").glob("*.yaml")), ids=lambda p: p.name)
 def test_each_shipped_spec_runs_and_fits_the_schema(path):
     jsonschema.validate(yaml.safe_load(path.read_text()), SCHEMA)
-    os.mkdir("specs")
-    spec = shutil.copyfile(path, f"specs/{path.name}")
+    spec = f"{shutil.copytree(path.parent, 'specs')}/{path.name}"
     for name, count in [("train", 20), ("test", 2)]:
         for i in range(count):
             make_tar(f"build/demo/{name}-{i:02d}.tar", [f"{name}{i}.cls"])
