@@ -12,7 +12,6 @@ import itertools
 import json
 import os
 import random
-import re
 import signal
 import subprocess
 import sys
@@ -24,9 +23,9 @@ import shardfeed
 
 RANKS, SHARD_SAMPLES = 4, 200
 STALL_SECONDS = 180  # starting five copies of torch on a busy machine takes a while
-STEP_SECONDS = 0.01  # which lets the checks keep up
+STEP_SECONDS = 0.02  # which lets the checks keep up
 MAX_GROWTH = 4 << 20
-KEY = re.compile(rb"((?:c|python)\d+-\d{7})\.cls\0")
+SAMPLE_BYTES = 2048  # two members, each a header and a block
 
 
 def produce(name: str) -> None:
@@ -65,6 +64,15 @@ def train() -> None:
                 os.replace("state.new", "state.json")
     loader.close()
     dist.destroy_process_group()
+
+
+def keys_in(shard: Path) -> set[str]:
+    """Reads only each sample's first header, since tarfile could not keep up with the ranks."""
+    data = shard.read_bytes()
+    starts = range(0, SHARD_SAMPLES * SAMPLE_BYTES, SAMPLE_BYTES)
+    keys = {data[start : data.index(b".", start)].decode() for start in starts}
+    assert len(keys) == SHARD_SAMPLES and not data[starts.stop :].strip(b"\0")
+    return keys
 
 
 def resident_bytes(pid: int) -> int:
@@ -126,8 +134,7 @@ class Run:
         for path in done:
             assert path.name not in self.finished_shards, f"{path.name} was published twice"
             self.finished_shards.add(path.name)
-            keys = {key.decode() for key in KEY.findall(path.read_bytes())}
-            assert len(keys) == SHARD_SAMPLES
+            keys = keys_in(path)
             assert all(self.trained[key] for key in keys), f"{path.name} was finished too early"
             self.published[min(keys).partition("-")[0]] += len(keys)
             path.unlink()
