@@ -139,7 +139,7 @@ static shf_status add_joiners(shf_indexed_shard *indexed, shf_error *err) {
     const shf_shard_view *view = indexed->shard->view;
     indexed->prefix = "";
     indexed->info.is_joined = true;
-    indexed->joiners = shf_joiners_new(view, &indexed->table->selector);
+    indexed->joiners = shf_joiners_new(view, shf_indexed_shard_selector(indexed));
     if (!indexed->joiners)
         return shf_error_nomem(err);
     for (size_t i = 0; i < view->sidecar_count; i++) {

@@ -3,6 +3,7 @@
 
 #include "index/view/picks.h"
 #include "shards/source.h"
+#include "tar/dataset_selector.h"
 #include "tar/group.h"
 
 #include <sys/queue.h>
@@ -27,7 +28,7 @@ typedef struct shf_indexed_shard {
     size_t refcount;
     uint64_t memory; /* that the table has counted for it; 0 once the table has let it go */
     TAILQ_ENTRY(shf_indexed_shard) by_age;
-    bool failed;     /* it has been lost or replaced, and is to be opened afresh */
+    bool failed; /* it has been lost or replaced, and is to be opened afresh */
 
     bool has_known_keys; /* fixed: each sample's key is checked, so the one before is not read */
 
@@ -37,7 +38,7 @@ typedef struct shf_indexed_shard {
     shf_stream *file; /* if it is local and kept open; use only its descriptor, size and identity */
     uint64_t *offsets;         /* or NULL, if they are read as needed */
     shf_offsets_slice *wanted; /* only during that call; may be NULL */
-    shf_side_file picks; /* in a view; without values if they could not be read */
+    shf_side_file picks;       /* in a view; without values if they could not be read */
     bool sequential;           /* it has no offsets, and is read from its start */
 
     /* Any thread may learn these while it reads. */
@@ -125,3 +126,7 @@ shf_status shf_indexed_shard_check(shf_indexed_shard *indexed, const char *url, 
                                    shf_error *err);
 
 void shf_indexed_shard_close_file(shf_indexed_shard *indexed);
+
+static inline const shf_selector *shf_indexed_shard_selector(const shf_indexed_shard *indexed) {
+    return shf_selector_for(indexed->shard, &indexed->table->selector);
+}

@@ -14,6 +14,7 @@ typedef struct shf_mix_dataset {
     uint64_t estimated_bytes, real_bytes; /* the sums over its shards; see shards/manifest.h */
     uint64_t open_bytes;                  /* the most for any of its shards */
     double weight;
+    shf_exhausted exhausted;
     uint64_t pass_items;
 
     /* For the current phase. */
@@ -24,7 +25,6 @@ typedef struct shf_mix_dataset {
 typedef struct shf_mix_schedule {
     shf_mix_dataset *datasets; /* and a sentinel, whose `offset` is the phase's length */
     size_t count;
-    shf_exhausted rule;
     struct shf_phase *phases;
     size_t phase_count;
     uint64_t pass_length;
@@ -42,7 +42,7 @@ shf_status shf_mix_schedule_init(shf_mix_schedule *mix, const shf_source *source
 
 /* The same for copies of these datasets, of which the sizes and weights are set. */
 shf_status shf_mix_schedule_of(shf_mix_schedule *mix, const shf_mix_dataset *datasets, size_t count,
-                               shf_exhausted rule, shf_error *err);
+                               shf_error *err);
 void shf_mix_schedule_free(shf_mix_schedule *mix);
 
 /* Makes the phase that contains this index of a pass the current one. */

@@ -427,8 +427,9 @@ TEST(a_changed_mix_survives_the_failure_of_any_allocation) {
     static const char before[] = "datasets:\n- {shards: s.json, weight: 1}\n";
     static const char after[] = "datasets:\n- {shards: s.json, weight: 1}\n"
                                 "- {shards: s.json, weight: 2}\n";
-    static const char *const settings[] = {"threads=1 shuffle=window lanes=2 weights-changed limit=3",
-                                           "threads=1 plan=none weights-changed limit=3"};
+    static const char *const settings[] = {
+        "threads=1 shuffle=window lanes=2 weights-changed limit=3",
+        "threads=1 plan=none weights-changed limit=3"};
     write_dataset();
     write_file("before.yaml", before, strlen(before));
     write_file("after.yaml", after, strlen(after));
@@ -446,6 +447,48 @@ TEST(a_changed_mix_survives_the_failure_of_any_allocation) {
     }
 }
 
+/* Publishes two shards into a replay buffer, and lists that. */
+static shf_status produce(shf_source *source) {
+    shf_context *context = shf_source_context(source);
+    shf_writer *writer = NULL;
+    shf_queue *queue = NULL;
+    shf_sample *sample = NULL;
+    shf_options *options;
+    shf_status status = shf_options_new(
+        &options,
+        (const char *[]){"first-shard=auto", "retain=1", "max-count=1", "max-waiting=9", NULL},
+        &fault);
+    if (!status && !(status = shf_sample_new(&sample, "k", &fault)) &&
+        !(status = shf_sample_set_real(sample, "npy", 1, &fault)))
+        status = shf_writer_open(&writer, "q/a-%d.tar", options, &fault);
+    for (int i = 0; i < 2 && !status; i++)
+        status = shf_writer_write(writer, sample, &fault);
+    if (!status && !(status = shf_queue_list(&queue, context, "q", &fault)))
+        see(&shf_queue_total_of(queue, SHF_QUEUE_WAITING)->shards, sizeof(uint64_t));
+    shf_queue_free(queue);
+    shf_sample_free(sample);
+    shf_writer_free(writer);
+    shf_options_free(options);
+    return status;
+}
+
+TEST(daemons_tables_and_nested_specs_survive_the_failure_of_any_allocation) {
+    static const char spec[] =
+        "options: {limit: 6, threads: 1}\nsplits:\n  a:\n"
+        "  - {shards: mix.yaml, weight: 1, exclude: txt, rename: [id=index]}\n"
+        "  - {shards: w, mode: resample, weight: 1, fields: cls}\n";
+    static const char table[] = "text,ids\n\"a,b\",\"[1, 2]\"\n";
+    write_dataset();
+    assert_int_equal(mkdir("w", 0777) || mkdir("q", 0777) || link("s-0.tar", "w/a.tar"), 0);
+    write_file("t.yaml", spec, strlen(spec));
+    /* Without memory to tell where a spec is from, it would count as remote. */
+    starve(transform, "t.yaml", "rank=0 world-size=2 trust-remote-specs");
+    write_file("q/b.tar._1_", "", 0);
+    starve(produce, "s-0.tar", "threads=1");
+    write_file("in/t.csv", table, strlen(table));
+    starve(pack, "s-0.tar", "threads=1 include=^(t|0) array-field=ids");
+}
+
 int test_starving(void) {
     const struct CMUnitTest tests[] = {
         CASE(streaming_survives_the_failure_of_any_allocation),
@@ -454,6 +497,7 @@ int test_starving(void) {
         CASE(views_and_joins_survive_the_failure_of_any_allocation),
         CASE(a_changed_mix_survives_the_failure_of_any_allocation),
         CASE(audio_survives_the_failure_of_any_allocation),
+        CASE(daemons_tables_and_nested_specs_survive_the_failure_of_any_allocation),
         CASE(the_tools_survive_the_failure_of_any_allocation),
         CASE(requests_with_a_callbacks_credentials_survive_the_failure_of_any_allocation),
     };

@@ -24,6 +24,7 @@ enum { SHF_MODE_NONE, SHF_MODE_UNLINK, SHF_MODE_KEEP, SHF_MODE_RESAMPLE };
 enum { SHF_ADDRESSING_AUTO, SHF_ADDRESSING_PATH, SHF_ADDRESSING_VIRTUAL };
 enum { SHF_JOIN_MISSING_ERROR, SHF_JOIN_MISSING_ABSENT };
 enum { SHF_SELECT_RANDOM, SHF_SELECT_OLDEST };
+enum { SHF_TABLES_AUTO, SHF_TABLES_ROWS, SHF_TABLES_FILES };
 
 /* Numbers, choices and switches are all uint64_t. Times are in nanoseconds. */
 typedef struct shf_config {
@@ -55,12 +56,17 @@ typedef struct shf_config {
     uint64_t find_credentials, s3_addressing, upload_part_size;
     const char *pattern;
     uint64_t mode, select, poll, timeout, settle;
+    uint64_t wait_warning, retain, tables;
+    const char *split;
+    const shf_strings *array_field;
     uint64_t max_count, max_size, max_waiting, first_shard, overwrite, renumber;
     uint64_t max_name_length, max_member_size, max_sample_size, max_fields, max_brace_depth;
     uint64_t max_shards;
     shf_warning_fn on_warning;
     shf_error_fn error_callback;
     void *warning_user, *error_user;
+    shf_option_filter_fn spec_filter;
+    void *spec_filter_user;
 } shf_config;
 
 /* `part-size`. With `auto`, shards that are streamed in order have longer ranges than this. */
@@ -100,6 +106,9 @@ shf_status shf_options_copy(shf_options **out, const shf_options *options, shf_e
 
 /* Sets the storage options, and the seed, from the environment, unless they are set already. */
 shf_status shf_options_apply_environment(shf_options *options, shf_error *err);
+
+/* All the texts that were set for a row of the table, borrowed. */
+const shf_strings *shf_options_texts(const shf_options *options, size_t row);
 
 /* The result is borrowed from `options`. */
 const shf_config *shf_options_config(const shf_options *options);

@@ -58,7 +58,7 @@ static void join_sidecar(shf_indexed_reader *reader, shf_joiner *joiner,
 void shf_indexed_join(shf_indexed_reader *reader, shf_sample_request *const *requests, size_t count,
                       shf_read_stats *stats) {
     const shf_indexed_shard *indexed = requests[0]->indexed;
-    const shf_selector *selector = &indexed->table->selector;
+    const shf_selector *selector = shf_indexed_shard_selector(indexed);
     shf_error error;
     for (size_t i = 0; i < indexed->shard->view->sidecar_count; i++)
         join_sidecar(reader, &indexed->joiners[i], requests, count, stats);

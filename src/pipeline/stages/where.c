@@ -2,6 +2,7 @@
 #include "pipeline/stages/where.h"
 
 #include "pipeline/stages/empty_guard.h"
+#include "tar/dataset_selector.h"
 #include "transform/expression/expression.h"
 
 typedef struct where_stage {
@@ -28,7 +29,7 @@ static shf_status examine(where_stage *self, shf_sample *sample, shf_error *err)
     bool holds;
     shf_status status = shf_expression_holds(&holds, self->condition, sample, err);
     if (!status && holds)
-        status = shf_selector_narrow(&self->selector, sample, err);
+        status = shf_selector_narrow(shf_selector_for(sample->shard, &self->selector), sample, err);
     if (!status && holds)
         return SHF_OK;
     if (status && !shf_error_is_skippable(err))

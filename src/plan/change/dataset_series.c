@@ -24,8 +24,7 @@ shf_status shf_dataset_series_init(shf_dataset_series *series, shf_source *sourc
         counts.samples = shf_add_capped(counts.samples, recipe->datasets[i].samples);
         counts.shards += recipe->datasets[i].shards;
     }
-    shf_status status =
-        shf_mix_schedule_of(&mix, recipe->datasets, recipe->count, recipe->rule, err);
+    shf_status status = shf_mix_schedule_of(&mix, recipe->datasets, recipe->count, err);
     if (status || !mix.datasets[dataset].pass_items) {
         shf_mix_schedule_free(&mix);
         return status;

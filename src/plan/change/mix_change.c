@@ -70,8 +70,8 @@ static shf_status open_series(shf_mix_change *self, place *at, const shf_mix_dat
         return shf_dataset_series_init(&at->series, source, &self->first, in_first - 1, 1, err);
     shf_mix_dataset alone = *dataset;
     alone.weight = (double)alone.samples;
-    shf_recipe own = {SHF_EXHAUSTED_REPEAT, alone.open_bytes > 0,
-                      alone.real_bytes != alone.estimated_bytes, 1, &alone};
+    alone.exhausted = SHF_EXHAUSTED_REPEAT;
+    shf_recipe own = {alone.open_bytes > 0, alone.real_bytes != alone.estimated_bytes, 1, &alone};
     return shf_dataset_series_init(&at->series, source, &own, 0, at->row[SHARERS], err);
 }
 
@@ -97,7 +97,7 @@ static shf_status schedule_rest(shf_mix_change *self, const shf_recipe *recipe, 
             status = open_place(self, &self->places[i], &left[i], source, err);
     }
     if (!status)
-        status = shf_mix_schedule_of(&self->rest, left, self->count, recipe->rule, err);
+        status = shf_mix_schedule_of(&self->rest, left, self->count, err);
     free(left);
     for (size_t i = 1; i < self->count && !status; i++)
         self->rest.datasets[i].first_sample =
@@ -207,13 +207,15 @@ static shf_status check_has_begun(const shf_mix_change *self, uint64_t epoch, ui
     return shf_state_damaged("changed", err);
 }
 
-/* Sets up the change from `before`, or from the state's own recipe if that is NULL. The caller frees
+/* Sets up the change from `before`, or from the state's own recipe if that is NULL. The caller
+ * frees
  * `*out` even on failure. */
 static shf_status make_change(shf_mix_change **out, shf_mix_change *before, shf_plan *plan,
                               const json_t *state, uint64_t epoch, uint64_t position,
                               shf_error *err) {
     const json_t *mix = json_object_get(state, "mix");
-    const json_t *first = before ? json_object_get(json_object_get(state, "changed"), "first") : mix;
+    const json_t *first =
+        before ? json_object_get(json_object_get(state, "changed"), "first") : mix;
     size_t *matches;
     SHF_TRY(check_may_change(plan, state, err));
     SHF_TRY(new_change(out, plan, first, plan->mix.count, err));

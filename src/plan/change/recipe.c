@@ -6,16 +6,24 @@
 
 #include <stdlib.h>
 
-enum { RULE, SEQUENTIAL, HAS_REAL_SIZES, KIND_COLUMNS };
-enum { SAMPLES = SHF_DATASET_SHARDS + 1, ESTIMATED_BYTES, REAL_BYTES, OPEN_BYTES, WEIGHT, COLUMNS };
+enum { SEQUENTIAL, HAS_REAL_SIZES, KIND_COLUMNS };
+enum {
+    SAMPLES = SHF_DATASET_SHARDS + 1,
+    ESTIMATED_BYTES,
+    REAL_BYTES,
+    OPEN_BYTES,
+    WEIGHT,
+    EXHAUSTED,
+    COLUMNS
+};
 
 bool shf_plan_has_recipe(const shf_plan *plan) {
     return plan->source->weighted || plan->source->dataset_count <= 1;
 }
 
 shf_recipe shf_plan_recipe(const shf_plan *plan) {
-    return (shf_recipe){plan->mix.rule, plan->counts.sequential, plan->counts.has_real_sizes,
-                        plan->mix.count, plan->mix.datasets};
+    return (shf_recipe){plan->counts.sequential, plan->counts.has_real_sizes, plan->mix.count,
+                        plan->mix.datasets};
 }
 
 /* A weight is kept as its bits, which no JSON tool rounds. */
@@ -26,11 +34,12 @@ static void fill_row(uint64_t *row, const shf_mix_dataset *dataset, uint64_t id)
     row[ESTIMATED_BYTES] = dataset->estimated_bytes;
     row[REAL_BYTES] = dataset->real_bytes;
     row[OPEN_BYTES] = dataset->open_bytes;
+    row[EXHAUSTED] = dataset->exhausted;
     memcpy(&row[WEIGHT], &dataset->weight, sizeof(double));
 }
 
 json_t *shf_recipe_to_json(const shf_recipe *recipe, const uint64_t *ids) {
-    uint64_t kind[] = {recipe->rule, recipe->sequential, recipe->has_real_sizes}, row[COLUMNS];
+    uint64_t kind[] = {recipe->sequential, recipe->has_real_sizes}, row[COLUMNS];
     json_t *json =
         json_pack("{s:o,s:[]}", "kind", shf_json_numbers(kind, KIND_COLUMNS), "datasets");
     for (size_t i = 0; json && i < recipe->count; i++) {
@@ -60,11 +69,10 @@ shf_status shf_recipe_from_json(shf_recipe *out, const json_t *json, shf_error *
     uint64_t kind[KIND_COLUMNS], row[COLUMNS];
     *out = (shf_recipe){0};
     SHF_TRY(shf_state_row(kind, KIND_COLUMNS, json, "kind", err));
-    if (kind[RULE] > SHF_EXHAUSTED_REPEAT || !json_array_size(rows))
+    if (!json_array_size(rows))
         return shf_state_damaged("mix", err);
-    *out =
-        (shf_recipe){(shf_exhausted)kind[RULE], kind[SEQUENTIAL], kind[HAS_REAL_SIZES],
-                     json_array_size(rows), calloc(json_array_size(rows), sizeof(shf_mix_dataset))};
+    *out = (shf_recipe){kind[SEQUENTIAL], kind[HAS_REAL_SIZES], json_array_size(rows),
+                        calloc(json_array_size(rows), sizeof(shf_mix_dataset))};
     if (!out->datasets)
         return shf_error_nomem(err);
     for (size_t i = 0; i < out->count; i++) {
@@ -74,16 +82,17 @@ shf_status shf_recipe_from_json(shf_recipe *out, const json_t *json, shf_error *
                                      .shards = row[SHF_DATASET_SHARDS],
                                      .estimated_bytes = row[ESTIMATED_BYTES],
                                      .real_bytes = row[REAL_BYTES],
-                                     .open_bytes = row[OPEN_BYTES]};
+                                     .open_bytes = row[OPEN_BYTES],
+                                     .exhausted = (shf_exhausted)row[EXHAUSTED]};
         memcpy(&dataset->weight, &row[WEIGHT], sizeof(double));
-        if (!is_possible(dataset))
+        if (row[EXHAUSTED] > SHF_EXHAUSTED_REPEAT || !is_possible(dataset))
             return shf_state_damaged("datasets", err);
     }
     return SHF_OK;
 }
 
 bool shf_recipes_are_equal(const shf_recipe *first, const shf_recipe *second) {
-    bool is_equal = first->rule == second->rule && first->count == second->count;
+    bool is_equal = first->count == second->count;
     for (size_t i = 0; is_equal && i < first->count; i++) {
         uint64_t rows[2][COLUMNS];
         fill_row(rows[0], &first->datasets[i], 0);

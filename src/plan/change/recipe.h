@@ -5,10 +5,9 @@
 #include "plan/plan.h"
 
 typedef struct shf_recipe {
-    shf_exhausted rule;
     bool sequential, has_real_sizes; /* as in shf_sample_counts */
     size_t count;
-    shf_mix_dataset *datasets; /* with their sizes and weights */
+    shf_mix_dataset *datasets; /* with their sizes, weights and rules */
 } shf_recipe;
 
 /* Whether the plan takes its source as a mix of datasets, or as one. */

@@ -27,6 +27,7 @@ from shardfeed.errors import (
 from shardfeed.files import open, read_tensors
 from shardfeed.loader import Loader
 from shardfeed.views import Selection, select
+from shardfeed.writer import Writer
 
 __all__ = [
     "AccessError",
@@ -49,6 +50,7 @@ __all__ = [
     "UnsupportedError",
     "UsageError",
     "WorkerError",
+    "Writer",
     "__version__",
     "index",
     "open",
