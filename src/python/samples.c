@@ -50,33 +50,51 @@ static PyObject *lookup_get(PyObject *Py_UNUSED(module), PyObject *args) {
     return py_end(&call, status) ? py_sample(call.handle, sample) : NULL;
 }
 
-static PyObject *decode(PyObject *Py_UNUSED(module), PyObject *args) {
+static void free_decoder(void *object) {
+    shf_decoder_free(object);
+}
+
+static const py_kind decoder_kind = {.name = "decoder", .free = free_decoder};
+
+static PyObject *decoder_new(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *context, *convert;
+    py_call call;
+    if (!PyArg_ParseTuple(args, "OO", &context, &convert) ||
+        !py_begin_making(&call, context, &py_context_kind, &decoder_kind))
+        return NULL;
+    shf_status status =
+        shf_decoder_new((shf_decoder **)&call.made->object, call.handle->object, &call.error);
+    if (!py_end_making(&call, status))
+        return NULL;
+    call.made->convert = Py_NewRef(convert);
+    return (PyObject *)call.made;
+}
+
+static PyObject *decoder_apply(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *handle;
     const char *name, *data;
     Py_ssize_t size;
+    unsigned long long epoch;
     py_call call;
-    if (!PyArg_ParseTuple(args, "Oyy#O", &context, &name, &data, &size, &convert) ||
-        !py_begin(&call, context, &py_context_kind))
+    if (!PyArg_ParseTuple(args, "Oyy#K", &handle, &name, &data, &size, &epoch) ||
+        !py_begin(&call, handle, &decoder_kind))
         return NULL;
     PY_CLEANUP(py_free_sample) shf_sample *sample = NULL;
-    shf_decoder *decoder = NULL;
     shf_status status = shf_sample_new(&sample, "", &call.error);
     if (!status)
         status = shf_sample_set(sample, name, data, (size_t)size, &call.error);
     if (!status)
-        status = shf_decoder_new(&decoder, call.handle->object, &call.error);
-    if (!status)
-        status = shf_decoder_apply(decoder, sample, 0, &call.error);
-    shf_decoder_free(decoder);
+        status = shf_decoder_apply(call.handle->object, sample, epoch, &call.error);
     if (!py_end(&call, status))
         return NULL;
     const shf_value *value = shf_sample_value(sample, 0);
-    return value ? py_value(value, convert) : PyBytes_FromStringAndSize(data, size);
+    return value ? py_value(value, call.handle->convert) : PyBytes_FromStringAndSize(data, size);
 }
 
 PyMethodDef py_sample_methods[] = {
     {"lookup", lookup_new, METH_VARARGS, NULL},
     {"lookup_get", lookup_get, METH_VARARGS, NULL},
-    {"decode", decode, METH_VARARGS, NULL},
+    {"decoder", decoder_new, METH_VARARGS, NULL},
+    {"decoder_apply", decoder_apply, METH_VARARGS, NULL},
     {0},
 };

@@ -1,5 +1,6 @@
 """Splits the `transform` keyword into chains for the library, and steps that Python must run."""
 
+import contextlib
 import dataclasses
 import importlib
 from collections.abc import Mapping
@@ -43,11 +44,25 @@ class Remainder:
             return value.detach().numpy()
         return value
 
-    def __call__(self, value: Any) -> Any:
+    def run_steps(self, value: Any) -> Any:
+        """What the whole object would have returned, from the library's result."""
         value = self._to_steps_form(value)
         for step in self.steps:
             value = step(value)
-        return self._to_framework(value)
+        return value
+
+    def __call__(self, value: Any) -> Any:
+        return self._to_framework(self.run_steps(value))
+
+
+def translate_leading(steps: list[Any]) -> tuple[list[str], Form]:
+    """Takes the steps that the library knows off the front. Gives their calls and result's form."""
+    translator, calls = Translator(), []
+    with contextlib.suppress(UnknownStepError):
+        while steps:
+            calls += translator.calls(steps[0])
+            del steps[0]
+    return calls, translator.form
 
 
 class Transforms:
@@ -69,20 +84,18 @@ class Transforms:
         if isinstance(given, str):
             self.chains.append(f"{start} | {given}" if given.strip() else start)
             return
-        steps, translator, calls = flatten(given), Translator(), [start]
+        steps = flatten(given)
         if not all(map(callable, steps)):
             raise UsageError(f"`transform` of {start!r} must be a chain as text, or callable")
-        try:
-            while steps:
-                calls += translator.calls(steps[0])
-                del steps[0]
-        except UnknownStepError:
-            remainder = Remainder(_field_of(start), steps, translator.form, framework)
+        calls, form = translate_leading(steps)
+        calls.insert(0, start)
+        if steps:
+            remainder = Remainder(_field_of(start), steps, form, framework)
             self.remainders.append((remainder, "copies" in start.partition("|")[2]))
         # The object says what the image is, whatever the options for other images say.
-        if (steps or translator.form is not Form.PIL) and options.get("image_dtype") == "float32":
+        if (steps or form is not Form.PIL) and options.get("image_dtype") == "float32":
             calls.insert(1, "to_dtype(uint8)")
-        if steps and translator.form is Form.PIL and options.get("image_layout") == "chw":
+        if steps and form is Form.PIL and options.get("image_layout") == "chw":
             calls.append("hwc")
         if steps and options.get("masks") not in (None, "none"):
             warn_caller(

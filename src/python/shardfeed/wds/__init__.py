@@ -1,6 +1,10 @@
-"""A drop-in for webdataset 1.0: `import shardfeed.wds as wds`. See docs/migration.md."""
+"""A drop-in for webdataset: `import shardfeed.wds as wds`, or install(). See docs/migration.md."""
 
-from shardfeed.wds import _absent, tenbin
+import sys
+from typing import Any
+
+from shardfeed.wds import _absent, _install, _version, tenbin
+from shardfeed.wds._install import install
 from shardfeed.wds.autodecode import (
     Continue,
     Decoder,
@@ -13,7 +17,7 @@ from shardfeed.wds.autodecode import (
     torch_loads,
     torch_video,
 )
-from shardfeed.wds.cache import pipe_cleaner
+from shardfeed.wds.cache import LRUCleanup, cached_tarfile_samples, cached_tarfile_to_samples, lru_cleanup, maybe_cached_tarfile_to_samples, pipe_cleaner
 from shardfeed.wds.compat import FluidInterface, FluidWrapper, WebDataset, WebLoader
 from shardfeed.wds.extradatasets import MockDataset, with_epoch, with_length
 from shardfeed.wds.filters import (
@@ -76,6 +80,7 @@ __all__ = [
     "DirectoryShardList",
     "FluidInterface",
     "FluidWrapper",
+    "LRUCleanup",
     "MockDataset",
     "MultiShardSample",
     "PipelineStage",
@@ -90,6 +95,8 @@ __all__ = [
     "WebLoader",
     "associate",
     "batched",
+    "cached_tarfile_samples",
+    "cached_tarfile_to_samples",
     "decode",
     "detshuffle",
     "extract_keys",
@@ -102,9 +109,12 @@ __all__ = [
     "ignore_and_stop",
     "imagehandler",
     "info",
+    "install",
+    "lru_cleanup",
     "map",
     "map_dict",
     "map_tuple",
+    "maybe_cached_tarfile_to_samples",
     "non_empty",
     "numpy_dumps",
     "pipe_cleaner",
@@ -140,4 +150,9 @@ __all__ = [
     "xdecode",
 ]
 
-__getattr__ = _absent.module_getattr(__name__)
+sys.meta_path.insert(0, _install.AliasFinder())
+sys.modules[__name__].__class__ = _install.Package
+
+
+def __getattr__(name: str) -> Any:
+    return _version.current() if name == "__version__" else _absent.module_getattr(__name__)(name)

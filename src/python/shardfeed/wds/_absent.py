@@ -8,21 +8,12 @@ from shardfeed.errors import UnsupportedError
 PAGE = "docs/migration.md"
 
 NAMES = {
-    "": "LMDBCached LRUCleanup",
-    "cache": "FileCache LRUCleanup check_tar_format default_cache_dir default_cache_size download "
-    "get_filetype islocal magic_filetype url_to_cache_name verbose_cache",
+    "": "LMDBCached cbors_to_samples cbors2_to_samples",
     "extradatasets": "repeatedly",
     "filters": "LMDBCached",
-    "gopen": "PIPE Pipe gopen_ais gopen_curl gopen_error gopen_file gopen_gsutil gopen_hf "
-    "gopen_htgs gopen_pipe info rewrite_url set_options",
     "multi": "MultiLoader",
     "shardlists": "default_rng",
     "tariterators": "meta_prefix meta_suffix trace",
-    "tenbin": "bytedata bytelen check_acceptable_input_type check_infos decode_chunks "
-    "decode_header decode_list encode_chunks encode_header encode_list long_to_short magic "
-    "magic_bytes magic_str read read_chunk roundup short_to_long str64 unstr64 write write_chunk",
-    "utils": "ObsoleteException compute_sample_weights deprecated fnmatch_with_braces "
-    "glob_with_braces lookup_sym obsolete safe_eval",
 }
 
 

@@ -1,6 +1,7 @@
 """Reads shard after shard through the library, in chunks, and takes its errors to a handler."""
 
 import contextlib
+import io
 import os
 import shutil
 import tempfile
@@ -12,7 +13,7 @@ from typing import Any, TypeAlias
 from shardfeed import _core, _options
 from shardfeed.errors import EmptyError, FormatError
 from shardfeed.wds import _shards
-from shardfeed.wds.gopen import check_allowed, custom_opener, gopen, scheme_of
+from shardfeed.wds.gopen import check_allowed, custom_opener, open_any, scheme_of
 from shardfeed.wds.handlers import Handler
 
 Sample: TypeAlias = dict[str, Any]
@@ -43,7 +44,7 @@ class Unopened:
         if name.startswith("_"):
             raise AttributeError(name)
         if self.file is None:
-            self.file = gopen(self.url)
+            self.file = open_any(self.url)
         return getattr(self.file, name)
 
     def __enter__(self) -> "Unopened":
@@ -70,11 +71,18 @@ def _copy_to_file(stream: Any, stack: contextlib.ExitStack) -> str:
     return copy.name
 
 
+def _is_unread_file(stream: Any) -> bool:
+    is_file = type(stream) is io.BufferedReader and type(stream.raw) is io.FileIO
+    return is_file and stream.seekable() and stream.tell() == 0
+
+
 def _locate(url: str, stream: Any, stack: contextlib.ExitStack) -> list[str]:
     """The mirrors that the library should try. It cannot call an opener from `gopen_schemes`, so
     the first such mirror that works is copied to a file for it, as a stream is."""
     if isinstance(stream, Unopened) and stream.file is None:
         url, stream = stream.url, None
+    if _is_unread_file(stream):
+        return [f"/dev/fd/{stream.fileno()}"]  # its name may be deleted from a cache meanwhile
     if stream is not None:
         return [_copy_to_file(stream, stack)]
     mirrors, errors = [], []
@@ -84,7 +92,7 @@ def _locate(url: str, stream: Any, stack: contextlib.ExitStack) -> list[str]:
             mirrors.append(mirror)
             continue
         try:
-            with contextlib.closing(gopen(mirror)) as opened:
+            with contextlib.closing(open_any(mirror)) as opened:
                 return [*mirrors, _copy_to_file(opened, stack)]
         except Exception as error:
             errors.append(error)

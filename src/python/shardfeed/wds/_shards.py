@@ -45,6 +45,14 @@ def expand(source: _options.Source) -> Sequence[str]:
     return urls if len(urls) > _LONGEST_LIST else urls[:]
 
 
+def expand_braces(pattern: str) -> list[str]:
+    """The library's rules for braces alone. Its other special characters are hidden from it."""
+    special = "*?[]$~:"
+    private = "".join(chr(0xF0000 + at) for at in range(len(special)))
+    urls = expand(pattern.translate(str.maketrans(special, private)) + ".tar")
+    return [url.removesuffix(".tar").translate(str.maketrans(private, special)) for url in urls]
+
+
 class Mirrored(str):
     """A URL, and the others that have the same shard."""
 

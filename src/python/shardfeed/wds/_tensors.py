@@ -13,4 +13,5 @@ _local = threading.local()
 def decode(extension: str, data: bytes, framework: str = "numpy") -> Any:
     if not hasattr(_local, "context") or _local.context.is_stale:
         _local.context = _options.new_context()
-    return _core.decode(_local.context, extension.encode(), bytes(data), _converter(framework))
+    decoder = _core.decoder(_local.context, _converter(framework))
+    return _core.decoder_apply(decoder, extension.encode(), bytes(data), 0)

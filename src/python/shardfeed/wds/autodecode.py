@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 from shardfeed.errors import AccessError, UnsupportedError, UsageError
-from shardfeed.wds import _absent, _tensors, tenbin, utils
+from shardfeed.wds import _absent, _media, _tensors, tenbin, utils
 
 Codec: TypeAlias = Callable[[str, bytes], Any]
 
@@ -158,18 +158,24 @@ def _from_file(load: Callable[..., Any], key: str, data: bytes, **how: Any) -> A
 
 
 def torch_video(key: str, data: bytes) -> Any:
-    """Decodes video with torchvision."""
+    """Decodes video with torchvision; or with PyAV, since later releases have no decoder."""
     if _extension(key) not in ("mp4", "ogv", "mjpeg", "avi", "mov", "h264", "mpg", "webm", "wmv"):
         return None
-    load = importlib.import_module("torchvision.io").read_video
+    try:
+        load = importlib.import_module("torchvision.io").read_video
+    except (ImportError, AttributeError):
+        return _media.video(data, _extension(key))
     return _from_file(load, key, data, pts_unit="sec")
 
 
 def torch_audio(key: str, data: bytes) -> Any:
-    """Decodes sound with torchaudio."""
+    """Decodes sound with torchaudio; or with PyAV, if torchaudio or its decoder is absent."""
     if _extension(key) not in ("flac", "mp3", "sox", "wav", "m4a", "ogg", "wma"):
         return None
-    return _from_file(importlib.import_module("torchaudio").load, key, data)
+    try:
+        return _from_file(importlib.import_module("torchaudio").load, key, data)
+    except ImportError:
+        return _media.audio(data, _extension(key))
 
 
 class Continue:

@@ -11,6 +11,7 @@ from shardfeed.errors import UsageError
 from shardfeed.wds import (
     _absent,
     _shards,
+    _version,
     autodecode,
     cache,
     filters,
@@ -116,18 +117,24 @@ def check_empty(source: Iterable[Any]) -> Iterator[Any]:
 
 
 def _shard_buffer(shardshuffle: int | None, resampled: bool) -> int:
-    if shardshuffle is None:
-        warnings.warn("WebDataset(shardshuffle=...) is None; give False or a number", stacklevel=3)
+    if _version.is_old():
+        shardshuffle = None if resampled else shardshuffle
+    elif shardshuffle is None:
+        warnings.warn("WebDataset(shardshuffle=...) is None; give False or a number", stacklevel=4)
     elif shardshuffle is True:
-        warnings.warn("WebDataset(shardshuffle=True) means 100; give a number", stacklevel=3)
+        warnings.warn("WebDataset(shardshuffle=True) means 100; give a number", stacklevel=4)
     elif shardshuffle and resampled:
-        warnings.warn("WebDataset(shardshuffle=...) adds nothing to resampling", stacklevel=3)
+        warnings.warn("WebDataset(shardshuffle=...) adds nothing to resampling", stacklevel=4)
     return 100 if shardshuffle is True else shardshuffle or 0
 
 
 class WebDataset(DataPipeline, FluidInterface):
     """The samples of `urls`: patterns, a spec, or with `mode` a watched "directory/"."""
 
+    @_version.old_order(
+        "urls handler resampled repeat shardshuffle cache_size cache_dir url_to_name detshuffle "
+        "nodesplitter select_files rename_files verbose"
+    )
     def __init__(
         self,
         urls: Any,
@@ -151,7 +158,10 @@ class WebDataset(DataPipeline, FluidInterface):
         super().__init__()
         mode = "resampled" if resampled else mode
         buffer = _shard_buffer(shardshuffle, mode == "resampled")
-        if seed is None:
+        is_old = _version.is_old()
+        if is_old and seed is None:
+            seed = 0 if detshuffle else None
+        elif seed is None:
             seed = os.environ.get("WDS_SEED", random.randint(0, 1_000_000))
         self.seed = seed
         args = types.SimpleNamespace(
@@ -168,9 +178,9 @@ class WebDataset(DataPipeline, FluidInterface):
                 self.append(filters.shuffle(buffer, seed=seed))
         size = int(args.cache_size) if args.cache_size > 0 else None
         options = {"cache_dir": args.cache_dir, "cache_size": size}
-        read_args = handler, select_files, rename_files, options, True
+        read_args = handler, select_files, rename_files, options, not is_old
         self.append(filters.FilterFunction(tariterators.read_samples, *read_args))
-        if empty_check:
+        if empty_check and not is_old:
             self.append(check_empty)
 
     def update_cache_info(self, args: Any) -> None:

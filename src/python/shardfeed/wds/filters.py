@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any, TypeAlias
 
 from shardfeed.errors import FieldError, UsageError
-from shardfeed.wds import _absent, _shards, autodecode
+from shardfeed.wds import _absent, _shards, _version, autodecode
 from shardfeed.wds.handlers import Handler
 from shardfeed.wds.handlers import reraise_exception as reraise_exception
 from shardfeed.wds.utils import PipelineStage
@@ -362,7 +362,8 @@ def default_collation_fn(
     first, how = samples[0], (combine_tensors, combine_scalars)
     if len(set(builtins.map(len, samples))) == 1:
         if not isinstance(first, dict):
-            return tuple([combine_values(column, *how) for column in zip(*samples, strict=True)])
+            columns = [combine_values(column, *how) for column in zip(*samples, strict=True)]
+            return columns if _version.is_old() else tuple(columns)
         if all(each.keys() == first.keys() for each in samples):
             return {name: combine_values([each[name] for each in samples], *how) for name in first}
     raise FieldError("the samples of a batch have different fields; choose some with to_tuple()")

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 from shardfeed.errors import UsageError, warn_of_early_finish
-from shardfeed.wds import _reading, filters, shardlists, tariterators
+from shardfeed.wds import _native, _reading, filters, shardlists, tariterators
 from shardfeed.wds.pytorch import IterableDataset
 from shardfeed.wds.utils import PipelineStage
 
@@ -82,7 +82,7 @@ class DataPipeline(IterableDataset, PipelineStage):
         if finishes and _buffers_samples(self.pipeline):
             warn_of_early_finish("with shuffle() or batched()", "use shardfeed.Loader")
         stream = self.invoke(source)
-        for stage in self.pipeline[1:]:
+        for stage in _native.fuse(self.pipeline[1:]):
             stream = self.invoke(stage, stream)
         return stream
 

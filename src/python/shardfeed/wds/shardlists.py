@@ -13,7 +13,7 @@ from typing import Any
 
 from shardfeed import _core, _frameworks, _options, files
 from shardfeed.errors import EmptyError, UsageError, warn_of_early_finish
-from shardfeed.wds import _absent, _shards, utils
+from shardfeed.wds import _absent, _shards, _version, utils
 from shardfeed.wds.filters import pipelinefilter
 from shardfeed.wds.pytorch import IterableDataset
 
@@ -133,6 +133,7 @@ class SimpleShardList(IterableDataset):
 class ResampledShards(IterableDataset):
     """Shards drawn with replacement. Each worker, rank and epoch has its own draws."""
 
+    @_version.old_order("urls nshards worker_seed deterministic")
     def __init__(
         self,
         urls: _options.Source,
@@ -152,7 +153,8 @@ class ResampledShards(IterableDataset):
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         self.epoch += 1
-        seed = utils.make_seed(self.worker_seed(), self.epoch, self.seed)
+        own_seed = [] if _version.is_old() and not self.seed else [self.seed]
+        seed = utils.make_seed(self.worker_seed(), self.epoch, *own_seed)
         self.rng = rng = random.Random(seed if self.deterministic else None)
         urls = self.urls
         distinct_shards = len(set(urls) if isinstance(urls, list) else urls)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Any, TypeAlias
 
 from shardfeed.errors import FormatError
-from shardfeed.wds import _absent, _reading
+from shardfeed.wds import _absent, _reading, _version
 from shardfeed.wds._reading import Chunk, Sample
 from shardfeed.wds.filters import pipelinefilter
 from shardfeed.wds.handlers import Handler, reraise_exception
@@ -21,6 +21,7 @@ Rename: TypeAlias = Callable[[str], str] | None
 
 _NAME = re.compile(r"((?:.*/)?[^./]+)\.([^/]*)", re.DOTALL)
 _META = r"__[^/]*__($|/)"
+_END: Sample = {}
 _LABELS = ("__url__", "__local_path__")
 
 
@@ -90,9 +91,11 @@ def tar_file_expander(
     handler: Handler = reraise_exception,
     select_files: Select = None,
     rename_files: Rename = None,
-    eof_value: Any = {},  # noqa: B006 (it is only copied)
+    eof_value: Any = _END,
 ) -> Iterator[Sample]:
-    """The files of each shard, and then `eof_value` unless that is None."""
+    """The files of each shard, and then `eof_value` unless that is None. 0.2.86 has no default."""
+    if eof_value is _END and _version.is_old():
+        eof_value = None
     chunks = _reading.chunks(data, handler, {})
     return _files(chunks, handler, select_files, rename_files, eof_value)
 

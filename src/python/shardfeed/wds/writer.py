@@ -14,7 +14,7 @@ from shardfeed.errors import UsageError
 from shardfeed.wds import _absent
 from shardfeed.wds._encoding import *  # noqa: F403 (webdataset has the encoders in this module)
 from shardfeed.wds._encoding import bytestr, make_encoder
-from shardfeed.wds.gopen import check_allowed, custom_opener, gopen, scheme_of
+from shardfeed.wds.gopen import check_allowed, custom_opener, open_any, scheme_of
 
 _MODULES = {"gz": "gzip", "bz2": "bz2", "xz": "lzma"}
 _EMPTY_TAR = bytes(10240)
@@ -95,7 +95,7 @@ class TarWriter:
     def _destination(self) -> contextlib.AbstractContextManager[Any]:
         if not isinstance(self._target, str):
             return contextlib.nullcontext(self._target)
-        file = gopen(self._target, "wb")
+        file = open_any(self._target, "wb")
         return contextlib.nullcontext(file) if self._target == "-" else contextlib.closing(file)
 
     def close(self) -> None:
