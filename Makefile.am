@@ -119,8 +119,10 @@ check-python: package
 	$(PYTHON_ENV) $(INTERPRETER) $(PYTEST) $(srcdir)/tests/python
 
 .PHONY: bench check-c check-python options-page package soak
-options-page: docs/options_page
+options-page: docs/options_page package
 	docs/options_page >$(srcdir)/docs/options.md
+	$(PYTHON_ENV) $(PYTHON) $(srcdir)/docs/keywords.py >keywords.tmp
+	mv keywords.tmp $(srcdir)/src/python/shardfeed/_keywords.py
 
 soak: all package
 	$(PYTHON_ENV) $(PYTHON) $(srcdir)/bench/soak.py $(SOAK_SECONDS)
@@ -133,7 +135,7 @@ EXTRA_DIST = README.md bootstrap dependencies.txt pyproject.toml setup.py MANIFE
 
 dist-hook:
 	chmod -R u+w '$(distdir)'
-	cd $(srcdir) && tar -cf - --exclude __pycache__ docs/*.md docs/speed.svg bench/*.py \
+	cd $(srcdir) && tar -cf - --exclude __pycache__ docs/*.md docs/*.py docs/speed.svg bench/*.py \
 	    examples/*.py examples/recipes tests/compat/[0-9]* src/python/shardfeed \
 	    `find src -name '*.h'` `find tests -name '*.py'` | \
 	    tar -xf - -C '$(abs_builddir)/$(distdir)'

@@ -76,4 +76,16 @@ SHF_API uint64_t shf_context_counter(const shf_context *context, shf_counter cou
 /* A name such as "skipped_samples", or NULL past the last counter. */
 SHF_API const char *shf_counter_name(shf_counter counter);
 
+/* Only the library makes these. */
+typedef struct shf_bottleneck {
+    const char *limit;  /* "consumer", "decode", "inflate", "tar", "network" or "storage" */
+    const char *advice; /* the options that would help, as the command spells them */
+} shf_bottleneck;
+
+/* What has limited the speed so far. `waited_share` is the part of its time, from 0 to 1, that the
+ * caller spent waiting for data, as by SHF_TIME_WAITED. The result is static. Safe from any thread.
+ */
+SHF_API const shf_bottleneck *shf_context_bottleneck(const shf_context *context,
+                                                     double waited_share);
+
 #endif

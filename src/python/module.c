@@ -67,6 +67,27 @@ static PyObject *option_number(PyObject *Py_UNUSED(module), PyObject *args) {
     return PyLong_FromUnsignedLongLong(shf_options_get_number(options, name));
 }
 
+static PyObject *option_table(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    const shf_option_info *info;
+    PyObject *rows = PyList_New(0);
+    for (size_t i = 0; rows && (info = shf_option_at(i)); i++)
+        rows = py_append(rows, Py_BuildValue("sszss", info->name, info->group, info->value,
+                                             info->default_value, info->help));
+    return rows;
+}
+
+static PyObject *bottleneck(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *handle;
+    double waited_share;
+    if (!PyArg_ParseTuple(args, "Od", &handle, &waited_share))
+        return NULL;
+    const shf_context *context = context_of(handle);
+    if (!context)
+        return NULL;
+    const shf_bottleneck *found = shf_context_bottleneck(context, waited_share);
+    return Py_BuildValue("ss", found->limit, found->advice);
+}
+
 static PyObject *command(PyObject *Py_UNUSED(module), PyObject *words) {
     PY_CLEANUP(py_free_strings) const char **argv = NULL;
     if (!py_to_strings(words, &argv))
@@ -98,6 +119,8 @@ static PyMethodDef methods[] = {
     {"counters", counters, METH_O, NULL},
     {"topology", get_topology, METH_O, NULL},
     {"option_number", option_number, METH_VARARGS, NULL},
+    {"option_table", option_table, METH_NOARGS, NULL},
+    {"bottleneck", bottleneck, METH_VARARGS, NULL},
     {"command", command, METH_O, NULL},
     {"redact", redact, METH_O, NULL},
     {"shared_memory", shared_memory, METH_NOARGS, NULL},

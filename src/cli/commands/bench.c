@@ -7,8 +7,8 @@ typedef struct measurements {
     const shf_context *context;
     double seconds, first_batch_seconds;
     double longest_wait_seconds; /* for any batch after the first */
-    const char *limit, *advice;  /* the bottleneck, and the options that would help */
-    uint64_t probe;              /* the sum of the bytes that were looked at */
+    const shf_bottleneck *bottleneck;
+    uint64_t probe; /* the sum of the bytes that were looked at */
 } measurements;
 
 /* Gets each field as a caller would, and returns the sum of the first and last bytes. */
@@ -51,38 +51,6 @@ static double count_of(const measurements *result, shf_counter counter) {
     return (double)shf_context_counter(result->context, counter);
 }
 
-/* A caller that seldom waits is itself the limit. Otherwise the limit is the slowest step. */
-static void find_bottleneck(measurements *result, const shf_options *options) {
-    double reading = count_of(result, SHF_TIME_READ), walking = count_of(result, SHF_TIME_WALK);
-    double inflating = count_of(result, SHF_TIME_INFLATE),
-           decoding = count_of(result, SHF_TIME_MAP);
-    if (count_of(result, SHF_TIME_WAITED) / 1e9 < result->seconds / 4) {
-        result->limit = "consumer";
-        result->advice = "the loader keeps up, so no option will help; --threads can come down";
-    } else if (decoding >= reading && decoding >= inflating && decoding >= walking) {
-        result->limit = "decode";
-        result->advice =
-            "raise --threads to the number of cores; try --image-fast, or store smaller images";
-    } else if (inflating >= reading && inflating >= walking) {
-        result->limit = "inflate";
-        result->advice =
-            "raise --threads and --interleave, or write plain tars with `shardfeed cat`";
-    } else if (walking > reading) {
-        result->limit = "tar";
-        result->advice = "the samples are small, so raise --threads and --interleave";
-    } else if (count_of(result, SHF_COUNT_REQUESTS) > 0) {
-        result->limit = "network";
-        result->advice = "raise --connections or --part-size, or keep the shards in a --cache-dir";
-    } else {
-        bool global_shuffle = shf_options_get_number(options, "shuffle") == 2;
-        result->limit = "storage";
-        result->advice =
-            global_shuffle
-                ? "use --shuffle window, which reads in long runs; or raise --threads"
-                : "raise --threads and --interleave, or name only the --fields that are needed";
-    }
-}
-
 static void put_json(const measurements *result) {
     printf("{\"samples_per_s\": %.1f, \"bytes_per_s\": %.1f, \"seconds\": %.6f, "
            "\"first_batch_seconds\": %.6f, \"threads\": %" PRIu32
@@ -92,7 +60,8 @@ static void put_json(const measurements *result) {
            result->first_batch_seconds, shf_context_threads(result->context), peak_memory(),
            result->probe);
     printf(", \"longest_wait_seconds\": %.6f", result->longest_wait_seconds);
-    printf(", \"limit\": \"%s\", \"advice\": \"%s\"", result->limit, result->advice);
+    printf(", \"limit\": \"%s\", \"advice\": \"%s\"", result->bottleneck->limit,
+           result->bottleneck->advice);
     for (shf_counter each = 0; shf_counter_name(each); each++)
         printf(", \"%s\": %" PRIu64, shf_counter_name(each),
                shf_context_counter(result->context, each));
@@ -127,7 +96,7 @@ static void put_report(const measurements *result) {
     printf("  decoding     %.3f s\n", count_of(result, SHF_TIME_MAP) / 1e9);
     printf("The caller waited for %.0f%% of the run.\n",
            count_of(result, SHF_TIME_WAITED) / 1e7 / seconds);
-    printf("The limit is %s: %s.\n", result->limit, result->advice);
+    printf("The limit is %s: %s.\n", result->bottleneck->limit, result->bottleneck->advice);
 }
 
 static shf_status run(cli_args *args, shf_error *err) {
@@ -165,7 +134,8 @@ static shf_status run(cli_args *args, shf_error *err) {
     result.seconds = cli_now() - start;
     /* An endless run is stopped with Ctrl-C, and has figures too. */
     if (status == SHF_END || status == SHF_ERR_CANCELLED) {
-        find_bottleneck(&result, args->options);
+        double waited_share = count_of(&result, SHF_TIME_WAITED) / 1e9 / result.seconds;
+        result.bottleneck = shf_context_bottleneck(result.context, waited_share);
         cli_progress_clear();
         if (cli_flag_value(args, "json"))
             put_json(&result);

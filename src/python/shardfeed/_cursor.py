@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from shardfeed import _core, _options
+from shardfeed._report import Meter
 from shardfeed._scheduler import Scheduler
 from shardfeed.errors import CancelledError, Error
 
@@ -49,6 +50,7 @@ class Cursor:
         self.owner = owner  # the process id and the topology that it was opened for
         self.is_watched = bool(_options.number(options, "mode"))
         self.is_endless = self.is_watched or _options.repeats_endlessly(options)
+        self.meter = Meter(bool(_options.number(options, "batch-size")) or scheduler.makes_items)
 
         self.phase = Phase.READY
         self.start: Start = None  # for a copy in a forked process, which cannot ask `native`
@@ -65,13 +67,17 @@ class Cursor:
             self.phase, self.start, self.items, self.loop = before
             raise
 
-    def set_epoch(self, epoch: int) -> None:
+    def set_epoch(self, epoch: int, may_carry_on: bool = True) -> None:
         current = _core.loader_info(self.native)[0]
         start: Start = epoch
         if epoch == current and isinstance(self.start, Mapping):
             start = {**self.start, "finished": False}  # the library keeps a restored position
-        carries_on = self.phase is Phase.FINISHED and epoch == current + 1
+        carries_on = may_carry_on and self.phase is Phase.FINISHED and epoch == current + 1
         self._move(Phase.READY, start, _core.loader_set_epoch, _NEXT_EPOCH if carries_on else epoch)
+
+    def carry_on(self, next_epoch: int) -> None:
+        """Begins the next epoch where the stream stands, whether or not this one has ended."""
+        self._move(Phase.READY, next_epoch, _core.loader_set_epoch, _NEXT_EPOCH)
 
     def restore(self, state: Mapping[str, Any]) -> None:
         phase = Phase.FINISHED if state.get("finished") else Phase.READY
@@ -90,13 +96,24 @@ class Cursor:
         else:
             self.phase, self.start = Phase.RUNNING, epoch
         if self.items is None:
-            self.items = self._add_stages(self.native)
+            items = self._add_stages(self.native)
+            self.items = self.meter.timed(items) if self.meter.times_items else items
+        self.meter.start()
         self.loop = object()
 
     def state(self) -> dict[str, Any]:
         """The position after the last item that the caller has received."""
         state: dict[str, Any] = json.loads(_core.loader_save(self.native))
         return state | {"finished": self.phase is Phase.FINISHED}
+
+    def state_before_last_item(self) -> dict[str, Any]:
+        """For a caller that holds an item which it has not used. Only while RUNNING."""
+        delivered = self.native.delivered
+        try:
+            self.native.delivered = delivered - 1
+            return self.state()
+        finally:
+            self.native.delivered = delivered
 
     def successor_start(self) -> Start:
         """Where a replacement or a copy begins. An endless stream has no epoch to begin again."""

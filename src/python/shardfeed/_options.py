@@ -1,8 +1,10 @@
 """Turns keywords and sources into what the library takes."""
 
 import contextlib
+import functools
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
@@ -15,7 +17,7 @@ Source: TypeAlias = Path | Iterable[Path] | Mapping[str, Any]
 UNSET = 2**64 - 1
 
 # These may be given several times. Any other list is joined with commas.
-_REPEATABLE = {
+REPEATABLE = {
     "transform": "",
     "include": "",
     "exclude": "",
@@ -26,6 +28,45 @@ _REPEATABLE = {
     "pad_value": "=",
 }
 _TAKE_NONE = {"poll", "stall_timeout", "max_count", "max_size"}
+
+# Our way to do what DataLoader's keywords do.
+_HINTS = {
+    "num_workers": "`threads` sets how many threads read and decode, and `map_workers` how many "
+    "workers run Python's callbacks",
+    "drop_last": '`uneven="drop"` drops a last, short batch',
+    "pin_memory": '`device="cuda"` decodes into pinned memory, and copies each batch to the GPU',
+    "sampler": 'the loader splits the data over ranks itself, and `shuffle="window"` shuffles it; '
+    "for a sampler of your own, use `shardfeed.Dataset`",
+    "batch_sampler": "set `batch_size`; for a sampler of your own, use `shardfeed.Dataset`",
+    "prefetch_factor": "`prefetch` sets how many bytes are read ahead",
+    "persistent_workers": "the loader's threads and workers always last from epoch to epoch",
+    "generator": "`seed` decides every random choice",
+    "worker_init_fn": "callbacks get a seed for each sample from `shardfeed.sample_seed()`",
+}
+
+
+@functools.cache
+def _names() -> frozenset[str]:
+    return frozenset(row[0] for row in _core.option_table())
+
+
+def in_python_spelling(text: str) -> str:
+    """Rewrites the options that a text names: --a-b and `a-b` become `a_b`."""
+
+    def respell(found: re.Match[str]) -> str:
+        return found[0].replace("-", "_") if found[0] in _names() else found[0]
+
+    text = re.sub(r"--shuffle (\w+)", r'`shuffle="\1"`', text)
+    return re.sub(r"(?<=`)[a-z-]+", respell, re.sub(r"--([a-z][a-z-]*)", r"`\1`", text))
+
+
+def _check_name(name: str) -> None:
+    if name in _HINTS:
+        raise UsageError(f"there is no option `{name}`; {_HINTS[name]}")
+    try:
+        _core.option_number(name, ())
+    except UsageError as error:
+        raise UsageError(in_python_spelling(str(error))) from None
 
 
 def _text(value: object) -> str:
@@ -44,12 +85,14 @@ def _settings(options: Mapping[str, Any]) -> tuple[bytes, ...]:
     """Each b"name=value". None leaves an option at its default, unless "none" is a choice."""
     found = []
     for name, value in options.items():
+        if value is not None and name.replace("_", "-") not in _names():
+            _check_name(name)
         values = [value]
         if value is None:
             values = ["none"] if name in _TAKE_NONE else []
-        elif name in _REPEATABLE and isinstance(value, Mapping):
-            values = [f"{_text(key)}{_REPEATABLE[name]}{item}" for key, item in value.items()]
-        elif name in _REPEATABLE and isinstance(value, list | tuple):
+        elif name in REPEATABLE and isinstance(value, Mapping):
+            values = [f"{_text(key)}{REPEATABLE[name]}{item}" for key, item in value.items()]
+        elif name in REPEATABLE and isinstance(value, list | tuple):
             values = list(value)
         elif name == "shuffle" and isinstance(value, bool):
             values = ["window" if value else "none"]
@@ -80,6 +123,14 @@ def pad_values(options: Mapping[str, Any]) -> dict[str, int]:
     return values
 
 
+def describe(source: tuple[bytes, ...] | bytes) -> str:
+    """A frozen source for a repr, without secrets."""
+    if isinstance(source, bytes):
+        return "<a spec>"
+    first = repr(_core.redact(source[0])) if source else ""
+    return first if len(source) == 1 else f"[{first}, ... {len(source) - 1} more]"
+
+
 def freeze(source: Source) -> tuple[bytes, ...] | bytes:
     """Patterns, or the text of a spec, in a form that can be pickled and opened again."""
     if isinstance(source, Mapping):
@@ -104,7 +155,7 @@ def _context(for_readers: bool, options: Mapping[str, Any]) -> _core.Handle:
     # The library refuses an unknown name, but never sees one whose value is None.
     for name in (name for name, value in options.items() if value is None):
         try:
-            number({}, name)
+            _check_name(name)
         except UsageError as error:
             warn_caller(DataWarning(f"ignoring `{name}=None`: {error}"))
     return _core.context(for_readers, _settings(options))

@@ -7,9 +7,14 @@ import sys
 from collections.abc import Callable
 from typing import Any, SupportsIndex
 
+from shardfeed import _display
+
 
 class Column(list[Any]):
     """One field of each sample of a batch, where that is not a tensor: a list, of str or bytes."""
+
+    def __repr__(self) -> str:
+        return f"Column({_display.describe(self)})"
 
     def packed(self) -> tuple[bytes, list[int]]:
         """The items end to end, and offsets: item i runs from offsets[i] to offsets[i + 1]."""
@@ -80,6 +85,13 @@ def reduce_tensor(tensor: Any) -> Any:
 
 class Batch(dict[str, Any]):
     """A column for each field, `__key__`, `__url__`, `__padding__` and perhaps `__lengths__`."""
+
+    def __repr__(self) -> str:
+        return f"Batch({_display.describe_fields(self)})"
+
+    def _repr_png_(self) -> bytes | None:
+        """What a notebook shows."""
+        return _display.contact_sheet(self.values())
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         if int(protocol) < 5:

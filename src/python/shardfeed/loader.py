@@ -1,14 +1,17 @@
 """The loader. docs/python.md describes it."""
 
 import functools
+import itertools
 import os
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self, Unpack
 
-from shardfeed import _core, _frameworks, _options
+from shardfeed import _accelerate, _core, _frameworks, _options, _trainers
 from shardfeed._callbacks import Step
 from shardfeed._cursor import Cursor, Phase, Start, deliver
 from shardfeed._device import Copier, copy_ahead
+from shardfeed._keywords import Options
+from shardfeed._report import Report
 from shardfeed._scheduler import Scheduler, Settings
 from shardfeed._shared import SharedByte
 from shardfeed._transforms import Transforms
@@ -29,6 +32,17 @@ def _order_version_of(state: Mapping[str, Any]) -> int | None:
     return int(stage.get("order-version", 1)) if state.get("planned") else None
 
 
+class _Sampler:
+    """Frameworks announce an epoch to a DataLoader's sampler."""
+
+    def __init__(self, loader: "Loader") -> None:
+        self._loader = loader
+
+    def set_epoch(self, epoch: int) -> None:
+        if not self._loader._is_moved_by_lightning():
+            self._loader._follow_epoch(epoch)
+
+
 class Loader(_frameworks.Iterable):
     """Yields dicts: samples or, with `batch_size`, batches. Each `for` loop is one epoch.
 
@@ -42,15 +56,15 @@ class Loader(_frameworks.Iterable):
     makes a batch of a list of samples, and `batch_map` changes a whole batch. With `map_workers`,
     all but `raw_filter` run ahead of the loop, in threads or, by `map_mode`, in processes.
 
-    `group` is the torch process group to split over. `device` copies torch tensors to that GPU, a
-    batch ahead.
+    `group` is the torch process group or DeviceMesh to split over. `device` copies torch tensors to
+    that GPU, a batch ahead.
     """
 
     def __init__(
         self,
         source: _options.Source,
         *,
-        framework: str | None = None,
+        framework: Literal["numpy", "torch"] | None = None,
         device: Any = None,
         group: Any = None,
         filter: Callable[[dict[str, Any]], object] | None = None,
@@ -59,10 +73,11 @@ class Loader(_frameworks.Iterable):
         collate_fn: Callable[[list[Any]], Any] | None = None,
         batch_map: Callable[[Any], Any] | None = None,
         map_workers: int = 0,
-        map_mode: str = "thread",
-        **options: Any,
+        map_mode: Literal["thread", "process"] = "thread",
+        **options: Unpack[Options],
     ) -> None:
-        self._source, self._options = _options.freeze(source), options
+        self._source = _options.freeze(source)
+        self._options: dict[str, Any] = dict(options)
         self._framework = framework or ("numpy" if device is None else "torch")
         self._device = None if str(device) in ("None", "cpu") else device
         if self._device is not None:
@@ -70,7 +85,7 @@ class Loader(_frameworks.Iterable):
                 raise UsageError('`device` takes torch tensors; leave out `framework="numpy"`')
             self._device = Copier(device).device
         self._transforms = Transforms(options, self._framework)
-        options["transform"] = self._transforms.chains
+        self._options["transform"] = self._transforms.chains
         self._filter, self._map = filter, map
         self._settings = Settings(raw_filter, collate_fn, batch_map, map_workers, map_mode)
         self._group_topology = _frameworks.group_topology(group)
@@ -82,11 +97,22 @@ class Loader(_frameworks.Iterable):
         self._workers_order_version = SharedByte()  # the same, for one loaded in a worker; or 0
         self._start: Start = None  # of a pickled copy, until it has a cursor
         self._opened: Cursor | None = None
+        self._parents_position: _trainers.Position | None = None  # for a spawned worker
+        self._followed_in: int | None = None  # the process in which a framework last moved it
         self._drawn_seed = _core.topology(self._cursor().native)[4]
+
+    def _meet_frameworks(self) -> None:
+        _accelerate.adapt(Loader)
+
+    def _default_to_topology(self, topology: dict[str, int]) -> None:
+        """Takes a framework's ranks, unless the user has named some."""
+        if not self._has_group:
+            self._group_topology, self._has_group = topology, True
 
     def _topology(self) -> dict[str, int]:
         if not self._has_group:
-            self._group_topology = _frameworks.group_topology(None) or self._group_topology
+            found = _frameworks.group_topology(None) or _frameworks.jax_topology()
+            self._group_topology = found or self._group_topology
         return self._group_topology | _frameworks.worker_topology()
 
     def _sample_steps(self) -> list[Step]:
@@ -170,11 +196,72 @@ class Loader(_frameworks.Iterable):
         The loop begins when its first item is asked for. In a DataLoader worker it begins at once,
         since all the workers must count the same loops, whether or not they are read.
         """
-        if not _frameworks.worker_topology():
-            self._cursor()  # refuses a closed loader
-            return deliver(self._begin)
-        cursor = self._begin()
-        return deliver(lambda: cursor)
+        self._cursor()  # refuses a closed loader
+        _accelerate.refuse_second_split(self)
+        items_to_skip = self._follow_trainer()
+        if _frameworks.worker_topology():
+            cursor = self._begin()
+            items = deliver(lambda: cursor)
+        else:
+            items = deliver(self._begin)
+        if _accelerate.has_prepared(self) and not self.batch_size:
+            items = _accelerate.warn_of_padding(items)
+        return itertools.islice(items, items_to_skip, None) if items_to_skip else items
+
+    def _follow_trainer(self) -> int:
+        """Moves to where the framework that starts this loop stands. Gives the items to skip."""
+        is_first, in_worker = self._followed_in != os.getpid(), bool(_frameworks.worker_topology())
+        position = self._parents_position if in_worker else None
+        position = position or _trainers.position()
+        # A persistent worker sees only where the framework stood when the worker started.
+        if position is None or (in_worker and not is_first):
+            return 0
+        cursor = self._usable_cursor()
+        if position.is_count:
+            # A new worker's copy cannot count for itself. The user's own set_epoch() wins.
+            if in_worker and cursor.start is None:
+                cursor.set_epoch(self.epoch + position.epoch)
+            return 0
+        self._followed_in = os.getpid()
+        if cursor.is_watched:
+            return 0
+        epoch, items, length = _core.loader_info(cursor.native)
+        if isinstance(cursor.start, Mapping) and epoch == position.epoch:
+            # A plan's state is right on any number of ranks, although the count may differ.
+            is_whole_plan = cursor.start.get("planned") and length is not None
+            if is_whole_plan or position.items_done in (None, items):
+                cursor.set_epoch(epoch)
+                return 0
+            self._open(position.epoch)
+        self._follow_epoch(position.epoch)
+        return position.items_done or 0
+
+    def _follow_epoch(self, epoch: int) -> None:
+        """Has the next loop begin a framework's epoch, with the same items after any resume.
+
+        That takes the epoch's own stream. But an unshuffled stream that repeats would then begin
+        each epoch with the same samples, so it carries on instead.
+        """
+        cursor, options = self._usable_cursor(), self._options
+        if cursor.is_watched:
+            return
+        repeats = cursor.is_endless or _options.number(options, "epoch-size") != _options.UNSET
+        is_random = _options.number(options, "shuffle") or _options.number(options, "resample")
+        if not repeats or is_random or cursor.state().get("planned"):
+            cursor.set_epoch(epoch, may_carry_on=False)
+        elif epoch == _core.loader_info(cursor.native)[0] + 1 and cursor.native.delivered:
+            cursor.carry_on(epoch)
+        elif epoch != self.epoch:
+            message = (
+                f"epoch {epoch} begins this unshuffled stream again, and does not go on from the "
+                'last epoch\'s end; set `shuffle="window"`, or read a manifest'
+            )
+            warn_caller(DataWarning(message))
+            cursor.set_epoch(epoch, may_carry_on=False)
+
+    def _is_moved_by_lightning(self) -> bool:
+        """Lightning may have begun the loop already, and _follow_trainer() has set its epoch."""
+        return self._followed_in == os.getpid() and _trainers.is_under_lightning()
 
     def _begin(self) -> Cursor:
         in_worker = bool(_frameworks.worker_topology())
@@ -196,6 +283,39 @@ class Loader(_frameworks.Iterable):
     def __bool__(self) -> bool:
         return True
 
+    def __repr__(self) -> str:
+        facts = [f"batches of {self.batch_size}" if self.batch_size else "samples"]
+        if self._closed:
+            facts.append("closed")
+        elif self._opened is not None and self._opened.owner[0] == os.getpid():
+            facts += [f"rank {self.rank} of {self.world_size}", f"epoch {self.epoch}"]
+        return f"<Loader {_options.describe(self._source)}: {', '.join(facts)}>"
+
+    @property
+    def batch_size(self) -> int | None:
+        """The samples in each of this rank's batches, or None if items are samples."""
+        # That function puts `dataset` in a DataLoader with this size, which must not batch again.
+        if _trainers.caller_is("accelerate", "skip_first_batches"):
+            return None
+        return _options.number(self._options, "batch-size") or None
+
+    @property
+    def dataset(self) -> Self:
+        """This loader. Frameworks that take it for a DataLoader ask for this and the next two."""
+        if _trainers.caller_is_lightning():
+            raise AttributeError("dataset")  # or it would warn that workers make len() wrong
+        return self
+
+    @property
+    def drop_last(self) -> bool:
+        """False, since `uneven` has dealt with a short batch before a framework sees it."""
+        return False
+
+    @property
+    def sampler(self) -> _Sampler:
+        """It has only set_epoch()."""
+        return _Sampler(self)
+
     @property
     def epoch(self) -> int:
         """The epoch that is under way, or that the next loop will begin."""
@@ -209,15 +329,30 @@ class Loader(_frameworks.Iterable):
         """Chooses the next loop's epoch. Naming that of a state just loaded keeps its position."""
         if epoch < 0:
             raise UsageError(f"an epoch cannot be {epoch}; they count from 0")
-        self._usable_cursor().set_epoch(epoch)
+        if self._is_moved_by_lightning():
+            return
+        if _accelerate.has_prepared(self) or _trainers.caller_is("transformers"):
+            self._follow_epoch(epoch)
+        else:
+            self._usable_cursor().set_epoch(epoch)
+        _accelerate.share_epoch(self)
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last item that the caller received, as plain data."""
-        return self._lockable_cursor().state()
+        cursor = self._lockable_cursor()
+        if cursor.phase is Phase.RUNNING and cursor.native.delivered:
+            if _accelerate.has_prepared(self) and not _trainers.is_under("torchdata"):
+                warn_caller(DataWarning(_accelerate.STATE_IS_AHEAD))
+            # Lightning fetches an item ahead when it does not know the length.
+            if _trainers.caller_is_lightning() and _core.loader_info(cursor.native)[2] is None:
+                return cursor.state_before_last_item()
+        return cursor.state()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Has the next loop go on from there."""
         state = dict(state)
+        if _trainers.caller_is_lightning() and self.rank > 0 and not state.get("planned"):
+            return  # it keeps only rank 0's state; _follow_trainer() finds this rank's position
         if _frameworks.worker_topology():
             state["finished"] = False  # the other workers may not have reached their ends
         cursor = self._usable_cursor()
@@ -235,6 +370,7 @@ class Loader(_frameworks.Iterable):
             self._workers_order_version.value = self._order_version or 0
         else:
             self._workers_order_version = SharedByte()
+            _accelerate.share_epoch(self)
 
     def explain(self) -> str:
         """Says where each transform and callback runs, a line for each."""
@@ -264,6 +400,14 @@ class Loader(_frameworks.Iterable):
         cursor = self._opened or self._cursor()
         return dict(_core.counters(cursor.native), callback_ns=cursor.scheduler.nanoseconds)
 
+    def report(self, reset: bool = False) -> Report:
+        """Rates, the share of the time that the loop waited, and what would help, as plain data.
+
+        It covers the time since the first loop began, or since the last call with `reset`.
+        """
+        cursor = self._opened or self._cursor()
+        return cursor.meter.report(cursor.native, self.counters, reset)
+
     @property
     def rank(self) -> int:
         return _core.topology(self._cursor().native)[0]
@@ -289,8 +433,9 @@ class Loader(_frameworks.Iterable):
 
     def __getstate__(self) -> dict[str, Any]:
         self._topology()  # a spawned worker has no process group to ask
-        cursor, start = self._opened, self._start
+        _accelerate.refuse_second_split(self)
+        cursor, start, position = self._opened, self._start, _trainers.position()
         if cursor is not None:
             can_save = cursor.owner[0] == os.getpid() and not self._closed
             start = cursor.successor_start() if can_save else cursor.start
-        return vars(self) | {"_opened": None, "_start": start}
+        return vars(self) | {"_opened": None, "_start": start, "_parents_position": position}

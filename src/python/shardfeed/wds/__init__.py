@@ -17,7 +17,14 @@ from shardfeed.wds.autodecode import (
     torch_loads,
     torch_video,
 )
-from shardfeed.wds.cache import LRUCleanup, cached_tarfile_samples, cached_tarfile_to_samples, lru_cleanup, maybe_cached_tarfile_to_samples, pipe_cleaner
+from shardfeed.wds.cache import (
+    LRUCleanup,
+    cached_tarfile_samples,
+    cached_tarfile_to_samples,
+    lru_cleanup,
+    maybe_cached_tarfile_to_samples,
+    pipe_cleaner,
+)
 from shardfeed.wds.compat import FluidInterface, FluidWrapper, WebDataset, WebLoader
 from shardfeed.wds.extradatasets import MockDataset, with_epoch, with_length
 from shardfeed.wds.filters import (

@@ -123,7 +123,9 @@ def gopen_gsutil(url: str, mode: str = "rb", bufsize: int = 8192) -> IO[Any]:
 def gopen_ais(url: str, mode: str = "rb", bufsize: int = 8192) -> Pipe:
     """Runs AIStore's command."""
     if mode.startswith("r"):
-        return Pipe(["ais", "get", url, "-"], mode=mode, bufsize=bufsize, ignore_status=_READER_LEFT)
+        return Pipe(
+            ["ais", "get", url, "-"], mode=mode, bufsize=bufsize, ignore_status=_READER_LEFT
+        )
     return Pipe(["ais", "put", "-", url], mode=mode, bufsize=bufsize)
 
 

@@ -1,7 +1,7 @@
 """Lists of arrays in the .ten format.
 
-A file is a row of chunks: the magic bytes, a length, and data that is padded to 64 bytes. Each array
-has a chunk for its header (its type, a label, its number of axes and its shape) and one for its data.
+A file is a row of chunks: the magic bytes, a length, and data that is padded to 64 bytes. Each
+array has a chunk for its header (its type, a label, its rank and its shape) and one for its data.
 """
 
 import io
