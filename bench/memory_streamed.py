@@ -12,6 +12,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import servers
 from report import BUILD, MIB, output, row
@@ -116,7 +117,7 @@ def measure_case(case: Case, release: Path | None) -> None:
         )
 
 
-def fewest_ready(source: str, shuffle: str, offsets: str) -> int:
+def fewest_ready(source: str, shuffle: Any, offsets: str) -> int:
     """After the epoch's last two steps, the samples that are ready belong to the next."""
     import shardfeed
 

@@ -18,6 +18,7 @@ from statistics import median
 import callbacks
 import converted
 import corpus
+import dropin
 import memory_planned
 import memory_streamed
 import package
@@ -191,6 +192,7 @@ def main() -> None:
     names = [work.name for work in WORKLOADS] + [
         "train",
         "recipes",
+        "drop-in",
         "python",
         "callbacks",
         "remote",
@@ -221,6 +223,7 @@ def main() -> None:
     parts: dict[str, Callable[[], None]] = {
         "train": lambda: train.measure(args.corpus, peers, args.rounds),
         "recipes": lambda: recipes.measure(args.corpus, peers, args.rounds),
+        "drop-in": lambda: dropin.measure(args.corpus, peers, args.rounds),
         "python": lambda: package.measure(args.corpus, peers, args.rounds),
         "callbacks": lambda: callbacks.measure(args.corpus, args.rounds),
         "remote": lambda: measure_remote(args.corpus, args.rounds),

@@ -61,7 +61,7 @@ def check_resumed_exactly(results, name):
 class TestLightning:
     job = "lightning_job.py"
     PLAIN = [f"{s}-{k}" for s in ("planned", "streamed", "sized") for k in ("epochs", "steps")]
-    OTHER = "validated by-steps dataloader workers persistent stateful fabric".split()
+    OTHER = "validated by-steps dataloader workers persistent stateful spawned fabric".split()
 
     @pytest.mark.parametrize("name", PLAIN + OTHER)
     def test_each_epoch_has_each_sample_once_in_a_new_order(self, results, name):

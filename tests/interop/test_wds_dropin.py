@@ -242,7 +242,8 @@ def test_every_name_has_the_same_signature_or_is_left_out(module):
             home = getattr(getattr(one, method, None), "__module__", None) or ""
             if home.startswith("webdataset") and not method.startswith("_"):
                 pairs[f"{name}.{method}"] = getattr(one, method), getattr(other, method)
-    compared = {n: pair for n, pair in pairs.items() if callable(pair[0]) and n != "slice"}
+    built_in = ("slice", "ObsoleteException")  # these have no signature
+    compared = {n: pair for n, pair in pairs.items() if callable(pair[0]) and n not in built_in}
     expected, found = ({n: signature(pair[at]) for n, pair in compared.items()} for at in (0, 1))
     assert expected and found == expected
 

@@ -18,7 +18,7 @@ def _joined(texts: list[str], count: int) -> str:
 
 def describe(value: Any, depth: int = 0) -> str:
     """A repr that stays short, whatever the size of the value."""
-    if hasattr(value, "dtype") and getattr(value, "ndim", 0):
+    if hasattr(value, "dtype") and getattr(value, "ndim", 0) > 0:
         device = str(getattr(value, "device", "cpu"))
         return f"<{value.dtype}{list(value.shape)}{'' if device == 'cpu' else f' on {device}'}>"
     if isinstance(value, bytes | bytearray) and len(value) > _SHOWN_CHARACTERS // 4:

@@ -4,7 +4,7 @@ import functools
 import itertools
 import os
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Literal, Self, Unpack
+from typing import Any, Final, Literal, Self, Unpack
 
 from shardfeed import _accelerate, _core, _frameworks, _options, _trainers
 from shardfeed._callbacks import Step
@@ -59,6 +59,11 @@ class Loader(_frameworks.Iterable):
     `group` is the torch process group or DeviceMesh to split over. `device` copies torch tensors to
     that GPU, a batch ahead.
     """
+
+    # A DataLoader's attributes that frameworks read. These values leave the items as they are.
+    batch_sampler: Final = None
+    drop_last: Final = False
+    prefetch_factor: Final = None
 
     def __init__(
         self,
@@ -301,15 +306,10 @@ class Loader(_frameworks.Iterable):
 
     @property
     def dataset(self) -> Self:
-        """This loader. Frameworks that take it for a DataLoader ask for this and the next two."""
+        """This loader, for frameworks that take it for a DataLoader."""
         if _trainers.caller_is_lightning():
             raise AttributeError("dataset")  # or it would warn that workers make len() wrong
         return self
-
-    @property
-    def drop_last(self) -> bool:
-        """False, since `uneven` has dealt with a short batch before a framework sees it."""
-        return False
 
     @property
     def sampler(self) -> _Sampler:

@@ -25,7 +25,7 @@ def loader(source="planned", **options):
 
 @contextlib.contextmanager
 def case(name):
-    """Gives a list for each step's [epoch, numbers], and records it with the loader's complaints."""
+    """Gives a list for each step's [epoch, numbers]. Records it, with warnings and errors."""
     steps, error = [], None
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

@@ -1,5 +1,7 @@
 """Lightning's Trainer and Fabric, unbroken and resumed from checkpoints of every kind."""
 
+import multiprocessing
+
 import lightning
 import torch
 from common import case, loader, save
@@ -63,6 +65,7 @@ def in_workers(kind=DataLoader, **how):
 
 
 if __name__ == "__main__":
+    multiprocessing.set_forkserver_preload(["torch", "lightning", "torchdata.stateful_dataloader"])
     steps = {"every_n_train_steps": 2}
     for source in "planned", "streamed", "sized":
         fit_and_resume(f"{source}-epochs", batches(source), [6], announces=True)
@@ -77,6 +80,8 @@ if __name__ == "__main__":
     fit_and_resume("workers", in_workers(), [6])
     fit_and_resume("persistent", in_workers(persistent_workers=True), [6])
     fit_and_resume("stateful", in_workers(StatefulDataLoader), [8], saving=steps)
+
+    fit("spawned", in_workers(multiprocessing_context="forkserver"))
 
     fabric = lightning.Fabric(accelerator="cpu", devices=2, strategy="ddp")
     fabric.launch()
