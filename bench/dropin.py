@@ -5,14 +5,15 @@ As a script, it runs that loader on whatever `webdataset` is: dropin.py SHARD...
 
 from __future__ import annotations
 
-import gc
 import importlib
+import multiprocessing
+import os
 import sys
+import time
 from pathlib import Path
 from statistics import median
 
 import corpus
-from recipes import cpu_seconds
 from report import HERE, output, ratio_row, row
 
 TARGET = 3
@@ -21,22 +22,37 @@ SETS = ("web", "photo")
 DROP_IN = ("-m", "shardfeed.wds")
 
 
+def cpu_seconds() -> float:
+    """Of this process and of its workers, which are still running."""
+    ticks = 0
+    for worker in multiprocessing.active_children():
+        user, system = (
+            Path(f"/proc/{worker.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        )
+        ticks += int(user) + int(system)
+    return time.process_time() + ticks / os.sysconf("SC_CLK_TCK")
+
+
 def run_one(shards: list[str]) -> None:
-    """Prints a sample's CPU seconds, with those of the 2 workers. Imports are not timed."""
+    """Prints a sample's CPU seconds, with those of the 2 workers, in the second epoch."""
     import open_clip
     import torch
 
     data = importlib.import_module("open_clip_train.data")
     params = importlib.import_module("open_clip_train.params")
     torch.set_num_threads(1)
+    # A run this short would otherwise spend its time filling the buffer of 5,000 samples.
+    os.environ["OPENCLIP_WDS_SAMPLE_SHUFFLE_SIZE"] = "200"
     words = ["--train-data", "::".join(shards), "--train-num-samples", str(SAMPLES)]
     args = params.parse_args([*words, "--batch-size", "64", "--workers", "2"])
-    args.world_size, args.persistent_workers = 1, False
+    args.world_size = 1
     args.text_key = "txt;cls"  # the photographs have no captions
     model, transform, _ = open_clip.create_model_and_transforms("ViT-S-32-alt")
     tokenizer, traits = open_clip.get_tokenizer("ViT-S-32-alt"), open_clip.get_model_traits(model)
     info = data.get_wds_dataset(args, transform, True, tokenizer=tokenizer, model_traits=traits)
-    gc.collect()
+    for _ in info.dataloader:
+        pass
+    info.set_epoch(1)
     began = cpu_seconds()
     count = sum(len(batch["image"]) for batch in info.dataloader)
     print((cpu_seconds() - began) / count)

@@ -20,6 +20,7 @@ ELSEWHERE = {
     "pip install": "install/test_install.py",
     "int main(int argc": "test_project.py",
     '{"place":': "test_the_worked_example_shows_a_real_state",
+    "python -m shardfeed.wds": "interop/test_wds_programs.py",
     "torchrun": "interop/test_launchers.py",
     'framework="torch",\n': "interop/test_torch.py",
 }

@@ -1,5 +1,6 @@
 """Programs for webdataset, run unchanged; the native switch; and the decoders of other packages."""
 
+import functools
 import io
 import json
 import os
@@ -72,7 +73,7 @@ for result in (
     w.WebDataset(urls).to_tuple("__key__", "txt").batched(3),
     (shard["url"] for shard in w.ResampledShards(urls, 9, lambda: 5, True)),
     w.cached_tarfile_to_samples(cache_dir="c")([{"url": "pipe:cat s-0.tar"}]),
-    w.maybe_cached_tarfile_to_samples()(shards()),
+    w.maybe_cached_tarfile_to_samples(None)(shards()),
     [open(w.cache.get_file_cached("s-1.tar", cache_dir="c"), "rb").read(9)],
 ):
     print([sorted(item.items()) if isinstance(item, dict) else item for item in result])
@@ -150,6 +151,26 @@ def test_the_native_switch_gives_the_same_images_and_skips(name, monkeypatch, na
         one, other = np.asarray(one), np.asarray(other)
         level = 1 if one.dtype == np.uint8 else 2 / 255
         assert one.dtype == other.dtype and np.abs(one - other.astype(float)).mean() < 2 * level
+
+
+@pytest.mark.parametrize("max_pixels, usable", [(None, 5), (3000, 5), (2999, 0)])
+def test_open_clips_decoder_skips_the_same_images(max_pixels, usable, monkeypatch, native_calls):
+    from open_clip_train.data import decode_pil_rgb
+
+    make_images()
+    errors, decode = [], functools.partial(decode_pil_rgb, max_pixels=max_pixels)
+    samples = wds.WebDataset("a.tar", shardshuffle=False).rename(image="jpg;png")
+    samples = samples.map_dict(image=decode, handler=lambda error: errors.append(error) or True)
+    samples = samples.map_dict(image=t.Compose(EVAL))
+    expected = [sample["image"] for sample in samples]
+    monkeypatch.setenv("WDS_NATIVE", "1")
+    found = [sample["image"] for sample in samples]
+    assert len(found) == usable and len(native_calls) == (4 if usable else 0)
+    assert all(
+        (one - other).abs().mean() < 4 / 255 for one, other in zip(expected, found, strict=True)
+    )
+    kinds = list(map(type, errors))
+    assert kinds[: 7 - usable] == kinds[7 - usable :]
 
 
 def test_an_image_that_a_stage_has_changed_is_left_to_pillow(monkeypatch, native_calls):

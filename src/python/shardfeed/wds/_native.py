@@ -3,6 +3,7 @@
 The decoding stage then only opens the image. It is a real Pillow image, whose pixels load on first
 use. If they are still unloaded at the transform, the library works from the file's bytes. In any
 other case, and after an error in the library, Pillow and the transform run as they always do.
+If the transform is the very next stage, nothing can see the image, so open_clip's JPEGs stay bytes.
 """
 
 import copy
@@ -21,6 +22,7 @@ from shardfeed.wds.filters import FilterFunction, Function
 from shardfeed.wds.handlers import Handler, reraise_exception
 
 _FORMATS = ("JPEG", "PNG", "WEBP")
+_JPEG = b"\xff\xd8\xff"
 _FIELD = "jpg"  # the library goes by an image's content
 
 # These pass a sample's values on as they are, so they may stand between the two stages.
@@ -45,6 +47,13 @@ class _Origin(NamedTuple):
     data: bytes
     size: tuple[int, int]
     handler: Handler  # of the decoding stage
+
+
+class _Unopened(NamedTuple):
+    data: bytes
+    max_pixels: int | None
+    handler: Handler
+    decode: Callable[[bytes], Any]  # what the decoding stage would have done
 
 
 class _DecodingFailed(Exception):
@@ -75,11 +84,11 @@ def _origin_of(value: Any) -> _Origin | None:
 
 def _load(value: Any) -> Any:
     """Finishes the decoding stage's work."""
-    origin = getattr(value, "shardfeed_origin", None)
+    origin = value if isinstance(value, _Unopened) else getattr(value, "shardfeed_origin", None)
     if origin is None:
         return value
     try:
-        return value.convert(value.mode)
+        return value.decode(value.data) if origin is value else value.convert(value.mode)
     except Exception as error:
         raise _DecodingFailed(origin.handler) from error
 
@@ -96,14 +105,20 @@ def _lazy_codec(codec: Any, handler: Handler) -> Any:
     return decode
 
 
-def _lazy_function(function: Any, handler: Handler) -> Any:
+def _lazy_function(function: Any, handler: Handler, is_adjacent: bool) -> Any:
     """In place of open_clip's decoder. Any other function stays."""
     inner = function.func if isinstance(function, functools.partial) else function
     name = getattr(inner, "__module__", None), getattr(inner, "__name__", None)
     if name != ("open_clip_train.data", "decode_pil_rgb"):
         return function
     max_pixels = getattr(function, "keywords", {}).get("max_pixels")
-    return lambda data: _open_lazily(data, handler, max_pixels) or function(data)
+
+    def decode(data: bytes) -> Any:
+        if is_adjacent and data.startswith(_JPEG):
+            return _Unopened(data, max_pixels, handler, function)
+        return _open_lazily(data, handler, max_pixels) or function(data)
+
+    return decode
 
 
 def _handler_of(stage: FilterFunction) -> Handler:
@@ -112,11 +127,11 @@ def _handler_of(stage: FilterFunction) -> Handler:
     return stage.kw.get("handler", reraise_exception)  # type: ignore[no-any-return]
 
 
-def _lazy_stage(stage: FilterFunction) -> Any:
+def _lazy_stage(stage: FilterFunction, is_adjacent: bool = False) -> Any:
     """A stage that only opens the images which this one decodes. None if it decodes none."""
     handler, decoder = _handler_of(stage), None
     if stage.f is filters.map_dict.f:
-        lazy = {name: _lazy_function(each, handler) for name, each in stage.kw.items()}
+        lazy = {name: _lazy_function(each, handler, is_adjacent) for name, each in stage.kw.items()}
         return filters.map_dict(*stage.args, **lazy) if lazy != stage.kw else None
     if stage.f is filters.decode.f:
         settings = {name: value for name, value in stage.kw.items() if name != "handler"}
@@ -134,16 +149,23 @@ class _NativeTransform:
 
     def __init__(self, function: Function, calls: list[str], rest: _transforms.Remainder) -> None:
         self._function, self._rest = function, rest
-        context = _options.new_context(transform=" | ".join([_FIELD, *calls]), threads=1)
-        self._decoder = _core.decoder(context, _frameworks.converter("torch"))
+        self._chain = " | ".join([_FIELD, *calls])
+        self._decoders: dict[int | None, _core.Handle] = {}
         self._torch = importlib.import_module("torch")
 
+    def _decoder(self, max_pixels: int | None) -> _core.Handle:
+        if max_pixels not in self._decoders:
+            context = _options.new_context(transform=self._chain, threads=1, max_pixels=max_pixels)
+            self._decoders[max_pixels] = _core.decoder(context, _frameworks.converter("torch"))
+        return self._decoders[max_pixels]
+
     def __call__(self, value: Any) -> Any:
-        if origin := _origin_of(value):
+        if origin := value if isinstance(value, _Unopened) else _origin_of(value):
+            decoder = self._decoder(getattr(origin, "max_pixels", None))
             # As for the object's own draws, torch.manual_seed() and the worker's seed decide.
             draw = int(self._torch.randint(2**62, ()))
             try:
-                result = _core.decoder_apply(self._decoder, _FIELD.encode(), origin.data, draw)
+                result = _core.decoder_apply(decoder, _FIELD.encode(), origin.data, draw)
             except Error:
                 pass  # Pillow decides whether the image is usable
             else:
@@ -209,11 +231,12 @@ def fuse(stages: list[Any]) -> list[Any]:
         return stages
     stages = list(stages)
     for at, stage in enumerate(stages):
-        lazy = _lazy_stage(stage) if isinstance(stage, FilterFunction) else None
-        if lazy is None:
+        if not isinstance(stage, FilterFunction) or _lazy_stage(stage) is None:
             continue
         if found := _find_transform(stages, at + 1):
-            stages[at], stages[found[0]] = lazy, found[1]
+            later, native = found
+            stages[later] = native
+            stages[at] = _lazy_stage(stage, is_adjacent=later == at + 1)
         else:
             message = (
                 "WDS_NATIVE is set, but Pillow decodes these images, since no transform object "

@@ -258,21 +258,19 @@ def cached_tarfile_samples(
     return tariterators.tarfile_samples(shards, handler, select_files, rename_files)
 
 
-def _maybe_cached_tarfile_samples(
-    src: Iterable[Any],
+cached_tarfile_to_samples = pipelinefilter(cached_tarfile_samples)
+
+
+def maybe_cached_tarfile_to_samples(
+    src: object,
     handler: Handler = reraise_exception,
     cache_size: float = -1,
     cache_dir: str | None = None,
     verbose: bool = False,
     url_to_name: Callable[[str], str] = pipe_cleaner,
     always: bool = False,
-) -> Iterator[dict[str, Any]]:
-    """Caches only if there is a `cache_dir` or WDS_CACHE."""
-    folder = os.environ.get("WDS_CACHE", cache_dir)
-    if not folder:
-        return tariterators.tarfile_samples(src, handler)
-    return cached_tarfile_samples(src, handler, cache_size, folder, verbose, url_to_name, always)
-
-
-cached_tarfile_to_samples = pipelinefilter(cached_tarfile_samples)
-maybe_cached_tarfile_to_samples = pipelinefilter(_maybe_cached_tarfile_samples)
+) -> Any:
+    """A stage, which caches if there is a `cache_dir`. As in webdataset, `src` has no effect."""
+    if not cache_dir:
+        return tariterators.tarfile_to_samples(handler=handler)
+    return cached_tarfile_to_samples(handler, cache_size, cache_dir, verbose, url_to_name, always)
