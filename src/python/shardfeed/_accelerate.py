@@ -28,7 +28,7 @@ _prepared: weakref.WeakKeyDictionary[Any, weakref.WeakSet[Any]] = weakref.WeakKe
 
 
 def has_prepared(loader: Any) -> bool:
-    return loader in _prepared
+    return bool(_prepared.get(loader))
 
 
 def refuse_second_split(loader: Any) -> None:
