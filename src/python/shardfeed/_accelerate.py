@@ -28,7 +28,7 @@ _prepared: weakref.WeakKeyDictionary[Any, weakref.WeakSet[Any]] = weakref.WeakKe
 
 
 def has_prepared(loader: Any) -> bool:
-    return bool(_prepared.get(loader))
+    return loader in _prepared
 
 
 def refuse_second_split(loader: Any) -> None:
