@@ -98,7 +98,7 @@ package: python/shardfeed/_core.abi3.so
 	$(AM_V_at)ln -sf '$(abs_srcdir)'/src/python/shardfeed/* python/shardfeed/
 
 clean-local:
-	rm -rf python libextension.la tests/unit.log
+	rm -rf python site libextension.la tests/unit.log
 
 # An extension that is built with a sanitizer needs a Python that is linked with it.
 INTERPRETER = $(PYTHON)
@@ -118,11 +118,14 @@ check-python: package
 	$(PYTHON_ENV) $(PYTHON) $(PYTEST) $(srcdir)/tests/cli
 	$(PYTHON_ENV) $(INTERPRETER) $(PYTEST) $(srcdir)/tests/python
 
-.PHONY: bench check-c check-python options-page package soak
+.PHONY: bench check-c check-python docs options-page package soak
 options-page: docs/options_page package
 	docs/options_page >$(srcdir)/docs/options.md
 	$(PYTHON_ENV) $(PYTHON) $(srcdir)/docs/keywords.py >keywords.tmp
 	mv keywords.tmp $(srcdir)/src/python/shardfeed/_keywords.py
+
+docs:
+	$(PYTHON) -B $(srcdir)/docs/build_site.py site
 
 soak: all package
 	$(PYTHON_ENV) $(PYTHON) $(srcdir)/bench/soak.py $(SOAK_SECONDS)
