@@ -107,7 +107,7 @@ def test_errors_fit_the_built_in_ones_and_carry_their_place(shards):
     with pytest.raises(FileNotFoundError) as missing:
         list(Loader("nothing.tar"))
     assert missing.value.url == "nothing.tar" and missing.value.errno == 2
-    with pytest.raises(ValueError, match="did you mean `batch-size`"):
+    with pytest.raises(ValueError, match="did you mean `batch_size`"):
         Loader(shards, batchsize=3)
     make_tar("bad.tar", [("a.cls", b"1"), ("b.cls", b"x")])
     with pytest.raises(shardfeed.FormatError) as bad:
@@ -288,7 +288,7 @@ def test_an_unknown_keyword_is_reported_even_if_it_is_none(shards):
         (shardfeed.Dataset, "m.json"),
         (shardfeed.open, "m.json"),
     ]:
-        with pytest.warns(shardfeed.DataWarning, match="did you mean `batch-size`"):
+        with pytest.warns(shardfeed.DataWarning, match="did you mean `batch_size`"):
             function(source, batchsize=None)
     with warnings.catch_warnings(action="error"):
         assert len(list(Loader(shards, batch_size=None))) == 40

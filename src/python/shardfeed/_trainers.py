@@ -7,7 +7,6 @@ spawned one is pickled under it. No framework is imported here.
 """
 
 import sys
-from collections.abc import Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -32,20 +31,26 @@ def _package(frame: FrameType) -> str:
     return _module(frame).partition(".")[0]
 
 
-def _callers() -> Iterator[FrameType]:
-    """From the nearest outwards, without this package's."""
+def _callers() -> list[FrameType]:
+    """From the nearest outwards, without this package's.
+
+    This file has no generators, since Python ignores a Ctrl-C that lands as it closes one.
+    """
+    frames = []
     frame: FrameType | None = sys._getframe()
     while frame:
         if _package(frame) != "shardfeed":
-            yield frame
+            frames.append(frame)
         frame = frame.f_back
+    return frames
 
 
 def caller_is(package: str, function: str | None = None) -> bool:
     """Whether the nearest caller is in that package, and has that name if one is given."""
-    frame = next(_callers(), None)
-    is_in_package = frame is not None and _package(frame) == package
-    return is_in_package and frame is not None and function in (None, frame.f_code.co_name)
+    frames = _callers() if package in sys.modules else []
+    if not frames or _package(frames[0]) != package:
+        return False
+    return function in (None, frames[0].f_code.co_name)
 
 
 def caller_is_lightning() -> bool:
@@ -53,7 +58,7 @@ def caller_is_lightning() -> bool:
 
 
 def is_under(package: str) -> bool:
-    return any(_package(frame) == package for frame in _callers())
+    return package in map(_package, _callers())
 
 
 def is_under_lightning() -> bool:
@@ -97,9 +102,9 @@ def _transformers_position(frames: list[FrameType]) -> Position | None:
 
 def position() -> Position | None:
     """Where the framework that is starting a loop over a loader stands; None if none is."""
-    if not any(name in sys.modules for name in (*_LIGHTNING_PACKAGES, "accelerate")):
+    if sys.modules.keys().isdisjoint((*_LIGHTNING_PACKAGES, "accelerate")):
         return None
-    callers = list(_callers())
+    callers = _callers()
     for at, frame in enumerate(callers):
         if _package(frame) in _LIGHTNING_PACKAGES:
             return _lightning_position(callers[at:], is_direct=at == 0)
