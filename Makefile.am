@@ -123,8 +123,10 @@ check-python: package
 	$(PYTHON_ENV) $(INTERPRETER) $(PYTEST) $(srcdir)/tests/python
 
 .PHONY: bench check-c check-python docs options-page package soak
-options-page: docs/options_page
+options-page: docs/options_page package
 	docs/options_page >$(srcdir)/docs/options.md
+	$(PYTHON_ENV) $(PYTHON) $(srcdir)/docs/keywords.py >keywords.tmp
+	mv keywords.tmp $(srcdir)/src/python/shardfeed/_keywords.py
 
 docs:
 	$(PYTHON) -B $(srcdir)/docs/build_site.py site

@@ -19,6 +19,7 @@ import audio
 import callbacks
 import converted
 import corpus
+import dropin
 import images
 import memory_planned
 import memory_streamed
@@ -203,6 +204,7 @@ def main() -> None:
         "scaling",
         "recipes",
         "audio",
+        "drop-in",
         "python",
         "callbacks",
         "remote",
@@ -240,6 +242,7 @@ def main() -> None:
         "scaling": lambda: images.measure_scaling(args.corpus, args.rounds),
         "recipes": lambda: recipes.measure(args.corpus, peers, args.rounds),
         "audio": lambda: audio.measure(args.corpus, args.rounds),
+        "drop-in": lambda: dropin.measure(args.corpus, peers, args.rounds),
         "python": lambda: package.measure(args.corpus, peers, args.rounds),
         "callbacks": lambda: callbacks.measure(args.corpus, args.rounds),
         "remote": lambda: measure_remote(args.corpus, args.rounds),
