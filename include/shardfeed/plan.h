@@ -11,11 +11,15 @@ SHF_API bool shf_source_is_planned(const shf_source *source);
 
 typedef struct shf_plan shf_plan;
 
-/* It follows the options of the source's context, and reads no shard. */
+/* It follows the options of the source's context, and reads no shard. With `sequence-length` or
+ * `buckets`, it reads the manifests' lengths.
+ *
+ * With `sequence-length`, a sample below is a row, whose id is that of its first document. */
 SHF_API shf_status shf_plan_new(shf_plan **out, shf_source *source, shf_error *err);
 SHF_API void shf_plan_free(shf_plan *plan);
 
-/* The samples in an epoch, over all ranks and without padding; or SHF_ENDLESS. */
+/* The samples in an epoch, over all ranks and without padding; or SHF_ENDLESS. With `buckets`, the
+ * global batches. */
 SHF_API uint64_t shf_plan_length(const shf_plan *plan);
 
 typedef struct shf_sample_id {
@@ -23,12 +27,26 @@ typedef struct shf_sample_id {
     uint64_t shard, ordinal; /* as from shf_shard_ordinal() and shf_sample_ordinal() */
 } shf_sample_id;
 
-/* The sample at a position of an epoch. The cost does not depend on the position. */
+/* The sample at a position of an epoch. The cost does not depend on the position. It fails with
+ * `buckets`, where only batches have places. */
 SHF_API shf_status shf_plan_sample(shf_sample_id *out, shf_plan *plan, uint64_t epoch,
                                    uint64_t position, shf_error *err);
 
-/* A rank's share of a global batch, without padding. `out` has room for `batch-size` ids, and at
- * least one. SHF_END past the last batch. */
+/* The most samples in a rank's batch: `batch-size` unless there are buckets, and at least 1. */
+SHF_API uint64_t shf_plan_largest_batch(const shf_plan *plan);
+
+typedef struct shf_bucket_info {
+    double padded_length;      /* what each of its samples counts for in `batch-budget` */
+    uint32_t height, width;    /* if the buckets are image shapes; else 0 */
+    uint64_t batch_size;       /* of a full global batch */
+    uint64_t samples, batches; /* in a pass */
+} shf_bucket_info;
+
+/* Describes the buckets, from the shortest or narrowest. Returns false past the last. */
+SHF_API bool shf_plan_bucket(shf_bucket_info *out, const shf_plan *plan, size_t index);
+
+/* A rank's share of a global batch, without padding. `out` has room for shf_plan_largest_batch()
+ * ids. SHF_END past the last batch. */
 SHF_API shf_status shf_plan_batch(shf_sample_id *out, size_t *count, shf_plan *plan, uint64_t epoch,
                                   uint64_t batch, uint32_t rank, shf_error *err);
 
@@ -40,7 +58,10 @@ SHF_API shf_status shf_plan_batch(shf_sample_id *out, size_t *count, shf_plan *p
  * `add_stages` may be NULL. Its stages come before the padding, so all ranks get equal batches
  * whatever they leave out. They may change or drop samples, but must keep their order, add none,
  * and have no state: a `save` gives "". Other stages go after this one. One that shuffles or
- * splits, or that holds items when the state is saved, ties that state to its reader. */
+ * splits, or that holds items when the state is saved, ties that state to its reader.
+ *
+ * With `sequence-length`, those stages see documents, which are then decoded and packed. With
+ * `buckets`, give shf_iter_batch() the size shf_plan_largest_batch(). */
 SHF_API shf_status shf_plan_read(shf_iter **out, shf_plan *plan, uint64_t epoch,
                                  shf_stages_fn add_stages, void *user, shf_error *err);
 

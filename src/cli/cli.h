@@ -74,7 +74,7 @@ bool cli_has_group(const char *groups, const char *group);
 bool cli_uses_option(const char *groups, const shf_option_info *option);
 
 #define CLI_STORAGE " faults remote cache limits "
-#define CLI_READING CLI_STORAGE "topology order length fields decoding directory "
+#define CLI_READING CLI_STORAGE "topology order length sequences fields decoding directory "
 
 /* manual.c */
 void cli_put_manual(void);

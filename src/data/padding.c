@@ -1,4 +1,4 @@
-/* Parses `pad-value`, and finds a field's. */
+/* Parses `pad-value`, finds a field's, and encodes it. */
 #include "data/padding.h"
 
 #include "util/util.h"
@@ -24,7 +24,7 @@ static bool parse_number(shf_pad_value *out, const char *text) {
 
 /* `capacity` is the most fields that may be named. */
 static shf_status add_setting(shf_padding *padding, const char *text, size_t capacity,
-                              shf_error *err) {
+                              const char *option, shf_error *err) {
     const char *equals = strrchr(text, '=');
     size_t name_length = equals ? (size_t)(equals - text) : 0;
     shf_pad_value value;
@@ -32,9 +32,9 @@ static shf_status add_setting(shf_padding *padding, const char *text, size_t cap
     if (equals == text || memchr(text, ',', name_length) ||
         !parse_number(&value, equals ? equals + 1 : text))
         return shf_fail(err, SHF_ERR_USAGE,
-                        "`pad-value` cannot be '%s': it takes a whole number of at most 64 bits, "
+                        "`%s` cannot be '%s': it takes a whole number of at most 64 bits, "
                         "such as 0, or one field and its number, such as labels=-100",
-                        shf_quoted(&quote, text));
+                        option, shf_quoted(&quote, text));
     if (!equals) {
         padding->value = value;
         return SHF_OK;
@@ -49,12 +49,16 @@ static shf_status add_setting(shf_padding *padding, const char *text, size_t cap
     return shf_strings_add(&padding->fields->names, text, name_length, err);
 }
 
+shf_status shf_padding_add_settings(shf_padding *padding, const shf_strings *settings,
+                                    const char *option, shf_error *err) {
+    for (size_t i = 0; i < settings->count; i++)
+        SHF_TRY(add_setting(padding, settings->items[i], settings->count, option, err));
+    return SHF_OK;
+}
+
 shf_status shf_padding_parse(shf_padding *out, const shf_config *config, shf_error *err) {
-    const shf_strings *settings = config->pad_value;
-    shf_status status = SHF_OK;
     *out = (shf_padding){.axis = config->pad_axis};
-    for (size_t i = 0; i < settings->count && !status; i++)
-        status = add_setting(out, settings->items[i], settings->count, err);
+    shf_status status = shf_padding_add_settings(out, config->pad_value, "pad-value", err);
     if (status)
         shf_padding_clear(out);
     return status;
@@ -92,4 +96,45 @@ shf_pad_value shf_padding_find(const shf_padding *padding, const char *names, co
         if (is_for(fields->names.items[i], names, path))
             found = fields->values[i];
     return found;
+}
+
+/* Encodes the pad value as a binary float. Returns false unless that is exact. */
+static bool encode_float(uint64_t *bits, shf_pad_value pad, unsigned exponent_bits,
+                         unsigned fraction_bits, uint64_t largest) {
+    *bits = 0;
+    if (!pad.magnitude)
+        return true;
+    unsigned exponent = 63 - (unsigned)__builtin_clzll(pad.magnitude);
+    uint64_t fraction = pad.magnitude << (63 - exponent) << 1; /* without the leading 1 */
+    uint64_t bias = (1U << (exponent_bits - 1)) - 1, sign = pad.negative;
+    *bits = (sign << exponent_bits | (bias + exponent)) << fraction_bits |
+            fraction >> (64 - fraction_bits);
+    return pad.magnitude <= largest && !(fraction << fraction_bits);
+}
+
+bool shf_pad_value_encode(uint64_t *bits, shf_pad_value pad, shf_dtype dtype) {
+    switch (dtype) {
+    case SHF_DTYPE_FLOAT8_E4M3FN:
+        return encode_float(bits, pad, 4, 3, 448);
+    case SHF_DTYPE_FLOAT8_E5M2:
+        return encode_float(bits, pad, 5, 2, 57344);
+    case SHF_DTYPE_FLOAT16:
+        return encode_float(bits, pad, 5, 10, 65504);
+    case SHF_DTYPE_BFLOAT16:
+        return encode_float(bits, pad, 8, 7, UINT64_MAX);
+    case SHF_DTYPE_FLOAT32:
+    case SHF_DTYPE_COMPLEX64:
+        return encode_float(bits, pad, 8, 23, UINT64_MAX);
+    case SHF_DTYPE_FLOAT64:
+    case SHF_DTYPE_COMPLEX128:
+        return encode_float(bits, pad, 11, 52, UINT64_MAX);
+    default:
+        break;
+    }
+    *bits = pad.negative ? -pad.magnitude : pad.magnitude;
+    uint64_t all_ones =
+        dtype == SHF_DTYPE_BOOL ? 1 : UINT64_MAX >> (64 - 8 * shf_dtype_size(dtype));
+    if (dtype < SHF_DTYPE_INT8)
+        return !pad.negative && pad.magnitude <= all_ones;
+    return pad.magnitude <= all_ones / 2 + (pad.negative ? 1 : 0);
 }

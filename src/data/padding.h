@@ -3,6 +3,8 @@
 
 #include "core/options/config.h"
 
+#include <shardfeed/tensor.h>
+
 /* A sign and a magnitude cover both int64 and uint64. */
 typedef struct shf_pad_value {
     uint64_t magnitude;
@@ -17,6 +19,14 @@ typedef struct shf_padding {
 
 /* On failure nothing is left to clear. */
 shf_status shf_padding_parse(shf_padding *out, const shf_config *config, shf_error *err);
+
+/* Adds settings like those of `pad-value`, from the option `option`, to a struct that has none. */
+shf_status shf_padding_add_settings(shf_padding *padding, const shf_strings *settings,
+                                    const char *option, shf_error *err);
+
+/* Encodes a value as an element, or as a complex element's real part. Returns false unless the
+ * dtype can represent the value exactly. */
+bool shf_pad_value_encode(uint64_t *bits, shf_pad_value pad, shf_dtype dtype);
 
 /* Both are safe from any thread. */
 shf_padding shf_padding_share(const shf_padding *padding);

@@ -54,6 +54,9 @@ shf_status shf_sample_copy(shf_sample **out, const shf_sample *sample, shf_error
     copy->offset = sample->offset;
     copy->pass = sample->pass;
     copy->position = sample->position;
+    copy->length = sample->length;
+    copy->bucket_height = sample->bucket_height;
+    copy->bucket_width = sample->bucket_width;
     copy->planned = sample->planned;
     copy->sequence = sample->sequence;
     copy->check = sample->check;

@@ -21,12 +21,14 @@ struct shf_sample {
     struct shf_value **values;         /* NULL, or one for each of `capacity` slots */
     struct shf_attachment *attachment; /* may be NULL */
     uint32_t count, capacity;
-    uint64_t ordinal, offset; /* in its shard */
-    uint64_t pass;            /* how many times the stream had repeated before it */
-    uint64_t position;        /* in the epoch, if `planned` */
-    uint64_t bytes;           /* of all payloads */
-    uint64_t cost;            /* see shf_field_cost() */
-    uint32_t check;           /* a hash of its key, for saved states */
+    uint64_t ordinal, offset;             /* in its shard */
+    uint64_t pass;                        /* how many times the stream had repeated before it */
+    uint64_t position;                    /* in the epoch, if `planned` */
+    uint64_t bytes;                       /* of all payloads */
+    uint64_t cost;                        /* see shf_field_cost() */
+    double length;                        /* with `buckets` */
+    uint32_t bucket_height, bucket_width; /* if the buckets are image shapes; else 0 */
+    uint32_t check;                       /* a hash of its key, for saved states */
 
     /* Counts the samples that a planned reader or a decoding stage has passed on, and wraps round.
      * A later stage sees from a gap that samples were left out. */
@@ -34,7 +36,7 @@ struct shf_sample {
 
     bool planned, padding;
     bool ends_archive; /* an end marker follows it */
-    bool ends_batch;   /* if `planned`: it is the last of this rank's part of a global batch */
+    bool ends_batch;   /* by plan or in buckets: it is the last of this rank's batch */
     bool opens_shard;  /* set on one sample of each shard, so that later stages can count shards */
     bool has_blocks;   /* some field may have a block to free */
 };

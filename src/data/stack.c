@@ -4,55 +4,12 @@
 
 #include <inttypes.h>
 
-/* Encodes the pad value as a binary float. Returns false unless that is exact. */
-static bool encode_float(uint64_t *bits, shf_pad_value pad, unsigned exponent_bits,
-                         unsigned fraction_bits, uint64_t largest) {
-    *bits = 0;
-    if (!pad.magnitude)
-        return true;
-    unsigned exponent = 63 - (unsigned)__builtin_clzll(pad.magnitude);
-    uint64_t fraction = pad.magnitude << (63 - exponent) << 1; /* without the leading 1 */
-    uint64_t bias = (1U << (exponent_bits - 1)) - 1, sign = pad.negative;
-    *bits = (sign << exponent_bits | (bias + exponent)) << fraction_bits |
-            fraction >> (64 - fraction_bits);
-    return pad.magnitude <= largest && !(fraction << fraction_bits);
-}
-
-/* Encodes the pad value as an element, or as a complex element's real part. Returns false unless
- * the dtype can represent the value exactly. */
-static bool encode_pad_value(uint64_t *bits, shf_pad_value pad, shf_dtype dtype) {
-    switch (dtype) {
-    case SHF_DTYPE_FLOAT8_E4M3FN:
-        return encode_float(bits, pad, 4, 3, 448);
-    case SHF_DTYPE_FLOAT8_E5M2:
-        return encode_float(bits, pad, 5, 2, 57344);
-    case SHF_DTYPE_FLOAT16:
-        return encode_float(bits, pad, 5, 10, 65504);
-    case SHF_DTYPE_BFLOAT16:
-        return encode_float(bits, pad, 8, 7, UINT64_MAX);
-    case SHF_DTYPE_FLOAT32:
-    case SHF_DTYPE_COMPLEX64:
-        return encode_float(bits, pad, 8, 23, UINT64_MAX);
-    case SHF_DTYPE_FLOAT64:
-    case SHF_DTYPE_COMPLEX128:
-        return encode_float(bits, pad, 11, 52, UINT64_MAX);
-    default:
-        break;
-    }
-    *bits = pad.negative ? -pad.magnitude : pad.magnitude;
-    uint64_t all_ones =
-        dtype == SHF_DTYPE_BOOL ? 1 : UINT64_MAX >> (64 - 8 * shf_dtype_size(dtype));
-    if (dtype < SHF_DTYPE_INT8)
-        return !pad.negative && pad.magnitude <= all_ones;
-    return pad.magnitude <= all_ones / 2 + (pad.negative ? 1 : 0);
-}
-
 static shf_status fill_with_pad_value(const shf_tensor *tensor, const shf_collation *collation,
                                       shf_error *err) {
     shf_pad_value pad = collation->pad_value;
     uint64_t element[2] = {0, 0}; /* little-endian, and as wide as complex128 */
     shf_quote name, path;
-    if (!encode_pad_value(element, pad, tensor->dtype))
+    if (!shf_pad_value_encode(element, pad, tensor->dtype))
         return shf_fail(err, SHF_ERR_USAGE,
                         "cannot pad '%s%s' with the `pad-value` %s%" PRIu64 ", which %s cannot "
                         "represent; choose another value, or store the field in a wider type",

@@ -12,6 +12,16 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+/* The old manifest is about to be freed. Of several expressions, only the first is remembered. */
+static void detach_lengths(shf_manifest_writer *self, shf_listed_lengths *lengths) {
+    if (lengths->name && !self->old_length.size)
+        shf_buf_set(&self->old_length, lengths->expression);
+    bool is_known =
+        lengths->name && strcmp(lengths->expression, shf_buf_text(&self->old_length)) == 0;
+    *lengths = (shf_listed_lengths){.expression = is_known ? self->old_length.data : NULL,
+                                    .total = lengths->total};
+}
+
 static shf_status add_old_shards(shf_manifest_writer *self, const shf_manifest *old,
                                  shf_error *err) {
     SHF_AUTO_BUF url = {0}, canonical = {0};
@@ -26,6 +36,7 @@ static shf_status add_old_shards(shf_manifest_writer *self, const shf_manifest *
             !shf_hash_table_add(&self->old_urls, shf_hash(canonical.data, canonical.size), index))
             return shf_error_nomem(err);
         self->old_shards[index] = shf_manifest_shard_info(old, i, NULL);
+        detach_lengths(self, &self->old_shards[index].lengths);
     }
     return SHF_OK;
 }
@@ -74,6 +85,8 @@ shf_status shf_manifest_writer_open(shf_manifest_writer *manifest, shf_context *
 void shf_manifest_writer_free(shf_manifest_writer *manifest) {
     shf_buf_free(&manifest->folder);
     shf_buf_free(&manifest->text);
+    shf_buf_free(&manifest->length);
+    shf_buf_free(&manifest->old_length);
     shf_hash_table_free(&manifest->old_urls);
     free(manifest->old_shards);
 }
@@ -111,6 +124,30 @@ shf_status shf_manifest_writer_check(const char *url, shf_error *err) {
                        "`header` or the store's own credentials");
 }
 
+static void add_text(shf_manifest_writer *self, const char *key, const char *text) {
+    size_t length = shf_text_escape(NULL, 0, text, SHF_ESCAPE_JSON);
+    shf_buf_printf(&self->text, "\"%s\": \"", key);
+    char *escaped = shf_buf_extend(&self->text, length);
+    if (escaped)
+        shf_text_escape(escaped, length + 1, text, SHF_ESCAPE_JSON);
+    shf_buf_add_char(&self->text, '"');
+}
+
+/* The expression goes on a line before the one that opens the list of shards. */
+void shf_manifest_writer_set_length(shf_manifest_writer *manifest, const char *expression) {
+    SHF_AUTO_BUF last_line = {0};
+    const char *text = shf_buf_text(&manifest->text), *line_end = strrchr(text, '\n');
+    if (!*expression || !line_end)
+        return;
+    shf_buf_set(&manifest->length, expression);
+    shf_buf_set(&last_line, line_end);
+    shf_buf_cut(&manifest->text, (size_t)(line_end - text));
+    shf_buf_add_text(&manifest->text, "\n  ");
+    add_text(manifest, "length", expression);
+    shf_buf_printf(&manifest->text, ",%s", shf_buf_text(&last_line));
+    manifest->text.failed |= last_line.failed || manifest->length.failed;
+}
+
 /* A relative path goes up at most one folder; a file further away is unlikely to move along. */
 static void add_name(shf_manifest_writer *self, const char *key, const char *url) {
     SHF_AUTO_BUF whole = {0}, name = {0};
@@ -128,13 +165,20 @@ static void add_name(shf_manifest_writer *self, const char *key, const char *url
     else if (shared && shf_url_scheme_length(text + shared))
         shf_buf_add_text(&name, "./"); /* or the name would be taken for a URL */
     shf_buf_add_text(&name, text + shared);
-    size_t length = shf_text_escape(NULL, 0, shf_buf_text(&name), SHF_ESCAPE_JSON);
-    shf_buf_printf(&self->text, "\"%s\": \"", key);
-    char *escaped = shf_buf_extend(&self->text, length);
-    if (escaped)
-        shf_text_escape(escaped, length + 1, shf_buf_text(&name), SHF_ESCAPE_JSON);
-    shf_buf_add_char(&self->text, '"');
+    add_text(self, key, shf_buf_text(&name));
     self->text.failed |= whole.failed || name.failed;
+}
+
+static void add_lengths(shf_manifest_writer *self, shf_listed_lengths lengths) {
+    SHF_AUTO_BUF url = {0};
+    if (!lengths.name || strcmp(lengths.expression, shf_buf_text(&self->length)) != 0)
+        return;
+    shf_url_join(&url, lengths.base, lengths.name);
+    shf_buf_add_text(&self->text, ", ");
+    add_name(self, "lengths", shf_buf_text(&url));
+    if (lengths.total != SHF_UNKNOWN)
+        shf_buf_printf(&self->text, ", \"total_length\": %" PRIu64, lengths.total);
+    self->text.failed |= url.failed;
 }
 
 void shf_manifest_writer_add(shf_manifest_writer *manifest, const char *url, shf_shard_info info,
@@ -148,6 +192,7 @@ void shf_manifest_writer_add(shf_manifest_writer *manifest, const char *url, shf
     if (info.uncompressed_size)
         shf_buf_printf(text, ", \"uncompressed_size\": %" PRIu64,
                        shf_min(info.uncompressed_size, SHF_MAX_LISTED_SIZE));
+    add_lengths(manifest, info.lengths);
     if (offsets) {
         shf_buf_add_text(text, ", ");
         add_name(manifest, "offsets", offsets);

@@ -10,6 +10,8 @@ typedef struct shf_manifest_writer {
     shf_buf folder; /* of `url`; if local, without symbolic links */
     shf_buf text;
     uint64_t count;
+    shf_buf length;             /* the expression that measures the samples, or empty */
+    shf_buf old_length;         /* that of the old manifest */
     shf_shard_info *old_shards; /* what the old manifest says */
     size_t old_capacity;
     shf_hash_table old_urls; /* from a canonical URL's hash to its index in `old_shards` */
@@ -22,14 +24,19 @@ shf_status shf_manifest_writer_open(shf_manifest_writer *manifest, shf_context *
                                     const char *url, shf_error *err);
 void shf_manifest_writer_free(shf_manifest_writer *manifest);
 
-/* Returns whether the old manifest lists the shard, and if so fills `out`. Safe from any thread. */
+/* Makes `length` this expression, before any shard is added. */
+void shf_manifest_writer_set_length(shf_manifest_writer *manifest, const char *expression);
+
+/* Returns whether the old manifest lists the shard, and if so fills `out`. Its `lengths` have only
+ * the total and `expression`, which is `old_length` or NULL. Safe from any thread. */
 bool shf_manifest_writer_find_old(const shf_manifest_writer *manifest, const char *url,
                                   shf_shard_info *out);
 
 /* An error if a URL has a secret in it, which must not go into a file. */
 shf_status shf_manifest_writer_check(const char *url, shf_error *err);
 
-/* `offsets` is NULL if they are beside the shard, or if there are none. */
+/* `offsets` is NULL if they are beside the shard, or if there are none. The shard's `lengths` are
+ * listed if the manifest has a `length`. */
 void shf_manifest_writer_add(shf_manifest_writer *manifest, const char *url, shf_shard_info info,
                              const char *offsets);
 

@@ -44,6 +44,7 @@ static shf_status forecast_stream(shf_forecast *out, shf_source *source, shf_top
 typedef struct walker {
     shf_plan *plan;
     uint64_t epoch;
+    uint64_t shard;       /* of the last sample */
     uint64_t *positions;  /* of one batch */
     uint32_t *last_rank;  /* for each shard, the last rank to read from it, plus one */
     double *sample_bytes; /* for each shard, the mean stored size of a sample */
@@ -70,10 +71,31 @@ static void measure_samples(walker *self) {
         self->mean_bytes = -1;
 }
 
+static void count_sample(shf_forecast *out, double *bytes, walker *self, uint32_t rank,
+                         uint64_t number, double part) {
+    uint64_t shard = self->shard = shf_sample_counts_find(&self->plan->counts, number, self->shard);
+    if (self->last_rank[shard] != rank + 1)
+        out->shards++;
+    self->last_rank[shard] = rank + 1;
+    *bytes += self->sample_bytes[shard] * part;
+}
+
+/* A piece counts for its part of its document. */
+static shf_status count_row(shf_forecast *out, double *bytes, walker *self, uint32_t rank,
+                            uint64_t row, shf_error *err) {
+    const shf_pieces *pieces;
+    SHF_TRY(shf_row_plan_pieces(&pieces, self->plan->rows, row, err));
+    for (const shf_piece *each = pieces->items; each < pieces->items + pieces->count; each++) {
+        uint64_t tokens = shf_min(each->count, each->length - each->start);
+        count_sample(out, bytes, self, rank, each->document,
+                     each->length ? (double)tokens / (double)each->length : 1);
+    }
+    return SHF_OK;
+}
+
 static shf_status walk(shf_forecast *out, double *bytes, walker *self,
                        const shf_partition *partition, shf_error *err) {
     shf_rank_batch batch;
-    uint64_t shard = 0;
     for (uint64_t position = 0; (batch = shf_partition_rank_batch(partition, position)).size;
          position += partition->step) {
         shf_partition_positions(self->positions, partition, batch);
@@ -81,11 +103,10 @@ static shf_status walk(shf_forecast *out, double *bytes, walker *self,
             shf_planned_sample sample;
             SHF_TRY(shf_plan_locate(&sample, self->plan, partition->order_version, self->epoch,
                                     self->positions[i], err));
-            shard = shf_sample_counts_find(&self->plan->counts, sample.number, shard);
-            if (self->last_rank[shard] != partition->at.rank + 1)
-                out->shards++;
-            self->last_rank[shard] = partition->at.rank + 1;
-            *bytes += self->sample_bytes[shard];
+            if (self->plan->rows)
+                SHF_TRY(count_row(out, bytes, self, partition->at.rank, sample.number, err));
+            else
+                count_sample(out, bytes, self, partition->at.rank, sample.number, 1);
         }
     }
     return shf_context_check(self->plan->source->context, err);
@@ -123,7 +144,12 @@ static shf_status forecast_plan(shf_forecast *out, walker *self, shf_topology at
         out->shards = self->plan->counts.shards;
         return SHF_OK;
     }
+    partition.epoch = self->epoch;
     *out = (shf_forecast){.length = shf_partition_length(&partition)};
+    if (out->length.samples == SHF_UNKNOWN) {
+        out->shards = out->bytes = SHF_UNKNOWN;
+        return SHF_OK;
+    }
     uint64_t real = out->length.samples - out->length.padding;
     out->estimated = shf_scale(partition.length, ranks, at.world_size) > MAX_WALKED;
     double bytes = out->estimated ? self->mean_bytes * (double)real : 0;
@@ -145,7 +171,7 @@ shf_status shf_source_forecast(shf_forecast *out, shf_source *source, uint64_t e
     shf_status status =
         shf_source_is_planned(source) ? shf_plan_new(&self.plan, source, err) : SHF_OK;
     if (self.plan) {
-        self.positions = calloc(shf_min(source->context->config->batch_size, self.plan->length) + 1,
+        self.positions = calloc(shf_min(shf_plan_largest_batch(self.plan), self.plan->length) + 1,
                                 sizeof(uint64_t));
         self.last_rank = calloc(source->count, sizeof(uint32_t));
         self.sample_bytes = calloc(source->count, sizeof(double));

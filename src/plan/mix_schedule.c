@@ -67,6 +67,18 @@ static int by_end_time(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
+/* Leaves out a phase that would be empty. */
+static void add_phase(shf_mix_schedule *self, phase next) {
+    next.end = 0;
+    for (size_t j = 0; j < self->count; j++) {
+        self->datasets[j].pass_items = items_through(&self->datasets[j], &next);
+        next.end = shf_add_capped(next.end, self->datasets[j].pass_items);
+    }
+    if (next.end > self->pass_length)
+        self->phases[self->phase_count++] = next;
+    self->pass_length = next.end;
+}
+
 /* A phase may end wherever a dataset runs out. `stop` keeps the first of those times, `repeat` the
  * last, and `continue` all that leave no phase empty. */
 static void list_phases(shf_mix_schedule *self, shf_exhausted rule) {
@@ -78,17 +90,27 @@ static void list_phases(shf_mix_schedule *self, shf_exhausted rule) {
                 (phase){.end_time = runs_out_at(&self->datasets[i]), .repeats = repeats};
     qsort(self->phases, count, sizeof(phase), by_end_time);
     for (size_t i = count && repeats ? count - 1 : 0; i < count; i++) {
-        phase next = self->phases[i];
-        for (size_t j = 0; j < self->count; j++) {
-            self->datasets[j].pass_items = items_through(&self->datasets[j], &next);
-            next.end = shf_add_capped(next.end, self->datasets[j].pass_items);
-        }
-        if (next.end > self->pass_length)
-            self->phases[self->phase_count++] = next;
-        self->pass_length = next.end;
+        add_phase(self, self->phases[i]);
         if (rule == SHF_EXHAUSTED_STOP)
             break;
     }
+}
+
+static shf_status schedule_passes(shf_mix_schedule *mix, const shf_source *source, shf_error *err) {
+    bool may_run_out = source->weighted && !shf_config_endless(source->context->config);
+    list_phases(mix, may_run_out ? source->exhausted : SHF_EXHAUSTED_REPEAT);
+    if (mix->pass_length >> 60)
+        return shf_fail(
+            err, SHF_ERR_LIMIT,
+            "these weights make a pass of more than 2^60 samples; bring them closer together");
+    shf_wide estimated = 0, real = 0;
+    for (const shf_mix_dataset *each = mix->datasets; each < mix->datasets + mix->count; each++) {
+        estimated += bytes_of(each, each->estimated_bytes, each->pass_items);
+        real += bytes_of(each, each->real_bytes, each->pass_items);
+    }
+    mix->mean_bytes = shf_max((uint64_t)(estimated / shf_max(mix->pass_length, 1)), 1);
+    mix->mean_real_bytes = shf_max((uint64_t)(real / shf_max(mix->pass_length, 1)), 1);
+    return SHF_OK;
 }
 
 shf_status shf_mix_schedule_init(shf_mix_schedule *mix, const shf_source *source,
@@ -101,19 +123,45 @@ shf_status shf_mix_schedule_init(shf_mix_schedule *mix, const shf_source *source
     if (!mix->datasets || !mix->phases)
         return shf_error_nomem(err);
     SHF_TRY(list_datasets(mix, source, counts, err));
-    bool may_run_out = source->weighted && !shf_config_endless(source->context->config);
-    list_phases(mix, may_run_out ? source->exhausted : SHF_EXHAUSTED_REPEAT);
-    if (mix->pass_length >> 60)
-        return shf_fail(
-            err, SHF_ERR_LIMIT,
-            "these weights make a pass of more than 2^60 samples; bring them closer together");
-    shf_wide estimated = 0, real = 0;
-    for (const shf_mix_dataset *each = mix->datasets; each < mix->datasets + count; each++) {
-        estimated += bytes_of(each, each->estimated_bytes, each->pass_items);
-        real += bytes_of(each, each->real_bytes, each->pass_items);
+    return schedule_passes(mix, source, err);
+}
+
+shf_status shf_mix_schedule_recount(shf_mix_schedule *mix, const shf_source *source,
+                                    const uint64_t *starts, shf_error *err) {
+    for (size_t i = 0; i < mix->count; i++) {
+        shf_mix_dataset *dataset = &mix->datasets[i];
+        shf_quote name;
+        dataset->first_sample = starts[i];
+        dataset->samples = starts[i + 1] - starts[i];
+        dataset->pass_items = 0;
+        if (!source->weighted)
+            dataset->weight = (double)dataset->samples;
+        if (dataset->weight > 0 && !dataset->samples)
+            return shf_fail(err, SHF_ERR_EMPTY,
+                            "the dataset '%s' has a weight but no token; remove it from the spec",
+                            shf_quoted(&name, source->datasets[i].name));
     }
-    mix->mean_bytes = shf_max((uint64_t)(estimated / shf_max(mix->pass_length, 1)), 1);
-    mix->mean_real_bytes = shf_max((uint64_t)(real / shf_max(mix->pass_length, 1)), 1);
+    mix->phase_count = mix->pass_length = 0;
+    return schedule_passes(mix, source, err);
+}
+
+/* A dataset's weight shrinks with its samples, so it runs out at the same time as in `whole`. */
+shf_status shf_mix_schedule_of_part(shf_mix_schedule *mix, const shf_mix_schedule *whole,
+                                    const uint64_t *starts, shf_error *err) {
+    *mix = (shf_mix_schedule){.datasets = calloc(whole->count + 1, sizeof(shf_mix_dataset)),
+                              .count = whole->count,
+                              .phases = calloc(whole->count, sizeof(phase))};
+    if (!mix->datasets || !mix->phases)
+        return shf_error_nomem(err);
+    for (size_t i = 0; i < mix->count; i++) {
+        const shf_mix_dataset *all = &whole->datasets[i];
+        uint64_t samples = starts[i + 1] - starts[i];
+        double share = samples ? (double)samples / (double)all->samples : 0;
+        mix->datasets[i] = (shf_mix_dataset){
+            .first_sample = starts[i], .samples = samples, .weight = all->weight * share};
+    }
+    for (size_t i = 0; i < whole->phase_count; i++)
+        add_phase(mix, whole->phases[i]);
     return SHF_OK;
 }
 

@@ -40,6 +40,16 @@ shf_status shf_mix_schedule_init(shf_mix_schedule *mix, const shf_source *source
                                  shf_error *err);
 void shf_mix_schedule_free(shf_mix_schedule *mix);
 
+/* Makes a schedule count something else, such as rows. Dataset i has those from `starts[i]` up to
+ * `starts[i + 1]`. */
+shf_status shf_mix_schedule_recount(shf_mix_schedule *mix, const shf_source *source,
+                                    const uint64_t *starts, shf_error *err);
+
+/* The schedule of some of the samples of `whole`, which `starts` counts as above. Each has the same
+ * chance in each phase as it has there. Call shf_mix_schedule_free() even on failure. */
+shf_status shf_mix_schedule_of_part(shf_mix_schedule *mix, const shf_mix_schedule *whole,
+                                    const uint64_t *starts, shf_error *err);
+
 /* Makes the phase that contains this index of a pass the current one. */
 void shf_mix_schedule_seek(shf_mix_schedule *mix, uint64_t index);
 

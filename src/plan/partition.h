@@ -1,7 +1,7 @@
 /* Cuts an epoch's positions into global batches, and each of those into rank batches. */
 #pragma once
 
-#include "core/context.h"
+#include "plan/batching/bucket_plan.h"
 
 #include <shardfeed/plan.h>
 
@@ -23,11 +23,17 @@ typedef struct shf_partition {
     uint64_t order_version; /* of the plan, when the reader was made or restored */
     bool sorts;             /* a rank batch is in the order of positions, and not lane by lane */
     bool rotates;           /* the ranks swap their slices from one global batch to the next */
+
+    /* If set, a global batch uses only its first positions, and which ones depends on the epoch. */
+    const shf_bucket_plan *buckets;
+    uint64_t epoch;
 } shf_partition;
 
 /* Positions that are equal modulo `lanes` belong to one lane. */
 shf_partition shf_partition_of(const shf_config *config, shf_topology at, uint64_t length,
                                uint64_t lanes);
+
+void shf_partition_use_buckets(shf_partition *partition, const shf_bucket_plan *buckets);
 
 typedef struct shf_rank_batch {
     uint64_t first, size; /* of the global batch; a size of 0 means the epoch's end */

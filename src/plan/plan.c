@@ -4,6 +4,7 @@
 #include "plan/plan.h"
 
 #include "index/shard_table.h"
+#include "plan/batching/check_options.h"
 #include "util/util.h"
 
 #include <inttypes.h>
@@ -27,8 +28,19 @@ bool shf_source_is_planned(const shf_source *source) {
     return source->counted && config->plan == SHF_PLAN_AUTO && !config->resample && !config->sort;
 }
 
+/* A bucket's samples lie far apart in any order, so they are read as under `global`. */
+static shf_status set_up_buckets(shf_plan *self, shf_error *err) {
+    const shf_config *config = self->source->context->config;
+    SHF_TRY(shf_bucket_plan_new(&self->buckets, self->source, &self->counts, &self->mix, err));
+    self->shuffle = SHF_SHUFFLE_GLOBAL;
+    if (!self->buckets->pass_batches || config->epoch_size != SHF_UNSET || !config->repeat)
+        self->length = self->buckets->epoch_batches * self->buckets->stride;
+    return SHF_OK;
+}
+
 static shf_status set_up(shf_plan *self, shf_error *err) {
     const shf_config *config = self->source->context->config;
+    SHF_TRY(shf_check_batching_options(config, err));
     SHF_TRY(shf_sample_counts_init(&self->counts, self->source, err));
     SHF_TRY(shf_mix_schedule_init(&self->mix, self->source, &self->counts,
                                   config->shuffle == SHF_SHUFFLE_NONE, err));
@@ -36,6 +48,8 @@ static shf_status set_up(shf_plan *self, shf_error *err) {
         return shf_fail(err, SHF_ERR_USAGE,
                         "`shuffle=global` cannot jump about in compressed or piped shards; use "
                         "`shuffle=window`, or store the shards as plain tars");
+    if (config->sequence_length)
+        SHF_TRY(shf_row_plan_new(&self->rows, self->source, &self->counts, &self->mix, err));
     self->shuffle = config->shuffle;
     self->order_version =
         config->order_version == SHF_UNSET ? SHF_NEWEST_ORDER : config->order_version;
@@ -44,6 +58,8 @@ static shf_status set_up(shf_plan *self, shf_error *err) {
         self->length = config->epoch_size;
     else if (self->length && config->repeat)
         self->length = SHF_NO_END;
+    if (shf_config_has_buckets(config))
+        SHF_TRY(set_up_buckets(self, err));
 
     for (uint64_t version = 1; version <= SHF_NEWEST_ORDER; version++)
         self->layouts[version - 1] = shf_layout_of(config, &self->counts, &self->mix, version);
@@ -72,6 +88,8 @@ void shf_plan_free(shf_plan *plan) {
     for (uint64_t i = 0; plan->windows && i < shf_plan_layout(plan, 1)->lanes; i++)
         free(plan->windows[i].items);
     free(plan->windows);
+    shf_row_plan_free(plan->rows);
+    shf_bucket_plan_free(plan->buckets);
     shf_mix_order_free(&plan->mix_order);
     shf_mix_schedule_free(&plan->mix);
     shf_sample_counts_free(&plan->counts);
@@ -81,7 +99,8 @@ void shf_plan_free(shf_plan *plan) {
 
 static shf_window_order choose_window_order(const shf_plan *self, const shf_layout *layout) {
     uint64_t count = self->mix.phase_length;
-    uint64_t shards = shf_scale(count, self->counts.shards, self->counts.samples);
+    const shf_mix_dataset *last = &self->mix.datasets[self->mix.count - 1];
+    uint64_t shards = shf_scale(count, self->counts.shards, last->first_sample + last->samples);
     if (self->shuffle == SHF_SHUFFLE_WINDOW)
         return self->counts.sequential
                    ? shf_window_order_of_shards(count, layout->lanes, layout->lane_budget, shards)
@@ -196,8 +215,22 @@ static shf_status apply_mix_order(shf_planned_sample *sample, shf_plan *self, ui
     return SHF_OK;
 }
 
+static shf_status locate_in_bucket(shf_planned_sample *out, shf_plan *self, uint64_t epoch,
+                                   uint64_t position, shf_error *err) {
+    shf_bucket_sample found;
+    SHF_TRY(shf_bucket_plan_locate(&found, self->buckets, epoch, position, err));
+    *out = (shf_planned_sample){.number = found.number,
+                                .pass = found.pass,
+                                .until = position,
+                                .length = found.length,
+                                .repeated = found.repeated};
+    return SHF_OK;
+}
+
 shf_status shf_plan_locate(shf_planned_sample *out, shf_plan *plan, uint64_t version,
                            uint64_t epoch, uint64_t position, shf_error *err) {
+    if (plan->buckets)
+        return locate_in_bucket(out, plan, epoch, position, err);
     bool in_segment = version == plan->segment_version && epoch == plan->epoch &&
                       position - plan->segment_start < plan->segment_length;
     if (SHF_UNLIKELY(!in_segment))
@@ -240,6 +273,8 @@ shf_partition shf_plan_partition(const shf_plan *plan, shf_topology at) {
         plan->shuffle == SHF_SHUFFLE_WINDOW ? shf_plan_layout(plan, version)->lanes : 1;
     shf_partition partition = shf_partition_of(config, at, plan->length, lanes);
     partition.order_version = version;
+    if (plan->buckets)
+        shf_partition_use_buckets(&partition, plan->buckets);
     partition.sorts = shf_plan_uses_mix_order(plan, version);
     partition.rotates = rotates_ranks(plan, version);
     return partition;
@@ -279,25 +314,64 @@ uint64_t shf_plan_mix_hash(const shf_plan *plan, uint64_t version) {
     if (shf_plan_layout(plan, version)->follows_real_sizes)
         for (const shf_mix_dataset *each = mix->datasets; each < mix->datasets + mix->count; each++)
             hash = shf_random_at(hash, each->real_bytes);
+    if (plan->rows)
+        hash = shf_random_at(hash, shf_row_plan_hash(plan->rows));
+    if (plan->buckets)
+        hash = shf_random_at(hash, plan->buckets->hash);
     return hash >> 32;
 }
 
 uint64_t shf_plan_length(const shf_plan *plan) {
-    return plan->length == SHF_NO_END ? SHF_ENDLESS : plan->length;
+    if (plan->length == SHF_NO_END)
+        return SHF_ENDLESS;
+    return plan->buckets ? plan->buckets->epoch_batches : plan->length;
 }
 
-shf_status shf_plan_sample(shf_sample_id *out, shf_plan *plan, uint64_t epoch, uint64_t position,
+uint64_t shf_plan_largest_batch(const shf_plan *plan) {
+    return shf_plan_partition(plan, plan->source->context->topology).batch;
+}
+
+bool shf_plan_bucket(shf_bucket_info *out, const shf_plan *plan, size_t index) {
+    if (!plan->buckets || index >= plan->buckets->buckets.count)
+        return false;
+    const shf_bucket *bucket = &plan->buckets->buckets.items[index];
+    const shf_bucket_order *order = &plan->buckets->orders[index];
+    const shf_mix_dataset *batches = &plan->buckets->batches.datasets[index];
+    *out = (shf_bucket_info){.padded_length = bucket->padded,
+                             .height = bucket->height,
+                             .width = bucket->width,
+                             .samples = order->mix.pass_length,
+                             .batch_size = order->batch_size,
+                             .batches = batches[1].offset - batches->offset};
+    return true;
+}
+
+/* A row goes by its first document. */
+static shf_status identify(shf_sample_id *out, shf_plan *plan, uint64_t epoch, uint64_t position,
                            shf_error *err) {
     shf_planned_sample sample;
-    if (position >= plan->length)
-        return shf_fail(err, SHF_ERR_USAGE,
-                        "there is no position %" PRIu64 ": an epoch has %" PRIu64, position,
-                        plan->length);
     SHF_TRY(shf_plan_locate(&sample, plan, plan->order_version, epoch, position, err));
+    if (plan->rows) {
+        const shf_pieces *pieces;
+        SHF_TRY(shf_row_plan_pieces(&pieces, plan->rows, sample.number, err));
+        sample.number = pieces->items[0].document;
+    }
     uint64_t shard = shf_sample_counts_find(&plan->counts, sample.number, 0);
     *out = (shf_sample_id){sample.number, plan->source->first_ordinal + shard,
                            sample.number - plan->counts.starts[shard]};
     return SHF_OK;
+}
+
+shf_status shf_plan_sample(shf_sample_id *out, shf_plan *plan, uint64_t epoch, uint64_t position,
+                           shf_error *err) {
+    if (plan->buckets)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "with `buckets`, an epoch is a series of batches; call shf_plan_batch()");
+    if (position >= plan->length)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "there is no position %" PRIu64 ": an epoch has %" PRIu64, position,
+                        plan->length);
+    return identify(out, plan, epoch, position, err);
 }
 
 shf_status shf_plan_batch(shf_sample_id *out, size_t *count, shf_plan *plan, uint64_t epoch,
@@ -308,6 +382,7 @@ shf_status shf_plan_batch(shf_sample_id *out, size_t *count, shf_plan *plan, uin
         return shf_fail(err, SHF_ERR_USAGE,
                         "there is no rank %" PRIu32 ": `world-size` is %" PRIu32, rank, ranks);
     shf_partition partition = shf_plan_partition(plan, (shf_topology){rank, ranks, 0, 1});
+    partition.epoch = epoch;
     shf_rank_batch rows =
         shf_partition_rank_batch(&partition, shf_mul_capped(batch, partition.global_batch));
     if (!rows.size)
@@ -318,7 +393,7 @@ shf_status shf_plan_batch(shf_sample_id *out, size_t *count, shf_plan *plan, uin
     shf_partition_positions(positions, &partition, rows);
     shf_status status = SHF_OK;
     for (size_t i = 0; i < rows.real && !status; i++)
-        status = shf_plan_sample(&out[i], plan, epoch, positions[i], err);
+        status = identify(&out[i], plan, epoch, positions[i], err);
     free(positions);
     *count = status ? 0 : rows.real;
     return status;

@@ -1,6 +1,8 @@
-/* The inside of a plan: from a position in an epoch to a sample's number. It does no I/O. */
+/* The inside of a plan: from a position in an epoch to a sample's number. It reads no shard. */
 #pragma once
 
+#include "plan/batching/bucket_plan.h"
+#include "plan/batching/row_plan.h"
 #include "plan/layout.h"
 #include "plan/mix_order.h"
 #include "plan/partition.h"
@@ -15,6 +17,8 @@ struct shf_plan {
     struct shf_shard_table *shard_table; /* made by its first reader, and kept for later epochs */
     shf_sample_counts counts;
     shf_mix_schedule mix;
+    shf_row_plan *rows;       /* with `sequence-length`: a planned "sample" is then a row */
+    shf_bucket_plan *buckets; /* with `buckets`: it then decides the positions and the order */
     uint64_t shuffle;
     uint64_t order_version;               /* for new readers; restoring a state changes it */
     uint64_t length;                      /* of an epoch, or SHF_NO_END */
@@ -44,6 +48,7 @@ typedef struct shf_planned_sample {
     uint64_t pass, lane;
     uint64_t until;        /* the last position of its window; without a window, its own position */
     uint64_t window_bytes; /* what its window is expected to contain, at most */
+    double length;         /* with buckets */
     bool repeated;         /* its dataset has run out and started again, to keep its share */
 } shf_planned_sample;
 

@@ -23,6 +23,11 @@ typedef struct shf_manifest_entry {
     uint32_t name_at, offsets_at; /* offsets into `names`; 0 for none */
 } manifest_entry;
 
+typedef struct shf_lengths_entry {
+    uint64_t total;
+    uint32_t name_at;
+} lengths_entry;
+
 bool shf_names_json(const char *url) {
     return shf_url_has_suffix(url, ".json") || shf_url_has_suffix(url, ".json.gz");
 }
@@ -88,6 +93,8 @@ bool shf_json_is_manifest(const shf_buf *text) {
 
 shf_manifest *shf_manifest_free(shf_manifest *manifest) {
     shf_manifest *next = manifest->next;
+    shf_buf_free(&manifest->length);
+    free(manifest->lengths);
     shf_buf_free(&manifest->base);
     shf_buf_free(&manifest->names);
     free(manifest->entries);
@@ -100,6 +107,15 @@ void shf_manifest_url(shf_buf *out, const shf_manifest *manifest, size_t index) 
                  manifest->names.data + manifest->entries[index].name_at);
 }
 
+static shf_listed_lengths lengths_of(const shf_manifest *manifest, size_t index) {
+    if (index >= manifest->lengths_count || !manifest->lengths[index].name_at ||
+        !manifest->length.size)
+        return (shf_listed_lengths){0};
+    return (shf_listed_lengths){shf_buf_text(&manifest->base),
+                                manifest->names.data + manifest->lengths[index].name_at,
+                                manifest->length.data, manifest->lengths[index].total};
+}
+
 shf_shard_info shf_manifest_shard_info(const shf_manifest *manifest, size_t index,
                                        shf_buf *offsets) {
     const manifest_entry *entry = &manifest->entries[index];
@@ -110,6 +126,7 @@ shf_shard_info shf_manifest_shard_info(const shf_manifest *manifest, size_t inde
     bool sequential =
         shf_url_is_sequential(name) || shf_starts_with(shf_buf_text(&manifest->base), "pipe:");
     return (shf_shard_info){.samples = entry->samples,
+                            .lengths = lengths_of(manifest, index),
                             .size = entry->size,
                             .uncompressed_size = entry->uncompressed_size,
                             .sequential = sequential,
@@ -149,6 +166,28 @@ static uint32_t read_name(parser *self, shf_manifest *manifest, const char *what
     return manifest->names.size > at ? (uint32_t)at : 0;
 }
 
+/* Reads `lengths` or `total_length` of the shard that is being parsed. A manifest without them
+ * pays nothing. */
+static void parse_lengths_member(parser *self, shf_manifest *manifest) {
+    check_memory(self, shf_array_reserve(&manifest->lengths, &manifest->lengths_capacity,
+                                         manifest->count + 1, sizeof(lengths_entry)));
+    if (self->reader.status)
+        return;
+    while (manifest->lengths_count <= manifest->count)
+        manifest->lengths[manifest->lengths_count++] = (lengths_entry){.total = SHF_UNKNOWN};
+    lengths_entry *entry = &manifest->lengths[manifest->count];
+    if (shf_json_reader_key_is(&self->reader, "lengths"))
+        entry->name_at = read_name(self, manifest, "`lengths`");
+    else
+        entry->total = shf_json_reader_count(&self->reader, SHF_MAX_LISTED_SIZE, "`total_length`");
+}
+
+/* Another tool may use the name `lengths` for a list. */
+static bool is_lengths_member(shf_json_reader *reader) {
+    return (shf_json_reader_key_is(reader, "lengths") && shf_json_reader_peek(reader) == '"') ||
+           shf_json_reader_key_is(reader, "total_length");
+}
+
 /* Returns the pages of text that have been parsed to the system. */
 static void release_parsed_text(parser *self) {
     char *from = self->unreleased + -(uintptr_t)self->unreleased % MAX_PAGE;
@@ -170,6 +209,8 @@ static void parse_shard(parser *self, shf_manifest *manifest) {
             entry.name_at = read_name(self, manifest, "`url`");
         else if (shf_json_reader_key_is(reader, "nsamples"))
             entry.samples = shf_json_reader_count(reader, MAX_SAMPLES, "`nsamples`");
+        else if (is_lengths_member(reader))
+            parse_lengths_member(self, manifest);
         else if (shf_json_reader_key_is(reader, "filesize"))
             entry.size = shf_json_reader_count(reader, SHF_MAX_LISTED_SIZE, "`filesize`");
         else if (shf_json_reader_key_is(reader, "uncompressed_size"))
@@ -213,6 +254,10 @@ static void parse_member(parser *self, shf_manifest *own, shf_buf *base) {
         for (shf_manifest **at = chain_end(&own->next); shf_json_reader_item(reader);
              at = chain_end(at))
             parse_dataset(self, at);
+    } else if (shf_json_reader_key_is(reader, "length") && shf_json_reader_peek(reader) == '"') {
+        shf_buf_cut(&own->length, 0);
+        shf_json_reader_text(reader, &own->length, "`length`");
+        check_memory(self, !own->length.failed);
     } else if (shf_json_reader_key_is(reader, "base")) {
         read_url(self, base, "`base`");
     } else if (shf_json_reader_key_is(reader, "source_url") && !own->names.size) {

@@ -6,7 +6,15 @@
 /* The largest number that every JSON tool keeps exactly. */
 #define SHF_MAX_LISTED_SIZE ((uint64_t)1 << 53)
 
+/* A shard's lengths; see index/lengths.h. The texts are borrowed from the manifest. */
+typedef struct shf_listed_lengths {
+    const char *base, *name; /* which make their URL; `name` is NULL if there are none */
+    const char *expression;
+    uint64_t total; /* or SHF_UNKNOWN */
+} shf_listed_lengths;
+
 typedef struct shf_shard_info {
+    shf_listed_lengths lengths;
     uint64_t samples;
     uint64_t size; /* or SHF_UNKNOWN */
     uint64_t
@@ -38,6 +46,9 @@ uint64_t shf_shard_open_bytes(shf_shard_info info);
 typedef struct shf_manifest {
     struct shf_manifest *next;
     shf_buf base, names;
+    shf_buf length;                    /* the expression that measured the samples, or empty */
+    struct shf_lengths_entry *lengths; /* one for each of the first `lengths_count` entries */
+    size_t lengths_count, lengths_capacity;
     struct shf_manifest_entry *entries;
     size_t count, capacity;
 } shf_manifest;

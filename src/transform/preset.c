@@ -53,7 +53,7 @@ shf_status shf_preset_format(shf_image_format *out, const shf_config *config, sh
 }
 
 typedef struct preset {
-    enum { WHOLE, TRAIN, EVAL } mode;
+    enum { WHOLE, TRAIN, EVAL, BUCKET } mode;
     uint64_t size, shorter;
     double scale[2], ratio[2], flip;
 } preset;
@@ -84,6 +84,8 @@ static shf_status parse_mode(preset *out, const shf_config *config, shf_error *e
     if (*text && (!end || *end || !out->size || out->size > 8192))
         return option_error("image", text,
                             "train:N or eval:N, with N from 1 to 8192, such as train:224", err);
+    if (shf_config_has_shapes(config))
+        out->mode = BUCKET;
     out->shorter = config->image_resize == SHF_UNSET ? out->size : config->image_resize;
     if (out->mode == EVAL && out->shorter < out->size)
         return shf_fail(err, SHF_ERR_USAGE,
@@ -109,6 +111,8 @@ static void write_chain(shf_buf *out, const preset *self) {
     if (self->mode == EVAL)
         shf_buf_printf(out, " | resize(%" PRIu64 ") | center_crop(%" PRIu64 ")", self->shorter,
                        self->size);
+    if (self->mode == BUCKET)
+        shf_buf_add_text(out, " | fit_bucket");
     uselocale(previous);
 }
 

@@ -12,6 +12,7 @@ typedef struct builder {
     shf_transform_set *set;
     shf_selector selector;
     shf_image_format format;
+    bool has_shapes; /* in `buckets` */
     shf_error *err;
 } builder;
 
@@ -70,12 +71,27 @@ static size_t index_of(const shf_transform_set *set, const char *name) {
     return index;
 }
 
+/* With shapes in `buckets`, a chain that replaces an image begins with `fit_bucket`, unless it has
+ * that call already. */
+static shf_status make_transform(shf_transform **out, const builder *self, const char *text) {
+    SHF_AUTO_BUF fitted = {0};
+    SHF_TRY(shf_transform_new(out, text, &self->format, &self->set->masks, self->err));
+    if (!self->has_shapes || (*out)->input != SHF_OPERAND_IMAGE || !(*out)->is_in_place ||
+        strstr(text, "fit_bucket"))
+        return SHF_OK;
+    shf_transform_free(*out);
+    int field_length = (int)strcspn(text, "|");
+    shf_buf_printf(&fitted, "%.*s | fit_bucket %s", field_length, text, text + field_length);
+    SHF_TRY(shf_buf_check(&fitted, self->err));
+    return shf_transform_new(out, fitted.data, &self->format, &self->set->masks, self->err);
+}
+
 /* `replaceable` has a bit for each of the options' transforms that the dataset has not replaced. */
 static shf_status add_transform(builder *self, const char *text, uint64_t *replaceable) {
     shf_transform_set *set = self->set;
     shf_transform *made;
     shf_quote quote;
-    SHF_TRY(shf_transform_new(&made, text, &self->format, &set->masks, self->err));
+    SHF_TRY(make_transform(&made, self, text));
     size_t index = index_of(set, made->name);
     shf_status status = check_is_kept(self, &made->syntax.fields, "transform");
     if (!status)
@@ -103,6 +119,7 @@ static shf_status add_transform(builder *self, const char *text, uint64_t *repla
 static shf_status build(builder *self, const shf_config *config) {
     const shf_dataset_transforms *dataset = self->set->dataset;
     uint64_t replaceable = 0;
+    self->has_shapes = shf_config_has_shapes(config);
     SHF_TRY(shf_selector_init(&self->selector, config, self->err));
     SHF_TRY(shf_preset_new(&self->set->preset, config, self->err));
     SHF_TRY(shf_preset_format(&self->format, config, self->err));

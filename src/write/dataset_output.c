@@ -1,6 +1,7 @@
 /* Builds a writer's manifest and offsets, publishes attachments, and retracts a dataset. */
 #include "write/dataset_output.h"
 
+#include "index/lengths.h"
 #include "index/offsets.h"
 #include "io/local.h"
 #include "io/sink/sink.h"
@@ -85,6 +86,12 @@ shf_status shf_dataset_output_open(shf_dataset_output *output, shf_io *io,
         shf_error_append(err, "; choose another name or `manifest`, or set `overwrite`");
         return shf_located(err, output->url.data, SHF_ERR_IO);
     }
+    const char *old_length = shf_buf_text(&manifest->old_length);
+    if (config->first_shard && *old_length && strcmp(old_length, config->length) != 0)
+        shf_warn(io->context, SHF_ERR_USAGE,
+                 "the earlier shards were measured with another `length`, so the new manifest "
+                 "leaves out their lengths; to record them again, run `shardfeed index --length`");
+    shf_manifest_writer_set_length(manifest, config->length);
     if (manifest->found && config->first_shard && pattern->numbered)
         SHF_TRY(keep_earlier(output, pattern, err));
     bool only_adds = output->kept && output->kept == manifest->old_urls.count;
@@ -107,6 +114,7 @@ void shf_dataset_output_free(shf_dataset_output *output) {
     shf_buf_free(&output->url);
     shf_strings_free(&output->created);
     free(output->offsets);
+    free(output->lengths);
 }
 
 static void name_attachment(shf_buf *out, const shf_dataset_output *output,
@@ -189,6 +197,15 @@ shf_status shf_dataset_output_add_offset(shf_dataset_output *output, uint64_t of
     return SHF_OK;
 }
 
+shf_status shf_dataset_output_add_length(shf_dataset_output *output, double length,
+                                         shf_error *err) {
+    if (!shf_array_reserve(&output->lengths, &output->lengths_capacity, output->count,
+                           sizeof length))
+        return shf_error_nomem(err);
+    output->lengths[output->count - 1] = length;
+    return SHF_OK;
+}
+
 bool shf_dataset_output_is_new(const char *url) {
     SHF_AUTO_BUF path = {0};
     return shf_url_is_local(url) && !shf_url_to_path(&path, url, NULL) &&
@@ -204,9 +221,27 @@ static void list_shard(shf_dataset_output *output, const char *url, shf_shard_in
     output->manifest.text.failed |= name.failed;
 }
 
+/* Leaves their URL in `name`, without any secret, and has `info` borrow that. */
+static shf_status write_lengths(shf_shard_info *info, shf_buf *name, shf_dataset_output *output,
+                                shf_io *io, const char *shard_url, shf_error *err) {
+    SHF_AUTO_BUF offsets_url = {0};
+    shf_offsets_url(&offsets_url, shard_url);
+    SHF_TRY(shf_buf_check(&offsets_url, err));
+    shf_lengths_url(name, offsets_url.data, io->config->length);
+    SHF_TRY(shf_buf_check(name, err));
+    if (shf_dataset_output_is_new(name->data))
+        SHF_TRY(shf_strings_add_buf(&output->created, name, err));
+    SHF_TRY(shf_lengths_write(io, name->data, output->lengths, info->samples, err));
+    if (shf_manifest_writer_check(name->data, NULL))
+        shf_buf_cut(name, shf_url_bare_length(name->data));
+    info->lengths = (shf_listed_lengths){"", name->data, io->config->length,
+                                         shf_lengths_total(output->lengths, info->samples)};
+    return SHF_OK;
+}
+
 shf_status shf_dataset_output_add_shard(shf_dataset_output *output, shf_io *io, const char *url,
                                         bool is_new, uint64_t size, shf_error *err) {
-    SHF_AUTO_BUF offsets_url = {0};
+    SHF_AUTO_BUF offsets_url = {0}, lengths_url = {0};
     shf_shard_scan scan = {.offsets = output->offsets, .samples = output->count - 1};
     bool sequential = shf_url_is_sequential(url);
     if (!is_new && strcmp(url, "-") != 0)
@@ -219,6 +254,8 @@ shf_status shf_dataset_output_add_shard(shf_dataset_output *output, shf_io *io, 
     shf_shard_info info = {.samples = scan.samples, .size = size};
     if (sequential) /* the last offset is that of the end marker, which is two blocks long */
         info.uncompressed_size = scan.offsets[scan.samples] + 2 * (uint64_t)SHF_BLOCK;
+    if (io->config->length[0])
+        SHF_TRY(write_lengths(&info, &lengths_url, output, io, url, err));
     list_shard(output, url, info);
     if (sequential)
         return SHF_OK;

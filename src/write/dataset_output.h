@@ -15,6 +15,8 @@ typedef struct shf_dataset_output {
     struct shf_attachment *attachments;
     uint64_t *offsets;
     size_t count, capacity;
+    double *lengths; /* of the current shard's samples */
+    size_t lengths_capacity;
     shf_strings created;          /* local files that were not there before */
     uint64_t irreversible_shards; /* published, and remote or written over others */
 } shf_dataset_output;
@@ -27,6 +29,9 @@ void shf_dataset_output_free(shf_dataset_output *output);
  * samples. */
 shf_status shf_dataset_output_add_offset(shf_dataset_output *output, uint64_t offset,
                                          shf_error *err);
+
+/* With `length`: records that of the sample whose offset was added last. */
+shf_status shf_dataset_output_add_length(shf_dataset_output *output, double length, shf_error *err);
 
 /* Whether publishing `url` would make a new local file. */
 bool shf_dataset_output_is_new(const char *url);
@@ -44,7 +49,7 @@ bool shf_dataset_output_has_url(const shf_dataset_output *output, const char *ur
 shf_status shf_dataset_output_invalidate_old_manifest(shf_dataset_output *output, const char *url,
                                                       bool is_new, shf_error *err);
 
-/* Call after publishing a shard: lists it, and writes its offsets. */
+/* Call after publishing a shard: lists it, and writes its offsets and lengths. */
 shf_status shf_dataset_output_add_shard(shf_dataset_output *output, shf_io *io, const char *url,
                                         bool is_new, uint64_t size, shf_error *err);
 

@@ -3,6 +3,7 @@
 #include "shards/patterns/glob.h"
 #include "tar/formats/header.h"
 #include "tar/keyset.h"
+#include "transform/expression/measure.h"
 #include "util/util.h"
 #include "write/dataset_output.h"
 #include "write/encode.h"
@@ -23,7 +24,8 @@ struct shf_writer {
     shf_tar_writer *tar;
     shf_dataset_output output;
     shf_buf url, last_key;
-    shf_keyset keys; /* of this shard */
+    shf_keyset keys;        /* of this shard */
+    shf_expression *length; /* or NULL */
     uint64_t written;
     uint64_t samples, shards; /* in this shard; published */
     shf_error failure;        /* every call returns this once a shard is lost */
@@ -47,7 +49,12 @@ static shf_status set_up(shf_writer *writer, const char *pattern, const shf_opti
         return shf_fail(err, SHF_ERR_USAGE, "`max-waiting` needs a local directory");
     SHF_TRY(shf_dataset_output_open(&writer->output, &writer->io, &writer->pattern, err));
     writer->io.drop_page_cache = writer->output.url.size > 0;
-    return SHF_OK;
+    if (!config->length[0])
+        return SHF_OK;
+    if (!writer->output.url.size)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "`length` is recorded in a manifest; name one in `manifest`");
+    return shf_length_compile(&writer->length, config->length, config, err);
 }
 
 shf_status shf_writer_open(shf_writer **out, const char *pattern, const shf_options *options,
@@ -162,6 +169,8 @@ static shf_status add(shf_writer *writer, const shf_sample *sample, shf_error *e
         SHF_TRY(shf_tar_writer_open(&writer->tar, &writer->io, writer->url.data, err));
     }
     SHF_TRY(record_offset(writer, err));
+    if (writer->length)
+        SHF_TRY(shf_dataset_output_add_length(&writer->output, sample->length, err));
     SHF_TRY(shf_tar_writer_add(writer->tar, sample, err));
     writer->samples++;
     writer->written++;
@@ -216,6 +225,8 @@ shf_status shf_writer_write(shf_writer *writer, const shf_sample *sample, shf_er
         snprintf(number, sizeof number, "%09" PRIu64, writer->written);
         view.key = number;
     }
+    if (!status && writer->length)
+        status = shf_measure(&view.length, writer->length, &view, err);
     if (!status)
         status = accept_sample(writer, &view, err);
     if (!status)
@@ -309,6 +320,7 @@ void shf_writer_free(shf_writer *writer) {
     shf_tar_writer_free(writer->tar);
     shf_dataset_output_free(&writer->output);
     shf_output_pattern_free(&writer->pattern);
+    shf_expression_free(writer->length);
     shf_keyset_free(&writer->keys);
     shf_buf_free(&writer->url);
     shf_buf_free(&writer->last_key);

@@ -7,7 +7,7 @@ import sys
 
 from kit import BUILD, ROOT, run
 
-LAYERS = "util core data io tar shards index write plan codec transform pipeline tools".split()
+LAYERS = "util core data io tar shards index plan codec transform write pipeline tools".split()
 HEADERS = sorted((ROOT / "include/shardfeed").glob("*.h"))
 
 

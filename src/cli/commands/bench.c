@@ -131,7 +131,7 @@ static void put_report(const measurements *result) {
 }
 
 static shf_status run(cli_args *args, shf_error *err) {
-    if (!shf_options_get(args->options, "batch-size"))
+    if (!shf_options_get(args->options, "batch-size") && !shf_options_get(args->options, "buckets"))
         CLI_TRY(shf_options_set(args->options, "batch-size", "64", err));
     const char *step = cli_flag_value(args, "step-ms");
     char *end = NULL;
@@ -142,7 +142,8 @@ static shf_status run(cli_args *args, shf_error *err) {
     double start = cli_now(), last = start;
     CLI_TRY(cli_open_loader(&loader, args, err));
     shf_length length;
-    uint64_t total = shf_loader_length(&length, loader) ? length.samples : 0;
+    uint64_t total =
+        shf_loader_length(&length, loader) && length.samples != SHF_UNKNOWN ? length.samples : 0;
     measurements result = {.context = shf_loader_context(loader)};
     shf_status status;
     for (shf_batch *batch; !(status = shf_loader_next(&batch, loader, err));) {

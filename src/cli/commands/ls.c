@@ -57,7 +57,8 @@ static shf_status put_json(const shf_sample *sample, int64_t batch, bool reports
 
 static shf_status run(cli_args *args, shf_error *err) {
     bool json = cli_flag_value(args, "json");
-    bool batching = shf_options_get_number(args->options, "batch-size") > 0;
+    bool batching = shf_options_get_number(args->options, "batch-size") > 0 ||
+                    shf_options_get(args->options, "buckets");
     bool reports_id = shf_options_get_number(args->options, "report-id") > 0;
     /* Freeing a sample may delete its shard, so its line must be out first. */
     bool watching = shf_options_get_number(args->options, "mode") > 0;

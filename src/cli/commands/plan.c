@@ -88,7 +88,7 @@ static shf_status put_id(const request *self, uint32_t rank, shf_sample_id id, s
     return cli_check_output(false, err);
 }
 
-static shf_status show_batch(const request *self, const char *text, uint64_t size, shf_error *err) {
+static shf_status show_batch(const request *self, const char *text, shf_error *err) {
     char *end;
     errno = 0;
     uint64_t batch = strtoull(text, &end, 10);
@@ -96,11 +96,14 @@ static shf_status show_batch(const request *self, const char *text, uint64_t siz
         return shf_error_set(
             err, SHF_ERR_USAGE,
             "--batch takes the number of a batch, from 0; for its size, give --batch-size");
-    shf_plan *plan = NULL;
-    shf_sample_id *ids = calloc(size + 1, sizeof *ids);
-    if (!ids)
+    shf_plan *plan;
+    CLI_TRY(shf_plan_new(&plan, self->source, err));
+    shf_sample_id *ids = calloc(shf_plan_largest_batch(plan), sizeof *ids);
+    if (!ids) {
+        shf_plan_free(plan);
         return shf_error_set(err, SHF_ERR_NOMEM, "out of memory");
-    shf_status status = shf_plan_new(&plan, self->source, err);
+    }
+    shf_status status = SHF_OK;
     for (uint32_t rank = self->first; rank - self->first < self->count && !status; rank++) {
         size_t count;
         status = shf_plan_batch(ids, &count, plan, self->epoch, batch, rank, err);
@@ -117,6 +120,39 @@ static shf_status show_batch(const request *self, const char *text, uint64_t siz
     return status;
 }
 
+static void put_bucket(const request *self, const shf_bucket_info *bucket) {
+    cli_text size;
+    if (self->json) {
+        printf("{\"padded_length\": %.17g, \"height\": %" PRIu32 ", \"width\": %" PRIu32
+               ", \"samples\": %" PRIu64 ", \"batch_size\": %" PRIu64 ", \"batches\": %" PRIu64
+               "}\n",
+               bucket->padded_length, bucket->height, bucket->width, bucket->samples,
+               bucket->batch_size, bucket->batches);
+        return;
+    }
+    if (bucket->width)
+        snprintf(size.text, sizeof size.text, "%" PRIu32 "x%" PRIu32, bucket->height,
+                 bucket->width);
+    else
+        snprintf(size.text, sizeof size.text, "%g", bucket->padded_length);
+    printf("%12s %13" PRIu64 " %13" PRIu64 " %11" PRIu64 "\n", size.text, bucket->samples,
+           bucket->batch_size, bucket->batches);
+}
+
+static shf_status show_buckets(const request *self, shf_error *err) {
+    shf_plan *plan;
+    shf_bucket_info bucket;
+    CLI_TRY(shf_plan_new(&plan, self->source, err));
+    bool has_buckets = shf_plan_bucket(&bucket, plan, 0);
+    if (has_buckets && !self->json)
+        puts("      length       samples  global batch     batches");
+    for (size_t i = 0; shf_plan_bucket(&bucket, plan, i); i++)
+        put_bucket(self, &bucket);
+    shf_plan_free(plan);
+    return has_buckets ? SHF_OK
+                       : shf_error_set(err, SHF_ERR_USAGE, "--list-buckets needs --buckets");
+}
+
 static shf_status run(cli_args *args, shf_error *err) {
     request self = {.epoch = shf_options_get_number(args->options, "epoch"),
                     .json = cli_flag_value(args, "json")};
@@ -125,8 +161,9 @@ static shf_status run(cli_args *args, shf_error *err) {
     const char *batch = cli_flag_value(args, "batch");
     self.first = topology.rank;
     self.count = args->all_ranks ? topology.world_size : 1;
-    uint64_t batch_size = shf_options_get_number(args->options, "batch-size");
-    return batch ? show_batch(&self, batch, batch_size, err) : show_ranks(&self, err);
+    if (cli_flag_value(args, "list-buckets"))
+        return show_buckets(&self, err);
+    return batch ? show_batch(&self, batch, err) : show_ranks(&self, err);
 }
 
 const cli_command cli_plan = {
@@ -141,9 +178,13 @@ const cli_command cli_plan = {
                "Instead, list this global batch: each sample's rank, number, ordinal in its shard, "
                "and shard.",
                0},
+              {"list-buckets", NULL,
+               "Instead, list the buckets: each one's padded length or shape, samples, size of a "
+               "global batch, and batches.",
+               0},
               {"json", NULL, "Print an object a line.", 0}},
     .run = run,
     .read_only = true,
-    .groups = CLI_STORAGE "topology order length ",
+    .groups = CLI_STORAGE "topology order length sequences ",
     .all_ranks = true,
 };

@@ -13,6 +13,8 @@ enum { SHF_LAUNCHER_AUTO, SHF_LAUNCHER_NONE };
 enum { SHF_SHUFFLE_NONE, SHF_SHUFFLE_WINDOW, SHF_SHUFFLE_GLOBAL };
 enum { SHF_PLAN_AUTO, SHF_PLAN_NONE };
 enum { SHF_UNEVEN_AUTO, SHF_UNEVEN_EXACT, SHF_UNEVEN_DROP, SHF_UNEVEN_PAD };
+enum { SHF_PACKING_CONCAT, SHF_PACKING_BEST_FIT };
+enum { SHF_TOKENS_INT64, SHF_TOKENS_INT32, SHF_TOKENS_STORED };
 enum { SHF_IMAGE_UINT8, SHF_IMAGE_FLOAT32 };
 enum { SHF_LAYOUT_HWC, SHF_LAYOUT_CHW };
 enum { SHF_COLOR_RGB, SHF_COLOR_STORED };
@@ -31,6 +33,9 @@ typedef struct shf_config {
     uint64_t max_urls, plan, lanes, order_version, dataset_moved;
     const char *offsets_dir;
     uint64_t reindex;
+    const char *length, *token_field, *buckets;
+    uint64_t sequence_length, packing, overlap, token_dtype, batch_budget, batch_window;
+    const shf_strings *separator;
     uint64_t batch_size, epoch_size, uneven, limit;
     const char *fields;
     const shf_strings *include, *exclude, *rename;
@@ -56,6 +61,20 @@ typedef struct shf_config {
     shf_error_fn error_callback;
     void *warning_user, *error_user;
 } shf_config;
+
+static inline bool shf_config_has_buckets(const shf_config *config) {
+    return config->buckets[0] != '\0';
+}
+
+/* Whether `buckets` lists the shapes of images. */
+static inline bool shf_config_has_shapes(const shf_config *config) {
+    return strchr(config->buckets, 'x') != NULL;
+}
+
+/* Whether a loader yields batches, and not single samples. */
+static inline bool shf_config_batches(const shf_config *config) {
+    return config->batch_size || shf_config_has_buckets(config);
+}
 
 typedef enum shf_option_type {
     SHF_OPTION_COUNT,   /* k, M, G are powers of 1000 */

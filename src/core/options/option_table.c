@@ -86,6 +86,40 @@ const shf_option_row shf_option_rows[] = {
     ROW(COUNT, limit, 0, ANY, "limit", "length", "N|none", "none",
         "End each epoch after this many samples from this reader."),
 
+    PLAIN(
+        TEXT, length, "length", "sequences", "EXPRESSION", "",
+        "What a sample's length is, as in `len(npy)`, `seconds(flac)` or `width(jpg) / "
+        "height(jpg)`. Indexing and writing record it in the manifest. A loader needs it only for "
+        "shards that have none."),
+    ROW(COUNT, sequence_length, 0, 1 << 30, "sequence-length", "sequences", "N", "0",
+        "Pack the documents' arrays into rows of this many tokens, with `__segments__` and "
+        "`__positions__`. A row then counts as a sample. 0 turns that off."),
+    PLAIN(CHOICE, packing, "packing", "sequences", "concat|best-fit", "concat",
+          "`concat` cuts documents wherever a row ends. `best-fit` cuts only those that are longer "
+          "than a row."),
+    PLAIN(LIST, separator, "separator", "sequences", "[FIELD=]INTEGER", "",
+          "The token that follows each packed document. Another array has its `pad-value` there, "
+          "unless it is named, as in `labels.npy=2`. May be given several times."),
+    PLAIN(SWITCH, overlap, "overlap", "sequences", NULL, "false",
+          "Repeat the last token before a cut at the start of the next row, so that no next-token "
+          "label is lost."),
+    PLAIN(
+        TEXT, token_field, "token-field", "sequences", "NAME", "",
+        "Which array has the tokens; by default, the one that `length` measures, or the only one."),
+    PLAIN(CHOICE, token_dtype, "token-dtype", "sequences", "int64|int32|stored", "int64",
+          "The type of a row's integer arrays."),
+    PLAIN(TEXT, buckets, "buckets", "sequences", "N|LIST", "",
+          "Make each batch of samples of similar length: from this many buckets; from those with "
+          "these boundaries, as in `2,5,10`; or from those with these image shapes, as in "
+          "`512x512,384x640`, height first. `epoch-size` then counts global batches."),
+    ROW(COUNT, batch_budget, 1, (uint64_t)1 << 53, "batch-budget", "sequences", "N|none", "none",
+        "With `buckets`, the most padded length in a global batch, over all ranks; with shapes, "
+        "the "
+        "most pixels. `batch-size` is then an upper limit."),
+    ROW(BYTES, batch_window, 1, HUGE, "batch-window", "sequences", "BYTES", "128M",
+        "Without a manifest, the most stored bytes that are sorted into buckets, or packed by "
+        "`best-fit`, at a time."),
+
     PLAIN(TEXT, fields, "fields", "fields", "LIST", "",
           "Keep only these fields, in this order, as in `jpg;png,cls`: commas separate fields, and "
           "semicolons alternatives. A missing field is an error."),

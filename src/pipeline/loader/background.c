@@ -41,7 +41,7 @@ bool shf_background_is_usable(const shf_background *self) {
 
 shf_status shf_background_new(shf_background **out, shf_loader *loader, shf_error *err) {
     *out = NULL;
-    if (!loader->context->config->batch_size || !shf_context_works_ahead(loader->context))
+    if (!shf_config_batches(loader->context->config) || !shf_context_works_ahead(loader->context))
         return SHF_OK;
     shf_background *self = *out = calloc(1, sizeof *self);
     if (!self)
@@ -119,7 +119,7 @@ static bool start_next_epoch(shf_background *self, uint64_t samples) {
 /* Returns whether there may be more to do before the caller comes back. */
 static bool work(shf_background *self) {
     const shf_loader *loader = self->loader;
-    uint64_t batch = loader->context->config->batch_size;
+    uint64_t batch = loader->batch_size;
     if (!loader->started || !loader->chain.stream->decodes_ahead || only_caller_may_pull(loader) ||
         shf_failed(loader->chain.last->final_status) ||
         self->deferred.messages + self->next_deferred.messages >= MAX_MESSAGES)
@@ -207,7 +207,7 @@ void shf_background_after_batch(shf_background *self) {
         self->has_thread = shf_thread_start(&self->thread, run, self) == 0;
     if (uses_thread && self->has_thread)
         return;
-    shf_ahead ahead = {.samples = shf_samples_ahead(loader->context->config->batch_size),
+    shf_ahead ahead = {.samples = shf_samples_ahead(loader->batch_size),
                        .wait = SHF_WAIT_FOR_STORAGE};
     loader->context->depth++;
     (void)shf_iter_look_ahead(loader->chain.stream, &ahead);

@@ -1,5 +1,6 @@
 /* Assembles the usual chain from the options. */
 #include "codec/codec.h"
+#include "pipeline/batching/stages.h"
 #include "pipeline/loader/loader.h"
 #include "pipeline/stages/async_map.h"
 #include "pipeline/stages/map.h"
@@ -27,6 +28,16 @@ static shf_status add_map(shf_iter **iter, const shf_loader *loader, uint64_t ep
     return add_filter(iter, callbacks->late_filter, callbacks->late_filter_user, err);
 }
 
+/* Adds all that happens to a streamed sample from its decoding on. */
+static shf_status add_streamed_maps(shf_iter **iter, const shf_loader *loader,
+                                    const shf_source *source, uint64_t epoch, double share,
+                                    shf_error *err) {
+    SHF_TRY(add_map(iter, loader, epoch, err));
+    if (loader->context->config->sequence_length)
+        SHF_TRY(shf_streamed_packing_stage(iter, source, share, err));
+    return shf_async_map_stage(iter, &loader->callbacks.async_map, share, err);
+}
+
 /* One source's way from shards to mapped samples. */
 typedef struct branch {
     shf_source *source;
@@ -45,8 +56,9 @@ static shf_status build_branch(shf_iter **iter, const shf_loader *loader, branch
     SHF_TRY(shf_async_map_stage(iter, &loader->callbacks.early_map, part.share, err));
     if (loader->context->config->shuffle != SHF_SHUFFLE_NONE)
         SHF_TRY(shf_iter_shuffle(iter, part.shuffle_buffer, part.shuffle_epoch, err));
-    SHF_TRY(add_map(iter, loader, part.epoch, err));
-    return shf_async_map_stage(iter, &loader->callbacks.async_map, part.share, err);
+    if (shf_config_has_buckets(loader->context->config))
+        return SHF_OK; /* samples wait in their buckets undecoded, so decoding follows the mix */
+    return add_streamed_maps(iter, loader, part.source, part.epoch, part.share, err);
 }
 
 /* How many shards this reader gets in a pass, give or take one. */
@@ -112,7 +124,13 @@ static shf_status build_stream(shf_iter **out, const shf_loader *loader, uint64_
                     .shuffle_buffer = context->shuffle_buffer};
     SHF_TRY(loader->source->weighted ? build_mix(out, loader, whole, err)
                                      : build_branch(out, loader, whole, err));
-    return shf_add_user_stages(out, callbacks->add_stages, epoch, callbacks->stages_user, err);
+    bool has_buckets = shf_config_has_buckets(context->config);
+    if (has_buckets) {
+        SHF_TRY(shf_streamed_bucket_stage(out, loader->source, err));
+        SHF_TRY(add_streamed_maps(out, loader, loader->source, epoch, 1, err));
+    }
+    SHF_TRY(shf_add_user_stages(out, callbacks->add_stages, epoch, callbacks->stages_user, err));
+    return has_buckets ? shf_batch_end_stage(out, err) : SHF_OK;
 }
 
 /* The stages between the planned reader and the padding. */
@@ -122,8 +140,20 @@ static shf_status add_planned_stages(shf_iter **iter, uint64_t epoch, void *user
     SHF_TRY(add_filter(iter, callbacks->filter, callbacks->filter_user, err));
     SHF_TRY(shf_async_map_stage(iter, &callbacks->early_map, 1, err));
     SHF_TRY(add_map(iter, loader, epoch, err));
+    if (loader->plan->rows)
+        SHF_TRY(shf_planned_packing_stage(iter, loader->source, err));
     SHF_TRY(shf_async_map_stage(iter, &callbacks->async_map, 1, err));
     return shf_add_user_stages(iter, callbacks->add_stages, epoch, callbacks->stages_user, err);
+}
+
+/* The buckets have decided where each batch ends. Streamed, `epoch-size` counts those batches. */
+static shf_status add_bucket_batches(shf_iter **last, const shf_loader *loader, shf_error *err) {
+    const shf_context *context = loader->context;
+    SHF_TRY(shf_iter_batch(last, INT32_MAX, false, err));
+    if (loader->plan || context->config->epoch_size == SHF_UNSET)
+        return SHF_OK;
+    return shf_iter_limit(last, shf_epoch_size_share(context->config, context->topology).batches,
+                          err);
 }
 
 static shf_status build_chain(shf_chain *chain, shf_loader *loader, shf_error *err) {
@@ -135,10 +165,12 @@ static shf_status build_chain(shf_chain *chain, shf_loader *loader, shf_error *e
     else
         SHF_TRY(build_stream(last, loader, chain->epoch, err));
     chain->stream = *last;
-    if (!loader->plan && config->epoch_size != SHF_UNSET)
+    if (!loader->plan && config->epoch_size != SHF_UNSET && !shf_config_has_buckets(config))
         SHF_TRY(shf_epoch_size_stage(last, err));
     SHF_TRY(shf_iter_limit(last, config->limit, err));
     chain->limiter = *last;
+    if (shf_config_has_buckets(config))
+        return add_bucket_batches(last, loader, err);
     bool drop_last = !loader->plan && config->uneven == SHF_UNEVEN_DROP;
     return config->batch_size ? shf_iter_batch(last, config->batch_size, drop_last, err) : SHF_OK;
 }

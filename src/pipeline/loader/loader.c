@@ -50,6 +50,7 @@ shf_status shf_loader_new(shf_loader **out, shf_source *source, shf_error *err) 
         return shf_error_nomem(err);
     loader->source = shf_source_ref(source);
     loader->context = source->context;
+    loader->batch_size = shf_max(source->context->config->batch_size, 1);
     shf_status status =
         shf_source_is_planned(source) ? shf_plan_new(&loader->plan, source, err) : SHF_OK;
     if (!status)
@@ -157,7 +158,7 @@ shf_status shf_loader_set_stages(shf_loader *loader, shf_stages_fn add_stages, v
 
 shf_status shf_loader_next(shf_batch **out, shf_loader *loader, shf_error *err) {
     *out = NULL;
-    if (!loader->context->config->batch_size) {
+    if (!shf_config_batches(loader->context->config)) {
         shf_sample *sample;
         shf_status status = shf_loader_next_sample(&sample, loader, err);
         return status ? status : shf_batch_of_one(out, sample, err);
@@ -166,6 +167,8 @@ shf_status shf_loader_next(shf_batch **out, shf_loader *loader, shf_error *err) 
     loader->started = true;
     shf_background_before_batch(loader->background);
     SHF_TRY(shf_iter_next_batch(out, loader->chain.last, err));
+    if (shf_config_has_buckets(loader->context->config))
+        loader->batch_size = (*out)->count;
     shf_background_after_batch(loader->background);
     /* By plan, a batch that `limit` has cut short is not over. */
     if (!loader->plan || (*out)->samples[(*out)->count - 1]->ends_batch)
@@ -175,9 +178,9 @@ shf_status shf_loader_next(shf_batch **out, shf_loader *loader, shf_error *err) 
 
 shf_status shf_loader_next_sample(shf_sample **out, shf_loader *loader, shf_error *err) {
     *out = NULL;
-    if (loader->context->config->batch_size)
+    if (shf_config_batches(loader->context->config))
         return shf_fail(err, SHF_ERR_USAGE,
-                        "this loader has a `batch-size`, so it gives batches; call "
+                        "this loader has a `batch-size` or `buckets`, so it gives batches; call "
                         "shf_loader_next()");
     loader->started = true;
     shf_status status = shf_iter_next_sample(out, loader->chain.last, err);
@@ -224,6 +227,7 @@ bool shf_loader_length(shf_length *out, const shf_loader *loader) {
     const shf_config *config = loader->context->config;
     if (loader->plan && loader->plan->length != SHF_NO_END) {
         shf_partition partition = shf_plan_partition(loader->plan, loader->context->topology);
+        partition.epoch = loader->epoch;
         *out = shf_partition_length(&partition);
     } else if (config->epoch_size != SHF_UNSET) {
         *out = shf_epoch_size_share(config, loader->context->topology);
@@ -232,6 +236,8 @@ bool shf_loader_length(shf_length *out, const shf_loader *loader) {
     } else {
         return false;
     }
+    if (shf_config_has_buckets(config)) /* the batches before a limit are not counted */
+        return config->limit >= out->samples;
     uint64_t batch = shf_max(config->batch_size, 1), limit = config->limit;
     if (!loader->plan && config->uneven == SHF_UNEVEN_DROP)
         limit -= limit % batch;

@@ -34,9 +34,10 @@ struct shf_loader {
     shf_chain chain;
     uint64_t chain_number; /* how many chains it has had */
     uint64_t epoch;
-    uint64_t batches; /* yielded in this epoch */
-    bool started;     /* the chain has been asked for an item */
-    bool restored;    /* and if not, whether it stands where a state said */
+    uint64_t batches;    /* yielded in this epoch */
+    uint64_t batch_size; /* `batch-size`; or with buckets, that of the last batch */
+    bool started;        /* the chain has been asked for an item */
+    bool restored;       /* and if not, whether it stands where a state said */
 };
 
 /* Building reads nothing, so it is cheap. On failure nothing is left to free. */

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 #define VERSION_KEY "shardfeed_state"
-enum { STATE_VERSION = 1, MAX_SETTINGS = 24 };
+enum { STATE_VERSION = 1, MAX_SETTINGS = 32 };
 
 /* An option that decides the order, as a state records it. */
 typedef struct setting {
@@ -70,6 +70,40 @@ static void add_streamed(settings *list, const shf_context *context) {
     add_texts(list, "rename", (const char *const *)config->rename->items, config->rename->count);
 }
 
+static void add_batching(settings *list, const shf_config *config, bool planned) {
+    bool has_buckets = shf_config_has_buckets(config);
+    if (config->sequence_length) {
+        add_number(list, "sequence-length", config->sequence_length);
+        add_word(list, "packing", config->packing == SHF_PACKING_CONCAT ? "concat" : "best-fit");
+        add_word(list, "overlap", config->overlap ? "true" : "false");
+        add_word(list, "separator", config->separator->count ? "set" : "unset");
+    }
+    if (has_buckets) {
+        add_texts(list, "buckets", &config->buckets, 1);
+        add_number(list, "batch-budget", config->batch_budget);
+    }
+    if (has_buckets && !planned) {
+        add_texts(list, "length", &config->length, config->length[0] != '\0');
+        if (config->epoch_size == SHF_UNSET)
+            add_number(list, "batch-size", config->batch_size);
+    }
+    if (!planned && (has_buckets || config->packing != SHF_PACKING_CONCAT))
+        add_number(list, "batch-window", config->batch_window);
+}
+
+/* A state has these options only if they were set. */
+static shf_status compare_batching(const json_t *saved, const shf_config *config, shf_error *err) {
+    static const char *const names[] = {"sequence-length", "buckets"};
+    const bool is_set[] = {config->sequence_length > 0, shf_config_has_buckets(config)};
+    for (size_t i = 0; i < SHF_COUNT_OF(names); i++)
+        if (is_set[i] != (json_object_get(saved, names[i]) != NULL))
+            return shf_fail(err, SHF_ERR_USAGE,
+                            "the state was saved %s `%s`; that decides the order, so change it "
+                            "back, or start afresh",
+                            is_set[i] ? "without" : "with", names[i]);
+    return SHF_OK;
+}
+
 /* A user's stage that held items is run forward over this reader's own samples, when restored. */
 static bool replays_user_stage(const json_t *mark) {
     for (; mark; mark = json_object_get(mark, "from"))
@@ -92,6 +126,7 @@ static settings settings_of(const shf_context *context, bool planned, const json
         add_number(&list, "lanes", config->lanes);
         add_number(&list, "shuffle-buffer", shf_plan_buffer(config));
     }
+    add_batching(&list, config, planned);
     if (planned && replays_user_stage(mark)) {
         add_topology(&list, context);
         add_number(&list, "batch-size", config->batch_size);
@@ -197,6 +232,7 @@ shf_status shf_state_open(json_t **out, uint64_t *seed, shf_context *context, co
                         "the state was saved with `seed` %" PRIu64 ", and this run has %" PRIu64
                         "; that decides the order, so change it back, or start afresh",
                         *seed, context->seed);
+    SHF_TRY(compare_batching(json_object_get(*out, "options"), context->config, err));
     settings now = settings_of(context, planned, json_object_get(*out, "place"));
     return compare_options(json_object_get(*out, "options"), &now, planned, err);
 }

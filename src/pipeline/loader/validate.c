@@ -1,5 +1,6 @@
 /* Checks a loader's options against each other and against its source. */
 #include "pipeline/loader/loader.h"
+#include "plan/batching/check_options.h"
 #include "shards/assign.h"
 #include "transform/decoder.h"
 
@@ -29,8 +30,8 @@ static shf_status check_stream(const shf_source *source, shf_error *err) {
         return shf_fail(err, SHF_ERR_USAGE,
                         "`sort` needs whole shards, and these readers may share some; write sorted "
                         "shards with `shardfeed cat --sort`, and read those");
-    bool wants_equal =
-        config->batch_size || config->uneven == SHF_UNEVEN_PAD || config->uneven == SHF_UNEVEN_DROP;
+    bool wants_equal = shf_config_batches(config) || config->uneven == SHF_UNEVEN_PAD ||
+                       config->uneven == SHF_UNEVEN_DROP;
     if (context->topology.world_size > 1 && wants_equal && !shf_config_endless(config) &&
         config->uneven != SHF_UNEVEN_EXACT)
         shf_warn(context, SHF_ERR_USAGE,
@@ -38,6 +39,26 @@ static shf_status check_stream(const shf_source *source, shf_error *err) {
                  "make them equal, set `epoch-size`, or read a manifest from `shardfeed index` "
                  "(`uneven=exact` accepts it)");
     return SHF_OK;
+}
+
+static shf_status check_buckets(const shf_plan *plan, shf_error *err) {
+    shf_context *context = plan->source->context;
+    shf_bucket_info bucket;
+    shf_error empty;
+    for (size_t i = 0; shf_plan_bucket(&bucket, plan, i); i++)
+        if (bucket.samples && bucket.batch_size < context->topology.world_size) {
+            shf_warn(context, SHF_ERR_USAGE,
+                     "`batch-budget` is for all ranks together, and gives only %" PRIu64
+                     " samples of length %g, so some ranks get none of them; raise it",
+                     bucket.batch_size, bucket.padded_length);
+            break;
+        }
+    if (plan->length)
+        return SHF_OK;
+    shf_error_set(&empty, SHF_ERR_EMPTY,
+                  "no bucket has a batch; check the manifest and `batch-budget`, and leave out "
+                  "`uneven=drop`");
+    return shf_check_empty(context, &empty, err);
 }
 
 static shf_status check_plan(const shf_plan *plan, shf_error *err) {
@@ -53,6 +74,15 @@ static shf_status check_plan(const shf_plan *plan, shf_error *err) {
                  " readers each go through the same shard; plain tars avoid that, and so does "
                  "`plan=none`",
                  sharing);
+    bool goes_back =
+        plan->buckets || (plan->rows && context->config->packing != SHF_PACKING_CONCAT);
+    if (plan->counts.sequential && goes_back)
+        shf_warn(context, SHF_ERR_USAGE,
+                 "compressed or piped shards can be read only from their start, so `buckets` and "
+                 "`best-fit` go through them many times; plain tars avoid that, and so does "
+                 "`plan=none`");
+    if (plan->buckets)
+        return check_buckets(plan, err);
     if (!plan->length)
         shf_error_set(&empty, SHF_ERR_EMPTY,
                       "the manifest counts no sample; check the shards, and index them again");
@@ -68,6 +98,7 @@ static shf_status check_plan(const shf_plan *plan, shf_error *err) {
 
 shf_status shf_loader_validate(const shf_loader *loader, shf_error *err) {
     const shf_config *config = loader->context->config;
+    SHF_TRY(shf_check_batching_options(config, err));
     SHF_TRY(shf_source_check_transforms(loader->source, err));
     check_shuffle_buffer(loader->context);
     if (config->mode == SHF_MODE_NONE && config->timeout != SHF_UNSET)

@@ -17,12 +17,14 @@ enum {
     SPARE_BYTES = 16 << 20,
 
     MAX_SEARCHED = 1 << 16,
+    MAX_SEARCHED_IN_BUCKET = 1 << 12,
     PREFETCH_DISTANCE = 8
 };
 
 typedef struct shf_lane {
     shf_read_job *open; /* may still grow */
     uint64_t shard;     /* of the lane's last sample */
+    shf_cut_documents cut;
 
     /* For shards that cannot seek: a reader that stays where the lane has got to, and its job. */
     shf_indexed_reader *reader;
@@ -31,6 +33,7 @@ typedef struct shf_lane {
 
 void shf_lookahead_seek(shf_lookahead *self, const shf_partition *partition, uint64_t position) {
     self->partition = *partition;
+    self->partition.epoch = self->epoch;
     self->position = position;
     self->memory = shf_plan_memory_of(self->plan, partition);
     self->lane_readers = shf_max(shf_plan_readers_per_shard(self->plan, partition), 1);
@@ -60,8 +63,11 @@ void shf_lookahead_destroy(shf_lookahead *self) {
         if (upcoming->index + 1 == upcoming->job->count)
             shf_read_job_free(upcoming->job);
     }
-    for (size_t i = 0; i < self->lane_capacity; i++)
+    for (size_t i = 0; i < self->lane_capacity; i++) {
         shf_indexed_reader_free(self->lanes[i].reader);
+        shf_cut_documents_free(&self->lanes[i].cut);
+    }
+    shf_piece_queue_free(&self->pieces);
     shf_read_job_pool_destroy(&self->jobs);
     free(self->lanes);
     free(self->ring);
@@ -159,15 +165,11 @@ static bool is_full(const shf_lookahead *self, const shf_read_job *job, uint64_t
     return job->count >= self->job_samples || job->estimated_bytes >= 2 * (uint64_t)JOB_BYTES;
 }
 
-static shf_status request_position(shf_lookahead *self, uint64_t position, shf_error *err) {
+static shf_status request_sample(shf_lookahead *self, shf_planned_sample planned, uint64_t position,
+                                 shf_error *err) {
     shf_plan *plan = self->plan;
-    shf_planned_sample planned;
     shf_indexed_shard *indexed;
     if (self->tail - self->head == self->capacity && !grow_ring(self))
-        return shf_error_nomem(err);
-    SHF_TRY(
-        shf_plan_locate(&planned, plan, self->partition.order_version, self->epoch, position, err));
-    if (planned.lane >= self->lane_capacity && !grow_lanes(self, planned.lane + 1))
         return shf_error_nomem(err);
     if (SHF_UNLIKELY(planned.pass != self->pass) && !self->searches)
         shf_shard_table_retry_failed(plan->shard_table);
@@ -184,8 +186,8 @@ static shf_status request_position(shf_lookahead *self, uint64_t position, shf_e
         shf_indexed_shard_release(indexed);
         return shf_error_nomem(err);
     }
-    *shf_lookahead_at(self, self->tail++ - self->head) =
-        (shf_upcoming){job, position, planned.pass, (uint32_t)job->count, planned.repeated};
+    *shf_lookahead_at(self, self->tail++ - self->head) = (shf_upcoming){
+        job, position, planned.pass, planned.length, (uint32_t)job->count, planned.repeated};
     job->requests[job->count++] = (shf_sample_request){
         .indexed = indexed, .ordinal = planned.number - plan->counts.starts[lane->shard]};
     job->estimated_bytes += expected_bytes(indexed);
@@ -196,9 +198,71 @@ static shf_status request_position(shf_lookahead *self, uint64_t position, shf_e
     return SHF_OK;
 }
 
+/* Requests the piece's document, unless the lane's window has it already. */
+static shf_status request_piece(shf_lookahead *self, shf_planned_sample row, shf_piece piece,
+                                shf_queued_piece queued, shf_error *err) {
+    shf_cut_documents *cut = &self->lanes[row.lane].cut;
+    bool is_cut = piece.start || piece.count < piece.length;
+    queued.document = is_cut ? shf_cut_documents_find(cut, piece.document) : NULL;
+    if (queued.document)
+        return shf_piece_queue_push(&self->pieces, queued, err);
+    if (!(queued.document = malloc(sizeof(shf_document))))
+        return shf_error_nomem(err);
+    *queued.document =
+        (shf_document){1, piece.document, piece.length, (uint32_t)self->tail, false, NULL};
+    row.number = piece.document;
+    shf_status status = request_sample(self, row, queued.position, err);
+    if (!status)
+        status = shf_piece_queue_push(&self->pieces, queued, err);
+    if (!status && is_cut)
+        status = shf_cut_documents_add(cut, queued.document, err);
+    shf_document_release(queued.document);
+    return status;
+}
+
+static shf_status request_row(shf_lookahead *self, shf_planned_sample row, uint64_t position,
+                              shf_error *err) {
+    shf_cut_documents *cut = &self->lanes[row.lane].cut;
+    const shf_pieces *pieces;
+    SHF_TRY(shf_row_plan_pieces(&pieces, self->plan->rows, row.number, err));
+    if (row.until != cut->until)
+        SHF_TRY(shf_cut_documents_begin_window(cut, row.until, err));
+    for (size_t i = 0; i < pieces->count; i++) {
+        shf_piece piece = pieces->items[i];
+        shf_queued_piece queued = {NULL, piece.start, piece.count, position,
+                                   i + 1 == pieces->count};
+        SHF_TRY(request_piece(self, row, piece, queued, err));
+    }
+    return SHF_OK;
+}
+
+static shf_status request_position(shf_lookahead *self, uint64_t position, shf_error *err) {
+    shf_planned_sample planned;
+    SHF_TRY(shf_plan_locate(&planned, self->plan, self->partition.order_version, self->epoch,
+                            position, err));
+    if (planned.lane >= self->lane_capacity && !grow_lanes(self, planned.lane + 1))
+        return shf_error_nomem(err);
+    return self->plan->rows ? request_row(self, planned, position, err)
+                            : request_sample(self, planned, position, err);
+}
+
+/* Draws positions, and at first passes over those of other buckets. */
+static shf_status search_buckets(shf_lookahead *self, shf_error *err) {
+    const shf_bucket_plan *buckets = self->plan->buckets;
+    uint64_t position = shf_random_below(self->search_key, self->position++,
+                                         buckets->pass_batches * buckets->stride);
+    size_t bucket = shf_bucket_plan_batch(buckets, self->epoch, position / buckets->stride).bucket;
+    self->at_end = self->position >= MAX_SEARCHED;
+    if (bucket != self->search_bucket && self->position <= MAX_SEARCHED_IN_BUCKET)
+        return SHF_OK;
+    return request_position(self, position, err);
+}
+
 /* Requests this reader's part of the next global batch. */
 static shf_status look_further(shf_lookahead *self, shf_error *err) {
     SHF_TRY(shf_cancel_check(&self->jobs.context->cancel, err));
+    if (self->searches && self->plan->buckets)
+        return search_buckets(self, err);
     if (self->searches) {
         uint64_t count = self->plan->mix.pass_length;
         self->at_end = self->position + 1 >= shf_min(count, MAX_SEARCHED);

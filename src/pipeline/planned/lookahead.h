@@ -5,6 +5,7 @@
  * the order in which they are first needed, once no more requests can join them. */
 #pragma once
 
+#include "pipeline/batching/piece_queue.h"
 #include "pipeline/planned/read_job.h"
 #include "plan/memory.h"
 
@@ -12,6 +13,7 @@
 typedef struct shf_upcoming {
     shf_read_job *job;
     uint64_t position, pass;
+    double length;  /* with buckets */
     uint32_t index; /* of its request in the job */
     bool repeated;  /* to keep its dataset's share */
 } shf_upcoming;
@@ -24,6 +26,9 @@ typedef struct shf_lookahead {
     /* If set, it goes through positions from all over the epoch, in an order chosen by the key. */
     bool searches;
     uint64_t search_key;
+    size_t search_bucket; /* with buckets, the one that it tries first */
+
+    shf_piece_queue pieces; /* with packing, where a position is a row of several requests */
 
     shf_read_job_pool jobs;
     struct shf_lane *lanes; /* grows to the highest lane that the plan has named */

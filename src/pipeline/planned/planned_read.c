@@ -85,10 +85,10 @@ static shf_status report(planned_reader *self, const shf_sample_request *request
 static void count_repeat(planned_reader *self, const shf_shard *shard) {
     const shf_plan *plan = self->lookahead.plan;
     shf_context *context = self->base.context;
-    uint64_t number = plan->counts.starts[shard->ordinal - plan->source->first_ordinal];
+    uint64_t index = shard->ordinal - plan->source->first_ordinal;
     size_t dataset = 0;
-    while (number >= plan->mix.datasets[dataset].first_sample + plan->mix.datasets[dataset].samples)
-        dataset++;
+    while (index >= plan->mix.datasets[dataset].shards)
+        index -= plan->mix.datasets[dataset++].shards;
     shf_count(context, SHF_COUNT_REPEATED, 1);
     if (!self->warned_of_repeating[dataset] && !shf_config_endless(context->config))
         shf_warn_of_repeats(context, shf_shard_dataset(shard));
@@ -123,6 +123,7 @@ static shf_status take_position(planned_reader *self, shf_sample **out, shf_erro
     if (sample) {
         sample->planned = true;
         sample->position = next->position;
+        sample->length = next->length;
         uint64_t pass_length = self->lookahead.plan->mix.pass_length;
         sample->pass = next->position < pass_length ? 0 : next->position / pass_length;
         sample->sequence = (uint32_t)self->lookahead.head;
@@ -221,8 +222,17 @@ void shf_planned_read_seek(shf_iter *stage, const shf_partition *partition, uint
     shf_lookahead_seek(&((planned_reader *)stage)->lookahead, partition, position);
 }
 
-void shf_planned_read_search(shf_iter *stage, uint64_t key) {
+void shf_planned_read_search(shf_iter *stage, uint64_t key, uint64_t position) {
     planned_reader *self = (planned_reader *)stage;
     self->base.searches = self->lookahead.searches = self->has_begun = true;
     self->lookahead.search_key = key;
+    const shf_bucket_plan *buckets = self->lookahead.plan->buckets;
+    if (buckets)
+        self->lookahead.search_bucket =
+            shf_bucket_plan_batch(buckets, self->lookahead.epoch, position / buckets->stride)
+                .bucket;
+}
+
+shf_piece_queue *shf_planned_read_pieces(shf_iter *stage) {
+    return &((planned_reader *)stage)->lookahead.pieces;
 }

@@ -4,9 +4,13 @@
  * A rank's batch goes out whole or not at all, so after an error the state is still every rank's.
  */
 #include "data/sample.h"
+#include "pipeline/batching/row_builder.h"
+#include "pipeline/batching/stages.h"
 #include "pipeline/planned/planned_read.h"
 #include "pipeline/stages/user_stage.h"
 #include "util/util.h"
+
+#include <shardfeed/decode.h>
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -32,10 +36,16 @@ typedef struct rank_batcher {
 } rank_batcher;
 
 /* Adds the user's stages to a planned reader. On failure the caller still frees `*iter`. */
-static shf_status add_user_stages(shf_iter **iter, shf_stages_fn add_stages, uint64_t epoch,
-                                  void *user, shf_error *err) {
+static shf_status add_user_stages(shf_iter **iter, const shf_plan *plan, shf_stages_fn add_stages,
+                                  uint64_t epoch, void *user, shf_error *err) {
     const shf_iter *reader = *iter;
+    if (plan->buckets)
+        SHF_TRY(shf_length_check_stage(iter, plan->source, err));
     SHF_TRY(shf_add_user_stages(iter, add_stages, epoch, user, err));
+    if (plan->rows && !shf_has_planned_packing(*iter)) {
+        SHF_TRY(shf_iter_decode(iter, epoch, err));
+        SHF_TRY(shf_planned_packing_stage(iter, plan->source, err));
+    }
     for (const shf_iter *stage = *iter; stage != reader; stage = stage->upstream)
         if (!stage->ops->per_sample || stage->type != &shf_sample_type || !stage->upstream)
             return shf_fail(err, SHF_ERR_USAGE,
@@ -88,8 +98,10 @@ static shf_status find_fallback(rank_batcher *self, uint64_t choice, shf_error *
     if (!status) {
         shf_planned_read_seek(chain, &self->partition, 0);
         shf_planned_read_search(chain,
-                                shf_random_at(shf_random_at(key, choice), context->topology.rank));
-        status = add_user_stages(&chain, self->add_stages, self->epoch, self->user, err);
+                                shf_random_at(shf_random_at(key, choice), context->topology.rank),
+                                self->batch.first);
+        status =
+            add_user_stages(&chain, self->plan, self->add_stages, self->epoch, self->user, err);
     }
     if (!status)
         status = shf_iter_pull(chain, &found, SHF_WAIT_ALWAYS, err);
@@ -109,7 +121,11 @@ static shf_status find_fallback(rank_batcher *self, uint64_t choice, shf_error *
  * compressed shard costs all that comes before it, so there, from order version 2, one sample
  * serves the whole epoch. */
 static shf_status pad_empty_batch(rank_batcher *self, shf_error *err) {
-    bool is_costly = self->plan->counts.sequential && self->partition.order_version > 1;
+    bool is_costly =
+        self->plan->counts.sequential && self->partition.order_version > 1 && !self->plan->buckets;
+    /* The sample may come from a longer bucket, so more copies could exceed the budget. */
+    if (self->plan->buckets)
+        self->batch.total = 1;
     if (!self->fallback)
         SHF_TRY(find_fallback(self, is_costly ? 0 : self->batch.first, err));
     self->fallback->padding = true;
@@ -186,6 +202,8 @@ static shf_status rank_batcher_next(shf_iter *base, void **item, shf_wait wait, 
     self->rows[self->yielded++] = NULL;
     if (sample->padding)
         shf_count(base->context, SHF_COUNT_PADDING, 1);
+    if (sample->padding && self->plan->rows)
+        shf_row_clear_segments(sample);
     sample->ends_batch = self->yielded == self->end;
     if (sample->ends_batch)
         end_step(self);
@@ -253,7 +271,7 @@ static shf_status restore_within_batch(rank_batcher *self, const json_t *saved, 
     if (within[RANKS] == partition->at.world_size && within[BATCH_SIZE] == partition->batch &&
         within[WORKERS] == partition->at.workers)
         self->yielded = within[YIELDED];
-    else if (within[RANKS] == 1 && within[WORKERS] == 1)
+    else if (within[RANKS] == 1 && within[WORKERS] == 1 && !partition->buckets)
         self->position += within[YIELDED];
     else
         return shf_fail(
@@ -289,6 +307,11 @@ static shf_status read_order_version(uint64_t *out, const shf_config *config, co
 static shf_status refuse_recipe(const shf_plan *plan, uint64_t version, shf_error *err) {
     bool sizes_matter = version >= 2 && plan->shuffle == SHF_SHUFFLE_WINDOW &&
                         (plan->counts.sequential || plan->counts.has_real_sizes);
+    if (plan->rows || plan->buckets)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "the state was saved with other lengths, another mix or, in buckets, other "
+                        "global batches; use the same manifests, `weight`s and `uneven`, and the "
+                        "same `batch-size` times `world-size`, or start afresh");
     if (!sizes_matter)
         return shf_fail(err, SHF_ERR_USAGE, SHF_OTHER_MIX);
     return shf_fail(err, SHF_ERR_USAGE,
@@ -309,10 +332,13 @@ static shf_status rank_batcher_restore(shf_iter *base, const json_t *state, shf_
     if (mix_hash != shf_plan_mix_hash(self->plan, version))
         return refuse_recipe(self->plan, version, err);
     SHF_TRY(shf_state_number(&self->position, state, "position", self->partition.length, err));
+    if (self->plan->buckets && self->position % self->partition.global_batch)
+        return shf_state_damaged("position", err);
     if (within)
         SHF_TRY(restore_within_batch(self, within, err));
     self->plan->order_version = version;
     self->partition = shf_plan_partition(self->plan, self->partition.at);
+    self->partition.epoch = self->epoch;
     shf_planned_read_seek(self->reader, &self->partition, self->position);
     return SHF_OK;
 }
@@ -330,7 +356,7 @@ shf_status shf_plan_read(shf_iter **out, shf_plan *plan, uint64_t epoch, shf_sta
     SHF_TRY(shf_context_check(plan->source->context, err));
     SHF_TRY(shf_planned_read_stage(out, plan, epoch, err));
     shf_iter *reader = *out;
-    shf_status status = add_user_stages(out, add_stages, epoch, user, err);
+    shf_status status = add_user_stages(out, plan, add_stages, epoch, user, err);
     rank_batcher *self = status ? NULL : shf_iter_wrap(out, sizeof *self, &ops, NULL);
     if (!self) {
         shf_iter_free(*out);
@@ -340,7 +366,7 @@ shf_status shf_plan_read(shf_iter **out, shf_plan *plan, uint64_t epoch, shf_sta
     self->reader = reader;
     self->plan = plan;
     self->partition = shf_plan_partition(plan, self->base.context->topology);
-    self->epoch = epoch;
+    self->epoch = self->partition.epoch = epoch;
     self->add_stages = add_stages;
     self->user = user;
     return SHF_OK;

@@ -13,6 +13,7 @@ typedef struct batcher {
     size_t size;
     bool drop_last;
     bool follows_plan; /* a batch also ends where the plan's does */
+    bool has_buckets;  /* `size` is only a limit */
     shf_padding padding;
     shf_batch *filling;
     shf_mark *start;      /* the upstream's, from before `filling` */
@@ -22,7 +23,7 @@ typedef struct batcher {
 /* `batch` is not full yet. */
 static shf_status fill(batcher *self, shf_batch *batch, shf_wait wait, shf_error *err) {
     do {
-        size_t wanted = shf_min(self->size, batch->count + MAX_RESERVED);
+        size_t wanted = shf_min(self->size, batch->count + (self->has_buckets ? 64 : MAX_RESERVED));
         if (batch->count == batch->capacity &&
             !shf_array_reserve(&batch->samples, &batch->capacity, wanted, sizeof(shf_sample *)))
             return shf_iter_nomem_upstream(&self->base, err);
@@ -49,7 +50,7 @@ static void batcher_clear(shf_iter *base) {
 
 static void batcher_connect(shf_iter *base, shf_consumer consumer) {
     batcher *self = (batcher *)base;
-    consumer.batch_size = self->size;
+    consumer.batch_size = self->has_buckets ? 0 : self->size;
     consumer.batch_start = &self->batch_start;
     shf_iter_connect(base->upstream, consumer);
 }
@@ -89,7 +90,8 @@ static shf_status batcher_next(shf_iter *base, void **item, shf_wait wait, shf_e
     *item = batch;
     self->filling = NULL;
     if (base->decodes_ahead) {
-        shf_ahead ahead = {.samples = shf_samples_ahead(self->size)};
+        shf_ahead ahead = {.samples =
+                               shf_samples_ahead(self->has_buckets ? batch->count : self->size)};
         (void)shf_iter_look_ahead(base->upstream, &ahead);
     }
     return SHF_OK;
@@ -114,7 +116,8 @@ shf_status shf_iter_batch(shf_iter **iter, size_t size, bool drop_last, shf_erro
     }
     self->size = size;
     self->drop_last = drop_last;
-    self->follows_plan = self->base.planned && size == config->batch_size;
+    self->has_buckets = shf_config_has_buckets(config);
+    self->follows_plan = self->has_buckets || (self->base.planned && size == config->batch_size);
     self->padding = padding;
     return SHF_OK;
 }

@@ -2,6 +2,7 @@
 #include "pipeline/streamed/epoch_size.h"
 
 #include "data/sample.h"
+#include "pipeline/batching/row_builder.h"
 #include "plan/partition.h"
 #include "util/util.h"
 
@@ -36,6 +37,8 @@ static shf_status epoch_size_next(shf_iter *base, void **item, shf_wait wait, sh
         self->next_sample = sample;
         SHF_TRY(shf_sample_copy(&sample, self->next_sample, err));
         sample->padding = true;
+        if (base->context->config->sequence_length)
+            shf_row_clear_segments(sample);
         shf_count(base->context, SHF_COUNT_PADDING, 1);
     }
     self->yielded++;

@@ -24,6 +24,7 @@ _REPEATABLE = {
     "attribute": "=",
     "codec_option": "=",
     "pad_value": "=",
+    "separator": "=",
 }
 _TAKE_NONE = {"poll", "stall_timeout", "max_count", "max_size"}
 
@@ -40,6 +41,15 @@ def _text(value: object) -> str:
     return str(getattr(value, "pattern", value))
 
 
+def _buckets_text(value: Any) -> str:
+    """Shapes are (height, width). A list ends with a comma, so one boundary is no count."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, str | bytes) or not isinstance(value, Iterable):
+        return _text(value)
+    return "".join([f"{_text(item).replace(',', 'x')}," for item in value]) or ","
+
+
 def _settings(options: Mapping[str, Any]) -> tuple[bytes, ...]:
     """Each b"name=value". None leaves an option at its default, unless "none" is a choice."""
     found = []
@@ -51,6 +61,8 @@ def _settings(options: Mapping[str, Any]) -> tuple[bytes, ...]:
             values = [f"{_text(key)}{_REPEATABLE[name]}{item}" for key, item in value.items()]
         elif name in _REPEATABLE and isinstance(value, list | tuple):
             values = list(value)
+        elif name == "buckets":
+            values = [_buckets_text(value)]
         elif name == "shuffle" and isinstance(value, bool):
             values = ["window" if value else "none"]
         found += [os.fsencode(f"{name}={_text(each)}") for each in values]
@@ -92,6 +104,11 @@ def freeze(source: Source) -> tuple[bytes, ...] | bytes:
 def number(options: Mapping[str, Any], name: str) -> int:
     """The value in force for an option that is not text. A word such as "auto" is UNSET."""
     return _core.option_number(name, _settings(options))
+
+
+def usual_batch_size(options: Mapping[str, Any]) -> int:
+    """`batch_size`; or, where only buckets decide it, a guess. 0 stands for single samples."""
+    return number(options, "batch-size") or (32 if options.get("buckets") is not None else 0)
 
 
 def repeats_endlessly(options: Mapping[str, Any]) -> bool:

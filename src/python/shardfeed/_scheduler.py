@@ -94,7 +94,7 @@ class Scheduler:
     def __init__(
         self, steps: list[Step], settings: Settings, framework: str, options: Mapping[str, Any]
     ) -> None:
-        self._batch_size = batch_size = _options.number(options, "batch-size")
+        self._batch_size = batch_size = _options.usual_batch_size(options)
         settings.check(batch_size)
         self._raw_filter = settings.raw_filter
         self._skips_errors = bool(_options.number(options, "on-error"))

@@ -42,6 +42,9 @@ class Loader(_frameworks.Iterable):
     makes a batch of a list of samples, and `batch_map` changes a whole batch. With `map_workers`,
     all but `raw_filter` run ahead of the loop, in threads or, by `map_mode`, in processes.
 
+    With `sequence_length`, `raw_filter` and the library's transforms see documents, and all later
+    callbacks see packed rows.
+
     `group` is the torch process group to split over. `device` copies torch tensors to that GPU, a
     batch ahead.
     """
@@ -111,6 +114,8 @@ class Loader(_frameworks.Iterable):
             options["order_version"] = order_version
         source = _options.open_source(self._source, options)
         convert, names = _frameworks.converter(self._framework), _options.field_names(options)
+        if _options.number(options, "sequence-length"):
+            names = ()  # a row has its own fields
         scheduler = Scheduler(self._sample_steps(), self._settings, self._framework, options)
         if self._device is not None and not scheduler.makes_items and "worker" not in topology:
             _core.pin(source, self._device.index)

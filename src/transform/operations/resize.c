@@ -1,4 +1,6 @@
 /* The operations that resize. Sizes are rounded as torchvision rounds them. */
+#include "data/sample.h"
+#include "transform/operand.h"
 #include "transform/operations/operations.h"
 
 #include <math.h>
@@ -21,6 +23,7 @@ typedef struct resize_settings {
     double range[2];  /* of what is drawn at random */
     unsigned interpolations;
     uint8_t fill[3];
+    bool crops_at_random;
 } resize_settings;
 
 static int64_t read_max_size(shf_call *call) {
@@ -134,6 +137,29 @@ static shf_status scale_jitter(shf_operand *operand, const void *settings, shf_e
                      self, err);
 }
 
+static void configure_fit_bucket(void *settings, shf_call *call) {
+    resize_settings *self = settings;
+    self->interpolations = shf_call_interpolations(call, "interpolation");
+    self->crops_at_random = shf_call_choice(call, "crop", "center|random") == 1;
+}
+
+static shf_status fit_bucket(shf_operand *operand, const void *settings, shf_error *err) {
+    const resize_settings *self = settings;
+    const shf_sample *sample = operand->run.job->sample;
+    shf_box shape = {0, 0, sample->bucket_width, sample->bucket_height};
+    if (!shape.width)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "`fit_bucket` needs a loader with shapes in `buckets`, such as "
+                        "512x512,384x640");
+    shf_box size = fit_box(shf_operand_size(operand), shape, true);
+    SHF_TRY(resize_to(operand, size, self, err));
+    if (!self->crops_at_random)
+        return shf_crop_centre(operand, shape, self->fill, err);
+    shape.left = (int64_t)shf_operand_below(operand, (uint64_t)(size.width - shape.width) + 1);
+    shape.top = (int64_t)shf_operand_below(operand, (uint64_t)(size.height - shape.height) + 1);
+    return shf_operand_crop(operand, shape, err);
+}
+
 const shf_operation shf_resize_operations[] = {
     {SHF_OPERATION("resize(size, interpolation=bilinear, max_size=none, fit=auto, fill=0)",
                    "Resizes the short side to N, or the image to (height, width). `fit` may be "
@@ -154,5 +180,12 @@ const shf_operation shf_resize_operations[] = {
          SHF_ANY_IMAGE),
      .is_geometric = true, SHF_SETTINGS(resize_settings, configure_scale_jitter),
      .apply = scale_jitter},
+    {SHF_OPERATION(
+         "fit_bucket(interpolation=bicubic, crop=center)",
+         "Resizes to just cover the shape of the sample's bucket, and crops to that shape: "
+         "at the `center`, or at `random`.",
+         SHF_ANY_IMAGE),
+     .is_geometric = true, SHF_SETTINGS(resize_settings, configure_fit_bucket),
+     .apply = fit_bucket},
     {0},
 };
