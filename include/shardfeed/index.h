@@ -17,9 +17,9 @@ typedef struct shf_index_progress {
 typedef void (*shf_index_progress_fn)(const shf_index_progress *progress, void *user);
 
 /* Writes the offsets of each uncompressed shard, and then the manifest, which appears whole or not
- * at all. It follows `threads`, `on-error` and the "indexing" options. A manifest that is at `url`
- * already is brought up to date; anything else there is replaced only with `overwrite`. `progress`
- * may be NULL. */
+ * at all. It follows `threads`, `on-error`, `length` and the "indexing" options. A manifest that is
+ * at `url` already is brought up to date; anything else there is replaced only with `overwrite`.
+ * `progress` may be NULL. */
 SHF_API shf_status shf_index_write(shf_source *source, const char *url,
                                    shf_index_progress_fn progress, void *user, shf_error *err);
 

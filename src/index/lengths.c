@@ -3,6 +3,7 @@
 #include "index/lengths.h"
 
 #include "index/offsets.h"
+#include "index/view/picks.h"
 #include "io/sink/sink.h"
 #include "io/url.h"
 #include "util/util.h"
@@ -10,6 +11,7 @@
 #include <endian.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 enum { HEADER_SIZE = 128, PREAMBLE_SIZE = 10 };
 
@@ -141,6 +143,21 @@ shf_status shf_lengths_read(double *out, shf_io *io, const char *url, uint64_t s
     return shf_located(err, url, status);
 }
 
+static shf_status read_picked(double *out, shf_io *io, const char *url, uint64_t entries,
+                              const shf_side_file *picks, uint64_t first, uint64_t count,
+                              shf_error *err) {
+    uint64_t from = shf_pick_entry(picks, first);
+    uint64_t size = shf_pick_entry(picks, first + count - 1) + 1 - from;
+    double *all = calloc(size, sizeof *all);
+    if (!all)
+        return shf_error_nomem(err);
+    shf_status status = shf_lengths_read(all, io, url, entries, from, size, err);
+    for (uint64_t i = 0; i < count && !status; i++)
+        out[i] = all[shf_pick_entry(picks, first + i) - from];
+    free(all);
+    return status;
+}
+
 shf_status shf_source_read_lengths(double *out, shf_io *io, const shf_source *source,
                                    uint64_t shard, uint64_t first, uint64_t count, shf_error *err) {
     SHF_AUTO_BUF url = {0};
@@ -150,7 +167,15 @@ shf_status shf_source_read_lengths(double *out, shf_io *io, const shf_source *so
     source->ops->info(source, source->first_ordinal + shard, &info, NULL);
     shf_url_join(&url, info.lengths.base, info.lengths.name);
     SHF_TRY(shf_buf_check(&url, err));
-    return shf_lengths_read(out, io, url.data, info.samples, first, count, err);
+    if (!info.is_view)
+        return shf_lengths_read(out, io, url.data, info.samples, first, count, err);
+    SHF_CLEANUP(shf_side_file_free) shf_side_file picks = {0};
+    shf_shard *made;
+    SHF_TRY(shf_source_make_shard(&made, source, source->first_ordinal + shard, err));
+    shf_status status = shf_picks_load(&picks, made->view, io, err);
+    shf_shard_free(made);
+    return status ? status
+                  : read_picked(out, io, url.data, info.entries, &picks, first, count, err);
 }
 
 const char *shf_source_length_expression(const shf_source *source) {

@@ -20,7 +20,8 @@ shf_status shf_lengths_write(shf_io *io, const char *url, const double *lengths,
 shf_status shf_lengths_read(double *out, shf_io *io, const char *url, uint64_t samples,
                             uint64_t first, uint64_t count, shf_error *err);
 
-/* The same for one of a source's shards, counted from its first. Safe from any thread. */
+/* The same for one of a source's shards, counted from its first. In a view, only the picked samples
+ * count. Safe from any thread. */
 shf_status shf_source_read_lengths(double *out, shf_io *io, const shf_source *source,
                                    uint64_t shard, uint64_t first, uint64_t count, shf_error *err);
 

@@ -92,15 +92,35 @@ shf_status shf_check_against_manifest(const shf_shard *shard, shf_shard_info lis
     return SHF_ERR_FORMAT;
 }
 
-/* The grouper builds no sample, and pauses at the first member of each entry. */
-static shf_status scan_entries(shf_shard_scan *out, shf_grouper *grouper, shf_error *err) {
+typedef struct visitor {
+    shf_entry_fn visit; /* or NULL */
+    void *user;
+} visitor;
+
+/* Returns what the grouper does, but SHF_AGAIN once the visitor has had a sample or its loss. */
+static shf_status visit_next(shf_grouper *grouper, visitor with, shf_error *err) {
+    shf_sample *sample = NULL;
+    if (with.visit)
+        grouper->entries->wanted = grouper->entries->current;
+    shf_status status = shf_grouper_next(grouper, &sample, err);
+    if (!with.visit || (status && (!shf_failed(status) || grouper->loss != SHF_LOSS_SAMPLE)))
+        return status;
+    status = with.visit(grouper->entries->wanted, sample, with.user, err);
+    shf_sample_free(sample);
+    if (status)
+        grouper->loss = SHF_LOSS_SHARD;
+    return status ? status : SHF_AGAIN;
+}
+
+/* The grouper pauses at the first member of each entry, and builds samples only for a visitor. */
+static shf_status scan_entries(shf_shard_scan *out, shf_grouper *grouper, visitor with,
+                               shf_error *err) {
     shf_entry_counter *entries = grouper->entries;
     size_t capacity = 1;
     shf_status status;
     do {
-        shf_sample *none;
         entries->pause_at = entries->begun;
-        status = shf_grouper_next(grouper, &none, err);
+        status = visit_next(grouper, with, err);
         if (shf_failed(status) && grouper->loss == SHF_LOSS_NONE) {
             bool is_about_end = status == SHF_ERR_TRUNCATED || grouper->has_stray_bytes;
             shf_error_copy(is_about_end ? &out->end_warning : &out->key_warning, err);
@@ -119,8 +139,9 @@ static shf_status scan_entries(shf_shard_scan *out, shf_grouper *grouper, shf_er
     return status == SHF_END ? SHF_OK : status;
 }
 
-shf_status shf_scan_shard(shf_shard_scan *out, shf_io *io, shf_shard *shard,
-                          const shf_selector *selector, bool offsets_only, shf_error *err) {
+static shf_status scan_shard(shf_shard_scan *out, shf_io *io, shf_shard *shard,
+                             const shf_selector *selector, bool offsets_only, visitor with,
+                             shf_error *err) {
     static const shf_selector everything;
     shf_entry_counter entries = {.wanted = SHF_NO_ENTRY, .total = SHF_UNKNOWN};
     shf_grouper grouper;
@@ -134,10 +155,21 @@ shf_status shf_scan_shard(shf_shard_scan *out, shf_io *io, shf_shard *shard,
             status = shf_error_nomem(err);
     }
     if (!status && (out->offsets || !offsets_only))
-        status = scan_entries(out, &grouper, err);
+        status = scan_entries(out, &grouper, with, err);
     shf_grouper_close(&grouper);
     shf_buf_free(&entries.key);
     return status;
+}
+
+shf_status shf_scan_shard(shf_shard_scan *out, shf_io *io, shf_shard *shard,
+                          const shf_selector *selector, bool offsets_only, shf_error *err) {
+    return scan_shard(out, io, shard, selector, offsets_only, (visitor){0}, err);
+}
+
+shf_status shf_scan_samples(shf_shard_scan *out, shf_io *io, shf_shard *shard,
+                            const shf_selector *selector, shf_entry_fn visit, void *user,
+                            shf_error *err) {
+    return scan_shard(out, io, shard, selector, false, (visitor){visit, user}, err);
 }
 
 shf_status shf_offsets_write(shf_io *io, const char *url, const shf_shard_scan *scan,

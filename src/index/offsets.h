@@ -39,5 +39,15 @@ typedef struct shf_shard_scan {
 shf_status shf_scan_shard(shf_shard_scan *out, shf_io *io, shf_shard *shard,
                           const shf_selector *selector, bool offsets_only, shf_error *err);
 
+/* Gets an entry's sample, which is lent; or NULL, and in `err` the error that cost the sample. Any
+ * status but SHF_OK ends the scan. */
+typedef shf_status (*shf_entry_fn)(uint64_t entry, const shf_sample *sample, void *user,
+                                   shf_error *err);
+
+/* A scan that builds the samples too. `selector` must not rename or leave out members. */
+shf_status shf_scan_samples(shf_shard_scan *out, shf_io *io, shf_shard *shard,
+                            const shf_selector *selector, shf_entry_fn visit, void *user,
+                            shf_error *err);
+
 shf_status shf_offsets_write(shf_io *io, const char *url, const shf_shard_scan *scan,
                              shf_error *err);

@@ -38,13 +38,16 @@ const cli_command cli_index = {
     .details =
         "Writes a manifest, and beside each uncompressed shard its offsets (.tar.idx). The\n"
         "shards stay as they are, and those that are up to date are not read again. Give the\n"
-        "manifest as SOURCE for a known length, equal batches, and resume on any ranks.\n",
+        "manifest as SOURCE for a known length, equal batches, and resume on any ranks.\n"
+        "With --length, it records each sample's length too, for packing and buckets.\n",
     .examples =
         "  shardfeed index 'train-{000..099}.tar' -o train.json\n"
+        "  shardfeed index 'tokens-*.tar' --length 'len(npy)' -o tokens.json\n"
         "  shardfeed index 's3://bucket/*.tar' -o train.json --offsets-dir idx --threads 32\n",
     .flags = {{"output", "FILE", "The manifest, which ends with .json.", 'o'}},
     .run = run,
     .read_only = true,
     .if_no_output = "name the manifest to write, as in: -o dataset.json",
-    .groups = CLI_STORAGE "threads pattern indexing overwrite ",
+    .groups = CLI_STORAGE "threads pattern indexing join overwrite "
+                          "length -batch-size -epoch-size -uneven -limit ",
 };

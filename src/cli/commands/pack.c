@@ -92,5 +92,6 @@ const cli_command cli_pack = {
                "The shards, with %06d for their number; or - for standard output.", 'o'}},
     .run = run,
     .if_no_output = "name the shards to write, as in: -o 'train-%06d.tar'",
-    .groups = CLI_STORAGE "packing writing threads shuffle seed limit include exclude rename ",
+    .groups = CLI_STORAGE "packing writing threads shuffle seed limit include exclude rename "
+                          "length -batch-size -epoch-size -uneven ",
 };

@@ -47,5 +47,5 @@ const cli_command cli_shards = {
                 "  shardfeed shards 'train-{000..099}.tar' --shuffle window --seed 1 --epoch 2\n",
     .run = run,
     .read_only = true,
-    .groups = CLI_STORAGE "topology order length directory ",
+    .groups = CLI_STORAGE "topology order length -length directory ",
 };

@@ -8,6 +8,7 @@
 #include "data/padding.h"
 #include "data/sample.h"
 #include "plan/batching/packing.h"
+#include "shards/source.h"
 
 /* A piece, and the document that it is from. */
 typedef struct shf_row_part {

@@ -26,6 +26,7 @@ from shardfeed.errors import (
 )
 from shardfeed.files import open, read_tensors
 from shardfeed.loader import Loader
+from shardfeed.packing import cumulative_lengths
 from shardfeed.views import Selection, select
 
 __all__ = [
@@ -50,6 +51,7 @@ __all__ = [
     "UsageError",
     "WorkerError",
     "__version__",
+    "cumulative_lengths",
     "index",
     "open",
     "read_tensors",

@@ -5,6 +5,7 @@
  */
 #include "tools/select/select.h"
 
+#include "index/lengths.h"
 #include "index/manifest_writer.h"
 #include "io/url.h"
 #include "tools/select/key_set.h"
@@ -95,10 +96,12 @@ static void list_shard(view_writer *self, const shf_pick_task *task) {
     const shf_shard *shard = task->base.shard;
     SHF_AUTO_BUF picks_url = {0};
     shf_shard_info info = {.samples = outcome->picked,
+                           .lengths = task->info.lengths,
                            .size = outcome->size,
                            .uncompressed_size = outcome->uncompressed_size,
                            .entries = outcome->entries,
                            .picks_hash = outcome->picks_hash};
+    info.lengths.total = SHF_UNKNOWN; /* the lengths stay those of the whole shard */
     shf_outcome_picks_url(&picks_url, task);
     self->manifest.text.failed |= picks_url.failed;
     shf_manifest_writer_add(&self->manifest, shard->urls.items[0], info, task->offsets_url.data);
@@ -238,7 +241,13 @@ static shf_status open_output(view_writer *self, const char *url, shf_error *err
         return shf_fail_at(err, url, SHF_ERR_IO,
                            "this is a manifest, and not a view; choose another name, or set "
                            "`overwrite`");
+    const char *length = shf_source_length_expression(self->source);
+    if (context->config->length[0] && strcmp(context->config->length, length) != 0)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "a view has the lengths of its source; record them there first, with "
+                        "`shardfeed index --length`");
     shf_manifest_writer_begin_view(&self->manifest);
+    shf_manifest_writer_set_length(&self->manifest, length);
     return SHF_OK;
 }
 

@@ -1,10 +1,14 @@
-/* Writes the offsets of each shard that needs them, and lists the shards in a manifest. */
+/* Writes the offsets and lengths of each shard that needs them, and lists the shards in a manifest.
+ */
 #include "index/for_each_shard.h"
+#include "index/lengths.h"
 #include "index/manifest_writer.h"
 #include "index/offsets.h"
 #include "io/mirrors.h"
 #include "io/url.h"
 #include "tar/formats/header.h"
+#include "tools/index/shard_lengths.h"
+#include "transform/expression/measure.h"
 #include "util/util.h"
 
 #include <shardfeed/index.h>
@@ -17,7 +21,10 @@
 typedef struct index_task {
     shf_shard_task base;
     shf_buf offsets_url;
+    shf_buf lengths_url; /* empty without `length` */
     shf_shard_scan scan;
+    shf_shard_lengths measured;
+    uint64_t total_length;
     bool kept;         /* the old index is up to date */
     bool sequential;   /* the shard can be read only from its start, so it has no offsets */
     bool write_failed; /* the offsets could not be written, which `on-error` does not skip */
@@ -58,6 +65,17 @@ static bool has_offsets(index_task *self, shf_io *io, shf_shard_info info) {
     return valid;
 }
 
+/* Side-cars may have changed unnoticed, so lengths that may come from them are taken again. */
+static bool has_lengths(index_task *self, shf_io *io, shf_shard_info old, const char *expression) {
+    shf_error ignored;
+    double last;
+    self->total_length = old.lengths.total;
+    return old.lengths.expression && strcmp(old.lengths.expression, expression) == 0 &&
+           !shf_view_sidecar_count(self->base.shard->view) &&
+           !shf_lengths_read(&last, io, self->lengths_url.data, old.samples,
+                             shf_max(old.samples, 1) - 1, old.samples > 0, &ignored);
+}
+
 /* A local shard must be older than the manifest that lists it, and than its offsets. Of a remote
  * one, only the size can be compared. Offsets alone prove nothing: another tool may count
  * otherwise. */
@@ -87,10 +105,22 @@ static bool is_up_to_date(index_task *self, shf_io *io) {
     }
     if (!self->sequential && !has_offsets(self, io, old))
         return false;
+    if (manifest->length.size && !has_lengths(self, io, old, manifest->length.data))
+        return false;
     self->scan.samples = old.samples;
     self->scan.size = old.size;
     self->scan.uncompressed_size = old.uncompressed_size;
     return true;
+}
+
+static shf_status write_files(index_task *self, shf_io *io, shf_error *err) {
+    if (!self->sequential)
+        SHF_TRY(shf_offsets_write(io, self->offsets_url.data, &self->scan, err));
+    if (!self->lengths_url.size)
+        return SHF_OK;
+    self->total_length = shf_lengths_total(self->measured.lengths, self->scan.samples);
+    return shf_lengths_write(io, self->lengths_url.data, self->measured.lengths, self->scan.samples,
+                             err);
 }
 
 static shf_status index_shard(shf_shard_task *base, shf_io *io, shf_error *err) {
@@ -98,11 +128,14 @@ static shf_status index_shard(shf_shard_task *base, shf_io *io, shf_error *err) 
     self->kept = is_up_to_date(self, io);
     if (self->kept)
         return SHF_OK;
-    SHF_TRY(shf_scan_shard(&self->scan, io, base->shard, NULL, false, err));
+    const shf_buf *length = &((const indexer *)base->loop->user)->manifest.length;
+    if (length->size)
+        SHF_TRY(
+            shf_scan_and_measure(&self->scan, &self->measured, io, base->shard, length->data, err));
+    else
+        SHF_TRY(shf_scan_shard(&self->scan, io, base->shard, NULL, false, err));
     self->sequential = !self->scan.offsets;
-    if (self->sequential)
-        return SHF_OK;
-    shf_status status = shf_offsets_write(io, self->offsets_url.data, &self->scan, err);
+    shf_status status = write_files(self, io, err);
     self->write_failed = status != SHF_OK;
     if (status && !io->config->offsets_dir[0])
         shf_error_append(err, "; to keep the offsets elsewhere, set `offsets-dir`");
@@ -178,12 +211,36 @@ static shf_status begin_task(shf_shard_task *base, shf_error *err) {
             err, SHF_ERR_USAGE,
             "standard input cannot be read again, so it cannot be indexed; save it to a file");
     SHF_TRY(shf_manifest_writer_check(shf_shard_url(base->shard), err));
-    return name_offsets(base->loop->user, (index_task *)base, err);
+    const indexer *self = base->loop->user;
+    index_task *task = (index_task *)base;
+    SHF_TRY(name_offsets(self, task, err));
+    if (!self->manifest.length.size)
+        return SHF_OK;
+    if (shf_url_has_scheme(task->offsets_url.data, "pipe"))
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "lengths cannot be kept beside a piped shard; set `offsets-dir`");
+    shf_lengths_url(&task->lengths_url, task->offsets_url.data, self->manifest.length.data);
+    return shf_buf_check(&task->lengths_url, err);
 }
 
 static void clear_task(shf_shard_task *base) {
     shf_buf_free(&((index_task *)base)->offsets_url);
+    shf_buf_free(&((index_task *)base)->lengths_url);
     free(((index_task *)base)->scan.offsets);
+    free(((index_task *)base)->measured.lengths);
+}
+
+/* A shard's first sample without a length stands for the others. */
+static shf_status report_unmeasured(shf_context *context, const shf_shard_lengths *measured,
+                                    shf_error *err) {
+    *err = measured->first_failure;
+    if (!shf_error_policy_skips(context, SHF_LOSS_SAMPLE, err))
+        return err->status;
+    shf_error_append(err, "; %" PRIu64 " such samples of this shard get the length 0",
+                     measured->failures);
+    shf_record_skip(context, SHF_LOSS_SAMPLE, err);
+    shf_count(context, SHF_COUNT_SKIPPED_SAMPLES, measured->failures - 1);
+    return SHF_OK;
 }
 
 static shf_status list_shard(indexer *self, index_task *task, shf_error *err) {
@@ -198,6 +255,8 @@ static shf_status list_shard(indexer *self, index_task *task, shf_error *err) {
         shf_record_skip(context, SHF_LOSS_SHARD, err);
         return SHF_OK;
     }
+    if (task->measured.failures)
+        SHF_TRY(report_unmeasured(context, &task->measured, err));
     if (task->scan.key_warning.status)
         shf_warn_about(context, &task->scan.key_warning);
     if (task->scan.end_warning.status)
@@ -212,6 +271,8 @@ static shf_status list_shard(indexer *self, index_task *task, shf_error *err) {
                            .size = task->scan.size,
                            .uncompressed_size =
                                task->sequential ? task->scan.uncompressed_size : 0};
+    info.lengths = (shf_listed_lengths){"", task->lengths_url.data, self->manifest.length.data,
+                                        task->total_length};
     shf_manifest_writer_add(&self->manifest, url, info, elsewhere ? task->offsets_url.data : NULL);
     progress->kept += task->kept;
     progress->sequential += task->sequential;
@@ -228,6 +289,22 @@ static shf_status finish_task(shf_shard_task *base, shf_error *err) {
     return SHF_OK;
 }
 
+/* Without `length`, that of the manifest which is replaced, or of one that is the source, is kept.
+ */
+static shf_status choose_length(indexer *self, shf_error *err) {
+    const shf_config *config = self->source->context->config;
+    const char *length = config->length;
+    if (!*length)
+        length = shf_buf_text(&self->manifest.old_length);
+    if (!*length)
+        length = shf_source_length_expression(self->source);
+    SHF_TRY(shf_length_check(length, config, err));
+    if (*length)
+        shf_context_use_cores(self->source->context);
+    shf_manifest_writer_set_length(&self->manifest, length);
+    return shf_buf_check(&self->manifest.text, err);
+}
+
 static shf_status index_all(indexer *self, const char *url, shf_error *err) {
     shf_context *context = self->source->context;
     shf_shard_loop loop = {.source = self->source,
@@ -239,6 +316,7 @@ static shf_status index_all(indexer *self, const char *url, shf_error *err) {
                            .clear = clear_task};
     SHF_TRY(shf_context_check(context, err));
     SHF_TRY(shf_manifest_writer_open(&self->manifest, context, url, err));
+    SHF_TRY(choose_length(self, err));
     if (context->config->offsets_dir[0])
         SHF_TRY(count_file_names(self, err));
     return shf_for_each_shard(&loop, err);
