@@ -21,6 +21,7 @@ import corpus
 import memory_planned
 import memory_streamed
 import package
+import packing
 import plans
 import recipes
 import release
@@ -195,6 +196,7 @@ def main() -> None:
         "callbacks",
         "remote",
         "plans",
+        "packing",
         "memory-planned",
         "tools",
         "startup",
@@ -225,6 +227,7 @@ def main() -> None:
         "callbacks": lambda: callbacks.measure(args.corpus, args.rounds),
         "remote": lambda: measure_remote(args.corpus, args.rounds),
         "plans": lambda: plans.measure(args.corpus, peers, args.rounds * TURNS_PER_PEER_RUN),
+        "packing": lambda: packing.measure(args.corpus, args.rounds),
         "memory-planned": lambda: memory_planned.measure(args.corpus, args.release),
         "tools": lambda: tools.measure(args.corpus, args.rounds),
         "startup": lambda: startup.measure(args.corpus, peers, args.rounds),

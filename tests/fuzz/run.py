@@ -5,6 +5,7 @@ An input that fails is left beside FUZZER; once its fault is mended, move it int
 """
 
 import gzip
+import io
 import json
 import lzma
 import os
@@ -22,7 +23,7 @@ HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent))
 
 from fields import FORMS, ODD_ARRAYS, SOUND, numpy_file, tensor_pickle  # noqa: E402
-from kit import entry, index, make_shards, run, tar_bytes  # noqa: E402
+from kit import entry, index, make_shards, make_tar, run, tar_bytes, write  # noqa: E402
 from odd_images import orientations, other_forms  # noqa: E402
 
 
@@ -30,6 +31,31 @@ def saved_state(source):
     options = "--shuffle window --shuffle-buffer 4K --batch-size 3 --limit 20 --save-state state"
     run("ls", source, *options.split())
     return Path("state").read_bytes()
+
+
+def npy(array):
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
+
+
+def make_documents():
+    """Writes s-len.json, whose lengths are in s-len.npy, and returns two forms of that file."""
+    members = [(f"{n}.npy", npy(np.arange(n))) for n in range(20)]
+    shard = {"url": make_tar("s-len.tar", members), "nsamples": 20, "lengths": "s-len.npy"}
+    write("s-len.json", json.dumps({"length": "len(npy)", "shardlist": [shard]}))
+    forms = [npy(np.arange(20, dtype=dtype)) for dtype in ("<u4", "<f8")]
+    write("s-len.npy", forms[0])
+    return forms
+
+
+def batching_states():
+    for setting in "buckets=3", "buckets=4,9.5", "packing=best-fit", "overlap":
+        size = "--batch-budget=50" if "buckets" in setting else "--sequence-length=7"
+        for plan in "auto", "none":
+            options = f"--{setting} {size} --plan {plan} --batch-window 2K --limit 9"
+            run("ls", "s-len.json", *options.split(), "--save-state", "state")
+            yield f"{setting}\n{Path('state').read_text()}"
 
 
 def make_seeds():
@@ -70,6 +96,8 @@ def make_seeds():
             Path("s.json").read_bytes(),
             '{"wids_version": 1, "base": "\\u00e9", "datasets": [{"source_url": "s.json"}]}',
         ],
+        "lengths": make_documents(),
+        "batching": ["buckets=2x3, 4x5", *batching_states()],
         "offsets": [Path("s-0.tar.idx").read_bytes()],
         "state": [saved_state("s.json"), saved_state("s-{0..1}.tar")],
         "msc": [

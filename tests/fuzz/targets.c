@@ -114,6 +114,36 @@ static void state(const char *data, size_t size) {
     read_some(shuffling, strstr(data, "\"planned\":true") ? "s.json" : "s-{0..1}.tar", data);
 }
 
+static void read_in_batches(const char *const *settings, const char *state) {
+    shf_context *context = context_of(settings);
+    read_some(context, "s-len.json", state);
+    shf_context_free(context);
+}
+
+static void lengths(const char *data, size_t size) {
+    store("s-len.npy", data, size);
+    read_in_batches((const char *[]){LIMITS, "on-error=skip", "buckets=3", "batch-budget=50", NULL},
+                    NULL);
+    read_in_batches((const char *[]){LIMITS, "sequence-length=7", "overlap", NULL}, NULL);
+    read_in_batches((const char *[]){LIMITS, "sequence-length=7", "packing=best-fit", NULL}, NULL);
+}
+
+/* The first line is one more option, and the rest is a state or nothing. */
+static void batching(const char *data, size_t size) {
+    size_t length = strcspn(data, "\n");
+    char setting[256];
+    bool has_buckets = shf_starts_with(data, "buckets=");
+    const char *state = length + 1 < size ? data + length + 1 : NULL;
+    snprintf(setting, sizeof setting, "%.*s", (int)length, data);
+    if (!has_buckets && strcmp(setting, "packing=best-fit") != 0)
+        strcpy(setting, "overlap");
+    read_in_batches(
+        (const char *[]){LIMITS, "batch-window=2K", setting,
+                         has_buckets ? "batch-budget=50" : "sequence-length=7",
+                         state && strstr(state, "\"planned\":false") ? "plan=none" : NULL, NULL},
+        state);
+}
+
 static void msc(const char *data, size_t size) {
     shf_io io = shf_io_of(plain);
     shf_location place = {0};
@@ -241,6 +271,8 @@ static void (*choose(const char *name))(const char *, size_t) {
                    {"spec", spec},
                    {"manifest", manifest},
                    {"offsets", offsets},
+                   {"lengths", lengths},
+                   {"batching", batching},
                    {"state", state},
                    {"msc", msc},
                    {"npy", npy},

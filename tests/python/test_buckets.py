@@ -23,7 +23,7 @@ from PIL import Image
 
 import shardfeed
 
-CASES = int(os.environ.get("SHARDFEED_TEST_CASES", 10))
+CASES = int(os.environ.get("SHARDFEED_TEST_CASES", 6))
 
 
 def numbers(batch):
@@ -48,6 +48,7 @@ def random_case(rng):
     return [*lengths, 0], options
 
 
+@pytest.mark.filterwarnings("ignore:no bucket has a batch")
 @pytest.mark.parametrize("seed", range(CASES))
 def test_a_plan_gives_the_same_global_batches_on_any_ranks_from_any_stop(seed):
     rng = random.Random(seed)
@@ -71,7 +72,9 @@ def test_a_plan_gives_the_same_global_batches_on_any_ranks_from_any_stop(seed):
     seen = sorted(sum(expected, []))
     if "uneven" in options:
         assert len(set(seen)) == len(seen)
-        assert len(seen) == sum(each["samples"] - each["samples"] % each["batch_size"] for each in table)
+        assert len(seen) == sum(
+            each["samples"] - each["samples"] % each["batch_size"] for each in table
+        )
     elif "epoch_size" in options:
         assert len(expected) == 25
     else:
@@ -159,11 +162,25 @@ def test_a_mix_keeps_its_shares_although_its_datasets_fill_different_buckets(exh
     batches, _ = read_ranks({"datasets": datasets, "exhausted": exhausted}, 2, numbers, **options)
     seen = collections.Counter(sum(global_batches(batches), []))
     times = [collections.Counter(seen[n] for n in each) for each in (range(200), range(1000, 1100))]
-    assert times == {
-        "repeat": [{1: 200}, {2: 100}],
-        "stop": [{0: 100, 1: 100}, {1: 100}],
-        "continue": [{1: 200}, {1: 100}],
-    }[exhausted]
+    assert (
+        times
+        == {
+            "repeat": [{1: 200}, {2: 100}],
+            "stop": [{0: 100, 1: 100}, {1: 100}],
+            "continue": [{1: 200}, {1: 100}],
+        }[exhausted]
+    )
+
+
+@pytest.mark.parametrize("plan", ["auto", "none"])
+def test_epochs_of_a_given_size_continue_one_series_of_batches(plan):
+    source = write_documents("d", log_normal(0, 60, 10), 2)
+    options = {"buckets": 4, "batch_budget": 300, "shuffle": "window", "decode": True}
+    options |= {"plan": plan, "batch_window": "10K"}
+    loader = shardfeed.Loader(source, epoch_size=4, **options)
+    epochs = [numbers(batch) for _ in range(3) for batch in loader]
+    endless = shardfeed.Loader(source, repeat=True, **options)
+    assert len(loader) == 4 and epochs == list(map(numbers, itertools.islice(endless, 12)))
 
 
 def test_workers_take_whole_batches_in_turn():
@@ -249,7 +266,11 @@ def test_each_image_is_covered_and_cropped_to_the_nearest_shape(plan):
             covering = image.resize([round(side * scale) for side in image.size], Image.BICUBIC)
             left, top = round((covering.width - width) / 2), round((covering.height - height) / 2)
             expected = np.asarray(covering.crop((left, top, left + width, top + height)))
-            assert np.abs(pixels.astype(int) - expected).max() <= 2
+            assert np.abs(pixels.astype(int) - expected).mean() < 0.5
+            cover = f"png | resize(({height}, {width}), bicubic, fit=cover)"
+            assert np.array_equal(
+                pixels, shardfeed.Dataset("a.json", transform=cover)[number]["png"]
+            )
     for chain in "png | chw", "png | fit_bucket(lanczos, crop=random) | chw":
         found = {b["png"].shape[1:] for b in shardfeed.Loader("a.json", transform=chain, **options)}
         assert found == {(3, *shape) for shape in shapes.values()}

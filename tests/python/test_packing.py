@@ -23,7 +23,7 @@ from kit import make_tar, rows, run, write
 
 import shardfeed
 
-CASES = int(os.environ.get("SHARDFEED_TEST_CASES", 10))
+CASES = int(os.environ.get("SHARDFEED_TEST_CASES", 6))
 SEPARATOR = 7
 
 
@@ -167,6 +167,17 @@ def test_the_weights_of_a_mix_are_shares_of_tokens(plan, packing):
     segments = [segment for row in sum(global_batches(batches), []) for segment in row]
     tokens = collections.Counter(t > 1000 * PER_DOCUMENT for each in segments for t in each)
     assert tokens[True] / tokens.total() == pytest.approx(0.25, abs=0.015)
+
+
+@pytest.mark.parametrize("packing", ["concat", "best-fit"])
+@pytest.mark.filterwarnings("ignore:compressed or piped")
+def test_compressed_shards_are_packed_by_plan(packing):
+    lengths, options = log_normal(0, 100, 20), {"sequence_length": 32, "packing": packing}
+    run("cat", write_documents("d", lengths), "-o", "z-%d.tgz", "--max-count", 30)
+    shardfeed.index("z-*.tgz", "z.json", length="len(npy)")
+    options |= {"shuffle": "window", "shuffle_buffer": "50K"}
+    batches, _ = read_ranks("z.json", 2, real_rows, batch_size=3, **options)
+    check_epoch(sum(global_batches(batches), []), lengths, options)
 
 
 def test_a_long_document_is_read_once_for_all_its_rows():

@@ -289,11 +289,111 @@ TEST(the_tools_survive_the_failure_of_any_allocation) {
     starve(pack, "s-0.tar", "threads=1 shuffle=global");
 }
 
+/* Writes documents of 1 to 12 tokens, in two shards with lengths. */
+static shf_status write_documents(shf_source *unused) {
+    static const char *const settings[] = {"manifest=auto", "max-count=6", "overwrite",
+                                           "length=len(npy)", NULL};
+    shf_options *options;
+    shf_writer *writer = NULL;
+    (void)unused;
+    shf_status status = shf_options_new(&options, settings, &fault);
+    if (!status)
+        status = shf_writer_open(&writer, "d-%d.tar", options, &fault);
+    for (int length = 1; length <= 12 && !status; length++) {
+        char key[16], npy[128];
+        shf_sample *sample;
+        int header = snprintf(npy, sizeof npy,
+                              "\x93NUMPY\1%c%c%c{'descr': '|u1', 'fortran_order': False, "
+                              "'shape': (%2d,)}\n",
+                              0, 57, 0, length);
+        npy[8] = (char)(header - 10);
+        memset(npy + header, length, (size_t)length);
+        snprintf(key, sizeof key, "%d", length);
+        if (!(status = shf_sample_new(&sample, key, &fault)) &&
+            !(status = shf_sample_set(sample, "npy", npy, (size_t)header + (size_t)length, &fault)))
+            status = shf_writer_write(writer, sample, &fault);
+        shf_sample_free(sample);
+    }
+    if (!status)
+        status = shf_writer_flush(writer, &fault);
+    shf_writer_free(writer);
+    shf_options_free(options);
+    return status;
+}
+
+static shf_status see_tokens(shf_batch *batch) {
+    const shf_column *column;
+    shf_status status = shf_batch_column(&column, batch, "npy", &fault);
+    if (!status)
+        see(column->values->data,
+            shf_tensor_element_count(column->values) * shf_dtype_size(column->values->dtype));
+    shf_batch_free(batch);
+    return status;
+}
+
+static shf_status train_on_tokens(shf_source *source) {
+    shf_loader *loader;
+    shf_batch *batch;
+    char *saved = NULL;
+    shf_status status = shf_loader_new(&loader, source, &fault);
+    for (int step = 0; !status && !(status = shf_loader_next(&batch, loader, &fault)); step++)
+        if (!(status = see_tokens(batch)) && step == 2 &&
+            !(status = shf_loader_save(&saved, loader, &fault)))
+            status = shf_loader_restore(loader, saved, &fault);
+    free(saved);
+    shf_loader_free(loader);
+    return status == SHF_END ? SHF_OK : status;
+}
+
+static shf_status read_tokens_by_own_chain(shf_source *source) {
+    shf_plan *plan;
+    shf_iter *chain = NULL;
+    shf_batch *batch;
+    shf_status status = shf_plan_new(&plan, source, &fault);
+    if (!status && !(status = shf_plan_read(&chain, plan, 0, NULL, NULL, &fault)))
+        status = shf_iter_batch(&chain, shf_plan_largest_batch(plan), false, &fault);
+    while (!status && !(status = shf_iter_next_batch(&batch, chain, &fault)))
+        status = see_tokens(batch);
+    shf_iter_free(chain);
+    shf_plan_free(plan);
+    return status == SHF_END ? SHF_OK : status;
+}
+
+#define PACKING "threads=1 sequence-length=8 batch-size=2 separator=99 shuffle=window "
+#define BUCKETS "threads=1 buckets=3 batch-budget=24 shuffle=window "
+
+TEST(packing_and_buckets_survive_the_failure_of_any_allocation) {
+    OK(write_documents(NULL));
+    starve(train_on_tokens, "d.json", PACKING "lanes=2 overlap rank=1 world-size=2");
+    starve(train_on_tokens, "d.json", PACKING "packing=best-fit");
+    starve(train_on_tokens, "d.json", PACKING "plan=none");
+    starve(train_on_tokens, "d.json", PACKING "plan=none packing=best-fit batch-window=2K");
+    starve(train_on_tokens, "d.json", BUCKETS "decode rank=2 world-size=3");
+    starve(train_on_tokens, "d.json", BUCKETS "decode plan=none batch-window=1K");
+    starve(write_index, "d-*.tar", "threads=1 length=len(npy) reindex");
+    starve(write_documents, "d-0.tar", "threads=1");
+}
+
+TEST(a_chain_of_ones_own_gives_the_rows_and_buckets_of_a_loader) {
+    static const char *const settings[] = {PACKING "lanes=2", BUCKETS "lanes=2"};
+    OK(write_documents(NULL));
+    for (size_t i = 0; i < SHF_COUNT_OF(settings); i++) {
+        shf_options *options = options_of(settings[i]);
+        OK(attempt(train_on_tokens, "d.json", options));
+        uint64_t expected = digest;
+        OK(attempt(read_tokens_by_own_chain, "d.json", options));
+        assert_true(expected && digest == expected);
+        shf_options_free(options);
+    }
+}
+
 int test_starving(void) {
     const struct CMUnitTest tests[] = {
         CASE(streaming_survives_the_failure_of_any_allocation),
         CASE(a_plan_survives_the_failure_of_any_allocation),
         CASE(transforms_survive_the_failure_of_any_allocation),
+        CASE(packing_and_buckets_survive_the_failure_of_any_allocation),
+        CASE(a_chain_of_ones_own_gives_the_rows_and_buckets_of_a_loader),
         CASE(the_tools_survive_the_failure_of_any_allocation),
     };
     json_set_alloc_funcs(__wrap_malloc, free);
