@@ -82,7 +82,7 @@ CONTENDERS: dict[str, Callable[[str], Iterator[Any]]] = {
 
 
 def main(contender: str, manifest: str) -> None:
-    """Prints the tokens for each second, and for each second of CPU time. Padding does not count."""
+    """Prints the tokens for each second, and for each second of CPU time, without padding."""
     batches = CONTENDERS[contender](manifest)
     next(batches)
     tokens, start, cpu_start = 0, time.perf_counter(), time.process_time()

@@ -9,11 +9,11 @@ import subprocess
 import sys
 import tarfile
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+from plans import cost
 from report import BUILD, HERE, MIB, output, ratio_row, row
 
 COMMAND = BUILD / "shardfeed"
@@ -103,16 +103,9 @@ def measure_opening(folder: Path) -> None:
         for name, options in PLANS.items():
             for batch in 0, 500 * millions:
                 words = ["plan", manifest, "--shuffle", "window", "--batch", batch, *options]
-                start = time.perf_counter()
-                # GNU time is a small parent, so the peak is the command's own.
-                timed = ["/usr/bin/time", "-o", folder / "used", "-f", "%U %S %M", COMMAND]
-                output(*timed, *words)
-                seconds = time.perf_counter() - start
-                user, system, peak = map(float, (folder / "used").read_text().split())
-                row(
-                    f"{millions}M documents, {name}, batch {batch}",
-                    f"{seconds:.2f} s ({user + system:.2f} CPU), {peak / 1024:.0f} MiB",
-                )
+                seconds, peak, _ = cost(COMMAND, *words)
+                label = f"{millions}M documents, {name}, batch {batch}"
+                row(label, f"{seconds:.2f} s, {peak:.0f} MiB")
 
 
 def measure(root: Path, rounds: int) -> None:

@@ -1,10 +1,10 @@
 """Datasets of token arrays, in which each token says where it is from."""
 
-import io
 import json
 import tarfile
 
 import numpy as np
+from fields import numpy_file
 from kit import make_tar
 
 import shardfeed
@@ -18,9 +18,7 @@ def tokens_of(number, length):
 
 
 def npy(array):
-    file = io.BytesIO()
-    np.save(file, array)
-    return file.getvalue()
+    return numpy_file(np.save, arr=array)
 
 
 def log_normal(seed, count, median, sigma=1.0):

@@ -32,7 +32,7 @@ static uint64_t items_through(const shf_mix_dataset *dataset, const phase *last)
 
 /* The part of a dataset's `bytes` that so many of its items have. */
 static shf_wide bytes_of(const shf_mix_dataset *dataset, uint64_t bytes, uint64_t items) {
-    return items ? (shf_wide)bytes * items / dataset->samples : 0;
+    return dataset->samples ? (shf_wide)bytes * items / dataset->samples : 0;
 }
 
 static shf_status list_datasets(shf_mix_schedule *self, const shf_source *source,
@@ -96,15 +96,24 @@ static void list_phases(shf_mix_schedule *self, shf_exhausted rule) {
     }
 }
 
-static shf_status schedule_passes(shf_mix_schedule *mix, const shf_source *source, shf_error *err) {
-    bool may_run_out = source->weighted && !shf_config_endless(source->context->config);
-    list_phases(mix, may_run_out ? source->exhausted : SHF_EXHAUSTED_REPEAT);
+static shf_status allocate(shf_mix_schedule *mix, size_t count, shf_exhausted rule,
+                           shf_error *err) {
+    *mix = (shf_mix_schedule){.datasets = calloc(count + 1, sizeof(shf_mix_dataset)),
+                              .count = count,
+                              .rule = rule,
+                              .phases = calloc(count, sizeof(phase))};
+    return mix->datasets && mix->phases ? SHF_OK : shf_error_nomem(err);
+}
+
+static shf_status schedule(shf_mix_schedule *mix, shf_error *err) {
+    size_t count = mix->count;
+    list_phases(mix, mix->rule);
     if (mix->pass_length >> 60)
         return shf_fail(
             err, SHF_ERR_LIMIT,
             "these weights make a pass of more than 2^60 samples; bring them closer together");
     shf_wide estimated = 0, real = 0;
-    for (const shf_mix_dataset *each = mix->datasets; each < mix->datasets + mix->count; each++) {
+    for (const shf_mix_dataset *each = mix->datasets; each < mix->datasets + count; each++) {
         estimated += bytes_of(each, each->estimated_bytes, each->pass_items);
         real += bytes_of(each, each->real_bytes, each->pass_items);
     }
@@ -117,13 +126,24 @@ shf_status shf_mix_schedule_init(shf_mix_schedule *mix, const shf_source *source
                                  const shf_sample_counts *counts, bool split_unweighted,
                                  shf_error *err) {
     size_t count = split_unweighted || source->weighted ? shf_max(source->dataset_count, 1) : 1;
-    *mix = (shf_mix_schedule){.datasets = calloc(count + 1, sizeof(shf_mix_dataset)),
-                              .count = count,
-                              .phases = calloc(count, sizeof(phase))};
-    if (!mix->datasets || !mix->phases)
-        return shf_error_nomem(err);
+    bool may_run_out = source->weighted && !shf_config_endless(source->context->config);
+    SHF_TRY(allocate(mix, count, may_run_out ? source->exhausted : SHF_EXHAUSTED_REPEAT, err));
     SHF_TRY(list_datasets(mix, source, counts, err));
-    return schedule_passes(mix, source, err);
+    return schedule(mix, err);
+}
+
+shf_status shf_mix_schedule_of(shf_mix_schedule *mix, const shf_mix_dataset *datasets, size_t count,
+                               shf_exhausted rule, shf_error *err) {
+    uint64_t first_sample = 0;
+    SHF_TRY(allocate(mix, count, rule, err));
+    for (size_t i = 0; i < count; i++) {
+        shf_mix_dataset *copy = &mix->datasets[i];
+        *copy = datasets[i];
+        copy->first_sample = first_sample;
+        copy->pass_items = copy->first_item = copy->offset = 0;
+        first_sample += copy->samples;
+    }
+    return schedule(mix, err);
 }
 
 shf_status shf_mix_schedule_recount(shf_mix_schedule *mix, const shf_source *source,
@@ -142,17 +162,13 @@ shf_status shf_mix_schedule_recount(shf_mix_schedule *mix, const shf_source *sou
                             shf_quoted(&name, source->datasets[i].name));
     }
     mix->phase_count = mix->pass_length = 0;
-    return schedule_passes(mix, source, err);
+    return schedule(mix, err);
 }
 
 /* A dataset's weight shrinks with its samples, so it runs out at the same time as in `whole`. */
 shf_status shf_mix_schedule_of_part(shf_mix_schedule *mix, const shf_mix_schedule *whole,
                                     const uint64_t *starts, shf_error *err) {
-    *mix = (shf_mix_schedule){.datasets = calloc(whole->count + 1, sizeof(shf_mix_dataset)),
-                              .count = whole->count,
-                              .phases = calloc(whole->count, sizeof(phase))};
-    if (!mix->datasets || !mix->phases)
-        return shf_error_nomem(err);
+    SHF_TRY(allocate(mix, whole->count, whole->rule, err));
     for (size_t i = 0; i < mix->count; i++) {
         const shf_mix_dataset *all = &whole->datasets[i];
         uint64_t samples = starts[i + 1] - starts[i];
@@ -216,4 +232,24 @@ shf_mix_item shf_mix_schedule_concatenated(const shf_mix_schedule *mix, uint64_t
     for (size_t count = mix->count; count > 1; count -= count / 2)
         low += mix->datasets[low + count / 2].offset <= index ? count / 2 : 0;
     return (shf_mix_item){low, mix->datasets[low].first_item + index - mix->datasets[low].offset};
+}
+
+uint64_t shf_mix_schedule_merged_before(const shf_mix_schedule *mix, size_t dataset,
+                                        uint64_t index) {
+    const shf_mix_dataset *datasets = mix->datasets;
+    size_t low = 0, high = mix->count;
+    while (high - low > 1 && index) {
+        size_t middle = (low + high) / 2;
+        uint64_t left = datasets[middle].offset - datasets[low].offset;
+        uint64_t both = datasets[high].offset - datasets[low].offset;
+        uint64_t left_before = (uint64_t)(((shf_wide)index * left + both / 2) / both);
+        if (dataset < middle) {
+            high = middle;
+            index = left_before;
+        } else {
+            low = middle;
+            index -= left_before;
+        }
+    }
+    return index;
 }

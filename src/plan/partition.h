@@ -24,6 +24,9 @@ typedef struct shf_partition {
     bool sorts;             /* a rank batch is in the order of positions, and not lane by lane */
     bool rotates;           /* the ranks swap their slices from one global batch to the next */
 
+    struct shf_mix_change
+        *change; /* borrowed; if not NULL, it has the order in place of the plan */
+
     /* If set, a global batch uses only its first positions, and which ones depends on the epoch. */
     const shf_bucket_plan *buckets;
     uint64_t epoch;

@@ -5,7 +5,6 @@ An input that fails is left beside FUZZER; once its fault is mended, move it int
 """
 
 import gzip
-import io
 import json
 import lzma
 import os
@@ -34,9 +33,7 @@ def saved_state(source):
 
 
 def npy(array):
-    file = io.BytesIO()
-    np.save(file, array)
-    return file.getvalue()
+    return numpy_file(np.save, arr=array)
 
 
 def make_documents():

@@ -183,6 +183,18 @@ def test_epochs_of_a_given_size_continue_one_series_of_batches(plan):
     assert len(loader) == 4 and epochs == list(map(numbers, itertools.islice(endless, 12)))
 
 
+@pytest.mark.parametrize("plan", ["auto", "none"])
+def test_weights_cannot_change_while_samples_wait_in_buckets(plan):
+    sources = [write_documents(name, log_normal(0, 50, 10)) for name in "ab"]
+    mixes = [
+        {"datasets": [{"shards": s, "weight": w**n} for n, s in enumerate(sources)]} for w in (1, 2)
+    ]
+    options = {"buckets": 3, "batch_budget": 200, "plan": plan, "weights_changed": True}
+    _, (state,) = read_ranks(mixes[0], 1, numbers, steps=3, **options)
+    with pytest.raises(shardfeed.UsageError, match="with `buckets`, `weights-changed` works only"):
+        shardfeed.Loader(mixes[1], **options).load_state_dict(state)
+
+
 def test_workers_take_whole_batches_in_turn():
     source = write_documents("d", log_normal(0, 100, 10))
     options = {"buckets": 4, "batch_budget": 300, "shuffle": "window"}

@@ -180,6 +180,29 @@ def test_compressed_shards_are_packed_by_plan(packing):
     check_epoch(sum(global_batches(batches), []), lengths, options)
 
 
+@pytest.mark.parametrize("plan", ["auto", "none"])
+@pytest.mark.parametrize("packing", ["concat", "best-fit"])
+@pytest.mark.filterwarnings("ignore::shardfeed.DataWarning")
+def test_a_packed_mix_goes_on_under_new_weights_and_repeats_no_token(plan, packing):
+    sources = [
+        write_documents(name, log_normal(0, 100, 20), 2, n) for name, n in [("a", 0), ("b", 1000)]
+    ]
+    options = {"sequence_length": 16, "packing": packing, "shuffle": "window", "plan": plan}
+    options |= {"batch_size": 4, "repeat": True, "weights_changed": True, "steps": 15}
+    options["batch_window"] = "12K"
+
+    def mix(*weights):
+        return {
+            "datasets": [{"shards": s, "weight": w} for s, w in zip(sources, weights, strict=True)]
+        }
+
+    (head,), (state,) = read_ranks(mix(3, 1), 1, real_rows, **options)
+    (tail,), _ = read_ranks(mix(1, 3), 1, real_rows, state, **options)
+    tokens = [t for row in sum(head + tail, []) for each in row for t in each]
+    assert len(set(tokens)) == len(tokens)
+    assert sum(row[0][0] > 1000 * PER_DOCUMENT for row in sum(tail, [])) == pytest.approx(45, abs=2)
+
+
 def test_a_long_document_is_read_once_for_all_its_rows():
     source = write_documents("d", [90_000, 10, 50_000])
     for options in {}, {"shuffle": "window", "lanes": 1}:

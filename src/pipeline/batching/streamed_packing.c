@@ -200,18 +200,27 @@ static shf_status packer_look_ahead(shf_iter *base, shf_ahead *ahead) {
     return shf_row_builder_look_ahead(&self->builder, base->upstream, ahead, waiting);
 }
 
-/* The saved count is `done` plus one, or 0 if no row has been yielded. */
+/* The outer count is `done` plus one, or 0 if no row has been yielded. The inner is `max_bytes`,
+ * which a restore keeps although the dataset's share of a mix may have changed. */
 static shf_mark *packer_mark(shf_iter *base) {
     const streamed_packer *self = (streamed_packer *)base;
-    return shf_mark_count("packing", self->has_yielded ? self->done + 1 : 0,
-                          self->count ? shf_mark_ref(self->before_first)
-                                      : shf_iter_mark(base->upstream));
+    shf_mark *from = self->count ? shf_mark_ref(self->before_first) : shf_iter_mark(base->upstream);
+    if (self->builder.packing.best_fit)
+        from = shf_mark_count("packing-window", self->max_bytes, from);
+    return shf_mark_count("packing", self->has_yielded ? self->done + 1 : 0, from);
 }
 
 static shf_status packer_restore(shf_iter *base, const json_t *state, shf_error *err) {
     streamed_packer *self = (streamed_packer *)base;
-    uint64_t count = 0;
-    SHF_TRY(shf_iter_restore_count(&count, UINT64_MAX / 2, base, state, "packing", err));
+    const json_t *from = json_object_get(state, "from");
+    uint64_t count = 0, most_bytes = base->context->config->batch_window;
+    SHF_TRY(shf_state_expect(state, "packing", err));
+    SHF_TRY(shf_state_number(&count, state, "count", UINT64_MAX / 2, err));
+    if (self->builder.packing.best_fit)
+        SHF_TRY(shf_iter_restore_count(&self->max_bytes, most_bytes, base, from, "packing-window",
+                                       err));
+    else
+        SHF_TRY(shf_iter_restore_state(base->upstream, from, err));
     self->has_yielded = count > 0;
     self->done = count - self->has_yielded;
     return SHF_OK;

@@ -2,6 +2,7 @@
 #include "pipeline/planned/lookahead.h"
 
 #include "io/url.h"
+#include "plan/change/mix_change.h"
 #include "util/util.h"
 
 #include <stdlib.h>
@@ -238,8 +239,12 @@ static shf_status request_row(shf_lookahead *self, shf_planned_sample row, uint6
 
 static shf_status request_position(shf_lookahead *self, uint64_t position, shf_error *err) {
     shf_planned_sample planned;
-    SHF_TRY(shf_plan_locate(&planned, self->plan, self->partition.order_version, self->epoch,
-                            position, err));
+    if (SHF_UNLIKELY(self->partition.change) && !self->searches)
+        SHF_TRY(
+            shf_mix_change_locate(&planned, self->partition.change, self->epoch, position, err));
+    else
+        SHF_TRY(shf_plan_locate(&planned, self->plan, self->partition.order_version, self->epoch,
+                                position, err));
     if (planned.lane >= self->lane_capacity && !grow_lanes(self, planned.lane + 1))
         return shf_error_nomem(err);
     return self->plan->rows ? request_row(self, planned, position, err)

@@ -18,3 +18,6 @@ void shf_planned_read_search(shf_iter *stage, uint64_t key, uint64_t position);
 
 /* With `sequence-length`, it yields documents, and this lends the pieces that rows take of them. */
 shf_piece_queue *shf_planned_read_pieces(shf_iter *stage);
+
+/* The partition of the stage that shf_plan_read() made. */
+const shf_partition *shf_plan_read_partition(const shf_iter *stage);
