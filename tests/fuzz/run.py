@@ -24,11 +24,12 @@ sys.path.insert(0, str(HERE.parent))
 from fields import FORMS, ODD_ARRAYS, SOUND, numpy_file, tensor_pickle  # noqa: E402
 from kit import entry, index, make_shards, make_tar, run, tar_bytes, write  # noqa: E402
 from odd_images import orientations, other_forms  # noqa: E402
+from varied_images import png, varied_jpegs  # noqa: E402
 
 
-def saved_state(source):
+def saved_state(source, *more):
     options = "--shuffle window --shuffle-buffer 4K --batch-size 3 --limit 20 --save-state state"
-    run("ls", source, *options.split())
+    run("ls", source, *options.split(), *more)
     return Path("state").read_bytes()
 
 
@@ -37,12 +38,12 @@ def npy(array):
 
 
 def make_documents():
-    """Writes s-len.json, whose lengths are in s-len.npy, and returns two forms of that file."""
+    """Writes s.len.json, whose lengths are in s.len.npy, and returns two forms of that file."""
     members = [(f"{n}.npy", npy(np.arange(n))) for n in range(20)]
-    shard = {"url": make_tar("s-len.tar", members), "nsamples": 20, "lengths": "s-len.npy"}
-    write("s-len.json", json.dumps({"length": "len(npy)", "shardlist": [shard]}))
+    shard = {"url": make_tar("s.len.tar", members), "nsamples": 20, "lengths": "s.len.npy"}
+    write("s.len.json", json.dumps({"length": "len(npy)", "shardlist": [shard]}))
     forms = [npy(np.arange(20, dtype=dtype)) for dtype in ("<u4", "<f8")]
-    write("s-len.npy", forms[0])
+    write("s.len.npy", forms[0])
     return forms
 
 
@@ -51,13 +52,26 @@ def batching_states():
         size = "--batch-budget=50" if "buckets" in setting else "--sequence-length=7"
         for plan in "auto", "none":
             options = f"--{setting} {size} --plan {plan} --batch-window 2K --limit 9"
-            run("ls", "s-len.json", *options.split(), "--save-state", "state")
+            run("ls", "s.len.json", *options.split(), "--save-state", "state")
             yield f"{setting}\n{Path('state').read_text()}"
+
+
+def states_of_changed_mixes():
+    """The target restores them onto planned.yaml or streamed.yaml, as those are left."""
+    states = []
+    for name, shards in ("planned.yaml", "s.json"), ("streamed.yaml", "s-*.tar"):
+        for weights in [1, 3], [2, 1, 1], [1, 5]:
+            datasets = [{"shards": shards, "weight": weight} for weight in weights]
+            Path(name).write_text(json.dumps({"exhausted": "continue", "datasets": datasets}))
+            more = [] if weights == [1, 3] else ["--weights-changed", "--load-state", "state"]
+            states.append(saved_state(name, *more))
+    return states
 
 
 def make_seeds():
     make_shards("s", [12, 19])
     index("s-*.tar", "s.json")
+    run("select", "s.json", "--join", "a=s.json", "--fraction", "0,0.5", "-o", "v.json")
     members = ["a.x", "n" * 120 + ".y", entry("b.x", tarfile.LNKTYPE, "a.x"), "é/c.z"]
     tars = [
         tar_bytes(members, format=form)[:7168] for form in (tarfile.PAX_FORMAT, tarfile.GNU_FORMAT)
@@ -91,12 +105,21 @@ def make_seeds():
         ],
         "manifest": [
             Path("s.json").read_bytes(),
+            Path("v.json").read_bytes().replace(b"v.view/", b""),
             '{"wids_version": 1, "base": "\\u00e9", "datasets": [{"source_url": "s.json"}]}',
         ],
         "lengths": make_documents(),
         "batching": ["buckets=2x3, 4x5", *batching_states()],
         "offsets": [Path("s-0.tar.idx").read_bytes()],
         "state": [saved_state("s.json"), saved_state("s-{0..1}.tar")],
+        "change": states_of_changed_mixes(),
+        "keys": [
+            'a\r\n"b""c"\n',
+            "a\n😀".encode("utf-16"),
+            gzip.compress(b"a\nb"),
+            *(numpy_file(np.save, arr=np.ones(3, each)) for each in ("U2", "S3", ">i2", "u8,u8")),
+        ],
+        "sidecar": ['{"id": "s0-0"}\r\n{"key": "s0-2.wav", "id": 1}\n{"__key__": "s0-1"}'],
         "msc": [
             json.dumps(
                 {"profiles": {"p": {"storage_provider": provider, "credentials_provider": keys}}}
@@ -134,6 +157,8 @@ def make_seeds():
             'json | random_member(a, "b c") | random_item | integer\n'
             '{"a": ["1", 2.0], "b c": true}',
         ],
+        "jpeg": [data + bytes(pad) for data in varied_jpegs(48, 70) for pad in range(4)],
+        "png": [png(seed, 9, 7) for seed in range(15)],
         "integer": [" -1_000\n", "9" * 30],
         "ten": [SOUND["ten"]],
         "pt": [tensor_pickle(1, (2, 2), (2, 1)), *(pickle.dumps(plain, n) for n in (2, 5))],

@@ -113,9 +113,7 @@ def test_keys_come_from_files_as_people_save_them_and_from_iterables():
             assert shardfeed.select("a.json", f"v{number}.json", keys=each).unmatched_keys == 1
         assert keys_read(f"v{number}.json") == wanted[:2], each
     np.save("objects.npy", np.array(wanted, object))
-    assert (
-        "astype" in run("select", "a.json", "--keys", "objects.npy", "-o", "x.json", status=1).err
-    )
+    assert "astype" in run("select", "a.json", "--keys", "objects.npy", "-o", "x.json", status=1).err
 
 
 def test_integers_match_padded_keys_and_pairs_match_uids():
@@ -207,10 +205,7 @@ def test_the_commands_and_specs_take_a_view_that_has_moved_with_its_shards():
     assert str(len(wanted)) in run("plan", "moved/v.json").out
     run("cat", "moved/v.json", "-o", "copy-%d.tar")
     assert keys("copy.json") == wanted
-    spec = {
-        "buckets": [Path("absent").absolute(), Path("moved").absolute()],
-        "datasets": [{"shards": "v.json"}],
-    }
+    spec = {"buckets": [Path("absent").absolute(), Path("moved").absolute()], "datasets": [{"shards": "v.json"}]}
     assert keys_read(spec) == wanted == sorted(keys_read(spec, plan="none"), key=wanted.index)
     assert "indexed already" in run("index", "moved/v.json", "-o", "x.json", status=2).err
 
