@@ -17,7 +17,8 @@ import numpy as np
 
 import shardfeed
 
-LENGTH, BATCH_SIZE, SECONDS = 2048, 16, 2.0
+LENGTH, BATCH_SIZE = 2048, 16
+TOKENS, GRAIN_TOKENS = 400_000_000, 20_000_000  # in a run
 
 
 def native(manifest: str, **options: Any) -> Iterator[Any]:
@@ -88,7 +89,7 @@ def main(contender: str, manifest: str) -> None:
     tokens, start, cpu_start = 0, time.perf_counter(), time.process_time()
     for segments in batches:
         tokens += int(np.count_nonzero(segments))
-        if time.perf_counter() - start > SECONDS:
+        if tokens >= (GRAIN_TOKENS if "Grain" in contender else TOKENS):
             break
     print(tokens / (time.perf_counter() - start), tokens / (time.process_time() - cpu_start))
 

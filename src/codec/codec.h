@@ -50,7 +50,7 @@ shf_context *shf_codec_job_context(const shf_codec_job *job);
 
 static inline bool shf_config_decodes(const shf_config *config) {
     return config->decode || config->image[0] || config->transform->count || config->masks[0] ||
-           config->sequence_length || shf_config_has_shapes(config);
+           shf_config_has_shapes(config);
 }
 
 static inline uint64_t shf_max_decoded_size(const shf_codec_job *job) {

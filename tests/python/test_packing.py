@@ -70,6 +70,7 @@ def random_case(rng):
     options = {
         "sequence_length": size,
         "packing": rng.choice(["concat", "best-fit"]),
+        "decode": rng.random() < 0.5,
         "overlap": rng.random() < 0.3,
         "seed": rng.randrange(100),
         "threads": rng.choice([1, 2]),
@@ -188,13 +189,12 @@ def test_a_packed_mix_goes_on_under_new_weights_and_repeats_no_token(plan, packi
         write_documents(name, log_normal(0, 100, 20), 2, n) for name, n in [("a", 0), ("b", 1000)]
     ]
     options = {"sequence_length": 16, "packing": packing, "shuffle": "window", "plan": plan}
-    options |= {"batch_size": 4, "repeat": True, "weights_changed": True, "steps": 15}
+    options |= {"batch_size": 4, "weights_changed": True, "steps": 15}
     options["batch_window"] = "12K"
 
     def mix(*weights):
-        return {
-            "datasets": [{"shards": s, "weight": w} for s, w in zip(sources, weights, strict=True)]
-        }
+        datasets = [{"shards": s, "weight": w} for s, w in zip(sources, weights, strict=True)]
+        return {"datasets": datasets, "exhausted": "continue"}
 
     (head,), (state,) = read_ranks(mix(3, 1), 1, real_rows, **options)
     (tail,), _ = read_ranks(mix(1, 3), 1, real_rows, state, **options)
@@ -206,9 +206,10 @@ def test_a_packed_mix_goes_on_under_new_weights_and_repeats_no_token(plan, packi
 def test_a_long_document_is_read_once_for_all_its_rows():
     source = write_documents("d", [90_000, 10, 50_000])
     for options in {}, {"shuffle": "window", "lanes": 1}:
-        with shardfeed.Loader(source, sequence_length=100, batch_size=100, **options) as loader:
+        options |= {"sequence_length": 100, "batch_size": 100, "decode": True}
+        with shardfeed.Loader(source, **options) as loader:
             assert len(list(loader)) == 15
-            assert loader.counters["decoded"] <= 4
+            assert 3 <= loader.counters["decoded"] <= 4
 
 
 def write_parallel_arrays():

@@ -3,11 +3,11 @@
 
 #include <stdlib.h>
 
-void shf_document_release(shf_document *document) {
-    if (!document || --document->refcount)
+void shf_reading_release(shf_reading *reading) {
+    if (!reading || --reading->refcount)
         return;
-    shf_sample_free(document->sample);
-    free(document);
+    shf_document_free(reading->document);
+    free(reading);
 }
 
 shf_status shf_piece_queue_push(shf_piece_queue *queue, shf_queued_piece piece, shf_error *err) {
@@ -19,14 +19,14 @@ shf_status shf_piece_queue_push(shf_piece_queue *queue, shf_queued_piece piece, 
     if (queue->tail == queue->capacity &&
         !shf_array_reserve(&queue->items, &queue->capacity, queue->tail + 1, sizeof piece))
         return shf_error_nomem(err);
-    piece.document->refcount++;
+    piece.reading->refcount++;
     queue->items[queue->tail++] = piece;
     return SHF_OK;
 }
 
 void shf_piece_queue_pop(shf_piece_queue *queue, size_t count) {
     for (; count; count--)
-        shf_document_release(queue->items[queue->head++].document);
+        shf_reading_release(queue->items[queue->head++].reading);
 }
 
 void shf_piece_queue_free(shf_piece_queue *queue) {
@@ -36,7 +36,7 @@ void shf_piece_queue_free(shf_piece_queue *queue) {
 
 static void release_all(shf_cut_documents *cut) {
     for (; cut->count; cut->count--)
-        shf_document_release(cut->items[cut->count - 1]);
+        shf_reading_release(cut->items[cut->count - 1]);
     shf_hash_table_free(&cut->by_number);
 }
 
@@ -44,39 +44,29 @@ shf_status shf_cut_documents_begin_window(shf_cut_documents *cut, uint64_t until
     cut->until = until;
     if (cut->count < 2)
         return SHF_OK;
-    shf_document *last = cut->items[0];
+    shf_reading *last = cut->items[0];
     for (size_t i = 1; i < cut->count; i++)
         if (cut->items[i]->number > last->number)
             last = cut->items[i];
     last->refcount++;
     release_all(cut);
     shf_status status = shf_cut_documents_add(cut, last, err);
-    shf_document_release(last);
+    shf_reading_release(last);
     return status;
 }
 
-typedef struct wanted_document {
-    const shf_cut_documents *cut;
-    uint64_t number;
-} wanted_document;
-
-static bool is_wanted(size_t index, const void *user) {
-    const wanted_document *wanted = user;
-    return wanted->cut->items[index]->number == wanted->number;
-}
-
-shf_document *shf_cut_documents_find(const shf_cut_documents *cut, uint64_t number) {
-    const size_t *index = shf_hash_table_find(&cut->by_number, shf_mix64(number), is_wanted,
-                                              &(wanted_document){cut, number});
+/* No two numbers have the same hash. */
+shf_reading *shf_cut_documents_find(const shf_cut_documents *cut, uint64_t number) {
+    const size_t *index = shf_hash_table_find(&cut->by_number, shf_mix64(number), NULL, NULL);
     return index ? cut->items[*index] : NULL;
 }
 
-shf_status shf_cut_documents_add(shf_cut_documents *cut, shf_document *document, shf_error *err) {
-    if (!shf_array_reserve(&cut->items, &cut->capacity, cut->count + 1, sizeof(shf_document *)) ||
-        !shf_hash_table_add(&cut->by_number, shf_mix64(document->number), cut->count))
+shf_status shf_cut_documents_add(shf_cut_documents *cut, shf_reading *reading, shf_error *err) {
+    if (!shf_array_reserve(&cut->items, &cut->capacity, cut->count + 1, sizeof(shf_reading *)) ||
+        !shf_hash_table_add(&cut->by_number, shf_mix64(reading->number), cut->count))
         return shf_error_nomem(err);
-    document->refcount++;
-    cut->items[cut->count++] = document;
+    reading->refcount++;
+    cut->items[cut->count++] = reading;
     return SHF_OK;
 }
 

@@ -9,9 +9,11 @@
 #include "pipeline/stages/empty_guard.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 typedef struct planned_packer {
     shf_iter base;
+    shf_document_reader reader;
     shf_row_builder builder;
     shf_piece_queue *queue; /* the reader's */
     size_t settled;         /* of the queue's first pieces, which are all of one row */
@@ -22,30 +24,33 @@ typedef struct planned_packer {
     bool has_warned;
 } planned_packer;
 
-static shf_status check_length(planned_packer *self, const shf_sample *sample, uint64_t recorded,
-                               shf_error *err) {
-    uint64_t length = 0;
-    SHF_TRY(shf_row_builder_measure(&length, &self->builder, sample, err));
-    if (length == recorded)
+/* Takes over `sample` on success. */
+static shf_status make_document(planned_packer *self, shf_reading *reading, shf_sample *sample,
+                                shf_error *err) {
+    shf_document *document;
+    SHF_TRY(shf_document_new(&document, &self->reader, sample, err));
+    if (document->length == reading->length) {
+        reading->document = document;
         return SHF_OK;
+    }
     shf_error_set(err, SHF_ERR_FORMAT,
-                  "it has %" PRIu64 " tokens, but the manifest's `length` gave %" PRIu64, length,
-                  recorded);
+                  "it has %" PRIu64 " tokens, but the manifest's `length` gave %" PRIu64,
+                  document->length, reading->length);
     shf_error_locate_sample(err, sample);
+    free(document);
     return shf_index_is_stale(err);
 }
 
-static shf_status take_early(planned_packer *self, shf_document *document, shf_error *err) {
+static shf_status take_early(planned_packer *self, shf_reading *reading, shf_error *err) {
     shf_sample *sample = self->early;
     self->early = NULL;
-    if (!check_length(self, sample, document->length, err)) {
+    if (!make_document(self, reading, sample, err)) {
         self->left_out.shards = 0;
-        document->sample = sample;
         return SHF_OK;
     }
-    shf_status status = self->base.searches
-                            ? SHF_OK
-                            : shf_apply_error_policy(self->base.context, SHF_LOSS_SAMPLE, err);
+    bool is_silent = self->base.searches && shf_error_is_skippable(err);
+    shf_status status =
+        is_silent ? SHF_OK : shf_apply_error_policy(self->base.context, SHF_LOSS_SAMPLE, err);
     if (!status)
         return shf_filtered_streak_drop(&self->left_out, sample, err);
     shf_sample_abandon(sample);
@@ -61,15 +66,15 @@ static shf_status pull(planned_packer *self, shf_wait wait, shf_error *err) {
     return SHF_OK;
 }
 
-static shf_status settle(planned_packer *self, shf_document *document, shf_wait wait,
+static shf_status settle(planned_packer *self, shf_reading *reading, shf_wait wait,
                          shf_error *err) {
     shf_status status = pull(self, wait, err);
     if (status && status != SHF_END)
         return status;
-    document->is_settled = true;
-    if (status == SHF_END || self->early->sequence != document->sequence)
+    reading->is_settled = true;
+    if (status == SHF_END || self->early->sequence != reading->sequence)
         return SHF_OK;
-    return take_early(self, document, err);
+    return take_early(self, reading, err);
 }
 
 /* Waits for the documents of the queue's first row. */
@@ -83,9 +88,9 @@ static shf_status settle_row(planned_packer *self, shf_wait wait, shf_error *err
             return shf_fail(err, SHF_ERR_USAGE,
                             "a stage before packing must pass samples on in order, each at most "
                             "once; add others after shf_plan_read()");
-        shf_document *document = queue->items[queue->head + self->settled].document;
-        if (!document->is_settled)
-            SHF_TRY(settle(self, document, wait, err));
+        shf_reading *reading = queue->items[queue->head + self->settled].reading;
+        if (!reading->is_settled)
+            SHF_TRY(settle(self, reading, wait, err));
         self->settled++;
     }
     return SHF_OK;
@@ -113,14 +118,14 @@ static shf_status make_row(shf_sample **out, planned_packer *self, shf_error *er
     bool opens_shard = false;
     *out = NULL;
     for (const shf_queued_piece *each = pieces; each < pieces + self->settled; each++) {
-        shf_sample *document = each->document->sample;
+        const shf_document *document = each->reading->document;
         self->tokens += each->count;
         if (!document) {
             self->lost_tokens += each->count;
             warn_of_padding(self);
             continue;
         }
-        opens_shard |= document->opens_shard;
+        opens_shard |= document->sample->opens_shard;
         SHF_TRY(shf_row_builder_add(&self->builder,
                                     (shf_row_part){document, each->start, each->count}, err));
     }
@@ -157,6 +162,7 @@ static shf_status packer_look_ahead(shf_iter *base, shf_ahead *ahead) {
 static void packer_clear(shf_iter *base) {
     planned_packer *self = (planned_packer *)base;
     shf_sample_abandon(self->early);
+    shf_document_reader_clear(&self->reader);
     shf_row_builder_clear(&self->builder);
 }
 
@@ -172,7 +178,8 @@ bool shf_has_planned_packing(const shf_iter *iter) {
     return iter != NULL;
 }
 
-shf_status shf_planned_packing_stage(shf_iter **iter, const shf_source *source, shf_error *err) {
+shf_status shf_planned_packing_stage(shf_iter **iter, const shf_source *source, uint64_t epoch,
+                                     bool decodes, shf_error *err) {
     shf_iter *reader = *iter;
     while (reader->upstream)
         reader = reader->upstream;
@@ -180,5 +187,6 @@ shf_status shf_planned_packing_stage(shf_iter **iter, const shf_source *source, 
     if (!self)
         return shf_error_nomem(err);
     self->queue = shf_planned_read_pieces(reader);
-    return shf_row_builder_init(&self->builder, source, err);
+    SHF_TRY(shf_document_reader_init(&self->reader, source, epoch, decodes, err));
+    return shf_row_builder_init(&self->builder, source->context, err);
 }

@@ -1,20 +1,15 @@
-/* Finds a document's arrays, and copies pieces of them into a row's. */
+/* Copies pieces of documents' arrays into a row's. */
 #include "pipeline/batching/row_builder.h"
 
 #include "data/value.h"
-#include "index/lengths.h"
 #include "pipeline/batching/row_loops.h"
 #include "util/util.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <strings.h>
 
 #define SEGMENTS "__segments__"
 #define POSITIONS "__positions__"
-
-enum { MAX_ARRAYS = 32, MAX_NAME = 256 };
 
 /* What shf_padding_find() returns for a field that `separator` does not name. */
 static const shf_pad_value no_value = {.magnitude = 0, .negative = true};
@@ -23,29 +18,9 @@ static bool is_given(shf_pad_value value) {
     return value.magnitude || !value.negative;
 }
 
-/* Takes NAME from an expression that is just `len(NAME)`. */
-static void add_measured_field(shf_buf *out, const char *expression) {
-    static const char *const around = " \t'\"`";
-    expression += strspn(expression, around);
-    if (!shf_starts_with(expression, "len"))
-        return;
-    expression += strlen("len");
-    expression += strspn(expression, " \t(");
-    expression += strspn(expression, around);
-    shf_buf_add(out, expression, strcspn(expression, ") \t'\"`"));
-}
-
-shf_status shf_row_builder_init(shf_row_builder *builder, const shf_source *source,
-                                shf_error *err) {
-    const shf_config *config = source->context->config;
-    *builder = (shf_row_builder){.context = source->context, .packing = shf_packing_of(config)};
-    if (config->token_field[0])
-        shf_buf_set(&builder->token_field, config->token_field);
-    else
-        add_measured_field(&builder->token_field, config->length[0]
-                                                      ? config->length
-                                                      : shf_source_length_expression(source));
-    SHF_TRY(shf_buf_check(&builder->token_field, err));
+shf_status shf_row_builder_init(shf_row_builder *builder, shf_context *context, shf_error *err) {
+    const shf_config *config = context->config;
+    *builder = (shf_row_builder){.context = context, .packing = shf_packing_of(config)};
     SHF_TRY(shf_padding_parse(&builder->padding, config, err));
     builder->separators.value = no_value;
     return shf_padding_add_settings(&builder->separators, config->separator, "separator", err);
@@ -54,131 +29,12 @@ shf_status shf_row_builder_init(shf_row_builder *builder, const shf_source *sour
 void shf_row_builder_clear(shf_row_builder *builder) {
     shf_padding_clear(&builder->padding);
     shf_padding_clear(&builder->separators);
-    shf_buf_free(&builder->token_field);
     shf_batch_buffer_free(builder->buffer);
     free(builder->parts);
 }
 
-/* A field that is an array, or such a member of a field, as in an `npz`. */
-typedef struct array {
-    const char *field, *member; /* `member` may be NULL */
-    const shf_tensor *tensor;
-} array;
-
-typedef struct arrays {
-    array items[MAX_ARRAYS];
-    size_t count; /* may exceed MAX_ARRAYS in a document that has not been measured */
-} arrays;
-
-static void add_if_array(arrays *list, const char *field, const char *member,
-                         const shf_value *value) {
-    if (!value->tensor || !value->tensor->ndim)
-        return;
-    if (list->count < MAX_ARRAYS)
-        list->items[list->count] = (array){field, member, value->tensor};
-    list->count++;
-}
-
-static void list_arrays(arrays *out, const shf_sample *document) {
-    out->count = 0;
-    for (size_t i = 0; i < document->count; i++) {
-        const shf_value *value = shf_sample_value(document, i);
-        const char *field = document->fields[i].view.name;
-        if (value)
-            add_if_array(out, field, NULL, value);
-        for (size_t j = 0; value && value->kind == SHF_VALUE_DICT && j < value->count; j++)
-            if (value->keys[j]->kind == SHF_VALUE_TEXT)
-                add_if_array(out, field, value->keys[j]->data, value->items[j]);
-    }
-}
-
-typedef struct array_name {
-    char text[MAX_NAME];
-} array_name;
-
-/* FIELD, or FIELD.MEMBER. */
-static const char *name_of(array_name *space, const array *of) {
-    if (!of->member)
-        return of->field;
-    snprintf(space->text, sizeof space->text, "%s.%s", of->field, of->member);
-    return space->text;
-}
-
-static const char *quoted_name(shf_quote *quote, const array *of) {
-    array_name name;
-    return shf_quoted(quote, name_of(&name, of));
-}
-
-/* Without an array of the very name, `len(json.ids)` stands for one named "ids", and a document's
- * only array needs no name. Returns NULL if none is found. */
-static const array *find_tokens(const shf_row_builder *self, const arrays *list) {
-    const char *wanted = shf_buf_text(&self->token_field), *dot = strrchr(wanted, '.');
-    bool may_guess = !self->context->config->token_field[0];
-    const array *guess = may_guess && list->count == 1 ? list->items : NULL;
-    for (const array *each = list->items; each < list->items + list->count; each++) {
-        array_name name;
-        if (strcasecmp(name_of(&name, each), wanted) == 0)
-            return each;
-        if (may_guess && dot && strcasecmp(each->field, dot + 1) == 0)
-            guess = each;
-    }
-    return guess;
-}
-
-static shf_status has_no_tokens(const arrays *list, shf_error *err) {
-    shf_quote name;
-    if (!list->count)
-        return shf_fail(
-            err, SHF_ERR_FIELD,
-            "`sequence-length` packs arrays, and this sample has none; for a JSON "
-            "list, add a `transform` such as 'tokens = json | get(ids) | array(int32)'");
-    shf_error_set(err, SHF_ERR_FIELD,
-                  "cannot tell which array has the tokens; set `token-field` to one of");
-    for (size_t i = 0; i < shf_min(list->count, 8); i++)
-        shf_error_append(err, "%s '%.40s'", i ? "," : "", quoted_name(&name, &list->items[i]));
-    return SHF_ERR_FIELD;
-}
-
 static bool is_integer(shf_dtype dtype) {
     return dtype >= SHF_DTYPE_UINT8 && dtype <= SHF_DTYPE_INT64;
-}
-
-static shf_status check_arrays(uint64_t *length, const shf_row_builder *self, const arrays *list,
-                               shf_error *err) {
-    shf_quote names[2];
-    if (list->count > MAX_ARRAYS)
-        return shf_fail(err, SHF_ERR_LIMIT,
-                        "at most %d arrays can be packed; leave some out with `fields`",
-                        MAX_ARRAYS);
-    const array *tokens = find_tokens(self, list);
-    if (!tokens)
-        return has_no_tokens(list, err);
-    *length = (uint64_t)tokens->tensor->shape[0];
-    for (const array *each = list->items; each < list->items + list->count; each++) {
-        if (each->tensor->ndim != 1)
-            return shf_fail(err, SHF_ERR_FIELD,
-                            "'%s' has %zu axes, and only arrays with one can be packed; store it "
-                            "flat, or leave it out with `fields`",
-                            quoted_name(&names[0], each), each->tensor->ndim);
-        if ((uint64_t)each->tensor->shape[0] != *length)
-            return shf_fail(err, SHF_ERR_FIELD,
-                            "'%s' has %" PRId64 " items and '%s' has %" PRIu64
-                            ", so they cannot be packed alike; leave one out with `fields`",
-                            quoted_name(&names[0], each), each->tensor->shape[0],
-                            quoted_name(&names[1], tokens), *length);
-    }
-    return SHF_OK;
-}
-
-shf_status shf_row_builder_measure(uint64_t *out, shf_row_builder *builder,
-                                   const shf_sample *document, shf_error *err) {
-    arrays list;
-    list_arrays(&list, document);
-    builder->documents++;
-    shf_status status = check_arrays(out, builder, &list, err);
-    if (status)
-        shf_error_locate_sample(err, document);
-    return status;
 }
 
 shf_status shf_row_builder_add(shf_row_builder *builder, shf_row_part part, shf_error *err) {
@@ -186,6 +42,7 @@ shf_status shf_row_builder_add(shf_row_builder *builder, shf_row_part part, shf_
         !shf_array_reserve(&builder->parts, &builder->part_capacity, builder->part_count + 1,
                            sizeof part))
         return shf_error_nomem(err);
+    builder->documents += part.start == 0;
     builder->parts[builder->part_count++] = part;
     return SHF_OK;
 }
@@ -200,8 +57,8 @@ typedef struct row_job {
     shf_row_builder *builder;
     shf_sample *row;
     shf_batch_row target;
-    arrays model; /* those of the first document */
-    column columns[MAX_ARRAYS];
+    const shf_document *model; /* the first */
+    column columns[SHF_MAX_PACKED_ARRAYS];
     const shf_tensor *segments, *positions;
 } row_job;
 
@@ -258,10 +115,10 @@ static shf_dtype output_dtype(const shf_config *config, shf_dtype stored) {
 static shf_status add_column(row_job *job, size_t index, bool has_tokens, shf_error *err) {
     const shf_row_builder *self = job->builder;
     column *made = &job->columns[index];
-    array_name space;
+    shf_array_name space;
     shf_quote quote;
-    const char *name = name_of(&space, &job->model.items[index]);
-    shf_dtype dtype = output_dtype(self->context->config, job->model.items[index].tensor->dtype);
+    const char *name = shf_array_name_of(&space, &job->model->arrays[index]);
+    shf_dtype dtype = output_dtype(self->context->config, job->model->arrays[index].dtype);
     shf_pad_value pad = shf_padding_find(&self->padding, name, "", self->padding.value);
     shf_pad_value separator =
         shf_padding_find(&self->separators, name, "", has_tokens ? self->separators.value : pad);
@@ -275,18 +132,18 @@ static shf_status add_column(row_job *job, size_t index, bool has_tokens, shf_er
     return add_field(&made->tensor, job, name, dtype, err);
 }
 
-static bool has_same_name(const array *a, const array *b) {
+static bool has_same_name(const shf_array *a, const shf_array *b) {
     if (strcmp(a->field, b->field) != 0 || !a->member != !b->member)
         return false;
     return !a->member || strcmp(a->member, b->member) == 0;
 }
 
-/* Returns the array of `list` that belongs in the row's column `index`, or NULL. */
-static const array *find_match(const row_job *job, const arrays *list, size_t index) {
-    for (size_t i = 0; list->count == job->model.count && i < list->count; i++) {
-        const array *each = &list->items[(index + i) % list->count];
-        if (has_same_name(each, &job->model.items[index]))
-            return output_dtype(job->builder->context->config, each->tensor->dtype) ==
+/* Returns the array of `document` that belongs in the row's column `index`, or NULL. */
+static const shf_array *find_match(const row_job *job, const shf_document *document, size_t index) {
+    for (size_t i = 0; document->count == job->model->count && i < document->count; i++) {
+        const shf_array *each = &document->arrays[(index + i) % document->count];
+        if (has_same_name(each, &job->model->arrays[index]))
+            return output_dtype(job->builder->context->config, each->dtype) ==
                            job->columns[index].tensor->dtype
                        ? each
                        : NULL;
@@ -294,28 +151,28 @@ static const array *find_match(const row_job *job, const arrays *list, size_t in
     return NULL;
 }
 
-static shf_status copy_array(const row_job *job, size_t index, const array *from, shf_row_part part,
-                             uint64_t at, shf_error *err) {
+static shf_status copy_array(const row_job *job, size_t index, const shf_array *from,
+                             shf_row_part part, uint64_t at, shf_error *err) {
     const column *to = &job->columns[index];
     size_t size = shf_dtype_size(to->tensor->dtype);
     char *out = (char *)to->tensor->data + at * size;
-    uint64_t count = shf_min(part.count, (uint64_t)from->tensor->shape[0] - part.start);
-    shf_quote name;
-    if (!shf_copy_items(out, to->tensor->dtype, from->tensor, part.start, count))
+    uint64_t count = shf_min(part.count, from->length - part.start);
+    shf_array_name name;
+    shf_quote quote;
+    if (!shf_copy_items(out, to->tensor->dtype, from, part.start, count))
         return shf_fail(err, SHF_ERR_FIELD,
                         "'%s' has a number that %s cannot represent; choose another `token-dtype`",
-                        quoted_name(&name, from), shf_dtype_name(to->tensor->dtype));
+                        shf_quoted(&quote, shf_array_name_of(&name, from)),
+                        shf_dtype_name(to->tensor->dtype));
     if (count < part.count)
         memcpy(out + count * size, to->separator, size);
     return SHF_OK;
 }
 
 static shf_status copy_part(const row_job *job, shf_row_part part, uint64_t at, shf_error *err) {
-    arrays list;
     shf_quote key;
-    list_arrays(&list, part.document);
-    for (size_t i = 0; i < job->model.count; i++) {
-        const array *from = find_match(job, &list, i);
+    for (size_t i = 0; i < job->model->count; i++) {
+        const shf_array *from = find_match(job, part.document, i);
         if (!from)
             return shf_fail(err, SHF_ERR_FIELD,
                             "this sample shares a row with '%s', but has other arrays or types; "
@@ -328,7 +185,7 @@ static shf_status copy_part(const row_job *job, shf_row_part part, uint64_t at, 
 
 static void pad_from(const row_job *job, uint64_t at) {
     uint64_t count = job->builder->packing.row_length - at;
-    for (const column *each = job->columns; each < job->columns + job->model.count; each++) {
+    for (const column *each = job->columns; each < job->columns + job->model->count; each++) {
         size_t size = shf_dtype_size(each->tensor->dtype);
         for (uint64_t i = 0; i < count; i++)
             memcpy((char *)each->tensor->data + (at + i) * size, each->pad, size);
@@ -339,17 +196,16 @@ static void pad_from(const row_job *job, uint64_t at) {
 
 static shf_status fill_row(row_job *job, shf_error *err) {
     const shf_row_builder *self = job->builder;
-    list_arrays(&job->model, self->parts[0].document);
-    const array *tokens = find_tokens(self, &job->model);
-    for (size_t i = 0; i < job->model.count; i++)
-        SHF_TRY(add_column(job, i, &job->model.items[i] == tokens, err));
+    job->model = self->parts[0].document;
+    for (size_t i = 0; i < job->model->count; i++)
+        SHF_TRY(add_column(job, i, i == job->model->tokens, err));
     SHF_TRY(add_field(&job->segments, job, SEGMENTS, SHF_DTYPE_INT32, err));
     SHF_TRY(add_field(&job->positions, job, POSITIONS, SHF_DTYPE_INT32, err));
     uint64_t at = 0;
     for (size_t i = 0; i < self->part_count; i++) {
         shf_row_part part = self->parts[i];
         if (copy_part(job, part, at, err)) {
-            shf_error_locate_sample(err, part.document);
+            shf_error_locate_sample(err, part.document->sample);
             return SHF_ERR_FIELD;
         }
         shf_number_segment((int32_t *)job->segments->data + at,
@@ -357,7 +213,7 @@ static shf_status fill_row(row_job *job, shf_error *err) {
                            (int32_t)part.count);
         at += part.count;
         if (!part.start)
-            job->row->bytes += part.document->bytes;
+            job->row->bytes += part.document->sample->bytes;
     }
     pad_from(job, at);
     return SHF_OK;
@@ -365,7 +221,7 @@ static shf_status fill_row(row_job *job, shf_error *err) {
 
 shf_status shf_row_builder_finish(shf_sample **out, shf_row_builder *builder, uint32_t sequence,
                                   shf_error *err) {
-    const shf_sample *first = builder->parts[0].document;
+    const shf_sample *first = builder->parts[0].document->sample;
     row_job job;
     job.builder = builder;
     job.target = place_in_batch(builder, sequence);

@@ -1,4 +1,4 @@
-/* Makes a row out of pieces of decoded documents, for both paths.
+/* Makes a row out of pieces of documents, for both paths.
  *
  * A row is a sample with the key of its first document. It has that document's arrays, each of
  * `sequence-length` items, and the fields `__segments__` and `__positions__`. */
@@ -6,13 +6,12 @@
 
 #include "data/batch_buffer.h"
 #include "data/padding.h"
-#include "data/sample.h"
+#include "pipeline/batching/document.h"
 #include "plan/batching/packing.h"
-#include "shards/source.h"
 
 /* A piece, and the document that it is from. */
 typedef struct shf_row_part {
-    const shf_sample *document;
+    const shf_document *document;
     uint64_t start, count;
 } shf_row_part;
 
@@ -20,7 +19,6 @@ typedef struct shf_row_builder {
     shf_context *context;
     shf_packing packing;
     shf_padding padding, separators;
-    shf_buf token_field; /* what `token-field` or `length` names; may be empty */
 
     shf_row_part *parts; /* of the row that is being gathered */
     size_t part_count, part_capacity;
@@ -34,14 +32,10 @@ typedef struct shf_row_builder {
 } shf_row_builder;
 
 /* Call shf_row_builder_clear() even if this fails. */
-shf_status shf_row_builder_init(shf_row_builder *builder, const shf_source *source, shf_error *err);
+shf_status shf_row_builder_init(shf_row_builder *builder, shf_context *context, shf_error *err);
 void shf_row_builder_clear(shf_row_builder *builder);
 
-/* Finds a document's number of tokens. An error is located at the document. */
-shf_status shf_row_builder_measure(uint64_t *out, shf_row_builder *builder,
-                                   const shf_sample *document, shf_error *err);
-
-/* Adds a part to the next row. Its document has been measured, and is borrowed until then. */
+/* Adds a part to the next row. Its document is borrowed until then. */
 shf_status shf_row_builder_add(shf_row_builder *builder, shf_row_part part, shf_error *err);
 
 /* Makes the row of the parts that were added, of which there is at least one. `sequence` is as in

@@ -6,13 +6,15 @@
 /* `*changed` gets a bit if the conversion changes some number, or its sign. */
 #define CONVERT(From, To)                                                                          \
     do {                                                                                           \
-        const From *restrict source = from;                                                        \
+        const char *restrict source = from;                                                        \
         To *restrict target = out; /* NOLINT(bugprone-macro-parentheses) */                        \
         int any = 0;                                                                               \
         for (size_t i = 0; i < count; i++) {                                                       \
-            To item = (To)source[i];                                                               \
+            From stored;                                                                           \
+            memcpy(&stored, source + i * sizeof stored, sizeof stored);                            \
+            To item = (To)stored;                                                                  \
             target[i] = item;                                                                      \
-            any |= ((From)item != source[i]) | ((item > 0) != (source[i] > 0));                    \
+            any |= ((From)item != stored) | ((item > 0) != (stored > 0));                          \
         }                                                                                          \
         *changed |= any;                                                                           \
     } while (0)
@@ -43,13 +45,13 @@ SHF_VECTORIZED(convert,
     }
 }
 
-bool shf_copy_items(void *out, shf_dtype dtype, const shf_tensor *vector, uint64_t start,
+bool shf_copy_items(void *out, shf_dtype dtype, const shf_array *vector, uint64_t start,
                     uint64_t count) {
-    size_t size = shf_dtype_size(vector->dtype), stride = (size_t)vector->strides[0] * size;
+    size_t size = shf_dtype_size(vector->dtype), stride = vector->stride;
     uint64_t run = stride == size ? count : 1; /* so many items are adjacent */
     int changed = 0;
     for (uint64_t done = 0; done < count; done += run) {
-        const char *from = (const char *)vector->data + (start + done) * stride;
+        const char *from = vector->data + (start + done) * stride;
         char *to = (char *)out + done * shf_dtype_size(dtype);
         if (dtype == vector->dtype)
             memcpy(to, from, run * size);

@@ -3,8 +3,10 @@
 
 #include "shards/source.h"
 
-/* By plan. It turns the decoded documents of the planned reader upstream into that plan's rows. */
-shf_status shf_planned_packing_stage(shf_iter **iter, const shf_source *source, shf_error *err);
+/* By plan. It turns the documents of the planned reader upstream into that plan's rows. Set
+ * `decodes` unless a stage before it decodes. */
+shf_status shf_planned_packing_stage(shf_iter **iter, const shf_source *source, uint64_t epoch,
+                                     bool decodes, shf_error *err);
 
 /* Whether the chain has that stage. */
 bool shf_has_planned_packing(const shf_iter *iter);
@@ -12,9 +14,9 @@ bool shf_has_planned_packing(const shf_iter *iter);
 /* By plan, before decoding. It checks that each sample has the length that the manifest gave it. */
 shf_status shf_length_check_stage(shf_iter **iter, shf_source *source, shf_error *err);
 
-/* Streamed. It packs decoded documents. `share` is its part of `batch-window`. */
-shf_status shf_streamed_packing_stage(shf_iter **iter, const shf_source *source, double share,
-                                      shf_error *err);
+/* Streamed. `decodes` is as above, and `share` is its part of `batch-window`. */
+shf_status shf_streamed_packing_stage(shf_iter **iter, const shf_source *source, uint64_t epoch,
+                                      bool decodes, double share, shf_error *err);
 
 /* Streamed, before decoding. It yields a batch's samples together. They have the batch's number as
  * their `sequence`, and the last has `ends_batch`. */

@@ -14,13 +14,14 @@
 
 typedef struct streamed_packer {
     shf_iter base;
+    shf_document_reader reader;
     shf_row_builder builder;
     uint64_t max_bytes; /* of a window under `best-fit` */
     shf_filtered_streak left_out;
     uint32_t next_sequence;
     bool has_yielded;
 
-    shf_sample **documents;
+    shf_document **documents;
     double *lengths;
     size_t count, capacity, length_capacity;
     uint64_t tokens, bytes; /* of those documents */
@@ -37,7 +38,8 @@ typedef struct streamed_packer {
 
 /* Whether the last document is only there to show that the pass has ended. */
 static bool has_next_pass(const streamed_packer *self) {
-    return self->count && self->documents[self->count - 1]->pass != self->documents[0]->pass;
+    return self->count &&
+           self->documents[self->count - 1]->sample->pass != self->documents[0]->sample->pass;
 }
 
 static bool is_full(const streamed_packer *self) {
@@ -48,30 +50,32 @@ static bool is_full(const streamed_packer *self) {
     return self->tokens >= self->done + packing->row_length;
 }
 
-/* Takes over `document`, and leaves it out if it has no token, or after an error that is skipped.
- */
-static shf_status add_document(streamed_packer *self, shf_sample *document, shf_error *err) {
-    uint64_t length = 0, separator = self->builder.packing.separator;
-    shf_status status = shf_row_builder_measure(&length, &self->builder, document, err);
-    bool is_wanted = !status && length + separator > 0;
-    if (status)
-        status = shf_apply_error_policy(self->base.context, SHF_LOSS_SAMPLE, err);
-    if (is_wanted && (!shf_array_reserve(&self->documents, &self->capacity, self->count + 1,
-                                         sizeof(shf_sample *)) ||
-                      !shf_array_reserve(&self->lengths, &self->length_capacity, self->count + 1,
-                                         sizeof(double))))
-        status = shf_error_nomem(err);
-    if (status) {
-        shf_sample_abandon(document);
+static bool reserve_one_more(streamed_packer *self) {
+    size_t count = self->count + 1;
+    return shf_array_reserve(&self->documents, &self->capacity, count, sizeof(shf_document *)) &&
+           shf_array_reserve(&self->lengths, &self->length_capacity, count, sizeof(double));
+}
+
+/* Takes over `sample`, and leaves it out if it has no token, or after an error that is skipped. */
+static shf_status add_document(streamed_packer *self, shf_sample *sample, shf_error *err) {
+    shf_document *document = NULL;
+    shf_status status = reserve_one_more(self)
+                            ? shf_document_new(&document, &self->reader, sample, err)
+                            : shf_error_nomem(err);
+    if (status && (status = shf_apply_error_policy(self->base.context, SHF_LOSS_SAMPLE, err))) {
+        shf_sample_abandon(sample);
         return status;
     }
-    if (!is_wanted)
-        return shf_filtered_streak_drop(&self->left_out, document, err);
-    shf_filtered_streak_keep(&self->left_out, document);
-    self->lengths[self->count] = (double)length;
+    uint64_t size = document ? document->length + self->builder.packing.separator : 0;
+    if (!size) {
+        free(document);
+        return shf_filtered_streak_drop(&self->left_out, sample, err);
+    }
+    shf_filtered_streak_keep(&self->left_out, sample);
+    self->lengths[self->count] = (double)document->length;
     self->documents[self->count++] = document;
-    self->tokens += length + separator;
-    self->bytes += document->cost;
+    self->tokens += size;
+    self->bytes += sample->cost;
     return SHF_OK;
 }
 
@@ -99,7 +103,7 @@ static shf_status fill_window(streamed_packer *self, shf_wait wait, shf_error *e
 
 static void empty_window(streamed_packer *self) {
     for (size_t i = 0; i < self->count; i++)
-        shf_sample_free(self->documents[i]);
+        shf_document_free(self->documents[i]);
     free(self->fit);
     self->fit = NULL;
     self->count = self->tokens = self->bytes = self->done = 0;
@@ -107,14 +111,14 @@ static void empty_window(streamed_packer *self) {
 
 /* Keeps only the last document, of which `done` tokens have been yielded. */
 static void keep_last(streamed_packer *self, uint64_t done) {
-    shf_sample *last = self->documents[--self->count];
+    shf_document *last = self->documents[--self->count];
     double length = self->lengths[self->count];
     empty_window(self);
     self->documents[0] = last;
     self->lengths[0] = length;
     self->count = 1;
     self->tokens = (uint64_t)length + self->builder.packing.separator;
-    self->bytes = last->cost;
+    self->bytes = last->sample->cost;
     self->done = done;
     shf_mark_replace(&self->before_first, shf_mark_ref(self->before_last));
 }
@@ -228,19 +232,22 @@ static shf_status packer_restore(shf_iter *base, const json_t *state, shf_error 
 
 static void packer_clear(shf_iter *base) {
     streamed_packer *self = (streamed_packer *)base;
-    for (size_t i = 0; i < self->count; i++)
-        shf_sample_abandon(self->documents[i]);
+    for (size_t i = 0; i < self->count; i++) {
+        shf_sample_abandon(self->documents[i]->sample);
+        free(self->documents[i]);
+    }
     free((void *)self->documents);
     free(self->lengths);
     free(self->fit);
     free(self->pieces.items);
     shf_mark_free(self->before_first);
     shf_mark_free(self->before_last);
+    shf_document_reader_clear(&self->reader);
     shf_row_builder_clear(&self->builder);
 }
 
-shf_status shf_streamed_packing_stage(shf_iter **iter, const shf_source *source, double share,
-                                      shf_error *err) {
+shf_status shf_streamed_packing_stage(shf_iter **iter, const shf_source *source, uint64_t epoch,
+                                      bool decodes, double share, shf_error *err) {
     static const shf_iter_ops ops = {.next = packer_next,
                                      .clear = packer_clear,
                                      .connect = packer_connect,
@@ -251,5 +258,6 @@ shf_status shf_streamed_packing_stage(shf_iter **iter, const shf_source *source,
     if (!self)
         return shf_error_nomem(err);
     self->max_bytes = (uint64_t)((double)source->context->config->batch_window * share);
-    return shf_row_builder_init(&self->builder, source, err);
+    SHF_TRY(shf_document_reader_init(&self->reader, source, epoch, decodes, err));
+    return shf_row_builder_init(&self->builder, source->context, err);
 }

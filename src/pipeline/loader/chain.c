@@ -34,7 +34,8 @@ static shf_status add_streamed_maps(shf_iter **iter, const shf_loader *loader,
                                     shf_error *err) {
     SHF_TRY(add_map(iter, loader, epoch, err));
     if (loader->context->config->sequence_length)
-        SHF_TRY(shf_streamed_packing_stage(iter, source, share, err));
+        SHF_TRY(shf_streamed_packing_stage(iter, source, epoch, !shf_source_decodes(loader->source),
+                                           share, err));
     return shf_async_map_stage(iter, &loader->callbacks.async_map, share, err);
 }
 
@@ -164,7 +165,8 @@ static shf_status add_planned_stages(shf_iter **iter, uint64_t epoch, void *user
     SHF_TRY(shf_async_map_stage(iter, &callbacks->early_map, 1, err));
     SHF_TRY(add_map(iter, loader, epoch, err));
     if (loader->plan->rows)
-        SHF_TRY(shf_planned_packing_stage(iter, loader->source, err));
+        SHF_TRY(shf_planned_packing_stage(iter, loader->source, epoch,
+                                          !shf_source_decodes(loader->source), err));
     SHF_TRY(shf_async_map_stage(iter, &callbacks->async_map, 1, err));
     return shf_add_user_stages(iter, callbacks->add_stages, epoch, callbacks->stages_user, err);
 }

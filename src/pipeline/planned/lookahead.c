@@ -204,20 +204,20 @@ static shf_status request_piece(shf_lookahead *self, shf_planned_sample row, shf
                                 shf_queued_piece queued, shf_error *err) {
     shf_cut_documents *cut = &self->lanes[row.lane].cut;
     bool is_cut = piece.start || piece.count < piece.length;
-    queued.document = is_cut ? shf_cut_documents_find(cut, piece.document) : NULL;
-    if (queued.document)
+    queued.reading = is_cut ? shf_cut_documents_find(cut, piece.document) : NULL;
+    if (queued.reading)
         return shf_piece_queue_push(&self->pieces, queued, err);
-    if (!(queued.document = malloc(sizeof(shf_document))))
+    if (!(queued.reading = malloc(sizeof(shf_reading))))
         return shf_error_nomem(err);
-    *queued.document =
-        (shf_document){1, piece.document, piece.length, (uint32_t)self->tail, false, NULL};
+    *queued.reading =
+        (shf_reading){1, piece.document, piece.length, (uint32_t)self->tail, false, NULL};
     row.number = piece.document;
     shf_status status = request_sample(self, row, queued.position, err);
     if (!status)
         status = shf_piece_queue_push(&self->pieces, queued, err);
     if (!status && is_cut)
-        status = shf_cut_documents_add(cut, queued.document, err);
-    shf_document_release(queued.document);
+        status = shf_cut_documents_add(cut, queued.reading, err);
+    shf_reading_release(queued.reading);
     return status;
 }
 

@@ -49,8 +49,10 @@ static shf_status add_user_stages(shf_iter **iter, const shf_plan *plan, shf_sta
         SHF_TRY(shf_length_check_stage(iter, plan->source, err));
     SHF_TRY(shf_add_user_stages(iter, add_stages, epoch, user, err));
     if (plan->rows && !shf_has_planned_packing(*iter)) {
-        SHF_TRY(shf_iter_decode(iter, epoch, err));
-        SHF_TRY(shf_planned_packing_stage(iter, plan->source, err));
+        bool has_decoding = shf_source_decodes(plan->source);
+        if (has_decoding)
+            SHF_TRY(shf_iter_decode(iter, epoch, err));
+        SHF_TRY(shf_planned_packing_stage(iter, plan->source, epoch, !has_decoding, err));
     }
     for (const shf_iter *stage = *iter; stage != reader; stage = stage->upstream)
         if (!stage->ops->per_sample || stage->type != &shf_sample_type || !stage->upstream)
