@@ -103,7 +103,9 @@ def measure_keys(manifest: Path, count: int = 10**8) -> None:
         endings = [f"{i:04}\n" for i in range(10**4)]
         for start in range(count // 10**4):
             file.write(f"{start:05}".join(["", *endings]))
-    seconds, peak, _ = cost(COMMAND, "select", manifest, "--keys", keys, "-o", keys.with_suffix(".json"))
+    seconds, peak, _ = cost(
+        COMMAND, "select", manifest, "--keys", keys, "-o", keys.with_suffix(".json")
+    )
     row("the whole command", f"{seconds:.0f} s, {peak:.0f} MiB")
 
 

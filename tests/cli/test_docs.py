@@ -8,7 +8,9 @@ import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from fields import numpy_file
 from kit import BUILD, ROOT, code_blocks, compile_c, index, keys, keys_of, make_tar, run, write
 from pictures import photograph, saved
 
@@ -57,6 +59,9 @@ def make_what_is_named(code):
     elif "train.json" in code or "shf_" in code:
         members = [(f"{number}.jpg", JPEG) for number in range(1100)]
         index(make_tar("many.tar", members), "train.json")
+    if "tokens" in code:
+        members = [(f"{n}.npy", numpy_file(np.save, arr=np.arange(100 * n))) for n in range(30)]
+        index(make_tar("tokens-0.tar", members), "tokens.json", "--length", "len(npy)")
     if "build/" in code:
         os.mkdir("build")
         for name in ("shardfeed", "examples"):

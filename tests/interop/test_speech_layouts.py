@@ -24,7 +24,9 @@ def test_lhotse_shar_loads_with_its_transcripts(options):
         soundfile.write(f"r{i}.wav", noise(1600 * (i + 1)), 16000)
         cut = lhotse.Recording.from_file(f"r{i}.wav").to_cut()
         cut.supervisions = [
-            lhotse.SupervisionSegment(f"s{i}", cut.recording_id, 0, cut.duration, text=f"sagt {i} ü")
+            lhotse.SupervisionSegment(
+                f"s{i}", cut.recording_id, 0, cut.duration, text=f"sagt {i} ü"
+            )
         ]
         cuts.append(cut)
     Path("shar").mkdir()
@@ -35,7 +37,9 @@ def test_lhotse_shar_loads_with_its_transcripts(options):
         where="seconds(flac) == cut.json.duration and cut.json.duration > 0.25",
         **options,
     )
-    found = {s["__key__"]: json.loads(bytes(s["cut.json"]))["supervisions"][0]["text"] for s in loader}
+    found = {
+        s["__key__"]: json.loads(bytes(s["cut.json"]))["supervisions"][0]["text"] for s in loader
+    }
     assert found == {cut.id: cut.supervisions[0].text for cut in cuts[2:]}
 
 

@@ -8,8 +8,8 @@ import wave
 import numpy as np
 import pytest
 from fields import numpy_file
-from PIL import Image
 from pictures import saved
+from PIL import Image
 from view_kit import keys_read, make_dataset, read, score_of, write_samples
 
 import shardfeed

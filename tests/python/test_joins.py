@@ -81,7 +81,11 @@ def test_fields_where_and_transforms_see_the_joined_sample(plan):
     shards = make_dataset("a", [6, 6])
     shardfeed.index(write_sidecars(shards, ".tar"), "s.json", offsets_dir="elsewhere")
     options = {"join": "new=s.json", "plan": plan}
-    assert list(read("a.json", fields="new.json,bin", **options)[0]) == ["__key__", "new.json", "bin"]
+    assert list(read("a.json", fields="new.json,bin", **options)[0]) == [
+        "__key__",
+        "new.json",
+        "bin",
+    ]
     loader = shardfeed.Loader(
         "a.json",
         where="new.json.odd == 1 and json.n > 3",
@@ -131,10 +135,15 @@ def test_a_spec_joins_remote_side_cars_through_the_cache(server, suffix, plan):
 
 def test_a_line_is_joined_by_a_file_name_or_a_member_of_choice():
     write_samples("a.tar", [{"__key__": "x_1", "wav": b""}, {"__key__": "7", "wav": b""}])
-    lines = [{"id": 1, "audio_filepath": "x_1.wav", "n": "x_1"}, {"audio_filepath": "7.wav", "n": 7}]
+    lines = [
+        {"id": 1, "audio_filepath": "x_1.wav", "n": "x_1"},
+        {"audio_filepath": "7.wav", "n": 7},
+    ]
     write("m.json", "\n\n".join(map(json.dumps, lines)).encode("utf-16"))
     for member in "auto", "n":
-        assert [json.loads(s["json"]) for s in read("a.tar", join="m.json", join_key=member)] == lines
+        assert [
+            json.loads(s["json"]) for s in read("a.tar", join="m.json", join_key=member)
+        ] == lines
     for text, message in ('{"n": 1}', "join-key"), ('\r\n{"id": "x_1",', "m.json.*2"):
         write("m.json", text)
         with pytest.raises(shardfeed.FormatError, match=message):

@@ -20,6 +20,7 @@ from view_kit import (
 )
 
 import shardfeed
+import shardfeed.wds
 
 GOOD = "json.score > 0.6"
 
@@ -113,7 +114,9 @@ def test_keys_come_from_files_as_people_save_them_and_from_iterables():
             assert shardfeed.select("a.json", f"v{number}.json", keys=each).unmatched_keys == 1
         assert keys_read(f"v{number}.json") == wanted[:2], each
     np.save("objects.npy", np.array(wanted, object))
-    assert "astype" in run("select", "a.json", "--keys", "objects.npy", "-o", "x.json", status=1).err
+    assert (
+        "astype" in run("select", "a.json", "--keys", "objects.npy", "-o", "x.json", status=1).err
+    )
 
 
 def test_integers_match_padded_keys_and_pairs_match_uids():
@@ -205,7 +208,10 @@ def test_the_commands_and_specs_take_a_view_that_has_moved_with_its_shards():
     assert str(len(wanted)) in run("plan", "moved/v.json").out
     run("cat", "moved/v.json", "-o", "copy-%d.tar")
     assert keys("copy.json") == wanted
-    spec = {"buckets": [Path("absent").absolute(), Path("moved").absolute()], "datasets": [{"shards": "v.json"}]}
+    spec = {
+        "buckets": [Path("absent").absolute(), Path("moved").absolute()],
+        "datasets": [{"shards": "v.json"}],
+    }
     assert keys_read(spec) == wanted == sorted(keys_read(spec, plan="none"), key=wanted.index)
     assert "indexed already" in run("index", "moved/v.json", "-o", "x.json", status=2).err
 
@@ -237,3 +243,12 @@ def test_select_refuses_what_would_mislead_and_follows_on_error():
         done = run(*"select a.json b.tar c.tar -o v.json --where json.n>2 --on-error warn".split())
         assert "b.tar" in done.err and "left out of the view" in done.err
     assert keys("v.json") == keys("v.json", "--plan", "none") == ["a0-3", "a0-4"]
+
+
+def test_the_drop_in_module_does_not_take_a_view_for_its_whole_shards():
+    make_dataset("a", [9])
+    shardfeed.select("a.json", "v.json", where=GOOD)
+    write("spec.yaml", "datasets: [{shards: v.json}]")
+    for source in "v.json", "spec.yaml":
+        with pytest.raises(shardfeed.UsageError, match="use shardfeed.Loader"):
+            list(shardfeed.wds.WebDataset(source, shardshuffle=False))

@@ -138,11 +138,21 @@ static shf_status make_row(shf_sample **out, planned_packer *self, shf_error *er
     return SHF_OK;
 }
 
+/* These were allocated a whole window ago. */
+static void prefetch_readings(const shf_piece_queue *queue, size_t count) {
+    enum { DISTANCE = 8 };
+    for (size_t i = queue->head + DISTANCE; count && i + DISTANCE < queue->tail; i++, count--) {
+        __builtin_prefetch(queue->items[i + DISTANCE].reading);
+        __builtin_prefetch(queue->items[i].reading->document);
+    }
+}
+
 static shf_status packer_next(shf_iter *base, void **item, shf_wait wait, shf_error *err) {
     planned_packer *self = (planned_packer *)base;
     shf_sample *row = NULL;
     while (!row) {
         SHF_TRY(settle_row(self, wait, err));
+        prefetch_readings(self->queue, self->settled);
         SHF_TRY(make_row(&row, self, err));
         shf_piece_queue_pop(self->queue, self->settled);
         self->settled = 0;

@@ -37,11 +37,22 @@ static bool is_integer(shf_dtype dtype) {
     return dtype >= SHF_DTYPE_UINT8 && dtype <= SHF_DTYPE_INT64;
 }
 
+/* A shuffled document has long left the processor's cache, and can come back while the row is
+ * allocated. */
+static void prefetch_tokens(shf_row_part part) {
+    enum { CACHE_LINE = 64, MAX_BYTES = 2048 };
+    const shf_array *tokens = &part.document->arrays[part.document->tokens];
+    uint64_t size = shf_min(part.count, tokens->length - part.start) * tokens->stride;
+    for (uint64_t at = 0; at < shf_min(size, MAX_BYTES); at += CACHE_LINE)
+        __builtin_prefetch(tokens->data + part.start * tokens->stride + at);
+}
+
 shf_status shf_row_builder_add(shf_row_builder *builder, shf_row_part part, shf_error *err) {
     if (builder->part_count == builder->part_capacity &&
         !shf_array_reserve(&builder->parts, &builder->part_capacity, builder->part_count + 1,
                            sizeof part))
         return shf_error_nomem(err);
+    prefetch_tokens(part);
     builder->documents += part.start == 0;
     builder->parts[builder->part_count++] = part;
     return SHF_OK;
