@@ -273,7 +273,8 @@ static shf_status list_members(const shf_bucket_plan *self, shf_length_block *bl
     free(list);
     shf_error_set(err, SHF_ERR_FORMAT,
                   "and those after it have lengths that changed during this run; start it again");
-    return shf_length_blocks_locate(&self->blocks, block->first, err);
+    (void)shf_length_blocks_locate(&self->blocks, block->first, err);
+    return SHF_ERR_FORMAT;
 }
 
 shf_status shf_bucket_plan_locate(shf_bucket_sample *out, shf_bucket_plan *plan, uint64_t epoch,

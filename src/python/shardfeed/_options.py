@@ -109,7 +109,8 @@ def number(options: Mapping[str, Any], name: str) -> int:
 
 def usual_batch_size(options: Mapping[str, Any]) -> int:
     """`batch_size`; or, where only buckets decide it, a guess. 0 stands for single samples."""
-    return number(options, "batch-size") or (32 if options.get("buckets") is not None else 0)
+    has_buckets = options.get("buckets") is not None and _buckets_text(options["buckets"]) != ""
+    return number(options, "batch-size") or (32 if has_buckets else 0)
 
 
 def repeats_endlessly(options: Mapping[str, Any]) -> bool:
