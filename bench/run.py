@@ -24,6 +24,7 @@ import images
 import memory_planned
 import memory_streamed
 import package
+import packing
 import plans
 import recipes
 import release
@@ -210,6 +211,7 @@ def main() -> None:
         "remote",
         "stores",
         "plans",
+        "packing",
         "memory-planned",
         "views",
         "tools",
@@ -248,6 +250,7 @@ def main() -> None:
         "remote": lambda: measure_remote(args.corpus, args.rounds),
         "stores": lambda: stores.measure(args.corpus, args.release),
         "plans": lambda: plans.measure(args.corpus, peers, args.rounds * TURNS_PER_PEER_RUN),
+        "packing": lambda: packing.measure(args.corpus, args.rounds),
         "memory-planned": lambda: memory_planned.measure(args.corpus, args.release),
         "views": lambda: views.measure(args.corpus, args.rounds),
         "tools": lambda: tools.measure(args.corpus, args.rounds),

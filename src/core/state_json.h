@@ -30,6 +30,11 @@ shf_status shf_state_expect(const json_t *state, const char *stage, shf_error *e
     "the state was saved with another mix; use the same datasets, `weight`s and `exhausted`, or "  \
     "set `weights-changed`, or start afresh"
 
+#define SHF_BUCKETS_KEEP_MIX                                                                       \
+    "with `buckets`, `weights-changed` works only at the end of an epoch that is one pass; "       \
+    "change "                                                                                      \
+    "the mix there, or start afresh"
+
 #define shf_state_damaged(name, err)                                                               \
     shf_fail(err, SHF_ERR_FORMAT,                                                                  \
              "the saved state is damaged: its \"%s\" is missing or impossible; use an earlier "    \

@@ -122,7 +122,8 @@ uint64_t shf_mix_order_lanes(const shf_mix_dataset *dataset, uint64_t items, uin
     return lanes;
 }
 
-/* Sizes the lanes and windows of a dataset that has `items` of `length`, whose mean size is given. */
+/* Sizes the lanes and windows of a dataset that has `items` of `length`, whose mean size is given.
+ */
 static void size_windows(dataset_order *out, const shf_mix_dataset *dataset, uint64_t items,
                          uint64_t length, uint64_t mean_bytes, shf_mix_order_options options) {
     uint64_t all_items = shf_min(options.buffer / mean_bytes, SHF_MAX_WINDOW_ITEMS);
@@ -142,13 +143,16 @@ static void size_windows(dataset_order *out, const shf_mix_dataset *dataset, uin
     }
 }
 
-/* Items must map to samples in the same way in every phase, or a pass would repeat and lose some. */
+/* Items must map to samples in the same way in every phase, or a pass would repeat and lose some.
+ */
 static void set_up_dataset(dataset_order *out, const shf_mix_order *self,
                            const shf_mix_dataset *dataset, shf_mix_order_options options) {
     const shf_mix_schedule *mix = self->mix;
-    size_windows(out, dataset, dataset->pass_items, mix->pass_length, mix->mean_real_bytes, options);
+    size_windows(out, dataset, dataset->pass_items, mix->pass_length, mix->mean_real_bytes,
+                 options);
     out->block = out->run;
-    size_windows(out, dataset, out->arc_end - out->arc_start, self->length, mix->phase_mean_real_bytes, options);
+    size_windows(out, dataset, out->arc_end - out->arc_start, self->length,
+                 mix->phase_mean_real_bytes, options);
     out->lane_stride = multiply_mod(self->stride, out->lanes, self->length);
 }
 

@@ -69,6 +69,18 @@ static int by_end_time(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
+/* Leaves out a phase that would be empty. */
+static void add_phase(shf_mix_schedule *self, phase next) {
+    next.end = 0;
+    for (size_t j = 0; j < self->count; j++) {
+        self->datasets[j].pass_items = items_through(&self->datasets[j], &next);
+        next.end = shf_add_capped(next.end, self->datasets[j].pass_items);
+    }
+    if (next.end > self->pass_length)
+        self->phases[self->phase_count++] = next;
+    self->pass_length = next.end;
+}
+
 /* The pass ends when a dataset with the rule `stop` runs out, or else when the last one does. */
 static double end_of_pass(const shf_mix_schedule *self) {
     double first_stop = INFINITY, last = 0;
@@ -95,14 +107,7 @@ static void list_phases(shf_mix_schedule *self) {
     self->phases[count++] = (phase){.end_time = end};
     qsort(self->phases, count, sizeof(phase), by_end_time);
     for (size_t i = 0; i < count; i++) {
-        phase next = self->phases[i];
-        for (size_t j = 0; j < self->count; j++) {
-            self->datasets[j].pass_items = items_through(&self->datasets[j], &next);
-            next.end = shf_add_capped(next.end, self->datasets[j].pass_items);
-        }
-        if (next.end > self->pass_length)
-            self->phases[self->phase_count++] = next;
-        self->pass_length = next.end;
+        add_phase(self, self->phases[i]);
     }
 }
 
@@ -152,6 +157,43 @@ shf_status shf_mix_schedule_of(shf_mix_schedule *mix, const shf_mix_dataset *dat
         first_sample += copy->samples;
     }
     return schedule(mix, err);
+}
+
+shf_status shf_mix_schedule_recount(shf_mix_schedule *mix, const shf_source *source,
+                                    const uint64_t *starts, shf_error *err) {
+    for (size_t i = 0; i < mix->count; i++) {
+        shf_mix_dataset *dataset = &mix->datasets[i];
+        shf_quote name;
+        dataset->first_sample = starts[i];
+        dataset->samples = starts[i + 1] - starts[i];
+        dataset->pass_items = 0;
+        if (!source->weighted)
+            dataset->weight = (double)dataset->samples;
+        if (dataset->weight > 0 && !dataset->samples)
+            return shf_fail(err, SHF_ERR_EMPTY,
+                            "the dataset '%s' has a weight but no token; remove it from the spec",
+                            shf_quoted(&name, source->datasets[i].name));
+    }
+    mix->phase_count = mix->pass_length = 0;
+    return schedule(mix, err);
+}
+
+/* A dataset's weight shrinks with its samples, so it runs out at the same time as in `whole`. */
+shf_status shf_mix_schedule_of_part(shf_mix_schedule *mix, const shf_mix_schedule *whole,
+                                    const uint64_t *starts, shf_error *err) {
+    SHF_TRY(allocate(mix, whole->count, err));
+    for (size_t i = 0; i < mix->count; i++) {
+        const shf_mix_dataset *all = &whole->datasets[i];
+        uint64_t samples = starts[i + 1] - starts[i];
+        double share = samples ? (double)samples / (double)all->samples : 0;
+        mix->datasets[i] = (shf_mix_dataset){.first_sample = starts[i],
+                                             .samples = samples,
+                                             .weight = all->weight * share,
+                                             .exhausted = all->exhausted};
+    }
+    for (size_t i = 0; i < whole->phase_count; i++)
+        add_phase(mix, whole->phases[i]);
+    return SHF_OK;
 }
 
 void shf_mix_schedule_free(shf_mix_schedule *mix) {

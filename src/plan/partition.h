@@ -1,7 +1,7 @@
 /* Cuts an epoch's positions into global batches, and each of those into rank batches. */
 #pragma once
 
-#include "core/context.h"
+#include "plan/batching/bucket_plan.h"
 
 #include <shardfeed/plan.h>
 
@@ -26,11 +26,17 @@ typedef struct shf_partition {
 
     struct shf_mix_change
         *change; /* borrowed; if not NULL, it has the order in place of the plan */
+
+    /* If set, a global batch uses only its first positions, and which ones depends on the epoch. */
+    const shf_bucket_plan *buckets;
+    uint64_t epoch;
 } shf_partition;
 
 /* Positions that are equal modulo `lanes` belong to one lane. */
 shf_partition shf_partition_of(const shf_config *config, shf_topology at, uint64_t length,
                                uint64_t lanes);
+
+void shf_partition_use_buckets(shf_partition *partition, const shf_bucket_plan *buckets);
 
 typedef struct shf_rank_batch {
     uint64_t first, size; /* of the global batch; a size of 0 means the epoch's end */

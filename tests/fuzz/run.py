@@ -22,7 +22,7 @@ HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent))
 
 from fields import FORMS, ODD_ARRAYS, SOUND, numpy_file, tensor_pickle  # noqa: E402
-from kit import entry, index, make_shards, run, tar_bytes  # noqa: E402
+from kit import entry, index, make_shards, make_tar, run, tar_bytes, write  # noqa: E402
 from odd_images import orientations, other_forms  # noqa: E402
 from sounds import FORMATS, flac_from_a_pipe, id3_tag, mp3_from_a_pipe, recording  # noqa: E402
 from varied_images import png, varied_jpegs  # noqa: E402
@@ -32,6 +32,29 @@ def saved_state(source, *more):
     options = "--shuffle window --shuffle-buffer 4K --batch-size 3 --limit 20 --save-state state"
     run("ls", source, *options.split(), *more)
     return Path("state").read_bytes()
+
+
+def npy(array):
+    return numpy_file(np.save, arr=array)
+
+
+def make_documents():
+    """Writes s.len.json, whose lengths are in s.len.npy, and returns two forms of that file."""
+    members = [(f"{n}.npy", npy(np.arange(n))) for n in range(20)]
+    shard = {"url": make_tar("s.len.tar", members), "nsamples": 20, "lengths": "s.len.npy"}
+    write("s.len.json", json.dumps({"length": "len(npy)", "shardlist": [shard]}))
+    forms = [npy(np.arange(20, dtype=dtype)) for dtype in ("<u4", "<f8")]
+    write("s.len.npy", forms[0])
+    return forms
+
+
+def batching_states():
+    for setting in "buckets=3", "buckets=4,9.5", "packing=best-fit", "overlap":
+        size = "--batch-budget=50" if "buckets" in setting else "--sequence-length=7"
+        for plan in "auto", "none":
+            options = f"--{setting} {size} --plan {plan} --batch-window 2K --limit 9"
+            run("ls", "s.len.json", *options.split(), "--save-state", "state")
+            yield f"{setting}\n{Path('state').read_text()}"
 
 
 def states_of_changed_mixes():
@@ -91,6 +114,8 @@ def make_seeds():
             Path("v.json").read_bytes().replace(b"v.view/", b""),
             '{"wids_version": 1, "base": "\\u00e9", "datasets": [{"source_url": "s.json"}]}',
         ],
+        "lengths": make_documents(),
+        "batching": ["buckets=2x3, 4x5", *batching_states()],
         "offsets": [Path("s-0.tar.idx").read_bytes()],
         "state": [saved_state("s.json"), saved_state("s-{0..1}.tar")],
         "change": states_of_changed_mixes(),

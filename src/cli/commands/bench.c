@@ -110,7 +110,7 @@ static shf_status choose_batch_size(cli_args *args, shf_error *err) {
     shf_source *source;
     if (is_spec && !shf_options_get(args->options, "batch-size"))
         CLI_TRY(cli_open_source(&source, args, err));
-    if (shf_options_get(args->options, "batch-size"))
+    if (shf_options_get(args->options, "batch-size") || shf_options_get(args->options, "buckets"))
         return SHF_OK;
     return shf_options_set(args->options, "batch-size", "64", err);
 }
@@ -126,7 +126,8 @@ static shf_status run(cli_args *args, shf_error *err) {
     double start = cli_now(), last = start;
     CLI_TRY(cli_open_loader(&loader, args, err));
     shf_length length;
-    uint64_t total = shf_loader_length(&length, loader) ? length.samples : 0;
+    uint64_t total =
+        shf_loader_length(&length, loader) && length.samples != SHF_UNKNOWN ? length.samples : 0;
     measurements result = {.context = shf_loader_context(loader)};
     shf_status status;
     for (shf_batch *batch; !(status = shf_loader_next(&batch, loader, err));) {

@@ -59,7 +59,8 @@ static shf_status run(cli_args *args, shf_error *err) {
     shf_loader *loader;
     CLI_TRY(cli_open_loader(&loader, args, err));
     bool json = cli_flag_value(args, "json");
-    bool batching = shf_options_get_number(args->options, "batch-size") > 0;
+    bool batching = shf_options_get_number(args->options, "batch-size") > 0 ||
+                    shf_options_get(args->options, "buckets");
     bool reports_id = shf_options_get_number(args->options, "report-id") > 0;
     /* Freeing a sample may delete its shard, so its line must be out first. */
     bool watching = cli_is_watching();

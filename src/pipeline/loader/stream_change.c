@@ -196,6 +196,9 @@ shf_status shf_stream_change_restore(shf_chain *out, shf_loader *loader, json_t 
         SHF_TRY(may_start_afresh(&is_fresh, loader->source, state, err));
     if (is_fresh)
         return start_afresh(out, loader, epoch, (shf_edge)edge, err);
+    if (differs && loader->context->config->weights_changed &&
+        shf_config_has_buckets(loader->context->config))
+        return shf_fail(err, SHF_ERR_USAGE, SHF_BUCKETS_KEEP_MIX);
     if (differs && !matches && loader->context->config->weights_changed)
         return shf_fail(err, SHF_ERR_USAGE,
                         "in the middle of a stream, `weights-changed` needs a spec with weights in "

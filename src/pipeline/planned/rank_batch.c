@@ -4,6 +4,8 @@
  * A rank's batch goes out whole or not at all, so after an error the state is still every rank's.
  */
 #include "data/sample.h"
+#include "pipeline/batching/row_builder.h"
+#include "pipeline/batching/stages.h"
 #include "pipeline/planned/planned_read.h"
 #include "pipeline/stages/user_stage.h"
 #include "pipeline/stages/where.h"
@@ -11,6 +13,8 @@
 #include "plan/change/recipe.h"
 #include "shards/dataset_ids.h"
 #include "util/util.h"
+
+#include <shardfeed/decode.h>
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -37,11 +41,19 @@ typedef struct rank_batcher {
 } rank_batcher;
 
 /* Adds the user's stages to a planned reader. On failure the caller still frees `*iter`. */
-static shf_status add_user_stages(shf_iter **iter, shf_stages_fn add_stages, uint64_t epoch,
-                                  void *user, shf_error *err) {
+static shf_status add_user_stages(shf_iter **iter, const shf_plan *plan, shf_stages_fn add_stages,
+                                  uint64_t epoch, void *user, shf_error *err) {
     const shf_iter *reader = *iter;
     SHF_TRY(shf_where_stage(iter, err));
+    if (plan->buckets)
+        SHF_TRY(shf_length_check_stage(iter, plan->source, err));
     SHF_TRY(shf_add_user_stages(iter, add_stages, epoch, user, err));
+    if (plan->rows && !shf_has_planned_packing(*iter)) {
+        bool has_decoding = shf_source_decodes(plan->source);
+        if (has_decoding)
+            SHF_TRY(shf_iter_decode(iter, epoch, err));
+        SHF_TRY(shf_planned_packing_stage(iter, plan->source, epoch, !has_decoding, err));
+    }
     for (const shf_iter *stage = *iter; stage != reader; stage = stage->upstream)
         if (!stage->ops->per_sample || stage->type != &shf_sample_type || !stage->upstream)
             return shf_fail(err, SHF_ERR_USAGE,
@@ -94,8 +106,10 @@ static shf_status find_fallback(rank_batcher *self, uint64_t choice, shf_error *
     if (!status) {
         shf_planned_read_seek(chain, &self->partition, 0);
         shf_planned_read_search(chain,
-                                shf_random_at(shf_random_at(key, choice), context->topology.rank));
-        status = add_user_stages(&chain, self->add_stages, self->epoch, self->user, err);
+                                shf_random_at(shf_random_at(key, choice), context->topology.rank),
+                                self->batch.first);
+        status =
+            add_user_stages(&chain, self->plan, self->add_stages, self->epoch, self->user, err);
     }
     if (!status)
         status = shf_iter_pull(chain, &found, SHF_WAIT_ALWAYS, err);
@@ -115,7 +129,11 @@ static shf_status find_fallback(rank_batcher *self, uint64_t choice, shf_error *
  * compressed shard costs all that comes before it, so there, from order version 2, one sample
  * serves the whole epoch. */
 static shf_status pad_empty_batch(rank_batcher *self, shf_error *err) {
-    bool is_costly = self->plan->counts.sequential && self->partition.order_version > 1;
+    bool is_costly =
+        self->plan->counts.sequential && self->partition.order_version > 1 && !self->plan->buckets;
+    /* The sample may come from a longer bucket, so more copies could exceed the budget. */
+    if (self->plan->buckets)
+        self->batch.total = 1;
     if (!self->fallback)
         SHF_TRY(find_fallback(self, is_costly ? 0 : self->batch.first, err));
     self->fallback->padding = true;
@@ -215,6 +233,8 @@ static shf_status rank_batcher_next(shf_iter *base, void **item, shf_wait wait, 
     self->rows[self->yielded++] = NULL;
     if (sample->padding)
         shf_count(base->context, SHF_COUNT_PADDING, 1);
+    if (sample->padding && self->plan->rows)
+        shf_row_clear_segments(sample);
     sample->ends_batch = self->yielded == self->end;
     if (sample->ends_batch)
         end_step(self);
@@ -297,7 +317,7 @@ static shf_status restore_within_batch(rank_batcher *self, const json_t *saved, 
     if (within[RANKS] == partition->at.world_size && within[BATCH_SIZE] == partition->batch &&
         within[WORKERS] == partition->at.workers)
         self->yielded = within[YIELDED];
-    else if (within[RANKS] == 1 && within[WORKERS] == 1)
+    else if (within[RANKS] == 1 && within[WORKERS] == 1 && !partition->buckets)
         self->position += within[YIELDED];
     else
         return shf_fail(
@@ -333,6 +353,11 @@ static shf_status read_order_version(uint64_t *out, const shf_config *config, co
 static shf_status refuse_recipe(const shf_plan *plan, uint64_t version, shf_error *err) {
     bool sizes_matter = version >= 2 && plan->shuffle == SHF_SHUFFLE_WINDOW &&
                         (plan->counts.sequential || plan->counts.has_real_sizes);
+    if (plan->rows || plan->buckets)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "the state was saved with other lengths, another mix or, in buckets, other "
+                        "global batches; use the same manifests, `weight`s and `uneven`, and the "
+                        "same `batch-size` times `world-size`, or start afresh");
     if (!sizes_matter)
         return shf_fail(err, SHF_ERR_USAGE, SHF_OTHER_MIX);
     return shf_fail(err, SHF_ERR_USAGE,
@@ -347,6 +372,7 @@ static void set_partition(rank_batcher *self, shf_mix_change *change) {
     self->partition = shf_plan_partition(self->plan, self->base.context->topology);
     if (change)
         shf_mix_change_apply(&self->partition, shf_mix_change_ref(change), self->plan);
+    self->partition.epoch = self->epoch;
     shf_mix_change_free(old);
 }
 
@@ -415,8 +441,11 @@ static shf_status restore_position(rank_batcher *self, const json_t *state, shf_
     }
     if (!is_same && !self->base.context->config->weights_changed)
         return shf_error_copy(err, &difference);
+    if (self->plan->buckets && (!is_same || json_object_get(state, "changed")))
+        return shf_fail(err, SHF_ERR_USAGE, SHF_BUCKETS_KEEP_MIX);
     SHF_TRY(restore_change(self, state, is_same, err));
-    if (self->position > self->partition.length)
+    if (self->position > self->partition.length ||
+        (self->plan->buckets && self->position % self->partition.global_batch))
         return shf_state_damaged("position", err);
     return within && is_same ? restore_within_batch(self, within, err) : SHF_OK;
 }
@@ -453,7 +482,7 @@ shf_status shf_plan_read(shf_iter **out, shf_plan *plan, uint64_t epoch, shf_sta
     SHF_TRY(shf_context_check(plan->source->context, err));
     SHF_TRY(shf_planned_read_stage(out, plan, epoch, err));
     shf_iter *reader = *out;
-    shf_status status = add_user_stages(out, add_stages, epoch, user, err);
+    shf_status status = add_user_stages(out, plan, add_stages, epoch, user, err);
     rank_batcher *self = status ? NULL : shf_iter_wrap(out, sizeof *self, &ops, NULL);
     if (!self) {
         shf_iter_free(*out);
@@ -462,10 +491,10 @@ shf_status shf_plan_read(shf_iter **out, shf_plan *plan, uint64_t epoch, shf_sta
     }
     self->reader = reader;
     self->plan = plan;
+    self->epoch = epoch;
     set_partition(self, shf_mix_change_covers(plan->change, epoch) ? plan->change : NULL);
     if (self->partition.change)
         shf_planned_read_seek(reader, &self->partition, 0);
-    self->epoch = epoch;
     self->add_stages = add_stages;
     self->user = user;
     return SHF_OK;

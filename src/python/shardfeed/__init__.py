@@ -26,6 +26,7 @@ from shardfeed.errors import (
 )
 from shardfeed.files import open, read_tensors
 from shardfeed.loader import Loader
+from shardfeed.packing import cumulative_lengths
 from shardfeed.views import Selection, select
 from shardfeed.writer import Writer
 
@@ -52,6 +53,7 @@ __all__ = [
     "WorkerError",
     "Writer",
     "__version__",
+    "cumulative_lengths",
     "index",
     "open",
     "read_tensors",
