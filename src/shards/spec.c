@@ -173,6 +173,10 @@ static shf_status open_text(shf_source **out, shf_context *context, const shf_sp
     shf_status status = shf_spec_parse(&self->spec, context, text, err ? err : &own);
     if (!status)
         status = number_shards(self, err);
+    if (!status && self->base.mode != SHF_MODE_NONE && context->config->join->count)
+        status = shf_fail(err, SHF_ERR_USAGE,
+                          "the option `join` cannot serve a watched directory; give the spec's "
+                          "other datasets their own `join`");
     if (!status)
         status =
             shf_joins_add_option(&self->base.joins, context, self->base.count, err ? err : &own);

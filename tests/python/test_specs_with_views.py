@@ -1,5 +1,6 @@
 """A dataset's own rules in a spec, together with `where`, joins, views and changed weights."""
 
+import itertools
 import json
 
 import pytest
@@ -44,18 +45,29 @@ def test_a_nested_dataset_has_a_join_and_its_own_fields(plan):
 
 def test_select_refuses_a_dataset_with_rules_of_its_own():
     spec = spec_of({"shards": make_dataset("a"), "rename": "txt=text"})
-    assert "as they are stored" in run("select", spec, "--fraction=0,1", "-o", "v.json", status=2).err
+    assert (
+        "as they are stored" in run("select", spec, "--fraction=0,1", "-o", "v.json", status=2).err
+    )
 
 
+@pytest.mark.filterwarnings("ignore::shardfeed.DataWarning")
 def test_each_dataset_keeps_its_own_rule_when_weights_change():
     once = {"shards": make_dataset("a", 6), "name": "a", "exhausted": "continue"}
     again = {"shards": make_dataset("b", 4), "name": "b", "exhausted": "repeat", "weight": 1}
     long = {"shards": make_dataset("c", 30), "name": "c", "exhausted": "continue", "weight": 1}
-    first = shardfeed.Loader(spec_of(once | {"weight": 1}, again, long), limit=7)
-    keys = [sample["__key__"] for sample in first]
+    first = shardfeed.Loader(spec_of(once | {"weight": 1}, again, long))
+    keys = [sample["__key__"] for sample in itertools.islice(first, 7)]
     second = shardfeed.Loader(spec_of(once | {"weight": 3}, again, long), weights_changed=True)
     second.load_state_dict(first.state_dict())
     keys += [sample["__key__"] for sample in second]
     assert len([key for key in keys if key[0] == "b"]) > 4
     expected = [f"a{i}" for i in range(6)] + [f"c{i}" for i in range(30)]
     assert sorted(key for key in keys if key[0] != "b") == sorted(expected)
+
+
+def test_the_join_option_is_refused_beside_a_watched_directory():
+    write("queue/.keep", "")
+    watched = {"shards": "queue", "mode": "resample", "weight": 1}
+    spec = spec_of({"shards": make_dataset("a"), "weight": 1}, watched)
+    with pytest.raises(shardfeed.UsageError, match="cannot serve a watched directory"):
+        shardfeed.Loader(spec, join="a.tar")

@@ -54,5 +54,5 @@ const cli_command cli_select = {
     .run = run,
     .read_only = true,
     .if_no_output = "name the view to write, as in: -o subset.json",
-    .groups = CLI_STORAGE "views rank world-size empty-check threads pattern overwrite ",
+    .groups = CLI_STORAGE "views rank world-size empty-check threads pattern split overwrite ",
 };

@@ -455,11 +455,12 @@ static shf_status interleaver_restore(shf_iter *base, const json_t *state, shf_e
 static void interleaver_clear(shf_iter *base) {
     interleaver *self = (interleaver *)base;
     /* A claimed shard whose last sample has gone is finished, though nobody has asked for more. */
-    for (shard_slot *slot = self->slots; !base->final_status && slot < self->slots + self->active;
-         slot++)
+    for (size_t i = 0; i < self->active && !base->final_status; i++) {
+        const shard_slot *slot = &self->slots[i];
         if (slot->shard->claimed && slot->cursor.given &&
             shf_shard_prefetcher_at_end(slot->prefetcher))
             shf_shard_add_event(slot->shard, SHF_SHARD_READ);
+    }
     shf_buf_free(&self->pipes);
     shf_read_budget_release(base->context, self->held_bytes);
     if (self->count)

@@ -76,9 +76,14 @@ class Options(TypedDict, total=False):
     """The algorithm that turns a seed into an order. 1 is release 0.1's; 2 keeps the shares of a
     weighted mix of manifests on every rank, and sizes windows by the shards' real sizes. With
     `auto`, that of a restored state, or else the newest. The default is `auto`."""
+    split: Text | None
+    """Which of a spec's `splits` to read, such as `train` or `val`."""
     dataset_moved: bool | None
     """Restore a state although its shards are now in another folder or on another host. The default
     is `false`."""
+    weights_changed: bool | None
+    """Restore a state although the spec now has other weights, or more or fewer datasets. Each
+    dataset goes on from its own place. The default is `false`."""
     batch_size: Number | None
     """The number of samples in each of a rank's batches. 0 yields single samples. The default is
     `0`."""
@@ -91,6 +96,36 @@ class Options(TypedDict, total=False):
     is `auto`."""
     limit: Literal["none"] | Number | None
     """End each epoch after this many samples from this reader. The default is `none`."""
+    length: Text | None
+    """What a sample's length is, as in `len(npy)`, `seconds(flac)` or `width(jpg) / height(jpg)`.
+    Indexing and writing record it in the manifest. A loader needs it only for shards that have
+    none."""
+    sequence_length: Number | None
+    """Pack the documents' arrays into rows of this many tokens, with `__segments__` and
+    `__positions__`. A row then counts as a sample. 0 turns that off. The default is `0`."""
+    packing: Literal["concat", "best-fit"] | None
+    """`concat` cuts documents wherever a row ends. `best-fit` cuts only those that are longer than
+    a row. The default is `concat`."""
+    separator: Several | None
+    """The token that follows each packed document. Another array has its `pad_value` there, unless
+    it is named, as in `labels.npy=2`. May be given several times."""
+    overlap: bool | None
+    """Repeat the last token before a cut at the start of the next row, so that no next-token label
+    is lost. The default is `false`."""
+    token_field: Text | None
+    """Which array has the tokens; by default, the one that `length` measures, or the only one."""
+    token_dtype: Literal["int64", "int32", "stored"] | None
+    """The type of a row's integer arrays. The default is `int64`."""
+    buckets: Number | None
+    """Make each batch of samples of similar length: from this many buckets; from those with these
+    boundaries, as in `2,5,10`; or from those with these image shapes, as in `512x512,384x640`,
+    height first. `epoch_size` then counts global batches."""
+    batch_budget: Literal["none"] | Number | None
+    """With `buckets`, the most padded length in a global batch, over all ranks; with shapes, the
+    most pixels. `batch_size` is then an upper limit. The default is `none`."""
+    batch_window: Number | None
+    """Without a manifest, the most stored bytes that are sorted into buckets, or packed by `best-
+    fit`, at a time. The default is `128M`."""
     fields: str | Sequence[str] | None
     """Keep only these fields, in this order, as in `jpg;png,cls`: commas separate fields, and
     semicolons alternatives. A missing field is an error."""
@@ -108,6 +143,19 @@ class Options(TypedDict, total=False):
     """Report each sample's id, a number that is the same in every epoch and on every rank: as `id`
     in the JSON of `ls`, and in Python as `__id__`, with its dataset's name as `__dataset__`. The
     default is `false`."""
+    where: Text | None
+    """Keep only the samples for which this holds, as in `json.score > 0.3 and width(jpg) >= 256`.
+    It runs before decoding. With a manifest, `shardfeed select` keeps batches full."""
+    join: Several | None
+    """Add the fields of these side-cars, one for each shard, by key: tars, or JSON Lines, whose
+    line becomes `json`. With a name, the fields are NAME.json and so on. May be given several
+    times."""
+    join_missing: Literal["error", "absent"] | None
+    """With `absent`, a sample that a side-car lacks goes without that side-car's fields. The
+    default is `error`."""
+    join_key: Literal["auto"] | Text | None
+    """The member of a side-car's JSON line that has the key, or a file's name. With `auto`,
+    `__key__`, `key`, `audio_filepath` or `id`. The default is `auto`."""
     decode: bool | None
     """Decode fields by their extension: integers, text, arrays, tensors and images. The default is
     `false`."""
@@ -158,6 +206,9 @@ class Options(TypedDict, total=False):
     image_damaged: Literal["error", "keep"] | None
     """`keep` gives what can be decoded of a damaged image, as Pillow does with
     `LOAD_TRUNCATED_IMAGES`, and counts it in `damaged_images`. The default is `error`."""
+    audio_damaged: Literal["error", "keep"] | None
+    """`keep` gives damaged audio as far as it can be decoded, and counts it in `damaged_audio`. The
+    default is `error`."""
     report_crop: bool | None
     """Add a field NAME.crop for each image: the left, top, width and height of the crop that
     `image` or `transform` took, and 1 if it was mirrored (plus 2 if it was turned upside down). The
@@ -177,34 +228,45 @@ class Options(TypedDict, total=False):
     """Stop after more than this many errors, whatever `on_error` says. The default is `none`."""
     allow_missing_end: bool | None
     """Accept a tar that stops between two members with no end marker. The default is `false`."""
-    retries: Number | None
-    """How many times in a row to retry a request that fails without receiving a byte. The default
-    is `10`."""
+    retries: Literal["auto"] | Number | None
+    """How many times in a row to retry a request that fails without receiving a byte. With `auto`,
+    for 10 minutes if its server has been reached before. The default is `auto`."""
     stall_timeout: Literal["none"] | Number | None
     """Treat a connection as failed when it has been silent for this long. The default is `30`."""
     connections: Number | None
     """The most range requests that fetch ahead at once, each on its own connection. The default is
     `48`."""
-    part_size: Number | None
-    """The size of each range request. The default is `1M`."""
+    part_size: Literal["auto"] | Number | None
+    """The size of each range request. With `auto`, 8M when streaming in order, and else 1M. The
+    default is `auto`."""
+    upload_part_size: Literal["auto"] | Number | None
+    """The size of each part of an upload to a bucket. With `auto`, 8M for the first 5,000 parts,
+    and 512M for any more. The default is `auto`."""
     header: Several | None
-    """Send this header with http and https URLs, but not after a redirect to another host. May be
-    given several times."""
+    """Send this header with http and https URLs, but not after a redirect to another host. A bucket
+    gets those of its own service, such as `x-amz-request-payer: requester`. May be given several
+    times."""
     ca_file: Text | None
     """The certificates to trust; by default `CURL_CA_BUNDLE`, `SSL_CERT_FILE`, `AWS_CA_BUNDLE` or
     the system's."""
     proxy: Text | None
     """The proxy to use; by default, `https_proxy` and similar variables name it."""
     anonymous: bool | None
-    """Send no credentials to S3, GCS or Hugging Face. The default is `false`."""
+    """Send no credentials to S3, GCS, Azure or Hugging Face. The default is `false`."""
+    find_credentials: bool | None
+    """When a store refuses a request that had no credentials, get them from its own tools: their
+    Python packages, or the commands `aws`, `gcloud` and `az`. The default is `true`."""
+    s3_addressing: Literal["auto", "path", "virtual"] | None
+    """Whether an S3 bucket's name goes in the path or in the host. With `auto`, the AWS profile's
+    `addressing_style`; or else in the host for AWS and CoreWeave. The default is `auto`."""
     instance_role: bool | None
     """Without other AWS credentials, fetch those of the container's or instance's role. The default
     is `false`."""
     gcs_token_command: Text | None
     """A command that prints a token for GCS, such as `gcloud auth print-access-token`."""
     trust_remote_specs: bool | None
-    """Allow `pipe:` commands in a spec or manifest that is not a local file. The default is
-    `false`."""
+    """Allow `pipe:` commands in a spec or manifest that is not a local file, and any `options` and
+    `mode` in such a spec. The default is `false`."""
     cache_dir: Text | None
     """Cache non-local shards in this folder; the variable `WDS_CACHE` if not set."""
     cache_size: Literal["none"] | Number | None
@@ -223,9 +285,13 @@ class Options(TypedDict, total=False):
     timeout: Literal["none"] | Number | None
     """End the stream when a watched directory has had no shard for this long. The default is
     `none`."""
-    settle: Number | None
+    settle: Literal["auto"] | Number | None
     """How long an incomplete file in a watched directory must stay unchanged to count as damaged,
-    not unfinished. The default is `5`."""
+    not unfinished. With `auto`, 0 where the system can tell that no process has the file open for
+    writing, and else 5. The default is `5`."""
+    wait_warning: Literal["none"] | Number | None
+    """Warn, and say who holds which shards, when a reader has waited this long for a shard, or a
+    writer for `max_waiting`. The time doubles with each warning. The default is `30`."""
     offsets_dir: Text | None
     """Write the shards' offset files into this folder, not beside the shards."""
     reindex: bool | None
@@ -241,7 +307,8 @@ class Options(TypedDict, total=False):
     max_pixels: Number | None
     """The most pixels that an image's header may claim. The default is `128M`."""
     max_decoded_size: Number | None
-    """The largest size of a `gz`, `npz` or `pt` field once decoded. The default is `512M`."""
+    """The largest size of a `gz`, `npz`, `pt` or audio field once decoded. The default is
+    `512M`."""
     max_brace_depth: Number | None
     """The deepest nesting of braces in a pattern. The default is `32`."""
     max_shards: Number | None

@@ -191,7 +191,7 @@ def of_spec(source: _core.Handle) -> dict[str, Any]:
     for setting in _core.source_settings(source)[0]:
         name, _, value = setting.partition("=")
         name = name.replace("-", "_")
-        options[name] = [*options.get(name, []), value] if name in _REPEATABLE else value
+        options[name] = [*options.get(name, []), value] if name in REPEATABLE else value
     return options
 
 
