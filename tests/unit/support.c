@@ -179,10 +179,10 @@ int main(int argc, char **argv) {
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
     int (*const groups[])(void) = {
-        test_base,     test_walker,     test_stages,         test_epochs,    test_sources,
-        test_writer,   test_watch,      test_memory,         test_objects,   test_resume,
-        test_tensors,  test_audio,      test_codecs,         test_async_map, test_encoding,
-        test_starving, test_own_stages, test_error_callback, test_ahead};
+        test_base,    test_walker,     test_stages,         test_epochs,    test_sources,
+        test_writer,  test_watch,      test_memory,         test_starving,  test_resume,
+        test_tensors, test_audio,      test_codecs,         test_async_map, test_encoding,
+        test_objects, test_own_stages, test_error_callback, test_ahead};
     int failures = 0;
     for (size_t i = 0; i < SHF_COUNT_OF(groups); i++)
         failures += groups[i]();

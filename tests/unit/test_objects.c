@@ -334,7 +334,7 @@ TEST(a_schemes_object_is_replaced_only_with_overwrite) {
 
 TEST(a_registered_scheme_replaces_a_built_in_one) {
     shf_scheme scheme = dir_scheme;
-    scheme.name = "hf"; /* which no other test of this program uses */
+    scheme.name = "hf"; /* which no later test of this program uses */
     OK(shf_scheme_register(&scheme, &fault));
     write_shards("a", 1, 1);
     assert_string_equal(keys_of("hf://a-0.tar", ""), "a0 ");
