@@ -44,13 +44,23 @@ for line in sys.stdin:
 
 
 @pytest.fixture
-def interrupt_after():
+def interrupt_after(monkeypatch):
+    """Python drops a Ctrl-C that lands in a finaliser or a fork hook. A user presses it again."""
     command = [sys.executable, "-c", SENDER, str(os.getpid())]
     with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0) as sender:
         send = lambda seconds: sender.stdin.write(b"%f\n" % seconds)  # noqa: E731
         with pytest.raises(KeyboardInterrupt):
             send(0)
             time.sleep(60)
+        report = sys.unraisablehook
+
+        def press_again(dropped):
+            if dropped.exc_type is KeyboardInterrupt:
+                send(0.01)
+            else:
+                report(dropped)
+
+        monkeypatch.setattr(sys, "unraisablehook", press_again)
         yield send
         sender.kill()
 
