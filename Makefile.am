@@ -137,7 +137,7 @@ soak: all package
 bench: all package
 	$(PYTHON_ENV) $(PYTHON) $(srcdir)/bench/run.py $(BENCH_FLAGS)
 
-EXTRA_DIST = README.md bootstrap dependencies.txt pyproject.toml setup.py MANIFEST.in specs \
+EXTRA_DIST = README.md CONTRIBUTING.md bootstrap dependencies.txt pyproject.toml setup.py MANIFEST.in specs \
     examples/daemons.sh examples/example.h
 
 dist-hook:

@@ -172,6 +172,7 @@ void shf_context_free(shf_context *context) {
         atomic_fetch_sub(&context->refcount, 1) > 1)
         return;
     destroy_threads(context);
+    shf_strings_free(&context->dataset_conditions);
     shf_strings_free(&context->spec_options);
     pthread_mutex_destroy(&context->notice.lock);
     if (context->temporary_file)

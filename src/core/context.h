@@ -17,7 +17,8 @@ struct shf_context {
     /* Fixed once made, and read by every thread. */
     shf_options *options;
     const shf_config *config;
-    shf_strings spec_options; /* those that a spec has added, as "name=value" */
+    shf_strings dataset_conditions; /* each `where` of a spec's datasets, added as it is opened */
+    shf_strings spec_options;       /* those that a spec has added, as "name=value" */
     shf_topology topology;
     uint64_t seed;
     uint64_t made_at; /* by shf_wall_time() */

@@ -28,6 +28,7 @@ enum {
     RENAME,
     INCLUDE,
     EXCLUDE,
+    WHERE,
     EXHAUSTED,
     SPEC,
     SPLIT,
@@ -35,9 +36,10 @@ enum {
     DRY,
     DATASET_KEYS
 };
-static const char *const dataset_keys[] = {
-    "shards", "name",   "buckets", "choose",  "resample",  "join", "weight", "transform", "masks",
-    "fields", "rename", "include", "exclude", "exhausted", "spec", "split",  "mode",      "dry"};
+static const char *const dataset_keys[] = {"shards", "name",    "buckets",   "choose", "resample",
+                                           "join",   "weight",  "transform", "masks",  "fields",
+                                           "rename", "include", "exclude",   "where",  "exhausted",
+                                           "spec",   "split",   "mode",      "dry"};
 
 typedef shf_spec_parser parser;
 
@@ -269,7 +271,7 @@ static shf_status parse_exhausted(parser *p, uint64_t *out, const yaml_node_t *n
 }
 
 static shf_status parse_rules(parser *p, yaml_node_t **values) {
-    for (size_t key = FIELDS; key <= EXCLUDE; key++) {
+    for (size_t key = FIELDS; key <= WHERE; key++) {
         if (values[key] && !p->entry_rules)
             SHF_TRY(shf_options_new(&p->entry_rules, NULL, p->err));
         if (values[key])
@@ -287,8 +289,8 @@ static shf_status make_selector(parser *p, shf_dataset *dataset, const yaml_node
     if (!count)
         return SHF_OK;
     layers[count++] = p->context->options;
-    return shf_spec_locate(p, node,
-                           shf_dataset_selector_new(&dataset->selector, layers, count, p->err));
+    return shf_spec_locate(
+        p, node, shf_dataset_selector_new(&dataset->selector, layers, count, p->context, p->err));
 }
 
 /* Adds the names of the datasets that are being parsed, from the outermost to `p`'s. */

@@ -1,11 +1,14 @@
 /* Compiles a dataset's rules together with the loader's, and keeps their text alive. */
 #include "tar/dataset_selector.h"
 
+#include "core/context.h"
+
 #include <stdlib.h>
 
 typedef struct layered_selector {
     shf_dataset_selector base;
     shf_selector selector;
+    size_t *conditions;
     size_t count;
     shf_options *layers[];
 } layered_selector;
@@ -15,6 +18,7 @@ static void destroy(shf_dataset_selector *base) {
     shf_selector_destroy(&self->selector);
     for (size_t i = 0; i < self->count; i++)
         shf_options_free(self->layers[i]);
+    free(self->conditions);
     free(self);
 }
 
@@ -32,15 +36,34 @@ static shf_status compile(layered_selector *self, const shf_options *const *laye
             err, SHF_ERR_USAGE,
             "with `sort`, a dataset cannot have its own `fields`; give them to the loader");
     /* The sort stage selects the fields itself. */
-    SHF_TRY(shf_selector_init_layers(&self->selector, self->layers, self->count,
-                                     loader->sort ? "" : fields, err));
-    /* Which fields `where` reads is not known here, so all are kept until it has run. */
-    self->selector.defers = self->selector.keeps_all = loader->where[0];
+    return shf_selector_init_layers(&self->selector, self->layers, self->count,
+                                    loader->sort ? "" : fields, err);
+}
+
+/* Which fields a `where` reads is not known here, so all are kept until it has run. */
+static shf_status add_conditions(layered_selector *self, shf_context *context, shf_error *err) {
+    shf_selector *selector = &self->selector;
+    shf_strings *all = &context->dataset_conditions;
+    selector->conditions = self->conditions = calloc(self->count, sizeof(size_t));
+    if (!self->conditions)
+        return shf_error_nomem(err);
+    for (size_t i = 0; i + 1 < self->count; i++) {
+        const char *text = shf_options_config(self->layers[i])->where;
+        if (!text[0])
+            continue;
+        if (context->config->sort)
+            return shf_fail(
+                err, SHF_ERR_USAGE,
+                "with `sort`, a dataset cannot have its own `where`; give it to the loader");
+        self->conditions[selector->condition_count++] = all->count;
+        SHF_TRY(shf_strings_add(all, text, strlen(text), err));
+    }
+    selector->defers = selector->keeps_all = selector->condition_count || context->config->where[0];
     return SHF_OK;
 }
 
 shf_status shf_dataset_selector_new(shf_dataset_selector **out, const shf_options *const *layers,
-                                    size_t count, shf_error *err) {
+                                    size_t count, shf_context *context, shf_error *err) {
     layered_selector *self = calloc(1, sizeof *self + count * sizeof(shf_options *));
     if (!self)
         return shf_error_nomem(err);
@@ -49,6 +72,8 @@ shf_status shf_dataset_selector_new(shf_dataset_selector **out, const shf_option
     self->base.destroy = destroy;
     self->count = count;
     shf_status status = compile(self, layers, err);
+    if (!status)
+        status = add_conditions(self, context, err);
     if (status)
         destroy(&self->base);
     else

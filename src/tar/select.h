@@ -18,6 +18,11 @@ typedef struct shf_selector {
     shf_strings more_names;
     bool keeps_all;       /* in place of `more_names` */
     bool keeps_only_more; /* for a user who needs no other field */
+
+    /* For a spec's dataset: the indexes, in the context's `dataset_conditions`, of those that it
+     * has. */
+    const size_t *conditions;
+    size_t condition_count;
 } shf_selector;
 
 /* Call shf_selector_destroy() even if this fails. */

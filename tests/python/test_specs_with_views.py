@@ -71,3 +71,30 @@ def test_the_join_option_is_refused_beside_a_watched_directory():
     spec = spec_of({"shards": make_dataset("a"), "weight": 1}, watched)
     with pytest.raises(shardfeed.UsageError, match="cannot serve a watched directory"):
         shardfeed.Loader(spec, join="a.tar")
+
+
+@PATHS
+def test_each_dataset_has_its_own_where_beside_the_outer_ones(plan):
+    a = {"shards": make_dataset("a"), "where": "size(txt) == 1", "weight": 1}
+    b = {"shards": make_dataset("b"), "where": "key in ['b3', 'b10']", "weight": 1}
+    inner = {"spec": spec_of(a, b, name="inner.yaml"), "where": "key != 'a5'", "weight": 2}
+    c = {"shards": make_dataset("c", 3), "weight": 1}
+    spec = spec_of(*(each | {"exhausted": "continue"} for each in (inner, c)))
+    options = {"fields": "cls", "plan": plan, "shuffle": "window", "where": "key != 'c0'"}
+    found = fields_of(shardfeed.Loader(spec, **options))
+    expected = [f"a{i}" for i in range(10) if i != 5] + ["b3", "b10", "c1", "c2"]
+    assert found == dict.fromkeys(expected, ["cls"])
+
+    first, second = (shardfeed.Loader(spec, **options) for _ in range(2))
+    keys = [sample["__key__"] for sample in itertools.islice(first, 4)]
+    second.load_state_dict(first.state_dict())
+    assert keys + list(fields_of(second)) == list(found)
+
+    without = options | {"where": None}
+    assert sorted(fields_of(shardfeed.Loader(spec, **without))) == sorted([*expected, "c0"])
+
+
+def test_a_mistake_in_a_datasets_where_is_reported_when_the_loader_opens():
+    spec = spec_of({"shards": make_dataset("a"), "where": "size(txt) >"})
+    with pytest.raises(shardfeed.UsageError, match="column"):
+        shardfeed.Loader(spec)

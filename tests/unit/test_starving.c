@@ -573,7 +573,7 @@ static shf_status produce(shf_source *source) {
 TEST(daemons_tables_and_nested_specs_survive_the_failure_of_any_allocation) {
     static const char spec[] =
         "options: {limit: 6, threads: 1}\nsplits:\n  a:\n"
-        "  - {shards: mix.yaml, weight: 1, exclude: txt, rename: [id=index]}\n"
+        "  - {shards: mix.yaml, weight: 1, where: has(cls), exclude: txt, rename: [id=index]}\n"
         "  - {shards: w, mode: resample, weight: 1, fields: cls}\n";
     static const char table[] = "text,ids\n\"a,b\",\"[1, 2]\"\n";
     write_dataset();

@@ -1,5 +1,6 @@
 /* Checks a loader's options against each other and against its source. */
 #include "pipeline/loader/loader.h"
+#include "pipeline/stages/where.h"
 #include "plan/batching/check_options.h"
 #include "shards/assign.h"
 #include "transform/decoder.h"
@@ -121,6 +122,7 @@ shf_status shf_loader_validate(const shf_loader *loader, shf_error *err) {
     const shf_config *config = loader->context->config;
     SHF_TRY(shf_check_batching_options(config, err));
     SHF_TRY(shf_source_check_transforms(loader->source, err));
+    SHF_TRY(shf_where_check_datasets(loader->context, err));
     check_shuffle_buffer(loader->context);
     if (loader->source->mode == SHF_MODE_NONE && config->timeout != SHF_UNSET)
         shf_warn(loader->context, SHF_ERR_USAGE,

@@ -16,7 +16,7 @@ struct shf_lookup {
 
 shf_status shf_lookup_new(shf_lookup **out, shf_source *source, shf_error *err) {
     *out = NULL;
-    if (source->context->config->where[0])
+    if (source->context->config->where[0] || source->context->dataset_conditions.count)
         return shf_fail(err, SHF_ERR_USAGE,
                         "`where` would leave numbers without a sample; make a view with `shardfeed "
                         "select`, and read that");

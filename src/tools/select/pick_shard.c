@@ -138,10 +138,11 @@ shf_status shf_pick_shard(shf_pick_task *task, shf_io *io, shf_error *err) {
     const shf_criteria *criteria = task->criteria;
     const shf_config *config = io->config;
     if (task->base.shard->selector)
-        return shf_fail(err, SHF_ERR_USAGE,
-                        "a view picks samples as they are stored, and this dataset has its own "
-                        "`fields`, `rename`, `include` or `exclude`; select from its shards, and "
-                        "name the view in the spec");
+        return shf_fail(
+            err, SHF_ERR_USAGE,
+            "a view picks samples as they are stored, and this dataset has its own "
+            "`fields`, `rename`, `include`, `exclude` or `where`; select from its shards, and "
+            "name the view in the spec");
     picker self = {.task = task, .criteria = criteria, .cache.pool = io->context->pool};
     shf_status status = SHF_OK;
     task->outcome.entries = task->info.is_view ? task->info.entries : task->info.samples;
