@@ -209,7 +209,9 @@ def main() -> None:
         return produce(sys.argv[2])
     if sys.argv[1] == "train":
         return train()
-    run = Run(Path(os.environ.get("SHARDFEED_BUILD", "build")).resolve())
+    run = Run(
+        Path(os.environ.get("SHARDFEED_BUILD", Path(__file__).parent.parent / "build")).resolve()
+    )
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         try:

@@ -12,7 +12,9 @@ shf_dataset_transforms *shf_dataset_transforms_new(const char *url, size_t count
     self->positions = calloc(count + 1, sizeof *self->positions);
     if (self->url && self->positions)
         return self;
-    shf_dataset_transforms_free(self);
+    free(self->url);
+    free(self->positions);
+    free(self);
     return NULL;
 }
 

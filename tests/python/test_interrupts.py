@@ -10,7 +10,7 @@ import time
 
 import numpy as np
 import pytest
-from kit import index, make_tar
+from kit import index, make_tar, run
 
 from shardfeed import Loader
 
@@ -45,7 +45,7 @@ for line in sys.stdin:
 
 @pytest.fixture
 def interrupt_after(monkeypatch):
-    """Python drops a Ctrl-C that lands in a finaliser or a fork hook. A user presses it again."""
+    """Python drops a Ctrl-C that lands in a finaliser. A user presses it again."""
     command = [sys.executable, "-c", SENDER, str(os.getpid())]
     with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0) as sender:
         send = lambda seconds: sender.stdin.write(b"%f\n" % seconds)  # noqa: E731
@@ -190,3 +190,18 @@ def test_real_signals_while_workers_run_ahead(interrupt_after, source, mode, ste
                 state, epochs = loader.state_dict(), loader.epoch + 1
         train(open_loader(), expected, epochs)
         assert received + resumed(open_loader, state, epochs) == expected
+
+
+def test_a_ctrl_c_that_lands_in_a_fork_hook_is_not_lost():
+    """Python would drop the exception there. `logging`, for one, has such hooks."""
+    make_dataset(2)
+    code = """if True:
+        import _thread, os, shardfeed
+        os.register_at_fork(before=lambda: [_thread.interrupt_main(), len(str(0))])
+        try:
+            list(shardfeed.Loader("s-0.tar", map=dict, map_workers=1, map_mode="process"))
+        except KeyboardInterrupt:
+            print("interrupted")
+    """
+    done = run("-c", code, program=os.environ.get("INTERPRETER", sys.executable))
+    assert (done.out, done.err) == ("interrupted\n", "")

@@ -20,7 +20,7 @@ import threading
 import time
 import traceback
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from shardfeed import _core
@@ -178,6 +178,23 @@ def _serve(channel: _Channel, callbacks: Callbacks, parent: int, mask: set[Any])
         _flush_output()
     finally:
         os._exit(1)
+
+
+@contextlib.contextmanager
+def holding_ctrl_c() -> Iterator[None]:
+    """Python drops an exception that is raised in a fork hook. Blocking the signal in this
+    thread leaves it to the others, so its handler is called afterwards."""
+    handler, arrived = signal.getsignal(signal.SIGINT), []
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    try:
+        signal.signal(signal.SIGINT, lambda _, frame: arrived.append(frame))
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if arrived:
+        handler(signal.SIGINT, arrived[0])
 
 
 class Process:

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Protocol, Self
 
 from shardfeed._callbacks import Callbacks, Task
-from shardfeed._process import POLL_SECONDS, Process
+from shardfeed._process import POLL_SECONDS, Process, holding_ctrl_c
 from shardfeed.errors import CancelledError
 
 _JOIN_SECONDS = 2.0  # how long closing waits for callbacks that are running in threads
@@ -116,9 +116,10 @@ class Pool:
         # Every fork comes before the first of these threads.
         self._workers: list[Worker] = []
         try:
-            for _ in range(size):
-                worker = Process(callbacks, self._stopped) if forks else _InThread(callbacks)
-                self._workers.append(worker)
+            with holding_ctrl_c():
+                for _ in range(size):
+                    worker = Process(callbacks, self._stopped) if forks else _InThread(callbacks)
+                    self._workers.append(worker)
         except BaseException:
             for started in self._workers:
                 started.close()

@@ -23,9 +23,9 @@ typedef struct shf_jpeg_memory {
 /* One component's samples, in the MCUs that are decoded. It holds two strips, since a pixel's
  * colour may come from both. */
 typedef struct plane {
+    shf_block_group quantization;
     unsigned blocks_across, blocks_down; /* in an MCU */
     unsigned block_size;                 /* in samples, once the image is shrunk */
-    shf_block_group quantization;
     shf_block_group *groups; /* `blocks_down` rows of SHF_MCUS_AT_ONCE MCUs */
     uint8_t *samples;
     size_t stride;
@@ -38,10 +38,10 @@ typedef struct mcu_range {
 
 typedef struct decoder {
     shf_block_group groups[SHF_MAX_MCU_BLOCKS * GROUPS_PER_BLOCK];
+    plane planes[SHF_JPEG_MAX_COMPONENTS];
     shf_image *image;
     shf_jpeg_header header;
     shf_entropy_reader reader;
-    plane planes[SHF_JPEG_MAX_COMPONENTS];
     size_t width, height; /* of the whole image, once it is shrunk */
     size_t mcus_across;
     bool is_halved_across, is_halved_down; /* the colour, compared with the pixels */
