@@ -48,7 +48,7 @@ void shf_image_apply_palette(const shf_image *image, const shf_palette *palette)
 /* Returns item `index` of a row of items of 1, 2, 4 or 8 bits, which start at a byte's high end. */
 static inline uint8_t shf_packed_item(const uint8_t *row, size_t index, unsigned bits) {
     size_t bit = index * bits;
-    return (uint8_t)((row[bit / 8] >> (8 - bits - bit % 8)) & ((1U << bits) - 1));
+    return (uint8_t)(((unsigned)row[bit / 8] >> (8 - bits - bit % 8)) & ((1U << bits) - 1));
 }
 
 /* Returns the red, green or blue that is left by the opposite ink and by black. The rounding is
