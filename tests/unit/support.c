@@ -169,8 +169,11 @@ const char *drain_epoch(shf_loader *loader) {
 
 size_t count_words(const char *text, const char *prefix) {
     size_t count = 0;
-    for (; *text; text += strcspn(text, " ") + 1)
+    while (*text) {
         count += shf_starts_with(text, prefix);
+        text += strcspn(text, " ");
+        text += *text ? 1 : 0;
+    }
     return count;
 }
 
