@@ -52,16 +52,19 @@ def interrupt_after(monkeypatch):
         with pytest.raises(KeyboardInterrupt):
             send(0)
             time.sleep(60)
-        report = sys.unraisablehook
+
+        def press(seconds):
+            """Sets the hook only now, since pytest sets its own for each phase of a test."""
+            monkeypatch.setattr(sys, "unraisablehook", press_again)
+            send(seconds)
 
         def press_again(dropped):
             if dropped.exc_type is KeyboardInterrupt:
                 send(0.01)
             else:
-                report(dropped)
+                sys.__unraisablehook__(dropped)
 
-        monkeypatch.setattr(sys, "unraisablehook", press_again)
-        yield send
+        yield press
         sender.kill()
 
 

@@ -18,6 +18,13 @@ enum {
     MIN_ISAL_SIZE = 160 /* for less data, setting up ISA-L's tables costs more than it saves */
 };
 
+/* What zlib allocates for its state and its window, where it does the inflating. */
+#ifdef HAVE_ISAL
+enum { ZLIB_MEMORY = 0 };
+#else
+enum { ZLIB_MEMORY = 40 << 10 };
+#endif
+
 #define BAD_CRC "its CRC checksum is wrong"
 #define BAD_DATA "it does not inflate"
 
@@ -128,7 +135,7 @@ static shf_status gzip_open(shf_stream **out, const shf_decompressor *format, sh
 }
 
 const shf_decompressor shf_gzip = {
-    .name = "gzip", .open = gzip_open, .memory = sizeof(gzip_stream)};
+    .name = "gzip", .open = gzip_open, .memory = sizeof(gzip_stream) + ZLIB_MEMORY};
 
 /* The stream's source is then always the caller's memory. */
 static shf_status make_reusable(shf_stream **reusable, int window_bits, shf_error *err) {

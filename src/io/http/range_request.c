@@ -118,7 +118,8 @@ static bool check_reply(shf_range_request *range) {
     if (range->end < range->filled)
         return fail_changed(range);
     range->skip = range->filled - first;
-    if (range->retry.redirects)
+    /* A link was shared when it arrived. It may have expired since, and been replaced. */
+    if (range->retry.redirects && !download->request.links_to_range)
         share_redirect(range, shf_buf_text(&range->retry.redirect_url));
     return true;
 }
@@ -315,7 +316,8 @@ void shf_range_request_finish(shf_range_request *range, CURLcode result) {
     /* A saved redirect may have expired, so after a refusal the original URL is tried again. */
     bool refused = outcome == SHF_HTTP_DENIED || range->error.status == SHF_ERR_NOT_FOUND ||
                    range->transfer.reply.code == 400;
-    if (refused && retry->redirect_url.size && !retry->redirects && !range->retried_original_url) {
+    bool may_have_expired = !retry->redirects || download->request.links_to_range;
+    if (refused && retry->redirect_url.size && may_have_expired && !range->retried_original_url) {
         range->retried_original_url = true;
         forget_redirect(range);
         retry->pause = 0;

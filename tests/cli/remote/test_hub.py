@@ -31,7 +31,7 @@ def test_all_spans_of_a_shard_share_its_link(hub, photos):
 
 def test_an_expired_link_is_replaced_once(hub, photos):
     def behave(request):
-        hub.generation = int(len(hub.cdn.log) > 40)
+        hub.generation = int(len(hub.cdn.log) > 40 and len(hub.resolves) >= 3)
         hub.answer_link(request)
 
     hub.cdn.behave = behave
