@@ -76,5 +76,5 @@ def test_a_shard_that_is_replaced_between_two_reads_is_an_error(server):
 
 @pytest.mark.parametrize(("suffix", "warnings"), [(".tar", 0), (".tar.gz", 1)])
 def test_a_mix_whose_open_shards_cannot_fit_the_budget_says_so_once(suffix, warnings):
-    done = run("ls", mix("s-{0..3}" + suffix), *SHUFFLED, "--limit", 200)
+    done = run("ls", mix("s-{0..3}" + suffix, 120), *SHUFFLED, "--limit", 200)
     assert done.err.count("memory will exceed its budget; lower `interleave`") == warnings
