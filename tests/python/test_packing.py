@@ -206,7 +206,8 @@ def test_a_packed_mix_goes_on_under_new_weights_and_repeats_no_token(plan, packi
 def test_a_long_document_is_read_once_for_all_its_rows():
     source = write_documents("d", [90_000, 10, 50_000])
     for options in {}, {"shuffle": "window", "lanes": 1}:
-        options |= {"sequence_length": 100, "batch_size": 100, "decode": True}
+        # More threads might start on the next epoch, and count its documents too.
+        options |= {"sequence_length": 100, "batch_size": 100, "decode": True, "threads": 1}
         with shardfeed.Loader(source, **options) as loader:
             assert len(list(loader)) == 15
             assert 3 <= loader.counters["decoded"] <= 4
