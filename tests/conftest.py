@@ -1,10 +1,13 @@
 """Every test runs in a fresh folder, outside any launcher, with no credentials or proxy, and with
 every service's endpoint on loopback."""
 
+import contextlib
 import os
 import random
 import re
 import signal
+import time
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +18,27 @@ from kit import make_tar  # noqa: E402
 
 # A shell has its background jobs ignore SIGINT, and the tests' commands would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def running_threads():
+    count = 0
+    for stat in Path("/proc/self/task").glob("*/stat"):
+        with contextlib.suppress(OSError):  # the thread has ended
+            count += stat.read_text().rpartition(")")[2].split()[0] in "RD"
+    return count
+
+
+def wait_for_other_threads():
+    deadline, quiet_looks = time.monotonic() + 5, 0
+    while quiet_looks < 2 and time.monotonic() < deadline:
+        time.sleep(0.001)
+        quiet_looks = quiet_looks + 1 if running_threads() <= 1 else 0
+
+
+# Unlike glibc's allocator, that of GCC 12's sanitizers stays locked in a child that is forked while
+# another thread allocates.
+if re.search("lib[at]san", Path("/proc/self/maps").read_text()):
+    os.register_at_fork(before=wait_for_other_threads)
 
 OURS = re.compile(
     r"(WDS|HOROVOD|OMPI|PMI|SLURM|AWS|HF|MSC|GCS|CLOUDSDK|GOPEN|XDG|AZURE|GOOGLE|GCE|HUGGING_FACE)_.*|.*_proxy|"

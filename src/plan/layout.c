@@ -77,7 +77,7 @@ shf_layout shf_layout_of(const shf_config *config, const shf_sample_counts *coun
     /* Version 2 departs from version 1 only where that does not fit, and less would. */
     uint64_t window = shf_min(first.lane_budget.items, shf_divide_up(mix->pass_length, lanes));
     shf_wide needed = (shf_wide)lanes * window * mix->mean_real_bytes + first.open_bytes;
-    if (needed <= (shf_wide)buffer + TOLERATED_BYTES)
+    if (needed <= (shf_wide)buffer + (shf_wide)TOLERATED_BYTES)
         return first;
     shf_layout real = fit_real_sizes(config, mix, lanes);
     real.follows_real_sizes = true;

@@ -99,7 +99,7 @@ static shf_status where_next(shf_iter *base, void **item, shf_wait wait, shf_err
 
 static void where_clear(shf_iter *base) {
     where_stage *self = (where_stage *)base;
-    for (size_t i = 0; i < self->dataset_count; i++)
+    for (size_t i = 0; self->of_datasets && i < self->dataset_count; i++)
         shf_expression_free(self->of_datasets[i]);
     free((void *)self->of_datasets);
     shf_expression_free(self->condition);
