@@ -51,6 +51,7 @@ assert (gopen, batched, webdataset.utils) == (wds.gopen, wds.batched, sys.module
     assert "use -m" in run("-m", "shardfeed.wds", "gone", program=PYTHON, status=2).err
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_file_cache_downloads_once_and_keeps_only_tars(server):
     bodies = {"/a.tar": tar_bytes(["a.txt"]), "/b.tar": b"<html>"}
     asked, errors = [], []

@@ -48,7 +48,9 @@ void shf_node_free(shf_node *node) {
 /* Skips blanks, and returns the next character; or 0 after a mistake. */
 static char peek(parser *p) {
     p->at += strspn(p->at, BLANKS);
-    return p->mistake->status ? '\0' : *p->at;
+    if (p->mistake->status)
+        return '\0';
+    return *p->at;
 }
 
 static bool consume(parser *p, char wanted) {

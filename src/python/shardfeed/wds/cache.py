@@ -1,6 +1,7 @@
 """webdataset's cache of downloaded files. WebDataset(cache_dir=...) uses the library's instead."""
 
 import contextlib
+import io
 import os
 import shutil
 import sys
@@ -180,6 +181,13 @@ class FileCache:
         return _open_copies(urls, self.get_file, self.handler)
 
 
+class _ShardFile(io.FileIO):
+    """No stage owns a shard's stream, so it closes without a warning when the last one drops it."""
+
+    def __del__(self) -> None:
+        self.close()
+
+
 def _open_copies(
     urls: Iterable[Any], get_file: Callable[[str], str], handler: Handler
 ) -> Iterator[dict[str, Any]]:
@@ -187,7 +195,7 @@ def _open_copies(
         url = each["url"] if isinstance(each, dict) else each
         try:
             path = get_file(url)
-            stream = open(path, "rb")
+            stream = _ShardFile(path)
         except Exception as error:
             if handler(error):
                 continue
