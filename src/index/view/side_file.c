@@ -80,20 +80,27 @@ static shf_status decode(shf_side_file *file, const shf_buf *bytes, const char *
     return SHF_OK;
 }
 
+typedef struct fetched_file {
+    shf_buf *bytes;
+    size_t max_size;
+} fetched_file;
+
 /* A reader's `io` is set up for shards, which a side file must not pass for in the cache. */
-static shf_status fetch(shf_io *io, const char *url, size_t index, void *bytes, shf_error *err) {
+static shf_status fetch(shf_io *io, const char *url, size_t index, void *user, shf_error *err) {
+    fetched_file *fetched = user;
     shf_io own = {.context = io->context,
                   .config = io->config,
                   .cancel = io->cancel,
                   .fail_fast = io->fail_fast};
     (void)index;
-    shf_buf_cut(bytes, 0);
-    return shf_read_url(bytes, &own, url, MAX_FILE, err);
+    shf_buf_cut(fetched->bytes, 0);
+    shf_status status = shf_read_url(fetched->bytes, &own, url, fetched->max_size, err);
+    return status == SHF_ERR_LIMIT ? not_as_written(url, err) : status;
 }
 
 shf_status shf_side_file_read(shf_side_file *file, shf_io *io, const char *url, shf_error *err) {
     SHF_AUTO_BUF bytes = {0};
-    SHF_TRY(fetch(io, url, 0, &bytes, err));
+    SHF_TRY(fetch(io, url, 0, &(fetched_file){&bytes, MAX_FILE}, err));
     return decode(file, &bytes, url, err);
 }
 
@@ -101,13 +108,14 @@ shf_status shf_side_file_load(shf_side_file *file, shf_io *io, const shf_strings
                               shf_error *err) {
     SHF_AUTO_BUF bytes = {0};
     shf_mirrors mirrors = {urls->items, urls->count, 0};
+    uint64_t size = HEADER_SIZE + file->rows * file->columns * sizeof(uint32_t);
+    fetched_file fetched = {&bytes, shf_min(size, MAX_FILE)};
     bool is_cached =
         shf_cache_load(&bytes, io, urls->items[0], CACHE_KIND) && hash_of(&bytes) == file->hash;
     if (!is_cached)
-        SHF_TRY(shf_try_mirrors(&mirrors, io, fetch, &bytes, err));
+        SHF_TRY(shf_try_mirrors(&mirrors, io, fetch, &fetched, err));
     const char *url = urls->items[mirrors.current];
-    if (bytes.size != HEADER_SIZE + file->rows * file->columns * sizeof(uint32_t) ||
-        hash_of(&bytes) != file->hash)
+    if (bytes.size != size || hash_of(&bytes) != file->hash)
         return not_as_written(url, err);
     if (!is_cached)
         shf_cache_store(io, urls->items[0], CACHE_KIND, bytes.data, bytes.size);

@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#define MAX_FIRST_ROW (16 * SHF_MIB)
+
 static bool has_suffix(const char *name, size_t length, const char *suffix) {
     size_t tail = strlen(suffix);
     return length >= tail && strncasecmp(name + length - tail, suffix, tail) == 0;
@@ -109,6 +111,10 @@ static shf_status split(splitter *self, const char *data, size_t size, shf_error
         length = end ? end : size;
         if (awaits_header(self))
             shf_buf_add(&self->first_row, data, length);
+        if (self->first_row.size > MAX_FIRST_ROW)
+            return shf_fail(err, SHF_ERR_LIMIT,
+                            "the first row, which names the columns, has over 16 MiB; close its "
+                            "quotes, or to pack whole files, set `tables=files`");
         for (size_t i = 0; self->blank && i < length; i++)
             self->blank = data[i] && (strchr(" \t\r\n", data[i]) || data[i] == self->csv.delimiter);
         self->line.count += length;

@@ -1,6 +1,7 @@
 """Input past each limit, at its default, is refused by name within 1 GiB of address space."""
 
 import functools
+import glob
 import gzip
 import json
 import resource
@@ -11,8 +12,9 @@ import zlib
 
 import pytest
 from fields import SOUND, tensor_pickle, torch_file
-from kit import BUILD, COMMAND, index, make_tar, tar_bytes, write
+from kit import BUILD, COMMAND, index, make_tar, run, tar_bytes, write
 from pictures import photograph, png_of, saved
+from sounds import recording
 
 GIB, PIECE = 1 << 30, bytes(1 << 24)
 
@@ -96,6 +98,64 @@ def layered():
     )
 
 
+def transformed(name, data, operations):
+    return f"{make_tar('a.tar', [(f'a.{name}', data)])} --transform {name}|{operations}"
+
+
+def small_shard():
+    return make_tar("a.tar", ["a.x"])
+
+
+def small_jpeg():
+    return saved(photograph(0, 16, 16), "JPEG")
+
+
+def huge_gif():
+    data = saved(photograph(0, 16, 16), "GIF")
+    return data[:6] + struct.pack("<2H", 65000, 65000) + data[10:]
+
+
+def huge_bmp():
+    data = saved(photograph(0, 16, 16), "BMP")
+    return data[:18] + struct.pack("<2I", 60000, 60000) + data[26:]
+
+
+def huge_tiff():
+    data = saved(photograph(0, 16, 16), "TIFF")
+    for tag in 256, 257, 278:  # the width, the height, and the rows in a strip
+        data = data.replace(struct.pack("<2H2I", tag, 4, 1, 16), struct.pack("<2H2I", tag, 4, 1, 60000))
+    return data
+
+
+def endless_flac():
+    """Its header counts 2^32 - 1 frames."""
+    data = recording("flac")
+    return data[:22] + b"\xff" * 4 + data[26:]
+
+
+def endless_line(name, start):
+    return write(name, gzip.compress(start) + gzip.compress(b"a" * len(PIECE)) * 200)
+
+
+def huge_lengths():
+    index(small_shard(), "m.json", "--length", "size(x)")
+    hollow(*glob.glob("a.tar.len-*.npy"))
+    return "m.json --buckets 2 --batch-budget 99"
+
+
+def huge_picks():
+    run("select", make_tar("a.tar", ["a.x", "b.x"]), "--where", "key=='a'", "-o", "v.json")
+    hollow(*glob.glob("v.view/*.npy"))
+    return "v.json"
+
+
+def nested_specs():
+    for depth in range(40):
+        write(f"{depth}.yaml", f"datasets: [{{spec: {depth + 1}.yaml}}, {{spec: {depth + 1}.yaml}}]")
+    write("40.yaml", f"datasets: [{{shards: {small_shard()}}}]")
+    return "0.yaml"
+
+
 CASES = {
     "member": (lambda: bomb(tarfile.REGTYPE), "`max-member-size`"),
     "name": (lambda: bomb(tarfile.GNUTYPE_LONGNAME), "`max-name-length`"),
@@ -143,6 +203,33 @@ CASES = {
     ),
     "offsets": (huge_offsets, "index"),
     "state": (lambda: f"{make_tar('a.tar', ['a.x'])} --load-state {hollow('state')}", "state"),
+    "gif": (lambda: transformed("gif", huge_gif(), "resize(8)"), "`max-pixels`"),
+    "bmp": (lambda: transformed("bmp", huge_bmp(), "resize(8)"), "`max-pixels`"),
+    "tiff": (lambda: transformed("tif", huge_tiff(), "resize(8)"), "`max-pixels`"),
+    "resize": (lambda: transformed("jpg", small_jpeg(), "resize(60000)"), "`max-pixels`"),
+    "pad": (lambda: transformed("jpg", small_jpeg(), "pad(30000)"), "`max-pixels`"),
+    "copies": (lambda: transformed("jpg", small_jpeg(), "copies(9999)"), "64"),
+    "chain": (lambda: transformed("jpg", small_jpeg(), "random_choice([" * 999), "deep"),
+    "flac": (lambda: transformed("flac", endless_flac(), "audio"), "`max-decoded-size`"),
+    "silence": (
+        lambda: transformed("flac", recording("flac"), "audio(seconds=1e6,pad=true)"),
+        "`max-decoded-size`",
+    ),
+    "json levels": (lambda: transformed("json", b"[" * 10**6, "get(0)"), "deep"),
+    "json values": (
+        lambda: transformed("json.gz", gzip.compress(b"[" + b"[]," * 10**7 + b"1]", 1), "parse"),
+        "`max-decoded-size`",
+    ),
+    "expression levels": (lambda: f"{small_shard()} --where {'(' * 9999}", "deep"),
+    "expression parts": (lambda: f"{small_shard()} --where 1{'+1' * 9999}>1", "parts"),
+    "lengths": (huge_lengths, "lengths"),
+    "picks": (huge_picks, "`shardfeed select` again"),
+    "side-car": (lambda: f"{small_shard()} --join {endless_line('a.jsonl.gz', b'{')}", "line"),
+    "nested specs": (nested_specs, "deep"),
+}
+OTHER_COMMANDS = {
+    "key": (lambda: f"select {small_shard()} -o v.json --keys {endless_line('k.gz', b'')}", "65536"),
+    "csv header": (lambda: f"pack {endless_line('a.csv.gz', b'a,')} -o %d.tar", "first row"),
 }
 
 
@@ -150,14 +237,15 @@ def cap():
     resource.setrlimit(resource.RLIMIT_AS, (GIB, GIB))
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", CASES | OTHER_COMMANDS)
 def test_input_past_a_limit_is_refused(name):
-    make, words = CASES[name]
+    make, words = (CASES | OTHER_COMMANDS)[name]
+    command = ["bench"] * (name in CASES) + make().split()
     sanitized = (
         "-fsanitize" in (BUILD / "Makefile").read_text().split("\nCFLAGS = ")[1].split("\n")[0]
     )
     done = subprocess.run(
-        [COMMAND, "bench", "--threads", "2", *make().split()],
+        [COMMAND, *command, "--threads", "2"],
         preexec_fn=None if sanitized else cap,  # a sanitizer reserves terabytes
         capture_output=True,
         text=True,
