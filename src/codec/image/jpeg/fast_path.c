@@ -26,7 +26,7 @@ typedef struct plane {
     shf_block_group quantization;
     unsigned blocks_across, blocks_down; /* in an MCU */
     unsigned block_size;                 /* in samples, once the image is shrunk */
-    shf_block_group *groups; /* `blocks_down` rows of SHF_MCUS_AT_ONCE MCUs */
+    shf_block_group *groups;             /* `blocks_down` rows of SHF_MCUS_AT_ONCE MCUs */
     uint8_t *samples;
     size_t stride;
 } plane;
