@@ -5,7 +5,8 @@
 static const shf_bottleneck consumer = {
     "consumer", "the loader keeps up, so no option will help; --threads can come down"};
 static const shf_bottleneck decode = {
-    "decode", "raise --threads to the number of cores; try --image-fast, or store smaller images"};
+    "decode",
+    "raise --threads to the number of cores; for images, try --image-fast or store smaller ones"};
 static const shf_bottleneck inflate = {
     "inflate", "raise --threads and --interleave, or write plain tars with `shardfeed cat`"};
 static const shf_bottleneck tar = {"tar",

@@ -94,7 +94,8 @@ static shf_status init_context(shf_context *context, const shf_options *options,
     derive_settings(context);
     context->pool = shf_block_pool_new();
     context->tensor_pool = shf_tensor_pool_new(NULL);
-    if (!context->pool || !context->tensor_pool)
+    context->sample_tensor_pool = shf_tensor_pool_new(NULL);
+    if (!context->pool || !context->tensor_pool || !context->sample_tensor_pool)
         return shf_error_nomem(err);
     SHF_TRY(shf_topology_detect(&context->topology, config, err));
     if (shf_topology_is_suspect(context->topology, config))
@@ -179,6 +180,7 @@ void shf_context_free(shf_context *context) {
         close(context->temporary_file - 1);
     shf_block_pool_close(context->pool);
     shf_tensor_pool_close(context->tensor_pool);
+    shf_tensor_pool_close(context->sample_tensor_pool);
     shf_cancel_destroy(&context->cancel);
     shf_options_free(context->options);
     free(context);

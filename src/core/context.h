@@ -27,7 +27,8 @@ struct shf_context {
     _Atomic uint32_t threads; /* but see shf_context_use_cores() */
     unsigned fork_generation;
     shf_block_pool *pool;
-    shf_tensor_pool *tensor_pool; /* until reading begins, the caller may replace it */
+    shf_tensor_pool *tensor_pool;        /* until reading begins, the caller may replace it */
+    shf_tensor_pool *sample_tensor_pool; /* for tensors that are not decoded into their batch */
     shf_cancel cancel;
     char own_cache_line[64];
 

@@ -12,6 +12,9 @@ enum { MIN_ROW_BYTES = 2048 };
 /* One odd sample must not reserve a whole batch of its size. */
 #define MAX_COLUMN_BYTES (1024 * SHF_MIB)
 
+/* A pool keeps spares, so a larger tensor takes its memory from malloc(). */
+#define MAX_POOLED_BYTES (2 * SHF_MIB)
+
 typedef struct column {
     struct column *next;
     uint64_t hash;
@@ -93,6 +96,7 @@ shf_status shf_batch_row_tensor(shf_tensor **out, shf_batch_row target, const sh
         storage = claim_row(target, shape, bytes);
         pthread_mutex_unlock(&buffer->lock);
     }
-    return storage ? shf_tensor_view(out, storage, target.row * bytes, shape, NULL, err)
-                   : shf_tensor_alloc(out, NULL, shape, err);
+    if (storage)
+        return shf_tensor_view(out, storage, target.row * bytes, shape, NULL, err);
+    return shf_tensor_alloc(out, bytes <= MAX_POOLED_BYTES ? target.own_pool : NULL, shape, err);
 }

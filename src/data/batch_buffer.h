@@ -18,7 +18,8 @@ void shf_batch_buffer_free(shf_batch_buffer *batch_buffer);
 typedef struct shf_batch_row {
     shf_batch_buffer *batch_buffer;
     size_t row;
-    uint64_t column; /* a hash that identifies the column */
+    uint64_t column;           /* a hash that identifies the column */
+    shf_tensor_pool *own_pool; /* for memory of the tensor's own; may be NULL */
 } shf_batch_row;
 
 /* Makes a dense tensor, in the row if it fits there. Safe from any thread. */

@@ -45,7 +45,8 @@ static size_t find_padded_shape(shf_shape *shape, size_t *axis, const shf_value 
     return 0;
 }
 
-static bool are_adjacent_rows(const shf_value *const *values, size_t count, size_t row_bytes) {
+static bool are_adjacent_rows(const shf_value *const *values, size_t count, size_t row_bytes,
+                              const shf_tensor_pool *batch_pool) {
     const shf_tensor_impl *first = shf_tensor_impl_of(values[0]->tensor);
     for (size_t i = 0; i < count; i++) {
         const shf_tensor *each = values[i]->tensor;
@@ -53,7 +54,7 @@ static bool are_adjacent_rows(const shf_value *const *values, size_t count, size
             (uintptr_t)each->data != (uintptr_t)first->view.data + i * row_bytes)
             return false;
     }
-    return count > 1 || first->storage->tensor_pool;
+    return count > 1 || (batch_pool && first->storage->tensor_pool == batch_pool);
 }
 
 shf_status shf_stack(shf_column *out, const shf_collation *collation,
@@ -77,7 +78,7 @@ shf_status shf_stack(shf_column *out, const shf_collation *collation,
     memmove(shape.dims + 1, shape.dims, shape.ndim * sizeof(int64_t));
     shape.ndim++;
     shape.dims[0] = (int64_t)collation->count;
-    if (!padded && are_adjacent_rows(values, collation->count, row_bytes))
+    if (!padded && are_adjacent_rows(values, collation->count, row_bytes, collation->tensor_pool))
         return shf_tensor_view((shf_tensor **)&out->values, first->storage,
                                (size_t)((char *)first->view.data - first->storage->data), &shape,
                                NULL, err);

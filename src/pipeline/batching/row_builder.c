@@ -88,7 +88,7 @@ static shf_batch_row place_in_batch(shf_row_builder *self, uint32_t sequence) {
                                             &self->irregular);
         self->buffer_start = start;
     }
-    return (shf_batch_row){self->buffer, row, 0};
+    return (shf_batch_row){.batch_buffer = self->buffer, .row = row};
 }
 
 static shf_status add_field(const shf_tensor **out, row_job *job, const char *name, shf_dtype dtype,

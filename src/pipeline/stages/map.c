@@ -72,10 +72,13 @@ typedef struct mapper {
 static shf_status map_sample(const map_task *task, map_item *item, shf_error *err) {
     const mapper *self = task->mapper;
     size_t first_field = 0;
+    shf_batch_row row = {.batch_buffer = item->buffer,
+                         .row = item->row,
+                         .own_pool = self->base.context->sample_tensor_pool};
     SHF_TRY(shf_cancel_check(&self->base.context->cancel, err));
     if (self->decoder && !item->is_decoded)
-        SHF_TRY(shf_decode_sample(self->decoder, item->sample, self->mapping.epoch,
-                                  (shf_batch_row){item->buffer, item->row, 0}, &first_field, err));
+        SHF_TRY(shf_decode_sample(self->decoder, item->sample, self->mapping.epoch, row,
+                                  &first_field, err));
     item->is_decoded = true;
     if (!self->mapping.map || task->holds_map)
         return SHF_OK;

@@ -9,7 +9,11 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { ALIGNMENT = 64, MAX_SPARES = 16, MIN_MAPPED_SIZE = 256 << 10, PAGE = 4096 };
+enum { ALIGNMENT = 64, MIN_MAPPED_SIZE = 256 << 10, PAGE = 4096 };
+
+/* A few spares of any size serve the batches. More are kept while they are small: samples of
+ * varying length, such as sounds, each have storage of their own, and are freed a batch at once. */
+enum { SPARES_OF_ANY_SIZE = 16, MAX_SPARES = 128, MAX_FURTHER_BYTES = 16 << 20 };
 
 struct shf_tensor_pool {
     atomic_size_t refcount;
@@ -127,6 +131,20 @@ shf_storage *shf_storage_new(shf_tensor_pool *pool, size_t size) {
     return self;
 }
 
+/* Returns the link after the last spare that is kept. */
+static shf_storage **end_of_kept_spares(shf_tensor_pool *pool) {
+    shf_storage **end = &pool->spares;
+    size_t further_bytes = 0;
+    for (size_t kept = 0; *end && !pool->closed && kept < MAX_SPARES; kept++) {
+        if (kept >= SPARES_OF_ANY_SIZE)
+            further_bytes += (*end)->size;
+        if (further_bytes > MAX_FURTHER_BYTES)
+            break;
+        end = &(*end)->next;
+    }
+    return end;
+}
+
 void shf_storage_free(shf_storage *storage) {
     if (!storage || --storage->refcount)
         return;
@@ -138,9 +156,7 @@ void shf_storage_free(shf_storage *storage) {
     pthread_mutex_lock(&pool->lock);
     storage->next = pool->spares;
     pool->spares = storage;
-    shf_storage **end = &pool->spares;
-    for (size_t kept = 0; *end && !pool->closed && kept < MAX_SPARES; kept++)
-        end = &(*end)->next;
+    shf_storage **end = end_of_kept_spares(pool);
     shf_storage *surplus = *end;
     *end = NULL;
     pthread_mutex_unlock(&pool->lock);
