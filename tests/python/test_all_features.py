@@ -1,5 +1,5 @@
-"""The promises compose. Each seeded case combines views, joins, mixes, filters, transforms, packing,
-buckets, compression, a failing server, the cache and Python's workers. A run that is stopped and
+"""The promises compose. Each seeded case combines views, joins, mixes, filters, transforms,
+packing, buckets, compression, a failing server, the cache and Python's workers. A run that is
 restored on other numbers of ranks must yield the global batches of an unbroken run on one rank.
 
 SHARDFEED_TEST_CASES sets how many cases there are.

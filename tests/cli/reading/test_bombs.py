@@ -123,7 +123,9 @@ def huge_bmp():
 def huge_tiff():
     data = saved(photograph(0, 16, 16), "TIFF")
     for tag in 256, 257, 278:  # the width, the height, and the rows in a strip
-        data = data.replace(struct.pack("<2H2I", tag, 4, 1, 16), struct.pack("<2H2I", tag, 4, 1, 60000))
+        data = data.replace(
+            struct.pack("<2H2I", tag, 4, 1, 16), struct.pack("<2H2I", tag, 4, 1, 60000)
+        )
     return data
 
 
@@ -151,7 +153,9 @@ def huge_picks():
 
 def nested_specs():
     for depth in range(40):
-        write(f"{depth}.yaml", f"datasets: [{{spec: {depth + 1}.yaml}}, {{spec: {depth + 1}.yaml}}]")
+        write(
+            f"{depth}.yaml", f"datasets: [{{spec: {depth + 1}.yaml}}, {{spec: {depth + 1}.yaml}}]"
+        )
     write("40.yaml", f"datasets: [{{shards: {small_shard()}}}]")
     return "0.yaml"
 
@@ -228,7 +232,10 @@ CASES = {
     "nested specs": (nested_specs, "deep"),
 }
 OTHER_COMMANDS = {
-    "key": (lambda: f"select {small_shard()} -o v.json --keys {endless_line('k.gz', b'')}", "65536"),
+    "key": (
+        lambda: f"select {small_shard()} -o v.json --keys {endless_line('k.gz', b'')}",
+        "65536",
+    ),
     "csv header": (lambda: f"pack {endless_line('a.csv.gz', b'a,')} -o %d.tar", "first row"),
 }
 
