@@ -142,7 +142,7 @@ EXTRA_DIST = README.md CONTRIBUTING.md bootstrap dependencies.txt pyproject.toml
 
 dist-hook:
 	chmod -R u+w '$(distdir)'
-	cd $(srcdir) && tar -cf - --exclude __pycache__ docs/*.md docs/*.py docs/speed.svg bench/*.py \
-	    examples/*.py examples/recipes tests/compat/[0-9]* src/python/shardfeed \
+	cd $(srcdir) && tar -cf - --exclude __pycache__ docs/*.md docs/*.py docs/speed.svg docs/recipes \
+	    bench/*.py examples/*.py examples/recipes tests/compat/[0-9]* src/python/shardfeed \
 	    `find src -name '*.h'` `find tests -name '*.py'` | \
 	    tar -xf - -C '$(abs_builddir)/$(distdir)'

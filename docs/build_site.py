@@ -1,7 +1,8 @@
 """Builds the manual into a searchable site, with MkDocs: build_site.py OUTPUT_FOLDER
 
 The pages are those of docs/, the references that references.py writes, and a page for each source
-file that they link to. The README's table of pages gives their order.
+file that they link to. The README's table of pages gives their order, and the table in
+docs/recipes.md that of the recipes.
 """
 
 import json
@@ -17,6 +18,7 @@ import references
 
 ROOT = Path(__file__).resolve().parent.parent
 LINK = re.compile(r"\]\((?!\w+:)([^)#\s]+)(#[^)]*)?\)")
+RECIPES = "docs/recipes.md"
 LANGUAGES = {".c": "c", ".h": "c", ".py": "python", ".sh": "sh", ".yaml": "yaml", ".json": "json"}
 
 
@@ -58,10 +60,18 @@ def add_page(folder: Path, path: Path) -> None:
     page.write_text(LINK.sub(follow, text_of(path)) if has_links else text_of(path))
 
 
-def navigation() -> list[dict[str, str]]:
-    rows = re.findall(r"^\| \[(.+?)\]\((\S+\.md)\) \|", (ROOT / "README.md").read_text(), re.M)
+def listed_pages(index: Path) -> list[tuple[str, str]]:
+    """The title and the place in the site of each page that opens a row of a table in `index`."""
+    rows = re.findall(r"^\| \[(.+?)\]\((\S+\.md)\) \|", index.read_text(), re.M)
+    return [(title, str(page_of(index.parent / link))) for title, link in rows]
+
+
+def navigation() -> list[dict[str, object]]:
+    rows = [("Overview", "index.md"), *listed_pages(ROOT / "README.md")]
     rows += [("Python reference", "python-reference.md"), ("C reference", "c-reference.md")]
-    return [{title: page} for title, page in [("Overview", "index.md"), *rows]]
+    recipes = [("All recipes", RECIPES), *listed_pages(ROOT / RECIPES)]
+    section = [{title: page} for title, page in recipes]
+    return [{title: section if page == RECIPES else page} for title, page in rows]
 
 
 def build(output: Path) -> None:

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import sys
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from pictures import photograph, saved
 from sounds import recording
 
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
+RECIPES = sorted(page.stem for page in ROOT.glob("docs/recipes/*.md"))
 
 # How a block that needs more than this suite has is known, and what runs it.
 ELSEWHERE = {
@@ -117,3 +119,24 @@ def test_the_worked_example_shows_a_real_state():
     for state in shown, real:
         del state["place"]["from"]["from"]["from"]["dataset"][2]  # a hash of the folder
     assert shown == {name: real[name] for name in shown}
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_recipes_code_is_quoted_from_its_example(name):
+    page = ROOT / f"docs/recipes/{name}.md"
+    example = re.search(r"\]\((\.\./\.\./examples/\S+?)\)", page.read_text())[1]
+    source = "\n" + (page.parent / example).read_text()
+    quotes = [code for language, code in code_blocks(page) if language != "sh"]
+    assert quotes
+    for code in quotes:
+        assert any("\n" + textwrap.indent(code, " " * n) in source for n in (0, 4, 8, 12)), code
+
+
+def test_each_recipe_is_in_the_index_and_has_a_test_that_runs_its_commands():
+    listed = re.findall(
+        r"^\| \[.+?\]\(recipes/(\S+)\.md\)", (ROOT / "docs/recipes.md").read_text(), re.M
+    )
+    assert sorted(listed) == RECIPES
+    tests = "python/test_recipes.py", "interop/test_recipe_examples.py"
+    text = "".join((ROOT / "tests" / name).read_text() for name in tests)
+    assert sorted(re.findall(r'follow_recipe\w*\("([\w-]+)"', text)) == RECIPES
