@@ -133,10 +133,8 @@ def test_a_recipes_code_is_quoted_from_its_example(name):
 
 
 def test_each_recipe_is_in_the_index_and_has_a_test_that_runs_its_commands():
-    listed = re.findall(
-        r"^\| \[.+?\]\(recipes/(\S+)\.md\)", (ROOT / "docs/recipes.md").read_text(), re.M
-    )
-    assert sorted(listed) == RECIPES
+    table = (ROOT / "docs/recipes.md").read_text()
+    assert sorted(re.findall(r"^\| \[.+?\]\(recipes/(\S+)\.md\)", table, re.M)) == RECIPES
     tests = "python/test_recipes.py", "interop/test_recipe_examples.py"
     text = "".join((ROOT / "tests" / name).read_text() for name in tests)
-    assert sorted(re.findall(r'follow_recipe\w*\("([\w-]+)"', text)) == RECIPES
+    assert sorted(re.findall(r'follow_recipe\w*\(\s*"([\w-]+)"', text)) == RECIPES
