@@ -54,8 +54,13 @@ TEST(the_vector_resize_gives_the_portable_ones_bits) {
         if (key % 7 == 0 && format.dtype == SHF_DTYPE_UINT8)
             assert_int_equal(((uint8_t *)results[0].data)[bytes - 1], 255);
     }
-    void *all[] = {source.data,     memory.rows.data,          results[0].data,
-                   results[1].data, memory.across.memory.data, memory.down.memory.data};
+    void *all[] = {source.data,
+                   memory.rows.data,
+                   results[0].data,
+                   results[1].data,
+                   memory.across.memory.data,
+                   memory.down.memory.data,
+                   memory.wide.memory.data};
     for (size_t i = 0; i < SHF_COUNT_OF(all); i++)
         free(all[i]);
 }
