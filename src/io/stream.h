@@ -23,6 +23,7 @@ typedef struct shf_io {
     bool cached;                  /* shards go through `cache-dir` */
     bool drop_page_cache;         /* written files will not be read soon */
     const atomic_bool *is_active; /* NULL, or false while these streams only read ahead */
+    uint64_t queued_at;           /* of two shards that read ahead, the earlier is needed first */
     size_t concurrent_shards;     /* other shards that are read in turn with this one */
     char *const *mirrors;         /* of the shard that is being opened */
     size_t mirror_count;

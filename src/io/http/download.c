@@ -236,6 +236,7 @@ shf_status shf_download_open(shf_stream **out, shf_io *io, shf_location *locatio
     self->location = *location;
     *location = (shf_location){0};
     download->is_active = io->is_active;
+    download->queued_at = io->queued_at;
     download->fail_fast = io->fail_fast;
     download->requested = self->base.position = io->span_to ? io->span_from : 0;
     download->limit = io->span_to ? io->span_to : UINT64_MAX;

@@ -48,25 +48,43 @@ static bool needs_a_range(const shf_download *download) {
            download->requested < shf_min(download->size, download->limit);
 }
 
+static bool is_active(const shf_download *download) {
+    return !download->is_active || atomic_load(download->is_active);
+}
+
+static size_t count_done_ranges(const shf_downloader *downloader) {
+    size_t done = 0;
+    for (const shf_download *each = downloader->downloads; each; each = each->next)
+        for (const shf_range_request *range = each->first; range; range = range->next)
+            done += range->state == SHF_RANGE_DONE ? 1 : 0;
+    return done;
+}
+
 /* A download with no range always gets one, so no download can block another. Next come the shards
- * that are being read, evenly; and only when those are fully requested, the oldest shard that is
- * being read ahead. */
+ * that are being read, evenly; and only when those are fully requested, the shard that will be read
+ * soonest. The finished ranges of later shards stay until those are read, so they may not keep the
+ * active shards from half of the connections. */
 static shf_download *choose_download(const shf_downloader *downloader) {
-    shf_download *fewest = NULL, *first_inactive = NULL;
+    shf_download *fewest = NULL, *soonest = NULL;
+    size_t active_ranges = 0;
     for (shf_download *each = downloader->downloads; each; each = each->next) {
+        active_ranges += is_active(each) ? each->count : 0;
         if (!needs_a_range(each))
             continue;
         if (!each->count)
             return each;
-        if (each->is_active && !atomic_load(each->is_active))
-            first_inactive = first_inactive ? first_inactive : each;
+        if (!is_active(each))
+            soonest = soonest && soonest->queued_at <= each->queued_at ? soonest : each;
         else if (!fewest || each->count < fewest->count)
             fewest = each;
     }
-    if (downloader->range_count >=
-        shf_min(downloader->connection_limit, downloader->context->config->connections))
-        return NULL;
-    return fewest ? fewest : first_inactive;
+    uint64_t limit =
+        shf_min(downloader->connection_limit, downloader->context->config->connections);
+    if (downloader->range_count < limit)
+        return fewest ? fewest : soonest;
+    bool is_starved = fewest && active_ranges < limit / 2 &&
+                      downloader->range_count - count_done_ranges(downloader) < limit;
+    return is_starved ? fewest : NULL;
 }
 
 /* Long ranges are there to save requests, so they share out the bytes that would make a short one
@@ -170,16 +188,13 @@ static uint64_t check_waiting(shf_range_request *range) {
 
 static bool is_a_reader_waiting(const shf_downloader *downloader) {
     for (const shf_download *each = downloader->downloads; each; each = each->next)
-        if (each->reader_waiting && (!each->is_active || atomic_load(each->is_active)))
+        if (each->reader_waiting && is_active(each))
             return true;
     return false;
 }
 
 void shf_downloader_trim_limit(shf_downloader *downloader) {
-    size_t done = 0;
-    for (const shf_download *each = downloader->downloads; each; each = each->next)
-        for (const shf_range_request *range = each->first; range; range = range->next)
-            done += range->state == SHF_RANGE_DONE ? 1 : 0;
+    size_t done = count_done_ranges(downloader);
     uint64_t limit = shf_min(downloader->connection_limit, downloader->range_count);
     if (4 * done > 3 * downloader->range_count && limit > MIN_CONNECTIONS)
         downloader->connection_limit = limit - 1;

@@ -50,6 +50,7 @@ typedef struct shf_download {
     unsigned generation;          /* how often the request has been renewed */
     shf_buf redirect_url;         /* where redirects led; later ranges go straight there */
     const atomic_bool *is_active; /* NULL, or false while the shard is only being read ahead */
+    uint64_t queued_at;           /* as in shf_io */
     bool fail_fast, has_mirror;
     bool has_long_ranges; /* it is a shard that is read in order */
     bool is_span;         /* so it shares its redirect with the other spans of its object */

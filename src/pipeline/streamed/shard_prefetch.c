@@ -244,6 +244,7 @@ static void set_up_io(shf_shard_prefetcher *self) {
     self->io.concurrent_shards = setup->budget.concurrent_shards;
     self->io.in_order = setup->budget.in_order;
     self->io.is_active = &self->is_active;
+    self->io.queued_at = shf_now();
     self->io.before_wait = publish_early;
 }
 
