@@ -60,6 +60,8 @@ static void dealloc(PyObject *object) {
     clear_text(&self->url);
     if (self->root != self)
         Py_DECREF(self->root);
+    if (self->fork_generation == py_fork_generation) /* after fork(), it may be locked for good */
+        pthread_mutex_destroy(&self->lock);
     PyObject_GC_Del(object);
     Py_DECREF(handle_type);
 }
