@@ -3,6 +3,7 @@
 
 #include "core/cancel.h"
 #include "util/buf.h"
+#include "util/text/shared_environment.h"
 #include "util/util.h"
 
 #include <signal.h>
@@ -90,12 +91,13 @@ static void *begin_thread(void *argument) {
     thread_start start = *(thread_start *)argument;
     free(argument);
     is_library_thread = true;
+    shf_environment_use_copy();
     return start.run(start.argument);
 }
 
 int shf_thread_start(pthread_t *thread, void *(*run)(void *), void *argument) {
     sigset_t all, before;
-    thread_start *start = malloc(sizeof *start);
+    thread_start *start = shf_environment_share() ? malloc(sizeof *start) : NULL;
     if (!start)
         return ENOMEM;
     *start = (thread_start){run, argument};

@@ -1,6 +1,7 @@
 /* Reads the rank and the worker from options and from launchers' environment variables. */
 #include "core/topology.h"
 
+#include "util/text/shared_environment.h"
 #include "util/util.h"
 
 #include <inttypes.h>
@@ -24,12 +25,12 @@ static const name_pair launchers[] = {
 static const name_pair worker_variables[] = {{"WORKER", "NUM_WORKERS"}, {NULL, NULL}};
 
 static bool is_set(const char *name) {
-    const char *value = getenv(name);
+    const char *value = shf_getenv(name);
     return value && *value;
 }
 
 static shf_status read_variable(uint64_t *out, const char *name, shf_error *err) {
-    const char *text = getenv(name);
+    const char *text = shf_getenv(name);
     char *end = NULL;
     shf_quote quote;
     *out = text && shf_is_digit(*text) ? strtoull(text, &end, 10) : UINT64_MAX;
@@ -93,7 +94,7 @@ bool shf_topology_is_suspect(shf_topology topology, const shf_config *config) {
 
 /* Slurm lists the tasks of each node, as in "8(x2),4" for 8, 8 and 4. Returns 0 if unknown. */
 static uint64_t slurm_local_ranks(void) {
-    char *text = getenv("SLURM_STEP_TASKS_PER_NODE");
+    char *text = shf_getenv("SLURM_STEP_TASKS_PER_NODE");
     uint64_t node;
     if (read_variable(&node, "SLURM_NODEID", NULL))
         node = 0;

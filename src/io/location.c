@@ -3,6 +3,7 @@
 
 #include "io/url.h"
 #include "util/error.h"
+#include "util/text/shared_environment.h"
 #include "util/util.h"
 
 #include <fnmatch.h>
@@ -22,7 +23,7 @@ void shf_location_free(shf_location *location) {
 
 /* GOPEN_REWRITE is "from=to;from=to". The first rule that matches the start of the URL applies. */
 static shf_status rewrite(shf_buf *out, const char *url, shf_error *err) {
-    for (const char *rule = getenv("GOPEN_REWRITE"); rule && *rule;) {
+    for (const char *rule = shf_getenv("GOPEN_REWRITE"); rule && *rule;) {
         size_t length = strcspn(rule, ";"), from = strcspn(rule, "=;");
         if (length && from == length)
             return shf_fail(err, SHF_ERR_USAGE,

@@ -3,6 +3,7 @@
 
 #include "util/error.h"
 #include "util/text/redact.h"
+#include "util/text/shared_environment.h"
 #include "util/util.h"
 
 #include <errno.h>
@@ -43,8 +44,11 @@ static int spawn(pid_t *pid, const char *command, int data, int data_fd, int std
     if (!code && data_fd != STDIN_FILENO && isatty(STDIN_FILENO))
         code = posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     char *arguments[] = {"sh", "-c", (char *)command, NULL};
-    if (!code)
-        code = posix_spawn(pid, "/bin/sh", &actions, &attributes, arguments, environ);
+    if (!code) {
+        code =
+            posix_spawn(pid, "/bin/sh", &actions, &attributes, arguments, shf_environment_lock());
+        shf_environment_unlock();
+    }
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return code;

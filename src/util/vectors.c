@@ -1,13 +1,15 @@
 /* Asks the processor, once, which vector instructions it has. */
 #include "util/vectors.h"
 
+#include "util/text/shared_environment.h"
+
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 #if defined(__x86_64__)
 static bool is_limited_to(const char *name) {
-    const char *limit = getenv("SHARDFEED_VECTORS");
+    const char *limit = shf_getenv("SHARDFEED_VECTORS");
     return limit && strcmp(limit, name) == 0;
 }
 #endif

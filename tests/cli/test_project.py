@@ -71,6 +71,14 @@ def test_a_folder_uses_only_those_before_it_and_the_command_only_the_public_api(
         assert set(re.findall(r'#include "(\w+)/', path.read_text())) <= set(allowed), path
 
 
+def test_the_library_reads_the_environment_only_in_the_way_that_is_safe_on_its_threads():
+    sources = [path for layer in LAYERS for path in (ROOT / "src" / layer).rglob("*.[ch]")]
+    readers = {
+        path.stem for path in sources if re.search(r"\b(getenv|environ)\b", path.read_text())
+    }
+    assert readers == {"shared_environment"}
+
+
 def test_the_list_of_sources_has_every_c_file():
     listed = re.findall(r"src/\S+\.c", (ROOT / "sources.am").read_text())
     found = [str(path.relative_to(ROOT)) for path in (ROOT / "src").rglob("*.c")]

@@ -1,7 +1,7 @@
 """What a loader has ready when a training step ends."""
 
 import pytest
-from kit import index, make_shards, until
+from kit import index, make_shards, make_tar, until
 
 import shardfeed
 
@@ -28,3 +28,13 @@ def test_two_batches_are_ready_after_every_step_and_nothing_is_decoded_twice(pla
             until(lambda: ready() >= 8)
             assert ready() == 8
         assert seen == [batch["__key__"] for batch in plain]
+
+
+def test_a_command_that_a_thread_starts_sees_a_variable_that_was_set_since(monkeypatch):
+    for name in "ab":
+        make_tar(f"{name}.tar", [f"{name}.txt"])
+    monkeypatch.setenv("SHARD", "a.tar")
+    with shardfeed.Loader("pipe:cat `printenv SHARD`", threads=2) as loader:
+        assert [sample["__key__"] for sample in loader] == ["a"]
+        monkeypatch.setenv("SHARD", "b.tar")
+        assert [sample["__key__"] for sample in loader] == ["b"]

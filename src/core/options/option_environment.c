@@ -1,5 +1,6 @@
 /* Takes the options that the caller has not set from environment variables. */
 #include "core/options/config.h"
+#include "util/text/shared_environment.h"
 #include "util/util.h"
 
 #include <stdio.h>
@@ -27,7 +28,7 @@ static shf_status set_lines(shf_options *options, const char *name, const char *
 
 static shf_status apply_variable(shf_options *options, const char *variable, const char *name,
                                  bool is_list, shf_error *err) {
-    const char *value = getenv(variable);
+    const char *value = shf_getenv(variable);
     if (!value || !*value || shf_options_get(options, name))
         return SHF_OK;
     shf_status status =

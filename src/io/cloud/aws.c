@@ -2,12 +2,13 @@
 #include "io/cloud/cloud.h"
 #include "io/url.h"
 #include "util/error.h"
+#include "util/text/shared_environment.h"
 #include "util/util.h"
 
 #include <stdlib.h>
 
 bool shf_aws_flag(const char *variable) {
-    const char *value = getenv(variable);
+    const char *value = shf_getenv(variable);
     return value && strcasecmp(value, "true") == 0;
 }
 
@@ -97,7 +98,7 @@ static shf_status from_profile(shf_credentials *out, bool *needs_tools,
 }
 
 static void from_variable(shf_buf *out, const char *name) {
-    const char *value = getenv(name);
+    const char *value = shf_getenv(name);
     shf_buf_set(out, value ? value : "");
 }
 

@@ -2,6 +2,7 @@
 #include "io/cloud/cloud.h"
 #include "io/local.h"
 #include "io/url.h"
+#include "util/text/shared_environment.h"
 #include "util/text/yaml.h"
 #include "util/util.h"
 
@@ -29,12 +30,12 @@ static bool try_stem(shf_buf *path, const char *folder, size_t length, const cha
 }
 
 static bool try_variable(shf_buf *path, const char *name, const char *stem) {
-    const char *folder = getenv(name);
+    const char *folder = shf_getenv(name);
     return folder && try_stem(path, folder, strlen(folder), stem);
 }
 
 static bool find_config(shf_buf *path) {
-    const char *named = getenv("MSC_CONFIG");
+    const char *named = shf_getenv("MSC_CONFIG");
     shf_buf_set(path, named ? named : "");
     if (access(shf_buf_text(path), F_OK) == 0 ||
         try_variable(path, "XDG_CONFIG_HOME", "msc/config") ||
@@ -60,7 +61,7 @@ static void add_option(reader *self, shf_buf *out, yaml_node_t *mapping, const c
     while (*text && !self->status) {
         char name[SHF_MAX_VARIABLE + 1];
         size_t length = shf_variable_at(name, text, true);
-        const char *value = length ? getenv(name) : NULL;
+        const char *value = length ? shf_getenv(name) : NULL;
         if (length && !value)
             self->status = shf_yaml_fail(self->yaml, node, self->err,
                                          "`%s` names a variable that is not set; export it", key);

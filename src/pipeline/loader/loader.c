@@ -5,6 +5,7 @@
 #include "pipeline/loader/background.h"
 #include "pipeline/planned/planned_read.h"
 #include "pipeline/stages/limit.h"
+#include "util/text/shared_environment.h"
 #include "util/util.h"
 
 #include <stdlib.h>
@@ -164,6 +165,8 @@ shf_status shf_loader_next(shf_batch **out, shf_loader *loader, shf_error *err) 
         shf_status status = shf_loader_next_sample(&sample, loader, err);
         return status ? status : shf_batch_of_one(out, sample, err);
     }
+    if (!shf_environment_share())
+        return shf_error_nomem(err);
     SHF_LOCK_CHAIN(loader->background);
     loader->started = true;
     shf_background_before_batch(loader->background);
@@ -177,12 +180,17 @@ shf_status shf_loader_next(shf_batch **out, shf_loader *loader, shf_error *err) 
     return SHF_OK;
 }
 
+/* Looking for changes in the environment costs too much to do it for each sample. */
+enum { SAMPLES_BETWEEN_SHARING = 64 };
+
 shf_status shf_loader_next_sample(shf_sample **out, shf_loader *loader, shf_error *err) {
     *out = NULL;
     if (shf_config_batches(loader->context->config))
         return shf_fail(err, SHF_ERR_USAGE,
                         "this loader has a `batch-size` or `buckets`, so it gives batches; call "
                         "shf_loader_next()");
+    if (loader->batches % SAMPLES_BETWEEN_SHARING == 0 && !shf_environment_share())
+        return shf_error_nomem(err);
     loader->started = true;
     shf_status status = shf_iter_next_sample(out, loader->chain.last, err);
     if (!status)

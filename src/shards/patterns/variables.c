@@ -3,6 +3,7 @@
 
 #include "shards/patterns/braces.h"
 #include "util/text/environment.h"
+#include "util/text/shared_environment.h"
 #include "util/util.h"
 
 #include <pwd.h>
@@ -35,8 +36,8 @@ static shf_status add_value(shf_buf *out, const char *name, expansion *state, un
     snprintf(prefixed, sizeof prefixed, "WDS_%s", name);
     const char *first = state->in_spec ? name : prefixed;
     const char *second = state->in_spec ? prefixed : name;
-    const char *value = getenv(first);
-    value = value ? value : getenv(second);
+    const char *value = shf_getenv(first);
+    value = value ? value : shf_getenv(second);
     if (!value)
         return shf_fail(err, SHF_ERR_USAGE,
                         "neither %s nor %s is set in the environment; export one of them", first,
@@ -83,7 +84,7 @@ shf_status shf_variables_in_spec(shf_buf *out, const char *text, const char *spe
 
 void shf_expand_home(shf_buf *out, const char *text) {
     size_t length = text[0] == '~' ? strcspn(text, "/") : 0;
-    const char *home = length == 1 ? getenv("HOME") : NULL;
+    const char *home = length == 1 ? shf_getenv("HOME") : NULL;
     char user[SHF_MAX_VARIABLE + 1], buffer[4096];
     struct passwd entry, *found = NULL;
     if (length == 1 && !home) {

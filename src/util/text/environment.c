@@ -1,6 +1,7 @@
 /* Looks variables up, and recognises references to them. */
 #include "util/text/environment.h"
 
+#include "util/text/shared_environment.h"
 #include "util/util.h"
 
 #include <stdio.h>
@@ -8,7 +9,7 @@
 
 const char *shf_first_variable(const char *const *names) {
     for (; *names; names++) {
-        const char *value = getenv(*names);
+        const char *value = shf_getenv(*names);
         if (value && *value)
             return value;
     }
