@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { ALIGNMENT = 64, MIN_MAPPED_SIZE = 256 << 10, PAGE = 4096 };
+enum { ALIGNMENT = 64, MIN_MAPPED_SIZE = 64 << 10, PAGE = 4096 };
 
 /* A few spares of any size serve the batches. More are kept while they are small: samples of
  * varying length, such as sounds, each have storage of their own, and are freed a batch at once. */
