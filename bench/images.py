@@ -74,8 +74,9 @@ def measure_cpu(case: Case, shards: list[Path], release: Path | None, rounds: in
 
 
 def measure_rate(case: Case, shards: list[Path], peers: dict[str, str], rounds: int) -> None:
-    """TurboLoader's crop cannot be changed, and it reads only JPEGs."""
-    names = [name for name in ("dali", *PEERS) if name in peers]
+    """TurboLoader's crop cannot be changed, and it reads only JPEGs. The README's chart shows
+    heavy, so every peer reads that set."""
+    names = [name for name in peers if name in ("dali", *PEERS) or case.images == "heavy"]
     if case.workload != "train":
         names = [name for name in names if name != "turboloader"]
     turns = []
@@ -87,13 +88,10 @@ def measure_rate(case: Case, shards: list[Path], peers: dict[str, str], rounds: 
     rates = {name: median(turn[name] for turn in turns) for name in turns[0]}
     for name, rate in rates.items():
         row(f"{name}, images/s on 2 threads", f"{rate:,.0f}")
-    if names:
-        fastest = max(names, key=rates.__getitem__)
-        ratio_row(
-            f"shardfeed / {fastest}",
-            [turn["shardfeed"] / turn[fastest] for turn in turns],
-            case.lead,
-        )
+    for name in names:
+        is_fastest = name == max(names, key=rates.__getitem__)
+        ratios = [turn["shardfeed"] / turn[name] for turn in turns]
+        ratio_row(f"shardfeed / {name}", ratios, case.lead if is_fastest else None)
 
 
 def measure(root: Path, peers: dict[str, str], release: Path | None, rounds: int) -> None:
