@@ -183,6 +183,7 @@ def test_epochs_of_a_given_size_continue_one_series_of_batches(plan):
     assert len(loader) == 4 and epochs == list(map(numbers, itertools.islice(endless, 12)))
 
 
+@pytest.mark.filterwarnings("ignore:the dataset .* has run out")
 @pytest.mark.parametrize("plan", ["auto", "none"])
 def test_weights_cannot_change_while_samples_wait_in_buckets(plan):
     sources = [write_documents(name, log_normal(0, 50, 10)) for name in "ab"]
