@@ -223,7 +223,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=names, action="append", help="run just this part")
     parser.add_argument("--rounds", type=int, default=5, help="runs of each peer (default 5)")
-    parser.add_argument("--corpus", type=Path, default=BUILD / "corpus", help="about 4 GB")
+    parser.add_argument("--corpus", type=Path, default=BUILD / "corpus", help="about 3.4 GB")
     parser.add_argument(
         "--release", type=Path, help="the build folder of a release to compare with"
     )
