@@ -54,6 +54,24 @@ def test_a_warm_cache_works_with_the_server_gone(server, photos):
     assert "the cache's copy" in run("ls", "s3://b/p-*.tar", *CACHE, "--retries", 0).err
 
 
+def test_offsets_are_cached_although_a_scan_removes_their_new_file(server):
+    manifest = index(make_tar("a.tar", ["a.x", "b.x"]))
+    url, offsets = f"{server.url}/{manifest}", Path("a.tar.idx").read_bytes()
+    keys(url, *CACHE)
+    (entry,) = [path for path in entries(".whole") if path.read_bytes() == offsets]
+    partial = entry.rename(entry.with_suffix(".partial"))
+    server.log.clear()
+    with partial.open() as scan:
+        fcntl.flock(scan, fcntl.LOCK_EX)
+        reader = start("ls", url, *CACHE)
+        until(lambda: any(request.path.endswith(".idx") for request in server.log))
+        time.sleep(0.05)
+        partial.unlink()
+    finish(reader)
+    server.stop()
+    assert keys(url, *CACHE, "--retries", 0) == ["a", "b"]
+
+
 def test_entries_are_named_from_the_whole_identity_and_show_no_secret(server, new_server):
     other = new_server()
     other.behave = lambda request: request.serve(request.query.get("v", "c") + "/p.tar")
