@@ -22,14 +22,41 @@ from kit import ROOT, compile_c, keys, rows, run, write  # noqa: E402
 # A cache entry's name comes from its URL, so the URL has a fixed port, on which nothing listens.
 GONE = "http://127.0.0.1:1"
 SHUFFLE = "--shuffle window --shuffle-buffer 16K --seed 7 --batch-size 4"
-SPEC = "datasets:\n- {shards: 'd-{0..1}.tar', weight: 2}\n- {shards: d-2.tar, weight: 1}\n"
+PACKED = f"t.json --sequence-length 8 --separator 0 {SHUFFLE}"
+BUCKETS = "t.json --buckets 3 --batch-budget 60 --shuffle window --seed 7"
+SPECS = {
+    "spec.yaml": "datasets:\n- {shards: 'd-{0..1}.tar', weight: 2}\n- {shards: d-2.tar, weight: 1}\n",
+    "planned.yaml": "datasets:\n- {shards: d.json, weight: 2}\n- {shards: half.json, weight: 1}\n",
+    "changed.yaml": "datasets:\n- {shards: half.json, weight: 3}\n- {shards: d.json, weight: 1}\n",
+    "reweighted.yaml": "datasets:\n- {shards: 'd-{0..1}.tar', weight: 1}\n"
+    "- {shards: d-2.tar, weight: 3}\n",
+    "splits.yaml": "options: {shuffle: window, seed: 3}\nsplits:\n"
+    "  train:\n    datasets:\n    - {shards: d.json, where: 'size(txt) > 8'}\n"
+    "  val:\n    datasets:\n    - {shards: half.json, join: 'scores-{0..2}.jsonl'}\n",
+}
+MANIFESTS = ["d.json", "z.json", "half.json", "joined.json", "t.json", "long.json"]
 RESUMED = {
     "planned": f"d.json {SHUFFLE}",
     "global": "d.json --shuffle global --epoch 3 --batch-size 4 --rank 1 --world-size 2",
     "streamed": f"d-{{0..2}}.tar z.tar.zst {SHUFFLE}",
     "resampled": f"d-{{0..2}}.tar --resample 5 {SHUFFLE}",
     "mixed": f"spec.yaml {SHUFFLE}",
+    "planned-mix": f"planned.yaml {SHUFFLE}",
+    "train-split": "splits.yaml --split train",
+    "val-split": "splits.yaml --split val",
+    "view": f"half.json {SHUFFLE}",
+    "joined-view": f"joined.json {SHUFFLE}",
+    "streamed-join": f"d-{{0..2}}.tar --join scores-{{0..2}}.jsonl --where json.score>3 {SHUFFLE}",
+    "concat": f"{PACKED} --overlap",
+    "best-fit": f"{PACKED} --packing best-fit",
+    "packed-view": f"long.json --sequence-length 8 {SHUFFLE}",
+    "streamed-concat": f"{PACKED} --plan none",
+    "streamed-best-fit": f"{PACKED} --plan none --packing best-fit",
+    "buckets": BUCKETS,
+    "streamed-buckets": f"{BUCKETS} --plan none",
 }
+# A state of RESUMED, and the spec that it goes on with.
+CHANGED = {"planned-mix": "changed.yaml", "mixed": "reweighted.yaml"}
 CACHED = [f"{GONE}/d-0.tar --cache-dir cache", f"{GONE}/d.json --cache-dir cache {SHUFFLE}"]
 
 
@@ -96,19 +123,47 @@ def python_names():
                         yield f"{path}({it.name}{'' if it.kind == it.KEYWORD_ONLY else f' {at}'})"
 
 
-def stored_files():
-    """Write shards, an index, states and cache entries; return what each command gives on them."""
+def write_datasets():
     for number in range(36):
         write(f"in/{number:02}.txt", f"sample {number}")
     run("pack", "in", "-o", "d-%d.tar", "--max-count", 12)
     run("pack", "in", "-o", "z.tar.zst", "--limit", 5)
     shutil.rmtree("in")
-    write("spec.yaml", SPEC)
-    expected = {options: rows(*options.split()) for options in ("d.json", "z.json")}
+    for shard in range(3):
+        numbers = range(12 * shard, 12 * shard + 12)
+        write_lines(f"scores-{shard}.jsonl", [{"key": f"{n:02}", "score": n % 9} for n in numbers])
+    run("select", "d.json", "--fraction", "0,0.5", "-o", "half.json")
+    scores = ["--join", "scores-{0..2}.jsonl", "--where", "json.score > 2"]
+    run("select", "d.json", *scores, "-o", "joined.json")
+
+    write_lines("in.jsonl", [{"tokens": list(range(n, n + 1 + n * 7 % 13))} for n in range(1, 49)])
+    lengths = ["--array-field", "tokens:uint16", "--length", "len(npy)", "--text-field", ""]
+    run("pack", "in.jsonl", *lengths, "-o", "t-%d.tar", "--max-count", 16)
+    os.remove("in.jsonl")
+    run("select", "t.json", "--where", "len(npy) > 4", "-o", "long.json")
+    for name, text in SPECS.items():
+        write(name, text)
+
+
+def write_lines(path, objects):
+    write(path, "".join(json.dumps(each) + "\n" for each in objects))
+
+
+def stored_files():
+    """Write datasets, specs, states and cache entries; return what each command gives on them."""
+    write_datasets()
+    expected = {manifest: rows(manifest) for manifest in MANIFESTS}
     for name, options in RESUMED.items():
-        keys(*options.split(), "--limit", 8, "--save-state", f"{name}.state")
-        moved = "" if "json" in options else " --dataset-moved"
-        expected[f"{options} --load-state {name}.state{moved}"] = rows(*options.split())[8:]
+        first = keys(*options.split(), "--limit", 8, "--save-state", f"{name}.state")
+        rest = rows(*options.split())[len(first) :]
+        assert rest, name
+        expected[f"{options} --load-state {name}.state --dataset-moved"] = rest
+    for name, spec in CHANGED.items():
+        options = f"{spec} {SHUFFLE} --dataset-moved"
+        change = f"{options} --load-state {name}.state --weights-changed"
+        expected[change] = rows(*change.split())
+        first = keys(*change.split(), "--limit", 16, "--save-state", f"changed-{name}.state")
+        expected[f"{options} --load-state changed-{name}.state"] = expected[change][len(first) :]
     server = servers.Server()
     for options in CACHED:
         expected[options] = rows(*options.split(), "--proxy", server.url)
@@ -118,8 +173,15 @@ def stored_files():
     return {options: digest(found) for options, found in expected.items()}
 
 
+def checksums(row):
+    """Those of each field's bytes, and of its arrays, since a packed row has no stored bytes."""
+    for field in row["fields"].values():
+        yield field["crc32"]
+        yield from (array["crc32"] for array in field.get("decoded", ()))
+
+
 def digest(found):
-    return " ".join(f"{row['key']}:{row['fields']['txt']['crc32']:x}" for row in found)
+    return " ".join(":".join([row["key"], *map("{:x}".format, checksums(row))]) for row in found)
 
 
 def main():
