@@ -198,8 +198,11 @@ def mix_order(
             runs = min(max(window * (real_bytes // samples) // (5 * 2**19), 1), window)
             run, window = window // runs, window // runs * runs
         remaining = iter(items[d])
-        for lane in range(own_lanes):
-            indexes = [i for i in range(lane, n, own_lanes) if owners[i] == d]
+        own_indexes = [i for i in range(n) if owners[i] == d]
+        new = sum(k < samples for k in items[d])
+        parts = own_indexes[:new], own_indexes[new:]
+        for part, lane in itertools.product(parts, range(own_lanes)):
+            indexes = [i for i in part if i % own_lanes == lane]
             windows = []
             for k in itertools.islice(remaining, len(indexes)):
                 if not windows or k % samples % window == 0:

@@ -6,7 +6,8 @@
  * proportion to the arc's length. The stride is chosen to be good for the steps of one lane too.
  *
  * The point decides only the dataset. So that a rank reads runs, each dataset's items are divided
- * among lanes, and a lane yields its range of items in order, shuffled one window at a time. */
+ * among lanes, and a lane yields its range of items in order, shuffled one window at a time. A
+ * dataset's repeats are divided separately, so that none comes before its last new sample. */
 #include "plan/mix_order.h"
 
 #include "plan/window_order.h"
@@ -31,11 +32,17 @@ typedef struct shf_dataset_order {
     bool is_divided; /* its lanes have their ranges of items */
 } dataset_order;
 
+/* The items that a lane yields from a turn on. */
+typedef struct item_range {
+    uint64_t first_turn, first_item, end_item;
+} item_range;
+
 /* Index i is turn i / lanes of the dataset's lane i % lanes. Only the turns whose point lies in the
  * dataset's arc yield an item. */
 typedef struct shf_dataset_lane {
-    uint64_t first_item, end_item;
-    uint64_t turn, item; /* a cursor: `item` is the next one to be yielded at or after `turn` */
+    item_range ranges[2]; /* before the dataset runs out in this phase, and after */
+    uint64_t turn, item;  /* a cursor: `item` is the next one to be yielded at or after `turn` */
+    size_t range;         /* that the cursor is in */
 
     /* The window that was used last: its items in shuffled order, and the turn of the last one. */
     uint64_t window_first, window_count, window_last_turn;
@@ -195,16 +202,50 @@ void shf_mix_order_free(shf_mix_order *order) {
     free(order->datasets);
 }
 
-/* Gives each lane of the dataset the next as many items as it yields in the phase. */
-static void divide_items(shf_mix_order *self, dataset_order *dataset, uint64_t item) {
-    for (uint64_t i = 0; i < dataset->lanes; i++) {
-        dataset_lane *lane = &self->lanes[dataset->first_lane + i];
-        uint64_t turns = (self->length + dataset->lanes - 1 - i) / dataset->lanes;
-        lane->first_item = lane->item = item;
-        item += items_between(self, dataset, i, 0, turns);
-        lane->end_item = item;
-        lane->turn = lane->window_count = 0;
+/* The index just after the dataset's last new sample, or the phase's length if it does not run out
+ * in this phase. */
+static uint64_t index_of_running_out(const shf_mix_order *self, size_t dataset_index) {
+    const shf_mix_dataset *dataset = &self->mix->datasets[dataset_index];
+    uint64_t low = 0, high = self->length;
+    while (dataset->first_item < dataset->samples && high - low > 1) {
+        uint64_t middle = low + (high - low) / 2;
+        uint64_t items = shf_mix_order_items_before(self, dataset_index, middle);
+        if (dataset->first_item + items >= dataset->samples)
+            high = middle;
+        else
+            low = middle;
     }
+    return high;
+}
+
+/* How many of a lane's turns come before an index. */
+static uint64_t turns_before(const dataset_order *dataset, uint64_t lane, uint64_t index) {
+    return (index + dataset->lanes - 1 - lane) / dataset->lanes;
+}
+
+static void enter_range(dataset_lane *lane, size_t range) {
+    lane->range = range;
+    lane->turn = lane->ranges[range].first_turn;
+    lane->item = lane->ranges[range].first_item;
+    lane->window_count = 0;
+}
+
+/* For each range, gives each lane of the dataset the next as many items as it yields there. */
+static void divide_items(shf_mix_order *self, size_t dataset_index) {
+    dataset_order *dataset = &self->datasets[dataset_index];
+    dataset_lane *lanes = &self->lanes[dataset->first_lane];
+    uint64_t bounds[] = {0, index_of_running_out(self, dataset_index), self->length};
+    uint64_t item = self->mix->datasets[dataset_index].first_item;
+    for (size_t range = 0; range < SHF_COUNT_OF(lanes->ranges); range++)
+        for (uint64_t i = 0; i < dataset->lanes; i++) {
+            uint64_t from = turns_before(dataset, i, bounds[range]);
+            uint64_t to = turns_before(dataset, i, bounds[range + 1]);
+            uint64_t count = items_between(self, dataset, i, from, to);
+            lanes[i].ranges[range] = (item_range){from, item, item + count};
+            item += count;
+        }
+    for (uint64_t i = 0; i < dataset->lanes; i++)
+        enter_range(&lanes[i], 0);
     dataset->is_divided = true;
 }
 
@@ -223,7 +264,7 @@ static uint64_t turn_of_item(const shf_mix_order *self, const dataset_order *dat
 }
 
 /* Makes the lane's window the one that contains the cursor's item. Windows start at the multiples
- * of their size in each repetition of the dataset, and are cut short at the ends of the lane. */
+ * of their size in each repetition of the dataset, and are cut short at the ends of the range. */
 static bool fill_window(shf_mix_order *self, size_t dataset_index, uint64_t lane_index) {
     const dataset_order *dataset = &self->datasets[dataset_index];
     dataset_lane *lane = &self->lanes[dataset->first_lane + lane_index];
@@ -231,8 +272,8 @@ static bool fill_window(shf_mix_order *self, size_t dataset_index, uint64_t lane
     uint64_t in_repetition = lane->item % samples;
     uint64_t start = lane->item - in_repetition % dataset->window_items;
     uint64_t end = shf_min(start + dataset->window_items, lane->item - in_repetition + samples);
-    start = shf_max(start, lane->first_item);
-    end = shf_min(end, lane->end_item);
+    start = shf_max(start, lane->ranges[lane->range].first_item);
+    end = shf_min(end, lane->ranges[lane->range].end_item);
     if (!shf_array_reserve(&lane->items, &lane->capacity, end - start, sizeof(uint64_t)))
         return false;
     lane->window_first = start;
@@ -251,9 +292,12 @@ shf_status shf_mix_order_at(shf_mix_choice *out, shf_mix_order *order, uint64_t 
         shf_mix_schedule_concatenated(order->mix, point_of(order, index)).dataset;
     dataset_order *dataset = &order->datasets[dataset_index];
     if (!dataset->is_divided)
-        divide_items(order, dataset, order->mix->datasets[dataset_index].first_item);
+        divide_items(order, dataset_index);
     uint64_t lane_index = index % dataset->lanes, turn = index / dataset->lanes;
     dataset_lane *lane = &order->lanes[dataset->first_lane + lane_index];
+    size_t range = turn >= lane->ranges[1].first_turn;
+    if (range != lane->range)
+        enter_range(lane, range);
     if (turn > lane->turn)
         lane->item += items_between(order, dataset, lane_index, lane->turn, turn);
     else if (turn < lane->turn)

@@ -140,3 +140,15 @@ def test_a_window_mix_that_continues_yields_each_sample_once(datasets):
     for epoch in range(6):
         keys, _ = take(mix(a=1, b=2, c=3), epoch=epoch, **WAYS["window"])
         assert sorted(keys) == sorted(sum(datasets.values(), []))
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("exhausted", ["repeat", "continue"])
+def test_a_dataset_that_was_to_repeat_is_still_read_through_after_a_change(
+    datasets, way, exhausted
+):
+    options = WAYS[way] | {"weights_changed": True}
+    seen, state = take(mix("repeat", a=5, b=1), 60, **options)
+    rest, _ = take(mix(exhausted, a=1, b=3), None, state, **options)
+    assert sorted(only("a", seen + rest)[: len(datasets["a"])]) == datasets["a"]
+    assert set(only("b", seen + rest)) == set(datasets["b"])
