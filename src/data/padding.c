@@ -88,14 +88,39 @@ static bool is_for(const char *setting, const char *names, const char *path) {
     return false;
 }
 
+/* "labels" also stands for the field "labels.npy". */
+static bool is_short_for(const char *setting, const char *names, const char *path) {
+    size_t stem = strlen(setting);
+    for (size_t length; *names && !*path; names += length + (names[length] == ';')) {
+        length = strcspn(names, ";");
+        if (length == stem + strlen(".npy") && strncasecmp(setting, names, stem) == 0 &&
+            shf_starts_with(names + stem, ".npy"))
+            return true;
+    }
+    return false;
+}
+
 shf_pad_value shf_padding_find(const shf_padding *padding, const char *names, const char *path,
                                shf_pad_value fallback) {
     const named_pad_values *fields = padding->fields;
     shf_pad_value found = fallback;
     for (size_t i = 0; fields && i < fields->names.count; i++)
+        if (is_short_for(fields->names.items[i], names, path))
+            found = fields->values[i];
+    for (size_t i = 0; fields && i < fields->names.count; i++)
         if (is_for(fields->names.items[i], names, path))
             found = fields->values[i];
     return found;
+}
+
+const char *shf_padding_unused_name(const shf_padding *padding, const char *names) {
+    const named_pad_values *fields = padding->fields;
+    for (size_t i = 0; fields && i < fields->names.count; i++) {
+        const char *setting = fields->names.items[i];
+        if (!is_for(setting, names, "") && !is_short_for(setting, names, ""))
+            return setting;
+    }
+    return NULL;
 }
 
 /* Encodes the pad value as a binary float. Returns false unless that is exact. */

@@ -36,3 +36,6 @@ void shf_padding_clear(shf_padding *padding);
  * is "" or names a member, as in ".labels". Returns `fallback` if there is none. */
 shf_pad_value shf_padding_find(const shf_padding *padding, const char *names, const char *path,
                                shf_pad_value fallback);
+
+/* The first field that was given a value and is none of those in "a;b", or NULL. */
+const char *shf_padding_unused_name(const shf_padding *padding, const char *names);

@@ -31,6 +31,39 @@ shf_status shf_sample_new(shf_sample **out, const char *key, shf_error *err) {
     return SHF_OK;
 }
 
+typedef struct shf_sample_extras {
+    void *attachment;
+    void (*release)(void *attachment);
+    shf_shard **claims; /* references; see shf_sample_keep_claim() */
+    size_t claim_count, claim_capacity;
+} extras;
+
+/* Returns NULL when out of memory. */
+static extras *extras_of(shf_sample *sample) {
+    if (!sample->extras)
+        sample->extras = calloc(1, sizeof(extras));
+    return sample->extras;
+}
+
+shf_status shf_sample_keep_claim(shf_sample *sample, shf_shard *shard, shf_error *err) {
+    if (!shard || !shard->claimed || shard == sample->shard)
+        return SHF_OK;
+    extras *self = extras_of(sample);
+    if (!self || !shf_array_reserve(&self->claims, &self->claim_capacity, self->claim_count + 1,
+                                    sizeof(shf_shard *)))
+        return shf_error_nomem(err);
+    shf_shard_ref(shard, 1);
+    self->claims[self->claim_count++] = shard;
+    return SHF_OK;
+}
+
+void shf_sample_add_event(const shf_sample *sample, unsigned event) {
+    if (sample->shard)
+        shf_shard_add_event(sample->shard, event);
+    for (size_t i = 0; sample->extras && i < sample->extras->claim_count; i++)
+        shf_shard_add_event(sample->extras->claims[i], event);
+}
+
 shf_status shf_sample_copy(shf_sample **out, const shf_sample *sample, shf_error *err) {
     shf_sample *copy;
     shf_status status = shf_sample_new(&copy, sample->key, err);
@@ -42,6 +75,8 @@ shf_status shf_sample_copy(shf_sample **out, const shf_sample *sample, shf_error
             !(status = shf_value_copy(&value, sample->values[i], err)))
             status = shf_sample_adopt(copy, i, value, err);
     }
+    for (size_t i = 0; sample->extras && i < sample->extras->claim_count && !status; i++)
+        status = shf_sample_keep_claim(copy, sample->extras->claims[i], err);
     if (status) {
         shf_sample_free(copy);
         *out = NULL;
@@ -69,37 +104,45 @@ static bool slots_are_inline(const shf_sample *sample) {
     return sample->fields == (const shf_stored_field *)(sample + 1);
 }
 
-typedef struct shf_attachment {
-    void *data;
-    void (*release)(void *data);
-} attachment;
-
-static void free_attachment(attachment *attached) {
-    if (attached && attached->release)
-        attached->release(attached->data);
-    free(attached);
+static void release_attachment(const extras *self) {
+    if (self->release)
+        self->release(self->attachment);
 }
 
 shf_status shf_sample_attach(shf_sample *sample, void *data, void (*release)(void *data),
                              shf_error *err) {
-    attachment *fresh = malloc(sizeof *fresh);
-    if (!fresh)
+    extras *self = extras_of(sample);
+    if (!self)
         return shf_error_nomem(err);
-    *fresh = (attachment){data, release};
-    free_attachment(sample->attachment);
-    sample->attachment = fresh;
+    release_attachment(self);
+    self->attachment = data;
+    self->release = release;
     return SHF_OK;
 }
 
 void *shf_sample_attachment(const shf_sample *sample) {
-    return sample->attachment ? sample->attachment->data : NULL;
+    return sample->extras ? sample->extras->attachment : NULL;
+}
+
+static void release_shard(shf_shard *shard) {
+    if (shard->claimed && shf_iter_tearing_down())
+        shf_shard_add_event(shard, SHF_SHARD_ABANDONED);
+    shf_shard_unref(shard, 1);
+}
+
+static void free_extras(extras *self) {
+    release_attachment(self);
+    for (size_t i = 0; i < self->claim_count; i++)
+        release_shard(self->claims[i]);
+    free((void *)self->claims);
+    free(self);
 }
 
 void shf_sample_free(shf_sample *sample) {
     if (!sample)
         return;
-    if (SHF_UNLIKELY(sample->attachment != NULL))
-        free_attachment(sample->attachment);
+    if (SHF_UNLIKELY(sample->extras != NULL))
+        free_extras(sample->extras);
     shf_shard *shard = sample->shard;
     for (size_t i = 0; sample->has_blocks && i < sample->count; i++)
         shf_block_free(sample->fields[i].block);
@@ -111,15 +154,13 @@ void shf_sample_free(shf_sample *sample) {
     if (!slots_are_inline(sample))
         free(sample->fields);
     shf_block_free(sample);
-    if (shard && shard->claimed && shf_iter_tearing_down())
-        shf_shard_add_event(shard, SHF_SHARD_ABANDONED);
     if (shard)
-        shf_shard_unref(shard, 1);
+        release_shard(shard);
 }
 
 void shf_sample_abandon(shf_sample *sample) {
-    if (sample && sample->shard)
-        shf_shard_add_event(sample->shard, SHF_SHARD_ABANDONED);
+    if (sample)
+        shf_sample_add_event(sample, SHF_SHARD_ABANDONED);
     shf_sample_free(sample);
 }
 

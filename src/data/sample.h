@@ -17,9 +17,9 @@ typedef struct shf_stored_field {
 struct shf_sample {
     _Alignas(16) shf_shard *shard; /* a reference; may be NULL */
     const char *key;
-    shf_stored_field *fields;          /* right after the struct, until they outgrow that */
-    struct shf_value **values;         /* NULL, or one for each of `capacity` slots */
-    struct shf_attachment *attachment; /* may be NULL */
+    shf_stored_field *fields;         /* right after the struct, until they outgrow that */
+    struct shf_value **values;        /* NULL, or one for each of `capacity` slots */
+    struct shf_sample_extras *extras; /* what few samples have; may be NULL */
     uint32_t count, capacity;
     uint64_t ordinal, offset;             /* in its shard */
     uint64_t pass;                        /* how many times the stream had repeated before it */
@@ -70,6 +70,13 @@ shf_status shf_sample_make_room(void **out, shf_sample *sample, const char *name
 /* Takes over `value`, even on failure. */
 shf_status shf_sample_adopt(shf_sample *sample, size_t index, struct shf_value *value,
                             shf_error *err);
+
+/* For a sample that has data from more shards than its own: keeps `shard` claimed, if it is, for as
+ * long as the sample lives, and passes the sample's events on to it. */
+shf_status shf_sample_keep_claim(shf_sample *sample, shf_shard *shard, shf_error *err);
+
+/* Adds the event to each shard that the sample has data from. */
+void shf_sample_add_event(const shf_sample *sample, unsigned event);
 
 /* About the memory of a sample's decoded values. */
 uint64_t shf_sample_decoded_size(const shf_sample *sample);

@@ -143,6 +143,24 @@ static shf_status add_column(row_job *job, size_t index, bool has_tokens, shf_er
     return add_field(&made->tensor, job, name, dtype, err);
 }
 
+/* A misspelt name would leave a field with the wrong padding, which a loss then trains on. */
+static shf_status warn_of_unused_names(const row_job *job, shf_error *err) {
+    const shf_row_builder *self = job->builder;
+    SHF_AUTO_BUF names = {0};
+    for (size_t i = 0; i < job->model->count; i++)
+        shf_buf_printf(&names, "%s%s", i ? ";" : "", job->row->fields[i].view.name);
+    SHF_TRY(shf_buf_check(&names, err));
+    const char *pad = shf_padding_unused_name(&self->padding, names.data);
+    const char *unused = pad ? pad : shf_padding_unused_name(&self->separators, names.data);
+    shf_quote quotes[2];
+    if (unused)
+        shf_warn(self->context, SHF_ERR_USAGE,
+                 "`%s` names '%s', but the arrays that are packed are '%s'; check the name",
+                 pad ? "pad-value" : "separator", shf_quoted(&quotes[0], unused),
+                 shf_quoted(&quotes[1], names.data));
+    return SHF_OK;
+}
+
 static bool has_same_name(const shf_array *a, const shf_array *b) {
     if (strcmp(a->field, b->field) != 0 || !a->member != !b->member)
         return false;
@@ -210,6 +228,8 @@ static shf_status fill_row(row_job *job, shf_error *err) {
     job->model = self->parts[0].document;
     for (size_t i = 0; i < job->model->count; i++)
         SHF_TRY(add_column(job, i, i == job->model->tokens, err));
+    if (!self->rows)
+        SHF_TRY(warn_of_unused_names(job, err));
     SHF_TRY(add_field(&job->segments, job, SEGMENTS, SHF_DTYPE_INT32, err));
     SHF_TRY(add_field(&job->positions, job, POSITIONS, SHF_DTYPE_INT32, err));
     uint64_t at = 0;
@@ -223,6 +243,7 @@ static shf_status fill_row(row_job *job, shf_error *err) {
                            (int32_t *)job->positions->data + at, (int32_t)i + 1,
                            (int32_t)part.count);
         at += part.count;
+        SHF_TRY(shf_sample_keep_claim(job->row, part.document->sample->shard, err));
         if (!part.start)
             job->row->bytes += part.document->sample->bytes;
     }
@@ -237,6 +258,10 @@ shf_status shf_row_builder_finish(shf_sample **out, shf_row_builder *builder, ui
     job.builder = builder;
     job.target = place_in_batch(builder, sequence);
     shf_status status = shf_sample_new(&job.row, first->key, err);
+    if (!status && first->shard) {
+        shf_shard_ref(first->shard, 1);
+        job.row->shard = first->shard;
+    }
     if (!status)
         status = fill_row(&job, err);
     builder->part_count = 0;
@@ -244,9 +269,6 @@ shf_status shf_row_builder_finish(shf_sample **out, shf_row_builder *builder, ui
         shf_sample_free(job.row);
         return status;
     }
-    if (first->shard)
-        shf_shard_ref(first->shard, 1);
-    job.row->shard = first->shard;
     job.row->ordinal = first->ordinal;
     job.row->offset = first->offset;
     job.row->pass = first->pass;

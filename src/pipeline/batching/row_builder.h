@@ -1,7 +1,8 @@
 /* Makes a row out of pieces of documents, for both paths.
  *
  * A row is a sample with the key of its first document. It has that document's arrays, each of
- * `sequence-length` items, and the fields `__segments__` and `__positions__`. */
+ * `sequence-length` items, and the fields `__segments__` and `__positions__`. It keeps all its
+ * documents' shards claimed. */
 #pragma once
 
 #include "data/batch_buffer.h"

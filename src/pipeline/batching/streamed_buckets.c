@@ -93,8 +93,10 @@ static shf_status measure(bucketer *self, shf_sample *sample, shf_error *err) {
 /* Takes over `sample`. */
 static shf_status add_sample(bucketer *self, shf_sample *sample, shf_error *err) {
     shf_status status = measure(self, sample, err);
-    if (status && !(status = shf_apply_error_policy(self->base.context, SHF_LOSS_SAMPLE, err)))
+    if (status && !(status = shf_apply_error_policy(self->base.context, SHF_LOSS_SAMPLE, err))) {
+        shf_sample_add_event(sample, SHF_SHARD_LOSSY);
         return shf_filtered_streak_drop(&self->left_out, sample, err);
+    }
     if (!status)
         status = add_entry(&self->window, sample, err);
     if (status) {
@@ -207,7 +209,7 @@ static void keep_only_carried(bucketer *self) {
 static void drop_the_rest(bucketer *self) {
     for (size_t i = 0; i < self->window.count; i++) {
         shf_count(self->base.context, SHF_COUNT_DROPPED, self->window.items[i].sample != NULL);
-        shf_sample_free(self->window.items[i].sample);
+        shf_sample_abandon(self->window.items[i].sample);
     }
     self->window.count = 0;
 }
@@ -284,6 +286,14 @@ static shf_status bucketer_restore(shf_iter *base, const json_t *state, shf_erro
     if (count > BUCKETS)
         return shf_state_damaged("carried", err);
     SHF_TRY(shf_state_row(self->to_carry, count, window, "carried", err));
+    if (base->from_watched_dir && (count || self->to_skip)) {
+        /* The windows will hold other samples this time, so none may be skipped. */
+        shf_warn(
+            base->context, SHF_ERR_USAGE,
+            "with `buckets`, a mix that has a watched directory cannot resume exactly, so "
+            "samples of its fixed datasets will repeat; a smaller `batch-window` repeats fewer");
+        count = self->to_skip = 0;
+    }
     self->replays = count > 0;
     self->mark = new_window_mark(shf_iter_mark(base->upstream), self->to_carry, count);
     self->has_marks = true;
@@ -314,7 +324,8 @@ shf_status shf_streamed_bucket_stage(shf_iter **iter, shf_source *source, shf_er
                                      .clear = bucketer_clear,
                                      .connect = bucketer_connect,
                                      .mark = bucketer_mark,
-                                     .restore = bucketer_restore};
+                                     .restore = bucketer_restore,
+                                     .stateless_if_watched = true};
     bucketer *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
     if (!self)
         return shf_error_nomem(err);

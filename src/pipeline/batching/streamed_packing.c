@@ -66,6 +66,8 @@ static shf_status add_document(streamed_packer *self, shf_sample *sample, shf_er
         shf_sample_abandon(sample);
         return status;
     }
+    if (!document)
+        shf_sample_add_event(sample, SHF_SHARD_LOSSY);
     uint64_t size = document ? document->length + self->builder.packing.separator : 0;
     if (!size) {
         free(document);
@@ -253,7 +255,8 @@ shf_status shf_streamed_packing_stage(shf_iter **iter, const shf_source *source,
                                      .connect = packer_connect,
                                      .look_ahead = packer_look_ahead,
                                      .mark = packer_mark,
-                                     .restore = packer_restore};
+                                     .restore = packer_restore,
+                                     .stateless_if_watched = true};
     streamed_packer *self = shf_iter_wrap(iter, sizeof *self, &ops, NULL);
     if (!self)
         return shf_error_nomem(err);

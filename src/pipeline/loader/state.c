@@ -125,6 +125,10 @@ static settings watched_settings(const shf_context *context) {
         add_number(&list, "world-size", context->topology.world_size);
         add_number(&list, "workers", context->topology.workers);
         add_number(&list, "batch-size", config->batch_size);
+        if (config->sequence_length)
+            add_number(&list, "sequence-length", config->sequence_length);
+        if (shf_config_has_buckets(config))
+            add_word(&list, "buckets", "set");
     }
     return list;
 }
@@ -269,7 +273,8 @@ shf_status shf_state_open(json_t **out, uint64_t *seed, shf_context *context, co
                         "the state was saved with `seed` %" PRIu64 ", and this run has %" PRIu64
                         "; that decides the order, so change it back, or start afresh",
                         *seed, context->seed);
-    SHF_TRY(compare_batching(json_object_get(*out, "options"), context->config, err));
+    if (!was_watched || context->config->epoch_size != SHF_UNSET)
+        SHF_TRY(compare_batching(json_object_get(*out, "options"), context->config, err));
     settings now = settings_of(context, planned, json_object_get(*out, "place"));
     return compare_options(json_object_get(*out, "options"), &now, planned, err);
 }

@@ -89,8 +89,7 @@ static shf_status finish_sample(async_mapper *self, shf_sample *sample, shf_erro
     }
     if (!self->base.searches || !shf_error_is_skippable(err))
         SHF_TRY(shf_apply_error_policy(context, SHF_LOSS_SAMPLE, err));
-    if (sample->shard)
-        shf_shard_add_event(sample->shard, SHF_SHARD_LOSSY);
+    shf_sample_add_event(sample, SHF_SHARD_LOSSY);
     return SHF_SKIP;
 }
 

@@ -314,8 +314,7 @@ static shf_status leave_out(mapper *self, const map_item *item, shf_error *err) 
         shf_sample_abandon(item->sample);
         return status;
     }
-    if (item->sample->shard)
-        shf_shard_add_event(item->sample->shard, SHF_SHARD_LOSSY);
+    shf_sample_add_event(item->sample, SHF_SHARD_LOSSY);
     return shf_filtered_streak_drop(&self->left_out, item->sample, err);
 }
 

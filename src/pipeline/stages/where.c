@@ -75,8 +75,7 @@ static shf_status examine(where_stage *self, shf_sample *sample, shf_error *err)
         return SHF_SKIP;
     }
     SHF_TRY(shf_apply_error_policy(context, SHF_LOSS_SAMPLE, err));
-    if (sample->shard)
-        shf_shard_add_event(sample->shard, SHF_SHARD_LOSSY);
+    shf_sample_add_event(sample, SHF_SHARD_LOSSY);
     return SHF_SKIP;
 }
 
