@@ -46,6 +46,9 @@ struct shf_context {
     atomic_bool has_warned_of_mask;
     atomic_int cache_trouble; /* an errno for the caller's thread to warn of; -1 once it has */
 
+    /* A bit for each join with `join-missing=absent`: has it matched a sample, or missed one? */
+    _Atomic uint64_t joins_matched, joins_missed;
+
     /* For copies of side-cars: a descriptor plus one, or 0 until one is made. */
     atomic_int temporary_file;
     _Atomic uint64_t temporary_file_size;

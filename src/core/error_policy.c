@@ -77,9 +77,19 @@ bool shf_has_skipped_errors(const shf_context *context) {
     return context->errors || (shf_deferring() && shf_deferring()->errors);
 }
 
+static void warn_of_unmatched_joins(shf_context *context) {
+    if (!(context->joins_missed & ~context->joins_matched))
+        return;
+    context->joins_matched = UINT64_MAX; /* one warning is enough */
+    shf_warn(context, SHF_ERR_FIELD,
+             "a `join` matched none of the samples that were read; check that its side-cars have "
+             "the shards' keys, and are listed in the shards' order");
+}
+
 void shf_report_skips(shf_context *context) {
     shf_quote folder;
     shf_notice_deliver(context);
+    warn_of_unmatched_joins(context);
     int trouble = atomic_load(&context->cache_trouble);
     if (trouble > 0) {
         atomic_store(&context->cache_trouble, -1);

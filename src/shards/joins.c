@@ -28,7 +28,8 @@ shf_status shf_join_check_count(const shf_join *join, uint64_t shards, shf_error
         return SHF_OK;
     return shf_fail(err, SHF_ERR_USAGE,
                     "`join` names %" PRIu64 " side-cars for %" PRIu64
-                    " shards; it needs one for each shard, in the shards' order",
+                    " shards; it needs one for each shard, in the shards' order. Split a file that "
+                    "covers several shards, or name it once for each",
                     join->urls.count, shards);
 }
 

@@ -148,3 +148,23 @@ def test_a_line_is_joined_by_a_file_name_or_a_member_of_choice():
         write("m.json", text)
         with pytest.raises(shardfeed.FormatError, match=message):
             keys_read("a.tar", join="m.json")
+
+
+@pytest.mark.parametrize("plan", ["auto", "none"])
+def test_a_number_matches_a_key_with_zeros_before_it_but_text_does_not(plan):
+    write_samples("a.tar", [{"__key__": key, "cls": b"1"} for key in ("000", "007", "008")])
+    write("a.jsonl", '{"key": 7}\n{"key": "8"}\n{"key": 0}\n')
+    shardfeed.index("a.tar", "a.json")
+    loader = shardfeed.Loader("a.json", join="a.jsonl", join_missing="absent", plan=plan)
+    assert [sample.get("json") for sample in loader] == [b'{"key": 0}', b'{"key": 7}', None]
+
+
+@pytest.mark.parametrize("plan", ["auto", "none"])
+def test_a_join_that_matches_nothing_warns(plan):
+    write_sidecars(make_dataset("d", [3, 4]), ".jsonl")
+    joins = {"right": ["s-0.jsonl", "s-1.jsonl"], "swapped": ["s-1.jsonl", "s-0.jsonl"]}
+    with pytest.warns(shardfeed.DataWarning, match="matched none"):
+        samples = list(shardfeed.Loader("d.json", join=joins, join_missing="absent", plan=plan))
+    assert [("right.json" in each, "swapped.json" in each) for each in samples] == [
+        (True, False)
+    ] * 7

@@ -8,6 +8,7 @@ shf_joiner *shf_joiners_new(const shf_shard_view *view, const shf_selector *sele
     for (size_t i = 0; joiners && i < view->sidecar_count; i++) {
         joiners[i].sidecar = &view->sidecars[i];
         joiners[i].selector = selector;
+        joiners[i].bit = (uint64_t)1 << i % 64;
         pthread_mutex_init(&joiners[i].lock, NULL);
     }
     return joiners;
@@ -43,6 +44,22 @@ static shf_status make_copy(shf_joiner *self, const shf_sample *sample, shf_io *
     return status;
 }
 
+/* A line whose key is the number 7 belongs to the sample "007" too. */
+static shf_status search_as_number(shf_sample **out, const shf_joiner *self,
+                                   const shf_sample *sample, shf_error *err) {
+    const char *digits = sample->key;
+    while (digits[0] == '0' && shf_is_digit(digits[1]))
+        digits++;
+    if (digits == sample->key || !shf_sidecar_has_lines(self->sidecar))
+        return SHF_OK;
+    SHF_TRY(shf_sidecar_copy_find(out, self->copy, digits, sample->ordinal, err));
+    if (*out && !shf_sidecar_key_is_number(*out, self->sidecar->key_member)) {
+        shf_sample_free(*out);
+        *out = NULL;
+    }
+    return SHF_OK;
+}
+
 static shf_status search(shf_sample **out, shf_joiner *self, const shf_sample *sample, shf_io *io,
                          shf_error *err) {
     if (!self->copy) {
@@ -51,7 +68,8 @@ static shf_status search(shf_sample **out, shf_joiner *self, const shf_sample *s
         pthread_mutex_unlock(&self->lock);
         SHF_TRY(status);
     }
-    return shf_sidecar_copy_find(out, self->copy, sample, err);
+    SHF_TRY(shf_sidecar_copy_find(out, self->copy, sample->key, sample->ordinal, err));
+    return *out ? SHF_OK : search_as_number(out, self, sample, err);
 }
 
 static shf_status take_fields(const shf_joiner *self, shf_sample *sample, const shf_sample *partner,
@@ -83,18 +101,29 @@ static shf_status report_missing(const shf_joiner *self, const shf_sample *sampl
     return SHF_ERR_FIELD;
 }
 
+/* Reads first, so that threads do not keep writing to one cache line. */
+static void set_bit(_Atomic uint64_t *bits, uint64_t bit) {
+    if (!(*bits & bit))
+        *bits |= bit;
+}
+
 shf_status shf_joiner_join(shf_joiner *joiner, shf_sample *sample, const shf_sample *offered,
                            shf_io *io, shf_loss *loss, shf_error *err) {
-    shf_sample *found;
+    shf_sample *found = NULL;
     *loss = SHF_LOSS_SHARD;
-    if (offered && offered->ordinal == sample->ordinal && strcmp(offered->key, sample->key) == 0)
-        return take_fields(joiner, sample, offered, err);
-    SHF_TRY(search(&found, joiner, sample, io, err));
-    if (found) {
-        shf_status status = take_fields(joiner, sample, found, err);
+    bool is_partner =
+        offered && offered->ordinal == sample->ordinal && strcmp(offered->key, sample->key) == 0;
+    if (!is_partner)
+        SHF_TRY(search(&found, joiner, sample, io, err));
+    if (is_partner || found) {
+        set_bit(&io->context->joins_matched, joiner->bit);
+        shf_status status = take_fields(joiner, sample, found ? found : offered, err);
         shf_sample_free(found);
         return status;
     }
     *loss = SHF_LOSS_SAMPLE;
-    return joiner->sidecar->is_optional ? SHF_OK : report_missing(joiner, sample, err);
+    if (!joiner->sidecar->is_optional)
+        return report_missing(joiner, sample, err);
+    set_bit(&io->context->joins_missed, joiner->bit);
+    return SHF_OK;
 }

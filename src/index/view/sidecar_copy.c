@@ -180,18 +180,18 @@ static shf_status parse_record(shf_sample **out, const shf_buf *record, shf_erro
     return status;
 }
 
-shf_status shf_sidecar_copy_find(shf_sample **out, const shf_sidecar_copy *copy,
-                                 const shf_sample *sample, shf_error *err) {
+shf_status shf_sidecar_copy_find(shf_sample **out, const shf_sidecar_copy *copy, const char *key,
+                                 uint64_t ordinal, shf_error *err) {
     SHF_AUTO_BUF record = {0};
-    uint64_t hash = shf_hash(sample->key, strlen(sample->key));
+    uint64_t hash = shf_hash(key, strlen(key));
     slot found = {0}, each;
     *out = NULL;
-    for (uint64_t at = hash % copy->slot_count; !found.size || found.ordinal != sample->ordinal;
+    for (uint64_t at = hash % copy->slot_count; !found.size || found.ordinal != ordinal;
          at = (at + 1) % copy->slot_count) {
         SHF_TRY(read_bytes(&each, copy, sizeof each, last_extent_at(copy) + at * sizeof each, err));
         if (!each.size)
             break;
-        if (each.hash == hash && (!found.size || each.ordinal == sample->ordinal))
+        if (each.hash == hash && (!found.size || each.ordinal == ordinal))
             found = each;
     }
     if (!found.size)
@@ -199,5 +199,5 @@ shf_status shf_sidecar_copy_find(shf_sample **out, const shf_sidecar_copy *copy,
     if (!shf_buf_extend(&record, found.size))
         return shf_error_nomem(err);
     SHF_TRY(read_bytes(record.data, copy, found.size, found.at, err));
-    return strcmp(record.data, sample->key) == 0 ? parse_record(out, &record, err) : SHF_OK;
+    return strcmp(record.data, key) == 0 ? parse_record(out, &record, err) : SHF_OK;
 }

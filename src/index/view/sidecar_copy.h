@@ -14,7 +14,7 @@ void shf_sidecar_copy_free(shf_sidecar_copy *copy);
 /* What it takes on the disk. */
 uint64_t shf_sidecar_copy_bytes(const shf_sidecar_copy *copy);
 
-/* Finds the sample with the key of `sample`, or sets `*out` to NULL. Among several, one with the
+/* Finds the sample with this key, or sets `*out` to NULL. Among several, one with the
  * same ordinal comes first. Any thread may call it. */
-shf_status shf_sidecar_copy_find(shf_sample **out, const shf_sidecar_copy *copy,
-                                 const shf_sample *sample, shf_error *err);
+shf_status shf_sidecar_copy_find(shf_sample **out, const shf_sidecar_copy *copy, const char *key,
+                                 uint64_t ordinal, shf_error *err);

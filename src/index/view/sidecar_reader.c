@@ -76,8 +76,7 @@ void shf_sidecar_reader_free(shf_sidecar_reader *reader) {
 }
 
 /* Reads text, or a number as it is written. */
-static void read_key(shf_buf *out, shf_json_reader *reader) {
-    bool is_number = shf_is_digit(shf_json_reader_peek(reader));
+static void read_key(shf_buf *out, bool is_number, shf_json_reader *reader) {
     const char *start = reader->at;
     shf_buf_cut(out, 0);
     if (!is_number) {
@@ -90,8 +89,8 @@ static void read_key(shf_buf *out, shf_json_reader *reader) {
 
 /* Of the members that may have the key, the first in the list wins. NeMo's is a member's name, and
  * Lhotse's is `id`. */
-static shf_status find_key(shf_buf *out, const char *line, size_t size, const char *key_member,
-                           shf_error *err) {
+static shf_status find_key(shf_buf *out, bool *is_number, const char *line, size_t size,
+                           const char *key_member, shf_error *err) {
     static const char *const usual[] = {"__key__", "key", "audio_filepath", "id"};
     const char *const *names = *key_member ? &key_member : usual;
     size_t count = *key_member ? 1 : SHF_COUNT_OF(usual), best = count;
@@ -105,7 +104,8 @@ static shf_status find_key(shf_buf *out, const char *line, size_t size, const ch
             rank++;
         if (rank < best && (first == '"' || shf_is_digit(first))) {
             best = rank;
-            read_key(out, &reader);
+            *is_number = first != '"';
+            read_key(out, *is_number, &reader);
         } else {
             shf_json_reader_skip(&reader);
         }
@@ -126,8 +126,9 @@ shf_status shf_sidecar_parse_line(shf_sample **out, const char *line, size_t siz
                                   const char *key_member, shf_error *err) {
     SHF_AUTO_BUF key = {0};
     size_t length;
+    bool is_number;
     *out = NULL;
-    SHF_TRY(find_key(&key, line, size, key_member, err));
+    SHF_TRY(find_key(&key, &is_number, line, size, key_member, err));
     shf_name_split(&length, shf_buf_text(&key), key.size);
     shf_buf_cut(&key, length);
     SHF_TRY(shf_sample_new(out, shf_buf_text(&key), err));
@@ -137,6 +138,15 @@ shf_status shf_sidecar_parse_line(shf_sample **out, const char *line, size_t siz
         *out = NULL;
     }
     return status;
+}
+
+bool shf_sidecar_key_is_number(const shf_sample *line, const char *key_member) {
+    SHF_AUTO_BUF key = {0};
+    shf_error ignored;
+    bool is_number = false;
+    const shf_field *json = shf_sample_field(line, 0);
+    (void)find_key(&key, &is_number, json->data, json->size, key_member, &ignored);
+    return is_number;
 }
 
 static shf_status next_line(shf_sample **out, shf_sidecar_reader *self, uint64_t from,

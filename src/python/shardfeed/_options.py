@@ -92,6 +92,10 @@ def _buckets_text(value: Any) -> str:
     return "".join([f"{_text(item).replace(',', 'x')}," for item in value]) or ","
 
 
+def _patterns_text(value: Any) -> str:
+    return "::".join(map(_text, value)) if isinstance(value, list | tuple) else _text(value)
+
+
 def _settings(options: Mapping[str, Any]) -> tuple[bytes, ...]:
     """Each b"name=value". None leaves an option at its default, unless "none" is a choice."""
     found = []
@@ -101,6 +105,8 @@ def _settings(options: Mapping[str, Any]) -> tuple[bytes, ...]:
         values = [value]
         if value is None:
             values = ["none"] if name in _TAKE_NONE else []
+        elif name == "join" and isinstance(value, Mapping):
+            values = [f"{_text(key)}={_patterns_text(item)}" for key, item in value.items()]
         elif name in REPEATABLE and isinstance(value, Mapping):
             values = [f"{_text(key)}{REPEATABLE[name]}{item}" for key, item in value.items()]
         elif name in REPEATABLE and isinstance(value, list | tuple):
