@@ -52,9 +52,10 @@ typedef struct shf_selection {
 } shf_selection;
 
 /* Writes the view NAME.json, whole or not at all, and its files in the folder NAME.view. It follows
- * `threads`, `on-error` and `join`, and does not read again what an interrupted run had finished.
- * Ranks divide the shards and never wait for each other: the last to finish writes the manifest. A
- * view that is at `url` already is replaced; anything else only with `overwrite`. */
+ * `threads`, `on-error` and `join`. With `decode`, a sample that cannot be decoded is an error. It
+ * does not read again what an interrupted run had finished. Ranks divide the shards and never wait
+ * for each other: the last to finish writes the manifest. A view that is at `url` already is
+ * replaced; anything else only with `overwrite`. */
 SHF_API shf_status shf_view_write(shf_source *source, const char *url,
                                   const shf_selection *selection, shf_error *err);
 

@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from kit import keys, run, write
+from pictures import saved
+from PIL import Image
 from view_kit import (
     content,
     global_batches,
@@ -252,3 +254,16 @@ def test_the_drop_in_module_does_not_take_a_view_for_its_whole_shards():
     for source in "v.json", "spec.yaml":
         with pytest.raises(shardfeed.UsageError, match="use shardfeed.Loader"):
             list(shardfeed.wds.WebDataset(source, shardshuffle=False))
+
+
+def test_with_decode_a_view_leaves_out_what_cannot_be_decoded():
+    whole = saved(Image.effect_noise((64, 64), 50), "JPEG")
+    write_samples(
+        "a.tar", [{"__key__": "good", "jpg": whole}, {"__key__": "cut", "jpg": whole[:-999]}]
+    )
+    select = ["select", "a.tar", "--where", "width(jpg) > 9", "-o", "v.json"]
+    run(*select)
+    assert keys("v.json") == ["good", "cut"]
+    assert "cut" in run(*select, "--decode", status=1).err
+    run(*select, "--decode", "--on-error", "warn")
+    assert keys("v.json") == ["good"]

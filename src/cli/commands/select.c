@@ -42,7 +42,8 @@ const cli_command cli_select = {
     .details =
         "Writes a view: a manifest of the samples that pass --where, --keys and --fraction, with\n"
         "a folder of small files beside it. Give the view as SOURCE. It keeps any --join. After\n"
-        "an interruption, the same command goes on; with --rank, ranks divide the shards.\n",
+        "an interruption, the same command goes on; with --rank, ranks divide the shards.\n"
+        "With --decode and --on-error warn, samples that cannot be decoded are left out.\n",
     .examples = "  shardfeed select all.json --where 'json.similarity > 0.3' -o good.json\n"
                 "  shardfeed select all.json --keys uids.npy --key json.uid -o subset.json\n"
                 "  shardfeed select all.json --fraction 0,0.1 -o val.json\n",
@@ -54,5 +55,6 @@ const cli_command cli_select = {
     .run = run,
     .read_only = true,
     .if_no_output = "name the view to write, as in: -o subset.json",
-    .groups = CLI_STORAGE "views rank world-size empty-check threads pattern split overwrite ",
+    .groups =
+        CLI_STORAGE "views rank world-size empty-check threads pattern split overwrite decode ",
 };

@@ -3,6 +3,7 @@
 #include "index/view/view_reader.h"
 #include "tools/select/key_set.h"
 #include "tools/select/select.h"
+#include "transform/decoder.h"
 #include "transform/expression/expression.h"
 
 #include <math.h>
@@ -58,11 +59,17 @@ static shf_status test_key(picker *self, const shf_sample *sample, shf_error *er
     return place >= criteria->from && place < criteria->to ? SHF_OK : SHF_SKIP;
 }
 
-static shf_status ask_callback(const shf_criteria *criteria, shf_sample *sample, shf_error *err) {
+static shf_status test_content(const shf_criteria *criteria, shf_sample *sample, shf_error *err) {
+    const shf_selection *selection = &criteria->selection;
+    size_t field = 0;
+    if (!selection->keep && !criteria->decoder)
+        return SHF_OK;
     SHF_TRY(shf_selector_narrow(&criteria->selector, sample, err));
+    if (!selection->keep) /* on a pool's thread, which must not warn */
+        return shf_decode_sample(criteria->decoder, sample, 0, (shf_batch_row){0}, &field, err);
     if (criteria->decoder)
         SHF_TRY(shf_decoder_apply(criteria->decoder, sample, 0, err));
-    return criteria->selection.keep(sample, criteria->selection.user) ? SHF_OK : SHF_SKIP;
+    return selection->keep(sample, selection->user) ? SHF_OK : SHF_SKIP;
 }
 
 static shf_status test_sample(picker *self, shf_sample *sample, shf_error *err) {
@@ -72,9 +79,7 @@ static shf_status test_sample(picker *self, shf_sample *sample, shf_error *err) 
         SHF_TRY(test_key(self, sample, err));
     if (self->where)
         SHF_TRY(shf_expression_holds(&holds, self->where, sample, err));
-    if (!holds)
-        return SHF_SKIP;
-    return selection->keep ? ask_callback(self->criteria, sample, err) : SHF_OK;
+    return holds ? test_content(self->criteria, sample, err) : SHF_SKIP;
 }
 
 /* Returns SHF_END if there is no use in reading on. */

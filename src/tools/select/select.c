@@ -194,14 +194,27 @@ static shf_status add_expression(shf_criteria *self, const char *text, const cha
     return status;
 }
 
+/* What decides whether a sample can be decoded. */
+static uint64_t hash_decoding(const shf_config *config) {
+    const uint64_t numbers[] = {config->image_damaged, config->audio_damaged, config->max_pixels,
+                                config->max_decoded_size};
+    uint64_t hash = shf_hash(numbers, sizeof numbers);
+    for (size_t i = 0; i < config->transform->count; i++) {
+        const char *chain = config->transform->items[i];
+        hash = shf_random_at(hash, shf_hash(chain, strlen(chain)));
+    }
+    return hash;
+}
+
 static uint64_t hash_criteria(const shf_criteria *self, const shf_config *config) {
     const shf_selection *selection = &self->selection;
     const char *texts[] = {config->where, selection->key, selection->fraction,
-                           selection->keep ? config->fields : NULL, selection->keep_version};
+                           selection->keep || self->decoder ? config->fields : NULL,
+                           selection->keep_version};
     uint64_t hash = selection->keys ? shf_key_set_digest(selection->keys) : 0;
     for (size_t i = 0; i < SHF_COUNT_OF(texts); i++)
         hash = shf_random_at(hash, texts[i] ? shf_hash(texts[i], strlen(texts[i])) + 1 : 0);
-    return hash;
+    return self->decoder ? shf_random_at(hash, hash_decoding(config)) : hash;
 }
 
 static shf_status set_up_criteria(shf_criteria *self, shf_source *source, shf_error *err) {
@@ -215,14 +228,17 @@ static shf_status set_up_criteria(shf_criteria *self, shf_source *source, shf_er
                         "`exclude` when reading it, and leave out `sort`");
     if (selection->key && !selection->keys && !selection->fraction)
         return shf_fail(err, SHF_ERR_USAGE, "`key` does nothing without `keys` or `fraction`");
+    bool decodes = selection->keep ? shf_source_decodes(source) : shf_config_decodes(config);
     self->selector.defers = true;
-    self->selector.keeps_only_more = !selection->keep;
+    self->selector.keeps_only_more = !selection->keep && !decodes;
     if (config->where[0])
         SHF_TRY(add_expression(self, config->where, "where", config, err));
     if (selection->key)
         SHF_TRY(add_expression(self, selection->key, "key", config, err));
-    if (selection->keep && shf_source_decodes(source))
+    if (decodes)
         SHF_TRY(shf_decoder_new(&self->decoder, source->context, err));
+    if (decodes && !selection->keep)
+        shf_decoder_make_thorough(self->decoder);
     self->hash = hash_criteria(self, config);
     return SHF_OK;
 }

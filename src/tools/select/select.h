@@ -13,7 +13,7 @@ typedef struct shf_criteria {
     shf_selection selection;
     double from, to; /* of the fraction */
     shf_selector selector;
-    shf_decoder *decoder; /* for `keep`, or NULL */
+    shf_decoder *decoder; /* or NULL */
     uint64_t hash;
     shf_buf folder; /* of the view's files */
 } shf_criteria;
