@@ -24,16 +24,21 @@ GONE = "http://127.0.0.1:1"
 SHUFFLE = "--shuffle window --shuffle-buffer 16K --seed 7 --batch-size 4"
 PACKED = f"t.json --sequence-length 8 --separator 0 {SHUFFLE}"
 BUCKETS = "t.json --buckets 3 --batch-budget 60 --shuffle window --seed 7"
-SPECS = {
-    "spec.yaml": "datasets:\n- {shards: 'd-{0..1}.tar', weight: 2}\n- {shards: d-2.tar, weight: 1}\n",
-    "planned.yaml": "datasets:\n- {shards: d.json, weight: 2}\n- {shards: half.json, weight: 1}\n",
-    "changed.yaml": "datasets:\n- {shards: half.json, weight: 3}\n- {shards: d.json, weight: 1}\n",
-    "reweighted.yaml": "datasets:\n- {shards: 'd-{0..1}.tar', weight: 1}\n"
-    "- {shards: d-2.tar, weight: 3}\n",
-    "splits.yaml": "options: {shuffle: window, seed: 3}\nsplits:\n"
-    "  train:\n    datasets:\n    - {shards: d.json, where: 'size(txt) > 8'}\n"
-    "  val:\n    datasets:\n    - {shards: half.json, join: 'scores-{0..2}.jsonl'}\n",
+MIXES = {
+    "spec.yaml": {"d-{0..1}.tar": 2, "d-2.tar": 1},
+    "reweighted.yaml": {"d-{0..1}.tar": 1, "d-2.tar": 3},
+    "planned.yaml": {"d.json": 2, "half.json": 1},
+    "changed.yaml": {"half.json": 3, "d.json": 1},
 }
+SPLITS = """options: {shuffle: window, seed: 3}
+splits:
+  train:
+    datasets:
+    - {shards: d.json, where: 'size(txt) > 8'}
+  val:
+    datasets:
+    - {shards: half.json, join: 'scores-{0..2}.jsonl'}
+"""
 MANIFESTS = ["d.json", "z.json", "half.json", "joined.json", "t.json", "long.json"]
 RESUMED = {
     "planned": f"d.json {SHUFFLE}",
@@ -141,8 +146,10 @@ def write_datasets():
     run("pack", "in.jsonl", *lengths, "-o", "t-%d.tar", "--max-count", 16)
     os.remove("in.jsonl")
     run("select", "t.json", "--where", "len(npy) > 4", "-o", "long.json")
-    for name, text in SPECS.items():
-        write(name, text)
+    for name, weights in MIXES.items():
+        lines = [f"- {{shards: '{each}', weight: {weights[each]}}}\n" for each in weights]
+        write(name, "datasets:\n" + "".join(lines))
+    write("splits.yaml", SPLITS)
 
 
 def write_lines(path, objects):
