@@ -93,8 +93,11 @@ void cli_help(FILE *to) {
 }
 
 void cli_help_command(const cli_command *command) {
-    printf("Usage: shardfeed %s SOURCE... [OPTIONS]\n\n%s\n%s\nExamples:\n%s\n", command->name,
-           command->details, cli_source_help, command->examples);
+    bool explains_source = strncmp(command->details, "SOURCE is", strlen("SOURCE is")) == 0;
+    printf("Usage: shardfeed %s SOURCE... [OPTIONS]\n\n%s\n", command->name, command->details);
+    if (!explains_source)
+        printf("%s\n", cli_source_help);
+    printf("Examples:\n%s\n", command->examples);
     for (const cli_flag *flag = command->flags; flag->name; flag++) {
         char name[64];
         snprintf(name, sizeof name, flag->letter ? "%s, -%c" : "%s", flag->name, flag->letter);

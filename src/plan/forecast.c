@@ -204,6 +204,8 @@ shf_status shf_source_forecast(shf_forecast *out, shf_source *source, uint64_t e
 /* Without a plan, weights give the shares, and whole shards the passes. */
 static void forecast_streamed_datasets(shf_dataset_forecast *out, const shf_source *source) {
     const shf_config *config = source->context->config;
+    bool counts_samples = config->epoch_size != SHF_UNSET && !config->sequence_length &&
+                          !shf_config_has_buckets(config);
     double total = 0;
     for (size_t i = 0; i < source->dataset_count; i++)
         total += source->datasets[i].weight;
@@ -214,9 +216,33 @@ static void forecast_streamed_datasets(shf_dataset_forecast *out, const shf_sour
             out[i].passes = 0;
         else if (!source->weighted && !shf_config_endless(config) && !config->resample)
             out[i].passes = (double)each->per_epoch / (double)each->shards;
-        else if (config->epoch_size != SHF_UNSET && each->samples != SHF_UNKNOWN)
+        else if (counts_samples && each->samples != SHF_UNKNOWN)
             out[i].passes = out[i].share * (double)config->epoch_size / (double)each->samples;
     }
+}
+
+/* An epoch and a pass are counted in the same unit: samples, rows, or with buckets, batches. */
+static double passes_in_epoch(const shf_plan *plan) {
+    if (plan->length == SHF_NO_END)
+        return 1;
+    if (plan->buckets)
+        return (double)plan->buckets->epoch_batches /
+               (double)shf_max(plan->buckets->pass_batches, 1);
+    return (double)plan->length / (double)shf_max(plan->mix.pass_length, 1);
+}
+
+/* The plan takes the datasets of some specs as one. */
+static shf_dataset_forecast forecast_planned_dataset(const shf_plan *plan, size_t index) {
+    double passes = passes_in_epoch(plan);
+    if (plan->mix.count != plan->source->dataset_count) {
+        double samples = (double)plan->source->datasets[index].samples;
+        return (shf_dataset_forecast){samples / (double)shf_max(plan->counts.samples, 1),
+                                      samples > 0 ? passes : 0};
+    }
+    const shf_mix_dataset *dataset = &plan->mix.datasets[index];
+    double items = (double)dataset->pass_items;
+    return (shf_dataset_forecast){items / (double)shf_max(plan->mix.pass_length, 1),
+                                  passes * items / (double)shf_max(dataset->samples, 1)};
 }
 
 shf_status shf_source_forecast_datasets(shf_dataset_forecast *out, shf_source *source,
@@ -227,14 +253,8 @@ shf_status shf_source_forecast_datasets(shf_dataset_forecast *out, shf_source *s
         return SHF_OK;
     }
     SHF_TRY(shf_plan_new(&plan, source, err));
-    double pass_length = (double)shf_max(plan->mix.pass_length, 1);
-    double length = plan->length == SHF_NO_END ? pass_length : (double)plan->length;
-    for (size_t i = 0; i < source->dataset_count; i++) {
-        uint64_t samples = source->datasets[i].samples;
-        double share =
-            (double)(source->weighted ? plan->mix.datasets[i].pass_items : samples) / pass_length;
-        out[i] = (shf_dataset_forecast){share, share * length / (double)shf_max(samples, 1)};
-    }
+    for (size_t i = 0; i < source->dataset_count; i++)
+        out[i] = forecast_planned_dataset(plan, i);
     shf_plan_free(plan);
     return SHF_OK;
 }

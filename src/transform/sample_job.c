@@ -209,7 +209,7 @@ static ptrdiff_t find_field(const shf_sample *sample, const shf_strings *alterna
 static shf_status missing_field(const shf_sample *sample, const shf_transform *transform,
                                 shf_error *err) {
     shf_quote quote;
-    shf_error_set(err, SHF_ERR_NOT_FOUND, "a transform reads the field '%s', but this sample has",
+    shf_error_set(err, SHF_ERR_FIELD, "a transform reads the field '%s', but this sample has",
                   shf_quoted(&quote, transform->syntax.fields.items[0]));
     for (size_t i = 0; i < shf_min(sample->count, 8); i++)
         shf_error_append(err, "%s '%.40s'", i ? "," : " only",
@@ -217,7 +217,7 @@ static shf_status missing_field(const shf_sample *sample, const shf_transform *t
     shf_error_append(err, "%s; give alternatives as in `jpg;png | ...`, or set `on-error`",
                      sample->count ? "" : " none");
     shf_error_locate_sample(err, sample);
-    return SHF_ERR_NOT_FOUND;
+    return SHF_ERR_FIELD;
 }
 
 /* Finds each transform's field, and the leader. Returns a transform that has no field, or NULL. */

@@ -159,6 +159,13 @@ def test_each_field_and_member_may_have_its_own_pad_value(how, pad_value, expect
 
 
 @from_c_and_python
+def test_a_pad_value_may_name_an_npy_field_without_its_extension(how):
+    rows = [npy(np.ones(n, "i4")) for n in (1, 2)]
+    batch = batch_of("labels.npy", rows, pad_value={"labels": -100}, **how)
+    assert batch["labels.npy"].tolist() == [[1, -100], [1, 1]]
+
+
+@from_c_and_python
 @pytest.mark.parametrize(
     "dtype, exact, inexact",
     [

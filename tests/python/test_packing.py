@@ -19,6 +19,7 @@ from documents import (
     write_documents,
     write_lengths_only,
 )
+from fields import numpy_file
 from kit import make_tar, rows, run, write
 
 import shardfeed
@@ -373,3 +374,53 @@ def test_damaged_lengths_are_an_error_that_names_their_file():
         write(name, damaged)
         with pytest.raises(shardfeed.FormatError, match=f"{name}.*not the lengths of 2"):
             shardfeed.Loader(source, sequence_length=4)
+
+
+def write_labelled_document():
+    members = [("a.ids.npy", npy(np.array([5, 6]))), ("a.labels.npy", npy(np.array([7, 8])))]
+    return make_tar("a.tar", members)
+
+
+@pytest.mark.parametrize("name", ["labels", "labels.npy"])
+def test_an_arrays_name_needs_no_extension(name):
+    options = {"separator": [2, f"{name}=3"], "pad_value": {name: -100}, "token_field": "ids.npy"}
+    (row,) = shardfeed.Loader(write_labelled_document(), sequence_length=4, **options)
+    assert (row["ids.npy"].tolist(), row["labels.npy"].tolist()) == ([5, 6, 2, 0], [7, 8, 3, -100])
+
+
+@pytest.mark.parametrize("option", ["pad_value", "separator"])
+def test_a_name_that_matches_no_array_warns(option):
+    options = {option: [2, "label=3"], "token_field": "ids.npy"}
+    with pytest.warns(shardfeed.DataWarning, match="names 'label', but .* 'ids.npy;labels.npy'"):
+        list(shardfeed.Loader(write_labelled_document(), sequence_length=4, **options))
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+@pytest.mark.parametrize("length", ["len(npz.ids)", "len(npz)"])
+def test_tokens_in_an_npz_are_measured_and_packed_by_plan(save, length):
+    arrays = [{"ids": np.arange(1, n), "mask": np.arange(1, n) > 1} for n in (3, 5)]
+    make_tar("a.tar", [(f"{n}.npz", numpy_file(save, **each)) for n, each in enumerate(arrays)])
+    shardfeed.index("a.tar", "a.json", length=length)
+    loader = shardfeed.Loader("a.json", sequence_length=3, token_field="npz.ids")
+    assert len(loader) == 2
+    assert [row["npz.ids"].tolist() for row in loader] == [[1, 2, 1], [2, 3, 4]]
+    with pytest.raises(shardfeed.FieldError, match="a member that this sample lacks"):
+        shardfeed.index("a.tar", "b.json", length="len(npz.id)")
+
+
+@pytest.mark.parametrize(
+    "options, passes",
+    [
+        ("--sequence-length 4", [2, 1]),
+        ("--sequence-length 32", [2, 1]),
+        ("--sequence-length 16 --epoch-size 96", [4, 2]),
+        ("--buckets 1 --batch-size 4 --epoch-size 24", [4, 2]),
+    ],
+)
+def test_plan_counts_passes_whatever_an_epoch_is_counted_in(options, passes):
+    sources = [write_documents("a", [16] * 12), write_documents("b", [16] * 24)]
+    write("mix.yaml", json.dumps({"datasets": [{"shards": s, "weight": 1} for s in sources]}))
+    lines = run("plan", "mix.yaml", "--datasets", "--json", *options.split()).out.splitlines()
+    assert [(row["share"], row["passes"]) for row in map(json.loads, lines)] == [
+        (0.5, count) for count in passes
+    ]

@@ -453,3 +453,9 @@ def test_the_manual_lists_every_operation_as_the_help_does():
     signatures = re.findall(r"^  (\w+\(.*\))$", run("help", "transforms").out, re.M)
     page = (ROOT / "docs/transforms.md").read_text()
     assert len(signatures) > 50 and [each for each in signatures if f"`{each}`" not in page] == []
+
+
+@pytest.mark.parametrize("chain", ["txt | text", "json | get(b)", "json | get(a) | random_item"])
+def test_what_a_sample_lacks_is_an_error_of_its_fields_and_not_of_storage(chain):
+    with pytest.raises(shardfeed.FieldError):
+        list(shardfeed.Loader(make_tar("a.tar", [("a.json", b'{"a": []}')]), transform=chain))

@@ -261,7 +261,7 @@ const shf_option_row shf_option_rows[] = {
           "and `skip` skips it with one summary."),
     ROW(COUNT, max_errors, 0, ANY, "max-errors", "faults", "N|none", "none",
         "Stop once more than this many errors have occurred, even if `on-error` is `warn` or "
-        "`skip`."),
+        "`skip`. The count goes on over epochs, so a damaged sample counts each time it is read."),
     PLAIN(SWITCH, allow_missing_end, "allow-missing-end", "faults", NULL, "false",
           "Accept a tar that stops between two of its files with no end marker, instead of "
           "reporting it as cut short."),

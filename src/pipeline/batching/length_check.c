@@ -5,6 +5,8 @@
 #include "pipeline/batching/stages.h"
 #include "pipeline/stages/empty_guard.h"
 
+#include <math.h>
+
 typedef struct length_checker {
     shf_iter base;
     shf_sample_lengths lengths;
@@ -15,7 +17,7 @@ static shf_status check(length_checker *self, const shf_sample *sample, shf_erro
     double length = 0;
     shf_status status = shf_sample_lengths_measure(&length, &self->lengths, sample, err);
     if (status || length == sample->length)
-        return status == SHF_ERR_NOT_FOUND ? SHF_OK : status;
+        return isnan(length) ? SHF_OK : status;
     shf_error_set(err, SHF_ERR_FORMAT, "it has the length %.10g, but the manifest says %.10g",
                   length, sample->length);
     shf_error_locate_sample(err, sample);

@@ -353,9 +353,13 @@ static shf_status read_order_version(uint64_t *out, const shf_config *config, co
 static shf_status refuse_recipe(const shf_plan *plan, uint64_t version, shf_error *err) {
     bool sizes_matter = version >= 2 && plan->shuffle == SHF_SHUFFLE_WINDOW &&
                         (plan->counts.sequential || plan->counts.has_real_sizes);
-    if (plan->rows || plan->buckets)
+    if (plan->rows)
         return shf_fail(err, SHF_ERR_USAGE,
-                        "the state was saved with other lengths, another mix or, in buckets, other "
+                        "the state was saved with other lengths or another mix; use the same "
+                        "manifests and `weight`s, or set `weights-changed`, or start afresh");
+    if (plan->buckets)
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "the state was saved with other lengths, another mix or other "
                         "global batches; use the same manifests, `weight`s and `uneven`, and the "
                         "same `batch-size` times `world-size`, or start afresh");
     if (!sizes_matter)

@@ -1,5 +1,5 @@
 /* Numbers the rows of a packed source, so that they can be planned as samples are. A row never has
- * documents from two datasets of a mix, so shares of rows are shares of tokens. */
+ * documents from two datasets of a mix, so weights are shares of rows. */
 #pragma once
 
 #include "plan/batching/length_blocks.h"

@@ -83,6 +83,9 @@ class Collator:
             for name, value in reversed(self.pad_values.items()):
                 if name[: len(field)].lower() == field and name[len(field) :] == members:
                     return value
+        for name, value in reversed(self.pad_values.items()):
+            if path[0].lower() == f"{name.lower()}.npy":
+                return value
         return self.pad_values[""]
 
     def padding(self, library: Any, dtype: Any, path: _Path) -> Any:

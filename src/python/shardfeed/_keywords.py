@@ -257,7 +257,8 @@ class Options(TypedDict, total=False):
     `skip` skips it with one summary. The default is `fail`."""
     max_errors: Literal["none"] | Number | None
     """Stop once more than this many errors have occurred, even if `on_error` is `warn` or `skip`.
-    The default is `none`."""
+    The count goes on over epochs, so a damaged sample counts each time it is read. The default is
+    `none`."""
     allow_missing_end: bool | None
     """Accept a tar that stops between two of its files with no end marker, instead of reporting it
     as cut short. The default is `false`."""

@@ -34,8 +34,10 @@ static shf_status measure_entry(uint64_t entry, const shf_sample *sample, void *
     if (!sample)
         return note_failure(self, err);
     SHF_TRY(extend_to(self->out, entry + 1, err));
-    if (shf_measure(&self->out->lengths[entry], self->expression, sample, err))
+    double length;
+    if (shf_measure(&length, self->expression, sample, err))
         return note_failure(self, err);
+    self->out->lengths[entry] = length;
     return SHF_OK;
 }
 

@@ -1,5 +1,6 @@
 /* Reads what an expression wants from a field's bytes, and no more of them than that takes. */
 #include "codec/array/npy_header.h"
+#include "codec/array/zip_records.h"
 #include "codec/audio/audio.h"
 #include "codec/image/image.h"
 #include "io/compress/decompress.h"
@@ -137,6 +138,20 @@ static shf_status read_array_length(shf_node *node, shf_field field, shf_error *
     return SHF_OK;
 }
 
+/* With no member's name, the first array is measured. */
+static shf_status read_npz_length(shf_node *node, shf_field field, uint64_t max_bytes,
+                                  shf_error *err) {
+    SHF_AUTO_ZIP_RECORDS zip = {.max_bytes = max_bytes};
+    const char *wanted = node->path.count ? node->path.items[0] : NULL;
+    SHF_TRY(shf_zip_records_parse(&zip, field.data, field.size, err));
+    for (const shf_zip_record *each = zip.records; each < zip.records + zip.count; each++)
+        if (!wanted || (shf_starts_with(each->name, wanted) &&
+                        strcmp(each->name + strlen(wanted), ".npy") == 0))
+            return read_array_length(node, (shf_field){each->name, each->storage->data, each->size},
+                                     err);
+    return SHF_OK;
+}
+
 static shf_status stop_after_header(shf_image_sink *sink, shf_region *region,
                                     unsigned shrink_penalty, shf_error *err) {
     (void)sink;
@@ -185,6 +200,8 @@ static shf_status read_content(shf_node *node, shf_expression *expression, shf_f
     case SHF_NODE_INTEGER_FIELD:
         return read_integer(node, field, err);
     case SHF_NODE_ARRAY_LENGTH:
+        if (shf_starts_with(field.data, "PK"))
+            return read_npz_length(node, field, expression->config->max_decoded_size, err);
         return read_array_length(node, field, err);
     case SHF_NODE_WIDTH:
     case SHF_NODE_HEIGHT:

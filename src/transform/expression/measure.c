@@ -4,15 +4,19 @@
 #include "index/lengths.h"
 #include "util/util.h"
 
-static shf_status has_no_length(const shf_sample *sample, shf_error *err) {
+#include <math.h>
+
+static shf_status has_no_length(double *out, const shf_sample *sample, shf_error *err) {
     shf_quote name;
-    shf_error_set(err, SHF_ERR_NOT_FOUND,
-                  "`length` looks at a field or a member that this sample lacks; check it against "
-                  "the sample's fields:");
+    *out = NAN;
+    shf_error_set(
+        err, SHF_ERR_FIELD,
+        "`length` looks at a field or a member that this sample lacks; check it against %s",
+        sample->count ? "the sample's fields:" : "what `shardfeed inspect` shows");
     for (size_t i = 0; i < shf_min(sample->count, 8); i++)
         shf_error_append(err, "%s '%.40s'", i ? "," : "",
                          shf_quoted(&name, sample->fields[i].view.name));
-    return SHF_ERR_NOT_FOUND;
+    return SHF_ERR_FIELD;
 }
 
 shf_status shf_measure(double *out, shf_expression *expression, const shf_sample *sample,
@@ -21,7 +25,7 @@ shf_status shf_measure(double *out, shf_expression *expression, const shf_sample
     shf_status status = SHF_OK;
     SHF_TRY(shf_expression_evaluate(&result, expression, sample, err));
     if (result.kind == SHF_RESULT_NULL)
-        status = has_no_length(sample, err);
+        status = has_no_length(out, sample, err);
     else if (result.kind != SHF_RESULT_NUMBER)
         status = shf_fail(err, SHF_ERR_FORMAT,
                           "`length` gives %s, and must give a number, as `len(npy)` and "

@@ -10,7 +10,7 @@ static inline shf_status shf_length_compile(shf_expression **out, const char *te
 }
 
 /* Anything but a number from 0 up is an error that is located at the sample, and costs only that.
- * It is SHF_ERR_NOT_FOUND where the sample lacks what the expression looks at. */
+ * If it failed because the sample lacks what the expression looks at, `*out` is NaN. */
 shf_status shf_measure(double *out, shf_expression *expression, const shf_sample *sample,
                        shf_error *err);
 

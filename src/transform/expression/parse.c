@@ -222,6 +222,14 @@ static bool is_one_of(const char *text, const char *const *words) {
     return *words != NULL;
 }
 
+/* Whether the word that ends with the dot before `member` is "npz". */
+static bool follows_npz(const char *start, const char *member) {
+    size_t length = strlen("npz.");
+    if ((size_t)(member - start) < length || strncmp(member - length, "npz.", length) != 0)
+        return false;
+    return member - length == start || member[-(ptrdiff_t)length - 1] == '.';
+}
+
 /* Outside len(), an unknown name is more likely a member or text than a field, and so an error. */
 static shf_node *parse_field(parser *self, bool is_measured) {
     static const char *const integers[] = {"cls",   "cls2", "class", "count",
@@ -234,7 +242,14 @@ static shf_node *parse_field(parser *self, bool is_measured) {
         parse_path(self, node);
         return node;
     }
-    if (is_measured && is_word(extension, "npy"))
+    if (is_measured && follows_npz(start, extension)) {
+        self->at = extension - 1;
+        shf_node *node =
+            new_field_node(self, SHF_NODE_ARRAY_LENGTH, start, (size_t)(self->at - start));
+        parse_path(self, node);
+        return node;
+    }
+    if (is_measured && (is_word(extension, "npy") || is_word(extension, "npz")))
         return new_field_node(self, SHF_NODE_ARRAY_LENGTH, start, length);
     if (is_measured || is_one_of(extension, texts))
         return new_field_node(self, SHF_NODE_TEXT_FIELD, start, length);

@@ -49,7 +49,7 @@ typedef struct shf_node {
     struct shf_node *next_item; /* in a list */
     struct shf_node *older;     /* links all of an expression's nodes */
     const char *field;          /* one of the expression's `fields` */
-    shf_strings path;           /* inside JSON: members' names, or items' numbers */
+    shf_strings path;           /* inside JSON or an npz: members' names, or items' numbers */
 
     /* In `a < b < c`, two comparisons share the node of b, which is evaluated once. */
     shf_result result;

@@ -115,7 +115,7 @@ static shf_status no_member(shf_operand *operand, const member_settings *self, s
         shf_operand_set_json(operand, self->fallback, strlen(self->fallback));
         return SHF_OK;
     }
-    return shf_fail(err, SHF_ERR_NOT_FOUND,
+    return shf_fail(err, SHF_ERR_FIELD,
                     "the member '%s'%s is absent or null; check the name, give `default=`, or set "
                     "`on-error`",
                     shf_quoted(&quote, self->paths[0]),
@@ -174,7 +174,7 @@ static shf_status random_item(shf_operand *operand, const void *settings, shf_er
     }
     SHF_TRY(shf_json_finish(&reader));
     if (!chosen.data)
-        return shf_fail(err, SHF_ERR_NOT_FOUND,
+        return shf_fail(err, SHF_ERR_FIELD,
                         "the list is empty; mend the sample, or set `on-error`");
     shf_operand_set_json(operand, chosen.data, chosen.size);
     return SHF_OK;
