@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/cancel.h"
+#include "core/matches.h"
 #include "core/notice.h"
 #include "core/options/config.h"
 #include "core/thread_pool.h"
@@ -43,11 +44,9 @@ struct shf_context {
     void *cache_space; /* likewise */
     void (*free_cache_space)(void *cache_space);
     shf_notice notice;
+    shf_matches joins, masks;
     atomic_bool has_warned_of_mask;
     atomic_int cache_trouble; /* an errno for the caller's thread to warn of; -1 once it has */
-
-    /* A bit for each join with `join-missing=absent`: has it matched a sample, or missed one? */
-    _Atomic uint64_t joins_matched, joins_missed;
 
     /* For copies of side-cars: a descriptor plus one, or 0 until one is made. */
     atomic_int temporary_file;

@@ -77,19 +77,23 @@ bool shf_has_skipped_errors(const shf_context *context) {
     return context->errors || (shf_deferring() && shf_deferring()->errors);
 }
 
-static void warn_of_unmatched_joins(shf_context *context) {
-    if (!(context->joins_missed & ~context->joins_matched))
-        return;
-    context->joins_matched = UINT64_MAX; /* one warning is enough */
-    shf_warn(context, SHF_ERR_FIELD,
-             "a `join` matched none of the samples that were read; check that its side-cars have "
-             "the shards' keys, and are listed in the shards' order");
+static void warn_of_unmatched(shf_context *context) {
+    if (shf_matches_should_warn(&context->joins))
+        shf_warn(
+            context, SHF_ERR_FIELD,
+            "a `join` matched none of the samples that were read; check that its side-cars have "
+            "the shards' keys, and are listed in the shards' order");
+    if (shf_matches_should_warn(&context->masks))
+        shf_warn(
+            context, SHF_ERR_FIELD,
+            "`masks` names a field that none of the samples had; check it against what "
+            "`shardfeed inspect` shows, since only the named fields follow their image's crop");
 }
 
 void shf_report_skips(shf_context *context) {
     shf_quote folder;
     shf_notice_deliver(context);
-    warn_of_unmatched_joins(context);
+    warn_of_unmatched(context);
     int trouble = atomic_load(&context->cache_trouble);
     if (trouble > 0) {
         atomic_store(&context->cache_trouble, -1);

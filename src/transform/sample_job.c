@@ -296,6 +296,9 @@ static shf_status transform_all(sample_job *self, size_t *index, shf_error *err)
     }
     SHF_TRY(transform_some(self, false, index, count, err));
     *index = sample->count;
+    for (size_t i = 0; i < self->set->masks.count; i++)
+        shf_matches_add(&shf_codec_job_context(self->codec_job)->masks, i,
+                        shf_sample_find(sample, self->set->masks.items[i]) != NULL);
     if (self->set->masks.count)
         SHF_TRY(transform_some(self, true, &mask_index, count, err));
     return store_results(self, err);

@@ -104,3 +104,24 @@ def test_lengths_may_come_from_a_side_car():
 def test_lengths_are_read_from_a_server(nginx):
     source = write_documents("d", log_normal(0, 30, 15), 2)
     assert packed(f"{nginx[0]}/{source}") == packed(source)
+
+
+def write_two_formats():
+    return make_tar("a.tar", [("0.a", b"12"), ("1.b", b"123"), ("2.b", b"1"), ("2.a", b"1234")])
+
+
+def test_a_length_may_come_from_any_of_several_fields():
+    run("index", write_two_formats(), "--length", "size(a;b)", "-o", "m.json")
+    assert recorded("m.json") == [[2, 3, 4]]
+
+
+def test_a_sample_that_could_not_be_measured_does_not_enter_a_bucket():
+    run("index", write_two_formats(), "--length", "size(a)", "--on-error", "skip", "-o", "m.json")
+    buckets = ["ls", "m.json", "--buckets", 2, "--batch-budget", 9]
+    assert "'1': `length` looks at a field" in run(*buckets, status=1).err
+    assert sorted(run(*buckets, "--on-error", "warn").out.split()[::2]) == ["0", "2"]
+
+
+def test_indexing_warns_of_options_that_only_reading_follows():
+    said = run("index", write_two_formats(), "--where", "false", "-o", "m.json").err
+    assert "--where does nothing here" in said

@@ -459,3 +459,10 @@ def test_the_manual_lists_every_operation_as_the_help_does():
 def test_what_a_sample_lacks_is_an_error_of_its_fields_and_not_of_storage(chain):
     with pytest.raises(shardfeed.FieldError):
         list(shardfeed.Loader(make_tar("a.tar", [("a.json", b'{"a": []}')]), transform=chain))
+
+
+def test_a_mask_that_no_sample_has_is_warned_of():
+    files = [(f"a.{name}", saved(photograph(0, 8, 8), "PNG")) for name in ("jpg", "png")]
+    options = {"transform": "jpg | random_horizontal_flip", "masks": "png,mask"}
+    with pytest.warns(shardfeed.DataWarning, match="`masks` names a field that none"):
+        list(shardfeed.Loader(make_tar("a.tar", files), **options))

@@ -23,9 +23,19 @@ static void report(const shf_index_progress *all, uint64_t skipped) {
                 all->sequential);
 }
 
+static void warn_of_reading_options(const shf_options *options) {
+    static const char *const names[] = {"where", "fields", "include", "exclude", "rename"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (shf_options_get(options, names[i]))
+            cli_warn("--%s does nothing here, since an index describes the shards as they are "
+                     "stored; give it when reading, or make a view with `shardfeed select`",
+                     names[i]);
+}
+
 static shf_status run(cli_args *args, shf_error *err) {
     shf_source *source;
     shf_index_progress last = {0};
+    warn_of_reading_options(args->options);
     CLI_TRY(cli_open_source(&source, args, err));
     CLI_TRY(shf_index_write(source, cli_flag_value(args, "output"), show, &last, err));
     report(&last, shf_context_counter(shf_source_context(source), SHF_COUNT_SKIPPED_SHARDS));

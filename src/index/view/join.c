@@ -8,7 +8,7 @@ shf_joiner *shf_joiners_new(const shf_shard_view *view, const shf_selector *sele
     for (size_t i = 0; joiners && i < view->sidecar_count; i++) {
         joiners[i].sidecar = &view->sidecars[i];
         joiners[i].selector = selector;
-        joiners[i].bit = (uint64_t)1 << i % 64;
+        joiners[i].index = i;
         pthread_mutex_init(&joiners[i].lock, NULL);
     }
     return joiners;
@@ -101,12 +101,6 @@ static shf_status report_missing(const shf_joiner *self, const shf_sample *sampl
     return SHF_ERR_FIELD;
 }
 
-/* Reads first, so that threads do not keep writing to one cache line. */
-static void set_bit(_Atomic uint64_t *bits, uint64_t bit) {
-    if (!(*bits & bit))
-        *bits |= bit;
-}
-
 shf_status shf_joiner_join(shf_joiner *joiner, shf_sample *sample, const shf_sample *offered,
                            shf_io *io, shf_loss *loss, shf_error *err) {
     shf_sample *found = NULL;
@@ -116,7 +110,7 @@ shf_status shf_joiner_join(shf_joiner *joiner, shf_sample *sample, const shf_sam
     if (!is_partner)
         SHF_TRY(search(&found, joiner, sample, io, err));
     if (is_partner || found) {
-        set_bit(&io->context->joins_matched, joiner->bit);
+        shf_matches_add(&io->context->joins, joiner->index, true);
         shf_status status = take_fields(joiner, sample, found ? found : offered, err);
         shf_sample_free(found);
         return status;
@@ -124,6 +118,6 @@ shf_status shf_joiner_join(shf_joiner *joiner, shf_sample *sample, const shf_sam
     *loss = SHF_LOSS_SAMPLE;
     if (!joiner->sidecar->is_optional)
         return report_missing(joiner, sample, err);
-    set_bit(&io->context->joins_missed, joiner->bit);
+    shf_matches_add(&io->context->joins, joiner->index, false);
     return SHF_OK;
 }

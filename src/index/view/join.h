@@ -11,7 +11,7 @@
 typedef struct shf_joiner {
     const shf_sidecar *sidecar;
     const shf_selector *selector;
-    uint64_t bit; /* in the context's `joins_matched` and `joins_missed` */
+    size_t index; /* among the shard's side-cars */
 
     pthread_mutex_t lock;             /* for making the copy */
     _Atomic(shf_sidecar_copy *) copy; /* NULL until it is needed */

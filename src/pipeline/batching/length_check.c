@@ -1,5 +1,7 @@
 /* Measures each planned sample again, so that a wrong length is an error and not a batch beyond the
- * budget. A sample cannot be measured if `fields` has left out what the expression looks at. */
+ * budget. A sample cannot be measured if `fields` has left out what the expression looks at. Its
+ * recorded length is then trusted, unless it is 0, as for a sample that indexing could not measure.
+ */
 #include "index/offsets.h"
 #include "pipeline/batching/sample_lengths.h"
 #include "pipeline/batching/stages.h"
@@ -16,8 +18,10 @@ typedef struct length_checker {
 static shf_status check(length_checker *self, const shf_sample *sample, shf_error *err) {
     double length = 0;
     shf_status status = shf_sample_lengths_measure(&length, &self->lengths, sample, err);
+    if (isnan(length) && sample->length > 0)
+        return SHF_OK;
     if (status || length == sample->length)
-        return isnan(length) ? SHF_OK : status;
+        return status;
     shf_error_set(err, SHF_ERR_FORMAT, "it has the length %.10g, but the manifest says %.10g",
                   length, sample->length);
     shf_error_locate_sample(err, sample);

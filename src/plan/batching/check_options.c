@@ -19,10 +19,11 @@ shf_status shf_check_batching_options(const shf_config *config, shf_error *err) 
                         "`image`");
     if (packs && config->overlap && config->sequence_length < 2)
         return shf_fail(err, SHF_ERR_USAGE, "`overlap` needs a `sequence-length` of at least 2");
-    if (!packs && (config->overlap || config->separator->count || config->token_field[0] ||
-                   config->packing != SHF_PACKING_CONCAT))
+    if (!packs &&
+        (config->overlap || config->separator->count || config->token_field[0] ||
+         config->packing != SHF_PACKING_CONCAT || config->token_dtype != SHF_TOKENS_INT64))
         return shf_fail(err, SHF_ERR_USAGE,
-                        "`packing`, `separator`, `overlap` and `token-field` need "
+                        "`packing`, `separator`, `overlap`, `token-field` and `token-dtype` need "
                         "`sequence-length`; set that, or leave them out");
     return SHF_OK;
 }

@@ -221,6 +221,8 @@ shf_status shf_node_read_field(shf_node *node, shf_expression *expression, const
                                shf_error *err) {
     const shf_field *field = shf_sample_find(sample, node->field);
     shf_quote name;
+    for (const shf_node *other = node->alternative; other && !field; other = other->alternative)
+        field = shf_sample_find(sample, other->field);
     if (node->kind == SHF_NODE_HAS) {
         node->result = (shf_result){.kind = SHF_RESULT_BOOL, .number = field != NULL};
     } else if (field && node->kind == SHF_NODE_SIZE) {

@@ -264,6 +264,20 @@ static shf_node *parse_field(parser *self, bool is_measured) {
 
 static shf_node *parse_or(parser *self);
 
+/* Makes a node for each name of "a;b", and returns the first. */
+static shf_node *new_alternatives(parser *self, shf_node_kind kind, const char *names,
+                                  size_t length) {
+    shf_node *first = NULL, **next = &first;
+    for (const char *end = names + length; names < end && !self->status; names++) {
+        size_t name_length = shf_min(strcspn(names, ";"), (size_t)(end - names));
+        *next = new_field_node(self, kind, names, name_length);
+        if (*next)
+            next = &(*next)->alternative;
+        names += name_length;
+    }
+    return self->status ? NULL : first;
+}
+
 /* The argument is a field's name as it is, or in quotes. */
 static shf_node *parse_field_argument(parser *self, shf_node_kind kind) {
     bool is_quoted = is_quote(*skip_blanks(self));
@@ -272,7 +286,8 @@ static shf_node *parse_field_argument(parser *self, shf_node_kind kind) {
     if (!length)
         return fail(self, name, "a field's name should be here, such as jpg");
     self->at = name + length + (is_quoted && name[length]);
-    shf_node *node = new_field_node(self, kind, name, length);
+    shf_node *node = is_quoted ? new_field_node(self, kind, name, length)
+                               : new_alternatives(self, kind, name, length);
     if (!node || kind != SHF_NODE_HAS || is_quoted)
         return node;
     const char *end = self->at;

@@ -46,10 +46,11 @@ typedef struct shf_node {
     shf_node_kind kind;
     size_t column;
     struct shf_node *left, *right;
-    struct shf_node *next_item; /* in a list */
-    struct shf_node *older;     /* links all of an expression's nodes */
-    const char *field;          /* one of the expression's `fields` */
-    shf_strings path;           /* inside JSON or an npz: members' names, or items' numbers */
+    struct shf_node *next_item;   /* in a list */
+    struct shf_node *older;       /* links all of an expression's nodes */
+    const char *field;            /* one of the expression's `fields` */
+    struct shf_node *alternative; /* has the field to use if the sample lacks that one */
+    shf_strings path;             /* inside JSON or an npz: members' names, or items' numbers */
 
     /* In `a < b < c`, two comparisons share the node of b, which is evaluated once. */
     shf_result result;
