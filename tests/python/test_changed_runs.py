@@ -152,3 +152,12 @@ def test_a_dataset_that_was_to_repeat_is_still_read_through_after_a_change(
     rest, _ = take(mix(exhausted, a=1, b=3), None, state, **options)
     assert sorted(only("a", seen + rest)[: len(datasets["a"])]) == datasets["a"]
     assert set(only("b", seen + rest)) == set(datasets["b"])
+
+
+def test_after_a_changed_epoch_the_length_is_the_next_ones(datasets):
+    _, state = take(mix("repeat", a=1, b=1), 60)
+    loader = shardfeed.Loader(mix("repeat", a=3, c=1), weights_changed=True)
+    loader.load_state_dict(state)
+    lengths = [(len(loader), sum(1 for _ in loader)) for _ in range(2)]
+    assert lengths[0][0] == 60 + lengths[0][1] != lengths[1][0] == lengths[1][1]
+    assert loader.epoch == 2

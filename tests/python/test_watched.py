@@ -107,6 +107,29 @@ def test_a_mix_that_skips_goes_on_while_dry_and_takes_up_arrivals(options):
     assert len(list(Loader(mix(dry="skip"), **options))) == 5
 
 
+@pytest.mark.filterwarnings("ignore:the dataset .* has run out")
+@pytest.mark.parametrize("watched", [{"dry": "skip"}, {"exhausted": "stop"}])
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"shuffle": "window", "decode": True}, {"map": dict, "map_workers": 2, "batch_size": 2}],
+)
+def test_a_watched_dataset_carries_on_when_an_epoch_ends_inside_its_shard(
+    watched, restarts, options
+):
+    make_shards("old", [7])
+    fresh, seen = make_shards("q/s", [5] * 3), []
+    spec = mix(**watched) | {"exhausted": "repeat" if "dry" in watched else "stop"}
+    with Loader(spec, poll=None, **options) as loader:
+        for epoch in range(20):
+            if restarts:
+                loader.set_epoch(2 * epoch)
+            for item in loader:
+                seen += item["__key__"] if "batch_size" in options else [item["__key__"]]
+    assert sorted(key for key in seen if key[0] == "s") == sorted(fresh)
+    assert os.listdir("q") == []
+
+
 def test_a_mix_goes_on_exactly_in_its_fixed_datasets():
     old = make_shards("old", [10, 10])
     fresh = make_shards("q/s", [3] * 4)

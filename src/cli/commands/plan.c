@@ -146,6 +146,8 @@ static shf_status show_buckets(const request *self, shf_error *err) {
 
 static shf_status run(cli_args *args, shf_error *err) {
     request self = {.json = cli_flag_value(args, "json")};
+    if (shf_options_get(args->options, "limit"))
+        cli_warn("--limit does nothing here; these are the figures of a whole epoch");
     CLI_TRY(cli_open_source(&self.source, args, err));
     if (cli_flag_value(args, "datasets"))
         return cli_put_datasets(self.source, self.json, err);
@@ -187,6 +189,6 @@ const cli_command cli_plan = {
     .run = run,
     .read_only = true,
     .describes_spec = true,
-    .groups = CLI_STORAGE "topology order length sequences ",
+    .groups = CLI_STORAGE "topology order length -limit sequences ",
     .all_ranks = true,
 };

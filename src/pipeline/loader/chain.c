@@ -170,6 +170,7 @@ static shf_status build_stream(shf_chain *chain, const shf_loader *loader, shf_e
         return shf_error_nomem(err);
     SHF_TRY(chain->branches ? build_mix(out, loader, whole, chain->branches, err)
                             : build_branch(out, loader, whole, err));
+    chain->mix = chain->branches ? *out : NULL;
     bool has_buckets = shf_config_has_buckets(context->config);
     if (has_buckets) {
         SHF_TRY(shf_streamed_bucket_stage(out, loader->source, err));

@@ -5,6 +5,7 @@
 #include "pipeline/loader/background.h"
 #include "pipeline/planned/planned_read.h"
 #include "pipeline/stages/limit.h"
+#include "pipeline/stages/mix.h"
 #include "util/text/shared_environment.h"
 #include "util/util.h"
 
@@ -28,10 +29,14 @@ static shf_status rebuild(shf_loader *loader, uint64_t epoch, shf_error *err) {
     return SHF_OK;
 }
 
+/* A mix's epoch may end in the middle of a watched directory's shard. That dataset carries on,
+ * since a shard that went back in the queue would be read again from its start. */
 static shf_status begin_epoch(shf_loader *loader, uint64_t epoch, shf_error *err) {
     shf_chain chain;
     if (!shf_background_take_chain(&chain, loader->background, epoch))
-        return rebuild(loader, epoch, err);
+        SHF_TRY(shf_chain_build(&chain, loader, epoch, err));
+    if (chain.mix && loader->started && !shf_failed(loader->chain.last->final_status))
+        shf_mix_take_watched_inputs(chain.mix, loader->chain.mix);
     shf_loader_use_chain(loader, chain);
     return SHF_OK;
 }

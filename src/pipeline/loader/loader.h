@@ -16,6 +16,7 @@ typedef struct shf_chain {
     shf_iter *last;
     shf_iter *stream; /* the part that can outlast an epoch */
     shf_iter *limiter;
+    shf_iter *mix;              /* of a streamed spec with weights, and else NULL */
     uint64_t epoch;             /* in which the stream began */
     shf_branch_order *branches; /* owned; for each dataset of a streamed mix, and else NULL */
     unsigned edge;              /* the shf_edge of the state that it was restored from */

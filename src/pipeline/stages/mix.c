@@ -227,9 +227,11 @@ static void mixer_connect(shf_iter *base, shf_consumer consumer) {
     for (size_t i = 0; i < self->count; i++)
         total += self->inputs[i].weight;
     for (const input *in = self->inputs; in < self->inputs + self->count; in++)
-        shf_iter_connect(
-            in->iter, (shf_consumer){.frees_in_order = consumer.frees_in_order,
-                                     .share = self->works_ahead ? share * in->weight / total : 0});
+        if (!in->iter->connected) /* as one that was taken from an earlier mix is */
+            shf_iter_connect(
+                in->iter,
+                (shf_consumer){.frees_in_order = consumer.frees_in_order,
+                               .share = self->works_ahead ? share * in->weight / total : 0});
 }
 
 static void mixer_clear(shf_iter *base) {
@@ -387,6 +389,17 @@ void shf_mix_set_rule(shf_iter *mix, size_t input_index, shf_mix_rule rule) {
     /* It may never be read through, so it does not keep an epoch going. */
     if (rule.skips_when_dry && rule.exhausted == SHF_EXHAUSTED_REPEAT)
         finish_first_pass(self, in);
+}
+
+void shf_mix_take_watched_inputs(shf_iter *mix, shf_iter *old_mix) {
+    mixer *self = (mixer *)mix, *old = (mixer *)old_mix;
+    for (size_t i = 0; i < self->count; i++) {
+        shf_iter *kept = old->inputs[i].iter;
+        if (kept->only_watched && !kept->final_status) {
+            old->inputs[i].iter = self->inputs[i].iter;
+            self->inputs[i].iter = kept;
+        }
+    }
 }
 
 shf_status shf_iter_round_robin(shf_iter **out, shf_iter *const *inputs, size_t count,

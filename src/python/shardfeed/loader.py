@@ -291,7 +291,10 @@ class Loader(_frameworks.Iterable):
 
     def __len__(self) -> int:
         """The items in this rank's epoch."""
-        length = _core.loader_info(self._lockable_cursor().native)[2]
+        cursor = self._lockable_cursor()
+        if cursor.phase is Phase.FINISHED and _options.number(self._options, "weights-changed"):
+            cursor.set_epoch(self.epoch)  # an epoch whose mix was changed has a length of its own
+        length = _core.loader_info(cursor.native)[2]
         if length is None:
             raise TypeError("the length is unknown; read a manifest, or set `epoch_size`")
         return length
