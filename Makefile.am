@@ -108,8 +108,9 @@ clean-local:
 INTERPRETER = $(PYTHON)
 PYTHON_ENV = PYTHONDONTWRITEBYTECODE=1 SHARDFEED_BUILD='$(abs_builddir)' \
     PYTHONPATH='$(abs_builddir)/python' INTERPRETER='$(INTERPRETER)'
+# The tests often wait for servers and timeouts, so they get two more processes than there are cores.
 PYTEST = -m pytest -q -p no:cacheprovider $(PYTEST_FLAGS) \
-    `$(PYTHON) -c 'import xdist; print("-n logical")' 2>/dev/null`
+    `$(PYTHON) -c 'import os, xdist; print("-n", os.cpu_count() + 2)' 2>/dev/null`
 
 CHECKS = check-c check-python
 check-local: $(CHECKS)
