@@ -189,6 +189,6 @@ const cli_command cli_plan = {
     .run = run,
     .read_only = true,
     .describes_spec = true,
-    .groups = CLI_STORAGE "topology order length -limit sequences ",
+    .groups = CLI_STORAGE "topology order length sequences ",
     .all_ranks = true,
 };
