@@ -1,5 +1,6 @@
 """Servers on loopback: nginx, and a small one of our own that misbehaves on request."""
 
+import atexit
 import contextlib
 import http.server
 import os
@@ -16,10 +17,17 @@ from pathlib import Path
 
 from kit import until
 
+_held_ports = contextlib.ExitStack()
+atexit.register(_held_ports.close)
+
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """The port stays bound, but not listening, until the tests end. So the system gives it to no
+    other socket, and a server that names it can still listen on it."""
+    holder = _held_ports.enter_context(socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    return holder.getsockname()[1]
 
 
 def is_listening(port):
