@@ -84,7 +84,7 @@ class Collator:
                 if name[: len(field)].lower() == field and name[len(field) :] == members:
                     return value
         for name, value in reversed(self.pad_values.items()):
-            if path[0].lower() == f"{name.lower()}.npy":
+            if path and path[0].lower() == f"{name.lower()}.npy":
                 return value
         return self.pad_values[""]
 
