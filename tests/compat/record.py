@@ -164,7 +164,9 @@ def stored_files():
         first = keys(*options.split(), "--limit", 8, "--save-state", f"{name}.state")
         rest = rows(*options.split())[len(first) :]
         assert rest, name
-        expected[f"{options} --load-state {name}.state --dataset-moved"] = rest
+        # A manifest gives its shards' sizes, so it may move without that option.
+        moved = "" if options.split()[0].endswith(".json") else " --dataset-moved"
+        expected[f"{options} --load-state {name}.state{moved}"] = rest
     for name, spec in CHANGED.items():
         options = f"{spec} {SHUFFLE} --dataset-moved"
         change = f"{options} --load-state {name}.state --weights-changed"
