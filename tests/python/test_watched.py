@@ -109,7 +109,7 @@ def test_a_mix_that_skips_goes_on_while_dry_and_takes_up_arrivals(options):
 
 @pytest.mark.filterwarnings("ignore:the dataset .* has run out")
 @pytest.mark.parametrize("watched", [{"dry": "skip"}, {"exhausted": "stop"}])
-@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("restarts", [0, 1, 2])
 @pytest.mark.parametrize(
     "options",
     [{}, {"shuffle": "window", "decode": True}, {"map": dict, "map_workers": 2, "batch_size": 2}],
@@ -122,8 +122,8 @@ def test_a_watched_dataset_carries_on_when_an_epoch_ends_inside_its_shard(
     spec = mix(**watched) | {"exhausted": "repeat" if "dry" in watched else "stop"}
     with Loader(spec, poll=None, **options) as loader:
         for epoch in range(20):
-            if restarts:
-                loader.set_epoch(2 * epoch)
+            for number in range(restarts):
+                loader.set_epoch(3 * epoch + number)
             for item in loader:
                 seen += item["__key__"] if "batch_size" in options else [item["__key__"]]
     assert sorted(key for key in seen if key[0] == "s") == sorted(fresh)

@@ -35,7 +35,7 @@ static shf_status begin_epoch(shf_loader *loader, uint64_t epoch, shf_error *err
     shf_chain chain;
     if (!shf_background_take_chain(&chain, loader->background, epoch))
         SHF_TRY(shf_chain_build(&chain, loader, epoch, err));
-    if (chain.mix && loader->started && !shf_failed(loader->chain.last->final_status))
+    if (chain.mix && !shf_failed(loader->chain.last->final_status))
         shf_mix_take_watched_inputs(chain.mix, loader->chain.mix);
     shf_loader_use_chain(loader, chain);
     return SHF_OK;

@@ -227,7 +227,7 @@ static void mixer_connect(shf_iter *base, shf_consumer consumer) {
     for (size_t i = 0; i < self->count; i++)
         total += self->inputs[i].weight;
     for (const input *in = self->inputs; in < self->inputs + self->count; in++)
-        if (!in->iter->connected) /* as one that was taken from an earlier mix is */
+        if (!in->iter->connected) /* see shf_mix_take_watched_inputs() */
             shf_iter_connect(
                 in->iter,
                 (shf_consumer){.frees_in_order = consumer.frees_in_order,
@@ -395,7 +395,7 @@ void shf_mix_take_watched_inputs(shf_iter *mix, shf_iter *old_mix) {
     mixer *self = (mixer *)mix, *old = (mixer *)old_mix;
     for (size_t i = 0; i < self->count; i++) {
         shf_iter *kept = old->inputs[i].iter;
-        if (kept->only_watched && !kept->final_status) {
+        if (kept->only_watched && kept->connected && !kept->final_status) {
             old->inputs[i].iter = self->inputs[i].iter;
             self->inputs[i].iter = kept;
         }
