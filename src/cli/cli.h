@@ -51,6 +51,7 @@ typedef struct cli_command {
     bool all_ranks;           /* --world-size counts without --rank */
     bool read_only;           /* never claims a watched directory's shards, so `mode` is ignored */
     bool describes_spec;      /* it shows a spec's watched directories, although it is read-only */
+    bool explains_source;     /* its SOURCE is not the usual kind, and `details` says what it is */
     const char *if_no_output; /* the error if the command needs --output and has none */
     const char *groups; /* the groups and options that apply, between spaces; -NAME omits one */
 } cli_command;

@@ -93,9 +93,8 @@ void cli_help(FILE *to) {
 }
 
 void cli_help_command(const cli_command *command) {
-    bool explains_source = strncmp(command->details, "SOURCE is", strlen("SOURCE is")) == 0;
     printf("Usage: shardfeed %s SOURCE... [OPTIONS]\n\n%s\n", command->name, command->details);
-    if (!explains_source)
+    if (!command->explains_source)
         printf("%s\n", cli_source_help);
     printf("Examples:\n%s\n", command->examples);
     for (const cli_flag *flag = command->flags; flag->name; flag++) {

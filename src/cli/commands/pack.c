@@ -88,6 +88,7 @@ const cli_command cli_pack = {
     .flags = {{"output", "PATTERN",
                "The shards, with %06d for their number; or - for standard output.", 'o'}},
     .run = run,
+    .explains_source = true,
     .if_no_output = "name the shards to write, as in: -o 'train-%06d.tar'",
     .groups = CLI_STORAGE "packing writing threads shuffle seed limit include exclude rename "
                           "wait-warning length -batch-size -epoch-size -uneven ",

@@ -106,6 +106,7 @@ const cli_command cli_status = {
     .flags = {{"json", NULL, "Print one object, on one line.", 0},
               {"live", NULL, "Show it again every --poll seconds, until interrupted.", 0}},
     .run = run,
+    .explains_source = true,
     .read_only = true,
     .groups = " pattern poll ",
 };

@@ -102,7 +102,7 @@ int shf_cache_lock_partial(shf_cache_entry *entry) {
     return -1;
 }
 
-int shf_cache_lock_partial_soon(shf_cache_entry *entry) {
+int shf_cache_wait_for_partial(shf_cache_entry *entry) {
     int fd = shf_cache_lock_partial(entry);
     for (int attempt = 0; fd < 0 && errno == EWOULDBLOCK && attempt < 500; attempt++) {
         usleep(2000);
@@ -201,7 +201,7 @@ void shf_cache_remove(shf_io *io, const char *url) {
 
 bool shf_cache_store(shf_io *io, const char *url, const char *kind, const void *data, size_t size) {
     shf_cache_entry entry;
-    int fd = entry_for(&entry, io, url, kind) ? shf_cache_lock_partial_soon(&entry) : -1;
+    int fd = entry_for(&entry, io, url, kind) ? shf_cache_wait_for_partial(&entry) : -1;
     if (fd < 0)
         return false;
     int code = shf_cache_reserve(io->context, &entry, fd, 0, size);

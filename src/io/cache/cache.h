@@ -31,7 +31,7 @@ int shf_cache_lock_partial(shf_cache_entry *entry);
 
 /* The same for an entry that is quick to write, waiting up to a second for the lock. Besides
  * another writer, a scan may hold it, and may remove a new partial file that is not locked yet. */
-int shf_cache_lock_partial_soon(shf_cache_entry *entry);
+int shf_cache_wait_for_partial(shf_cache_entry *entry);
 
 /* Syncs the partial file `fd` and renames it to the whole entry, if `code` is 0. Otherwise, or if
  * that fails, removes the file. Returns `code` or the new errno. */

@@ -193,7 +193,7 @@ static bool create_entry(span_stream *self) {
     shf_context *context = self->base.io->context;
     if (!self->source->seekable)
         return false;
-    int fd = shf_cache_lock_partial_soon(&self->entry);
+    int fd = shf_cache_wait_for_partial(&self->entry);
     int code = fd < 0 ? errno : 0;
     if (!code && access(self->entry.whole, F_OK) == 0) {
         unlink(self->entry.partial);

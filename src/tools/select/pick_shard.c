@@ -40,7 +40,7 @@ static shf_status find_key(shf_result *out, picker *self, const shf_sample *samp
     return SHF_ERR_FIELD;
 }
 
-/* These three return SHF_SKIP for a sample that is left out. */
+/* These tests return SHF_SKIP for a sample that is left out. */
 
 static shf_status test_key(picker *self, const shf_sample *sample, shf_error *err) {
     const shf_criteria *criteria = self->criteria;
@@ -59,17 +59,18 @@ static shf_status test_key(picker *self, const shf_sample *sample, shf_error *er
     return place >= criteria->from && place < criteria->to ? SHF_OK : SHF_SKIP;
 }
 
-static shf_status test_content(const shf_criteria *criteria, shf_sample *sample, shf_error *err) {
-    const shf_selection *selection = &criteria->selection;
-    size_t field = 0;
-    if (!selection->keep && !criteria->decoder)
-        return SHF_OK;
+static shf_status ask_callback(const shf_criteria *criteria, shf_sample *sample, shf_error *err) {
     SHF_TRY(shf_selector_narrow(&criteria->selector, sample, err));
-    if (!selection->keep) /* on a pool's thread, which must not warn */
-        return shf_decode_sample(criteria->decoder, sample, 0, (shf_batch_row){0}, &field, err);
     if (criteria->decoder)
         SHF_TRY(shf_decoder_apply(criteria->decoder, sample, 0, err));
-    return selection->keep(sample, selection->user) ? SHF_OK : SHF_SKIP;
+    return criteria->selection.keep(sample, criteria->selection.user) ? SHF_OK : SHF_SKIP;
+}
+
+/* It runs on a pool's thread, where the warnings of shf_decoder_apply() must not be given. */
+static shf_status try_decoding(const shf_criteria *criteria, shf_sample *sample, shf_error *err) {
+    size_t first_field = 0;
+    SHF_TRY(shf_selector_narrow(&criteria->selector, sample, err));
+    return shf_decode_sample(criteria->decoder, sample, 0, (shf_batch_row){0}, &first_field, err);
 }
 
 static shf_status test_sample(picker *self, shf_sample *sample, shf_error *err) {
@@ -79,7 +80,11 @@ static shf_status test_sample(picker *self, shf_sample *sample, shf_error *err) 
         SHF_TRY(test_key(self, sample, err));
     if (self->where)
         SHF_TRY(shf_expression_holds(&holds, self->where, sample, err));
-    return holds ? test_content(self->criteria, sample, err) : SHF_SKIP;
+    if (!holds)
+        return SHF_SKIP;
+    if (selection->keep)
+        return ask_callback(self->criteria, sample, err);
+    return self->criteria->decoder ? try_decoding(self->criteria, sample, err) : SHF_OK;
 }
 
 /* Returns SHF_END if there is no use in reading on. */

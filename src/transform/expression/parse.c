@@ -451,12 +451,12 @@ static shf_node *parse_and(parser *self) {
     return parse_series(self, parse_not, (const symbol[]){{"and", SHF_NODE_AND}, {0}});
 }
 
-static shf_node *parse_alternatives(parser *self) {
+static shf_node *parse_or_series(parser *self) {
     return parse_series(self, parse_and, (const symbol[]){{"or", SHF_NODE_OR}, {0}});
 }
 
 static shf_node *parse_or(parser *self) {
-    return parse_nested(self, parse_alternatives);
+    return parse_nested(self, parse_or_series);
 }
 
 static void expect_end(parser *self) {
