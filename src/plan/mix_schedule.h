@@ -11,7 +11,7 @@
 typedef struct shf_mix_dataset {
     uint64_t first_sample, samples;
     uint64_t shards;
-    uint64_t estimated_bytes, real_bytes; /* the sums over its shards; see shards/manifest.h */
+    uint64_t estimated_bytes, real_bytes; /* the sums over its shards; see shards/shard_info.h */
     uint64_t open_bytes;                  /* the most for any of its shards */
     double weight;
     shf_exhausted exhausted;

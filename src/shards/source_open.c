@@ -1,7 +1,7 @@
 /* Opens a source: finds from its form whether it is a list, a spec or a watched directory. */
 #include "io/url.h"
 #include "shards/patterns/glob.h"
-#include "shards/spec.h"
+#include "shards/spec/spec.h"
 
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 /* Reads what a spec says besides its datasets: its splits, and its options for the loader. */
 #include "shards/patterns/variables.h"
-#include "shards/spec_parser.h"
+#include "shards/spec/spec_parser.h"
 #include "util/util.h"
 
 #include <strings.h>

@@ -4,7 +4,7 @@
 #include "shards/patterns/braces.h"
 #include "shards/patterns/glob.h"
 #include "shards/patterns/variables.h"
-#include "shards/spec_parser.h"
+#include "shards/spec/spec_parser.h"
 #include "tar/dataset_selector.h"
 #include "util/text/text.h"
 #include "util/util.h"
@@ -45,134 +45,12 @@ typedef shf_spec_parser parser;
 
 #define FAIL SHF_SPEC_FAIL
 
-/* Adds a scalar with its variables replaced. */
-static shf_status add_value(parser *p, shf_buf *out, const yaml_node_t *node, const char *key) {
-    const char *text;
-    SHF_TRY(shf_yaml_text(&text, &p->yaml, node, key, p->err));
-    return shf_spec_locate(p, node, shf_variables_in_spec(out, text, p->text->folder, p->err));
-}
-
-/* The same for a pattern: ~ is replaced too, and a block scalar's last line end is dropped. */
-static shf_status add_pattern(parser *p, shf_buf *out, const yaml_node_t *node, const char *key) {
-    SHF_AUTO_BUF replaced = {0};
-    SHF_TRY(add_value(p, &replaced, node, key));
-    while (replaced.size && replaced.data[replaced.size - 1] == '\n')
-        shf_buf_cut(&replaced, replaced.size - 1);
-    shf_expand_home(out, shf_buf_text(&replaced));
-    return shf_buf_check(out, p->err);
-}
-
-/* The same for a string that must not expand to several. */
-static shf_status add_plain(parser *p, shf_buf *out, const yaml_node_t *node, const char *key) {
-    SHF_AUTO_BUF pattern = {0};
-    SHF_CLEANUP(shf_braces_free) shf_braces *braces = NULL;
-    uint64_t max_depth = p->context->config->max_brace_depth;
-    SHF_TRY(add_pattern(p, &pattern, node, key));
-    SHF_TRY(shf_spec_locate(p, node,
-                            shf_braces_parse(&braces, shf_buf_text(&pattern), max_depth, p->err)));
-    if (shf_braces_count(braces) > 1)
-        return FAIL(p, node, "`%s` cannot be a pattern; move the braces into `shards`", key);
-    shf_braces_expand(out, braces, 0);
-    return shf_buf_check(out, p->err);
-}
-
-static shf_status parse_bases(parser *p, shf_dataset *dataset, yaml_node_t *buckets) {
-    SHF_AUTO_BUF base = {0};
-    for (size_t i = 0; i < shf_max(shf_yaml_count(buckets), 1); i++) {
-        shf_buf_set(&base, shf_buf_text(&p->prefix));
-        if (i < shf_yaml_count(buckets))
-            SHF_TRY(add_plain(p, &base, shf_yaml_item(&p->yaml, buckets, i), "buckets"));
-        if (base.size > p->prefix.size)
-            shf_buf_add_path(&base, "");
-        SHF_TRY(shf_strings_add_buf(&dataset->bases, &base, p->err));
-    }
-    return SHF_OK;
-}
-
-/* As when joining paths, a shard that is absolute stands without its bucket. */
-static void join_to_base(const parser *p, shf_buf *out, const char *base, const char *shard) {
-    if (!shf_url_scheme_length(shard) || p->prefix.size)
-        shf_braces_quote(out, shard[0] == '/' ? shf_buf_text(&p->prefix) : base);
-    shf_buf_add_text(out, shard);
-}
-
-static shf_status add_joined(parser *p, shf_urls *out, const char *base, const char *shard) {
-    SHF_AUTO_BUF full = {0};
-    join_to_base(p, &full, base, shard);
-    SHF_TRY(shf_buf_check(&full, p->err));
-    return shf_urls_add(out, p->context, full.data, p->err);
-}
-
-/* Adds a mirror's matches, as they would be named in the first mirror. */
-static shf_status match_in_mirror(parser *p, shf_strings *out, const shf_strings *bases,
-                                  size_t mirror, const char *shard) {
-    const char *base = bases->items[mirror];
-    SHF_AUTO_URLS found = {0};
-    SHF_AUTO_STRINGS matches = {0};
-    SHF_AUTO_BUF renamed = {0};
-    SHF_TRY(add_joined(p, &found, base, shard));
-    for (uint64_t i = 0; i < found.count; i++)
-        SHF_TRY(shf_urls_get(&matches, &found, i, p->err));
-    for (size_t i = 0; i < matches.count; i++) {
-        bool inside = shf_starts_with(matches.items[i], base);
-        shf_buf_set(&renamed, inside ? bases->items[0] : "");
-        shf_buf_add_text(&renamed, matches.items[i] + (inside ? strlen(base) : 0));
-        SHF_TRY(shf_strings_add_buf(out, &renamed, p->err));
-    }
-    return SHF_OK;
-}
-
-/* A mirror may be partial, so wildcards match what any of them has. */
-static shf_status add_matches(parser *p, shf_dataset *dataset, const char *shard) {
-    SHF_AUTO_STRINGS names = {0};
-    for (size_t mirror = 0; mirror < dataset->bases.count; mirror++) {
-        if (!shf_glob_can_list(dataset->bases.items[mirror]))
-            continue;
-        shf_status status = match_in_mirror(p, &names, &dataset->bases, mirror, shard);
-        bool others_may_do = names.count || mirror + 1 < dataset->bases.count;
-        if (others_may_do && (status == SHF_ERR_IO || status == SHF_ERR_UNSUPPORTED))
-            shf_warn(p->context, status, "%s (using the other mirrors)", p->err->message);
-        else if (!others_may_do || status != SHF_ERR_NOT_FOUND)
-            SHF_TRY(status);
-    }
-    return shf_urls_add_set(&dataset->urls, &names, p->err);
-}
-
-static shf_status add_shards(parser *p, shf_dataset *dataset, const yaml_node_t *node) {
-    SHF_AUTO_BUF shard = {0};
-    SHF_TRY(add_pattern(p, &shard, node, "shards"));
-    const char *text = shf_buf_text(&shard);
-    if (!shard.size || (strchr(text, '\n') && !shf_starts_with(text, "pipe:")))
-        return FAIL(p, node, "a shard's name must be one line; for several, use a list");
-    if (shf_names_yaml(text))
-        return FAIL(p, node,
-                    "a spec must be the only item of `shards`; give it a dataset of its own");
-    bool has_wildcards = false;
-    for (size_t i = 0; i < dataset->bases.count && strpbrk(text, SHF_WILDCARDS); i++)
-        has_wildcards |= shf_glob_can_list(dataset->bases.items[i]);
-    if (has_wildcards && dataset->bases.count > 1 && !shf_names_json(text))
-        return shf_spec_locate(p, node, add_matches(p, dataset, text));
-    return shf_spec_locate(p, node, add_joined(p, &dataset->urls, dataset->bases.items[0], text));
-}
-
-static shf_status parse_shards(parser *p, shf_dataset *dataset, yaml_node_t *shards) {
-    for (size_t i = 0; i < shf_yaml_count(shards); i++)
-        SHF_TRY(add_shards(p, dataset, shf_yaml_item(&p->yaml, shards, i)));
-    p->outermost->shards += dataset->urls.count;
-    if (!dataset->urls.count)
-        return FAIL(p, shards, "this dataset has no shard; name one, or remove the dataset");
-    if (p->outermost->shards > p->context->config->max_shards)
-        return FAIL(p, shards, "the spec has over %" PRIu64 " shards; raise `max-shards`",
-                    p->context->config->max_shards);
-    return SHF_OK;
-}
-
 /* Leaves `*out` alone if there is no node. webdataset's -1, for "not set", is the same. */
 static shf_status parse_as_option(parser *p, uint64_t *out, const yaml_node_t *node,
                                   const shf_option_row *row) {
     SHF_AUTO_BUF text = {0};
     if (node)
-        SHF_TRY(add_value(p, &text, node, row->info.name));
+        SHF_TRY(shf_spec_add_value(p, &text, node, row->info.name));
     if (!node || strcmp(shf_buf_text(&text), "-1") == 0)
         return SHF_OK;
     return shf_spec_locate(p, node, shf_option_parse(out, row, shf_buf_text(&text), p->err));
@@ -201,7 +79,7 @@ static shf_status parse_weight(parser *p, shf_dataset *dataset, const yaml_node_
     SHF_AUTO_BUF text = {0};
     shf_quote quote;
     char *end;
-    SHF_TRY(add_value(p, &text, node, "weight"));
+    SHF_TRY(shf_spec_add_value(p, &text, node, "weight"));
     double weight = shf_parse_double(shf_buf_text(&text), &end);
     if (!text.size || *end || !(weight == 0 || (weight >= 1e-15 && weight <= 1e15)))
         return FAIL(p, node,
@@ -215,7 +93,7 @@ static shf_status parse_weight(parser *p, shf_dataset *dataset, const yaml_node_
 static shf_status parse_name(parser *p, shf_dataset *dataset, const yaml_node_t *node,
                              size_t index) {
     shf_buf name = {0};
-    shf_status status = node ? add_value(p, &name, node, "name") : SHF_OK;
+    shf_status status = node ? shf_spec_add_value(p, &name, node, "name") : SHF_OK;
     if (!name.size)
         shf_buf_printf(&name, "dataset-%zu", index + 1);
     dataset->name = name.data;
@@ -233,7 +111,7 @@ static shf_status parse_transforms(parser *p, shf_dataset *dataset, yaml_node_t 
     for (size_t i = 0; i < shf_yaml_count(chains); i++) {
         const yaml_node_t *node = shf_yaml_item(&p->yaml, chains, i);
         shf_buf_cut(&text, 0);
-        SHF_TRY(add_value(p, &text, node, "transform"));
+        SHF_TRY(shf_spec_add_value(p, &text, node, "transform"));
         SHF_TRY(shf_strings_add_buf(&made->chains, &text, p->err));
         made->positions[i].line = node->start_mark.line + 1;
         made->positions[i].column = node->start_mark.column + 1;
@@ -241,7 +119,7 @@ static shf_status parse_transforms(parser *p, shf_dataset *dataset, yaml_node_t 
     shf_buf_cut(&text, 0);
     for (size_t i = 0; i < shf_yaml_count(masks); i++) {
         shf_buf_add_text(&text, i ? "," : "");
-        SHF_TRY(add_value(p, &text, shf_yaml_item(&p->yaml, masks, i), "masks"));
+        SHF_TRY(shf_spec_add_value(p, &text, shf_yaml_item(&p->yaml, masks, i), "masks"));
     }
     SHF_TRY(shf_buf_check(&text, p->err));
     made->masks = masks ? strdup(shf_buf_text(&text)) : NULL;
@@ -252,7 +130,7 @@ static shf_status parse_transforms(parser *p, shf_dataset *dataset, yaml_node_t 
 static shf_status parse_join(parser *p, shf_dataset *dataset, const yaml_node_t *node) {
     SHF_AUTO_BUF value = {0}, pattern = {0};
     shf_join *join;
-    SHF_TRY(add_pattern(p, &value, node, "join"));
+    SHF_TRY(shf_spec_add_pattern(p, &value, node, "join"));
     const char *text = shf_buf_text(&value);
     SHF_TRY(shf_joins_add(&join, &dataset->joins, &text, p->err));
     join->urls.mirrors = &dataset->bases;
@@ -260,7 +138,8 @@ static shf_status parse_join(parser *p, shf_dataset *dataset, const yaml_node_t 
     shf_expand_home(&pattern, text);
     SHF_TRY(shf_buf_check(&pattern, p->err));
     SHF_TRY(shf_spec_locate(
-        p, node, add_joined(p, &join->urls, dataset->bases.items[0], shf_buf_text(&pattern))));
+        p, node,
+        shf_spec_add_joined(p, &join->urls, dataset->bases.items[0], shf_buf_text(&pattern))));
     return shf_spec_locate(p, node, shf_join_check_count(join, dataset->urls.count, p->err));
 }
 
@@ -334,8 +213,8 @@ static shf_status add_single_url(parser *p, shf_buf *out, const char *base, cons
                                  const char *key) {
     SHF_AUTO_BUF name = {0}, pattern = {0};
     bool single;
-    SHF_TRY(add_pattern(p, &name, node, key));
-    join_to_base(p, &pattern, base, shf_buf_text(&name));
+    SHF_TRY(shf_spec_add_pattern(p, &name, node, key));
+    shf_spec_join_to_base(p, &pattern, base, shf_buf_text(&name));
     SHF_TRY(shf_buf_check(&pattern, p->err));
     SHF_TRY(shf_spec_locate(
         p, node,
@@ -395,7 +274,7 @@ static shf_status parse_content(parser *p, shf_dataset *dataset, yaml_node_t **v
     SHF_TRY(refuse_keys(p, values, DRY, DRY, "is for a watched directory, with `mode`"));
     dataset->urls.mirrors = &dataset->bases;
     dataset->urls.untrusted = p->text->untrusted;
-    SHF_TRY(parse_shards(p, dataset, values[SHARDS]));
+    SHF_TRY(shf_spec_parse_shards(p, dataset, values[SHARDS]));
     count_samples(dataset);
     for (size_t i = 0; i < shf_yaml_count(values[JOIN]); i++)
         SHF_TRY(parse_join(p, dataset, shf_yaml_item(&p->yaml, values[JOIN], i)));
@@ -441,7 +320,7 @@ static shf_status parse_inner_spec(parser *p, shf_spec *spec, bool *weighted,
         return FAIL(p, node, "specs can be nested %d deep, and name %d others; join some",
                     MAX_DEPTH, MAX_FILES);
     if (values[SPLIT])
-        SHF_TRY(add_value(p, &split, values[SPLIT], "split"));
+        SHF_TRY(shf_spec_add_value(p, &split, values[SPLIT], "split"));
     SHF_TRY(fetch_inner(p, &url, &data, &entry->bases, node));
     SHF_TRY(shf_spec_text_of(&text, &folder, p->context, shf_buf_text(&url), &data, p->err));
     text.untrusted |= p->text->untrusted;
@@ -499,7 +378,8 @@ static void clear_dataset(shf_dataset *dataset) {
 static shf_status names_spec(parser *p, bool *out, yaml_node_t **values) {
     SHF_AUTO_BUF name = {0};
     if (!values[SPEC] && shf_yaml_count(values[SHARDS]) == 1)
-        SHF_TRY(add_pattern(p, &name, shf_yaml_item(&p->yaml, values[SHARDS], 0), "shards"));
+        SHF_TRY(
+            shf_spec_add_pattern(p, &name, shf_yaml_item(&p->yaml, values[SHARDS], 0), "shards"));
     *out = values[SPEC] || shf_names_yaml(shf_buf_text(&name));
     return SHF_OK;
 }
@@ -508,7 +388,8 @@ static shf_status names_spec(parser *p, bool *out, yaml_node_t **values) {
 static shf_status parse_common(parser *p, shf_dataset *entry, yaml_node_t **values, size_t index) {
     SHF_TRY(parse_name(p, entry, values[NAME], index));
     p->entry_name = entry->name;
-    SHF_TRY(parse_bases(p, entry, values[BUCKETS] ? values[BUCKETS] : p->top[SHF_SPEC_BUCKETS]));
+    SHF_TRY(shf_spec_parse_bases(p, entry,
+                                 values[BUCKETS] ? values[BUCKETS] : p->top[SHF_SPEC_BUCKETS]));
     if (values[TRANSFORM] || values[MASKS])
         SHF_TRY(parse_transforms(p, entry, values[TRANSFORM], values[MASKS]));
     if (values[WEIGHT])
@@ -591,7 +472,7 @@ static shf_status parse_datasets(parser *p, shf_spec *spec) {
     SHF_TRY(shf_spec_parse_top(p));
     yaml_node_t *datasets = p->top[SHF_SPEC_DATASETS];
     if (p->top[SHF_SPEC_PREFIX])
-        SHF_TRY(add_plain(p, &p->prefix, p->top[SHF_SPEC_PREFIX], "prefix"));
+        SHF_TRY(shf_spec_add_plain(p, &p->prefix, p->top[SHF_SPEC_PREFIX], "prefix"));
     size_t first = spec->count;
     for (size_t i = 0; i < shf_yaml_count(datasets); i++)
         SHF_TRY(parse_dataset(p, spec, shf_yaml_item(&p->yaml, datasets, i), i));

@@ -1,7 +1,7 @@
 /* What the files that parse a spec share. */
 #pragma once
 
-#include "shards/spec.h"
+#include "shards/spec/spec.h"
 #include "util/text/yaml.h"
 
 /* The keys of a spec. A split has the first five too. */
@@ -53,3 +53,28 @@ shf_status shf_spec_parse_top(shf_spec_parser *p);
 /* Sets an option from a value or a list. */
 shf_status shf_spec_set_option(shf_spec_parser *p, shf_options *options, const char *name,
                                yaml_node_t *value);
+
+/* The rest are in spec_urls.c. */
+
+/* Adds a scalar with its variables replaced. */
+shf_status shf_spec_add_value(shf_spec_parser *p, shf_buf *out, const yaml_node_t *node,
+                              const char *key);
+
+/* The same for a pattern: ~ is replaced too, and a block scalar's last line end is dropped. */
+shf_status shf_spec_add_pattern(shf_spec_parser *p, shf_buf *out, const yaml_node_t *node,
+                                const char *key);
+
+/* The same for a string that must not expand to several. */
+shf_status shf_spec_add_plain(shf_spec_parser *p, shf_buf *out, const yaml_node_t *node,
+                              const char *key);
+
+shf_status shf_spec_parse_bases(shf_spec_parser *p, shf_dataset *dataset, yaml_node_t *buckets);
+
+/* As when joining paths, a shard that is absolute stands without its bucket. */
+void shf_spec_join_to_base(const shf_spec_parser *p, shf_buf *out, const char *base,
+                           const char *shard);
+
+shf_status shf_spec_add_joined(shf_spec_parser *p, shf_urls *out, const char *base,
+                               const char *shard);
+
+shf_status shf_spec_parse_shards(shf_spec_parser *p, shf_dataset *dataset, yaml_node_t *shards);

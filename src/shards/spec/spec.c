@@ -1,5 +1,5 @@
 /* The source that a spec describes, and the sources of its single datasets. */
-#include "shards/spec.h"
+#include "shards/spec/spec.h"
 
 #include "io/cache/cache.h"
 #include "io/cloud/cloud.h"
