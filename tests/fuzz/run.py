@@ -146,6 +146,8 @@ def make_seeds():
             '{"a": [1, 2.5], "b": ["\\u00e9", {}], "c": true}',
             "has(jpg) and size('txt') / len(txt) > cls + 1e3 or key not in ('k', 1, [2])\n12",
             b"len(npy) > 1\n" + SOUND["npy"],
+            b"len(npz.a) > 1\n" + SOUND["npz"],
+            b"seconds(flac;wav) > 1\n" + sounds[2],
             b"width(jpg) > height(jpg)\n" + next(iter(FORMS.values())),
             *(
                 b"seconds(wav) > 1\n" + header + bytes(range(1, 200))

@@ -398,7 +398,8 @@ static void pt(const char *data, size_t size) {
 
 /* The first line is an expression, and the rest is the content of every field. */
 static void expression(const char *data, size_t size) {
-    static const char *const names[] = {"json", "json.gz", "txt", "cls", "npy", "jpg", "wav"};
+    static const char *const names[] = {"json", "json.gz", "txt", "cls",
+                                        "npy",  "npz",     "jpg", "wav"};
     size_t length = strcspn(data, "\n"), start = shf_min(length + 1, size);
     char *text = strndup(data, length);
     shf_expression *compiled;
