@@ -1,4 +1,4 @@
-/* Connects the package's callbacks to a loader. shardfeed/_scheduler.py is the other side.
+/* Connects the package's callbacks to a loader. _callbacks/scheduler.py is the other side.
  *
  * A Task is the Python object for one sample on its way through the callbacks. It is attached to
  * the sample, so that it comes out with the sample's batch, or goes when the sample is dropped. */

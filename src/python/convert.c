@@ -57,7 +57,7 @@ static PyObject *long_integer(const char *data, size_t size) {
 }
 
 static PyObject *numpy_array(const char *data, size_t size) {
-    PY_OWNED PyObject *module = PyImport_ImportModule("shardfeed._npy");
+    PY_OWNED PyObject *module = PyImport_ImportModule("shardfeed._codecs.npy");
     return module ? PyObject_CallMethod(module, "load", "y#", data, (Py_ssize_t)size) : NULL;
 }
 

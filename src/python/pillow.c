@@ -1,16 +1,16 @@
-/* Has shardfeed._pillow decode the images that the library does not read, on whichever thread is
- * decoding. */
+/* Has shardfeed._codecs.pillow decode the images that the library does not read, on whichever
+ * thread is decoding. */
 #include "python/core.h"
 
 /* Takes the arguments as Py_BuildValue() made them. */
 static PyObject *call_module(const char *name, PyObject *new_args) {
     PY_OWNED PyObject *args = new_args;
-    PY_OWNED PyObject *module = args ? PyImport_ImportModule("shardfeed._pillow") : NULL;
+    PY_OWNED PyObject *module = args ? PyImport_ImportModule("shardfeed._codecs.pillow") : NULL;
     PY_OWNED PyObject *function = module ? PyObject_GetAttrString(module, name) : NULL;
     return function ? PyObject_CallObject(function, args) : NULL;
 }
 
-/* `result` is a shardfeed._pillow.Decoded. */
+/* `result` is a shardfeed._codecs.pillow.Decoded. */
 static shf_status take_result(shf_image_request *request, PyObject *result, shf_error *err) {
     shf_image_header header;
     const char *problem, *data;
@@ -70,7 +70,7 @@ int py_pillow_init(void) {
     static const shf_image_reader reader = {
         .size = sizeof reader, .read = read_image, .has_extension = has_extension};
     /* Importing it now keeps a decoding thread from being inside that import at a fork. */
-    PY_OWNED PyObject *own = PyImport_ImportModule("shardfeed._pillow");
+    PY_OWNED PyObject *own = PyImport_ImportModule("shardfeed._codecs.pillow");
     if (!own)
         return -1;
     shf_image_reader_set(&reader, NULL);

@@ -10,7 +10,8 @@ import torch
 from kit import ROOT, index, make_tar
 from PIL import Image
 
-from shardfeed import Loader, _device
+from shardfeed import Loader
+from shardfeed._frameworks.device import Copier
 
 OPTIONS = {"batch_size": 16, "shuffle": "window", "image": "train:128", "image_dtype": "float32"}
 
@@ -42,7 +43,7 @@ def test_batches_arrive_as_they_are_on_the_host(manifest, more):
 
 
 def test_a_batch_is_decoded_into_pinned_memory_that_outlasts_a_slow_copy(manifest, monkeypatch):
-    send, pinned = _device.Copier._send, []
+    send, pinned = Copier._send, []
 
     def send_late(self, tensor):
         if tensor.ndim == 4:
@@ -50,7 +51,7 @@ def test_a_batch_is_decoded_into_pinned_memory_that_outlasts_a_slow_copy(manifes
             torch.cuda._sleep(50_000_000)
         return send(self, tensor)
 
-    monkeypatch.setattr(_device.Copier, "_send", send_late)
+    monkeypatch.setattr(Copier, "_send", send_late)
     clones = [
         {name: batch[name].clone() for name in ("jpg", "npy", "cls")}
         for batch in Loader(manifest, device="cuda", **OPTIONS)

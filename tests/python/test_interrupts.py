@@ -130,7 +130,7 @@ def test_every_point_at_which_python_runs_signal_handlers(source, batch_size):
         def profile(frame, event, _):
             module, name = frame.f_globals["__name__"], frame.f_code.co_name
             # all() drops the collator's generators. Closing one is an event, but runs no handler.
-            if (module, name) == ("shardfeed._collate", "<genexpr>"):
+            if (module, name) == ("shardfeed._callbacks.collate", "<genexpr>"):
                 return
             is_ours = module.startswith("shardfeed") or name == "<lambda>"
             if event in ("call", "c_return") and is_ours and next(points) == point:

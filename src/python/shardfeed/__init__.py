@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from shardfeed._callbacks import sample_seed
+from shardfeed._callbacks.steps import sample_seed
 from shardfeed._core import version as __version__
 from shardfeed.batch import Batch, Column
 from shardfeed.dataset import Dataset, index

@@ -17,8 +17,8 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from shardfeed import _core, _options
+from shardfeed._callbacks.scheduler import Scheduler
 from shardfeed._report import Meter
-from shardfeed._scheduler import Scheduler
 from shardfeed.errors import CancelledError, Error
 
 # Where a new cursor begins: at a saved state, at an epoch's start, or where the options say.

@@ -6,9 +6,10 @@ import os
 from collections.abc import Iterator
 from typing import Any, Literal, Self, SupportsIndex, Unpack, overload
 
-from shardfeed import _core, _frameworks, _options
+from shardfeed import _core, _options
+from shardfeed._frameworks.tensors import converter
 from shardfeed._keywords import Options
-from shardfeed._transforms import Transforms
+from shardfeed._transforms.split import Transforms
 
 
 def index(source: _options.Source, manifest: _options.Path, **options: Unpack[Options]) -> None:
@@ -43,7 +44,7 @@ class Dataset:
             options = self._options
             source = _options.open_source(self._source, options)
             options |= _options.of_spec(source)
-            convert, names = _frameworks.converter(self._framework), _options.field_names(options)
+            convert, names = converter(self._framework), _options.field_names(options)
             self._native, self._count = _core.lookup(source, convert, names)
             self._native.reports_ids = bool(_options.number(options, "report-id"))
         return self._native

@@ -6,7 +6,8 @@ import warnings
 from collections.abc import Mapping
 from typing import IO, Any
 
-from shardfeed import _core, _frameworks, _options
+from shardfeed import _core, _options
+from shardfeed._frameworks.tensors import converter
 from shardfeed.errors import DataWarning, UsageError
 
 _BUFFER = 1 << 18
@@ -142,5 +143,5 @@ def read_tensors(
 ) -> Any:
     """What torch.save or TorchScript wrote to a file, or into a model's folder. No code runs, and
     PyTorch is not needed."""
-    context, convert = _options.new_context(**options), _frameworks.converter(framework)
+    context, convert = _options.new_context(**options), converter(framework)
     return _core.model(context, os.fsencode(url), os.fsencode(name), convert)

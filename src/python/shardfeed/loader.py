@@ -6,15 +6,19 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Final, Literal, Self, Unpack
 
-from shardfeed import _accelerate, _core, _frameworks, _options, _trainers
-from shardfeed._callbacks import Step
+from shardfeed import _core, _options
+from shardfeed._callbacks.scheduler import Scheduler, Settings
+from shardfeed._callbacks.steps import Step
 from shardfeed._cursor import Cursor, Phase, Start, deliver
-from shardfeed._device import Copier, copy_ahead
+from shardfeed._frameworks import accelerate, trainers
+from shardfeed._frameworks.device import Copier, copy_ahead
+from shardfeed._frameworks.iterable import TorchIterable
+from shardfeed._frameworks.tensors import converter
+from shardfeed._frameworks.topology import group_topology, jax_topology, worker_topology
 from shardfeed._keywords import Options
 from shardfeed._report import Report
-from shardfeed._scheduler import Scheduler, Settings
 from shardfeed._shared import SharedByte
-from shardfeed._transforms import Transforms
+from shardfeed._transforms.split import Transforms
 from shardfeed.errors import DataWarning, UsageError, warn_caller, warn_of_early_finish
 
 
@@ -43,7 +47,7 @@ class _Sampler:
             self._loader._follow_epoch(epoch)
 
 
-class Loader(_frameworks.Iterable):
+class Loader(TorchIterable):
     """Yields dicts: samples or, with `batch_size`, batches. Each `for` loop is one epoch.
 
     `source` is URL patterns, a directory, a manifest or a spec, which may be a dict. The other
@@ -96,7 +100,7 @@ class Loader(_frameworks.Iterable):
         self._options["transform"] = self._transforms.chains
         self._filter, self._map = filter, map
         self._settings = Settings(raw_filter, collate_fn, batch_map, map_workers, map_mode)
-        self._group_topology = _frameworks.group_topology(group)
+        self._group_topology = group_topology(group)
         self._has_group = group is not None
 
         self._closed = False
@@ -106,12 +110,12 @@ class Loader(_frameworks.Iterable):
         self._workers_order_version = SharedByte()  # the same, for one loaded in a worker; or 0
         self._start: Start = None  # of a pickled copy, until it has a cursor
         self._opened: Cursor | None = None
-        self._parents_position: _trainers.Position | None = None  # for a spawned worker
+        self._parents_position: trainers.Position | None = None  # for a spawned worker
         self._followed_in: int | None = None  # the process in which a framework last moved it
         self._drawn_seed = _core.topology(self._cursor().native)[4]
 
     def _meet_frameworks(self) -> None:
-        _accelerate.adapt(Loader)
+        accelerate.adapt(Loader)
 
     def _default_to_topology(self, topology: dict[str, int]) -> None:
         """Takes a framework's ranks, unless the user has named some."""
@@ -120,9 +124,9 @@ class Loader(_frameworks.Iterable):
 
     def _topology(self) -> dict[str, int]:
         if not self._has_group:
-            found = _frameworks.group_topology(None) or _frameworks.jax_topology()
+            found = group_topology(None) or jax_topology()
             self._group_topology = found or self._group_topology
-        return self._group_topology | _frameworks.worker_topology()
+        return self._group_topology | worker_topology()
 
     def _sample_steps(self) -> list[Step]:
         """All that Python does to each decoded sample, in order."""
@@ -150,7 +154,7 @@ class Loader(_frameworks.Iterable):
         self._transforms.chains = of_spec.get("transform", self._transforms.chains)
         self._watch_mode = _options.watch_mode(source)
         options |= of_spec | {"mode": self._watch_mode}
-        convert, names = _frameworks.converter(self._framework), _options.field_names(options)
+        convert, names = converter(self._framework), _options.field_names(options)
         if _options.number(options, "sequence-length"):
             names = ()  # a row has its own fields
         scheduler = Scheduler(self._sample_steps(), self._settings, self._framework, options)
@@ -213,22 +217,22 @@ class Loader(_frameworks.Iterable):
         since all the workers must count the same loops, whether or not they are read.
         """
         self._cursor()  # refuses a closed loader
-        _accelerate.refuse_second_split(self)
+        accelerate.refuse_second_split(self)
         items_to_skip = self._follow_trainer()
-        if _frameworks.worker_topology():
+        if worker_topology():
             cursor = self._begin()
             items = deliver(lambda: cursor)
         else:
             items = deliver(self._begin)
-        if _accelerate.has_prepared(self) and not self.batch_size:
-            items = _accelerate.warn_of_padding(items)
+        if accelerate.has_prepared(self) and not self.batch_size:
+            items = accelerate.warn_of_padding(items)
         return itertools.islice(items, items_to_skip, None) if items_to_skip else items
 
     def _follow_trainer(self) -> int:
         """Moves to where the framework that starts this loop stands. Gives the items to skip."""
-        is_first, in_worker = self._followed_in != os.getpid(), bool(_frameworks.worker_topology())
+        is_first, in_worker = self._followed_in != os.getpid(), bool(worker_topology())
         position = self._parents_position if in_worker else None
-        position = position or _trainers.position()
+        position = position or trainers.position()
         # A persistent worker sees only where the framework stood when the worker started.
         if position is None or (in_worker and not is_first):
             return 0
@@ -277,10 +281,10 @@ class Loader(_frameworks.Iterable):
 
     def _is_moved_by_lightning(self) -> bool:
         """Lightning may have begun the loop already, and _follow_trainer() has set its epoch."""
-        return self._followed_in == os.getpid() and _trainers.is_under_lightning()
+        return self._followed_in == os.getpid() and trainers.is_under_lightning()
 
     def _begin(self) -> Cursor:
-        in_worker = bool(_frameworks.worker_topology())
+        in_worker = bool(worker_topology())
         if in_worker and self._device is not None:
             raise UsageError("`device` is for a loader outside DataLoader workers; leave one out")
         if in_worker and self._watch_mode in ("unlink", "keep"):
@@ -314,14 +318,14 @@ class Loader(_frameworks.Iterable):
     def batch_size(self) -> int | None:
         """The samples in each of this rank's batches, or None if items are samples."""
         # That function puts `dataset` in a DataLoader with this size, which must not batch again.
-        if _trainers.caller_is("accelerate", "skip_first_batches"):
+        if trainers.caller_is("accelerate", "skip_first_batches"):
             return None
         return _options.number(self._options, "batch-size") or None
 
     @property
     def dataset(self) -> Self:
         """This loader, for frameworks that take it for a DataLoader."""
-        if _trainers.caller_is_lightning():
+        if trainers.caller_is_lightning():
             raise AttributeError("dataset")  # or it would warn that workers make len() wrong
         return self
 
@@ -345,29 +349,29 @@ class Loader(_frameworks.Iterable):
             raise UsageError(f"an epoch cannot be {epoch}; they count from 0")
         if self._is_moved_by_lightning():
             return
-        if _accelerate.has_prepared(self) or _trainers.caller_is("transformers"):
+        if accelerate.has_prepared(self) or trainers.caller_is("transformers"):
             self._follow_epoch(epoch)
         else:
             self._usable_cursor().set_epoch(epoch)
-        _accelerate.share_epoch(self)
+        accelerate.share_epoch(self)
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last item that the caller received, as plain data."""
         cursor = self._lockable_cursor()
         if cursor.phase is Phase.RUNNING and cursor.native.delivered:
-            if _accelerate.has_prepared(self) and not _trainers.is_under("torchdata"):
-                warn_caller(DataWarning(_accelerate.STATE_IS_AHEAD))
+            if accelerate.has_prepared(self) and not trainers.is_under("torchdata"):
+                warn_caller(DataWarning(accelerate.STATE_IS_AHEAD))
             # Lightning fetches an item ahead when it does not know the length.
-            if _trainers.caller_is_lightning() and _core.loader_info(cursor.native)[2] is None:
+            if trainers.caller_is_lightning() and _core.loader_info(cursor.native)[2] is None:
                 return cursor.state_before_last_item()
         return cursor.state()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Has the next loop go on from there."""
         state = dict(state)
-        if _trainers.caller_is_lightning() and self.rank > 0 and not state.get("planned"):
+        if trainers.caller_is_lightning() and self.rank > 0 and not state.get("planned"):
             return  # it keeps only rank 0's state; _follow_trainer() finds this rank's position
-        if _frameworks.worker_topology():
+        if worker_topology():
             state["finished"] = False  # the other workers may not have reached their ends
         cursor = self._usable_cursor()
         if self._options.get("seed") == "random" and "seed" in state:
@@ -380,11 +384,11 @@ class Loader(_frameworks.Iterable):
         else:
             cursor.restore(state)
         self._order_version = _order_version_of(state)
-        if _frameworks.worker_topology():  # the next epoch's workers may be new copies
+        if worker_topology():  # the next epoch's workers may be new copies
             self._workers_order_version.value = self._order_version or 0
         else:
             self._workers_order_version = SharedByte()
-            _accelerate.share_epoch(self)
+            accelerate.share_epoch(self)
 
     def explain(self) -> str:
         """Says where each transform and callback runs, a line for each."""
@@ -447,8 +451,8 @@ class Loader(_frameworks.Iterable):
 
     def __getstate__(self) -> dict[str, Any]:
         self._topology()  # a spawned worker has no process group to ask
-        _accelerate.refuse_second_split(self)
-        cursor, start, position = self._opened, self._start, _trainers.position()
+        accelerate.refuse_second_split(self)
+        cursor, start, position = self._opened, self._start, trainers.position()
         if cursor is not None:
             can_save = cursor.owner[0] == os.getpid() and not self._closed
             start = cursor.successor_start() if can_save else cursor.start

@@ -6,8 +6,9 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from shardfeed import _core, _frameworks, _options
-from shardfeed._transforms import Transforms
+from shardfeed import _core, _options
+from shardfeed._frameworks.tensors import converter
+from shardfeed._transforms.split import Transforms
 from shardfeed.errors import UsageError
 
 _KEYS_AT_ONCE = 1 << 16
@@ -112,7 +113,7 @@ def select(
         keep,
         os.fsencode(version or ""),
         note,
-        _frameworks.converter(framework),
+        converter(framework),
         _options.field_names(options),
     )
     return last

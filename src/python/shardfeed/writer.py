@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from shardfeed import _core, _options
-from shardfeed._encode import encode
+from shardfeed._codecs.encode import encode
 from shardfeed.errors import DataWarning, UsageError, warn_caller
 
 

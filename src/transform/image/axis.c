@@ -63,7 +63,7 @@ static void fill_lanczos_table(void) {
 }
 
 static SHF_ALWAYS_INLINE double filter_at(shf_interpolation filter, double distance) {
-    if (distance >= filter)
+    if (distance >= (double)filter)
         return 0;
     if (filter == SHF_INTERPOLATION_BILINEAR)
         return 1 - distance;

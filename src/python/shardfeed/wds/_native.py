@@ -14,8 +14,10 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from shardfeed import _core, _frameworks, _options, _transforms
-from shardfeed._translate import flatten
+from shardfeed import _core, _options
+from shardfeed._frameworks.tensors import converter
+from shardfeed._transforms.split import Remainder, translate_leading
+from shardfeed._transforms.translate import flatten
 from shardfeed.errors import DataWarning, Error, warn_caller
 from shardfeed.wds import autodecode, filters
 from shardfeed.wds.filters import FilterFunction, Function
@@ -147,7 +149,7 @@ def _lazy_stage(stage: FilterFunction, is_adjacent: bool = False) -> Any:
 class _NativeTransform:
     """A transform object whose first steps the library runs, on an image that is still lazy."""
 
-    def __init__(self, function: Function, calls: list[str], rest: _transforms.Remainder) -> None:
+    def __init__(self, function: Function, calls: list[str], rest: Remainder) -> None:
         self._function, self._rest = function, rest
         self._chain = " | ".join([_FIELD, *calls])
         self._decoders: dict[int | None, _core.Handle] = {}
@@ -156,7 +158,7 @@ class _NativeTransform:
     def _decoder(self, max_pixels: int | None) -> _core.Handle:
         if max_pixels not in self._decoders:
             context = _options.new_context(transform=self._chain, threads=1, max_pixels=max_pixels)
-            self._decoders[max_pixels] = _core.decoder(context, _frameworks.converter("torch"))
+            self._decoders[max_pixels] = _core.decoder(context, converter("torch"))
         return self._decoders[max_pixels]
 
     def __call__(self, value: Any) -> Any:
@@ -175,10 +177,10 @@ class _NativeTransform:
 
 def _native_function(function: Any) -> _NativeTransform | None:
     steps = flatten(function)
-    calls, form = _transforms.translate_leading(steps)
+    calls, form = translate_leading(steps)
     if not calls:
         return None
-    return _NativeTransform(function, calls, _transforms.Remainder(_FIELD, steps, form, "torch"))
+    return _NativeTransform(function, calls, Remainder(_FIELD, steps, form, "torch"))
 
 
 def _functions_of(stage: FilterFunction) -> dict[Any, Any]:

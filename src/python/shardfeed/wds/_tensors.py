@@ -4,9 +4,10 @@ import functools
 import threading
 from typing import Any
 
-from shardfeed import _core, _frameworks, _options
+from shardfeed import _core, _options
+from shardfeed._frameworks.tensors import converter
 
-_converter = functools.cache(_frameworks.converter)
+_converter = functools.cache(converter)
 _local = threading.local()
 
 

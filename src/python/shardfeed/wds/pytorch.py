@@ -3,10 +3,10 @@
 import importlib
 from typing import Any
 
-from shardfeed import _frameworks
+from shardfeed._frameworks.iterable import TorchIterable
 
 
-class IterableDataset(_frameworks.Iterable):
+class IterableDataset(TorchIterable):
     """Counts as PyTorch's class of this name."""
 
     def __add__(self, other: Any) -> Any:

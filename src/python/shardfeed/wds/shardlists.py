@@ -11,7 +11,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from shardfeed import _core, _frameworks, _options, files
+from shardfeed import _core, _options, files
+from shardfeed._frameworks.topology import worker_topology
 from shardfeed.errors import EmptyError, UsageError, warn_of_early_finish
 from shardfeed.wds import _absent, _shards, _version, utils
 from shardfeed.wds.filters import pipelinefilter
@@ -234,7 +235,7 @@ class DirectoryShardList(IterableDataset):
         _core.close(shards)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        if self.mode != "resample" and _frameworks.worker_topology():
+        if self.mode != "resample" and worker_topology():
             warn_of_early_finish("in a DataLoader worker", "use shardfeed.Loader without workers")
         shards = _core.shards(self._source(), 0)
         pid = os.getpid()

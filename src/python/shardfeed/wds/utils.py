@@ -12,7 +12,8 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from shardfeed import _core, _frameworks, _options
+from shardfeed import _core, _options
+from shardfeed._frameworks.topology import group_topology, worker_topology
 from shardfeed.errors import UsageError
 from shardfeed.wds import _shards
 
@@ -126,8 +127,8 @@ def pytorch_worker_info(group: Any = None) -> tuple[int, int, int, int]:
     """The rank, the number of ranks, the worker and the number of workers."""
     launched = _from_environment("RANK", "WORLD_SIZE") if group is None else {}
     topology: dict[str, Any] = {
-        **(launched or _frameworks.group_topology(group)),
-        **(_from_environment("WORKER", "NUM_WORKERS") or _frameworks.worker_topology()),
+        **(launched or group_topology(group)),
+        **(_from_environment("WORKER", "NUM_WORKERS") or worker_topology()),
     }
     if "num_workers" in topology:
         topology["workers"] = topology.pop("num_workers")

@@ -10,7 +10,9 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from shardfeed import _frameworks, _options, _trainers
+from shardfeed import _options
+from shardfeed._frameworks import trainers
+from shardfeed._frameworks.topology import group_topology
 from shardfeed.errors import DataWarning, UsageError, warn_caller
 
 _SPLIT_TWICE = (
@@ -33,7 +35,7 @@ def has_prepared(loader: Any) -> bool:
 
 def refuse_second_split(loader: Any) -> None:
     """For a loop that adapt() could not prepare, such as one through a dataset of the user's."""
-    if _trainers.accelerate_splits() and loader.world_size > 1:
+    if trainers.accelerate_splits() and loader.world_size > 1:
         raise UsageError(_SPLIT_TWICE)
 
 
@@ -77,7 +79,7 @@ def _arguments_for(dataloader: Any, given: dict[str, Any]) -> dict[str, Any]:
         # One rank would run out first, and the others would wait for it for ever.
         loader._default_to_topology({"rank": 0, "world_size": 1})
     elif given.get("torch_device_mesh") is not None:
-        loader._default_to_topology(_frameworks.group_topology(given["torch_device_mesh"]))
+        loader._default_to_topology(group_topology(given["torch_device_mesh"]))
     if loader.world_size == 1 and (given.get("num_processes") or 1) > 1:
         # Its default, to read on rank 0 alone, cannot send text such as __key__ to the others.
         if given.get("dispatch_batches") is None and dataloader.batch_size:

@@ -13,8 +13,8 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol, Self
 
-from shardfeed._callbacks import Callbacks, Task
-from shardfeed._process import POLL_SECONDS, Process, holding_ctrl_c
+from shardfeed._callbacks.process import POLL_SECONDS, Process, holding_ctrl_c
+from shardfeed._callbacks.steps import Callbacks, Task
 from shardfeed.errors import CancelledError
 
 _JOIN_SECONDS = 2.0  # how long closing waits for callbacks that are running in threads

@@ -20,10 +20,11 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from shardfeed import _frameworks, _options
-from shardfeed._callbacks import Callbacks, Step, Task, keeping_generators
-from shardfeed._collate import Collator
-from shardfeed._workers import Job, Pool, Worker
+from shardfeed import _options
+from shardfeed._callbacks.collate import Collator
+from shardfeed._callbacks.steps import Callbacks, Step, Task, keeping_generators
+from shardfeed._callbacks.workers import Job, Pool, Worker
+from shardfeed._frameworks.topology import worker_topology
 from shardfeed.errors import DataWarning, UsageError, warn_caller
 
 # The forms of the library's items; see loader.c.
@@ -101,7 +102,7 @@ class Scheduler:
         is_watched = bool(_options.number(options, "mode"))
         self._forks = settings.mode == "process"
         has_work = steps or settings.collate_fn or settings.batch_map
-        in_data_loader = bool(_frameworks.worker_topology())  # which may have no children
+        in_data_loader = bool(worker_topology())  # which may have no children
         self._workers = settings.workers if has_work and not (self._forks and in_data_loader) else 0
 
         self.makes_items = bool(settings.collate_fn) or any([not s.is_filter for s in steps])

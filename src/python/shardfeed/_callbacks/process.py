@@ -24,7 +24,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from shardfeed import _core
-from shardfeed._callbacks import Callbacks, Task, describe
+from shardfeed._callbacks.steps import Callbacks, Task, describe
 from shardfeed.batch import reduce_tensor
 from shardfeed.errors import CancelledError, WorkerError
 

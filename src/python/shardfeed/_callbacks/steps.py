@@ -9,12 +9,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shardfeed import _core
-from shardfeed._collate import Collator
+from shardfeed._callbacks.collate import Collator
 from shardfeed.batch import Batch
 from shardfeed.errors import CancelledError, UsageError
 
 if TYPE_CHECKING:
-    from shardfeed._workers import Job
+    from shardfeed._callbacks.workers import Job
 
 
 class _Running(threading.local):

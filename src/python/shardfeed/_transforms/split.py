@@ -6,7 +6,7 @@ import importlib
 from collections.abc import Mapping
 from typing import Any
 
-from shardfeed._translate import Form, Translator, UnknownStepError, flatten
+from shardfeed._transforms.translate import Form, Translator, UnknownStepError, flatten
 from shardfeed.errors import DataWarning, UsageError, warn_caller
 
 

@@ -1,20 +1,9 @@
-"""Hands tensors to NumPy and PyTorch, and asks PyTorch and JAX for this process's rank and worker.
+"""Asks PyTorch and JAX for this process's rank and worker, if the program has imported them."""
 
-None of them is imported until it is needed.
-"""
-
-import importlib
 import sys
-from collections.abc import Callable
 from typing import Any
 
-from shardfeed import _core
-from shardfeed.errors import UnsupportedError, UsageError
-
-Convert = Callable[[_core.Tensor], Any]
-
-# The buffer protocol has no letter for these, so they come as unsigned numbers.
-_AS_UNSIGNED = frozenset({"bfloat16", "float8_e4m3fn", "float8_e5m2"})
+from shardfeed.errors import UsageError
 
 # The usual names of a DeviceMesh's dimensions.
 _DATA_DIMENSIONS = frozenset(
@@ -23,38 +12,6 @@ _DATA_DIMENSIONS = frozenset(
 _MODEL_DIMENSIONS = frozenset(
     "tp pp cp sp mp model tensor_parallel pipeline_parallel context_parallel".split()
 )
-
-
-def _numpy_dtype(name: str) -> Any:
-    try:
-        return getattr(importlib.import_module("ml_dtypes"), name)
-    except ImportError:
-        remedy = 'install ml_dtypes, or use framework="torch"'
-        raise UnsupportedError(f"NumPy has no {name}; {remedy}") from None
-
-
-def converter(framework: str) -> Convert:
-    """A function that wraps a tensor's memory, without a copy."""
-    import numpy
-
-    def to_numpy(tensor: _core.Tensor) -> Any:
-        array = numpy.asarray(tensor)
-        return array.view(_numpy_dtype(tensor.dtype)) if tensor.dtype in _AS_UNSIGNED else array
-
-    if framework == "numpy":
-        return to_numpy
-    if framework != "torch":
-        raise UsageError(
-            f'`framework` cannot be {framework!r}: it takes "numpy" (for JAX too) or "torch"'
-        )
-    torch = importlib.import_module("torch")
-
-    def to_torch(tensor: _core.Tensor) -> Any:
-        if tensor.dtype in _AS_UNSIGNED:
-            return torch.from_numpy(numpy.asarray(tensor)).view(getattr(torch, tensor.dtype))
-        return torch.from_dlpack(tensor.__dlpack__())
-
-    return to_torch
 
 
 def _splits_data(name: str | None, is_only_dimension: bool) -> bool:
@@ -111,19 +68,3 @@ def worker_topology() -> dict[str, int]:
     data = sys.modules.get("torch.utils.data")
     info = data.get_worker_info() if data else None
     return {"worker": info.id, "workers": info.num_workers} if info else {}
-
-
-class Iterable:
-    """Counts as torch's IterableDataset, whether torch was imported before this or after."""
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        # isinstance() looks here before it asks the abstract class.
-        data = sys.modules.get("torch.utils.data")
-        if data is not None and hasattr(data, "IterableDataset"):
-            data.IterableDataset.register(Iterable)
-            self._meet_frameworks()
-        return type(self)
-
-    def _meet_frameworks(self) -> None:
-        """Called whenever this may be on its way into a DataLoader."""

@@ -1,0 +1,1 @@
+"""Runs the user's `map`, `filter` and other callbacks. Start with scheduler.py."""

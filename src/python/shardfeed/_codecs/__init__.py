@@ -1,0 +1,1 @@
+"""The encoding and decoding that only Python's packages can do."""

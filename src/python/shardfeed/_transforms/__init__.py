@@ -1,0 +1,1 @@
+"""Turns the `transform` keyword into the library's chains. Start with split.py."""
