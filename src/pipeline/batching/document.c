@@ -129,7 +129,8 @@ static const shf_array *find_tokens(const shf_document_reader *self, const array
     const char *wanted = shf_buf_text(&self->token_field), *dot = strrchr(wanted, '.');
     bool may_guess = !self->context->config->token_field[0];
     const shf_array *guess = may_guess && list->count == 1 ? list->items : NULL;
-    for (const shf_array *each = list->items; each < list->items + list->count; each++) {
+    for (size_t i = 0; i < list->count; i++) {
+        const shf_array *each = &list->items[i];
         shf_array_name name;
         if (strcasecmp(shf_array_name_of(&name, each), wanted) == 0)
             return each;

@@ -366,8 +366,8 @@ shf_status shf_iter_mix(shf_iter **out, shf_iter *const *inputs, const double *w
     self->count = count;
     self->works_ahead = self->base.type == &shf_sample_type && shf_context_works_ahead(context);
     for (size_t i = 0; i < count; i++) {
-        self->inputs[i] =
-            (input){.iter = inputs[i], .weight = weights ? weights[i] : 1, .rule = {rule}};
+        self->inputs[i] = (input){
+            .iter = inputs[i], .weight = weights ? weights[i] : 1, .rule = {.exhausted = rule}};
         schedule(self, &self->inputs[i]);
         self->mix_hash =
             shf_random_at(self->mix_hash, shf_hash(&self->inputs[i].weight, sizeof(double)));

@@ -57,8 +57,8 @@ static bool shrink(shf_thumbnail *out, const shf_thumbnail *whole, uint32_t side
         .source = whole->pixels.data,
         .stride = 3 * (size_t)whole->width,
         .shrink = 1,
-        .across = {0, whole->width, out->width, 0, out->width},
-        .down = {0, whole->height, out->height, 0, out->height},
+        .across = {.high = whole->width, .scaled = out->width, .size = out->width},
+        .down = {.high = whole->height, .scaled = out->height, .size = out->height},
         .interpolation = SHF_INTERPOLATION_BILINEAR,
         .writer = {result, out->width, out->height, 3, 3, NULL, shf_has_vectors()}};
     bool done = result && shf_resize(&args, &memory);

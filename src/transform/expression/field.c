@@ -144,11 +144,15 @@ static shf_status read_npz_length(shf_node *node, shf_field field, uint64_t max_
     SHF_AUTO_ZIP_RECORDS zip = {.max_bytes = max_bytes};
     const char *wanted = node->path.count ? node->path.items[0] : NULL;
     SHF_TRY(shf_zip_records_parse(&zip, field.data, field.size, err));
-    for (const shf_zip_record *each = zip.records; each < zip.records + zip.count; each++)
-        if (!wanted || (shf_starts_with(each->name, wanted) &&
-                        strcmp(each->name + strlen(wanted), ".npy") == 0))
-            return read_array_length(node, (shf_field){each->name, each->storage->data, each->size},
-                                     err);
+    for (size_t i = 0; i < zip.count; i++) {
+        const shf_zip_record *record = &zip.records[i];
+        bool is_wanted = !wanted || (shf_starts_with(record->name, wanted) &&
+                                     strcmp(record->name + strlen(wanted), ".npy") == 0);
+        if (is_wanted) {
+            shf_field array = {record->name, record->storage->data, record->size};
+            return read_array_length(node, array, err);
+        }
+    }
     return SHF_OK;
 }
 
