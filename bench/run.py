@@ -20,6 +20,7 @@ import callbacks
 import converted
 import corpus
 import dropin
+import growth
 import images
 import memory_planned
 import memory_streamed
@@ -214,6 +215,7 @@ def main() -> None:
         "packing",
         "memory-planned",
         "views",
+        "growth",
         "tools",
         "startup",
         "watch",
@@ -253,6 +255,7 @@ def main() -> None:
         "packing": lambda: packing.measure(args.corpus, args.rounds),
         "memory-planned": lambda: memory_planned.measure(args.corpus, args.release),
         "views": lambda: views.measure(args.corpus, args.rounds),
+        "growth": lambda: growth.measure(args.corpus, args.rounds),
         "tools": lambda: tools.measure(args.corpus, args.rounds),
         "startup": lambda: startup.measure(args.corpus, peers, args.rounds),
         "watch": lambda: measure_claims(args.corpus),
