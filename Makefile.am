@@ -18,7 +18,7 @@ pkginclude_HEADERS = \
 lib_LTLIBRARIES = libshardfeed.la
 libshardfeed_la_SOURCES = $(LIBRARY_FILES)
 libshardfeed_la_LIBADD = $(DEPS_LIBS)
-libshardfeed_la_LDFLAGS = -pthread -version-info 0:0:0 -no-undefined
+libshardfeed_la_LDFLAGS = -pthread -version-info 1:0:1 -no-undefined
 
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = shardfeed.pc

@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([shardfeed], [0.1.0])
+AC_INIT([shardfeed], [0.2.0])
 AC_CONFIG_SRCDIR([include/shardfeed/shardfeed.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([build-aux/m4])

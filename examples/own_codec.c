@@ -65,7 +65,7 @@ int main(int argc, char **argv) {
     shf_loader *loader = NULL;
     shf_batch *batch;
     shf_error err;
-    shf_status status = shf_codec_add(&levels_codec, &err);
+    shf_status status = shf_codec_register_full(&levels_codec, &err);
     if (!status)
         status = make_options(&options, (const char *[]){"decode", "batch-size=4", NULL}, &err);
     for (int i = 2; i < argc && !status; i++)

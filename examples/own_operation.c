@@ -45,7 +45,7 @@ int main(int argc, char **argv) {
     shf_loader *loader = NULL;
     shf_sample *sample;
     shf_error err;
-    shf_status status = shf_operation_add(&channels, &err);
+    shf_status status = shf_operation_register(&channels, &err);
     if (!status)
         status = make_options(&options, (const char *[]){"fields=png", NULL}, &err);
     if (!status)

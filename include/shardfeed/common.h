@@ -28,7 +28,7 @@
 
 /* The version of these headers. */
 #define SHF_VERSION_MAJOR 0
-#define SHF_VERSION_MINOR 1
+#define SHF_VERSION_MINOR 2
 #define SHF_VERSION_PATCH 0
 
 /* The version of the library that is running, as "MAJOR.MINOR.PATCH". */

@@ -59,9 +59,10 @@ typedef struct shf_codec {
 
 /* Adds a codec for the rest of the process's life. For its extensions it replaces any other codec,
  * built in or not. The struct is copied; its lists must stay valid. Safe from any thread. */
-SHF_API shf_status shf_codec_add(const shf_codec *codec, shf_error *err);
+SHF_API shf_status shf_codec_register_full(const shf_codec *codec, shf_error *err);
 
-/* shf_codec_add(), for a codec that needs only a field's bytes. The extension is copied. */
+/* shf_codec_register_full(), for a codec that needs only a field's bytes. The extension is copied.
+ */
 typedef shf_status (*shf_codec_fn)(shf_value **out, const shf_field *field, void *user,
                                    shf_error *err);
 SHF_API shf_status shf_codec_register(const char *extension, shf_codec_fn decode, void *user,

@@ -50,7 +50,7 @@ typedef struct shf_operation {
 
 /* Adds an operation for the rest of the process's life, in place of any other of its name. The
  * struct is copied; its strings must stay valid. Safe from any thread. */
-SHF_API shf_status shf_operation_add(const shf_operation *operation, shf_error *err);
+SHF_API shf_status shf_operation_register(const shf_operation *operation, shf_error *err);
 
 /* Lists the operations, newest first. Returns NULL past the last. */
 SHF_API const shf_operation *shf_operation_at(size_t index);
@@ -125,8 +125,8 @@ SHF_API unsigned shf_operand_kind(const shf_operand *operand);
 /* Random draws. They come from the seed, the epoch, the sample's place, the chain's name, the call,
  * and how many the call has drawn before. */
 SHF_API uint64_t shf_operand_random_bits(shf_operand *operand);
-SHF_API double shf_operand_uniform(shf_operand *operand, double low, double high);
-SHF_API uint64_t shf_operand_below(shf_operand *operand, uint64_t bound);
+SHF_API double shf_operand_random_uniform(shf_operand *operand, double low, double high);
+SHF_API uint64_t shf_operand_random_below(shf_operand *operand, uint64_t bound);
 
 /* Draws one of a set, unless it has only one. For a mask, the result is always the nearest. */
 SHF_API shf_interpolation shf_operand_interpolation(shf_operand *operand, unsigned set);

@@ -28,7 +28,7 @@ const shf_codec_row *shf_codec_table(void) {
     return newest;
 }
 
-shf_status shf_codec_add(const shf_codec *codec, shf_error *err) {
+shf_status shf_codec_register_full(const shf_codec *codec, shf_error *err) {
     if (codec->size < sizeof *codec)
         return shf_fail(err, SHF_ERR_USAGE, "a codec needs .size = sizeof(shf_codec)");
     bool valid = codec->decode && codec->extensions && codec->extensions[0];
@@ -72,7 +72,7 @@ shf_status shf_codec_register(const char *extension, shf_codec_fn decode, void *
                        .extensions = simple->extensions,
                        .decode = decode ? decode_simple : NULL,
                        .user = simple};
-    shf_status status = shf_codec_add(&codec, err);
+    shf_status status = shf_codec_register_full(&codec, err);
     if (status)
         free(simple);
     return status;

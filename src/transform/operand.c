@@ -16,17 +16,18 @@ uint64_t shf_operand_random_bits(shf_operand *operand) {
     return shf_random_at(operand->key, operand->draws++);
 }
 
-double shf_operand_uniform(shf_operand *operand, double low, double high) {
+double shf_operand_random_uniform(shf_operand *operand, double low, double high) {
     return low + (high - low) * (double)(shf_operand_random_bits(operand) >> 11) * 0x1p-53;
 }
 
-uint64_t shf_operand_below(shf_operand *operand, uint64_t bound) {
+uint64_t shf_operand_random_below(shf_operand *operand, uint64_t bound) {
     return shf_operand_random_bits(operand) % shf_max(bound, 1);
 }
 
 shf_interpolation shf_operand_interpolation(shf_operand *operand, unsigned set) {
     unsigned count = (unsigned)__builtin_popcount(set);
-    for (uint64_t skipped = count > 1 ? shf_operand_below(operand, count) : 0; skipped; skipped--)
+    for (uint64_t skipped = count > 1 ? shf_operand_random_below(operand, count) : 0; skipped;
+         skipped--)
         set &= set - 1; /* clears the lowest bit */
     if (operand->run.is_mask || !set)
         return SHF_INTERPOLATION_NEAREST;
@@ -34,7 +35,7 @@ shf_interpolation shf_operand_interpolation(shf_operand *operand, unsigned set) 
 }
 
 static shf_status apply(shf_operand *operand, const shf_call *call, shf_error *err) {
-    bool is_chosen = call->chance == 1 || shf_operand_uniform(operand, 0, 1) < call->chance;
+    bool is_chosen = call->chance == 1 || shf_operand_random_uniform(operand, 0, 1) < call->chance;
     if (!is_chosen || !call->operation->apply)
         return SHF_OK;
     unsigned kinds = operand->kind;

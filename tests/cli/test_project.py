@@ -1,11 +1,12 @@
 """The installed library, the layout of the source, and the docs' agreement with both."""
 
+import itertools
 import os
 import re
 import subprocess
 import sys
 
-from kit import BUILD, ROOT, run
+from kit import BUILD, ROOT, code_blocks, run
 
 LAYERS = "util core data io tar shards index plan codec transform write pipeline tools".split()
 HEADERS = sorted((ROOT / "include/shardfeed").glob("*.h"))
@@ -31,7 +32,7 @@ def test_the_libraries_export_only_our_prefix():
 
 
 def test_an_outside_program_builds_against_the_installed_library(tmp_path):
-    """The program is the README's loop, as C and as C++."""
+    """The program is the README's loop, as C and as C++, with the static and the shared library."""
     env = {k: v for k, v in os.environ.items() if not k.startswith(("MAKE", "MFLAGS"))}
     install = ["make", "-s", "-C", BUILD, "install", f"LDCONFIG=touch {tmp_path}/refreshed"]
     output(*install, f"DESTDIR={tmp_path}", env=env)
@@ -41,19 +42,21 @@ def test_an_outside_program_builds_against_the_installed_library(tmp_path):
     assert os.path.exists("refreshed")
     env.update(PKG_CONFIG_PATH=str(pc_file.parent), LD_LIBRARY_PATH=str(pc_file.parent.parent))
     prefix = f"--define-variable=prefix={pc_file.parents[2]}"
-    static = [] if list(tmp_path.glob("**/libshardfeed.so")) else ["--static"]
-    flags = output("pkg-config", prefix, "--cflags", "--libs", "shardfeed", env=env).split()
-    if static:
-        needs = output("pkg-config", "--print-requires-private", "shardfeed", env=env).splitlines()
-        flags += output("pkg-config", "--libs", *needs).split()
-        flags += re.search("^Libs.private: (.*)", pc_file.read_text(), re.M)[1].split()
-    flags += re.search(r"^CFLAGS = (.*)", (BUILD / "Makefile").read_text(), re.M)[1].split()
+    cflags = re.search(r"^CFLAGS = (.*)", (BUILD / "Makefile").read_text(), re.M)[1]
+    (static,) = [code for _, code in code_blocks("docs/c-api.md") if "libshardfeed.a" in code]
+    if "-lgif" not in pc_file.read_text():
+        static = static.replace("-lgif", "")
+    links = [static.removeprefix("cc loop.c")]
+    if list(tmp_path.glob("**/libshardfeed.so")):
+        links.append("$(pkg-config --cflags --libs shardfeed)")
 
     code = re.search(r"```c\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
     assert code in (ROOT / "examples/loop.c").read_text()
     run("d-%d.tar", 30, program=BUILD / "examples/make_dataset")
-    for compiler in [["cc", "-std=c11", "-xc"], ["c++", "-xc++"]]:
-        output(*compiler, "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-", *flags, input=code)
+    for compiler, link in itertools.product(["cc -std=c11 -xc", "c++ -xc++"], links):
+        link = link.replace("--cflags", f"{prefix} --cflags")
+        command = f"{compiler} -Wall -Wextra -Wpedantic -Werror {cflags} - {link}"
+        output("sh", "-c", command, input=code, env=env)
         assert len(output("./a.out", "d-0.tar", env=env).split()) == 30
 
 

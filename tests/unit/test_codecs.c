@@ -148,7 +148,7 @@ static const shf_codec codecs[] = {
 static int add_codecs(void **state) {
     (void)state;
     for (size_t i = 0; i < SHF_COUNT_OF(codecs); i++)
-        if (shf_codec_add(&codecs[i], NULL))
+        if (shf_codec_register_full(&codecs[i], NULL))
             return 1;
     return 0;
 }
@@ -380,10 +380,10 @@ TEST(an_image_reader_adds_a_format_whose_pixels_follow_the_image_options) {
 TEST(an_incomplete_codec_is_refused) {
     shf_codec codec = codecs[1];
     codec.size = 0;
-    FAILS(shf_codec_add(&codec, &fault), SHF_ERR_USAGE, "sizeof(shf_codec)");
+    FAILS(shf_codec_register_full(&codec, &fault), SHF_ERR_USAGE, "sizeof(shf_codec)");
     codec.size = sizeof codec;
     codec.extensions = NULL;
-    FAILS(shf_codec_add(&codec, &fault), SHF_ERR_USAGE, "an extension");
+    FAILS(shf_codec_register_full(&codec, &fault), SHF_ERR_USAGE, "an extension");
     FAILS(shf_codec_register("a.b", decode_constant, NULL, &fault), SHF_ERR_USAGE, "no dot");
     FAILS(shf_codec_register("ab", NULL, NULL, &fault), SHF_ERR_USAGE, "a function");
 }

@@ -18,7 +18,7 @@ static bool is_refused(void) {
     return countdown > 0 && --countdown == 0;
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,bugprone-macro-parentheses)
+// NOLINTBEGIN(bugprone-reserved-identifier,bugprone-macro-parentheses)
 #define WRAP(type, name, parameters, arguments)                                                    \
     type __real_##name parameters;                                                                 \
     type __wrap_##name parameters;                                                                 \
@@ -41,7 +41,7 @@ json_t *__wrap_json_loads(const char *text, size_t flags, json_error_t *error) {
     countdown = left;
     return root;
 }
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,bugprone-macro-parentheses)
+// NOLINTEND(bugprone-reserved-identifier,bugprone-macro-parentheses)
 
 /* What a run has seen, in a form that takes no allocation. */
 static uint64_t digest;

@@ -246,7 +246,8 @@ const shf_option_row shf_option_rows[] = {
           "`image` or `transform` took, and 1 if it was mirrored (plus 2 if it was turned upside "
           "down)."),
     PLAIN(LIST, codec_option, "codec-option", "decoding", "NAME=VALUE", "",
-          "A parameter for a codec that your program has added with `shf_codec_add()`, as in "
+          "A parameter for a codec that your program has added with `shf_codec_register_full()`, "
+          "as in "
           "`flac.rate=16000`. May be given several times."),
     ROW(COUNT, pad_axis, 0, 31, "pad-axis", "decoding", "N|auto", "auto",
         "The axis along which the tensors in a batch may differ in length, and are padded to the "

@@ -27,7 +27,7 @@ from shardfeed.errors import (
 from shardfeed.files import open, read_tensors
 from shardfeed.loader import Loader
 from shardfeed.packing import cumulative_lengths
-from shardfeed.views import Selection, select
+from shardfeed.views import ViewProgress, select
 from shardfeed.writer import Writer
 
 __all__ = [
@@ -45,11 +45,11 @@ __all__ = [
     "LimitError",
     "Loader",
     "NotFoundError",
-    "Selection",
     "StorageError",
     "TruncatedError",
     "UnsupportedError",
     "UsageError",
+    "ViewProgress",
     "WorkerError",
     "Writer",
     "__version__",

@@ -243,7 +243,7 @@ class Options(TypedDict, total=False):
     `image` or `transform` took, and 1 if it was mirrored (plus 2 if it was turned upside down). The
     default is `false`."""
     codec_option: Several | None
-    """A parameter for a codec that your program has added with `shf_codec_add()`, as in
+    """A parameter for a codec that your program has added with `shf_codec_register_full()`, as in
     `flac.rate=16000`. May be given several times."""
     pad_axis: Literal["auto"] | Number | None
     """The axis along which the tensors in a batch may differ in length, and are padded to the

@@ -14,7 +14,7 @@ from shardfeed.errors import UsageError
 _KEYS_AT_ONCE = 1 << 16
 
 
-class Selection(NamedTuple):
+class ViewProgress(NamedTuple):
     """How far select() has got. With several ranks, this rank's part, until the view is written."""
 
     shards: int
@@ -74,10 +74,10 @@ def select(
     fraction: tuple[float, float] | str | None = None,
     key: str | None = None,
     version: str | None = None,
-    progress: Callable[[Selection], object] | None = None,
+    progress: Callable[[ViewProgress], object] | None = None,
     framework: str = "numpy",
     **options: Any,
-) -> Selection:
+) -> ViewProgress:
     """Writes a view of the samples that pass all the criteria, as `shardfeed select` does.
 
     `where` is an expression, or a callable that gets samples as `fields` and the decoding options
@@ -95,11 +95,11 @@ def select(
 
     else:
         options["where"] = where
-    last = Selection(0, 0, 0, 0, 0, 0, False)
+    last = ViewProgress(0, 0, 0, 0, 0, 0, False)
 
     def note(*counts: Any) -> None:
         nonlocal last
-        last = Selection(*counts)
+        last = ViewProgress(*counts)
         if progress:
             progress(last)
 

@@ -82,7 +82,7 @@ static shf_status check_signature(const char *text, shf_error *err) {
     return mistake.status;
 }
 
-shf_status shf_operation_add(const shf_operation *operation, shf_error *err) {
+shf_status shf_operation_register(const shf_operation *operation, shf_error *err) {
     shf_error own;
     if (operation->size < sizeof *operation || !operation->signature || !operation->takes)
         return shf_fail(err, SHF_ERR_USAGE,

@@ -110,7 +110,7 @@ static void expand(shf_warp *warp) {
 }
 
 static double draw(shf_operand *operand, const double *range) {
-    return shf_operand_uniform(operand, range[0], range[1]);
+    return shf_operand_random_uniform(operand, range[0], range[1]);
 }
 
 static shf_status warp_image(shf_operand *operand, const void *settings, shf_error *err) {
@@ -122,7 +122,7 @@ static shf_status warp_image(shf_operand *operand, const void *settings, shf_err
     for (size_t axis = 0; axis < 2; axis++) {
         double most = self->max_shift[axis] * (double)(axis ? size.height : size.width);
         affine.translate[axis] =
-            self->shift[axis] + rint(shf_operand_uniform(operand, -most, most));
+            self->shift[axis] + rint(shf_operand_random_uniform(operand, -most, most));
         affine.shear[axis] = draw(operand, self->shear[axis]);
         affine.centre[axis] = self->has_centre ? self->centre[axis] : affine.centre[axis];
     }

@@ -72,7 +72,7 @@ static stretch choose_stretch(shf_operand *operand, const audio_settings *self,
     uint64_t spare = audio->frames - shf_min(wanted, audio->frames);
     uint64_t first = shf_min(frames_in(self->start, audio->rate), audio->frames);
     if (self->placement == START_RANDOM)
-        first = shf_operand_below(operand, spare + 1);
+        first = shf_operand_random_below(operand, spare + 1);
     else if (self->placement == START_CENTER)
         first = spare / 2;
     uint64_t count = shf_min(wanted, audio->frames - first);

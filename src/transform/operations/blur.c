@@ -25,7 +25,7 @@ static void configure(void *settings, shf_call *call) {
 
 static shf_status gaussian_blur(shf_operand *operand, const void *settings, shf_error *err) {
     const blur_settings *self = settings;
-    double sigma = shf_operand_uniform(operand, self->sigma[0], self->sigma[1]);
+    double sigma = shf_operand_random_uniform(operand, self->sigma[0], self->sigma[1]);
     return shf_gaussian_blur(operand, self->radii, sigma, err);
 }
 

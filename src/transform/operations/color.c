@@ -68,10 +68,11 @@ static shf_status color_jitter(shf_operand *operand, const void *settings, shf_e
     shf_adjustment left[JITTERS] = {SHF_ADJUST_BRIGHTNESS, SHF_ADJUST_CONTRAST,
                                     SHF_ADJUST_SATURATION, SHF_ADJUST_HUE};
     for (size_t count = JITTERS; count; count--) {
-        size_t chosen = shf_operand_below(operand, count);
+        size_t chosen = shf_operand_random_below(operand, count);
         shf_adjustment next = left[chosen];
         left[chosen] = left[count - 1];
-        double amount = shf_operand_uniform(operand, self->ranges[next][0], self->ranges[next][1]);
+        double amount =
+            shf_operand_random_uniform(operand, self->ranges[next][0], self->ranges[next][1]);
         if (self->is_used[next])
             SHF_TRY(shf_adjust(operand, next, amount, err));
     }

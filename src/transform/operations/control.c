@@ -29,7 +29,7 @@ static shf_status random_order(shf_operand *operand, const void *settings, shf_e
     const shf_call *left[MAX_CHOICES];
     memcpy((void *)left, (const void *)self->calls, self->count * sizeof(const shf_call *));
     for (size_t count = self->count; count; count--) {
-        size_t chosen = shf_operand_below(operand, count);
+        size_t chosen = shf_operand_random_below(operand, count);
         SHF_TRY(shf_operand_run(operand, left[chosen], err));
         left[chosen] = left[count - 1];
     }
@@ -50,7 +50,7 @@ static void configure_choice(void *settings, shf_call *call) {
 
 static shf_status random_choice(shf_operand *operand, const void *settings, shf_error *err) {
     const list_settings *self = settings;
-    double left = shf_operand_uniform(operand, 0, self->total);
+    double left = shf_operand_random_uniform(operand, 0, self->total);
     size_t chosen = 0;
     while (chosen + 1 < self->count && left >= self->weights[chosen])
         left -= self->weights[chosen++];

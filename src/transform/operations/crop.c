@@ -103,8 +103,8 @@ static shf_status random_crop(shf_operand *operand, const void *settings, shf_er
             sides[axis + 2] += spare[axis];
         }
     }
-    box.left = (int64_t)shf_operand_below(operand, (uint64_t)spare[0] + 1);
-    box.top = (int64_t)shf_operand_below(operand, (uint64_t)spare[1] + 1);
+    box.left = (int64_t)shf_operand_random_below(operand, (uint64_t)spare[0] + 1);
+    box.top = (int64_t)shf_operand_random_below(operand, (uint64_t)spare[1] + 1);
     SHF_TRY(shf_operand_pad(operand, sides, self->mode, self->fill, err));
     return shf_operand_crop(operand, box, err);
 }
@@ -150,16 +150,18 @@ static shf_box random_box(shf_operand *operand, const crop_settings *self) {
     shf_box image = shf_operand_size(operand), box = {0};
     double width = (double)image.width, height = (double)image.height;
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-        double area = width * height * shf_operand_uniform(operand, self->scale[0], self->scale[1]);
-        double log_ratio = shf_operand_uniform(operand, self->log_ratio[0], self->log_ratio[1]);
+        double area =
+            width * height * shf_operand_random_uniform(operand, self->scale[0], self->scale[1]);
+        double log_ratio =
+            shf_operand_random_uniform(operand, self->log_ratio[0], self->log_ratio[1]);
         if (box.width)
             continue;
         double w = rint(sqrt(area * exp(log_ratio))), h = rint(sqrt(area / exp(log_ratio)));
         if (w >= 1 && h >= 1 && w <= width && h <= height)
             box = (shf_box){0, 0, (int64_t)w, (int64_t)h};
     }
-    box.left = (int64_t)shf_operand_below(operand, (uint64_t)(image.width - box.width + 1));
-    box.top = (int64_t)shf_operand_below(operand, (uint64_t)(image.height - box.height + 1));
+    box.left = (int64_t)shf_operand_random_below(operand, (uint64_t)(image.width - box.width + 1));
+    box.top = (int64_t)shf_operand_random_below(operand, (uint64_t)(image.height - box.height + 1));
     return box.width ? box : fallback_box(self, width, height);
 }
 

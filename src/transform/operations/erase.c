@@ -59,14 +59,17 @@ static shf_box draw_box(shf_operand *operand, const erase_settings *self, shf_bo
                         int64_t parts) {
     for (int attempt = 0; attempt < 10; attempt++) {
         double area = (double)(image.width * image.height) / (double)parts *
-                      shf_operand_uniform(operand, self->scale[0], self->scale[1]);
-        double ratio = exp(shf_operand_uniform(operand, self->log_ratio[0], self->log_ratio[1]));
+                      shf_operand_random_uniform(operand, self->scale[0], self->scale[1]);
+        double ratio =
+            exp(shf_operand_random_uniform(operand, self->log_ratio[0], self->log_ratio[1]));
         shf_box box = {.height = (int64_t)rint(sqrt(area * ratio)),
                        .width = (int64_t)rint(sqrt(area / ratio))};
         if (box.height >= image.height || box.width >= image.width)
             continue;
-        box.top = (int64_t)shf_operand_below(operand, (uint64_t)(image.height - box.height + 1));
-        box.left = (int64_t)shf_operand_below(operand, (uint64_t)(image.width - box.width + 1));
+        box.top =
+            (int64_t)shf_operand_random_below(operand, (uint64_t)(image.height - box.height + 1));
+        box.left =
+            (int64_t)shf_operand_random_below(operand, (uint64_t)(image.width - box.width + 1));
         return box;
     }
     return (shf_box){0};
@@ -116,7 +119,7 @@ static shf_status random_erasing(shf_operand *operand, const void *settings, shf
     const shf_tensor *tensor;
     SHF_TRY(shf_operand_write_image(&tensor, operand, err));
     pthread_once(&once, fill_quantiles);
-    int64_t count = self->count[0] + (int64_t)shf_operand_below(
+    int64_t count = self->count[0] + (int64_t)shf_operand_random_below(
                                          operand, (uint64_t)(self->count[1] - self->count[0] + 1));
     for (int64_t i = 0; i < count; i++)
         SHF_TRY(erase_box(operand, self, tensor,

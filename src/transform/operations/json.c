@@ -137,7 +137,7 @@ static shf_status choose_member(shf_operand *operand, const member_settings *sel
     }
     if (!count)
         return no_member(operand, self, err);
-    json_text chosen = found[shf_operand_below(operand, count)];
+    json_text chosen = found[shf_operand_random_below(operand, count)];
     shf_operand_set_json(operand, chosen.data, chosen.size);
     return SHF_OK;
 }
@@ -170,7 +170,7 @@ static shf_status random_item(shf_operand *operand, const void *settings, shf_er
     shf_json_reader_enter(&reader, bracket, "");
     for (uint64_t count = 1; next_child(&reader, bracket); count++) {
         json_text item = skip_value(&reader);
-        chosen = shf_operand_below(operand, count) == 0 ? item : chosen;
+        chosen = shf_operand_random_below(operand, count) == 0 ? item : chosen;
     }
     SHF_TRY(shf_json_finish(&reader));
     if (!chosen.data)

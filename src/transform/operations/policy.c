@@ -74,7 +74,7 @@ static shf_status apply_change(shf_operand *operand, const policy_settings *self
 }
 
 static double random_sign(shf_operand *operand) {
-    return shf_operand_below(operand, 2) ? -1 : 1;
+    return shf_operand_random_below(operand, 2) ? -1 : 1;
 }
 
 static double side_along(const shf_operand *operand, change move) {
@@ -101,9 +101,10 @@ static double torchvision_amount(shf_operand *operand, change what, double stren
 static shf_status torchvision_policy(shf_operand *operand, const void *settings, shf_error *err) {
     const policy_settings *self = settings;
     for (int64_t i = 0; i < self->count; i++) {
-        change what = (change)shf_operand_below(operand, TORCHVISION_CHANGES);
-        double bin = self->is_trivial ? (double)shf_operand_below(operand, (uint64_t)self->bins)
-                                      : self->magnitude;
+        change what = (change)shf_operand_random_below(operand, TORCHVISION_CHANGES);
+        double bin = self->is_trivial
+                         ? (double)shf_operand_random_below(operand, (uint64_t)self->bins)
+                         : self->magnitude;
         double amount =
             torchvision_amount(operand, what, bin / (double)(self->bins - 1), self->is_trivial);
         if (what != IDENTITY_OR_INVERT)
@@ -153,7 +154,8 @@ static double timm_amount(shf_operand *operand, change what, double strength, bo
 
 static double timm_magnitude(shf_operand *operand, const policy_settings *self) {
     enum { UNIFORM_ABOVE = 100 };
-    double first = shf_operand_uniform(operand, 0, 1), second = shf_operand_uniform(operand, 0, 1);
+    double first = shf_operand_random_uniform(operand, 0, 1),
+           second = shf_operand_random_uniform(operand, 0, 1);
     double normal =
         sqrt(-2 * log(1 - first)) * cos(2 * M_PI * second); /* Box and Muller's method */
     double magnitude = self->deviation > UNIFORM_ABOVE ? first * self->magnitude
@@ -164,8 +166,8 @@ static double timm_magnitude(shf_operand *operand, const policy_settings *self) 
 static shf_status timm_policy(shf_operand *operand, const void *settings, shf_error *err) {
     const policy_settings *self = settings;
     for (int64_t i = 0; i < self->count; i++) {
-        change what = (change)shf_operand_below(operand, TIMM_CHANGES);
-        if (shf_operand_uniform(operand, 0, 1) >= self->chance)
+        change what = (change)shf_operand_random_below(operand, TIMM_CHANGES);
+        if (shf_operand_random_uniform(operand, 0, 1) >= self->chance)
             continue;
         double amount =
             timm_amount(operand, what, timm_magnitude(operand, self) / 10, self->is_increasing);

@@ -114,7 +114,8 @@ static void configure_random_resize(void *settings, shf_call *call) {
 
 static shf_status random_resize(shf_operand *operand, const void *settings, shf_error *err) {
     const resize_settings *self = settings;
-    int64_t short_side = (int64_t)shf_operand_uniform(operand, self->range[0], self->range[1]);
+    int64_t short_side =
+        (int64_t)shf_operand_random_uniform(operand, self->range[0], self->range[1]);
     return resize_to(operand, fit_sides(shf_operand_size(operand), short_side, 0), self, err);
 }
 
@@ -131,7 +132,7 @@ static shf_status scale_jitter(shf_operand *operand, const void *settings, shf_e
     double width = (double)shf_operand_size(operand).width,
            height = (double)shf_operand_size(operand).height;
     double factor = fmin((double)self->size.width / width, (double)self->size.height / height) *
-                    shf_operand_uniform(operand, self->range[0], self->range[1]);
+                    shf_operand_random_uniform(operand, self->range[0], self->range[1]);
     return resize_to(operand,
                      (shf_box){0, 0, at_least_one(width * factor), at_least_one(height * factor)},
                      self, err);
@@ -155,8 +156,10 @@ static shf_status fit_bucket(shf_operand *operand, const void *settings, shf_err
     SHF_TRY(resize_to(operand, size, self, err));
     if (!self->crops_at_random)
         return shf_crop_centre(operand, shape, self->fill, err);
-    shape.left = (int64_t)shf_operand_below(operand, (uint64_t)(size.width - shape.width) + 1);
-    shape.top = (int64_t)shf_operand_below(operand, (uint64_t)(size.height - shape.height) + 1);
+    shape.left =
+        (int64_t)shf_operand_random_below(operand, (uint64_t)(size.width - shape.width) + 1);
+    shape.top =
+        (int64_t)shf_operand_random_below(operand, (uint64_t)(size.height - shape.height) + 1);
     return shf_operand_crop(operand, shape, err);
 }
 

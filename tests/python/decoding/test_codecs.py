@@ -16,7 +16,7 @@ import ctypes, os, shardfeed
 library = ctypes.CDLL(shardfeed._core.__file__, os.RTLD_GLOBAL)
 plugin = ctypes.CDLL("./plugin.so")
 plugin.levels.restype = ctypes.c_void_p
-assert library.shf_codec_add(ctypes.c_void_p(plugin.levels()), None) == 0
+assert library.shf_codec_register_full(ctypes.c_void_p(plugin.levels()), None) == 0
 for setting in {"levels.gain": 0.5}, ["levels.gain=9", "levels.gain=2"], "levels.gain=3":
     (sample,) = shardfeed.Loader("a.tar", decode=True, codec_option=setting)
     print(sample["levels"].tolist())
