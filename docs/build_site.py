@@ -67,11 +67,16 @@ def listed_pages(index: Path) -> list[tuple[str, str]]:
 
 
 def navigation() -> list[dict[str, object]]:
+    """The README lists the introductions, then the recipes, then the guides."""
     rows = [("Overview", "index.md"), *listed_pages(ROOT / "README.md")]
-    rows += [("Python reference", "python-reference.md"), ("C reference", "c-reference.md")]
-    recipes = [("All recipes", RECIPES), *listed_pages(ROOT / RECIPES)]
-    section = [{title: page} for title, page in recipes]
-    return [{title: section if page == RECIPES else page} for title, page in rows]
+    recipes_at = [page for _, page in rows].index(RECIPES)
+    sections = {
+        "Start here": rows[:recipes_at],
+        "Recipes": [("All recipes", RECIPES), *listed_pages(ROOT / RECIPES)],
+        "Guides": rows[recipes_at + 1 :],
+        "Reference": [("Python", "python-reference.md"), ("C", "c-reference.md")],
+    }
+    return [{name: [{title: page} for title, page in pages]} for name, pages in sections.items()]
 
 
 def build(output: Path) -> None:
@@ -81,13 +86,14 @@ def build(output: Path) -> None:
             add_page(pages, path)
         (pages / "python-reference.md").write_text(references.python_reference(ROOT))
         (pages / "c-reference.md").write_text(references.c_reference(ROOT))
-        (pages / "site.css").write_text(".rst-content table.docutils td { white-space: normal }\n")
+        (pages / "site.css").write_text(".md-grid { max-width: 72rem }\n")
         options = {
             "site_name": "shardfeed",
             "docs_dir": "pages",
             "use_directory_urls": False,
-            "theme": {"name": "readthedocs", "highlightjs": False},
+            "theme": {"name": "material", "font": False, "features": ["navigation.sections"]},
             "extra_css": ["site.css"],
+            "markdown_extensions": [{"codehilite": {"guess_lang": False, "css_class": "highlight"}}],
             "nav": navigation(),
         }
         settings.write_text(json.dumps(options))
