@@ -93,7 +93,9 @@ def build(output: Path) -> None:
             "use_directory_urls": False,
             "theme": {"name": "material", "font": False, "features": ["navigation.sections"]},
             "extra_css": ["site.css"],
-            "markdown_extensions": [{"codehilite": {"guess_lang": False, "css_class": "highlight"}}],
+            "markdown_extensions": [
+                {"codehilite": {"guess_lang": False, "css_class": "highlight"}}
+            ],
             "nav": navigation(),
         }
         settings.write_text(json.dumps(options))

@@ -92,7 +92,7 @@ def main() -> None:
             samples, step = samples + count, step + 1
             if args.checkpoint and step % args.save_every == 0 and is_first_process:
                 save(args.checkpoint, loader, weights, step)
-        if is_first_process:
+        if is_first_process and samples:  # a checkpoint may be from the end of this epoch
             print(f"epoch {epoch}: {samples} samples, loss {loss:.4f}")
 
 

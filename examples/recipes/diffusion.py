@@ -12,7 +12,7 @@ import shardfeed
 SDXL = """report_size(original_size)
     | resize(1024, interpolation=bilinear)
     | random_crop(1024)
-    | report_crop(box)"""
+    | report_box(box)"""
 SANA = "resize((896, 1152), interpolation=lanczos, fit=cover)"
 
 

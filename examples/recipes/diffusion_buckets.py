@@ -16,7 +16,7 @@ SHAPES = "1024x1024,896x1152,1152x896,768x1344,1344x768"
 CHAIN = """jpg
     | report_size(original_size)
     | fit_bucket(lanczos, crop=random)
-    | report_crop(box)
+    | report_box(box)
     | normalize(inception)
     | chw
     | to_dtype(float16)"""

@@ -79,7 +79,7 @@ SHF_API const shf_options *shf_codec_job_options(const shf_codec_job *job);
 /* Returns 64 random bits to seed the sample's random choices. They come from the seed, the epoch
  * and the sample's position, so they are the same for all of its fields, on any number of threads
  * and after a restore. */
-SHF_API uint64_t shf_codec_job_random_key(const shf_codec_job *job);
+SHF_API uint64_t shf_codec_job_seed(const shf_codec_job *job);
 
 enum {
     /* The tensor is an image in the layout of `image-layout`: it is never padded, and previews

@@ -61,6 +61,9 @@ static inline uint64_t shf_max_decoded_size(const shf_codec_job *job) {
     shf_fail(err, SHF_ERR_LIMIT,                                                                   \
              "it grows beyond `max-decoded-size`; raise that if the data is sound")
 
+/* Reads what the codec of `cls` accepts. The result is exact up to 64 bits. */
+bool shf_integer_field_value(long double *out, const shf_field *field);
+
 /* Finds the dtype for a NumPy type code such as "f4". */
 shf_status shf_dtype_of_code(shf_dtype *out, const char *code, size_t length, shf_error *err);
 

@@ -192,7 +192,7 @@ const shf_options *shf_codec_job_options(const shf_codec_job *job) {
     return job->codecs->context->options;
 }
 
-uint64_t shf_codec_job_random_key(const shf_codec_job *job) {
+uint64_t shf_codec_job_seed(const shf_codec_job *job) {
     return shf_sample_random_key(job->sample, job->codecs->seed, job->epoch);
 }
 

@@ -88,6 +88,17 @@ static shf_status decode_integer(shf_value **out, const shf_field *field, shf_co
                     shf_quoted(&quote, field->data), MAX_DIGITS);
 }
 
+bool shf_integer_field_value(long double *out, const shf_field *field) {
+    numeral number;
+    if (!find_numeral(&number, field->data, field->size) || number.digit_count > MAX_DIGITS)
+        return false;
+    *out = 0;
+    for (const char *at = number.start; at < number.end; at++)
+        if (*at != '_')
+            *out = 10 * *out + (number.is_negative ? '0' - *at : *at - '0');
+    return true;
+}
+
 const shf_codec shf_integer_codec = {
     .size = sizeof(shf_codec),
     .extensions = (const char *const[]){"cls", "cls2", "index", "inx", "id", NULL},

@@ -15,7 +15,7 @@
 enum { SHF_COUNTERS = SHF_COUNT_DAMAGED_AUDIO + 1 };
 
 struct shf_context {
-    /* Fixed once made, and read by every thread. */
+    /* Fixed once the source is open, and read by every thread. */
     shf_options *options;
     const shf_config *config;
     shf_strings dataset_conditions; /* each `where` of a spec's datasets, added as it is opened */

@@ -2,8 +2,9 @@
  *
  * A stage that looks ahead keeps its upstream's mark from before the items that it has buffered, so
  * marks are made often and must be cheap; few are ever turned into JSON. A mark is immutable,
- * opaque to every stage but its maker, and used only on the caller's thread. NULL stands for a mark
- * that there was no memory for, which fails a save but not the stream. */
+ * opaque to every stage but its maker, and used by one thread at a time: the caller's, or the
+ * loader's background thread under its lock. NULL stands for a mark that there was no memory for,
+ * which fails a save but not the stream. */
 #pragma once
 
 #include "core/state_json.h"

@@ -21,12 +21,12 @@ struct shf_sample {
     struct shf_value **values;        /* NULL, or one for each of `capacity` slots */
     struct shf_sample_extras *extras; /* what few samples have; may be NULL */
     uint32_t count, capacity;
-    uint64_t ordinal, offset;             /* in its shard */
-    uint64_t pass;                        /* how many times the stream had repeated before it */
-    uint64_t position;                    /* in the epoch, if `planned` */
-    uint64_t bytes;                       /* of all payloads */
-    uint64_t cost;                        /* see shf_field_cost() */
-    double length;                        /* with `buckets` */
+    uint64_t ordinal, offset; /* in its shard */
+    uint64_t pass;            /* how many times the stream had repeated before it */
+    uint64_t position; /* in the epoch, if `planned`; of a streamed row, in its first document */
+    uint64_t bytes;    /* of all payloads */
+    uint64_t cost;     /* see shf_field_cost() */
+    double length;     /* with `buckets` */
     uint32_t bucket_height, bucket_width; /* if the buckets are image shapes; else 0 */
     uint32_t check;                       /* a hash of its key, for saved states */
 

@@ -4,6 +4,7 @@
 
 #include "index/offsets.h"
 #include "index/view/picks.h"
+#include "io/mirrors.h"
 #include "io/sink/sink.h"
 #include "io/url.h"
 #include "util/util.h"
@@ -16,7 +17,7 @@
 enum { HEADER_SIZE = 128, PREAMBLE_SIZE = 10 };
 
 void shf_lengths_url(shf_buf *out, const char *offsets_url, const char *expression) {
-    size_t end = shf_url_is_http(offsets_url) ? strcspn(offsets_url, "?") : strlen(offsets_url);
+    size_t end = shf_url_bare_length(offsets_url);
     size_t suffix = strlen(".idx");
     bool has_suffix = end >= suffix && memcmp(offsets_url + end - suffix, ".idx", suffix) == 0;
     shf_buf_add(out, offsets_url, has_suffix ? end - suffix : end);
@@ -131,6 +132,7 @@ shf_status shf_lengths_read(double *out, shf_io *io, const char *url, uint64_t s
     shf_io own = {.context = io->context,
                   .config = io->config,
                   .cancel = io->cancel,
+                  .fail_fast = io->fail_fast,
                   .span_to = HEADER_SIZE + sizeof(double) * (first + count)};
     shf_stream *stream;
     shf_status status = shf_stream_open(&stream, &own, url, err);
@@ -143,7 +145,30 @@ shf_status shf_lengths_read(double *out, shf_io *io, const char *url, uint64_t s
     return shf_located(err, url, status);
 }
 
-static shf_status read_picked(double *out, shf_io *io, const char *url, uint64_t entries,
+typedef struct request {
+    double *out;
+    uint64_t samples, first, count;
+} request;
+
+static shf_status read_from_mirror(shf_io *io, const char *url, size_t index, void *user,
+                                   shf_error *err) {
+    const request *self = user;
+    (void)index;
+    return shf_lengths_read(self->out, io, url, self->samples, self->first, self->count, err);
+}
+
+static shf_status read_listed(request wanted, shf_io *io, const shf_listed_lengths *lengths,
+                              shf_error *err) {
+    SHF_AUTO_BUF url = {0};
+    SHF_AUTO_STRINGS urls = {0};
+    shf_url_join(&url, lengths->base, lengths->name);
+    SHF_TRY(shf_buf_check(&url, err));
+    SHF_TRY(shf_mirror_urls(&urls, lengths->mirrors, shf_buf_text(&url), err));
+    return shf_try_mirrors(&(shf_mirrors){urls.items, urls.count, 0}, io, read_from_mirror, &wanted,
+                           err);
+}
+
+static shf_status read_picked(double *out, shf_io *io, const shf_shard_info *info,
                               const shf_side_file *picks, uint64_t first, uint64_t count,
                               shf_error *err) {
     uint64_t from = shf_pick_entry(picks, first);
@@ -151,7 +176,8 @@ static shf_status read_picked(double *out, shf_io *io, const char *url, uint64_t
     double *all = calloc(size, sizeof *all);
     if (!all)
         return shf_error_nomem(err);
-    shf_status status = shf_lengths_read(all, io, url, entries, from, size, err);
+    shf_status status =
+        read_listed((request){all, info->entries, from, size}, io, &info->lengths, err);
     for (uint64_t i = 0; i < count && !status; i++)
         out[i] = all[shf_pick_entry(picks, first + i) - from];
     free(all);
@@ -160,22 +186,18 @@ static shf_status read_picked(double *out, shf_io *io, const char *url, uint64_t
 
 shf_status shf_source_read_lengths(double *out, shf_io *io, const shf_source *source,
                                    uint64_t shard, uint64_t first, uint64_t count, shf_error *err) {
-    SHF_AUTO_BUF url = {0};
     shf_shard_info info;
     if (!count)
         return SHF_OK;
     source->ops->info(source, source->first_ordinal + shard, &info, NULL);
-    shf_url_join(&url, info.lengths.base, info.lengths.name);
-    SHF_TRY(shf_buf_check(&url, err));
     if (!info.is_view)
-        return shf_lengths_read(out, io, url.data, info.samples, first, count, err);
+        return read_listed((request){out, info.samples, first, count}, io, &info.lengths, err);
     SHF_CLEANUP(shf_side_file_free) shf_side_file picks = {0};
     shf_shard *made;
     SHF_TRY(shf_source_make_shard(&made, source, source->first_ordinal + shard, err));
     shf_status status = shf_picks_load(&picks, made->view, io, err);
     shf_shard_free(made);
-    return status ? status
-                  : read_picked(out, io, url.data, info.entries, &picks, first, count, err);
+    return status ? status : read_picked(out, io, &info, &picks, first, count, err);
 }
 
 const char *shf_source_length_expression(const shf_source *source) {

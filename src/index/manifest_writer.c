@@ -25,6 +25,7 @@ static void detach_lengths(shf_manifest_writer *self, shf_listed_lengths *length
 static shf_status add_old_shards(shf_manifest_writer *self, const shf_manifest *old,
                                  shf_error *err) {
     SHF_AUTO_BUF url = {0}, canonical = {0};
+    self->old_is_view |= old->views != NULL;
     for (size_t i = 0; i < old->count && !old->views; i++) {
         shf_buf_cut(&url, 0);
         shf_buf_cut(&canonical, 0);

@@ -15,8 +15,9 @@ typedef struct shf_manifest_writer {
     shf_shard_info *old_shards; /* what the old manifest says, unless it is a view */
     size_t old_capacity;
     shf_hash_table old_urls; /* from a canonical URL's hash to its index in `old_shards` */
-    bool found;              /* an old manifest exists, or may exist */
-    uint64_t written_at;     /* the old manifest's mtime in nanoseconds; 0 if unknown */
+    bool old_is_view;
+    bool found;          /* an old manifest exists, or may exist */
+    uint64_t written_at; /* the old manifest's mtime in nanoseconds; 0 if unknown */
 } shf_manifest_writer;
 
 /* Call shf_manifest_writer_free() even if this fails. */

@@ -13,7 +13,7 @@
 #include <stdlib.h>
 
 void shf_offsets_url(shf_buf *out, const char *shard_url) {
-    size_t length = shf_url_is_http(shard_url) ? strcspn(shard_url, "?") : strlen(shard_url);
+    size_t length = shf_url_bare_length(shard_url);
     shf_buf_add(out, shard_url, length);
     shf_buf_printf(out, ".idx%s", shard_url + length);
 }

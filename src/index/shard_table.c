@@ -156,6 +156,7 @@ static shf_status add_joiners(shf_indexed_shard *indexed, shf_error *err) {
         shf_buf_set(&side->offsets_url, sidecar->offsets);
         SHF_TRY(shf_buf_check(&side->offsets_url, err));
         SHF_TRY(shf_sidecar_make_shard(&side->shard, sidecar, err));
+        side->shard->selector = shf_dataset_selector_ref(indexed->shard->selector);
     }
     return SHF_OK;
 }

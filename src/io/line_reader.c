@@ -12,19 +12,32 @@ static bool take_mark(shf_input *input, const char *mark) {
     return true;
 }
 
+/* Some formats' magic numbers are letters, with which a key or a word may begin too. */
+static bool is_plain_text(const char *data, size_t size) {
+    for (size_t i = 0; i < size; i++)
+        if ((uint8_t)data[i] < ' ' && data[i] != '\t' && data[i] != '\n' && data[i] != '\r')
+            return false;
+    return size - shf_utf8_span(data, size) < 4; /* the last character may be cut */
+}
+
+shf_status shf_input_open_text(shf_input *input, shf_stream *stream, shf_error *err) {
+    enum { SIGNATURE_SIZE = 16 };
+    shf_input_init(input, stream);
+    SHF_TRY(shf_input_peek(input, SIGNATURE_SIZE, err));
+    size_t size = shf_min(shf_input_available(input), SIGNATURE_SIZE);
+    const shf_decompressor *format = shf_decompressor_detect(shf_input_data(input), size);
+    if (!format || is_plain_text(shf_input_data(input), size))
+        return SHF_OK;
+    SHF_TRY(format->open(&stream, format, input, err));
+    shf_input_init(input, stream);
+    return shf_input_peek(input, SIGNATURE_SIZE, err);
+}
+
 shf_status shf_line_reader_open(shf_line_reader *reader, shf_stream *stream, size_t max_size,
                                 shf_error *err) {
     shf_input *input = &reader->input;
     *reader = (shf_line_reader){.max_size = max_size};
-    shf_input_init(input, stream);
-    SHF_TRY(shf_input_peek(input, 16, err));
-    const shf_decompressor *format =
-        shf_decompressor_detect(shf_input_data(input), shf_input_available(input));
-    if (format) {
-        SHF_TRY(format->open(&stream, format, input, err));
-        shf_input_init(input, stream);
-        SHF_TRY(shf_input_peek(input, 16, err));
-    }
+    SHF_TRY(shf_input_open_text(input, stream, err));
     reader->is_big_endian = take_mark(input, "\xFE\xFF");
     reader->is_utf16 = reader->is_big_endian || take_mark(input, "\xFF\xFE");
     take_mark(input, "\xEF\xBB\xBF");
@@ -88,20 +101,22 @@ static shf_status read_line(shf_line_reader *self, shf_error *err) {
     return SHF_OK;
 }
 
-shf_status shf_line_reader_next(shf_line_reader *reader, shf_error *err) {
-    shf_buf *line = &reader->line;
-    do {
-        SHF_TRY(read_line(reader, err));
-        while (line->size &&
-               (line->data[line->size - 1] == ' ' || line->data[line->size - 1] == '\t'))
-            shf_buf_cut(line, line->size - 1);
-    } while (!line->size);
+static void trim(shf_buf *line) {
+    while (line->size && (line->data[line->size - 1] == ' ' || line->data[line->size - 1] == '\t'))
+        shf_buf_cut(line, line->size - 1);
     /* Files that were concatenated may each have brought a byte-order mark. */
-    const char *start = shf_skip_bom(line->data);
-    size_t skipped = (size_t)(start - line->data) + strspn(start, " \t");
+    const char *text = shf_buf_text(line), *start = shf_skip_bom(text);
+    size_t skipped = (size_t)(start - text) + strspn(start, " \t");
     if (skipped) {
         memmove(line->data, line->data + skipped, line->size - skipped);
         shf_buf_cut(line, line->size - skipped);
     }
+}
+
+shf_status shf_line_reader_next(shf_line_reader *reader, shf_error *err) {
+    do {
+        SHF_TRY(read_line(reader, err));
+        trim(&reader->line);
+    } while (!reader->line.size);
     return SHF_OK;
 }

@@ -22,3 +22,7 @@ shf_status shf_line_reader_next(shf_line_reader *reader, shf_error *err);
 
 /* Accepts a zeroed reader. */
 void shf_line_reader_close(shf_line_reader *reader);
+
+/* Starts `input` on a text file's stream, through a decompressor if the file is compressed. It
+ * takes over `stream`, so close `input` even if this fails. */
+shf_status shf_input_open_text(shf_input *input, shf_stream *stream, shf_error *err);

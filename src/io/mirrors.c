@@ -10,6 +10,19 @@ static bool mirror_could_help(const shf_error *err) {
            err->os_error != ESTALE;
 }
 
+shf_status shf_mirror_urls(shf_strings *out, const shf_strings *prefixes, const char *url,
+                           shf_error *err) {
+    if (!prefixes || !shf_starts_with(url, prefixes->items[0]))
+        return shf_strings_add(out, url, strlen(url), err);
+    SHF_AUTO_BUF full = {0};
+    for (size_t i = 0; i < prefixes->count; i++) {
+        shf_buf_set(&full, prefixes->items[i]);
+        shf_buf_add_text(&full, url + strlen(prefixes->items[0]));
+        SHF_TRY(shf_strings_add_buf(out, &full, err));
+    }
+    return SHF_OK;
+}
+
 /* Sets `*worth_retrying` if some mirror failed in a way that may not last. */
 static shf_status try_each(shf_mirrors *mirrors, shf_io *io, shf_mirror_fn attempt, void *user,
                            bool *worth_retrying, shf_error *err) {

@@ -9,6 +9,11 @@ typedef struct shf_mirrors {
     size_t current; /* where to start; after a success, the one that worked */
 } shf_mirrors;
 
+/* Adds `url` as each of the mirrors with these `prefixes` names it. Adds just `url` if it is
+ * outside the first mirror, or if `prefixes` is NULL. */
+shf_status shf_mirror_urls(shf_strings *out, const shf_strings *prefixes, const char *url,
+                           shf_error *err);
+
 /* Does what is wanted with `url`, which is number `index` of the mirrors. */
 typedef shf_status (*shf_mirror_fn)(shf_io *io, const char *url, size_t index, void *user,
                                     shf_error *err);

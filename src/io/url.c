@@ -100,6 +100,10 @@ void shf_url_from_path(shf_buf *out, const char *path) {
     shf_buf_add_text(out, path);
 }
 
+size_t shf_url_bare_length(const char *url) {
+    return shf_url_is_http(url) ? strcspn(url, "?") : strlen(url);
+}
+
 bool shf_url_has_suffix(const char *url, const char *suffix) {
     size_t length = shf_url_is_remote(url) ? strcspn(url, "?") : strlen(url), tail = strlen(suffix);
     return length >= tail && strncasecmp(url + length - tail, suffix, tail) == 0;

@@ -35,6 +35,9 @@ bool shf_url_is_plain(const char *text);
 void shf_url_encode(shf_buf *out, const char *text, const char *keep);
 void shf_url_decode(shf_buf *out, const char *text, bool plus_is_space);
 
+/* The length of a URL without the query that a web URL may have. */
+size_t shf_url_bare_length(const char *url);
+
 /* Whether the URL, without its query, ends with `suffix` in any case. */
 bool shf_url_has_suffix(const char *url, const char *suffix);
 

@@ -54,7 +54,7 @@ typedef struct shf_planned_sample {
     bool repeated;         /* its dataset has run out and started again, to keep its share */
 } shf_planned_sample;
 
-/* The plan must have samples. Fails only for lack of memory. */
+/* The plan must have samples. With `buckets`, this may have to read lengths. */
 shf_status shf_plan_locate(shf_planned_sample *out, shf_plan *plan, uint64_t version,
                            uint64_t epoch, uint64_t position, shf_error *err);
 

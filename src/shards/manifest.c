@@ -56,9 +56,10 @@ static shf_listed_lengths lengths_of(const shf_manifest *manifest, size_t index)
     if (index >= manifest->lengths_count || !manifest->lengths[index].name_at ||
         !manifest->length.size)
         return (shf_listed_lengths){0};
-    return (shf_listed_lengths){shf_buf_text(&manifest->base),
-                                manifest->names.data + manifest->lengths[index].name_at,
-                                manifest->length.data, manifest->lengths[index].total};
+    return (shf_listed_lengths){.base = shf_buf_text(&manifest->base),
+                                .name = manifest->names.data + manifest->lengths[index].name_at,
+                                .expression = manifest->length.data,
+                                .total = manifest->lengths[index].total};
 }
 
 shf_shard_info shf_manifest_shard_info(const shf_manifest *manifest, size_t index,
@@ -165,8 +166,10 @@ static void parse_lengths_member(parser *self, shf_manifest *manifest) {
     lengths_entry *entry = &manifest->lengths[manifest->count];
     if (shf_json_reader_key_is(&self->reader, "lengths"))
         entry->name_at = read_name(self, manifest, "`lengths`");
-    else
+    else if (entry->name_at)
         entry->total = shf_json_reader_count(&self->reader, SHF_MAX_LISTED_SIZE, "`total_length`");
+    else
+        shf_json_reader_skip(&self->reader); /* another tool's, which may be a duration */
 }
 
 /* Another tool may use the name `lengths` for a list. */

@@ -58,6 +58,7 @@ static shf_status copy_shard(shf_shard **out, const shf_shard *from, shf_error *
     if (!status) {
         (*out)->transforms = shf_dataset_transforms_ref(from->transforms);
         (*out)->view = shf_shard_view_ref(from->view);
+        (*out)->selector = shf_dataset_selector_ref(from->selector);
     }
     if (!status && from->dataset && !((*out)->dataset = strdup(from->dataset)))
         status = shf_error_nomem(err);

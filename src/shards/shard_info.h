@@ -7,7 +7,8 @@
 typedef struct shf_listed_lengths {
     const char *base, *name; /* which make their URL; `name` is NULL if there are none */
     const char *expression;
-    uint64_t total; /* or SHF_UNKNOWN */
+    const struct shf_strings *mirrors; /* as for shf_mirror_urls() */
+    uint64_t total;                    /* or SHF_UNKNOWN */
 } shf_listed_lengths;
 
 typedef struct shf_shard_info {

@@ -4,7 +4,7 @@
 #include "core/options/config.h"
 #include "data/sample.h"
 
-/* Immutable after shf_selector_init(), so threads can share it. */
+/* Immutable once it is set up, so threads can share it. */
 typedef struct shf_selector {
     struct shf_path_rule *rules;
     size_t rule_count;

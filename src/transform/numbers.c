@@ -4,6 +4,9 @@
 #include "util/floats.h"
 #include "util/util.h"
 
+#include <errno.h>
+#include <stdlib.h>
+
 bool shf_dtype_is_real(shf_dtype dtype) {
     return dtype <= SHF_DTYPE_BFLOAT16;
 }
@@ -15,7 +18,8 @@ bool shf_dtype_is_float(shf_dtype dtype) {
 #define STORE(type, value) memcpy(out, &(type){(type)(value)}, sizeof(type))
 #define LOAD(type) (*(type *)memcpy(&(type){0}, at, sizeof(type)))
 
-static void store_float(void *out, shf_dtype dtype, double number) {
+/* Returns false if a finite number has become infinite. */
+static bool store_float(void *out, shf_dtype dtype, double number) {
     if (dtype == SHF_DTYPE_FLOAT64)
         STORE(double, number);
     else if (dtype == SHF_DTYPE_FLOAT32)
@@ -24,6 +28,9 @@ static void store_float(void *out, shf_dtype dtype, double number) {
         STORE(uint16_t, shf_float_to_float16((float)number));
     else
         STORE(uint16_t, shf_float_to_bfloat16((float)number));
+    enum { LARGEST_FLOAT16 = 65504 };
+    return fabs(number) <= LARGEST_FLOAT16 || !isfinite(number) ||
+           isfinite(shf_load_real(out, dtype));
 }
 
 static SHF_ALWAYS_INLINE bool store_integer(void *out, shf_dtype dtype, int64_t number) {
@@ -52,9 +59,7 @@ static SHF_ALWAYS_INLINE bool store_integer(void *out, shf_dtype dtype, int64_t 
         STORE(int64_t, number);
         return number >= 0 || dtype == SHF_DTYPE_INT64;
     default:
-        if (shf_dtype_is_real(dtype))
-            store_float(out, dtype, (double)number);
-        return shf_dtype_is_real(dtype);
+        return shf_dtype_is_real(dtype) && store_float(out, dtype, (double)number);
     }
 }
 
@@ -62,11 +67,19 @@ bool shf_store_integer(void *out, shf_dtype dtype, int64_t number) {
     return store_integer(out, dtype, number);
 }
 
+bool shf_store_json_number(void *out, shf_dtype dtype, const shf_value *number) {
+    if (number->kind != SHF_VALUE_REAL)
+        return store_integer(out, dtype, number->integer);
+    if (dtype != SHF_DTYPE_UINT64 || !number->data || number->real < 0)
+        return shf_store_real(out, dtype, number->real);
+    errno = 0;
+    STORE(uint64_t, strtoull(number->data, NULL, 10));
+    return !errno;
+}
+
 bool shf_store_real(void *out, shf_dtype dtype, double number) {
-    if (shf_dtype_is_float(dtype)) {
-        store_float(out, dtype, number);
-        return true;
-    }
+    if (shf_dtype_is_float(dtype))
+        return store_float(out, dtype, number);
     return number == floor(number) && number >= -0x1p63 && number < 0x1p63 &&
            store_integer(out, dtype, (int64_t)number);
 }
@@ -115,8 +128,10 @@ static SHF_ALWAYS_INLINE size_t convert_integers(char *out, shf_dtype to, size_t
                                                  size_t from_size, size_t count) {
     for (size_t i = 0; i < count; i++) {
         int64_t number = load_integer(numbers + i * from_size, from);
-        if ((from == SHF_DTYPE_UINT64 && number < 0) ||
-            !store_integer(out + i * to_size, to, number))
+        bool fits = store_integer(out + i * to_size, to, number);
+        if (from == SHF_DTYPE_UINT64 && number < 0)
+            fits = to == SHF_DTYPE_UINT64;
+        if (!fits)
             return i;
     }
     return count;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <shardfeed/tensor.h>
+#include <shardfeed/value.h>
 
 /* Whether the functions below know the dtype. They know all but the complex and 8-bit floats. */
 bool shf_dtype_is_real(shf_dtype dtype);
@@ -11,6 +12,9 @@ bool shf_dtype_is_float(shf_dtype dtype);
  * in its range, and a float type rounds. */
 bool shf_store_integer(void *out, shf_dtype dtype, int64_t number);
 bool shf_store_real(void *out, shf_dtype dtype, double number);
+
+/* The same for a result of shf_json_read_number(). */
+bool shf_store_json_number(void *out, shf_dtype dtype, const shf_value *number);
 
 /* Converts `count` numbers in the same way, and returns the index of the first that does not fit,
  * or `count`. */

@@ -16,7 +16,7 @@ static void clear_operand(shf_operand *operand) {
 }
 
 static shf_operand start_operand(shf_run run, size_t copy) {
-    uint64_t sample_key = shf_codec_job_random_key(run.job);
+    uint64_t sample_key = shf_codec_job_seed(run.job);
     return (shf_operand){.run = run,
                          .copy = copy,
                          .transform_key =

@@ -257,7 +257,13 @@ static shf_status transform_some(sample_job *self, bool masks, size_t *index, si
 static shf_status store_under_first_name(sample_job *self, size_t index, shf_error *err) {
     shf_sample *sample = self->codec_job->sample;
     const shf_transform *transform = self->set->transforms[index];
-    shf_field stored = sample->fields[find_field(sample, &transform->syntax.fields)].view;
+    ptrdiff_t found = find_field(sample, &transform->syntax.fields);
+    if (found == NOT_FOUND) { /* an earlier transform has read the same field, and renamed it */
+        shf_value *result = self->result[index];
+        self->result[index] = NULL;
+        return shf_sample_set_value(sample, transform->name, result, err);
+    }
+    shf_field stored = sample->fields[found].view;
     if (strcmp(stored.name, transform->name) != 0) {
         SHF_TRY(shf_sample_set(sample, transform->name, stored.data, stored.size, err));
         shf_sample_remove(sample, stored.name);

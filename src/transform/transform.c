@@ -49,8 +49,8 @@ static void build(shf_transform *self, shf_chain_state *chain, const shf_strings
         self->input = SHF_OPERAND_VALUE;
     self->copies = chain->copies;
     self->format = chain->format;
-    const char *draws_as = chain->draws_as ? chain->draws_as : self->name;
-    self->salt = shf_hash(draws_as, strlen(draws_as));
+    self->draws_as = chain->draws_as;
+    self->salt = shf_hash(self->name, strlen(self->name));
 }
 
 /* Counts characters, not bytes. */

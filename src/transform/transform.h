@@ -14,7 +14,8 @@ typedef struct shf_transform {
     size_t call_count;
     size_t copies; /* the result is a tuple of this many; or 0 */
     shf_image_format format;
-    uint64_t salt; /* tells its random draws from those of other transforms */
+    const char *draws_as; /* the name that `same_draws_as` gives, or NULL */
+    uint64_t salt;        /* tells its random draws from those of other transforms */
 
     /* It stands for the `image` options. Its calls then take their draws one after another,
      * straight from the sample's key, so images of one size in one sample get the same crop. */

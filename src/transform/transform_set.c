@@ -79,9 +79,16 @@ static shf_status make_transform(shf_transform **out, const builder *self, const
     if (!self->has_shapes || (*out)->input != SHF_OPERAND_IMAGE || !(*out)->is_in_place ||
         strstr(text, "fit_bucket"))
         return SHF_OK;
+    size_t first = 0; /* `copies` must stay before the first call that does something */
+    while (first < (*out)->call_count && !(*out)->calls[first]->operation->apply)
+        first++;
+    if (first < (*out)->call_count) {
+        int offset = (int)(*out)->calls[first]->offset;
+        shf_buf_printf(&fitted, "%.*sfit_bucket | %s", offset, text, text + offset);
+    } else {
+        shf_buf_printf(&fitted, "%s | fit_bucket", text);
+    }
     shf_transform_free(*out);
-    int field_length = (int)strcspn(text, "|");
-    shf_buf_printf(&fitted, "%.*s | fit_bucket %s", field_length, text, text + field_length);
     SHF_TRY(shf_buf_check(&fitted, self->err));
     return shf_transform_new(out, fitted.data, &self->format, &self->set->masks, self->err);
 }
@@ -116,6 +123,24 @@ static shf_status add_transform(builder *self, const char *text, uint64_t *repla
     return SHF_OK;
 }
 
+/* Follows `same_draws_as` to a transform that has draws of its own. */
+static shf_status share_draws(const builder *self, shf_transform *transform) {
+    const shf_transform_set *set = self->set;
+    const shf_transform *source = transform;
+    shf_quote name;
+    for (size_t steps = 0; source->draws_as; steps++) {
+        size_t index = index_of(set, source->draws_as);
+        if (index == set->count || steps == set->count)
+            return shf_fail(self->err, SHF_ERR_USAGE,
+                            "`same_draws_as` names '%s', but no transform with draws of its own "
+                            "makes that field; check the name",
+                            shf_quoted(&name, source->draws_as));
+        source = set->transforms[index];
+    }
+    transform->salt = source->salt;
+    return SHF_OK;
+}
+
 static shf_status build(builder *self, const shf_config *config) {
     const shf_dataset_transforms *dataset = self->set->dataset;
     uint64_t replaceable = 0;
@@ -137,6 +162,8 @@ static shf_status build(builder *self, const shf_config *config) {
             return status;
         }
     }
+    for (size_t i = 0; i < self->set->count; i++)
+        SHF_TRY(share_draws(self, self->set->transforms[i]));
     return SHF_OK;
 }
 

@@ -88,7 +88,7 @@ shf_status shf_dataset_output_open(shf_dataset_output *output, shf_io *io,
                  "the earlier shards were measured with another `length`, so the new manifest "
                  "leaves out their lengths; to record them again, run `shardfeed index --length`");
     shf_manifest_writer_set_length(manifest, config->length);
-    bool may_replace = config->overwrite || !manifest->old_urls.count;
+    bool may_replace = config->overwrite || (!manifest->old_urls.count && !manifest->old_is_view);
     if (manifest->found && config->first_shard && pattern->numbered &&
         (may_replace || output->appends))
         SHF_TRY(keep_earlier(output, pattern, err));
@@ -255,8 +255,11 @@ static shf_status write_lengths(shf_shard_info *info, shf_buf *name, shf_dataset
     SHF_TRY(shf_lengths_write(io, name->data, output->lengths, info->samples, err));
     if (shf_manifest_writer_check(name->data, NULL))
         shf_buf_cut(name, shf_url_bare_length(name->data));
-    info->lengths = (shf_listed_lengths){"", name->data, io->config->length,
-                                         shf_lengths_total(output->lengths, info->samples)};
+    info->lengths =
+        (shf_listed_lengths){.base = "",
+                             .name = name->data,
+                             .expression = io->config->length,
+                             .total = shf_lengths_total(output->lengths, info->samples)};
     return SHF_OK;
 }
 

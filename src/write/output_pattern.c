@@ -10,10 +10,6 @@
 #include <stdlib.h>
 #include <strings.h>
 
-size_t shf_url_bare_length(const char *url) {
-    return shf_url_is_http(url) ? strcspn(url, "?") : strlen(url);
-}
-
 bool shf_names_differ(const char *first, const char *second) {
     const char *slash = strrchr(first, '/'), *ending = slash ? slash + 1 : first;
     return !strchr(ending, '%') && !strchr(first, '?') && !strpbrk(second, "%?") &&

@@ -25,9 +25,6 @@ void shf_output_pattern_shard(shf_buf *out, const shf_output_pattern *pattern, u
 /* Whether `url`, however it is spelt, is one of the shards; if so, sets `*number`. */
 bool shf_output_pattern_find(uint64_t *number, const shf_output_pattern *pattern, const char *url);
 
-/* The length of a URL without the query that a web URL may have. */
-size_t shf_url_bare_length(const char *url);
-
 /* Whether the endings alone show that two URLs are different files. This spares most of a large
  * folder's files a system call. */
 bool shf_names_differ(const char *first, const char *second);

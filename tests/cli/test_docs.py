@@ -63,7 +63,10 @@ def make_what_is_named(code):
             os.link("one.tar", f"train-{number:03}.tar")
     elif "train.json" in code or "shf_" in code:
         members = [(f"{number}.jpg", JPEG) for number in range(1100)]
-        index(make_tar("many.tar", members), "train.json")
+        is_packed_earlier = "data/train.json" in code and "shardfeed pack" not in code
+        index(
+            make_tar("many.tar", members), "data/train.json" if is_packed_earlier else "train.json"
+        )
     if "speech.tar" in code:
         make_tar("speech.tar", [("a.flac", recording("flac"))])
     if "tokens" in code:

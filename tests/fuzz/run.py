@@ -163,7 +163,7 @@ def make_seeds():
             "npy | copies(2) | random_resized_crop((9, 7), interpolation=[lanczos, nearest]) | "
             "color_jitter(0.4, 1, 0.2, (-0.1, 0.3)) | normalize(clip) | chw | random_erasing(1)",
             "a = npy;jpg | resize(30, bicubic, fit=pad) | random_crop(33, 2, true, 0, reflect) | "
-            "random_choice([rotate(30, expand=true), gaussian_blur(3, 1/2)]) | report_crop",
+            "random_choice([rotate(30, expand=true), gaussian_blur(3, 1/2)]) | report_box",
             "npy | random_affine(9, (0.1, 0.1), shear=5, interpolation=bicubic) "
             "| crop(-1, 3, 5, 40) "
             "| timm_rand_augment(rand-m9-n9) | rand_augment | grayscale | to_dtype(float16, true)",

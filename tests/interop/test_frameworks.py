@@ -9,6 +9,8 @@ import pytest
 from kit import ROOT, index, make_tar, run
 from test_launchers import LOOPBACK_ONLY, torchrun
 
+import shardfeed
+
 JOBS = Path(__file__).parent / "jobs"
 ALL = list(range(48))
 
@@ -191,3 +193,16 @@ def test_mypy_knows_the_options():
     printed = run("-m", "mypy", *flags, "user.py", program=sys.executable, env=env, status=1).out
     assert [line.split(":")[1] for line in printed.splitlines() if ": error" in line] == list("456")
     assert 'did you mean "batch_size"' in printed and 'Revealed type is "dict[' in printed
+
+
+def test_accelerate_does_not_split_what_a_specs_watched_dataset_has_claimed():
+    import accelerate
+    from torch.utils.data import DataLoader
+
+    make_tar("queue/a.tar", [(f"{n}.cls", b"%d" % n) for n in range(8)])
+    spec = {"datasets": [{"shards": "queue", "mode": "unlink"}]}
+    loader = shardfeed.Loader(spec, rank=0, world_size=2, poll=None, decode=True)
+    prepared = accelerate.accelerator.prepare_data_loader(
+        DataLoader(loader, batch_size=2), num_processes=2, process_index=0
+    )
+    assert [label for batch in prepared for label in batch["cls"].tolist()] == list(range(8))

@@ -131,7 +131,7 @@ def test_bfloat16_is_rounded_as_torch_rounds():
 @pytest.mark.parametrize("mode", [Mode.BILINEAR, Mode.BICUBIC, Mode.LANCZOS, Mode.NEAREST])
 def test_a_random_crop_is_torchvisions_for_the_box_that_it_reports(mode):
     make_tar("a.tar", [(f"{i}.jpg", FILES[i % len(FILES)]) for i in range(20)])
-    chain = f"jpg | random_resized_crop(128, interpolation={mode.value}) | report_crop(box)"
+    chain = f"jpg | random_resized_crop(128, interpolation={mode.value}) | report_box(box)"
     for i, sample in enumerate(shardfeed.Loader("a.tar", transform=chain)):
         image = opened(FILES[i % len(FILES)])
         expected = functional.resized_crop(image, *sample["box"].tolist(), [128, 128], mode)

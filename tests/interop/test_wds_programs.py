@@ -292,3 +292,13 @@ def test_the_helpers_give_what_webdatasets_do(monkeypatch):
                     patch.setenv("GOPEN_REWRITE", "a=b")
                 with pytest.raises(ValueError):
                     eval(call.strip(), modules_of(package))
+
+
+def test_the_native_switch_keeps_a_handler_that_is_given_by_position(monkeypatch):
+    from open_clip_train.data import decode_pil_rgb
+
+    make_images()
+    monkeypatch.setenv("WDS_NATIVE", "1")
+    samples = wds.WebDataset("a.tar", shardshuffle=False).rename(image="jpg;png")
+    samples = samples.compose(wds.map_dict(wds.ignore_and_continue, image=decode_pil_rgb))
+    assert len(list(samples.map_dict(image=t.Compose(EVAL)))) == 5

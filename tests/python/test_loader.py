@@ -310,3 +310,24 @@ def test_a_pad_value_that_the_maps_dtype_cannot_store_is_refused(shards, dtype, 
     assert first_batch(good)["row"].tolist() == [[0, good], [0, 0]]
     with pytest.raises(shardfeed.UsageError, match=f"`pad-value`.*'row'.*{dtype}"):
         first_batch(bad)
+
+
+def test_ctrl_c_interrupts_a_listing(server):
+    asked, ended = threading.Event(), threading.Event()
+    server.behave = lambda request: (asked.set(), ended.wait())
+    code = "import shardfeed; shardfeed.Loader('s3://b/*.tar', stall_timeout=None, anonymous=True)"
+    process = start("-c", code, program=sys.executable)
+    try:
+        assert asked.wait(60)
+        process.send_signal(signal.SIGINT)
+        assert "KeyboardInterrupt" in process.communicate(timeout=60)[1]
+    finally:
+        ended.set()
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_the_search_for_padding_does_not_count_as_filtering(workers):
+    make_shards("s", [12])
+    options = {"filter": lambda each: each["__key__"] == "s0-11", "map_workers": workers}
+    loader = Loader(index("s-0.tar"), batch_size=2, rank=1, world_size=2, **options)
+    assert len(list(loader)) == 3 and loader.counters["filtered"] == 5

@@ -90,7 +90,7 @@ static shf_status decode_probe(shf_value **out, const shf_field *field, shf_code
         return shf_error_set(err, SHF_ERR_CALLBACK, "the job is another codec's or loader's");
     state->calls++;
     int64_t number = settings->factor * strtoll(field->data, NULL, 10);
-    shf_value key = {.kind = SHF_VALUE_INTEGER, .integer = (int64_t)shf_codec_job_random_key(job)};
+    shf_value key = {.kind = SHF_VALUE_INTEGER, .integer = (int64_t)shf_codec_job_seed(job)};
     shf_value *extra;
     shf_status status = shf_value_new(&extra, &key, err);
     if (!status && !(status = shf_codec_job_add_field(job, ".key", extra, err)))

@@ -143,6 +143,21 @@ TEST(any_iterator_of_shards_can_be_resampled) {
                         resampled("worker-seed=5 rank=1 world-size=2", 0));
 }
 
+TEST(resampled_shards_keep_their_datasets_rules) {
+    static const char filtered[] = "datasets: [{shards: s-0.tar, where: cls == 1}]";
+    shf_context *context = context_of("");
+    shf_source *source;
+    shf_iter *iter;
+    write_shards("s", 1, 3);
+    OK(shf_source_open_spec(&source, context, filtered, strlen(filtered), ".", &fault));
+    OK(shf_source_epoch(&iter, source, 0, &fault));
+    OK(shf_iter_resample(&iter, 2, 0, &fault));
+    OK(shf_iter_read(&iter, &fault));
+    assert_string_equal(drain(iter), "s1 s1 ");
+    shf_source_free(source);
+    shf_context_free(context);
+}
+
 TEST(resampling_an_endless_iterator_stops_at_the_cap) {
     shf_context *context = context_of("repeat max-urls=3");
     shf_source *source;
@@ -235,6 +250,7 @@ int test_sources(void) {
         CASE(the_readers_shards_partition_the_epoch),
         CASE(the_guards_stop_a_lone_pipeline_and_an_empty_reader),
         CASE(any_iterator_of_shards_can_be_resampled),
+        CASE(resampled_shards_keep_their_datasets_rules),
         CASE(resampling_an_endless_iterator_stops_at_the_cap),
         CASE(round_robin_follows_its_rule_when_an_input_ends),
         CASE(a_mix_never_drifts_from_its_shares),

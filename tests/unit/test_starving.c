@@ -313,7 +313,7 @@ TEST(transforms_survive_the_failure_of_any_allocation) {
         "{\"a\": [[1, 2]], \"\\u00e9\": \"b\", \"c\": 123456789012345678901}";
     static const char spec[] =
         "datasets:\n- shards: t-0.tar\n  masks: m.png\n  transform:\n"
-        "  - jpg;png | copies(2) | random_resized_crop(9) | report_crop | random_choice([pad(1), "
+        "  - jpg;png | copies(2) | random_resized_crop(9) | report_box | random_choice([pad(1), "
         "rotate(9)]) | gaussian_blur | resize(7) | random_erasing(1)\n"
         "  - m.png | to_dtype(int64)\n  - json\n  - n = json | get(b, a) | array\n"
         "  - t = json | get(\xC3\xA9) | text\n";

@@ -1,7 +1,6 @@
 /* shardfeed bench: reads as a training loop would, and reports the rates and where time went. */
 #include "cli/cli.h"
 
-#include <time.h>
 #include <unistd.h>
 
 typedef struct measurements {

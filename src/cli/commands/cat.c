@@ -32,7 +32,8 @@ static shf_status write_all(shf_writer *writer, shf_source *source, const cli_ar
     shf_loader *loader;
     CLI_TRY(shf_loader_new(&loader, source, err));
     shf_length length;
-    uint64_t total = shf_loader_length(&length, loader) ? length.samples : 0;
+    bool is_known = shf_loader_length(&length, loader) && length.samples != SHF_UNKNOWN;
+    uint64_t total = is_known ? length.samples : 0;
     shf_status status = SHF_OK;
     for (shf_batch *batch; !status && !(status = shf_loader_next(&batch, loader, err));
          shf_batch_free(batch))

@@ -91,11 +91,12 @@ const cli_command cli_ls = {
     .examples = "  shardfeed ls 'train-{000..099}.tar' --limit 10\n"
                 "  shardfeed ls data/ --fields 'jpg;png,cls' --shuffle window --on-error warn\n"
                 "  curl -sfL https://example.org/a.tgz | shardfeed ls - --json\n",
-    .flags = {{"json", NULL,
-               "Print an object a line: key, url, dataset, batch, padding, and each field's size "
-               "and crc32.",
-               0},
-              CLI_STATE_FLAGS},
+    .flags =
+        {{"json", NULL,
+          "Print an object a line: key, id, url, dataset, batch, padding, and each field's size, "
+          "crc32 and decoded arrays.",
+          0},
+         CLI_STATE_FLAGS},
     .run = run,
     .groups = CLI_READING,
 };

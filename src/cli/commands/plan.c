@@ -115,8 +115,8 @@ static void put_bucket(const request *self, const shf_bucket_info *bucket) {
     cli_text size;
     if (self->json) {
         printf("{\"padded_length\": %.17g, \"height\": %" PRIu32 ", \"width\": %" PRIu32
-               ", \"samples\": %" PRIu64 ", \"batch_size\": %" PRIu64 ", \"batches\": %" PRIu64
-               "}\n",
+               ", \"samples\": %" PRIu64 ", \"global_batch_size\": %" PRIu64
+               ", \"batches\": %" PRIu64 "}\n",
                bucket->padded_length, bucket->height, bucket->width, bucket->samples,
                bucket->batch_size, bucket->batches);
         return;

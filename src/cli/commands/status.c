@@ -43,7 +43,7 @@ static void put_json(const shf_queue *queue) {
     const shf_queue_claim *claim;
     putchar('{');
     for (shf_queue_state state = 0; (total = shf_queue_total_of(queue, state)); state++) {
-        printf("\"%s\": {\"shards\": %" PRIu64 ", \"bytes\": %" PRIu64 ", \"oldest_age\": ",
+        printf("\"%s\": {\"shards\": %" PRIu64 ", \"bytes\": %" PRIu64 ", \"oldest_age_seconds\": ",
                shf_queue_state_name(state), total->shards, total->bytes);
         if (total->shards)
             printf("%.3f}, ", total->oldest_age);
@@ -52,11 +52,12 @@ static void put_json(const shf_queue *queue) {
     }
     fputs("\"claims\": [", stdout);
     for (size_t i = 0; (claim = shf_queue_claim_at(queue, i)); i++) {
-        fputs(i ? ", {\"shard\": " : "{\"shard\": ", stdout);
+        fputs(i ? ", {\"name\": " : "{\"name\": ", stdout);
         cli_put_json_string(claim->name);
         fputs(", \"owner\": ", stdout);
         cli_put_json_string(claim->owner);
-        printf(", \"pid\": %" PRId64 ", \"alive\": %s, \"bytes\": %" PRIu64 ", \"age\": %.3f}",
+        printf(", \"pid\": %" PRId64 ", \"alive\": %s, \"bytes\": %" PRIu64
+               ", \"age_seconds\": %.3f}",
                claim->pid, claim->alive ? "true" : "false", claim->bytes, claim->age);
     }
     puts("]}");

@@ -12,6 +12,8 @@ shf_status shf_image_select_region(shf_image *image, shf_error *err) {
     const shf_image_settings *settings = image->settings;
     shf_image_info info = image->info;
     shf_image_sink *sink = image->job->image_sink;
+    if (settings->stops_after_header)
+        return shf_fail(err, SHF_ERR_CANCELLED, "only the header is wanted");
     if ((uint64_t)info.width * info.height > settings->max_pixels)
         return shf_fail(err, SHF_ERR_LIMIT,
                         "its header claims %" PRIu32 " by %" PRIu32

@@ -9,6 +9,7 @@ typedef struct shf_image_settings {
     bool exif, as_stored, keeps_damaged;
     bool coarse; /* `image-fast` applies */
     bool has_fast_paths;
+    bool stops_after_header; /* decoding fails as soon as `info` is known */
 } shf_image_settings;
 
 /* One thread's working memory, kept from image to image. */

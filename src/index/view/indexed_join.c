@@ -32,7 +32,9 @@ static bool read_offers(offers *out, shf_indexed_reader *reader, shf_joiner *joi
         out->order[i] = &out->requests[i];
     }
     reader->sidecars->may_share = true;
+    uint64_t start = shf_now();
     shf_indexed_reader_read(reader->sidecars, out->order, count, stats);
+    stats->walk_time -= shf_now() - start; /* `reader` will count this time again, as walking */
     return true;
 }
 

@@ -11,7 +11,7 @@
 
 bool shf_sidecar_has_lines(const shf_sidecar *sidecar) {
     const char *url = sidecar->urls.items[0], *name = url;
-    size_t length = shf_url_is_http(url) ? strcspn(url, "?") : strlen(url);
+    size_t length = shf_url_bare_length(url);
     for (size_t i = 0; i < length; i++)
         if (url[i] == '/')
             name = url + i + 1;
@@ -122,8 +122,9 @@ static shf_status find_key(shf_buf *out, bool *is_number, const char *line, size
         *key_member ? shf_quoted(&quote, key_member) : "__key__`, `key`, `audio_filepath` or `id");
 }
 
-shf_status shf_sidecar_parse_line(shf_sample **out, const char *line, size_t size,
-                                  const char *key_member, shf_error *err) {
+/* Makes the sample of a zero-terminated JSON line. `key_member` is as in shf_sidecar. */
+static shf_status parse_line(shf_sample **out, const char *line, size_t size,
+                             const char *key_member, shf_error *err) {
     SHF_AUTO_BUF key = {0};
     size_t length;
     bool is_number;
@@ -157,8 +158,7 @@ static shf_status next_line(shf_sample **out, shf_sidecar_reader *self, uint64_t
         status = shf_line_reader_next(&self->lines, err);
     while (!status && self->lines_read++ < from);
     if (!status)
-        status =
-            shf_sidecar_parse_line(out, line->data, line->size, self->sidecar->key_member, err);
+        status = parse_line(out, line->data, line->size, self->sidecar->key_member, err);
     if (!status)
         (*out)->ordinal = self->lines_read - 1;
     if (shf_failed(status))

@@ -31,9 +31,5 @@ shf_status shf_sidecar_reader_next(shf_sample **out, shf_sidecar_reader *reader,
 
 void shf_sidecar_reader_free(shf_sidecar_reader *reader);
 
-/* Makes the sample of a zero-terminated JSON line. `key_member` is as in shf_sidecar. */
-shf_status shf_sidecar_parse_line(shf_sample **out, const char *line, size_t size,
-                                  const char *key_member, shf_error *err);
-
 /* Whether the sample of a JSON line took its key from a number, and not from text. */
 bool shf_sidecar_key_is_number(const shf_sample *line, const char *key_member);

@@ -11,12 +11,15 @@ static char lower_case(char c) {
     return (char)(shf_is_letter(c) ? c | 32 : c);
 }
 
-/* Orders header lines by name alone, so that "a" comes before "a-b". */
+/* Orders header lines by name alone, so that "a" comes before "a-b". A line with no value ends with
+ * a semicolon. */
 static int compare_headers(const void *a, const void *b) {
     const char *first = *(char *const *)a, *second = *(char *const *)b;
-    while (lower_case(*first) == lower_case(*second) && *first && *first != ':')
-        first++, second++;
-    return (*first == ':' ? 0 : lower_case(*first)) - (*second == ':' ? 0 : lower_case(*second));
+    size_t first_length = strcspn(first, ":;"), second_length = strcspn(second, ":;");
+    for (size_t i = 0; i < shf_min(first_length, second_length); i++)
+        if (lower_case(first[i]) != lower_case(second[i]))
+            return lower_case(first[i]) - lower_case(second[i]);
+    return (first_length > second_length) - (first_length < second_length);
 }
 
 /* Adds "name:value\n", with the name in lower case and runs of spaces as one; and adds the name to

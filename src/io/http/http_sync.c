@@ -71,6 +71,7 @@ static CURLcode perform(shf_http_sync *http, const shf_io *io) {
         if (shf_now() - moved_at > (http->timeout ? http->timeout : io->config->stall_timeout))
             break;
         curl_multi_poll(http->multi, cancels, parent ? 2 : 1, 100, NULL);
+        shf_wait_tick();
     }
     return CURLE_ABORTED_BY_CALLBACK;
 }

@@ -3,6 +3,7 @@
 #include "io/sink/sink.h"
 #include "util/error.h"
 #include "util/random.h"
+#include "util/util.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -98,6 +99,13 @@ static shf_status create(file_sink *self, shf_error *err) {
     struct stat info;
     if (!self->base.io->config->overwrite && lstat(self->path.data, &info) == 0)
         return shf_sink_exists_error(err);
+    /* A rename would put a file in the place of a device, or of the link /dev/stdout. */
+    bool is_special =
+        stat(self->path.data, &info) == 0 && !S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode);
+    if (is_special || shf_starts_with(self->path.data, "/dev/std"))
+        return shf_fail(err, SHF_ERR_USAGE,
+                        "this is a device or a pipe, and cannot be replaced; name a file, or - for "
+                        "standard output");
     shf_buf_add(&self->folder, self->path.data,
                 (size_t)(strrchr(self->path.data, '/') + 1 - self->path.data));
     shf_buf_printf(&self->temporary, "%s.shardfeed-%016" PRIx64 ".partial",

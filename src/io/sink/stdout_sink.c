@@ -25,6 +25,7 @@ static shf_status stdout_open(shf_sink *self, shf_error *err) {
 
 static shf_status stdout_write(shf_sink *self, const void *data, size_t size, shf_error *err) {
     for (size_t done = 0; done < size;) {
+        shf_wait_tick();
         SHF_TRY(shf_cancel_check(self->io->cancel, err));
         ssize_t wrote = write(STDOUT_FILENO, (const char *)data + done, size - done);
         if (wrote >= 0) {

@@ -244,8 +244,10 @@ static shf_status fill_row(row_job *job, shf_error *err) {
                            (int32_t)part.count);
         at += part.count;
         SHF_TRY(shf_sample_keep_claim(job->row, part.document->sample->shard, err));
-        if (!part.start)
+        if (!part.start) {
             job->row->bytes += part.document->sample->bytes;
+            job->row->opens_shard |= part.document->sample->opens_shard;
+        }
     }
     pad_from(job, at);
     return SHF_OK;
@@ -270,6 +272,7 @@ shf_status shf_row_builder_finish(shf_sample **out, shf_row_builder *builder, ui
         return status;
     }
     job.row->ordinal = first->ordinal;
+    job.row->position = builder->parts[0].start;
     job.row->offset = first->offset;
     job.row->pass = first->pass;
     job.row->check = first->check;

@@ -150,7 +150,7 @@ shf_status shf_loader_set_async_map(shf_loader *loader, const shf_async_map *map
  * sequence of the sample's shard still tells passes apart. */
 uint64_t shf_loader_sample_seed(const shf_loader *loader, const shf_sample *sample) {
     shf_sample place = *sample;
-    place.pass = 0;
+    place.pass = sample->planned ? 0 : sample->position; /* tells one document's rows apart */
     uint64_t key = shf_sample_random_key(&place, loader->context->seed, loader->chain.epoch);
     return shf_random_key(key, SHF_FOR_CALLBACKS, 0) >> 1;
 }

@@ -84,7 +84,8 @@ static shf_status finish_sample(async_mapper *self, shf_sample *sample, shf_erro
         return SHF_OK;
     SHF_TRY(shf_cancel_check(&context->cancel, err));
     if (status == SHF_SKIP) {
-        shf_count(context, SHF_COUNT_FILTERED, 1);
+        if (!self->base.searches)
+            shf_count(context, SHF_COUNT_FILTERED, 1);
         return SHF_SKIP;
     }
     if (!self->base.searches || !shf_error_is_skippable(err))

@@ -26,11 +26,13 @@ typedef struct input {
     double weight, due; /* due is INFINITY once it has ended */
     shf_mix_rule rule;
     uint64_t yielded;
-    uint64_t reserved;     /* turns */
-    double unreserved_due; /* when the turn after those is due; valid if there are any */
-    bool fully_reserved;   /* it has no sample beyond them */
-    bool finished_pass;    /* it has been through a whole pass, or has ended */
-    shf_mark *mark;        /* its last mark, or NULL if it has moved since */
+    uint64_t reserved;         /* turns */
+    double unreserved_due;     /* when the turn after those is due; valid if there are any */
+    bool fully_reserved;       /* it has no sample beyond them */
+    bool finished_pass;        /* it has been through a whole pass, or has ended */
+    uint64_t opened_shards;    /* since the mix last set `opens_shard` */
+    uint64_t max_empty_shards; /* of the last of those */
+    shf_mark *mark;            /* its last mark, or NULL if it has moved since */
 } input;
 
 typedef struct mixer {
@@ -149,6 +151,28 @@ static void finish_first_pass(mixer *self, input *in) {
     in->finished_pass = true;
 }
 
+/* A later filter gives up after `max_empty_shards` shards without a sample (empty_guard.h), but
+ * each input has a limit of its own. So the mix counts as opening a shard once every input has gone
+ * as far towards its limit as one shard takes the input with the lowest. */
+static bool count_opened_shard(mixer *self, input *from, const shf_shard *shard) {
+    uint64_t lowest = UINT64_MAX;
+    from->opened_shards++;
+    from->max_empty_shards = shard ? shard->max_empty_shards : 0;
+    for (size_t i = 0; i < self->count; i++)
+        if (!isinf(self->inputs[i].due))
+            lowest = shf_min(lowest, self->inputs[i].max_empty_shards);
+    if (!lowest) /* an input will end by itself, or has not begun */
+        return false;
+    for (size_t i = 0; i < self->count; i++) {
+        const input *in = &self->inputs[i];
+        if (!isinf(in->due) && in->opened_shards < in->max_empty_shards / lowest)
+            return false;
+    }
+    for (size_t i = 0; i < self->count; i++)
+        self->inputs[i].opened_shards = 0;
+    return true;
+}
+
 /* Returns SHF_END if this sample would begin the last input's second pass. */
 static shf_status prepare_sample(mixer *self, input *from, shf_sample *sample) {
     shf_context *context = self->base.context;
@@ -163,9 +187,9 @@ static shf_status prepare_sample(mixer *self, input *from, shf_sample *sample) {
             shf_warn_of_repeats(context, shf_sample_dataset(sample));
         shf_count(context, SHF_COUNT_REPEATED, 1);
     }
-    /* The inputs' passes and shards mean nothing once they are mixed. */
-    sample->pass = 0;
-    sample->opens_shard = false;
+    sample->pass = 0; /* the inputs' passes mean nothing once they are mixed */
+    if (sample->opens_shard)
+        sample->opens_shard = count_opened_shard(self, from, sample->shard);
     return SHF_OK;
 }
 

@@ -208,8 +208,7 @@ static shf_status check_has_begun(const shf_mix_change *self, uint64_t epoch, ui
 }
 
 /* Sets up the change from `before`, or from the state's own recipe if that is NULL. The caller
- * frees
- * `*out` even on failure. */
+ * frees `*out` even on failure. */
 static shf_status make_change(shf_mix_change **out, shf_mix_change *before, shf_plan *plan,
                               const json_t *state, uint64_t epoch, uint64_t position,
                               shf_error *err) {

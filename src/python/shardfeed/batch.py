@@ -11,7 +11,7 @@ from shardfeed import _display
 
 
 class Column(list[Any]):
-    """One field of each sample of a batch, where that is not a tensor: a list, of str or bytes."""
+    """One field of each sample of a batch, as a list, where the values do not make a tensor."""
 
     def __repr__(self) -> str:
         return f"Column({_display.describe(self)})"

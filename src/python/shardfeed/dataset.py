@@ -42,7 +42,7 @@ class Dataset:
     def _open(self) -> _core.Handle:
         if self._native is None or self._native.is_stale:
             options = self._options
-            source = _options.open_source(self._source, options)
+            source = self._transforms.open_source(self._source, options)
             options |= _options.of_spec(source)
             convert, names = converter(self._framework), _options.field_names(options)
             self._native, self._count = _core.lookup(source, convert, names)

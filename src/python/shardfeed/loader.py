@@ -148,7 +148,7 @@ class Loader(TorchIterable):
         order_version = self._workers_order_version.value or self._order_version
         if order_version and not isinstance(start, Mapping):
             options["order_version"] = order_version
-        source = _options.open_source(self._source, options)
+        source = self._transforms.open_source(self._source, options)
         of_spec = _options.of_spec(source)
         self._options |= of_spec
         self._transforms.chains = of_spec.get("transform", self._transforms.chains)
@@ -307,7 +307,8 @@ class Loader(TorchIterable):
         return True
 
     def __repr__(self) -> str:
-        facts = [f"batches of {self.batch_size}" if self.batch_size else "samples"]
+        items = "batches" if _options.usual_batch_size(self._options) else "samples"
+        facts = [f"batches of {self.batch_size}" if self.batch_size else items]
         if self._closed:
             facts.append("closed")
         elif self._opened is not None and self._opened.owner[0] == os.getpid():
@@ -316,7 +317,7 @@ class Loader(TorchIterable):
 
     @property
     def batch_size(self) -> int | None:
-        """The samples in each of this rank's batches, or None if items are samples."""
+        """The samples in each of this rank's batches, or None if `batch_size` is not set."""
         # That function puts `dataset` in a DataLoader with this size, which must not batch again.
         if trainers.caller_is("accelerate", "skip_first_batches"):
             return None

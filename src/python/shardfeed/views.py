@@ -103,7 +103,9 @@ def select(
         if progress:
             progress(last)
 
-    opened = _options.open_source(_options.freeze(source), options)
+    opened = transforms.open_source(_options.freeze(source), options)
+    options |= _options.of_spec(opened)
+    opened.reports_ids = bool(_options.number(options, "report-id"))
     _core.select(
         opened,
         os.fsencode(view),

@@ -160,23 +160,16 @@ shf_status shf_urls_add_manifest(shf_urls *urls, shf_context *context, const cha
     return status;
 }
 
-/* Adds `url` as each mirror names it; or just `url`, if it is outside the first mirror. */
 static shf_status add_mirror_urls(shf_strings *out, const shf_urls *urls, const shf_buf *url,
                                   shf_error *err) {
-    const char *text = shf_buf_text(url);
-    bool mirrored = urls->mirrors && shf_starts_with(text, urls->mirrors->items[0]);
-    const char *rest = mirrored ? text + strlen(urls->mirrors->items[0]) : text;
-    SHF_AUTO_BUF full = {0};
+    size_t first = out->count;
     SHF_TRY(shf_buf_check(url, err));
-    for (size_t i = 0; i < (mirrored ? urls->mirrors->count : 1); i++) {
-        shf_buf_set(&full, mirrored ? urls->mirrors->items[i] : "");
-        shf_buf_add_text(&full, rest);
-        SHF_TRY(shf_strings_add_buf(out, &full, err));
-        if (urls->untrusted && shf_url_has_scheme(shf_buf_text(&full), "pipe"))
+    SHF_TRY(shf_mirror_urls(out, urls->mirrors, shf_buf_text(url), err));
+    for (size_t i = first; i < out->count && urls->untrusted; i++)
+        if (shf_url_has_scheme(out->items[i], "pipe"))
             return shf_fail(err, SHF_ERR_PERMISSION,
                             "a spec from a network names a pipe: command, which is refused; if "
                             "you trust the spec, set `trust-remote-specs`");
-    }
     return SHF_OK;
 }
 
@@ -187,17 +180,22 @@ static shf_status fetch_from_mirror(shf_io *io, const char *url, size_t index, v
     return shf_json_fetch_with(text, io, url, err);
 }
 
+static shf_status fetch_json(shf_buf *text, const shf_urls *urls, shf_context *context,
+                             const shf_buf *url, shf_error *err) {
+    shf_io io = shf_io_of(context);
+    SHF_AUTO_STRINGS mirrors = {0};
+    SHF_TRY(add_mirror_urls(&mirrors, urls, url, err));
+    return shf_try_mirrors(&(shf_mirrors){mirrors.items, mirrors.count, 0}, &io, fetch_from_mirror,
+                           text, err);
+}
+
 /* Whichever mirror a manifest comes from, its shards are named as in the first. */
 static shf_status add_manifests(shf_urls *urls, shf_context *context, const url_group *names,
                                 shf_error *err) {
-    shf_io io = shf_io_of(context);
     for (uint64_t i = 0; i < group_count(names); i++) {
         SHF_AUTO_BUF url = {0}, text = {0};
-        SHF_AUTO_STRINGS mirrors = {0};
         group_get(&url, names, i);
-        SHF_TRY(add_mirror_urls(&mirrors, urls, &url, err));
-        SHF_TRY(shf_try_mirrors(&(shf_mirrors){mirrors.items, mirrors.count, 0}, &io,
-                                fetch_from_mirror, &text, err));
+        SHF_TRY(fetch_json(&text, urls, context, &url, err));
         SHF_TRY(shf_urls_add_manifest(urls, context, url.data, &text, err));
     }
     return SHF_OK;
@@ -206,13 +204,9 @@ static shf_status add_manifests(shf_urls *urls, shf_context *context, const url_
 /* The first of the files stands for all. */
 static shf_status check_for_manifests(bool *out, const shf_urls *urls, shf_context *context,
                                       const url_group *names, shf_error *err) {
-    shf_io io = shf_io_of(context);
     SHF_AUTO_BUF url = {0}, text = {0};
-    SHF_AUTO_STRINGS mirrors = {0};
     group_get(&url, names, 0);
-    SHF_TRY(add_mirror_urls(&mirrors, urls, &url, err));
-    SHF_TRY(shf_try_mirrors(&(shf_mirrors){mirrors.items, mirrors.count, 0}, &io, fetch_from_mirror,
-                            &text, err));
+    SHF_TRY(fetch_json(&text, urls, context, &url, err));
     *out = strstr(shf_buf_text(&text), "\"wids_version\"") ||
            strstr(shf_buf_text(&text), "\"shardlist\"");
     return SHF_OK;
@@ -272,9 +266,11 @@ shf_status shf_urls_get(shf_strings *out, const shf_urls *urls, uint64_t index, 
 bool shf_urls_shard_info(const shf_urls *urls, uint64_t index, shf_shard_info *out,
                          shf_buf *offsets) {
     const url_group *found = find_group(urls, index);
-    if (found->manifest)
-        *out = shf_manifest_shard_info(found->manifest, index - found->first, offsets);
-    return found->manifest != NULL;
+    if (!found->manifest)
+        return false;
+    *out = shf_manifest_shard_info(found->manifest, index - found->first, offsets);
+    out->lengths.mirrors = urls->mirrors;
+    return true;
 }
 
 /* Replaces a list's one URL with its mirrors. */

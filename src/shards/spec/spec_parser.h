@@ -30,9 +30,10 @@ typedef struct shf_spec_parser {
 
     /* For specs within specs. */
     struct shf_spec_parser *outer, *outermost;
-    shf_buf identity;         /* the file and the split, to find cycles */
-    const char *entry_name;   /* of the dataset that is being parsed */
-    shf_options *entry_rules; /* its `fields`, `rename`, `include` and `exclude`; or NULL */
+    shf_buf identity;       /* the file and the split, to find cycles */
+    const char *entry_name; /* of the dataset that is being parsed */
+    shf_options
+        *entry_rules; /* its `where`, `fields`, `rename`, `include` and `exclude`; or NULL */
 
     /* Only in the outermost. */
     uint64_t shards, files; /* so far */

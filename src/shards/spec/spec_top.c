@@ -1,4 +1,5 @@
 /* Reads what a spec says besides its datasets: its splits, and its options for the loader. */
+#include "io/cloud/cloud.h"
 #include "shards/patterns/variables.h"
 #include "shards/spec/spec_parser.h"
 #include "util/util.h"
@@ -34,8 +35,8 @@ static bool is_harmless(const shf_option_info *option) {
                  "fields", "rename", "include", "exclude", "pattern", "where"))
         return true;
     if (row_of(option)->type >= SHF_OPTION_TEXT)
-        return strcmp(option->group, "decoding") == 0;
-    return IS_AMONG(option->group, "order", "length", "fields", "decoding", "faults",
+        return IS_AMONG(option->group, "decoding", "sequences");
+    return IS_AMONG(option->group, "order", "length", "sequences", "fields", "decoding", "faults",
                     "directory") &&
            strcmp(option->name, "sort") != 0; /* that one writes temporary files */
 }
@@ -151,7 +152,10 @@ static shf_status apply_options(shf_spec_parser *p, yaml_node_t *of_split, yaml_
     SHF_TRY(shf_options_new(&options, NULL, p->err));
     SHF_TRY(collect_options(p, options, &named, of_split));
     SHF_TRY(collect_options(p, options, &named, of_file));
-    return shf_context_add_spec_options(p->context, options, p->err);
+    SHF_TRY(shf_context_add_spec_options(p->context, options, p->err));
+    /* New options make a new HTTP client, which does not know the signature in the spec's URL. */
+    shf_io io = shf_io_of(p->context);
+    return shf_sas_share(&io, p->text->url, p->err);
 }
 
 static shf_status no_such_split(shf_spec_parser *p, const yaml_node_t *splits) {

@@ -94,9 +94,8 @@ static bool is_shard(watcher *self, const char *name) {
 
 /* A file that we may not read follows `on-error` once, and is then left where it is. */
 static shf_status skip_unreadable(watcher *self, const char *name, shf_error *err) {
-    for (size_t i = 0; i < self->unreadable.count; i++)
-        if (strcmp(self->unreadable.items[i], name) == 0)
-            return SHF_SKIP;
+    if (shf_strings_has(&self->unreadable, name))
+        return SHF_SKIP;
     shf_error_os(err, EACCES, "cannot open");
     shf_error_locate(err, path_of(self, name), -1, NULL);
     SHF_TRY(shf_apply_error_policy(self->base.context, SHF_LOSS_SHARD, err));

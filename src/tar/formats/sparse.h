@@ -26,5 +26,5 @@ shf_status shf_sparse_from_header(shf_sparse *sparse, const shf_tar_header *head
 shf_status shf_sparse_read(shf_sparse *sparse, shf_input *input, uint64_t stored, char *out,
                            shf_error *err);
 
-/* Parses a whole decimal number below 2^62. */
+/* Parses a whole decimal number. One above 2^62 is taken as 2^62. */
 bool shf_decimal(uint64_t *out, const char *text, size_t length);

@@ -40,6 +40,27 @@ static shf_status expand(shf_strings *out, shf_context *context, const char *pat
     return SHF_OK;
 }
 
+/* Adds a folder's absolute path, with a slash at its end. If the folder is a symbolic link, it
+ * keeps its own name, which may be that of a class. */
+static shf_status add_folder_place(shf_buf *place, shf_buf *path, shf_error *err) {
+    SHF_TRY(shf_buf_check(path, err));
+    while (path->size > 1 && path->data[path->size - 1] == '/')
+        shf_buf_cut(path, path->size - 1);
+    const char *slash = strrchr(path->data, '/'), *name = slash ? slash + 1 : path->data;
+    bool has_name = *name && strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
+    /* shf_url_canonical() resolves all of a path but its last part. */
+    if (!has_name)
+        shf_buf_add_path(path, "name");
+    SHF_TRY(shf_buf_check(path, err));
+    shf_url_canonical(place, path->data);
+    SHF_TRY(shf_buf_check(place, err));
+    if (has_name)
+        shf_buf_add_char(place, '/');
+    else
+        shf_buf_cut(place, place->size - strlen("name"));
+    return SHF_OK;
+}
+
 /* Adds a path from which names can be cut: absolute, and without a scheme or a query. */
 static shf_status add_place(shf_strings *places, const char *url, shf_error *err) {
     SHF_AUTO_BUF place = {0}, path = {0};
@@ -47,11 +68,7 @@ static shf_status add_place(shf_strings *places, const char *url, shf_error *err
         const char *start = url + shf_url_scheme_length(url) + strlen(":");
         shf_buf_add(&place, start, strcspn(start, "?"));
     } else if (shf_url_is_directory(&path, url)) {
-        shf_buf_add_path(&path, "name");
-        SHF_TRY(shf_buf_check(&path, err));
-        shf_url_canonical(&place, path.data);
-        SHF_TRY(shf_buf_check(&place, err));
-        shf_buf_cut(&place, place.size - strlen("name"));
+        SHF_TRY(add_folder_place(&place, &path, err));
     } else if (!is_stream(url)) {
         shf_url_canonical(&place, url);
     }
@@ -99,7 +116,7 @@ static shf_status add_file(shf_folder *self, const char *url, const char *name, 
             "use `shardfeed cat`, and for lines under another name, `pack - <FILE`");
     if (is_stream(url) || base[0] == '.')
         name = kind == SHF_TABLE_CSV ? "lines.csv" : "lines.jsonl";
-    return shf_folder_add_file(self, is_field ? path.data : url, name, err);
+    return shf_folder_add_file(self, is_local && !is_stream(url) ? path.data : url, name, err);
 }
 
 shf_status shf_folder_add_inputs(shf_folder *folder, const char *const *inputs, size_t count,

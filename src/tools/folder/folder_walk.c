@@ -91,11 +91,13 @@ static shf_status visit_folder(walker *self, const ancestor *here, shf_error *er
     shf_folder *folder = self->folder;
     size_t before = folder->file_count;
     SHF_TRY(walk_folder(self, here, err));
-    if (strchr(self->path.data + self->root_length, '/') || folder->file_count > before ||
-        !folder->has_classes || folder->context->config->classes[0])
+    const char *name = self->path.data + self->root_length;
+    size_t length = strcspn(name, "/");
+    bool is_top = length && (!name[length] || !name[length + 1]);
+    if (!is_top || folder->file_count > before || !folder->has_classes ||
+        folder->context->config->classes[0])
         return SHF_OK;
-    return shf_strings_add(&folder->classes, self->path.data + self->root_length,
-                           self->path.size - self->root_length, err);
+    return shf_strings_add(&folder->classes, name, length, err);
 }
 
 static shf_status visit_entry(walker *self, const struct dirent *entry, const ancestor *parent,
@@ -185,7 +187,7 @@ shf_status shf_folder_walk(shf_folder *folder, const char *root, size_t unnamed,
     SHF_TRY(shf_selector_init(&self.selector, folder->context->config, err));
     SHF_TRY(shf_selector_init(&self.folder_selector, &config, err));
     SHF_TRY(shf_buf_check(&self.path, err));
-    SHF_TRY(walk_folder(&self, &top, err));
+    SHF_TRY(visit_folder(&self, &top, err));
     warn_of_notices(&self);
     return SHF_OK;
 }

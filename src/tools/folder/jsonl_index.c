@@ -1,5 +1,5 @@
 /* Finds the lines of a JSON Lines file, and the rows of a CSV file. */
-#include "io/compress/decompress.h"
+#include "io/line_reader.h"
 #include "io/local.h"
 #include "tools/folder/csv.h"
 #include "tools/folder/folder.h"
@@ -128,15 +128,7 @@ static shf_status split(splitter *self, const char *data, size_t size, shf_error
 static shf_status open_input(shf_input *input, shf_io *io, const char *path, shf_error *err) {
     shf_stream *stream;
     SHF_TRY(shf_stream_open(&stream, io, path, err));
-    shf_input_init(input, stream);
-    SHF_TRY(shf_input_peek(input, 16, err));
-    const shf_decompressor *decompressor =
-        shf_decompressor_detect(shf_input_data(input), shf_input_available(input));
-    if (decompressor) {
-        SHF_TRY(decompressor->open(&stream, decompressor, input, err));
-        shf_input_init(input, stream);
-    }
-    return SHF_OK;
+    return shf_input_open_text(input, stream, err);
 }
 
 static shf_status begin_csv(splitter *self, shf_input *input, const char *path, shf_error *err) {

@@ -271,8 +271,10 @@ static shf_status list_shard(indexer *self, index_task *task, shf_error *err) {
                            .size = task->scan.size,
                            .uncompressed_size =
                                task->sequential ? task->scan.uncompressed_size : 0};
-    info.lengths = (shf_listed_lengths){"", task->lengths_url.data, self->manifest.length.data,
-                                        task->total_length};
+    info.lengths = (shf_listed_lengths){.base = "",
+                                        .name = task->lengths_url.data,
+                                        .expression = self->manifest.length.data,
+                                        .total = task->total_length};
     shf_manifest_writer_add(&self->manifest, url, info, elsewhere ? task->offsets_url.data : NULL);
     progress->kept += task->kept;
     progress->sequential += task->sequential;

@@ -64,6 +64,7 @@ static bool shrink(shf_thumbnail *out, const shf_thumbnail *whole, uint32_t side
     bool done = result && shf_resize(&args, &memory);
     free(memory.across.memory.data);
     free(memory.down.memory.data);
+    free(memory.wide.memory.data);
     free(memory.rows.data);
     return done;
 }

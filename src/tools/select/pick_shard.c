@@ -103,7 +103,7 @@ static shf_status add_problem(shf_pick_task *task, shf_loss loss, const shf_conf
     bool is_fatal = config->on_error == SHF_ON_ERROR_FAIL && !config->error_callback;
     if (loss != SHF_LOSS_SHARD && (loss == SHF_LOSS_NONE || !is_fatal))
         return SHF_OK;
-    task->picks.rows = 0;
+    task->picks.rows = task->matches.rows = 0;
     return SHF_END;
 }
 

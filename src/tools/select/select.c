@@ -194,19 +194,25 @@ static shf_status add_expression(shf_criteria *self, const char *text, const cha
     return status;
 }
 
-/* What decides whether a sample can be decoded. */
-static uint64_t hash_decoding(const shf_config *config) {
-    const uint64_t numbers[] = {config->image_damaged, config->audio_damaged, config->max_pixels,
-                                config->max_decoded_size};
-    uint64_t hash = shf_hash(numbers, sizeof numbers);
-    for (size_t i = 0; i < config->transform->count; i++) {
-        const char *chain = config->transform->items[i];
-        hash = shf_random_at(hash, shf_hash(chain, strlen(chain)));
+/* What decides whether a sample can be decoded, and what a callback then sees of it. */
+static uint64_t hash_decoding(const shf_context *context) {
+    const uint64_t limits[] = {context->config->max_pixels, context->config->max_decoded_size};
+    uint64_t hash = shf_hash(limits, sizeof limits);
+    const shf_option_info *option;
+    for (size_t row = 0; (option = shf_option_at(row)); row++) {
+        if (strcmp(option->group, "decoding") != 0)
+            continue;
+        const shf_strings *texts = shf_options_texts(context->options, row);
+        for (size_t i = 0; i < texts->count; i++) {
+            hash = shf_random_at(hash, shf_hash(option->name, strlen(option->name)));
+            hash = shf_random_at(hash, shf_hash(texts->items[i], strlen(texts->items[i])));
+        }
     }
     return hash;
 }
 
-static uint64_t hash_criteria(const shf_criteria *self, const shf_config *config) {
+static uint64_t hash_criteria(const shf_criteria *self, const shf_context *context) {
+    const shf_config *config = context->config;
     const shf_selection *selection = &self->selection;
     const char *texts[] = {config->where, selection->key, selection->fraction,
                            selection->keep || self->decoder ? config->fields : NULL,
@@ -214,7 +220,7 @@ static uint64_t hash_criteria(const shf_criteria *self, const shf_config *config
     uint64_t hash = selection->keys ? shf_key_set_digest(selection->keys) : 0;
     for (size_t i = 0; i < SHF_COUNT_OF(texts); i++)
         hash = shf_random_at(hash, texts[i] ? shf_hash(texts[i], strlen(texts[i])) + 1 : 0);
-    return self->decoder ? shf_random_at(hash, hash_decoding(config)) : hash;
+    return self->decoder ? shf_random_at(hash, hash_decoding(context)) : hash;
 }
 
 static shf_status set_up_criteria(shf_criteria *self, shf_source *source, shf_error *err) {
@@ -239,7 +245,7 @@ static shf_status set_up_criteria(shf_criteria *self, shf_source *source, shf_er
         SHF_TRY(shf_decoder_new(&self->decoder, source->context, err));
     if (decodes && !selection->keep)
         shf_decoder_make_thorough(self->decoder);
-    self->hash = hash_criteria(self, config);
+    self->hash = hash_criteria(self, source->context);
     return SHF_OK;
 }
 

@@ -119,13 +119,10 @@ shf_status shf_result_contains(bool *out, shf_result container, shf_result wante
 }
 
 static shf_status read_integer(shf_node *node, shf_field field, shf_error *err) {
-    const char *start = shf_skip_bom(field.data);
-    char *end;
-    errno = 0;
-    node->result = number_of(strtoll(start, &end, 10));
-    if (errno || end == start ||
-        end + strspn(end, " \t\r\n") != (const char *)field.data + field.size)
+    long double number;
+    if (!shf_integer_field_value(&number, &field))
         return shf_fail(err, SHF_ERR_FIELD, "it is not an integer");
+    node->result = number_of(number);
     return SHF_OK;
 }
 
@@ -156,18 +153,10 @@ static shf_status read_npz_length(shf_node *node, shf_field field, uint64_t max_
     return SHF_OK;
 }
 
-static shf_status stop_after_header(shf_image_sink *sink, shf_region *region,
-                                    unsigned shrink_penalty, shf_error *err) {
-    (void)sink;
-    (void)region;
-    (void)shrink_penalty;
-    return shf_fail(err, SHF_ERR_CANCELLED, "only the header is wanted");
-}
-
 static shf_status read_image_side(shf_node *node, shf_field field, shf_error *err) {
-    const shf_image_settings settings = {.max_pixels = (uint64_t)1 << 32};
-    shf_image_sink sink = {.select = stop_after_header};
-    shf_codec_job job = {.image_sink = &sink};
+    const shf_image_settings settings = {.max_pixels = (uint64_t)1 << 32,
+                                         .stops_after_header = true};
+    shf_codec_job job = {0};
     shf_image_scratch scratch = {0};
     shf_image image = {.job = &job, .settings = &settings, .scratch = &scratch};
     shf_status status = shf_image_decode_by_content(&image, field.data, field.size, err);

@@ -21,8 +21,7 @@ static void read_number(builder *self) {
     shf_value number = shf_json_read_number(reader);
     if (reader->status)
         return;
-    if (number.kind == SHF_VALUE_REAL ? shf_store_real(self->next, dtype, number.real)
-                                      : shf_store_integer(self->next, dtype, number.integer))
+    if (shf_store_json_number(self->next, dtype, &number))
         self->next += self->element_size;
     else
         shf_json_reader_fail(reader, "%s cannot hold %.*s, so choose another dtype",

@@ -24,6 +24,18 @@ static shf_status random_apply(shf_operand *operand, const void *settings, shf_e
     return SHF_OK;
 }
 
+static void configure_order(void *settings, shf_call *call) {
+    const list_settings *self = settings;
+    configure_list(settings, call);
+    if (call->chain->mistake.status)
+        return;
+    for (size_t i = 0; i < self->count; i++)
+        if (!(self->calls[i]->operation->takes & call->chain->kinds))
+            shf_call_fail(call, "transforms",
+                          "`%s` cannot follow all the others; call it first, by itself",
+                          shf_call_name(self->calls[i]));
+}
+
 static shf_status random_order(shf_operand *operand, const void *settings, shf_error *err) {
     const list_settings *self = settings;
     const shf_call *left[MAX_CHOICES];
@@ -82,7 +94,7 @@ const shf_operation shf_control_operations[] = {
      .is_geometric = true, SHF_SETTINGS(list_settings, configure_choice), .apply = random_choice},
     {SHF_OPERATION("random_order(transforms)", "Runs a list of operations in a random order.",
                    SHF_ANY_OPERAND),
-     .is_geometric = true, SHF_SETTINGS(list_settings, configure_list), .apply = random_order},
+     .is_geometric = true, SHF_SETTINGS(list_settings, configure_order), .apply = random_order},
     {SHF_OPERATION(
          "copies(count)",
          "Runs the chain this many times, each with its own random draws, and gives a tuple.",

@@ -155,8 +155,7 @@ static shf_status convert_number(shf_value **out, shf_operand *operand, const sh
                                  shf_dtype dtype, shf_error *err) {
     SHF_TRY(shf_operand_new_tensor(out, operand, dtype, 0, (const int64_t[]){0}, err));
     void *data = (*out)->tensor->data;
-    if (number->kind == SHF_VALUE_REAL ? shf_store_real(data, dtype, number->real)
-                                       : shf_store_integer(data, dtype, number->integer))
+    if (shf_store_json_number(data, dtype, number))
         return SHF_OK;
     return shf_fail(err, SHF_ERR_FORMAT, "%s cannot hold the number; choose another dtype",
                     shf_dtype_name(dtype));
@@ -228,7 +227,7 @@ static shf_status report_size(shf_operand *operand, const void *settings, shf_er
     return report(operand, settings, (const int64_t[]){size.height, size.width}, 2, err);
 }
 
-static shf_status report_crop(shf_operand *operand, const void *settings, shf_error *err) {
+static shf_status report_box(shf_operand *operand, const void *settings, shf_error *err) {
     shf_box box = shf_operand_last_crop(operand);
     return report(operand, settings, (const int64_t[]){box.top, box.left, box.height, box.width}, 4,
                   err);
@@ -263,10 +262,10 @@ const shf_operation shf_output_operations[] = {
          SHF_ANY_IMAGE),
      SHF_SETTINGS(const char *, configure_report), .apply = report_size},
     {SHF_OPERATION(
-         "report_crop(name='.box')",
+         "report_box(name='.box')",
          "Adds a field with the top, left, height and width of the last crop, on the image "
          "that it was taken from.",
          SHF_ANY_IMAGE),
-     SHF_SETTINGS(const char *, configure_report), .apply = report_crop},
+     SHF_SETTINGS(const char *, configure_report), .apply = report_box},
     {0},
 };

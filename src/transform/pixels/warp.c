@@ -2,7 +2,6 @@
  * antialiased. */
 #include "transform/pixels/pixels.h"
 
-#include "transform/image/write.h"
 #include "util/util.h"
 #include "util/vectors.h"
 

@@ -84,3 +84,8 @@ def test_a_public_container_beside_the_manifests_needs_no_sas(server, azure):
     server.behave = behave
     write("b/s.yaml", f"datasets: [{{shards: '{server.url}/{make_tar('open/a.tar', ['a.x'])}'}}]")
     assert keys(f"{server.url}/b/s.yaml?{azure.sas}") == ["a"]
+
+
+def test_a_spec_with_options_passes_its_sas_on(server, azure, photos):
+    write("b/s.yaml", "options: {batch-size: 2}\ndatasets: [{shards: $SPEC_DIR/p-0.tar}]")
+    assert len(keys(f"{server.url}/b/s.yaml?{azure.sas}")) == 50

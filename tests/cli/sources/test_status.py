@@ -20,9 +20,12 @@ def test_each_state_is_counted_and_a_claims_owner_is_shown_alive_and_dead():
     os.utime("q/a.tar", (0, os.stat("q/b.tar").st_mtime - 7200))
     seen = status()
     assert (seen["waiting"]["shards"], seen["waiting"]["bytes"], seen["done"]["bytes"]) == (2, 7, 5)
-    assert 7200 <= seen["waiting"]["oldest_age"] < 7400 and seen["bad"]["oldest_age"] is None
+    assert (
+        7200 <= seen["waiting"]["oldest_age_seconds"] < 7400
+        and seen["bad"]["oldest_age_seconds"] is None
+    )
     (claim,) = seen["claims"]
-    assert (claim["shard"], claim["pid"], claim["alive"]) == ("big.tar", reader.pid, True)
+    assert (claim["name"], claim["pid"], claim["alive"]) == ("big.tar", reader.pid, True)
     assert claim["owner"].startswith("rank 1 on ")
     reader.kill()
     finish(reader, status=-signal.SIGKILL)

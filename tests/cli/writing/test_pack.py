@@ -143,3 +143,28 @@ def test_an_unreadable_folder_can_be_excluded():
     assert "`exclude` it" in run(*command, "--include", "jpg$", program=program, status=1).err
     assert keys("-", stdin=run(*command, "--exclude", "^locked/", program=program).stdout) == ["a"]
     os.chmod("in/locked", 0o700)
+
+
+@pytest.mark.parametrize("suffix", ["", "/"])
+def test_class_folders_get_the_same_numbers_when_each_is_named(suffix):
+    for path in "in/cat/a.jpg", "elsewhere/hound/b.jpg", "in/fox/c.jpg":
+        write(path, "x")
+    os.symlink("../elsewhere/hound", "in/dog")
+    os.mkdir("in/emu")
+    run("pack", "in", "--class-folders", "-o", "whole.tar")
+    inputs = [f"in/{name}{suffix}" for name in ("cat", "dog", "emu", "fox")]
+    assert "'emu'" in run("pack", *inputs, "--class-folders", "-o", "each.tar").err
+    assert samples("each.tar") == samples("whole.tar")
+
+
+def test_a_lone_table_may_be_named_by_a_file_url():
+    write("lines.json", '{"text": "a"}\n{"text": "b"}\n')
+    run("pack", Path("lines.json").resolve().as_uri(), "-o", "a.tar")
+    assert len(keys("a.tar")) == 2
+
+
+def test_overwriting_leaves_a_pipe_in_place():
+    os.mkfifo("out.tar")
+    write("in/a.txt", "x")
+    assert "a device or a pipe" in run("pack", "in", "-o", "out.tar", "--overwrite", status=2).err
+    assert Path("out.tar").is_fifo()

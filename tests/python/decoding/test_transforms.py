@@ -180,10 +180,9 @@ def test_arrays_and_numbers_are_converted_without_loss():
 def test_each_crop_of_one_decode_is_that_of_the_box_that_it_reports():
     data = saved(photograph(2, 1400, 1000), "JPEG", quality=92)
     chains = [
-        "jpg | report_size | random_resized_crop(64, (0.4, 1), interpolation=bicubic)"
-        " | report_crop",
+        "jpg | report_size | random_resized_crop(64, (0.4, 1), interpolation=bicubic) | report_box",
         "small = jpg | copies(3) | random_resized_crop(32, (0.05, 0.4), interpolation=bicubic)"
-        " | report_crop",
+        " | report_box",
     ]
     (batch,) = load({"jpg": data}, chains, 4, batch_size=4)
     assert batch["jpg.size"].tolist() == [[1000, 1400]] * 4
@@ -466,3 +465,61 @@ def test_a_mask_that_no_sample_has_is_warned_of():
     options = {"transform": "jpg | random_horizontal_flip", "masks": "png,mask"}
     with pytest.warns(shardfeed.DataWarning, match="`masks` names a field that none"):
         list(shardfeed.Loader(make_tar("a.tar", files), **options))
+
+
+def test_two_chains_may_read_one_field_under_different_names():
+    (sample,) = load({"png": PNG}, ["jpg;png | resize((4, 4))", "png | resize((8, 8))"])
+    assert (sample["jpg"].shape, sample["png"].shape) == ((4, 4, 3), (8, 8, 3))
+
+
+def test_same_draws_as_follows_a_series_of_chains():
+    starts = ["c = png | same_draws_as(b)", "b = png | same_draws_as(a)", "a = png"]
+    for each in load({"png": PNG}, [f"{start} | random_crop(9)" for start in starts], count=4):
+        assert np.array_equal(each["a"], each["b"]) and np.array_equal(each["a"], each["c"])
+
+
+@pytest.mark.parametrize("name", ["typo", "a"])
+def test_same_draws_as_must_lead_to_a_chain_with_its_own_draws(name):
+    with pytest.raises(shardfeed.UsageError, match=f"`same_draws_as` names '{name}'"):
+        load({"png": PNG}, f"a = png | same_draws_as({name}) | random_crop(9)")
+
+
+def test_random_order_refuses_operations_that_work_in_only_one_order():
+    with pytest.raises(shardfeed.UsageError, match="`invert` cannot follow"):
+        image("random_order([invert, random_erasing])")
+
+
+def test_copies_are_each_fitted_to_their_bucket():
+    options = {"buckets": "6x8,8x6", "length": "width(png) / height(png)", "batch_size": 1}
+    (batch,) = load({"png": PNG}, "png | copies(2) | invert", **options)
+    assert [copy.shape for copy in batch["png"]] == [(1, 6, 8, 3)] * 2
+
+
+def test_a_float_that_would_become_infinite_is_an_error():
+    for chain, value in ("array(float32)", [1e300]), ("array(float16)", [70000, 1]):
+        with pytest.raises(shardfeed.Error, match="cannot hold"):
+            from_json(chain, value)
+    with pytest.raises(shardfeed.Error, match="cannot hold"):
+        load({"npy": npy(np.float32([70000]))}, "npy | to_dtype(float16)")
+    numbers = [np.inf, -65504.0]
+    (sample,) = load({"npy": npy(np.float32(numbers))}, "npy | to_dtype(float16)")
+    assert sample["npy"].tolist() == numbers
+
+
+def test_uint64_holds_its_whole_range():
+    numbers = [2**64 - 1, 2**63 + 1, 0]
+    assert from_json("array(uint64)", numbers).tolist() == numbers
+    (sample,) = load({"npy": npy(np.uint64(numbers))}, "npy | to_dtype(uint64)")
+    assert sample["npy"].tolist() == numbers
+    for number in 2**64, -(2**64):
+        with pytest.raises(shardfeed.Error, match="cannot hold"):
+            from_json("array(uint64)", [number])
+
+
+@pytest.mark.parametrize("opens", [shardfeed.Loader, shardfeed.Dataset])
+def test_a_python_step_gets_a_pillow_image_whatever_a_spec_says_of_images(opens):
+    options = {"image-layout": "chw", "image-dtype": "float32", "fields": "jpg;png"}
+    manifest = index(make_tar("a.tar", [("0.png", PNG)]))
+    spec = {"options": options, "datasets": [{"shards": manifest}]}
+    (sample,) = opens(spec, transform={"png;jpg": lambda picture: picture.rotate(180)})
+    assert np.array_equal(sample["jpg"], np.asarray(PHOTO)[::-1, ::-1])

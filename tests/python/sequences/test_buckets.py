@@ -68,12 +68,12 @@ def test_a_plan_gives_the_same_global_batches_on_any_ranks_from_any_stop(seed):
     for batch in expected:
         (bucket,) = {int(np.searchsorted(limits, lengths[n])) for n in batch}
         assert len(batch) * max(lengths[n] for n in batch) <= options["batch_budget"]
-        assert len(batch) <= table[bucket]["batch_size"]
+        assert len(batch) <= table[bucket]["global_batch_size"]
     seen = sorted(sum(expected, []))
     if "uneven" in options:
         assert len(set(seen)) == len(seen)
         assert len(seen) == sum(
-            each["samples"] - each["samples"] % each["batch_size"] for each in table
+            each["samples"] - each["samples"] % each["global_batch_size"] for each in table
         )
     elif "epoch_size" in options:
         assert len(expected) == 25

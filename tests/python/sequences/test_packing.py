@@ -424,3 +424,49 @@ def test_plan_counts_passes_whatever_an_epoch_is_counted_in(options, passes):
     assert [(row["share"], row["passes"]) for row in map(json.loads, lines)] == [
         (0.5, count) for count in passes
     ]
+
+
+@pytest.mark.parametrize("plan", ["auto", "none"])
+@pytest.mark.parametrize("packing", ["concat", "best-fit"])
+def test_each_row_of_a_long_document_has_a_seed_of_its_own(plan, packing):
+    options = {"plan": plan, "packing": packing, "sequence_length": 8}
+    source = write_documents("d", [80])
+    loader = shardfeed.Loader(source, map=lambda _: {"seed": shardfeed.sample_seed()}, **options)
+    assert len({row["seed"] for row in loader}) == 10
+
+
+@pytest.mark.parametrize(
+    "way", [{"sequence_length": 8}, {"buckets": "9,", "batch_size": 2, "batch_window": "8K"}]
+)
+@pytest.mark.parametrize("weights", [[None], [1, 3]])
+@pytest.mark.parametrize("more", [{"repeat": True}, {"epoch_size": 50}])
+def test_an_endless_stream_whose_filter_keeps_nothing_is_an_error(way, weights, more):
+    datasets = [
+        {"shards": write_documents(f"d{n}", [12] * 12, shards=1 + 5 * n)}
+        | ({"weight": weight} if weight else {})
+        for n, weight in enumerate(weights)
+    ]
+    with pytest.raises(shardfeed.EmptyError, match="for ever"):
+        list(
+            shardfeed.Loader(
+                {"datasets": datasets}, plan="none", filter=lambda _: False, **way, **more
+            )
+        )
+
+
+@pytest.mark.parametrize("way", ["sequence-length: 8", "buckets: 2, batch-budget: 64"])
+def test_a_remote_spec_sets_sequence_options_and_reads_lengths_from_a_mirror(server, way):
+    os.mkdir("second")
+    os.chdir("second")
+    write_documents("d", [12, 5, 30, 7], shards=2)
+    os.chdir("..")
+    buckets = [f"{server.url}/first", f"{server.url}/second"]
+    text = f"options: {{{way}}}\nbuckets: BUCKETS\ndatasets: [{{shards: d.json}}]"
+    write("mirrored.yaml", text.replace("BUCKETS", json.dumps(buckets)))
+    wanted = run("ls", write("local.yaml", text.replace("BUCKETS", "second"))).out
+    assert run("ls", f"{server.url}/mirrored.yaml").out == wanted != ""
+
+
+def test_another_tools_total_length_is_ignored():
+    shard = {"url": make_tar("a.tar", ["a.x"]), "nsamples": 1, "total_length": 12.5}
+    assert len(rows(write("m.json", json.dumps({"wids_version": 1, "shardlist": [shard]})))) == 1

@@ -177,3 +177,15 @@ def test_much_padding_brings_one_warning_that_names_select():
     assert len(caught) == 1
     with pytest.raises(shardfeed.UsageError, match="shardfeed select"):
         shardfeed.Dataset("a.json", where="true")
+
+
+@pytest.mark.parametrize("text", [b"18446744073709551615", b"1_000", b" -7\n"])
+def test_an_integer_field_is_read_as_its_codec_reads_it(text):
+    path = write_samples("a.tar", [{"__key__": "a", "id": text}, {"__key__": "b", "id": b"1"}])
+    assert keys_read(path, where=f"id == {int(text)}") == ["a"]
+
+
+def test_a_turned_tiff_has_the_size_that_its_header_gives():
+    data = saved(Image.new("RGB", (30, 20)), "TIFF", tiffinfo={274: 6})
+    path = write_samples("a.tar", [{"__key__": "a", "tiff": data}])
+    assert keys_read(path, where="width(tiff) == 30 and height(tiff) == 20") == ["a"]

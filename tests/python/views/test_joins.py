@@ -168,3 +168,13 @@ def test_a_join_that_matches_nothing_warns(plan):
     assert [("right.json" in each, "swapped.json" in each) for each in samples] == [
         (True, False)
     ] * 7
+
+
+@pytest.mark.parametrize("plan", ["auto", "none"])
+def test_a_datasets_own_rules_apply_to_its_side_cars(plan):
+    shards = make_dataset("a", [4])
+    dataset = {"shards": "a.json", "join": f"new={write_sidecars(shards, '.tar')}"}
+    renamed = read({"datasets": [dataset | {"rename": [r"json$=txt"]}]}, plan=plan)
+    assert [set(each) for each in renamed] == [{"__key__", "bin", "txt", "new.txt"}] * 4
+    odd = read({"datasets": [dataset | {"where": "new.json.odd == 1"}]}, plan=plan, fields="bin")
+    assert [each["__key__"] for each in odd] == ["a0-1", "a0-3"]

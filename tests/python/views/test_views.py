@@ -267,3 +267,50 @@ def test_with_decode_a_view_leaves_out_what_cannot_be_decoded():
     assert "cut" in run(*select, "--decode", status=1).err
     run(*select, "--decode", "--on-error", "warn")
     assert keys("v.json") == ["good"]
+
+
+def test_a_writer_replaces_a_view_only_with_overwrite():
+    shards = make_dataset("a", [9])
+    shardfeed.select("a.json", "v.json", where=GOOD)
+    assert "`overwrite`" in run("cat", "a.json", "-o", "v-%d.tar", status=1).err
+    assert keys_read("v.json") == good_keys(shards)
+    run("cat", "a.json", "-o", "v-%d.tar", "--overwrite")
+    assert len(keys_read("v.json")) == 9
+
+
+@pytest.mark.filterwarnings("ignore::shardfeed.DataWarning")
+def test_earlier_picks_are_not_reused_when_a_callable_would_see_other_images():
+    image = saved(Image.new("RGB", (9, 9)), "PNG")
+    shardfeed.index(write_samples("a.tar", [{"__key__": "a", "png": image}]), "a.json")
+    options = {
+        "where": lambda sample: len(sample["png"]) == 4,
+        "version": "1",
+        "empty_check": False,
+    }
+    for side, picked in (4, 1), (5, 0), (4, 1):
+        found = shardfeed.select("a.json", "v.json", image=f"eval:{side}", **options)
+        assert found.picked == picked
+
+
+def test_a_callable_gets_the_keys_that_a_loader_gives():
+    make_dataset("a", [3])
+    spec = {"options": {"fields": "txt;bin"}, "datasets": [{"shards": "a.json"}]}
+    seen = []
+    shardfeed.select(spec, "v.json", where=lambda each: not seen.append(each), report_id=True)
+    assert seen == list(shardfeed.Loader(spec, report_id=True))
+
+
+@pytest.mark.parametrize("first", ["bvx2", "BZh91", "x^y", "LZIP", "begin now"])
+def test_a_key_may_begin_like_a_compressed_file_and_a_line_may_be_only_a_mark(first):
+    samples = [{"__key__": key, "txt": b"a"} for key in (first, "b", "c")]
+    shardfeed.index(write_samples("a.tar", samples), "a.json")
+    found = shardfeed.select("a.json", "v.json", keys=write("k", f"{first}\n\ufeff\nc\n"))
+    assert (keys_read("v.json"), found.unmatched_keys) == ([first, "c"], 0)
+
+
+@pytest.mark.filterwarnings("ignore::shardfeed.DataWarning")
+def test_the_keys_of_a_shard_that_is_left_out_count_as_unmatched():
+    make_dataset("a", [20, 2])
+    write("a-0.tar", Path("a-0.tar").read_bytes()[:20100])
+    found = shardfeed.select("a.json", "v.json", keys=["a0-0", "a1-0"], on_error="skip")
+    assert (keys_read("v.json"), found.unmatched_keys) == (["a1-0"], 1)

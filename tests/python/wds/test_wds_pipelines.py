@@ -8,6 +8,7 @@ import pickle
 import subprocess
 import sys
 import tarfile
+import tempfile
 import threading
 from pathlib import Path
 
@@ -270,3 +271,11 @@ def test_what_is_left_out_points_to_a_page_that_lists_it():
 def test_importing_it_imports_no_framework():
     script = "import sys, shardfeed.wds; print({'torch', 'PIL', 'yaml'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_a_cached_shard_is_read_in_place(monkeypatch):
+    make_shards("s", [3])
+    os.mkdir("cache")
+    monkeypatch.setattr(tempfile, "tempdir", "no such folder")
+    stages = wds.SimpleShardList("s-0.tar"), wds.cached_tarfile_to_samples(cache_dir="cache")
+    assert len(list(wds.DataPipeline(*stages))) == 3

@@ -43,7 +43,7 @@ static void on_error(j_common_ptr jpeg) {
     int code = jpeg->err->msg_code;
     jpeg->err->format_message(jpeg, reason);
     if (code == JERR_OUT_OF_MEMORY)
-        shf_error_set(self->err, SHF_ERR_NOMEM, "out of memory");
+        (void)shf_error_nomem(self->err);
     else if (self->ran_out)
         shf_error_set(self->err, SHF_ERR_TRUNCATED, "its JPEG data is cut short" SHF_IMAGE_REMEDY);
     else

@@ -61,8 +61,8 @@ def _has_equal_shares(loader: Any) -> bool:
     try:
         len(loader)
     except TypeError:
-        options = loader._options
-        return _options.repeats_endlessly(options) or bool(_options.number(options, "mode"))
+        # Claims divide a watched directory among the processes, so nothing may split it again.
+        return _options.repeats_endlessly(loader._options) or bool(loader._watch_mode)
     return True
 
 

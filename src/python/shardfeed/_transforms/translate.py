@@ -57,7 +57,7 @@ def _family(step: Any) -> str | None:
     return None
 
 
-def _type_name(step: Any) -> str:
+def name_of(step: Any) -> str:
     return str(getattr(step, "__name__", type(step).__name__))
 
 
@@ -69,7 +69,7 @@ def flatten(step: Any) -> list[Any]:
         "Sequential",
     ):
         return [inner for each in step for inner in flatten(each)]
-    if _family(step) == "torchvision" and _type_name(step) == "Compose":
+    if _family(step) == "torchvision" and name_of(step) == "Compose":
         return flatten(list(step.transforms))
     return [step]
 
@@ -122,7 +122,7 @@ class Translator:
     def calls(self, step: Any) -> list[str]:
         """Raises UnknownStepError, and then has changed nothing."""
         before = (self.form, self.is_grey)
-        family, name = _family(step), _type_name(step)
+        family, name = _family(step), name_of(step)
         try:
             if family == "torchvision" and name in _PLAIN:
                 return [self._plain(step, name)]

@@ -126,6 +126,8 @@ def _lazy_function(function: Any, handler: Handler, is_adjacent: bool) -> Any:
 def _handler_of(stage: FilterFunction) -> Handler:
     if stage.f is filters.map.f and len(stage.args) > 1:
         return stage.args[1]  # type: ignore[no-any-return]
+    if stage.f is filters.map_dict.f and stage.args:
+        return stage.args[0]  # type: ignore[no-any-return]
     return stage.kw.get("handler", reraise_exception)  # type: ignore[no-any-return]
 
 
@@ -163,10 +165,10 @@ class _NativeTransform:
 
     def __call__(self, value: Any) -> Any:
         if origin := value if isinstance(value, _Unopened) else _origin_of(value):
-            decoder = self._decoder(getattr(origin, "max_pixels", None))
             # As for the object's own draws, torch.manual_seed() and the worker's seed decide.
             draw = int(self._torch.randint(2**62, ()))
             try:
+                decoder = self._decoder(getattr(origin, "max_pixels", None))
                 result = _core.decoder_apply(decoder, _FIELD.encode(), origin.data, draw)
             except Error:
                 pass  # Pillow decides whether the image is usable

@@ -71,9 +71,16 @@ def _copy_to_file(stream: Any, stack: contextlib.ExitStack) -> str:
     return copy.name
 
 
+class ShardFile(io.FileIO):
+    """No stage owns a shard's stream, so it closes without a warning when the last one drops it."""
+
+    def __del__(self) -> None:
+        self.close()
+
+
 def _is_unread_file(stream: Any) -> bool:
-    is_file = type(stream) is io.BufferedReader and type(stream.raw) is io.FileIO
-    return is_file and stream.seekable() and stream.tell() == 0
+    raw = stream.raw if type(stream) is io.BufferedReader else stream
+    return type(raw) in (io.FileIO, ShardFile) and stream.seekable() and stream.tell() == 0
 
 
 def _locate(url: str, stream: Any, stack: contextlib.ExitStack) -> list[str]:

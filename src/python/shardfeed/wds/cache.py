@@ -1,7 +1,6 @@
 """webdataset's cache of downloaded files. WebDataset(cache_dir=...) uses the library's instead."""
 
 import contextlib
-import io
 import os
 import shutil
 import sys
@@ -181,13 +180,6 @@ class FileCache:
         return _open_copies(urls, self.get_file, self.handler)
 
 
-class _ShardFile(io.FileIO):
-    """No stage owns a shard's stream, so it closes without a warning when the last one drops it."""
-
-    def __del__(self) -> None:
-        self.close()
-
-
 def _open_copies(
     urls: Iterable[Any], get_file: Callable[[str], str], handler: Handler
 ) -> Iterator[dict[str, Any]]:
@@ -195,7 +187,7 @@ def _open_copies(
         url = each["url"] if isinstance(each, dict) else each
         try:
             path = get_file(url)
-            stream = _ShardFile(path)
+            stream = _reading.ShardFile(path)
         except Exception as error:
             if handler(error):
                 continue
