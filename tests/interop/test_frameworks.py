@@ -195,14 +195,15 @@ def test_mypy_knows_the_options():
     assert 'did you mean "batch_size"' in printed and 'Revealed type is "dict[' in printed
 
 
-def test_accelerate_does_not_split_what_a_specs_watched_dataset_has_claimed():
+def test_accelerate_does_not_split_what_a_specs_watched_dataset_has_claimed(monkeypatch):
     import accelerate
     from torch.utils.data import DataLoader
 
     make_tar("queue/a.tar", [(f"{n}.cls", b"%d" % n) for n in range(8)])
     spec = {"datasets": [{"shards": "queue", "mode": "unlink"}]}
-    loader = shardfeed.Loader(spec, rank=0, world_size=2, poll=None, decode=True)
-    prepared = accelerate.accelerator.prepare_data_loader(
-        DataLoader(loader, batch_size=2), num_processes=2, process_index=0
-    )
+    monkeypatch.setenv("RANK", "0")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    loader = shardfeed.Loader(spec, poll=None, decode=True)
+    batches = DataLoader(loader, batch_size=2)
+    prepared = accelerate.accelerator.prepare_data_loader(batches, num_processes=2, process_index=0)
     assert [label for batch in prepared for label in batch["cls"].tolist()] == list(range(8))
