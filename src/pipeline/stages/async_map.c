@@ -84,8 +84,7 @@ static shf_status finish_sample(async_mapper *self, shf_sample *sample, shf_erro
         return SHF_OK;
     SHF_TRY(shf_cancel_check(&context->cancel, err));
     if (status == SHF_SKIP) {
-        if (!self->base.searches)
-            shf_count(context, SHF_COUNT_FILTERED, 1);
+        shf_count_filtered(&self->base);
         return SHF_SKIP;
     }
     if (!self->base.searches || !shf_error_is_skippable(err))

@@ -1,6 +1,7 @@
 /* Keeps an endless stream that yields nothing from looping for ever. Both structs start zeroed. */
 #pragma once
 
+#include "core/iter.h"
 #include "data/sample.h"
 
 /* For the read stage: the shards that have yielded nothing since the last that yielded a sample. */
@@ -21,6 +22,13 @@ void shf_empty_shard_streak_reset(shf_empty_shard_streak *streak);
 typedef struct shf_filtered_streak {
     uint64_t shards;
 } shf_filtered_streak;
+
+/* Counts a sample that a filter or a map has rejected, unless the stage only searches for padding.
+ */
+static inline void shf_count_filtered(const shf_iter *stage) {
+    if (!stage->searches)
+        shf_count(stage->context, SHF_COUNT_FILTERED, 1);
+}
 
 /* Frees a sample that the stage leaves out. Fails once `max_empty_shards` have gone by. */
 shf_status shf_filtered_streak_drop(shf_filtered_streak *streak, shf_sample *sample,

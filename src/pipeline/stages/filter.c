@@ -22,8 +22,7 @@ static shf_status filter_next(shf_iter *base, void **item, shf_wait wait, shf_er
             shf_sample_abandon(*item);
             return SHF_ERR_CANCELLED;
         }
-        if (!base->searches)
-            shf_count(base->context, SHF_COUNT_FILTERED, 1);
+        shf_count_filtered(base);
         SHF_TRY(shf_filtered_streak_drop(&self->left_out, *item, err));
     }
 }

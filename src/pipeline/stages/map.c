@@ -300,8 +300,7 @@ static shf_status mapper_look_ahead(shf_iter *base, shf_ahead *ahead) {
 static shf_status leave_out(mapper *self, const map_item *item, shf_error *err) {
     shf_context *context = self->base.context;
     if (item->status == SHF_SKIP) {
-        if (!self->base.searches)
-            shf_count(context, SHF_COUNT_FILTERED, 1);
+        shf_count_filtered(&self->base);
         return shf_filtered_streak_drop(&self->left_out, item->sample, err);
     }
     if (item->error)
