@@ -20,6 +20,7 @@ from sounds import (
     recording,
     sound,
 )
+from transform_kit import results_across_a_restore
 
 import shardfeed
 
@@ -323,14 +324,7 @@ def test_a_restored_run_has_the_same_stretches_on_any_threads_and_ranks(source, 
 
     unbroken = shardfeed.Loader(source, batch_size=6, threads=1, **options)
     whole = results(unbroken)
-    first = shardfeed.Loader(source, batch_size=6, threads=3, **options)
-    found = results([next(iter(first))])
-    for rank in range(ranks):
-        rest = shardfeed.Loader(
-            source, batch_size=6 // ranks, rank=rank, world_size=ranks, **options
-        )
-        rest.load_state_dict(first.state_dict())
-        found |= results(rest)
+    found = results_across_a_restore(results, source, ranks, options)
     assert found == whole and len(set(whole.values())) == 24
     unbroken.set_epoch(1)
     assert not set(results(unbroken).values()) & set(whole.values())

@@ -1,17 +1,17 @@
-"""The `transform` option: language, images, masks and JSON, on both paths and across a restore."""
+"""The `transform` option: language, images and masks, on both paths and across a restore."""
 
 import gzip
-import io
-import json
 import os
 import re
 import sys
 
 import numpy as np
 import pytest
+from documents import npy
 from kit import ROOT, index, make_tar, run, write
 from pictures import error_between, opened, photograph, png_of, saved
 from PIL import Image, ImageEnhance, ImageOps
+from transform_kit import load, results_across_a_restore
 
 import shardfeed
 
@@ -20,23 +20,8 @@ PNG, JPEG = saved(PHOTO, "PNG"), saved(PHOTO, "JPEG")
 LABELS = np.random.default_rng(0).integers(0, 4, (9, 12), np.uint8).repeat(10, 0).repeat(10, 1)
 
 
-def npy(array):
-    np.save(out := io.BytesIO(), array)
-    return out.getvalue()
-
-
-def load(fields, transform, count=1, **options):
-    members = [(f"{i}.{name}", data) for i in range(count) for name, data in fields.items()]
-    return list(shardfeed.Loader(make_tar("a.tar", members), transform=transform, **options))
-
-
 def image(chain, data=PNG, **options):
     return load({"png": data}, f"png | {chain}", **options)[0]["png"]
-
-
-def from_json(chain, value):
-    text = value if isinstance(value, bytes) else json.dumps(value).encode()
-    return load({"json": text}, f"out = json | {chain}")[0]["out"]
 
 
 @pytest.mark.parametrize(
@@ -301,88 +286,6 @@ def test_a_field_that_looks_like_a_mask_gets_one_warning():
     assert load({"jpg": JPEG, "png": PNG}, None, image="train:32")
 
 
-DOCUMENT = {
-    "label": 7,
-    "a": {"b": [10, {"c": 0.5}], "none": None},
-    "a.dotted": "é\n😀",
-    "big": [2**64 - 1, -(2**100), True, float("inf")],
-    "quoted": "12",
-}
-
-
-@pytest.mark.parametrize(
-    "chain, expected",
-    [
-        ("parse", DOCUMENT),
-        ("get(label)", 7),
-        ("get(a.b.1.c)", 0.5),
-        ("get(a) | get(b) | get(0) | number", 10.0),
-        ("get(absent, a.none, a.dotted, label)", "é\n😀"),
-        ("get(absent, default='\"x\"') | text", '"x"'),
-        ("get(absent, default=none)", None),
-        ("get(absent, default=-1.0)", -1.0),
-        ("get(quoted) | integer", 12),
-        ("get(label) | text", "7"),
-        ("get(label) | random_item", 7),
-    ],
-)
-def test_a_member_of_json(chain, expected):
-    for text in json.dumps(DOCUMENT), "\ufeff" + json.dumps(DOCUMENT, indent=1, ensure_ascii=False):
-        result = from_json(chain, text.encode())
-        assert result == expected and isinstance(result, type(expected))
-
-
-@pytest.mark.parametrize(
-    "chain, value, words",
-    [
-        ("get(b)", {"a": 1}, "'b' is absent or null"),
-        ("get(a)", b'{"a": 1,\n "b": }', "line 2, column 7"),
-        ("integer", 0.5, "int64 cannot hold 0.5"),
-        ("number", "many", "not valid JSON"),
-        ("text", [1], "must be a string"),
-        ("array(uint16)", [1, 2, 65536, 3], "uint16 cannot hold 65536"),
-        ("array", [1, 2**63, 3], "cannot hold 9223372036854775808"),
-        ("array", [[1, 2], [3]], "one length"),
-        ("array", [1, [2]], "a number should be here"),
-        ("array", [[1], 2], "must be a list"),
-        ("array", b"[1, 02, 3]", "not valid JSON"),
-        ("array", b"[1, 2,]", "not valid JSON"),
-        ("random_item", [], "the list is empty"),
-        ("parse", b"[" * 200, "nested more than 100 deep"),
-    ],
-)
-def test_json_that_does_not_fit_is_an_error_on_its_sample(chain, value, words):
-    with pytest.raises(shardfeed.Error, match=f"a.tar.*'json'.*{re.escape(words)}"):
-        from_json(chain, value)
-
-
-@pytest.mark.parametrize("dtype", ["uint16", "int32", "int64", "float32", "float16"])
-def test_a_list_of_numbers_becomes_a_tensor(dtype):
-    numbers = np.random.default_rng(0).integers(0, 50432, (3, 700))
-    for value in numbers, numbers[0], numbers[0, :1], numbers[0, :0], numbers[:, :0]:
-        for how in {}, {"separators": ",:"}, {"indent": 2}:
-            result = from_json(f"array({dtype})", json.dumps(value.tolist(), **how).encode())
-            assert result.dtype == dtype and np.array_equal(result, value.astype(dtype))
-    packed = {"json.gz": gzip.compress(json.dumps([-1.5, 2e3]).encode())}
-    assert load(packed, "json.gz | array(float32)")[0]["json.gz"].tolist() == [-1.5, 2000]
-
-
-def test_a_random_caption_is_any_of_those_present():
-    fields = {"json": json.dumps({"a": "x", "b": None, "c": ["y", "z"]}).encode()}
-    samples = load(fields, "txt = json | random_member(a, b, c, d) | random_item | text", 400)
-    counts = [[sample["txt"] for sample in samples].count(each) for each in "xyz"]
-    assert sum(counts) == 400 and np.allclose(counts, [200, 100, 100], atol=40)
-
-
-@pytest.mark.parametrize("options", [{}, {"map": dict}])
-def test_a_batch_lists_parsed_json_and_stacks_its_numbers(options):
-    values = [{"n": 1, "tags": ["a"]}, {"n": 0.5, "other": 1}]
-    make_tar("a.tar", [(f"{i}.json", json.dumps(each).encode()) for i, each in enumerate(values)])
-    chains = ["json", "n = json | get(n)", "tags = json | get(tags, default=none)"]
-    (batch,) = shardfeed.Loader("a.tar", transform=chains, batch_size=2, **options)
-    assert (batch["json"], batch["n"].tolist(), batch["tags"]) == (values, [1, 0.5], [["a"], None])
-
-
 def test_a_dataset_of_a_spec_has_its_own_transforms():
     make_tar("a.tar", [("0.jpg", JPEG), ("0.json", b'{"caption": "one"}')])
     make_tar("b.tar", [("1.png", PNG), ("1.json", b'{"alt": "two"}'), ("1.seg", MASKS["grey"][1])])
@@ -423,14 +326,7 @@ def test_a_restored_run_has_the_same_results_on_any_threads_and_ranks(source, ra
         }
 
     whole = results(shardfeed.Loader(source, batch_size=6, threads=1, **options))
-    first = shardfeed.Loader(source, batch_size=6, threads=3, **options)
-    found = results([next(iter(first))])
-    for rank in range(ranks):
-        rest = shardfeed.Loader(
-            source, batch_size=6 // ranks, rank=rank, world_size=ranks, **options
-        )
-        rest.load_state_dict(first.state_dict())
-        found |= results(rest)
+    found = results_across_a_restore(results, source, ranks, options)
     assert found == whole and len(whole) == 24
 
 
@@ -493,27 +389,6 @@ def test_copies_are_each_fitted_to_their_bucket():
     options = {"buckets": "6x8,8x6", "length": "width(png) / height(png)", "batch_size": 1}
     (batch,) = load({"png": PNG}, "png | copies(2) | invert", **options)
     assert [copy.shape for copy in batch["png"]] == [(1, 6, 8, 3)] * 2
-
-
-def test_a_float_that_would_become_infinite_is_an_error():
-    for chain, value in ("array(float32)", [1e300]), ("array(float16)", [70000, 1]):
-        with pytest.raises(shardfeed.Error, match="cannot hold"):
-            from_json(chain, value)
-    with pytest.raises(shardfeed.Error, match="cannot hold"):
-        load({"npy": npy(np.float32([70000]))}, "npy | to_dtype(float16)")
-    numbers = [np.inf, -65504.0]
-    (sample,) = load({"npy": npy(np.float32(numbers))}, "npy | to_dtype(float16)")
-    assert sample["npy"].tolist() == numbers
-
-
-def test_uint64_holds_its_whole_range():
-    numbers = [2**64 - 1, 2**63 + 1, 0]
-    assert from_json("array(uint64)", numbers).tolist() == numbers
-    (sample,) = load({"npy": npy(np.uint64(numbers))}, "npy | to_dtype(uint64)")
-    assert sample["npy"].tolist() == numbers
-    for number in 2**64, -(2**64):
-        with pytest.raises(shardfeed.Error, match="cannot hold"):
-            from_json("array(uint64)", [number])
 
 
 @pytest.mark.parametrize("opens", [shardfeed.Loader, shardfeed.Dataset])
